@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sporkle/device.hpp"
+#include "sporkle/device_info.hpp"
+
+namespace sporkle {
+
+/// A field that is left as it is takes its value from the environment variable named.
+struct ContextOptions {
+  /// CPU threads. SPORKLE_THREADS, else OMP_NUM_THREADS, else the CPUs that the process may use.
+  int threads = 0;
+
+  /// What "auto" stands for. SPORKLE_DEVICE, else Sporkle chooses.
+  std::string device{};
+
+  /// Backends and optional features to leave unused. SPORKLE_DISABLE, separated by commas.
+  std::vector<std::string> disable{};
+};
+
+/// Owns drivers, devices and threads, and opens each only when it is first needed.
+///
+/// Contexts, devices, tensors and operators are handles: a copy refers to the same object. They may
+/// be destroyed in any order, and used from several threads at once.
+class Context {
+ public:
+  explicit Context(const ContextOptions& options = {});
+
+  /// Every backend, with its devices or the reason for having none. Loads all drivers.
+  [[nodiscard]] std::vector<BackendInfo> backends() const;
+
+  /// Opens "auto", "cpu", "vulkan[:N]" or "opengl[:N]"; without N, the backend's best device.
+  ///
+  /// "auto" is never a software rasteriser, and which device it is may change between releases.
+  /// A device asked for by name is never replaced: if it is absent, an InputError lists what
+  /// there is.
+  [[nodiscard]] Device device(std::string_view name = "auto") const;
+
+ private:
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace sporkle

@@ -1,0 +1,60 @@
+// Two-dimensional convolution (cross-correlation, as in PyTorch and ONNX):
+//
+//   output = activation(conv(input, weights) + bias + residual)
+//
+// The input is a batch in the options' layout, or one image without the batch axis. Weights are
+// [K, C/groups, R, S] in either layout, and the bias is [K]. The output and the residual have the
+// input's layout and dtype.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "sporkle/array.hpp"
+#include "sporkle/conv_options.hpp"
+#include "sporkle/device.hpp"
+#include "sporkle/report.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle {
+
+/// A convolution whose weights live on a device. The first call with each input shape plans and
+/// compiles; later ones replay the plan, and give the same bits for the same input.
+class Conv2d {
+ public:
+  Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias = {},
+         const Conv2dOptions& options = {});
+
+  /// On float32 or float16 tensors of the same device. May return before the output is computed.
+  Tensor operator()(const Tensor& input, const std::optional<Tensor>& residual = {}) const;
+
+  /// The same, into a tensor that is neither the input nor the residual.
+  void run_into(const Tensor& output, const Tensor& input,
+                const std::optional<Tensor>& residual = {}) const;
+
+  /// From host to host. Input of any dtype but float16 is computed, and returned, as float32.
+  Array operator()(const ArrayView& input, const std::optional<ArrayView>& residual = {}) const;
+
+  [[nodiscard]] Shape output_shape(const Shape& input_shape) const;
+
+  /// How an input of this shape and dtype is run, and why. Compiles nothing.
+  [[nodiscard]] Explanation explain(const Shape& input_shape, DType dtype = DType::float32) const;
+
+  /// Compares every element of `output` with the float64 reference, on the CPU.
+  [[nodiscard]] Check check(const ArrayView& output, const ArrayView& input,
+                            const std::optional<ArrayView>& residual = {}) const;
+
+ private:
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+/// One convolution from host to host. To use the same weights again, keep a Conv2d.
+Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
+             const std::optional<ArrayView>& bias = {}, const Conv2dOptions& options = {});
+
+/// The output's shape. Needs no device, so it can vet a request before one is opened.
+Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,
+                          const Conv2dOptions& options = {});
+
+}  // namespace sporkle

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "sporkle/array.hpp"
+#include "sporkle/device_info.hpp"
+#include "sporkle/types.hpp"
+
+namespace sporkle {
+
+class Tensor;
+
+namespace detail {
+struct Access;
+struct DeviceState;
+}  // namespace detail
+
+/// An open CPU or GPU. It runs work in the order in which the work was asked for.
+class Device {
+ public:
+  /// Short for `Context().device(name)`. Open a device once and copy the handle: two that were
+  /// opened in different contexts share no tensors.
+  explicit Device(std::string_view name = "auto");
+
+  [[nodiscard]] const DeviceInfo& info() const;
+
+  /// Copies `values` to the device, keeping their dtype. Stating the `layout` is optional, and lets
+  /// operators refuse a tensor that is in another.
+  [[nodiscard]] Tensor tensor(const ArrayView& values, std::optional<Layout> layout = {}) const;
+
+  /// A tensor whose elements are uninitialised.
+  [[nodiscard]] Tensor empty(const Shape& shape, DType dtype = DType::float32,
+                             std::optional<Layout> layout = {}) const;
+
+  /// Waits for all the work asked for so far.
+  void synchronize() const;
+
+  bool operator==(const Device& other) const;
+
+ private:
+  friend struct detail::Access;
+  explicit Device(std::shared_ptr<detail::DeviceState> state);
+
+  std::shared_ptr<detail::DeviceState> state_;
+};
+
+}  // namespace sporkle

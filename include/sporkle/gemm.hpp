@@ -1,0 +1,34 @@
+// Matrix products, on the convolution's kernels and with its accuracy:
+//
+//   output[M, N] = activation(a[M, K] * b[K, N] + bias[N] + residual[M, N])
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sporkle/activation.hpp"
+#include "sporkle/array.hpp"
+#include "sporkle/device.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle {
+
+struct GemmOptions {
+  bool transpose_a = false;  ///< `a` is given as [K, M].
+  bool transpose_b = false;  ///< `b` is given as [N, K].
+  Activation activation{};
+  Precision precision = Precision::strict;
+  std::string algorithm{};  ///< Forces one by name. Empty: Sporkle chooses.
+};
+
+/// On float32 or float16 tensors of one device. The output and the residual have the dtype of `a`.
+/// May return before the output is computed.
+Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {},
+            const GemmOptions& options = {}, const std::optional<Tensor>& residual = {});
+
+/// From host to host. Operands of any dtype but float16 are computed as float32.
+Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
+           const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {},
+           const std::optional<ArrayView>& residual = {});
+
+}  // namespace sporkle

@@ -1,0 +1,33 @@
+// Arrays and images in files; docs/formats.md has the details.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "sporkle/array.hpp"
+
+namespace sporkle {
+
+/// How an image becomes an array.
+struct ImageOptions {
+  Layout layout = Layout::nchw;
+
+  /// 1 (grey), 2 (grey and alpha), 3 (RGB) or 4 (RGBA) converts the image. 0 keeps the file's.
+  int channels = 0;
+};
+
+/// Reads a .npy, PNG or JPEG file, recognised by its contents. An array keeps its dtype and shape.
+/// An image becomes an upright float32 batch of one, with values from 0 to 1.
+Array load(const std::filesystem::path& path, const ImageOptions& image = {});
+
+/// Writes a PNG if the name ends in .png, else a .npy file. The file is replaced whole or not at
+/// all. A PNG takes one image of up to four channels in `layout`, and clamps its values to [0, 1].
+/// Returns how many values were clamped.
+std::int64_t save(const std::filesystem::path& path, const ArrayView& values,
+                  Layout layout = Layout::nchw);
+
+/// Throws what `save` would throw for this name and shape, so that long work need not be wasted.
+void check_savable(const std::filesystem::path& path, const Shape& shape,
+                   Layout layout = Layout::nchw);
+
+}  // namespace sporkle

@@ -1,0 +1,21 @@
+// The whole public API.
+#pragma once
+
+#include <string_view>
+
+#include "sporkle/array.hpp"
+#include "sporkle/bench.hpp"
+#include "sporkle/context.hpp"
+#include "sporkle/conv.hpp"
+#include "sporkle/device.hpp"
+#include "sporkle/error.hpp"
+#include "sporkle/gemm.hpp"
+#include "sporkle/io.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle {
+
+/// "MAJOR.MINOR.PATCH".
+std::string_view version();
+
+}  // namespace sporkle

@@ -1,0 +1,57 @@
+// Reading arrays of any dtype and strides.
+#pragma once
+
+#include <cstdint>
+
+#include "core/error.hpp"
+#include "sporkle/array.hpp"
+
+namespace sporkle {
+
+using Half = _Float16;
+
+/// Calls `visitor` with a zero of the C++ type that stores `dtype`.
+template <class Visitor>
+auto visit_dtype(DType dtype, Visitor visitor) {
+  // clang-format off
+  switch (dtype) {
+    case DType::float32: return visitor(float{});
+    case DType::float16: return visitor(Half{});
+    case DType::float64: return visitor(double{});
+    case DType::int8:    return visitor(std::int8_t{});
+    case DType::int16:   return visitor(std::int16_t{});
+    case DType::int32:   return visitor(std::int32_t{});
+    case DType::int64:   return visitor(std::int64_t{});
+    case DType::uint16:  return visitor(std::uint16_t{});
+    case DType::uint32:  return visitor(std::uint32_t{});
+    case DType::uint64:  return visitor(std::uint64_t{});
+    case DType::uint8:
+    case DType::boolean: return visitor(std::uint8_t{});
+  }
+  // clang-format on
+  fail("{} is not a dtype", static_cast<int>(dtype));
+}
+
+/// The dtype in which operators store values that were given as `dtype`.
+constexpr DType storage_dtype(DType dtype) {
+  return dtype == DType::float16 ? DType::float16 : DType::float32;
+}
+
+/// These take the two storage dtypes.
+inline const void* element_at(const void* data, DType dtype, std::int64_t index) {
+  return static_cast<const std::byte*>(data) + (index * (dtype == DType::float16 ? 2 : 4));
+}
+inline void* element_at(void* data, DType dtype, std::int64_t index) {
+  return const_cast<void*>(element_at(static_cast<const void*>(data), dtype, index));
+}
+inline float load_float(const void* data, DType dtype, std::int64_t index) {
+  return dtype == DType::float16 ? static_cast<float>(static_cast<const Half*>(data)[index])
+                                 : static_cast<const float*>(data)[index];
+}
+
+/// Writes `count` elements of `source`, from the `first` in row-major order, densely as `dtype`.
+/// Any dtype converts to a floating-point one; other conversions are an InputError.
+void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
+                   void* destination, DType dtype);
+
+}  // namespace sporkle

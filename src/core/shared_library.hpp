@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+namespace sporkle {
+
+/// A library that is opened at run time. It is never unloaded: drivers leave threads and exit
+/// handlers behind that would then crash.
+class SharedLibrary {
+ public:
+  /// Throws DeviceError with the dynamic loader's message.
+  explicit SharedLibrary(std::string name);
+
+  /// Throws DeviceError if the library lacks it.
+  template <class Function>
+  [[nodiscard]] Function function(const char* name) const {
+    return reinterpret_cast<Function>(symbol(name));
+  }
+
+ private:
+  [[nodiscard]] void* symbol(const char* name) const;
+
+  std::string name_;
+  void* handle_;
+};
+
+}  // namespace sporkle

@@ -1,0 +1,31 @@
+#include "core/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace sporkle {
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  std::vector<std::string> pieces;
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(piece.size() + 1, text.size()));
+    const std::size_t first = piece.find_first_not_of(kSpaces);
+    if (first == std::string_view::npos) continue;
+    pieces.emplace_back(piece.substr(first, piece.find_last_not_of(kSpaces) + 1 - first));
+  }
+  return pieces;
+}
+
+std::string format_bytes(std::uint64_t bytes) {
+  constexpr std::array kUnits = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; value >= 1024; ++unit) value /= 1024;
+  return fmt::format("{:.4g} {}", value, kUnits.at(unit));
+}
+
+}  // namespace sporkle

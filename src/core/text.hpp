@@ -1,0 +1,28 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sporkle {
+
+/// The number that all of `text` spells, in any locale.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value{};
+  const char* const last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
+  if (error != std::errc() || end != last) return std::nullopt;
+  return value;
+}
+
+/// The non-empty pieces between separators, without the spaces around them.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// "1.5 GiB".
+std::string format_bytes(std::uint64_t bytes);
+
+}  // namespace sporkle

@@ -1,0 +1,88 @@
+#include "core/thread_pool.hpp"
+
+#include <system_error>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/spin.hpp"
+
+namespace sporkle {
+namespace {
+
+constexpr double kSpinSeconds = 200e-6;
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : shares_(static_cast<std::size_t>(threads)) {}
+
+ThreadPool::~ThreadPool() {
+  stopping_ = true;
+  epoch_ += 2;
+  epoch_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::start_workers() {
+  try {
+    while (workers_.size() + 1 < shares_.size()) {
+      workers_.emplace_back(&ThreadPool::serve, this, static_cast<int>(workers_.size() + 1));
+    }
+  } catch (const std::system_error& error) {
+    fail<DeviceError>("cannot start {} threads ({}); set SPORKLE_THREADS to fewer", size(),
+                      error.what());
+  }
+}
+
+void ThreadPool::run(std::int64_t count, const Body& body) {
+  const std::scoped_lock turn(turn_);
+  if (count <= 1 || size() == 1) {
+    for (std::int64_t task = 0; task < count; ++task) body(task, 0);
+    return;
+  }
+  start_workers();
+
+  std::int64_t assigned = 0;
+  for (std::int64_t thread = 0; Share& share : shares_) {
+    share.next.store(assigned, std::memory_order_relaxed);
+    assigned += (count / size()) + (thread++ < count % size() ? 1 : 0);
+    share.end = assigned;
+  }
+  body_ = &body;
+  ++epoch_;
+  epoch_.notify_all();
+  work(0);
+  ++epoch_;
+
+  if (!spin_until([&] { return working_ == 0; }, kSpinSeconds)) {
+    while (const int working = working_) working_.wait(working);
+  }
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+void ThreadPool::serve(int thread) {
+  for (std::uint32_t seen = 0; !stopping_;) {
+    if (!spin_until([&] { return epoch_ != seen; }, kSpinSeconds)) epoch_.wait(seen);
+    seen = epoch_;
+    if (seen % 2 == 0) continue;
+    ++working_;
+    if (epoch_ == seen) work(thread);
+    if (--working_ == 0) working_.notify_one();
+  }
+}
+
+void ThreadPool::work(int thread) {
+  try {
+    for (int i = 0; i < size(); ++i) {
+      Share& share = shares_[static_cast<std::size_t>((thread + i) % size())];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) (*body_)(task, thread);
+      }
+    }
+  } catch (...) {
+    const std::scoped_lock lock(error_mutex_);
+    if (!error_) error_ = std::current_exception();
+  }
+}
+
+}  // namespace sporkle

@@ -1,0 +1,60 @@
+// Persistent threads for loops whose iterations are independent.
+//
+// Each thread starts on its own contiguous share of the tasks, so that a repeated loop finds its
+// data in the same core's cache, and then takes from the others, so that a slow core holds up
+// nobody.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/host_memory.hpp"
+#include "core/pinned.hpp"
+
+namespace sporkle {
+
+class ThreadPool : Pinned {
+ public:
+  /// `thread` is below size(), and no two running tasks have the same one.
+  using Body = std::function<void(std::int64_t task, int thread)>;
+
+  /// The caller of run() counts as one of the threads. The others start on first use.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  [[nodiscard]] int size() const { return static_cast<int>(shares_.size()); }
+
+  /// Runs tasks 0 to count - 1, and rethrows the first exception of any. Callers take turns, so a
+  /// task must not call it.
+  void run(std::int64_t count, const Body& body);
+
+ private:
+  struct alignas(kHostAlignment) Share {
+    std::atomic<std::int64_t> next = 0;
+    std::int64_t end = 0;
+  };
+
+  void start_workers();
+  void serve(int thread);
+  void work(int thread);
+
+  std::mutex turn_;
+  std::vector<Share> shares_;
+  const Body* body_ = nullptr;
+  std::mutex error_mutex_;
+  std::exception_ptr error_;
+
+  // Odd while a loop is open to workers. A worker that wakes late finds it closed, so run() never
+  // waits for one that had no part in the loop.
+  alignas(kHostAlignment) std::atomic<std::uint32_t> epoch_ = 0;
+  alignas(kHostAlignment) std::atomic<int> working_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace sporkle
