@@ -1,0 +1,108 @@
+#include "backends/opengl/backend.hpp"
+
+#include <algorithm>
+#include <set>
+#include <string>
+
+#include "backends/opengl/context.hpp"
+#include "backends/opengl/device.hpp"
+#include "core/error.hpp"
+
+namespace sporkle::opengl {
+namespace {
+
+// From vendors' extensions, which not every glcorearb.h has.
+constexpr GLenum kDedicatedKibibytes = 0x9047;  // GL_NVX_gpu_memory_info
+constexpr GLenum kMultiprocessors = 0x933B;     // GL_NV_shader_thread_group
+
+std::string text_of(const void* text) {
+  return text != nullptr ? static_cast<const char*>(text) : "";
+}
+
+std::int64_t integer(const Api& gl, GLenum name) {
+  GLint64 value = 0;
+  gl.glGetInteger64v(name, &value);
+  return value;
+}
+
+std::int64_t along_x(const Api& gl, GLenum name) {
+  GLint value = 0;
+  gl.glGetIntegeri_v(name, 0, &value);
+  return value;
+}
+
+std::set<std::string> extensions_of(const Api& gl) {
+  std::set<std::string> extensions;
+  for (auto index = static_cast<GLuint>(integer(gl, GL_NUM_EXTENSIONS)); index-- > 0;) {
+    extensions.insert(text_of(gl.glGetStringi(GL_EXTENSIONS, index)));
+  }
+  return extensions;
+}
+
+// The name counts too: Mesa falls back to software on a card that it has no driver for, and can
+// run OpenGL on a software Vulkan.
+bool is_software(const Api& egl, EGLDeviceEXT device, const std::string& renderer) {
+  const std::string text = renderer + text_of(egl.eglQueryDeviceStringEXT(device, EGL_EXTENSIONS));
+  return std::ranges::any_of(
+      std::array{"EGL_MESA_device_software", "llvmpipe", "softpipe", "SwiftShader"},
+      [&](const char* mark) { return text.find(mark) != std::string::npos; });
+}
+
+hal::GpuLimits limits_of(const Api& gl, const std::set<std::string>& extensions) {
+  const bool counts_cores = extensions.contains("GL_NV_shader_thread_group");
+  return {.buffers = integer(gl, GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+          .threads = std::min(integer(gl, GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
+                              along_x(gl, GL_MAX_COMPUTE_WORK_GROUP_SIZE)),
+          .groups = along_x(gl, GL_MAX_COMPUTE_WORK_GROUP_COUNT),
+          .shared_memory_bytes =
+              static_cast<std::size_t>(integer(gl, GL_MAX_COMPUTE_SHARED_MEMORY_SIZE)),
+          .buffer_bytes = static_cast<std::size_t>(integer(gl, GL_MAX_SHADER_STORAGE_BLOCK_SIZE)),
+          .cores = counts_cores ? static_cast<int>(integer(gl, kMultiprocessors)) : 0};
+}
+
+// OpenGL says nothing about a device until it has a context there.
+hal::Adapter survey(const std::shared_ptr<const Api>& api, EGLDeviceEXT device,
+                    const hal::Options& options) {
+  hal::Adapter adapter;
+  DeviceInfo& info = adapter.info;
+  info.name = "EGL device";
+  info.kind = DeviceKind::gpu;
+  try {
+    Context(api, device).call([&](const Api& gl) {
+      const std::set<std::string> extensions = extensions_of(gl);
+      info.name = text_of(gl.glGetString(GL_RENDERER));
+      info.driver = "OpenGL " + text_of(gl.glGetString(GL_VERSION));
+      if (is_software(gl, device, info.name)) info.kind = DeviceKind::software;
+      if (info.kind != DeviceKind::software && extensions.contains("GL_NVX_gpu_memory_info")) {
+        info.memory_bytes = static_cast<std::uint64_t>(integer(gl, kDedicatedKibibytes)) * kKiB;
+      }
+      adapter.capabilities = hal::gpu_capabilities(limits_of(gl, extensions), options, info);
+      const bool persistent = options.use(hal::Feature::persistent_mapping,
+                                          extensions.contains("GL_ARB_buffer_storage"), info);
+      adapter.open = [=] { return open_device(api, device, persistent); };
+    });
+  } catch (const DeviceError& error) {
+    info.unusable_reason = error.what();
+  }
+  return adapter;
+}
+
+std::vector<hal::Adapter> discover(const hal::Options& options) {
+  const auto api = std::make_shared<const Api>();
+  std::vector<hal::Adapter> adapters;
+  for (EGLDeviceEXT device : api->devices()) adapters.push_back(survey(api, device, options));
+  if (adapters.empty()) fail<DeviceError>("the installed EGL drivers found no device");
+  return adapters;
+}
+
+}  // namespace
+
+hal::Backend backend() {
+  return {.name = "opengl",
+          .discover = discover,
+          .remedy =
+              "install EGL (libegl1) and your GPU's driver: libegl-mesa0 for AMD and Intel, or "
+              "NVIDIA's own"};
+}
+
+}  // namespace sporkle::opengl

@@ -1,0 +1,54 @@
+#include "backends/opengl/context.hpp"
+
+#include <utility>
+
+#include "core/error.hpp"
+
+namespace sporkle::opengl {
+
+Context::Context(std::shared_ptr<const Api> api, EGLDeviceEXT device) : api_(std::move(api)) {
+  worker_.call([&] { create(device); });
+}
+
+// The display stays initialised. The process has one per device, so terminating it would also end
+// the contexts that the application has there.
+Context::~Context() {
+  call([&](const Api& egl) {
+    egl.eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT);
+    egl.eglDestroyContext(display_, context_);
+    egl.eglReleaseThread();
+  });
+}
+
+void Context::create(EGLDeviceEXT device) {
+  const Api& egl = *api_;
+  display_ = egl.eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, device, nullptr);
+  if (display_ == EGL_NO_DISPLAY || egl.eglInitialize(display_, nullptr, nullptr) != EGL_TRUE) {
+    fail<DeviceError>("EGL cannot start it (error {:#06x}); may this user open /dev/dri?",
+                      egl.eglGetError());
+  }
+
+  constexpr EGLint kConfig[] = {EGL_SURFACE_TYPE, 0, EGL_RENDERABLE_TYPE, EGL_OPENGL_BIT, EGL_NONE};
+  // clang-format off
+  constexpr EGLint kVersion[] = {EGL_CONTEXT_MAJOR_VERSION, 4,
+                                 EGL_CONTEXT_MINOR_VERSION, 3,
+                                 EGL_CONTEXT_OPENGL_PROFILE_MASK, EGL_CONTEXT_OPENGL_CORE_PROFILE_BIT,
+                                 EGL_NONE};
+  // clang-format on
+  EGLConfig config = EGL_NO_CONFIG_KHR;
+  EGLint configs = 0;
+  egl.eglChooseConfig(display_, kConfig, &config, 1, &configs);
+  if (egl.eglBindAPI(EGL_OPENGL_API) == EGL_TRUE) {
+    context_ = egl.eglCreateContext(display_, config, EGL_NO_CONTEXT, kVersion);
+  }
+  if (context_ == EGL_NO_CONTEXT) {
+    fail<DeviceError>("it has no OpenGL 4.3 (EGL error {:#06x})", egl.eglGetError());
+  }
+  if (egl.eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, context_) != EGL_TRUE) {
+    const EGLint error = egl.eglGetError();
+    egl.eglDestroyContext(display_, context_);
+    fail<DeviceError>("it cannot work without a window (EGL error {:#06x})", error);
+  }
+}
+
+}  // namespace sporkle::opengl

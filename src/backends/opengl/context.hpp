@@ -1,0 +1,58 @@
+// An OpenGL context that lives on a thread of its own.
+//
+// A context is current on one thread, and a thread has one current context. Borrowing the caller's
+// thread would mean swapping its context out and back, which flushes its work, and fails outright
+// if that context came from GLX. So no caller's thread ever makes a GL call.
+#pragma once
+
+#include <memory>
+
+#include "backends/opengl/api.hpp"
+#include "backends/opengl/worker.hpp"
+#include "core/pinned.hpp"
+
+namespace sporkle::opengl {
+
+class Context : Pinned {
+ public:
+  /// Throws DeviceError with the reason if the device has no OpenGL 4.3.
+  Context(std::shared_ptr<const Api> api, EGLDeviceEXT device);
+  ~Context();
+
+  /// Runs `job(api)` with the context current, and waits for it.
+  template <class Job>
+  void call(const Job& job) {
+    worker_.call([&] { job(*api_); });
+  }
+
+ private:
+  void create(EGLDeviceEXT device);
+
+  std::shared_ptr<const Api> api_;
+  EGLDisplay display_ = EGL_NO_DISPLAY;
+  EGLContext context_ = EGL_NO_CONTEXT;
+  Worker worker_;
+};
+
+/// Owns the name of a GL object. It may be destroyed on any thread.
+class Object : Pinned {
+ public:
+  using Create = GLuint (*)(const Api&);
+  using Destroy = void (*)(const Api&, GLuint);
+
+  Object(Context& context, Create create, Destroy destroy) : context_(context), destroy_(destroy) {
+    context_.call([&](const Api& gl) { name_ = create(gl); });
+  }
+  ~Object() {
+    context_.call([&](const Api& gl) { destroy_(gl, name_); });
+  }
+
+  [[nodiscard]] GLuint name() const { return name_; }
+
+ private:
+  Context& context_;
+  Destroy destroy_;
+  GLuint name_ = 0;
+};
+
+}  // namespace sporkle::opengl

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/opengl/context.hpp"
+#include "device/device.hpp"
+
+namespace sporkle::opengl {
+
+class Program final : public hal::Program {
+ public:
+  Program(Context& context, const hal::GlslSource& source);
+
+  static GLuint name_of(const hal::Program* program) {
+    return static_cast<const Program*>(program)->object_.name();
+  }
+
+ private:
+  Object object_;
+};
+
+}  // namespace sporkle::opengl

@@ -1,0 +1,79 @@
+#include "backends/opengl/recording.hpp"
+
+#include "backends/opengl/buffer.hpp"
+#include "backends/opengl/program.hpp"
+#include "core/error.hpp"
+
+namespace sporkle::opengl {
+namespace {
+
+GLuint create_query(const Api& gl) {
+  GLuint name = 0;
+  gl.glGenQueries(1, &name);
+  return name;
+}
+
+void destroy_query(const Api& gl, GLuint name) {
+  gl.glDeleteQueries(1, &name);
+}
+
+void issue_command(const Api& gl, const hal::Launch& launch) {
+  constexpr GLint kFirstGroupLocation = 0;  // As in prelude.glsl.
+  gl.glUseProgram(Program::name_of(launch.program));
+  // Unused slots are cleared, or they would keep a deleted buffer's memory.
+  for (GLuint slot = 0; slot < launch.buffers.size(); ++slot) {
+    gl.glBindBufferBase(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(launch.buffers[slot]));
+  }
+  gl.glUniform1ui(kFirstGroupLocation, static_cast<GLuint>(launch.first_group));
+  gl.glDispatchCompute(static_cast<GLuint>(launch.groups), 1, 1);
+  // OpenGL orders everything by itself, except what shaders write.
+  gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
+}
+
+void issue_command(const Api& gl, const hal::Copy& copy) {
+  const GLuint source = Buffer::name_of(copy.source);
+  const GLuint destination = Buffer::name_of(copy.destination);
+  const auto from = static_cast<GLintptr>(copy.source_offset);
+  const auto to = static_cast<GLintptr>(copy.destination_offset);
+  const auto bytes = static_cast<GLsizeiptr>(copy.bytes);
+  gl.glBindBuffer(GL_COPY_READ_BUFFER, source);
+  gl.glBindBuffer(GL_COPY_WRITE_BUFFER, destination);
+  if (source == 0) {
+    gl.glBufferSubData(GL_COPY_WRITE_BUFFER, to, bytes, copy.source->mapping() + from);
+  } else if (destination == 0) {
+    gl.glGetBufferSubData(GL_COPY_READ_BUFFER, from, bytes, copy.destination->mapping() + to);
+  } else {
+    gl.glCopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, from, to, bytes);
+  }
+}
+
+}  // namespace
+
+Recording::Recording(Context& context, std::span<const hal::Command> commands, hal::Timing timing)
+    : context_(context), commands_(commands.begin(), commands.end()) {
+  if (timing == hal::Timing::on) {
+    start_.emplace(context, create_query, destroy_query);
+    end_.emplace(context, create_query, destroy_query);
+  }
+}
+
+void Recording::issue(const Api& gl) const {
+  if (start_) gl.glQueryCounter(start_->name(), GL_TIMESTAMP);
+  for (const hal::Command& command : commands_) {
+    std::visit([&](const auto& each) { issue_command(gl, each); }, command);
+  }
+  if (end_) gl.glQueryCounter(end_->name(), GL_TIMESTAMP);
+}
+
+double Recording::elapsed_seconds() const {
+  const auto nanoseconds = [this](const std::optional<Object>& query) {
+    if (!query) fail<InternalError>("only a timed recording has a time");
+    GLuint64 time = 0;
+    context_.call(
+        [&](const Api& gl) { gl.glGetQueryObjectui64v(query->name(), GL_QUERY_RESULT, &time); });
+    return time;
+  };
+  return static_cast<double>(nanoseconds(end_) - nanoseconds(start_)) * 1e-9;
+}
+
+}  // namespace sporkle::opengl

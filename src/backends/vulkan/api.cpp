@@ -1,0 +1,90 @@
+#include "backends/vulkan/api.hpp"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/shared_library.hpp"
+
+namespace sporkle::vulkan {
+namespace {
+
+std::string describe(VkResult result) {
+  switch (result) {
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+      return "out of host memory";
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+      return "out of device memory";
+    case VK_ERROR_TOO_MANY_OBJECTS:
+      return "the driver's limit on allocations was reached";
+    case VK_ERROR_DEVICE_LOST:
+      return "the device was lost";
+    case VK_ERROR_INITIALIZATION_FAILED:
+      return "the driver could not start";
+    case VK_ERROR_INCOMPATIBLE_DRIVER:
+      return "no driver is installed";
+    case VK_ERROR_LAYER_NOT_PRESENT:
+      return "a layer that the environment asks for is missing";
+    default:
+      return fmt::format("VkResult {}", static_cast<int>(result));
+  }
+}
+
+}  // namespace
+
+void check(VkResult result, std::string_view call) {
+  if (result >= VK_SUCCESS) return;
+  const std::string message = fmt::format("{} failed: {}", call, describe(result));
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+      result == VK_ERROR_TOO_MANY_OBJECTS) {
+    throw OutOfMemoryError(message);
+  }
+  throw DeviceError(message);
+}
+
+#define SPORKLE_VULKAN_LOAD(name) name = reinterpret_cast<PFN_##name>(find(#name));
+
+Instance::Instance() {
+  const SharedLibrary loader("libvulkan.so.1");
+  const auto get = loader.function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
+  const auto find = [&](const char* name) { return get(handle, name); };
+
+  const auto SPORKLE_VULKAN_LOAD(vkEnumerateInstanceVersion);
+  if (vkEnumerateInstanceVersion == nullptr) {
+    fail<DeviceError>("the Vulkan loader is version 1.0, and Sporkle needs 1.1");
+  }
+  check(vkEnumerateInstanceVersion(&version), "vkEnumerateInstanceVersion");
+  version = std::min(version, VK_API_VERSION_1_2);
+
+  auto application = blank<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
+  application.pEngineName = "Sporkle";
+  application.apiVersion = version;
+  auto info = blank<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
+  info.pApplicationInfo = &application;
+  const auto SPORKLE_VULKAN_LOAD(vkCreateInstance);
+  check(vkCreateInstance(&info, nullptr, &handle), "vkCreateInstance");
+  SPORKLE_VULKAN_INSTANCE_FUNCTIONS(SPORKLE_VULKAN_LOAD)
+}
+
+Instance::~Instance() {
+  vkDestroyInstance(handle, nullptr);
+}
+
+Api::Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical,
+         const VkDeviceCreateInfo& info)
+    : instance(std::move(owner)) {
+  check(instance->vkCreateDevice(physical, &info, nullptr, &device), "vkCreateDevice");
+  // Under Vulkan 1.1, the functions of timeline semaphores still have their extension's suffix.
+  const auto find = [&](const std::string& name) {
+    const PFN_vkVoidFunction core = instance->vkGetDeviceProcAddr(device, name.c_str());
+    return core != nullptr ? core : instance->vkGetDeviceProcAddr(device, (name + "KHR").c_str());
+  };
+  SPORKLE_VULKAN_DEVICE_FUNCTIONS(SPORKLE_VULKAN_LOAD)
+}
+
+Api::~Api() {
+  vkDestroyDevice(device, nullptr);
+}
+
+}  // namespace sporkle::vulkan

@@ -1,0 +1,222 @@
+#include "backends/vulkan/backend.hpp"
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "backends/vulkan/api.hpp"
+#include "backends/vulkan/device.hpp"
+#include "backends/vulkan/spirv.hpp"
+#include "core/error.hpp"
+
+namespace sporkle::vulkan {
+namespace {
+
+DeviceKind kind_of(VkPhysicalDeviceType type) {
+  switch (type) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU:
+      return DeviceKind::discrete_gpu;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU:
+      return DeviceKind::integrated_gpu;
+    case VK_PHYSICAL_DEVICE_TYPE_CPU:
+      return DeviceKind::software;
+    default:
+      return DeviceKind::gpu;
+  }
+}
+
+// Works out, step by step, what one physical device is and what to use of it.
+class Survey {
+ public:
+  Survey(const std::shared_ptr<const Instance>& instance, VkPhysicalDevice handle)
+      : instance_(*instance),
+        extensions_(enumerate<VkExtensionProperties>(instance->vkEnumerateDeviceExtensionProperties,
+                                                     handle, nullptr)) {
+    physical_.instance = instance;
+    physical_.handle = handle;
+    instance_.vkGetPhysicalDeviceProperties(handle, &properties_);
+    instance_.vkGetPhysicalDeviceMemoryProperties(handle, &physical_.memory);
+    version_ = std::min(properties_.apiVersion, instance_.version);
+  }
+
+  hal::Adapter adapter(const hal::Options& options) {
+    hal::Adapter adapter;
+    DeviceInfo& info = adapter.info;
+    info.name = properties_.deviceName;
+    info.kind = kind_of(properties_.deviceType);
+    info.memory_bytes = local_memory_bytes();
+    info.driver = driver();
+    if (!use_timeline_semaphores()) {
+      info.unusable_reason = "Sporkle needs Vulkan 1.2, or 1.1 with timeline semaphores";
+    } else if (!choose_queue()) {
+      info.unusable_reason = "it has no compute queue";
+    } else {
+      adapter.capabilities = hal::gpu_capabilities(limits(), options, info);
+      choose_features(options, info);
+      adapter.capabilities.float16_storage = physical_.float16_storage;
+      adapter.open = [physical = physical_] { return open_device(physical); };
+    }
+    return adapter;
+  }
+
+ private:
+  [[nodiscard]] bool has_extension(std::string_view name) const {
+    return std::ranges::any_of(extensions_,
+                               [&](const auto& each) { return each.extensionName == name; });
+  }
+
+  // For the extensions that became part of Vulkan 1.2.
+  [[nodiscard]] bool offers(std::string_view extension) const {
+    return version_ >= VK_API_VERSION_1_2 ||
+           (version_ >= VK_API_VERSION_1_1 && has_extension(extension));
+  }
+
+  void enable(const char* extension) {
+    if (version_ < VK_API_VERSION_1_2) physical_.extensions.push_back(extension);
+  }
+
+  template <class Structure>
+  [[nodiscard]] Structure properties(VkStructureType type) const {
+    auto head = blank<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+    auto structure = blank<Structure>(type);
+    chain(head, structure);
+    instance_.vkGetPhysicalDeviceProperties2(physical_.handle, &head);
+    return structure;
+  }
+
+  template <class Structure>
+  [[nodiscard]] Structure features(VkStructureType type) const {
+    auto head = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    auto structure = blank<Structure>(type);
+    chain(head, structure);
+    instance_.vkGetPhysicalDeviceFeatures2(physical_.handle, &head);
+    return structure;
+  }
+
+  [[nodiscard]] std::string driver() const {
+    std::string text = fmt::format("Vulkan {}.{}", VK_API_VERSION_MAJOR(properties_.apiVersion),
+                                   VK_API_VERSION_MINOR(properties_.apiVersion));
+    if (!offers(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) return text;
+    const auto driver = properties<VkPhysicalDeviceDriverProperties>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+    return fmt::format("{}, {} {}", text, driver.driverName, driver.driverInfo);
+  }
+
+  [[nodiscard]] std::uint64_t local_memory_bytes() const {
+    std::uint64_t bytes = 0;
+    const VkPhysicalDeviceMemoryProperties& memory = physical_.memory;
+    for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
+      if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) bytes = std::max(bytes, heap.size);
+    }
+    return bytes;
+  }
+
+  [[nodiscard]] std::uint32_t cores() const {
+    if (has_extension(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+      return properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
+                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV)
+          .shaderSMCount;
+    }
+    if (has_extension(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
+      // Two of AMD's 64-lane compute units make one core of the model's size.
+      return properties<VkPhysicalDeviceShaderCoreProperties2AMD>(
+                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD)
+                 .activeComputeUnitCount /
+             2;
+    }
+    return 0;
+  }
+
+  [[nodiscard]] hal::GpuLimits limits() const {
+    const VkPhysicalDeviceLimits& limits = properties_.limits;
+    const VkDeviceSize largest_allocation =
+        properties<VkPhysicalDeviceMaintenance3Properties>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
+            .maxMemoryAllocationSize;
+    return {
+        .buffers = limits.maxPerStageDescriptorStorageBuffers,
+        .threads =
+            std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+        .groups = limits.maxComputeWorkGroupCount[0],
+        .shared_memory_bytes = limits.maxComputeSharedMemorySize,
+        .buffer_bytes = std::min<VkDeviceSize>(limits.maxStorageBufferRange, largest_allocation),
+        .cores = static_cast<int>(cores())};
+  }
+
+  bool use_timeline_semaphores() {
+    if (!offers(VK_KHR_TIMELINE_SEMAPHORE_EXTENSION_NAME)) return false;
+    enable(VK_KHR_TIMELINE_SEMAPHORE_EXTENSION_NAME);
+    return features<VkPhysicalDeviceTimelineSemaphoreFeatures>(
+               VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES)
+               .timelineSemaphore == VK_TRUE;
+  }
+
+  // A family without graphics answers a few microseconds sooner, and does not hold up the desktop.
+  bool choose_queue() {
+    const auto families = enumerate<VkQueueFamilyProperties>(
+        instance_.vkGetPhysicalDeviceQueueFamilyProperties, physical_.handle);
+    const auto merit = [](const VkQueueFamilyProperties& family) {
+      return std::array{(family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0,
+                        family.timestampValidBits > 0,
+                        (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0};
+    };
+    const auto best = std::ranges::max_element(families, {}, merit);
+    if (best == families.end() || !merit(*best)[0]) return false;
+    physical_.queue_family = static_cast<std::uint32_t>(best - families.begin());
+    physical_.timestamp_bits = best->timestampValidBits;
+    physical_.timestamp_seconds = properties_.limits.timestampPeriod * 1e-9;
+    return true;
+  }
+
+  void choose_features(const hal::Options& options, DeviceInfo& info) {
+    const bool float16_storage = features<VkPhysicalDevice16BitStorageFeatures>(
+                                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES)
+                                     .storageBuffer16BitAccess == VK_TRUE;
+    physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
+
+    const bool preserve_nan = offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
+                              properties<VkPhysicalDeviceFloatControlsProperties>(
+                                  VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
+                                      .shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE;
+    physical_.preserve_nan = options.use(hal::Feature::float_controls, preserve_nan, info);
+    if (physical_.preserve_nan) enable(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
+  }
+
+  const Instance& instance_;
+  std::vector<VkExtensionProperties> extensions_;
+  VkPhysicalDeviceProperties properties_{};
+  std::uint32_t version_ = 0;
+  Physical physical_;
+};
+
+std::vector<hal::Adapter> discover(const hal::Options& options) {
+  const auto instance = std::make_shared<const Instance>();
+  std::vector<hal::Adapter> adapters;
+  for (VkPhysicalDevice handle :
+       enumerate<VkPhysicalDevice>(instance->vkEnumeratePhysicalDevices, instance->handle)) {
+    adapters.push_back(Survey(instance, handle).adapter(options));
+  }
+  if (adapters.empty()) fail<DeviceError>("the installed Vulkan drivers found no device");
+  return adapters;
+}
+
+std::vector<std::string> notes() {
+  if (compiler_has_cooperative_matrices()) return {};
+  return {
+      "matrix units are off: this build's shader compiler is too old for "
+      "GL_KHR_cooperative_matrix. Build with a conda client on PATH to get a newer one."};
+}
+
+}  // namespace
+
+hal::Backend backend() {
+  return {.name = "vulkan",
+          .discover = discover,
+          .remedy =
+              "install the Vulkan loader (libvulkan1) and your GPU's driver: mesa-vulkan-drivers "
+              "for AMD and Intel, or NVIDIA's own",
+          .notes = notes};
+}
+
+}  // namespace sporkle::vulkan

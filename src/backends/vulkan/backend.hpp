@@ -1,0 +1,9 @@
+#pragma once
+
+#include "device/backend.hpp"
+
+namespace sporkle::vulkan {
+
+hal::Backend backend();
+
+}  // namespace sporkle::vulkan

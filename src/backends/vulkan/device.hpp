@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "backends/vulkan/api.hpp"
+#include "device/device.hpp"
+
+namespace sporkle::vulkan {
+
+/// A physical device, and what discovery decided to use of it.
+struct Physical {
+  std::shared_ptr<const Instance> instance;
+  VkPhysicalDevice handle = VK_NULL_HANDLE;
+  VkPhysicalDeviceMemoryProperties memory{};
+  std::vector<const char*> extensions;
+  std::uint32_t queue_family = 0;
+  std::uint32_t timestamp_bits = 0;
+  double timestamp_seconds = 0;
+  bool float16_storage = false;
+  bool preserve_nan = false;
+};
+
+std::unique_ptr<hal::Device> open_device(const Physical& physical);
+
+}  // namespace sporkle::vulkan

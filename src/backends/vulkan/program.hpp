@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backends/vulkan/api.hpp"
+#include "backends/vulkan/device.hpp"
+#include "device/device.hpp"
+
+namespace sporkle::vulkan {
+
+/// What every kernel takes: eight storage buffers, and its first workgroup as a push constant.
+struct KernelLayout {
+  explicit KernelLayout(const Api& api);
+
+  Owned<VkDescriptorSetLayout> buffers;
+  Owned<VkPipelineLayout> pipeline;
+};
+
+class Program final : public hal::Program {
+ public:
+  Program(const Api& api, const Physical& physical, const KernelLayout& layout,
+          const hal::GlslSource& source);
+
+  static VkPipeline handle_of(const hal::Program* program) {
+    return static_cast<const Program*>(program)->pipeline_.get();
+  }
+
+ private:
+  Owned<VkPipeline> pipeline_;
+};
+
+}  // namespace sporkle::vulkan

@@ -1,0 +1,73 @@
+#include "device/buffer_pool.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.hpp"
+#include "core/math.hpp"
+
+namespace sporkle::hal {
+namespace {
+
+// Drivers may limit the number of allocations, to as few as 4,096.
+constexpr std::size_t kMaxIdleBuffers = 256;
+
+// Eight sizes per power of two, so that similar requests share buffers and at most an eighth is
+// wasted.
+std::size_t size_class(std::size_t bytes) {
+  constexpr std::size_t kSmallest = 256;
+  return round_up(std::max(bytes, kSmallest), std::max(std::bit_floor(bytes) / 8, kSmallest));
+}
+
+}  // namespace
+
+BufferPool::BufferPool(Device& device, Timeline& timeline, std::size_t max_buffer_bytes,
+                       std::size_t max_idle_bytes)
+    : device_(device),
+      timeline_(timeline),
+      max_buffer_bytes_(max_buffer_bytes),
+      max_idle_bytes_(max_idle_bytes) {}
+
+BufferPool::~BufferPool() {
+  trim_to(0);
+}
+
+Lease BufferPool::acquire(std::size_t bytes) {
+  ensure(bytes <= max_buffer_bytes_, "a buffer is within the device's limit");
+  const std::size_t size = std::min(size_class(bytes), max_buffer_bytes_);
+  const std::scoped_lock lock(mutex_);
+
+  const auto fits = [&](const Entry& entry) { return entry.buffer->size() == size; };
+  if (const auto found = std::ranges::find_if(idle_, fits); found != idle_.end()) {
+    leased_.splice(leased_.begin(), idle_, found);
+    idle_bytes_ -= size;
+  } else {
+    try {
+      leased_.push_front({device_.allocate(size, Memory::device)});
+    } catch (const OutOfMemoryError&) {
+      trim_to(0);
+      leased_.push_front({device_.allocate(size, Memory::device)});
+    }
+  }
+  return {leased_.front().buffer.get(), GiveBack{this}};
+}
+
+void BufferPool::give_back(const Buffer* buffer) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = std::ranges::find_if(
+      leased_, [&](const Entry& leased) { return leased.buffer.get() == buffer; });
+  entry->last_use = timeline_.last_submitted();
+  idle_.splice(idle_.begin(), leased_, entry);
+  idle_bytes_ += buffer->size();
+  trim_to(max_idle_bytes_);
+}
+
+void BufferPool::trim_to(std::size_t idle_bytes) noexcept {
+  while (idle_bytes_ > idle_bytes || idle_.size() > kMaxIdleBuffers) {
+    timeline_.drain(idle_.back().last_use);
+    idle_bytes_ -= idle_.back().buffer->size();
+    idle_.pop_back();
+  }
+}
+
+}  // namespace sporkle::hal

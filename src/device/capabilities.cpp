@@ -1,0 +1,74 @@
+#include "device/capabilities.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string>
+
+namespace sporkle::hal {
+namespace {
+
+std::string shortfall(const GpuLimits& limits) {
+  const auto lacks = [](auto offered, auto needed, const char* what) {
+    return fmt::format("it offers {} {}, and Sporkle needs {}", offered, what, needed);
+  };
+  if (limits.buffers < baseline::kBuffers) {
+    return lacks(limits.buffers, baseline::kBuffers, "storage buffers per kernel");
+  }
+  if (limits.threads < baseline::kThreads) {
+    return lacks(limits.threads, baseline::kThreads, "threads per workgroup");
+  }
+  if (limits.shared_memory_bytes < baseline::kSharedMemoryBytes) {
+    return lacks(limits.shared_memory_bytes, baseline::kSharedMemoryBytes,
+                 "bytes of shared memory");
+  }
+  if (limits.groups < baseline::kGroups) {
+    return lacks(limits.groups, baseline::kGroups, "workgroups per launch");
+  }
+  return {};
+}
+
+// No graphics API describes the cores, so these are figures typical of each kind of device.
+Machine typical_machine(DeviceKind kind, int cores, const Options& options) {
+  Machine machine{.cores = cores,
+                  .lanes = 128,
+                  .cycles_per_second = 1.8e9,
+                  .near_bytes = 128 * kKiB,
+                  .private_bytes = 128 * kKiB,
+                  .register_bytes = 256 * kKiB,
+                  .bytes_per_cycle = 24,
+                  .latency_cycles = 400,
+                  .launch_seconds = 2e-6};
+  if (kind == DeviceKind::software) {
+    machine.cores = options.threads;
+    machine.lanes = 1;
+  } else if (cores == 0) {
+    machine.cores = kind == DeviceKind::discrete_gpu ? 32 : 8;
+  }
+  return machine;
+}
+
+}  // namespace
+
+Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, DeviceInfo& info) {
+  if (info.unusable_reason.empty()) info.unusable_reason = shortfall(limits);
+
+  Capabilities capabilities;
+  // Kernels index elements, of two bytes at least, with 32-bit signed constants.
+  capabilities.max_buffer_bytes = std::min(limits.buffer_bytes, 4096 * kMiB - 1) / 256 * 256;
+  capabilities.max_groups = baseline::kGroups;
+  capabilities.max_threads = baseline::kThreads;
+  capabilities.shared_memory_bytes = baseline::kSharedMemoryBytes;
+  if (options.use(Feature::extended_limits, true, info)) {
+    capabilities.max_groups = limits.groups;
+    capabilities.max_threads = static_cast<int>(limits.threads);
+    capabilities.shared_memory_bytes = limits.shared_memory_bytes;
+  }
+  if (info.kind == DeviceKind::software) capabilities.max_loop_iterations = 65535;
+  // This is predicted time, so it leaves room for a device far slower than is typical.
+  capabilities.max_submission_seconds = 0.05;
+  capabilities.machine = typical_machine(info.kind, limits.cores, options);
+  return capabilities;
+}
+
+}  // namespace sporkle::hal

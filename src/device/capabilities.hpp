@@ -1,0 +1,81 @@
+// All that an operator may know about a device. It never asks which backend it is on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "core/math.hpp"
+#include "device/options.hpp"
+#include "sporkle/device_info.hpp"
+
+namespace sporkle::hal {
+
+/// The kind of source that a device compiles.
+enum class Code : std::uint8_t { native, glsl };
+
+/// The instruction set for native code. `baseline` is whatever the compiler targets by default.
+enum class Simd : std::uint8_t { baseline, avx2, avx512 };
+
+/// The least that a GPU must offer.
+namespace baseline {
+constexpr int kBuffers = 8;
+constexpr int kThreads = 256;
+constexpr std::size_t kSharedMemoryBytes = 16 * kKiB;
+constexpr std::int64_t kGroups = 65535;
+}  // namespace baseline
+
+/// The figures that the cost model works from. They steer speed, never results.
+struct Machine {
+  int cores = 1;                   ///< Units that each run whole workgroups.
+  int lanes = 1;                   ///< float32 multiply-adds per core and cycle.
+  double cycles_per_second = 1e9;  ///< The cores' clock.
+  std::size_t near_bytes = 0;      ///< A core's fastest memory: L1, or shared memory.
+  std::size_t private_bytes = 0;   ///< All the cache that a core has to itself.
+  std::size_t register_bytes = 0;  ///< A GPU core's register file.
+  double bytes_per_cycle = 1;      ///< What a core can draw from the cache that all share.
+  double latency_cycles = 0;       ///< The wait for that cache.
+  double launch_seconds = 0;       ///< What a dependent launch adds.
+};
+
+struct Capabilities {
+  static constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
+
+  Code code = Code::glsl;
+  Simd simd = Simd::baseline;
+
+  /// Kernels take any host memory as a buffer, and work is done when submit() returns.
+  bool is_host = false;
+
+  /// GLSL can store a single float16.
+  bool float16_storage = false;
+
+  std::size_t max_buffer_bytes = 0;
+  std::int64_t max_groups = kUnlimited;  ///< Per launch.
+  int max_threads = 1;                   ///< Per workgroup.
+  std::size_t shared_memory_bytes = 0;   ///< Per workgroup.
+
+  /// How many loop iterations, in all, one thread may run. llvmpipe silently ends loops there.
+  std::int64_t max_loop_iterations = kUnlimited;
+
+  /// Longer work is cut into several submissions: desktop drivers reset a GPU after about 2 s.
+  double max_submission_seconds = std::numeric_limits<double>::infinity();
+
+  Machine machine;
+};
+
+/// A GPU's limits as its driver states them.
+struct GpuLimits {
+  std::int64_t buffers = 0;
+  std::int64_t threads = 0;
+  std::int64_t groups = 0;
+  std::size_t shared_memory_bytes = 0;
+  std::size_t buffer_bytes = 0;
+  int cores = 0;  ///< Zero if the driver does not say.
+};
+
+/// What both GPU backends derive from the limits. Sets `info.unusable_reason` if they are below the
+/// baseline.
+Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, DeviceInfo& info);
+
+}  // namespace sporkle::hal

@@ -1,0 +1,115 @@
+// The interface that a backend implements: memory, programs, recorded commands and a timeline.
+// It knows no operator, and a new operator adds nothing to it.
+//
+// A device has one queue. Commands run in the order submitted, and each sees all that earlier ones
+// wrote. Every method may be called from several threads at once. Whoever submits work keeps its
+// buffers, programs and recording alive until it has completed, and destroys them before the
+// device; Runtime sees to both.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <variant>
+
+#include "core/pinned.hpp"
+#include "device/capabilities.hpp"
+#include "device/source.hpp"
+
+namespace sporkle::hal {
+
+/// A point on a device's timeline, which rises by one with each submission. Zero has always passed.
+using Fence = std::uint64_t;
+
+enum class Memory : std::uint8_t {
+  device,    ///< For kernels: the fastest that there is.
+  upload,    ///< Mapped; the host writes it, and copies read it.
+  download,  ///< Mapped; copies write it, and the host reads it.
+};
+
+/// Backends derive from it. As it is, it lends the caller's memory to a device that `is_host`.
+class Buffer : Pinned {
+ public:
+  explicit Buffer(std::size_t size, void* mapping = nullptr);
+  virtual ~Buffer() = default;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// Null if the host cannot reach the memory.
+  [[nodiscard]] std::byte* mapping() const { return static_cast<std::byte*>(mapping_); }
+
+  /// Never zero and, unlike the address, never reused.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+
+ protected:
+  void set_mapping(void* mapping) { mapping_ = mapping; }
+
+ private:
+  std::size_t size_;
+  void* mapping_;
+  std::uint64_t id_;
+};
+
+class Program : Pinned {
+ public:
+  virtual ~Program() = default;
+};
+
+/// A kernel's buffers by binding. Those that it does not use may be null.
+using Bindings = std::array<const Buffer*, baseline::kBuffers>;
+
+/// Runs the workgroups from `first_group` on.
+struct Launch {
+  const Program* program = nullptr;
+  Bindings buffers{};
+  std::int64_t first_group = 0;
+  std::int64_t groups = 0;
+};
+
+/// At least one of the buffers is Memory::device.
+struct Copy {
+  const Buffer* source = nullptr;
+  std::size_t source_offset = 0;
+  const Buffer* destination = nullptr;
+  std::size_t destination_offset = 0;
+  std::size_t bytes = 0;
+};
+
+using Command = std::variant<Launch, Copy>;
+
+enum class Timing : std::uint8_t { off, on };
+
+/// Commands in the driver's own form. It may be submitted again while it is still running.
+class Recording : Pinned {
+ public:
+  virtual ~Recording() = default;
+
+  /// With Timing::on, how long the last submission took by the device's clock, once it completed.
+  [[nodiscard]] virtual double elapsed_seconds() const = 0;
+};
+
+class Device : Pinned {
+ public:
+  virtual ~Device() = default;
+
+  /// Throws OutOfMemoryError rather than fall back to slower memory. `bytes` is not zero.
+  virtual std::unique_ptr<Buffer> allocate(std::size_t bytes, Memory memory) = 0;
+
+  /// The source is of the kind that the device's capabilities name.
+  virtual std::unique_ptr<Program> compile(const Source& source) = 0;
+
+  virtual std::unique_ptr<Recording> record(std::span<const Command> commands, Timing timing) = 0;
+
+  virtual Fence submit(Recording& recording) = 0;
+
+  /// The last fence that has passed.
+  virtual Fence completed() = 0;
+
+  /// Sleeps until the fence has passed, or the time is up.
+  virtual void wait(Fence fence, std::chrono::nanoseconds timeout) = 0;
+};
+
+}  // namespace sporkle::hal

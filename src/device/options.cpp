@@ -1,0 +1,28 @@
+#include "device/options.hpp"
+
+#include "core/names.hpp"
+
+namespace sporkle::hal {
+namespace {
+
+constexpr std::string_view kFeatures[] = {
+    "vulkan",          "opengl",          "avx2",           "avx512",
+    "extended-limits", "float16-storage", "float-controls", "persistent-mapping"};
+
+}  // namespace
+
+Feature parse_feature(std::string_view name) {
+  return named<Feature>(name, kFeatures, "feature to disable");
+}
+
+std::string_view to_string(Feature feature) {
+  return name_of(feature, kFeatures);
+}
+
+bool Options::use(Feature feature, bool offered, DeviceInfo& info) const {
+  if (!offered || disabled.contains(feature)) return false;
+  info.features.emplace_back(to_string(feature));
+  return true;
+}
+
+}  // namespace sporkle::hal

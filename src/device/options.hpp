@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string_view>
+
+#include "sporkle/device_info.hpp"
+
+namespace sporkle::hal {
+
+/// What a user can switch off, to work around a driver, and what the tests switch off to reach
+/// every fallback.
+enum class Feature : std::uint8_t {
+  vulkan,
+  opengl,
+  avx2,
+  avx512,
+  extended_limits,     ///< Workgroups and shared memory beyond the baseline.
+  float16_storage,     ///< Without it, halves are stored with atomics on their word.
+  float_controls,      ///< Asking the driver to preserve NaN and infinity.
+  persistent_mapping,  ///< Without it, OpenGL copies through glBufferSubData.
+};
+
+Feature parse_feature(std::string_view name);
+std::string_view to_string(Feature feature);
+
+struct Options {
+  int threads = 1;
+  std::set<Feature> disabled{};
+
+  /// Whether a feature that the device may have `offered` is used. If so, lists it in `info`.
+  bool use(Feature feature, bool offered, DeviceInfo& info) const;
+};
+
+}  // namespace sporkle::hal

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/pinned.hpp"
+#include "device/device.hpp"
+#include "device/timeline.hpp"
+
+namespace sporkle::hal {
+
+/// Commands, cut into submissions that are each short enough for the driver's watchdog.
+class CommandList {
+ public:
+  explicit CommandList(double max_submission_seconds) : max_seconds_(max_submission_seconds) {}
+
+  void add(const Command& command, double predicted_seconds = 0);
+
+  [[nodiscard]] std::span<const std::vector<Command>> submissions() const { return submissions_; }
+
+ private:
+  double max_seconds_;
+  double last_seconds_ = 0;
+  std::vector<std::vector<Command>> submissions_;
+};
+
+/// A command list that is recorded once and submitted many times. Destroying it waits for the
+/// device to finish with it. Not thread-safe.
+class Replay : Pinned {
+ public:
+  Replay(Device& device, Timeline& timeline, const CommandList& commands, Timing timing);
+  ~Replay() { timeline_.drain(last_); }
+
+  Fence submit();
+
+  /// With Timing::on: waits for the last submission, and gives its time by the device's clock.
+  [[nodiscard]] double elapsed_seconds() const;
+
+ private:
+  Timeline& timeline_;
+  std::vector<std::unique_ptr<Recording>> recordings_;
+  Fence last_ = 0;
+};
+
+}  // namespace sporkle::hal

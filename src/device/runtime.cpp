@@ -1,0 +1,93 @@
+#include "device/runtime.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/elements.hpp"
+#include "core/error.hpp"
+#include "core/shape.hpp"
+#include "core/text.hpp"
+
+namespace sporkle::hal {
+namespace {
+
+// The device is shared with other programs, so the pool holds on to little of it.
+std::size_t max_idle_bytes(const DeviceInfo& info) {
+  return std::clamp<std::size_t>(info.memory_bytes / 16, 64 * kMiB, 4096 * kMiB);
+}
+
+}  // namespace
+
+Runtime::Runtime(const Adapter& adapter)
+    : info_(adapter.info),
+      capabilities_(adapter.capabilities),
+      device_(adapter.open()),
+      timeline_(*device_, info_.id),
+      pool_(*device_, timeline_, capabilities_.max_buffer_bytes, max_idle_bytes(info_)),
+      staging_(*device_, timeline_) {}
+
+void Runtime::require_fits(std::size_t bytes, std::string_view what) const {
+  if (bytes > capabilities_.max_buffer_bytes) {
+    fail<OutOfMemoryError>("{} needs {}, and one buffer on {} holds at most {}", what,
+                           format_bytes(bytes), info_.id,
+                           format_bytes(capabilities_.max_buffer_bytes));
+  }
+}
+
+Lease Runtime::allocate(std::size_t bytes, std::string_view what) {
+  require_fits(bytes, what);
+  try {
+    return pool_.acquire(bytes);
+  } catch (const OutOfMemoryError& error) {
+    fail<OutOfMemoryError>("{} needs {}, and {} has not that much free ({})", what,
+                           format_bytes(bytes), info_.id, error.what());
+  }
+}
+
+std::shared_ptr<const Program> Runtime::compile(const Source& source) {
+  const auto* const glsl = std::get_if<GlslSource>(&source);
+  if (glsl == nullptr) return device_->compile(source);
+
+  std::unique_lock lock(programs_mutex_);
+  if (const auto* const known = programs_.find(*glsl)) return *known;
+  lock.unlock();  // Compiling is slow, and other threads may compile meanwhile.
+  std::shared_ptr<const Program> program = device_->compile(source);
+  lock.lock();
+  return programs_.find_or_make(*glsl, [&] { return program; });
+}
+
+CommandList Runtime::command_list() const {
+  return CommandList(capabilities_.max_submission_seconds);
+}
+
+std::unique_ptr<Replay> Runtime::record(const CommandList& commands, Timing timing) {
+  return std::make_unique<Replay>(*device_, timeline_, commands, timing);
+}
+
+Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype) {
+  if (capabilities_.is_host) {
+    copy_elements(values, 0, values.size(), buffer.mapping(), dtype);
+    return 0;
+  }
+  const auto elements = [&](std::size_t bytes) {
+    return static_cast<std::int64_t>(bytes / size_of(dtype));
+  };
+  return staging_.upload(buffer, byte_count(values.shape(), dtype),
+                         [&](std::byte* mapped, std::size_t offset, std::size_t bytes) {
+                           copy_elements(values, elements(offset), elements(bytes), mapped, dtype);
+                         });
+}
+
+void Runtime::read(const Buffer& buffer, Array& values) {
+  const auto take = [&](const std::byte* mapped, std::size_t offset, std::size_t bytes) {
+    std::memcpy(static_cast<std::byte*>(values.data()) + offset, mapped, bytes);
+  };
+  const std::size_t bytes = byte_count(values.shape(), values.dtype());
+  if (capabilities_.is_host) {
+    take(buffer.mapping(), 0, bytes);
+  } else {
+    staging_.download(buffer, bytes, take);
+  }
+}
+
+}  // namespace sporkle::hal

@@ -1,0 +1,58 @@
+// An open device, with what every backend would otherwise write for itself: pooled memory, staged
+// transfers, waiting, and reuse of compiled programs. Thread-safe. It outlives all that it hands
+// out.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <string_view>
+
+#include "core/lru_cache.hpp"
+#include "core/pinned.hpp"
+#include "device/backend.hpp"
+#include "device/buffer_pool.hpp"
+#include "device/replay.hpp"
+#include "device/staging.hpp"
+#include "device/timeline.hpp"
+#include "sporkle/array.hpp"
+
+namespace sporkle::hal {
+
+class Runtime : Pinned {
+ public:
+  explicit Runtime(const Adapter& adapter);
+
+  [[nodiscard]] const DeviceInfo& info() const { return info_; }
+  [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
+  [[nodiscard]] Timeline& timeline() { return timeline_; }
+
+  /// Throws OutOfMemoryError, which begins with `what`, if one buffer cannot hold `bytes`.
+  void require_fits(std::size_t bytes, std::string_view what) const;
+
+  Lease allocate(std::size_t bytes, std::string_view what);
+
+  std::shared_ptr<const Program> compile(const Source& source);
+
+  [[nodiscard]] CommandList command_list() const;
+  std::unique_ptr<Replay> record(const CommandList& commands, Timing timing = Timing::off);
+
+  /// Stores `values` densely as `dtype`. They may change as soon as it returns.
+  Fence write(const Buffer& buffer, const ArrayView& values, DType dtype);
+
+  /// Fills `values` from the buffer, after all the work submitted so far.
+  void read(const Buffer& buffer, Array& values);
+
+ private:
+  DeviceInfo info_;
+  Capabilities capabilities_;
+  std::unique_ptr<Device> device_;
+  Timeline timeline_;
+  BufferPool pool_;
+  Staging staging_;
+
+  std::mutex programs_mutex_;
+  LruCache<GlslSource, std::shared_ptr<const Program>> programs_{128};
+};
+
+}  // namespace sporkle::hal

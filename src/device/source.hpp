@@ -1,0 +1,60 @@
+// The forms in which an operator hands a kernel to a device.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/pinned.hpp"
+#include "device/capabilities.hpp"
+
+namespace sporkle::hal {
+
+/// A .comp file, embedded at build time.
+struct Shader {
+  std::string_view name;
+  std::string_view text;
+};
+
+/// A shader specialised by constants, which become its preprocessor definitions.
+struct GlslSource {
+  struct Constant {
+    std::string_view name;
+    std::int64_t value;  ///< Within 32 signed bits.
+
+    bool operator==(const Constant&) const = default;
+  };
+
+  const Shader* shader = nullptr;
+  std::vector<Constant> constants;
+
+  bool operator==(const GlslSource&) const = default;
+
+  /// The text to compile: `preamble`, which begins with #version, then the constants, the prelude
+  /// that hides the differences between the APIs, and the shader.
+  [[nodiscard]] std::string text(std::string_view preamble) const;
+};
+
+/// A kernel that was compiled with the library. A workgroup is one call on one thread.
+class NativeKernel : Pinned {
+ public:
+  using Buffers = std::array<void*, baseline::kBuffers>;
+
+  virtual ~NativeKernel() = default;
+
+  /// How much working memory each workgroup gets: aligned, and uninitialised.
+  [[nodiscard]] virtual std::size_t scratch_bytes() const { return 0; }
+
+  virtual void run(const Buffers& buffers, std::int64_t group, std::byte* scratch) const = 0;
+};
+
+using NativeSource = std::shared_ptr<const NativeKernel>;
+
+using Source = std::variant<GlslSource, NativeSource>;
+
+}  // namespace sporkle::hal

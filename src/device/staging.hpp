@@ -1,0 +1,56 @@
+// Moves data between the host and device memory through two mapped buffers, so that the host fills
+// or empties one while the device copies the other.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "core/lru_cache.hpp"
+#include "core/pinned.hpp"
+#include "device/device.hpp"
+#include "device/replay.hpp"
+#include "device/timeline.hpp"
+
+namespace sporkle::hal {
+
+class Staging : Pinned {
+ public:
+  /// Handles the part of a transfer that starts at `offset`, in place in `mapped`. Offsets are
+  /// multiples of every element size.
+  using Visitor = std::function<void(std::byte* mapped, std::size_t offset, std::size_t bytes)>;
+
+  Staging(Device& device, Timeline& timeline) : device_(device), timeline_(timeline) {}
+
+  /// Returns once `fill` has produced everything; the copies may still be running.
+  Fence upload(const Buffer& destination, std::size_t bytes, const Visitor& fill);
+
+  void download(const Buffer& source, std::size_t bytes, const Visitor& take);
+
+ private:
+  struct Slot {
+    std::unique_ptr<Buffer> buffer;
+    Fence last_use = 0;
+  };
+
+  struct Direction {
+    Memory memory;
+    std::mutex mutex{};
+    std::array<Slot, 2> slots{};
+    std::size_t turn = 0;
+    LruCache<std::array<std::uint64_t, 5>, std::unique_ptr<Replay>> copies{64};
+  };
+
+  Slot& next_slot(Direction& direction, std::size_t bytes);
+  Fence submit(Direction& direction, const Copy& copy);
+
+  Device& device_;
+  Timeline& timeline_;
+  Direction up_{Memory::upload};
+  Direction down_{Memory::download};
+};
+
+}  // namespace sporkle::hal

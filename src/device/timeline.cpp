@@ -1,0 +1,58 @@
+#include "device/timeline.hpp"
+
+#include <chrono>
+#include <exception>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/spin.hpp"
+
+namespace sporkle::hal {
+namespace {
+
+constexpr double kSpinSeconds = 200e-6;
+constexpr std::chrono::seconds kPatience(120);
+
+void raise_to(std::atomic<Fence>& value, Fence fence) {
+  Fence seen = value;
+  while (seen < fence && !value.compare_exchange_weak(seen, fence)) {
+  }
+}
+
+}  // namespace
+
+Timeline::Timeline(Device& device, std::string device_id)
+    : device_(device), device_id_(std::move(device_id)) {}
+
+Fence Timeline::submit(Recording& recording) {
+  const Fence fence = device_.submit(recording);
+  raise_to(submitted_, fence);
+  return fence;
+}
+
+bool Timeline::has_passed(Fence fence) {
+  if (passed_ < fence) raise_to(passed_, device_.completed());
+  return passed_ >= fence;
+}
+
+void Timeline::wait(Fence fence) {
+  if (spin_until([&] { return has_passed(fence); }, kSpinSeconds)) return;
+  while (!hung_) {
+    const Fence before = passed_;
+    device_.wait(fence, kPatience);
+    if (has_passed(fence)) return;
+    if (passed_ == before) hung_ = true;
+  }
+  fail<DeviceError>("{} has finished no work for {} s; its driver may have hung", device_id_,
+                    kPatience.count());
+}
+
+void Timeline::drain(Fence fence) noexcept {
+  try {
+    wait(fence);
+  } catch (const std::exception&) {
+    hung_ = true;
+  }
+}
+
+}  // namespace sporkle::hal
