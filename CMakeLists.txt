@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(sporkle VERSION 0.1.0 LANGUAGES CXX)
+
+option(SPORKLE_VULKAN "Build the Vulkan backend" ON)
+option(SPORKLE_OPENGL "Build the OpenGL backend" ON)
+option(SPORKLE_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SPORKLE_PEERS "Build the comparison with oneDNN" OFF)
+option(SPORKLE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${SPORKLE_WERROR}>:-Werror>)
+
+include(cmake/dependencies.cmake)
+include(cmake/shaders.cmake)
+add_subdirectory(src)
+
+if(SPORKLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()
+if(SPORKLE_PEERS)
+  add_subdirectory(bench)
+endif()

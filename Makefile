@@ -1,0 +1,43 @@
+# A thin front for CMake; scripts/with installs what each step needs.
+.PHONY: all demo test test-gpu lint format compare clean distclean configure
+.NOTPARALLEL:
+
+PYTEST = sh -c '"$$SPORKLE_TEST_PYTHON" -m pytest'
+
+all: configure
+	scripts/with build cmake --build --preset release --target sporkle_cli
+
+configure:
+	@scripts/with build sh -c 'test -f build/build.ninja || cmake --preset release'
+
+demo: all
+	build/bin/sporkle demo
+
+# On software GPUs, so that every machine tests every backend.
+test: configure
+	scripts/with build cmake --build --preset release
+	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc)
+	scripts/with software-gpus $(PYTEST)
+
+# The same tests on this machine's own drivers.
+test-gpu: configure
+	scripts/with build cmake --build --preset release
+	scripts/with build ctest --test-dir build --output-on-failure
+	scripts/with test $(PYTEST)
+
+lint:
+	scripts/with build,peers,lint scripts/lint
+
+format:
+	scripts/with lint scripts/lint --fix
+
+compare:
+	scripts/with build,peers cmake --preset release -DSPORKLE_PEERS=ON
+	scripts/with build,peers cmake --build --preset release --target compare_onednn
+	build/bin/compare_onednn bench/suites/resnet50.json
+
+clean:
+	rm -rf build
+
+distclean: clean
+	rm -rf .env

@@ -1,0 +1,4 @@
+sporkle_import(sporkle_onednn oneapi/dnnl/dnnl.hpp LIBRARIES dnnl)
+
+add_executable(compare_onednn compare_onednn.cpp)
+target_link_libraries(compare_onednn PRIVATE sporkle fmt::fmt sporkle_onednn)

@@ -1,0 +1,6 @@
+# The libraries that Sporkle is compared with.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - onednn=3.13.*=omp*

@@ -1,0 +1,22 @@
+# Embeds GLSL files in a target. NAME.comp becomes <shaders/NAME.hpp>, which defines
+# sporkle::shaders::NAME. It may include the .glsl files of its folder.
+function(sporkle_embed_shaders target)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed_shader.cmake)
+  foreach(shader IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH shader)
+    cmake_path(GET shader STEM name)
+    cmake_path(GET shader PARENT_PATH folder)
+    file(GLOB includes CONFIGURE_DEPENDS ${folder}/*.glsl)
+    set(header ${PROJECT_BINARY_DIR}/generated/shaders/${name}.hpp)
+    add_custom_command(
+      OUTPUT ${header}
+      COMMAND ${CMAKE_COMMAND} -DSHADER=${shader} -DHEADER=${header} -P ${script}
+      DEPENDS ${shader} ${includes} ${script}
+      COMMENT "Embedding ${name}"
+      VERBATIM)
+    list(APPEND headers ${header})
+  endforeach()
+  add_custom_target(${target}_shaders DEPENDS ${headers})
+  add_dependencies(${target} ${target}_shaders)
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()

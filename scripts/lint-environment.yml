@@ -1,0 +1,9 @@
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clang=22.1
+  - clang-tools=22.1
+  - ruff=0.16
+  - mypy=2.3
+  - shellcheck=0.11

@@ -1,0 +1,30 @@
+#include "sporkle/bench.hpp"
+
+#include <cmath>
+
+#include "api/state.hpp"
+#include "core/error.hpp"
+#include "io/suite.hpp"
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "tune/choose.hpp"
+#include "tune/measure.hpp"
+
+namespace sporkle {
+
+std::vector<Layer> load_suite(const std::filesystem::path& path) {
+  return io::read_suite(path, conv::validate_layer);
+}
+
+Measurement benchmark(const Device& device, const Layer& layer, const BenchOptions& options) {
+  if (!std::isfinite(options.seconds) || options.seconds < 0) {
+    fail("bench: the time to sample for must be zero or more seconds; got {}", options.seconds);
+  }
+  detail::DeviceState& state = detail::Access::state(device);
+  const conv::Operation operation(conv::validate_layer(layer));
+  const tune::Decision decision = tune::choose(state.runtime, operation, layer.options.algorithm);
+  tune::Trial trial(state.runtime, operation, *state.host_threads);
+  return tune::measure(trial, decision.candidate, options.seconds);
+}
+
+}  // namespace sporkle

@@ -1,0 +1,74 @@
+#include "api/operands.hpp"
+
+#include <cstdint>
+
+#include "api/state.hpp"
+#include "core/elements.hpp"
+#include "core/error.hpp"
+
+namespace sporkle::detail {
+namespace {
+
+Tensor wrap(const Device& device, const ArrayView& values) {
+  auto buffer = std::make_shared<const hal::Buffer>(byte_count(values.shape(), values.dtype()),
+                                                    const_cast<void*>(values.data()));
+  return Access::make(std::make_shared<TensorState>(device, values.shape(), values.dtype(),
+                                                    std::nullopt, std::move(buffer)));
+}
+
+}  // namespace
+
+conv::TensorType type_of(const Tensor& tensor) {
+  return {tensor.shape(), tensor.dtype()};
+}
+
+std::optional<conv::TensorType> type_of(const std::optional<Tensor>& tensor) {
+  return tensor ? std::optional(type_of(*tensor)) : std::nullopt;
+}
+
+conv::TensorType type_of(const ArrayView& array) {
+  return {array.shape(), storage_dtype(array.dtype())};
+}
+
+const hal::Buffer* buffer_of(const std::optional<Tensor>& tensor, const Device& device,
+                             std::string_view operation, std::string_view name) {
+  if (!tensor) return nullptr;
+  if (tensor->device() != device) {
+    const std::string& other = tensor->device().info().id;
+    fail("{}: all tensors must be on {}; got the {} on {}{}", operation, device.info().id, name,
+         other, other == device.info().id ? " as opened by another context" : "");
+  }
+  return Access::state(*tensor).buffer.get();
+}
+
+Tensor upload(const Device& device, const ArrayView& values, DType dtype) {
+  Tensor tensor = device.empty(values.shape(), dtype);
+  tensor.write(values);
+  return tensor;
+}
+
+Tensor lend(const Device& device, const ArrayView& values, DType dtype) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(values.data()) % size_of(dtype) == 0;
+  const bool in_place = runtime_of(device).capabilities().is_host && values.dtype() == dtype &&
+                        values.is_dense() && aligned;
+  return in_place ? wrap(device, values) : upload(device, values, dtype);
+}
+
+std::optional<Tensor> lend(const Device& device, const std::optional<ArrayView>& values,
+                           DType dtype) {
+  return values ? std::optional(lend(device, *values, dtype)) : std::nullopt;
+}
+
+Array compute_array(const Device& device, const Shape& shape, DType dtype,
+                    const std::function<void(const Tensor&)>& compute) {
+  if (runtime_of(device).capabilities().is_host) {
+    Array output(shape, dtype);
+    compute(wrap(device, output));
+    return output;
+  }
+  const Tensor output = device.empty(shape, dtype);
+  compute(output);
+  return output.read();
+}
+
+}  // namespace sporkle::detail

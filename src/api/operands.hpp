@@ -1,0 +1,35 @@
+// What conv2d and gemm share in handling their arguments.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "device/device.hpp"
+#include "ops/conv/validate.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle::detail {
+
+conv::TensorType type_of(const Tensor& tensor);
+std::optional<conv::TensorType> type_of(const std::optional<Tensor>& tensor);
+
+/// The type that a host array will have on a device.
+conv::TensorType type_of(const ArrayView& array);
+
+/// Null for a tensor that is absent. Throws InputError if it lives on another device.
+const hal::Buffer* buffer_of(const std::optional<Tensor>& tensor, const Device& device,
+                             std::string_view operation, std::string_view name);
+
+Tensor upload(const Device& device, const ArrayView& values, DType dtype);
+
+/// Like upload, for use within one call: a device that can read `values` in place is given no copy.
+Tensor lend(const Device& device, const ArrayView& values, DType dtype);
+std::optional<Tensor> lend(const Device& device, const std::optional<ArrayView>& values,
+                           DType dtype);
+
+/// A host array that `compute` fills through a tensor, in place if the device can.
+Array compute_array(const Device& device, const Shape& shape, DType dtype,
+                    const std::function<void(const Tensor&)>& compute);
+
+}  // namespace sporkle::detail

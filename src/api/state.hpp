@@ -1,0 +1,54 @@
+// What the public handles point to.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "core/lru_cache.hpp"
+#include "core/thread_pool.hpp"
+#include "device/runtime.hpp"
+#include "ops/conv/problem.hpp"
+#include "plan/plan.hpp"
+#include "sporkle/device.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle::detail {
+
+struct DeviceState {
+  DeviceState(const hal::Adapter& adapter, std::shared_ptr<ThreadPool> threads)
+      : runtime(adapter), host_threads(std::move(threads)) {}
+
+  hal::Runtime runtime;
+  std::shared_ptr<ThreadPool> host_threads;  ///< For the reference, and for random data.
+
+  /// gemm has no object of its own to keep its plans in. By problem and forced algorithm.
+  std::mutex gemm_mutex;
+  LruCache<std::pair<conv::Problem, std::string>, std::shared_ptr<plan::Plan>> gemm_plans{16};
+};
+
+struct TensorState {
+  Device device;  // First, so that the buffer goes back before its device may close.
+  Shape shape;
+  DType dtype;
+  std::optional<Layout> layout;
+  std::shared_ptr<const hal::Buffer> buffer;
+  std::atomic<hal::Fence> written = 0;
+};
+
+/// The way into the handles, for the API's own implementation.
+struct Access {
+  static Device make(std::shared_ptr<DeviceState> state) { return Device(std::move(state)); }
+  static Tensor make(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
+  static DeviceState& state(const Device& device) { return *device.state_; }
+  static TensorState& state(const Tensor& tensor) { return *tensor.state_; }
+};
+
+inline hal::Runtime& runtime_of(const Device& device) {
+  return Access::state(device).runtime;
+}
+
+}  // namespace sporkle::detail

@@ -1,0 +1,160 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <memory>
+#include <optional>
+
+#include "cli/command.hpp"
+#include "cli/options.hpp"
+#include "cli/output.hpp"
+#include "sporkle/sporkle.hpp"
+
+namespace sporkle::cli {
+namespace {
+
+struct Arguments {
+  std::string input;
+  std::string weights;
+  std::string output;
+  std::optional<std::string> bias;
+  std::optional<std::string> residual;
+  std::string stride = "1";
+  std::string pad = "0";
+  std::string dilation = "1";
+  std::string groups = "1";
+  std::string activation = "none";
+  bool check = false;
+  bool explain = false;
+  RunOptions run;
+
+  [[nodiscard]] Conv2dOptions conv_options() const {
+    Conv2dOptions options{.stride = parse_size("--stride", stride),
+                          .padding = parse_padding(pad),
+                          .dilation = parse_size("--dilation", dilation),
+                          .groups = parse_integer("--groups", groups),
+                          .activation = parse_activation(activation)};
+    run.apply_to(options);
+    return options;
+  }
+};
+
+struct Outcome {
+  Array output;
+  Explanation explanation;
+  std::optional<Check> check;
+};
+
+// An image is converted to the channels that the weights call for, if an image can have that many.
+ImageOptions image_options(Layout layout, double channels) {
+  return {layout, channels >= 1 && channels <= 4 ? static_cast<int>(channels) : 0};
+}
+
+Outcome convolve(const Arguments& arguments, const Conv2dOptions& options) {
+  const Array weights = load(arguments.weights);
+  const auto extent = [&](std::size_t axis) {
+    return weights.shape().size() == 4 ? static_cast<double>(weights.shape()[axis]) : 0;
+  };
+  const Array input =
+      load(arguments.input,
+           image_options(options.layout, extent(1) * static_cast<double>(options.groups)));
+  const Shape shape = conv2d_output_shape(input.shape(), weights.shape(), options);
+  check_savable(arguments.output, shape, options.layout);
+
+  std::optional<Array> bias;
+  std::optional<Array> residual;
+  if (arguments.bias) bias = load(*arguments.bias);
+  if (arguments.residual)
+    residual = load(*arguments.residual, image_options(options.layout, extent(0)));
+
+  const Conv2d conv(Device(arguments.run.device), weights, bias, options);
+  Outcome outcome{conv(input, residual), conv.explain(input.shape(), input.dtype()), {}};
+  if (arguments.check) outcome.check = conv.check(outcome.output, input, residual);
+  return outcome;
+}
+
+std::string as_text(const Arguments& arguments, const Outcome& outcome) {
+  const Explanation& explanation = outcome.explanation;
+  std::string text = fmt::format(
+      "{}: {} [{}], by {} on {}\n", arguments.output, to_string(outcome.output.dtype()),
+      fmt::join(outcome.output.shape(), ", "), explanation.choice.algorithm, explanation.device);
+  if (arguments.explain) {
+    std::vector<Row> rows{{"algorithm", "configuration", "predicted us"}};
+    for (const auto& [choice, seconds, refusal] : explanation.alternatives) {
+      rows.push_back(refusal.empty() ? Row{choice.algorithm, choice.configuration,
+                                           fmt::format("{:.1f}", seconds * 1e6)}
+                                     : Row{choice.algorithm, "does not apply: " + refusal});
+    }
+    text += fmt::format("{}chose {}: {}\n", format_table(rows, 2), explanation.choice.algorithm,
+                        explanation.reason);
+  }
+  if (outcome.check) text += fmt::format("check {}\n", describe(*outcome.check));
+  return text;
+}
+
+std::string as_json(const Arguments& arguments, const Outcome& outcome) {
+  const Explanation& explanation = outcome.explanation;
+  Json json{{"output", arguments.output},
+            {"shape", outcome.output.shape()},
+            {"dtype", to_string(outcome.output.dtype())},
+            {"device", explanation.device},
+            {"algorithm", explanation.choice.algorithm},
+            {"configuration", explanation.choice.configuration}};
+  if (arguments.explain) {
+    json["reason"] = explanation.reason;
+    json["alternatives"] = Json::array();
+    for (const auto& [choice, seconds, refusal] : explanation.alternatives) {
+      json["alternatives"].push_back(
+          {{"algorithm", choice.algorithm},
+           {"configuration", choice.configuration},
+           {"predicted_us", refusal.empty() ? Json(seconds * 1e6) : Json()},
+           {"refusal", refusal}});
+    }
+  }
+  return format_json(outcome.check ? with_check(json, *outcome.check) : json);
+}
+
+Exit run(const Arguments& arguments) {
+  const Conv2dOptions options = arguments.conv_options();
+  const Outcome outcome = convolve(arguments, options);
+  const bool passed = !outcome.check || outcome.check->passed();
+  // Where the standard output takes the array, the report must not follow it there.
+  std::FILE* const report = arguments.output == "/dev/stdout" ? stderr : stdout;
+
+  if (passed) {
+    const std::int64_t clamped = save(arguments.output, outcome.output, options.layout);
+    if (clamped > 0) {
+      fmt::print(stderr,
+                 "sporkle: {} of {} values lie outside [0, 1], and were clamped in the PNG\n",
+                 clamped, outcome.output.size());
+    }
+  } else {
+    fmt::print(stderr, "sporkle: the result is wrong, so {} was not written\n", arguments.output);
+  }
+  fmt::print(report, "{}", (arguments.run.json ? as_json : as_text)(arguments, outcome));
+  return passed ? Exit::done : Exit::check_failed;
+}
+
+}  // namespace
+
+Action declare_conv(CLI::App& command) {
+  const auto arguments = std::make_shared<Arguments>();
+  Arguments& a = *arguments;
+  command.add_option("INPUT", a.input, "A .npy batch or single image, a PNG or a JPEG")->required();
+  command.add_option("WEIGHTS", a.weights, "A .npy array [K, C/groups, R, S]")->required();
+  command.add_option("-o,--output", a.output, "A .npy or .png file to write")->required();
+  command.add_option("--bias", a.bias, "A .npy array [K]");
+  command.add_option("--residual", a.residual, "An array or image to add before the activation");
+  command.add_option("--stride", a.stride, "H or H,W");
+  command.add_option("--pad", a.pad, "P, or H,W, or TOP,LEFT,BOTTOM,RIGHT, or same");
+  command.add_option("--dilation", a.dilation, "H or H,W");
+  command.add_option("--groups", a.groups, "As many as there are channels makes it depthwise");
+  command.add_option("--activation", a.activation,
+                     "relu, relu6, leaky[:SLOPE], sigmoid, silu, tanh, gelu or hardswish");
+  command.add_flag("--check", a.check, "Compare every output with the float64 reference");
+  command.add_flag("--explain", a.explain, "Show the algorithms that were weighed");
+  a.run.declare(command);
+  return [arguments] { return run(*arguments); };
+}
+
+}  // namespace sporkle::cli

@@ -1,0 +1,67 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <new>
+
+#include "cli/command.hpp"
+#include "sporkle/sporkle.hpp"
+
+namespace sporkle::cli {
+namespace {
+
+Exit dispatch(int argc, char** argv) {
+  CLI::App app("Convolutions on any CPU or GPU, with no vendor SDK.", "sporkle");
+  app.set_version_flag("--version", fmt::format("sporkle {}", version()));
+  app.footer("Exit status: 0 done, 1 a check failed, 2 bad input, 3 the device or system failed.");
+  app.require_subcommand(0, 1);
+
+  std::map<const CLI::App*, Action> actions;
+  const auto add = [&](const char* name, const char* purpose, Action (*declare)(CLI::App&)) {
+    CLI::App* const command = app.add_subcommand(name, purpose);
+    actions[command] = declare(*command);
+  };
+  add("devices", "List each backend's devices, or why it has none", declare_devices);
+  add("conv", "Convolve an array or an image with weights", declare_conv);
+  add("bench", "Time convolutions on random data, and check them", declare_bench);
+  add("demo", "Time and check ResNet-50's first layer on every device", declare_demo);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return Exit::done;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{} (see --help)", error.what()));
+  }
+  if (app.get_subcommands().empty()) throw InputError("a command is needed\n\n" + app.help());
+  const Exit status = actions.at(app.get_subcommands().front())();
+  if (std::fflush(stdout) != 0) throw DeviceError("cannot write to the standard output");
+  return status;
+}
+
+int report(const char* message, Exit status) {
+  static_cast<void>(std::fprintf(stderr, "sporkle: %s\n", message));
+  return static_cast<int>(status);
+}
+
+}  // namespace
+}  // namespace sporkle::cli
+
+int main(int argc, char** argv) {
+  using sporkle::cli::Exit;
+  using sporkle::cli::report;
+  // Past the limit on file sizes, a write should fail and be cleaned up, not kill the process.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  try {
+    return static_cast<int>(sporkle::cli::dispatch(argc, argv));
+  } catch (const sporkle::InputError& error) {
+    return report(error.what(), Exit::bad_input);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", Exit::device_failed);
+  } catch (const std::exception& error) {
+    return report(error.what(), Exit::device_failed);
+  }
+}

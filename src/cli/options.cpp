@@ -1,0 +1,70 @@
+#include "cli/options.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <initializer_list>
+
+#include "sporkle/error.hpp"
+
+namespace sporkle::cli {
+namespace {
+
+// Whole numbers between commas, as many as one of `counts`.
+Shape parse_integers(std::string_view option, std::string_view text,
+                     std::initializer_list<std::size_t> counts, std::string_view form) {
+  Shape values;
+  const char* const end = std::to_address(text.end());
+  for (const char* next = std::to_address(text.begin());;) {
+    next = std::find_if(next, end, [](char letter) { return letter != ' '; });
+    const auto [stop, error] = std::from_chars(next, end, values.emplace_back());
+    if (error != std::errc() || (stop != end && *stop != ',')) break;
+    if (stop == end) {
+      if (std::ranges::count(counts, values.size()) == 0) break;
+      return values;
+    }
+    next = stop + 1;
+  }
+  throw InputError(fmt::format("{} must be {}; got '{}'", option, form, text));
+}
+
+}  // namespace
+
+void RunOptions::declare(CLI::App& command) {
+  command.add_option("--device", device, "auto (the default), cpu, vulkan[:N] or opengl[:N]");
+  command.add_option("--layout", layout, "nchw (the default) or nhwc");
+  command.add_option("--precision", precision, "strict (the default) or fast");
+  command.add_option("--algorithm", algorithm, "Force one: implicit-gemm, depthwise (CPU), naive");
+  declare_json(command, json);
+}
+
+void RunOptions::apply_to(Conv2dOptions& options) const {
+  options.layout = parse_layout(layout);
+  options.precision = parse_precision(precision);
+  options.algorithm = algorithm;
+}
+
+void declare_json(CLI::App& command, bool& json) {
+  command.add_flag("--json", json, "Print the result as JSON");
+}
+
+std::int64_t parse_integer(std::string_view option, std::string_view text) {
+  return parse_integers(option, text, {1}, "a whole number").front();
+}
+
+Size2d parse_size(std::string_view option, std::string_view text) {
+  const Shape sizes = parse_integers(option, text, {1, 2}, "H or H,W in whole numbers");
+  return {sizes.front(), sizes.back()};
+}
+
+Padding parse_padding(std::string_view text) {
+  if (text == "same") return Padding::same();
+  const Shape pad = parse_integers("--pad", text, {1, 2, 4},
+                                   "same, or P, H,W or TOP,LEFT,BOTTOM,RIGHT in pixels");
+  return pad.size() == 4 ? Padding(pad[0], pad[1], pad[2], pad[3])
+                         : Padding(pad.front(), pad.back());
+}
+
+}  // namespace sporkle::cli

@@ -1,0 +1,30 @@
+// Options that several subcommands take, and the values of the convolution's.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "cli/command.hpp"
+#include "sporkle/conv_options.hpp"
+
+namespace sporkle::cli {
+
+struct RunOptions {
+  std::string device = "auto";
+  std::string layout = "nchw";
+  std::string precision = "strict";
+  std::string algorithm;
+  bool json = false;
+
+  void declare(CLI::App& command);
+  void apply_to(Conv2dOptions& options) const;
+};
+
+void declare_json(CLI::App& command, bool& json);
+
+std::int64_t parse_integer(std::string_view option, std::string_view text);
+Size2d parse_size(std::string_view option, std::string_view text);
+Padding parse_padding(std::string_view text);
+
+}  // namespace sporkle::cli

@@ -1,0 +1,119 @@
+#include "io/file.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+#include <system_error>
+
+namespace sporkle::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string last_error() {
+  return std::generic_category().message(errno);
+}
+
+fs::file_status status_of(const fs::path& path) {
+  std::error_code ignored;  // The status says what there is to know.
+  return fs::status(path, ignored);
+}
+
+// The file behind any symbolic links, which need not exist yet.
+fs::path follow_links(fs::path path) {
+  constexpr int kMaxLinks = 40;
+  for (int links = 0; links < kMaxLinks; ++links) {
+    std::error_code not_a_link;
+    const fs::path next = fs::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
+    path = path.parent_path() / next;
+  }
+  fail("cannot write it: too many levels of symbolic links");
+}
+
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+}  // namespace
+
+InputFile::InputFile(const fs::path& path) {
+  const fs::file_status status = status_of(path);
+  if (fs::is_directory(status)) fail("this is a folder, not a file");
+  if (fs::is_other(status)) fail("this is a pipe or a device; Sporkle reads regular files");
+  file_.reset(std::fopen(path.c_str(), "rbe"));
+  if (!file_) fail("cannot open it: {}", last_error());
+
+  std::error_code error;
+  size_ = fs::file_size(path, error);
+  if (error) fail("cannot open it: {}", error.message());
+  start_ = read(std::min<std::uint64_t>(size_, 16));
+  if (std::fseek(file_.get(), 0, SEEK_SET) != 0) fail("cannot read it: {}", last_error());
+  position_ = 0;
+}
+
+void InputFile::read(void* destination, std::size_t bytes) {
+  if (std::fread(destination, 1, bytes, file_.get()) != bytes) {
+    if (std::ferror(file_.get()) != 0) fail<DeviceError>("cannot read it: {}", last_error());
+    fail("the file ends too soon, after {} bytes", size_);
+  }
+  position_ += bytes;
+}
+
+std::string InputFile::read(std::size_t bytes) {
+  if (bytes > remaining()) fail("the file ends too soon, after {} bytes", size_);
+  std::string text(bytes, '\0');
+  read(text.data(), bytes);
+  return text;
+}
+
+void OutputFile::check_writable(const fs::path& path) {
+  if (path.empty()) fail("the output needs a name");
+  const fs::file_status status = status_of(path);
+  if (fs::is_directory(status)) fail("this is a folder, not a file");
+  if (fs::exists(status) && access(path.c_str(), W_OK) != 0) {
+    fail("cannot write it: {}", last_error());
+  }
+  const fs::path folder = folder_of(follow_links(path));
+  if (!fs::is_other(status) && access((folder / "").c_str(), W_OK | X_OK) != 0) {
+    fail("cannot write in the folder {}: {}", folder.string(), last_error());
+  }
+}
+
+OutputFile::OutputFile(const fs::path& path) {
+  if (fs::is_other(status_of(path))) {
+    file_.reset(std::fopen(path.c_str(), "wbe"));
+  } else {
+    target_ = follow_links(path);
+    temporary_ = folder_of(target_) / fmt::format(".sporkle-{:08x}.tmp", std::random_device()());
+    file_.reset(std::fopen(temporary_.c_str(), "wbxe"));
+  }
+  if (!file_) fail<DeviceError>("cannot create it: {}", last_error());
+}
+
+OutputFile::~OutputFile() {
+  std::error_code ignored;
+  if (!temporary_.empty()) fs::remove(temporary_, ignored);
+}
+
+void OutputFile::write(const void* data, std::size_t bytes) {
+  if (std::fwrite(data, 1, bytes, file_.get()) != bytes) {
+    fail<DeviceError>("cannot write it: {}", last_error());
+  }
+}
+
+void OutputFile::commit() {
+  if (std::fclose(file_.release()) != 0) fail<DeviceError>("cannot write it: {}", last_error());
+  if (temporary_.empty()) return;
+  std::error_code error;
+  if (const fs::file_status old = status_of(target_); fs::exists(old)) {
+    fs::permissions(temporary_, old.permissions(), error);  // Not every file system has them.
+  }
+  fs::rename(temporary_, target_, error);
+  if (error) fail<DeviceError>("cannot replace it: {}", error.message());
+  temporary_.clear();
+}
+
+}  // namespace sporkle::io

@@ -1,0 +1,75 @@
+// Files for the readers and writers. Their errors do not name the file: `about` adds that.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/error.hpp"
+#include "core/pinned.hpp"
+
+namespace sporkle::io {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+};
+using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
+
+/// A regular file. Its size is known, so a header can be checked before it is believed.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  [[nodiscard]] std::uint64_t remaining() const { return size_ - position_; }
+  [[nodiscard]] bool starts_with(std::string_view magic) const { return start_.starts_with(magic); }
+
+  /// Throws InputError if the file ends first.
+  void read(void* destination, std::size_t bytes);
+  std::string read(std::size_t bytes);
+
+ private:
+  FileHandle file_;
+  std::uint64_t size_ = 0;
+  std::uint64_t position_ = 0;
+  std::string start_;
+};
+
+/// Written under a temporary name, and renamed by commit(), so that a failure leaves what was
+/// there. A device or a pipe, such as /dev/stdout, cannot be replaced, and is written directly.
+class OutputFile : Pinned {
+ public:
+  explicit OutputFile(const std::filesystem::path& path);
+  ~OutputFile();
+
+  /// Throws InputError if the path cannot be written. Changes nothing.
+  static void check_writable(const std::filesystem::path& path);
+
+  void write(const void* data, std::size_t bytes);
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  FileHandle file_;
+};
+
+/// Calls `action`, and begins any error from it with the path.
+template <class Action>
+auto about(const std::filesystem::path& path, Action action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", path.string(), error.what());
+  } catch (const OutOfMemoryError& error) {
+    fail<OutOfMemoryError>("{}: {}", path.string(), error.what());
+  } catch (const DeviceError& error) {
+    fail<DeviceError>("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace sporkle::io

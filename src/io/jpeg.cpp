@@ -1,0 +1,88 @@
+#include "io/jpeg.hpp"
+
+#include <array>
+#include <cstdio>
+#include <span>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "core/scope_exit.hpp"
+#include "io/long_jump.hpp"
+
+namespace sporkle::io {
+namespace {
+
+constexpr int kExifMarker = JPEG_APP0 + 1;
+
+void on_error(j_common_ptr codec) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  codec->err->format_message(codec, message.data());
+  static_cast<LongJump*>(codec->client_data)->escape(message.data());
+}
+
+// libjpeg only warns of damaged data, and invents the pixels that are lost.
+void on_message(j_common_ptr codec, int level) {
+  const int code = codec->err->msg_code;
+  const bool loses_nothing =
+      code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_NOT_SEQUENTIAL;
+  if (level < 0 && !loses_nothing) on_error(codec);
+}
+
+int orientation_of(const jpeg_decompress_struct& codec) {
+  constexpr std::string_view kMark("Exif\0\0", 6);
+  for (jpeg_saved_marker_ptr marker = codec.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (text.starts_with(kMark)) {
+      return exif_orientation(std::span(marker->data, marker->data_length).subspan(kMark.size()));
+    }
+  }
+  return 1;
+}
+
+}  // namespace
+
+bool is_jpeg(const InputFile& file) {
+  return file.starts_with("\xFF\xD8\xFF");
+}
+
+Image read_jpeg(InputFile& file) {
+  constexpr std::string_view kWhat = "cannot read this JPEG";
+  const std::string contents = file.read(file.size());
+  LongJump jump;
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct codec{};
+  codec.client_data = &jump;
+  codec.err = jpeg_std_error(&errors);
+  errors.error_exit = on_error;
+  errors.emit_message = on_message;
+  const ScopeExit destroy([&] { jpeg_destroy_decompress(&codec); });
+
+  jump.guard(kWhat, [&] {
+    jpeg_create_decompress(&codec);
+    jpeg_mem_src(&codec, reinterpret_cast<const unsigned char*>(contents.data()), contents.size());
+    jpeg_save_markers(&codec, kExifMarker, 0xFFFF);
+    jpeg_read_header(&codec, TRUE);
+  });
+  if (codec.out_color_space != JCS_GRAYSCALE && codec.out_color_space != JCS_RGB) {
+    fail("a JPEG must be grey or RGB; got one of {} channels, as CMYK has", codec.num_components);
+  }
+
+  Image image{
+      allocate_samples(codec.image_height, codec.image_width, codec.num_components, DType::uint8),
+      orientation_of(codec)};
+  JSAMPLE* const samples = image.samples.values<std::uint8_t>().data();
+  const std::size_t row_bytes =
+      std::size_t{codec.image_width} * static_cast<std::size_t>(codec.num_components);
+  jump.guard(kWhat, [&] {
+    jpeg_start_decompress(&codec);
+    while (codec.output_scanline < codec.output_height) {
+      JSAMPROW row = samples + (codec.output_scanline * row_bytes);
+      jpeg_read_scanlines(&codec, &row, 1);
+    }
+  });
+  return image;
+}
+
+}  // namespace sporkle::io

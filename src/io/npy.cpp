@@ -1,0 +1,182 @@
+#include "io/npy.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "core/elements.hpp"
+#include "core/math.hpp"
+#include "core/shape.hpp"
+#include "core/text.hpp"
+
+namespace sporkle::io {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::size_t kMaxHeaderBytes = kMiB;
+
+// In DType's order.
+constexpr std::string_view kTypeCodes[] = {"f4", "f2", "f8", "i1", "i2", "i4",
+                                           "i8", "u1", "u2", "u4", "u8", "b1"};
+
+struct Header {
+  DType dtype = DType::float32;
+  bool big_endian = false;
+  bool fortran_order = false;
+  Shape shape;
+};
+
+// Reads a Python dictionary such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
+class HeaderParser {
+ public:
+  explicit HeaderParser(std::string_view text) : text_(text) {}
+
+  Header parse() {
+    Header header;
+    std::vector<std::string_view> missing{"descr", "fortran_order", "shape"};
+    expect("{");
+    while (!accept("}")) {
+      const std::string_view key = quoted();
+      if (std::erase(missing, key) == 0) malformed("descr, fortran_order or shape, once each");
+      expect(":");
+      if (key == "descr") {
+        read_type(header);
+      } else if (key == "shape") {
+        header.shape = tuple();
+      } else {
+        header.fortran_order = accept("True");
+        if (!header.fortran_order) expect("False");
+      }
+      accept(",");
+    }
+    if (!missing.empty()) fail("the .npy header has no '{}'", missing.front());
+    return header;
+  }
+
+ private:
+  [[noreturn]] void malformed(std::string_view expected) const {
+    fail("the .npy header is damaged: expected {} near its character {}", expected, position_ + 1);
+  }
+
+  bool accept(std::string_view token) {
+    position_ = std::min(text_.find_first_not_of(" \t\r\n", position_), text_.size());
+    if (!text_.substr(position_).starts_with(token)) return false;
+    position_ += token.size();
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) malformed(token);
+  }
+
+  std::string_view take_until(std::size_t end) {
+    if (end == std::string_view::npos) malformed("more text");
+    const std::string_view taken = text_.substr(position_, end - position_);
+    position_ = end;
+    return taken;
+  }
+
+  std::string_view quoted() {
+    if (!accept("'") && !accept("\"")) malformed("a string");
+    const std::string_view contents = take_until(text_.find(text_[position_ - 1], position_));
+    ++position_;
+    return contents;
+  }
+
+  Shape tuple() {
+    Shape shape;
+    expect("(");
+    while (!accept(")")) {
+      const auto extent =
+          parse_number<std::int64_t>(take_until(text_.find_first_not_of("0123456789", position_)));
+      if (!extent) malformed("an extent from 0 to 2^63");
+      shape.push_back(*extent);
+      accept("L");  // Python 2 wrote long integers so.
+      accept(",");
+    }
+    return shape;
+  }
+
+  void read_type(Header& header) {
+    if (accept("[")) fail("the array must hold plain numbers; got a structured dtype");
+    const std::string_view descr = quoted();
+    const bool has_order = descr.find_first_of("<>|=") == 0;
+    const auto* const code = std::ranges::find(kTypeCodes, descr.substr(has_order ? 1 : 0));
+    if (code == std::end(kTypeCodes)) {
+      fail(
+          "the array must hold booleans, integers, or floats of 16, 32 or 64 bits; got the dtype "
+          "'{:.20}'",
+          descr);
+    }
+    header.dtype = static_cast<DType>(code - std::begin(kTypeCodes));
+    header.big_endian = descr.starts_with('>');
+  }
+
+  std::string_view text_;
+  std::size_t position_ = 0;
+};
+
+Header read_header(InputFile& file) {
+  const int version = static_cast<unsigned char>(file.read(kMagic.size() + 2)[kMagic.size()]);
+  if (version < 1 || version > 3) fail("the .npy format must be 1, 2 or 3; got {}", version);
+  std::uint32_t length = 0;
+  file.read(&length, version == 1 ? 2 : 4);
+  if (length > kMaxHeaderBytes) fail("the .npy header is damaged: it claims {} bytes", length);
+  return HeaderParser(file.read(length)).parse();
+}
+
+}  // namespace
+
+bool is_npy(const InputFile& file) {
+  return file.starts_with(kMagic);
+}
+
+Array read_npy(InputFile& file) {
+  const Header header = read_header(file);
+  const std::size_t bytes = byte_count(header.shape, header.dtype);
+  if (bytes > file.remaining()) {
+    fail("the file is cut short: a {} array of shape {} needs {} bytes; got {}",
+         to_string(header.dtype), format_shape(header.shape), bytes, file.remaining());
+  }
+  Array values(header.shape, header.dtype);
+  file.read(values.data(), bytes);
+
+  auto* const data = static_cast<std::byte*>(values.data());
+  const std::size_t size = size_of(header.dtype);
+  for (std::size_t at = 0; header.big_endian && at < bytes; at += size) {
+    std::reverse(data + at, data + at + size);
+  }
+  if (!header.fortran_order) return values;
+  Strides strides = dense_strides({header.shape.rbegin(), header.shape.rend()});
+  std::ranges::reverse(strides);
+  return Array(ArrayView(data, header.dtype, header.shape, strides));
+}
+
+void write_npy(OutputFile& file, const ArrayView& values) {
+  const std::size_t size = size_of(values.dtype());
+  std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  size == 1 ? '|' : '<', kTypeCodes[static_cast<std::size_t>(values.dtype())],
+                  fmt::join(values.shape(), ", "), values.shape().size() == 1 ? "," : "");
+  // The format ends the header with a newline, and aligns the data to 64 bytes.
+  const std::string start = std::string(kMagic) + '\1' + '\0';
+  const std::size_t before = start.size() + sizeof(std::uint16_t);
+  header.resize(round_up(before + header.size() + 1, 64) - before - 1, ' ');
+  header += '\n';
+  const auto length = static_cast<std::uint16_t>(header.size());
+  file.write(start.data(), start.size());
+  file.write(&length, sizeof(length));
+  file.write(header.data(), header.size());
+
+  constexpr std::int64_t kBlock = 1 << 16;
+  std::vector<std::byte> block(kBlock * size);
+  for (std::int64_t first = 0; first < values.size(); first += kBlock) {
+    const std::int64_t count = std::min(kBlock, values.size() - first);
+    copy_elements(values, first, count, block.data(), values.dtype());
+    file.write(block.data(), static_cast<std::size_t>(count) * size);
+  }
+}
+
+}  // namespace sporkle::io

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include "sporkle/bench.hpp"
+
+namespace sporkle::io {
+
+/// Reads a JSON list of layers. An InputError, from `validate` too, names the file and the layer.
+std::vector<Layer> read_suite(const std::filesystem::path& path,
+                              const std::function<void(const Layer&)>& validate);
+
+}  // namespace sporkle::io

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ops/conv/problem.hpp"
+#include "plan/algorithm.hpp"
+
+namespace sporkle::conv {
+
+using Algorithm = plan::Algorithm<Problem>;
+
+Algorithm cpu_implicit_gemm();
+Algorithm cpu_depthwise();
+Algorithm cpu_naive();
+Algorithm gpu_implicit_gemm();
+Algorithm gpu_naive();
+
+}  // namespace sporkle::conv

@@ -1,0 +1,78 @@
+// The activations. Part of simd.cpp, once per instruction set.
+
+HWY_BEFORE_NAMESPACE();
+namespace sporkle::conv::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+HWY_INLINE Vector splat(float value) {
+  return hn::Set(Floats(), value);
+}
+
+HWY_INLINE Vector clamp(Vector x, float low, float high) {
+  return hn::Min(hn::Max(x, splat(low)), splat(high));
+}
+
+// Highway's Exp needs a bounded argument. The bounds also keep results clear of subnormals.
+HWY_INLINE Vector bounded_exp(Vector x) {
+  constexpr float kLimit = 80;
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-kLimit)),
+                            hn::Exp(Floats(), clamp(x, -kLimit, kLimit)));
+}
+
+HWY_INLINE Vector sigmoid(Vector x) {
+  const Vector tail = bounded_exp(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1)), hn::Add(splat(1), tail));
+}
+
+// The normal distribution function, by Abramowitz and Stegun's 7.1.26: within 1e-7.
+HWY_INLINE Vector normal_cdf(Vector x) {
+  const Vector t = hn::Div(splat(1), hn::MulAdd(splat(0.23164190F), hn::Abs(x), splat(1)));
+  Vector series = splat(1.061405429F);
+  for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
+    series = hn::MulAdd(series, t, splat(coefficient));
+  }
+  const Vector density = bounded_exp(hn::Mul(hn::Mul(splat(-0.5F), x), x));
+  const Vector tail = hn::Mul(hn::Mul(splat(0.5F), t), hn::Mul(series, density));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
+}
+
+HWY_INLINE Vector apply(Activation activation, Vector x) {
+  using Kind = Activation::Kind;
+  switch (activation.kind) {
+    case Kind::none:
+      break;
+    case Kind::relu:
+      return hn::Max(x, splat(0));
+    case Kind::relu6:
+      return clamp(x, 0, 6);
+    case Kind::leaky:
+      return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(activation.slope)), x);
+    case Kind::sigmoid:
+      return sigmoid(x);
+    case Kind::silu:
+      return hn::Mul(x, sigmoid(x));
+    case Kind::tanh:
+      return hn::Tanh(Floats(), x);
+    case Kind::gelu:
+      return hn::Mul(x, normal_cdf(x));
+    case Kind::hardswish:
+      return hn::Mul(x, clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), 0, 1));
+  }
+  return x;
+}
+
+inline void activate(float* values, const float* residual, std::int64_t count,
+                     Activation activation) {
+  constexpr Floats kTag;
+  for (std::int64_t i = 0; i < count; i += std::int64_t{hn::MaxLanes(kTag)}) {
+    Vector x = hn::Load(kTag, values + i);
+    if (residual != nullptr) x = hn::Add(x, hn::Load(kTag, residual + i));
+    hn::Store(hn::IfThenElse(hn::IsNaN(x), x, apply(activation, x)), kTag, values + i);
+  }
+}
+
+}  // namespace sporkle::conv::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/source.hpp"
+#include "ops/conv/cpu/simd.hpp"
+#include "ops/conv/cpu/tile.hpp"
+#include "ops/conv/problem.hpp"
+
+namespace sporkle::conv {
+
+/// Finished sums, bias included, for some filters of a tile.
+struct SumBlock {
+  float* values;
+  ImageAxes strides;    ///< Contiguous along the same axis as the output.
+  std::int64_t floats;  ///< Whole lines, gaps included.
+  std::int64_t first_filter;
+  std::int64_t filters;
+};
+
+/// Adds the residual, applies the activation and stores, while the sums are still in the cache.
+/// `spare` has room for `sums.floats`.
+void finish(const SimdKernels& simd, const Problem& problem, const Tile& tile, const SumBlock& sums,
+            const hal::NativeKernel::Buffers& buffers, float* spare);
+
+}  // namespace sporkle::conv

@@ -1,0 +1,252 @@
+// The convolution as a matrix product that reads its left matrix straight from a patch of the
+// input.
+//
+// A workgroup takes one tile and a run of filter panels. It walks the channels in chunks: it loads
+// the chunk's patch, which stays in L2, and multiplies it with each panel's weights, which stay in
+// L1, a few pixels at a time in registers.
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "core/math.hpp"
+#include "ops/conv/algorithms.hpp"
+#include "ops/conv/cpu/epilogue.hpp"
+#include "ops/conv/cpu/pack.hpp"
+#include "ops/conv/cpu/patch.hpp"
+#include "plan/cost_model.hpp"
+
+namespace sporkle::conv {
+namespace {
+
+struct Blocking {
+  TileGrid grid;
+  std::int64_t vectors;   // Per panel.
+  std::int64_t panels;    // Per workgroup.
+  std::int64_t channels;  // Per chunk.
+
+  static Blocking from(const plan::Configuration& c) {
+    return {{c["height"], c["width"]}, c["vectors"], c["panels"], c["channels"]};
+  }
+
+  [[nodiscard]] plan::Configuration configuration() const {
+    return {{{"height", grid.height},
+             {"width", grid.width},
+             {"vectors", vectors},
+             {"panels", panels},
+             {"channels", channels}}};
+  }
+};
+
+// The sizes that follow from a blocking.
+struct Tiling {
+  Tiling(const Problem& flat, const Blocking& chosen, const SimdKernels& kernels)
+      : problem(flat),
+        blocking(chosen),
+        simd(kernels),
+        patch(flat, chosen.grid, chosen.channels),
+        panels{flat.groups, flat.filters, flat.terms(), chosen.vectors * kernels.lanes},
+        tiles(chosen.grid.count(flat)),
+        panel_runs(ceil_div(panels.per_set(), chosen.panels)),
+        chunks(ceil_div(flat.channels, chosen.channels)),
+        panel_sums(round_up(chosen.grid.pixels(), 4) * panels.width) {}
+
+  // With one chunk, a panel is finished before the next begins, and they share their memory.
+  [[nodiscard]] std::int64_t sum_floats() const {
+    return (chunks > 1 ? blocking.panels : 1) * panel_sums;
+  }
+
+  [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const;
+
+  Problem problem;
+  Blocking blocking;
+  const SimdKernels& simd;
+  Patch patch;
+  Panels panels;
+  std::int64_t tiles;
+  std::int64_t panel_runs;
+  std::int64_t chunks;
+  std::int64_t panel_sums;
+};
+
+plan::Workload Tiling::workload(const hal::Machine& machine) const {
+  // In cycles.
+  constexpr double kMultiplyAddLatency = 4;
+  constexpr double kBlockStart = 30;
+  constexpr double kWorkgroupStart = 300;
+  constexpr double kPerLoadedRow = 3;
+  const double per_loaded = patch.gathers() ? 1.0 : 0.15;
+  const double per_output = problem.output_layout == Layout::nchw ? 0.45 : 0.2;
+
+  const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
+  const std::int64_t blocks =
+      ceil_div(blocking.grid.pixels(),
+               pixels_in_registers(static_cast<int>(blocking.vectors), simd.max_vectors));
+  const double pixels = as_double(blocking.grid.pixels());
+  const double block_pixels = pixels / as_double(blocks);
+  const double vectors = as_double(blocking.vectors);
+  const double multiply_adds = block_pixels * vectors / 2;
+  const double loads = (block_pixels + vectors + 2) / 2;
+  const double per_term = std::max({multiply_adds, loads, kMultiplyAddLatency}) + (loads / 8);
+  const double per_block =
+      (per_term * as_double(problem.terms())) + (kBlockStart * as_double(chunks));
+
+  const double filters = as_double(blocking.panels * panels.width);
+  const double loaded = as_double(patch.elements_per_channel() * problem.channels);
+  const double loaded_rows = problem.input_layout == Layout::nchw
+                                 ? as_double(problem.channels * blocking.grid.height)
+                                 : as_double(patch.elements_per_channel() * chunks);
+  const double cycles = (per_block * as_double(blocks * blocking.panels)) + (loaded * per_loaded) +
+                        (loaded_rows * kPerLoadedRow) + (pixels * filters * per_output) +
+                        kWorkgroupStart;
+  const double floats = loaded + (filters * (as_double(problem.terms()) + (2 * pixels)));
+  return {.groups = tiles * problem.groups * panel_runs,
+          .operations = cycles * machine.lanes,
+          .bytes = floats * sizeof(float)};
+}
+
+class Kernel final : public hal::NativeKernel {
+ public:
+  explicit Kernel(const Tiling& tiling)
+      : t_(tiling),
+        term_offsets_(tiling.patch.term_offsets(tiling.blocking.channels)),
+        tiles_first_(t_.problem.filters * t_.problem.taps() > t_.problem.pixels()) {}
+
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    const std::int64_t floats = t_.patch.floats() + t_.sum_floats() + (2 * t_.panel_sums);
+    return (static_cast<std::size_t>(floats) * sizeof(float)) +
+           (static_cast<std::size_t>(t_.blocking.grid.pixels()) * sizeof(std::int64_t));
+  }
+
+  void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
+    const Problem& problem = t_.problem;
+    const Panels& panels = t_.panels;
+    const std::int64_t runs = problem.groups * t_.panel_runs;
+    const std::int64_t run = tiles_first_ ? workgroup / t_.tiles : workgroup % runs;
+    const Tile tile =
+        t_.blocking.grid.at(problem, tiles_first_ ? workgroup % t_.tiles : workgroup / runs);
+    const std::int64_t group = run / t_.panel_runs;
+    const std::int64_t first_panel = run % t_.panel_runs * t_.blocking.panels;
+    const std::int64_t panel_count = std::min(t_.blocking.panels, panels.per_set() - first_panel);
+    const float* const packed = static_cast<const float*>(buffers[kWeights]) +
+                                (((group * panels.per_set()) + first_panel) * panels.floats_each());
+
+    auto* const patch = reinterpret_cast<float*>(scratch);
+    float* const sums = patch + t_.patch.floats();
+    float* const spare = sums + t_.sum_floats();
+    auto* const pixel_offsets = reinterpret_cast<std::int64_t*>(spare + (2 * t_.panel_sums));
+    for (std::int64_t y = 0, *next = pixel_offsets; y < tile.height; ++y) {
+      for (std::int64_t x = 0; x < tile.width; ++x) *next++ = t_.patch.pixel_offset(y, x);
+    }
+    t_.patch.clear_padding(tile, patch);
+
+    for (std::int64_t channel = 0; channel < problem.channels; channel += t_.blocking.channels) {
+      const std::int64_t channels = std::min(t_.blocking.channels, problem.channels - channel);
+      const bool is_last = channel + channels == problem.channels;
+      const std::int64_t terms = channels * problem.taps();
+      const float* const chunk = packed + ((1 + (channel * problem.taps())) * panels.width);
+      const float* const after_chunk = is_last ? chunk : chunk + (terms * panels.width);
+      t_.patch.load(t_.simd, tile, (group * problem.channels) + channel, channels, buffers[kInput],
+                    patch);
+
+      for (std::int64_t i = 0; i < panel_count; ++i) {
+        const std::int64_t panel = i * panels.floats_each();
+        float* const panel_sums = sums + (t_.chunks > 1 ? i * t_.panel_sums : 0);
+        t_.simd.multiply_panel({.patch = patch,
+                                .pixel_offsets = pixel_offsets,
+                                .pixels = tile.pixels(),
+                                .term_offsets = term_offsets_.data(),
+                                .terms = terms,
+                                .weights = chunk + panel,
+                                .next_weights = i + 1 < panel_count
+                                                    ? chunk + panel + panels.floats_each()
+                                                    : after_chunk,
+                                .bias = channel == 0 ? packed + panel : nullptr,
+                                .sums = panel_sums,
+                                .vectors = static_cast<int>(t_.blocking.vectors)});
+        if (is_last) finish_panel(tile, group, first_panel + i, panel_sums, buffers, spare);
+      }
+    }
+  }
+
+ private:
+  void finish_panel(const Tile& tile, std::int64_t group, std::int64_t panel, float* sums,
+                    const Buffers& buffers, float* spare) const {
+    const Problem& problem = t_.problem;
+    const std::int64_t width = t_.panels.width;
+    const std::int64_t rows = round_up(tile.pixels(), 4);
+    SumBlock block{.values = sums,
+                   .strides = {0, 1, tile.width * width, width},
+                   .floats = rows * width,
+                   .first_filter = (group * problem.filters) + (panel * width),
+                   .filters = std::min(width, problem.filters - (panel * width))};
+    if (problem.output_layout == Layout::nchw) {
+      block.values = spare + t_.panel_sums;
+      block.strides = {0, rows, tile.width, 1};
+      t_.simd.transpose(sums, rows, width, block.values);
+    }
+    finish(t_.simd, problem, tile, block, buffers, spare);
+  }
+
+  Tiling t_;
+  std::vector<std::int64_t> term_offsets_;
+
+  // A thread's consecutive workgroups share the weights if those are the larger operand, and
+  // otherwise the input.
+  bool tiles_first_;
+};
+
+// As many channels as keep a panel's weights within half of L1, in whole lines where possible.
+std::int64_t chunk_channels(const Problem& problem, std::int64_t panel_width,
+                            const hal::Machine& machine) {
+  constexpr std::int64_t kFewestTerms = 128;  // Or starting each block would dominate.
+  const auto terms =
+      static_cast<std::int64_t>(machine.near_bytes / 2 / sizeof(float)) / panel_width;
+  const std::int64_t most = ceil_div(std::max(terms, kFewestTerms), problem.taps());
+  const std::int64_t even = ceil_div(problem.channels, ceil_div(problem.channels, most));
+  return std::min(problem.channels, even > kLine / 2 ? round_up(even, kLine) : even);
+}
+
+std::vector<plan::Estimate> configurations(const Problem& original,
+                                           const hal::Capabilities& device) {
+  constexpr std::int64_t kMaxTilePixels = 512;
+  const Problem problem = flattened(original);
+  const SimdKernels& simd = simd_kernels(device.simd);
+  const auto cache_floats = static_cast<std::int64_t>(device.machine.private_bytes / sizeof(float));
+
+  std::vector<plan::Estimate> estimates;
+  for (std::int64_t vectors = 1; vectors <= simd.max_vectors; vectors *= 2) {
+    const std::int64_t channels = chunk_channels(problem, vectors * simd.lanes, device.machine);
+    const std::int64_t all_panels = ceil_div(problem.filters, vectors * simd.lanes);
+    for (const TileGrid& grid : tile_grids(problem, kMaxTilePixels)) {
+      for (std::int64_t panels = 1;; panels = std::min(2 * panels, all_panels)) {
+        const Tiling tiling(problem, {grid, vectors, panels, channels}, simd);
+        const bool fits = tiling.patch.floats() + tiling.sum_floats() <= cache_floats / 2;
+        if (fits || estimates.empty()) {
+          estimates.push_back(
+              {tiling.blocking.configuration(),
+               plan::predict_seconds(tiling.workload(device.machine), device.machine)});
+        }
+        if (panels == all_panels) break;
+      }
+    }
+  }
+  return estimates;
+}
+
+plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
+                    const hal::Capabilities& device) {
+  const Tiling tiling(flattened(problem), Blocking::from(configuration), simd_kernels(device.simd));
+  plan::Recipe recipe = tiling.panels.recipe(problem);
+  recipe.run = {plan::make_step(std::make_shared<Kernel>(tiling),
+                                {kInput, plan::kPacked, kBias, kResidual, kOutput},
+                                tiling.workload(device.machine), device)};
+  return recipe;
+}
+
+}  // namespace
+
+Algorithm cpu_implicit_gemm() {
+  return {"implicit-gemm", hal::Code::native, plan::always_applies, configurations, recipe};
+}
+
+}  // namespace sporkle::conv

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/conv/problem.hpp"
+#include "plan/recipe.hpp"
+
+namespace sporkle::conv {
+
+/// Weights and bias as float32 panels. A panel is one row of biases, then one row per term, and a
+/// row holds `width` neighbouring filters, with zeros past the end of their set.
+struct Panels {
+  std::int64_t sets;     ///< Runs of filters that never share a panel.
+  std::int64_t filters;  ///< Per set.
+  std::int64_t terms;
+  std::int64_t width;
+  bool repeated = false;  ///< A set is one filter, which fills its rows.
+
+  [[nodiscard]] std::int64_t per_set() const;
+  [[nodiscard]] std::int64_t floats_each() const { return (terms + 1) * width; }
+
+  /// A recipe that packs, and has no steps to run yet.
+  [[nodiscard]] plan::Recipe recipe(const Problem& problem) const;
+};
+
+}  // namespace sporkle::conv

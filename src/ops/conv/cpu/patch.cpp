@@ -1,0 +1,100 @@
+#include "ops/conv/cpu/patch.hpp"
+
+#include <algorithm>
+
+#include "core/elements.hpp"
+#include "core/math.hpp"
+
+namespace sporkle::conv {
+namespace {
+
+std::int64_t stretch(const Axis& axis, std::int64_t outputs) {
+  return ((outputs - 1) * axis.stride) + ((axis.kernel - 1) * axis.dilation) + 1;
+}
+
+bool reads_padding(const Axis& axis, std::int64_t first, std::int64_t outputs) {
+  return !axis.contains(axis.source(first, 0)) ||
+         !axis.contains(axis.source(first + outputs - 1, axis.kernel - 1));
+}
+
+}  // namespace
+
+Patch::Side::Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step)
+    : axis(geometry),
+      per_tap(axis.kernel * tile < stretch(axis, tile) || (needs_unit_step && axis.stride > 1)),
+      extent(per_tap ? axis.kernel * tile : stretch(axis, tile)),
+      output_step(per_tap ? 1 : axis.stride),
+      tap_step(per_tap ? tile : axis.dilation) {}
+
+Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
+             bool contiguous_rows)
+    : layout_(problem.input_layout),
+      dtype_(problem.dtype),
+      input_strides_(problem.input().strides(layout_)),
+      y_(problem.y, grid.height, false),
+      x_(problem.x, grid.width, contiguous_rows),
+      strides_(ImageAxes{1, channels, y_.extent, x_.extent}.strides(layout_)) {
+  if (layout_ == Layout::nchw && strides_.channels > kLine) {
+    // An odd number of lines, or one pixel's channels would crowd into a few cache sets.
+    strides_.channels = (ceil_div(strides_.channels, kLine) | 1) * kLine;
+    strides_.batch = strides_.channels * channels;
+  }
+  floats_ = round_up(strides_.batch, kLine) + kLine;
+}
+
+bool Patch::gathers() const {
+  return layout_ == Layout::nchw && x_.per_tap && x_.axis.stride > 1;
+}
+
+std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
+  std::vector<std::int64_t> offsets;
+  for (std::int64_t c = 0; c < channels; ++c) {
+    for (std::int64_t r = 0; r < y_.axis.kernel; ++r) {
+      for (std::int64_t s = 0; s < x_.axis.kernel; ++s) {
+        offsets.push_back((c * strides_.channels) + (r * y_.tap_step * strides_.height) +
+                          (s * x_.tap_step * strides_.width));
+      }
+    }
+  }
+  return offsets;
+}
+
+void Patch::clear_padding(const Tile& tile, float* patch) const {
+  if (reads_padding(y_.axis, tile.y, tile.height) || reads_padding(x_.axis, tile.x, tile.width)) {
+    std::fill_n(patch, floats_, 0.0F);
+  }
+}
+
+Patch::Run Patch::run_of(const Side& side, std::int64_t first, std::int64_t outputs,
+                         std::int64_t strip) {
+  const Axis& axis = side.axis;
+  const std::int64_t start = axis.source(first, strip);
+  const std::int64_t step = side.per_tap ? axis.stride : 1;
+  const std::int64_t length = side.per_tap ? outputs : stretch(axis, outputs);
+  const std::int64_t begin = start < 0 ? ceil_div(-start, step) : 0;
+  const std::int64_t end =
+      start < axis.input ? std::min(length, ceil_div(axis.input - start, step)) : 0;
+  return {start + (begin * step), step, (strip * side.tap_step) + begin, end - begin};
+}
+
+void Patch::load(const SimdKernels& simd, const Tile& tile, std::int64_t first_channel,
+                 std::int64_t channels, const void* input, float* patch) const {
+  const ImageAxes& in = input_strides_;
+  for (std::int64_t r = 0; r < (y_.per_tap ? y_.axis.kernel : 1); ++r) {
+    const Run rows = run_of(y_, tile.y, tile.height, r);
+    for (std::int64_t s = 0; s < (x_.per_tap ? x_.axis.kernel : 1); ++s) {
+      const Run columns = run_of(x_, tile.x, tile.width, s);
+      if (rows.count <= 0 || columns.count <= 0) continue;
+      // A step that is never taken may be too large to multiply.
+      const ImageAxes steps{0, in.channels, rows.count > 1 ? in.height * rows.source_step : 0,
+                            in.width * (columns.count > 1 ? columns.source_step : 1)};
+      const std::int64_t first = (tile.image * in.batch) + (first_channel * in.channels) +
+                                 (rows.source * in.height) + (columns.source * in.width);
+      simd.load(make_box(layout_, {1, channels, rows.count, columns.count}, steps, strides_),
+                element_at(input, dtype_, first), dtype_,
+                patch + (rows.target * strides_.height) + (columns.target * strides_.width));
+    }
+  }
+}
+
+}  // namespace sporkle::conv

@@ -1,0 +1,78 @@
+// The part of the input that one tile reads, for some of the channels, copied into scratch memory
+// as float32 with its padding filled in. It keeps the input's layout, and is not an im2col matrix:
+// overlapping windows share their elements.
+//
+// The element for an output pixel and a term is at pixel_offset + term_offset. So a microkernel
+// needs only two tables, whatever the layout, stride, dilation and padding.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/conv/cpu/simd.hpp"
+#include "ops/conv/cpu/tile.hpp"
+#include "ops/conv/problem.hpp"
+
+namespace sporkle::conv {
+
+class Patch {
+ public:
+  /// With `contiguous_rows`, the elements of neighbouring output columns are neighbours too.
+  Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
+        bool contiguous_rows = false);
+
+  /// Whole lines, and one to spare, so that a vector may start at any element.
+  [[nodiscard]] std::int64_t floats() const { return floats_; }
+
+  [[nodiscard]] std::int64_t elements_per_channel() const { return y_.extent * x_.extent; }
+
+  /// Whether loading must pick single elements out of the input's rows.
+  [[nodiscard]] bool gathers() const;
+
+  /// For a position within the tile.
+  [[nodiscard]] std::int64_t pixel_offset(std::int64_t y, std::int64_t x) const {
+    return (y * y_.output_step * strides_.height) + (x * x_.output_step * strides_.width);
+  }
+
+  /// For the first `channels`, in the order of the weights.
+  [[nodiscard]] std::vector<std::int64_t> term_offsets(std::int64_t channels) const;
+
+  /// Once per tile. Loading leaves the padding alone.
+  void clear_padding(const Tile& tile, float* patch) const;
+
+  void load(const SimdKernels& simd, const Tile& tile, std::int64_t first_channel,
+            std::int64_t channels, const void* input, float* patch) const;
+
+ private:
+  // One axis of the patch: either the whole stretch of input that the windows cover or, where
+  // strides or dilations leave that mostly unread, a separate strip for each tap.
+  struct Side {
+    Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step);
+
+    Axis axis;
+    bool per_tap;
+    std::int64_t extent;
+    std::int64_t output_step;
+    std::int64_t tap_step;
+  };
+
+  // The part of one strip that lies within the image.
+  struct Run {
+    std::int64_t source;
+    std::int64_t source_step;
+    std::int64_t target;
+    std::int64_t count;
+  };
+
+  static Run run_of(const Side& side, std::int64_t first, std::int64_t outputs, std::int64_t strip);
+
+  Layout layout_;
+  DType dtype_;
+  ImageAxes input_strides_;
+  Side y_;
+  Side x_;
+  ImageAxes strides_;
+  std::int64_t floats_;
+};
+
+}  // namespace sporkle::conv

@@ -1,0 +1,78 @@
+// The inner loops of the CPU's convolutions. One Highway source is compiled for every instruction
+// set; the code that tiles and schedules calls it through this table, and is compiled once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "device/capabilities.hpp"
+#include "sporkle/activation.hpp"
+#include "sporkle/types.hpp"
+
+namespace sporkle::conv {
+
+/// Floats per cache line. Every vector length divides it.
+constexpr std::int64_t kLine = 16;
+
+/// A block of three axes, outermost first, in a tensor and in float32 scratch memory. Along the
+/// last axis the scratch is contiguous, and so is a tensor that is being written.
+struct Box {
+  std::array<std::int64_t, 3> extents;
+  std::array<std::int64_t, 3> tensor_strides;
+  std::array<std::int64_t, 3> scratch_strides;
+};
+
+/// sums[pixel][filter] += patch[pixel_offsets[pixel] + term_offsets[term]] * weights[term][filter],
+/// for one panel of `vectors` vectors of filters.
+struct PanelProduct {
+  const float* patch;
+  const std::int64_t* pixel_offsets;
+  std::int64_t pixels;
+  const std::int64_t* term_offsets;
+  std::int64_t terms;
+  const float* weights;
+  const float* next_weights;  ///< As many again, which are prefetched meanwhile.
+  const float* bias;          ///< If not null, the sums start from it.
+  float* sums;
+  int vectors;
+};
+
+/// sums[line][i] = bias[i] + the sum of patch[line_offsets[line] + tap_offsets[tap] + i] *
+/// weights[tap][i], for i < kLine.
+struct LineProduct {
+  const float* patch;
+  const std::int64_t* line_offsets;
+  std::int64_t lines;
+  const std::int64_t* tap_offsets;
+  std::int64_t taps;
+  const float* weights;
+  const float* bias;
+  float* sums;
+};
+
+struct SimdKernels {
+  std::int64_t lanes;
+  int max_vectors;  ///< The widest panel that the registers hold. Panels are 1, 2 or 4 wide.
+
+  void (*multiply_panel)(const PanelProduct&);
+  void (*multiply_lines)(const LineProduct&);
+
+  /// These two touch nothing outside the box.
+  void (*load)(const Box&, const void* tensor, DType, float* scratch);
+  void (*store)(const Box&, const float* scratch, void* tensor, DType);
+
+  /// to[column][row] = from[row][column]. Both counts are multiples of 4.
+  void (*transpose)(const float* from, std::int64_t rows, std::int64_t columns, float* to);
+
+  /// values = activation(values + residual), over whole lines. `residual` may be null.
+  void (*activate)(float* values, const float* residual, std::int64_t count, Activation);
+};
+
+const SimdKernels& simd_kernels(hal::Simd simd);
+
+/// The most pixels that multiply_panel keeps in registers, beside a vector of weights each.
+constexpr int pixels_in_registers(int vectors, int max_vectors) {
+  return vectors == max_vectors ? 6 : 8;
+}
+
+}  // namespace sporkle::conv

@@ -1,0 +1,71 @@
+#include "ops/conv/cpu/tile.hpp"
+
+#include <algorithm>
+
+#include "core/math.hpp"
+
+namespace sporkle::conv {
+namespace {
+
+// The size of equal parts of `total`, none larger than `most`.
+std::int64_t even_part(std::int64_t total, std::int64_t most) {
+  return ceil_div(total, ceil_div(total, most));
+}
+
+}  // namespace
+
+std::int64_t TileGrid::count(const Problem& problem) const {
+  return problem.batch * ceil_div(problem.y.output, height) * ceil_div(problem.x.output, width);
+}
+
+Tile TileGrid::at(const Problem& problem, std::int64_t index) const {
+  const std::int64_t across = ceil_div(problem.x.output, width);
+  const std::int64_t down = ceil_div(problem.y.output, height);
+  const std::int64_t x = index % across * width;
+  const std::int64_t y = index / across % down * height;
+  return {index / across / down, y, x, std::min(height, problem.y.output - y),
+          std::min(width, problem.x.output - x)};
+}
+
+std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels) {
+  constexpr std::int64_t kFewestPixels = 24;
+  constexpr std::int64_t kLongRow = 64;
+  std::vector<TileGrid> grids;
+  for (std::int64_t pixels = kFewestPixels; pixels <= max_pixels; pixels += pixels / 4) {
+    // Past a long row, height is worth more than width: it shares the rows above and below.
+    const std::int64_t widest = std::max(std::min(pixels, kLongRow), pixels / problem.y.output);
+    const std::int64_t width = even_part(problem.x.output, widest);
+    const TileGrid grid{even_part(problem.y.output, pixels / width), width};
+    if (grids.empty() || grid != grids.back()) grids.push_back(grid);
+  }
+  return grids;
+}
+
+Problem flattened(Problem problem) {
+  if (!problem.y.is_pointwise() || !problem.x.is_pointwise()) return problem;
+  std::int64_t length = problem.y.input * problem.x.input;
+  if (problem.input_layout == Layout::nhwc && problem.output_layout == Layout::nhwc) {
+    length *= problem.batch;
+    problem.batch = 1;
+  }
+  problem.y = {};
+  problem.x = {.input = length, .output = length};
+  return problem;
+}
+
+Box make_box(Layout layout, const ImageAxes& extents, const ImageAxes& tensor_strides,
+             const ImageAxes& scratch_strides) {
+  const auto ordered = [&](const ImageAxes& axes) {
+    return layout == Layout::nchw ? std::array{axes.channels, axes.height, axes.width}
+                                  : std::array{axes.height, axes.width, axes.channels};
+  };
+  Box box{ordered(extents), ordered(tensor_strides), ordered(scratch_strides)};
+  const std::int64_t row = box.extents[2];
+  if (box.scratch_strides[1] == row && box.tensor_strides[1] == row * box.tensor_strides[2]) {
+    box.extents[2] *= box.extents[1];
+    box.extents[1] = 1;
+  }
+  return box;
+}
+
+}  // namespace sporkle::conv

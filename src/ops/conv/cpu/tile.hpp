@@ -1,0 +1,45 @@
+// The rectangles of output pixels into which the CPU's algorithms cut a convolution.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/conv/cpu/simd.hpp"
+#include "ops/conv/problem.hpp"
+
+namespace sporkle::conv {
+
+struct Tile {
+  std::int64_t image;
+  std::int64_t y;
+  std::int64_t x;
+  std::int64_t height;
+  std::int64_t width;
+
+  [[nodiscard]] std::int64_t pixels() const { return height * width; }
+};
+
+/// Covers the batch with tiles of this size, which are cut short at the edges.
+struct TileGrid {
+  std::int64_t height;
+  std::int64_t width;
+
+  [[nodiscard]] std::int64_t pixels() const { return height * width; }
+  [[nodiscard]] std::int64_t count(const Problem& problem) const;
+  [[nodiscard]] Tile at(const Problem& problem, std::int64_t index) const;
+
+  bool operator==(const TileGrid&) const = default;
+};
+
+/// Evenly sized grids whose tiles have from a few up to `max_pixels` pixels. Tiles are wide, so
+/// that rows are copied in long runs.
+std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels);
+
+/// The same problem with its pixels in one long row, if it is pointwise and rows mean nothing.
+Problem flattened(Problem problem);
+
+/// A block of channels, rows and columns, ordered for `layout` and with contiguous axes merged.
+Box make_box(Layout layout, const ImageAxes& extents, const ImageAxes& tensor_strides,
+             const ImageAxes& scratch_strides);
+
+}  // namespace sporkle::conv

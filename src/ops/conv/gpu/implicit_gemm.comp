@@ -1,0 +1,206 @@
+// The convolution as a matrix product, [pixels x terms] times [terms x filters], whose left matrix
+// is gathered from the input as it is needed.
+//
+// A workgroup computes TILE_PIXELS x TILE_FILTERS outputs, and each thread keeps THREAD_PIXELS x
+// THREAD_FILTERS of them in registers. The sum advances DEPTH terms at a step, through shared
+// memory that is double-buffered: while one step is multiplied, the next is on its way from device
+// memory, and one barrier per step is enough.
+//
+// Shared memory is only ever accessed four floats at a time. An input quad is four terms of one
+// pixel, which either layout supplies with coalesced loads; a weight quad is four filters of one
+// term. With SPLITS > 1, several workgroups share each sum, and sum_splits.comp finishes it.
+
+#define INPUT_QUADS (INPUT_NHWC && CHANNELS % 4 == 0)
+#define OUTPUT_QUADS (OUTPUT_NHWC && FILTERS % 4 == 0)
+
+#include "problem.glsl"
+#include "term_order.glsl"
+
+layout(local_size_x = THREADS) in;
+
+readonly BUFFER(0) Input {
+#if INPUT_QUADS
+  Quad inputs[];
+#else
+  uint inputs[];
+#endif
+};
+readonly BUFFER(1) Packed {
+  vec4 weights[];
+};
+
+#if SPLITS == 1
+#include "epilogue.glsl"
+#define emit(split, index, filter_index, sum) finish(index, filter_index, sum)
+#elif OUTPUT_QUADS
+writeonly BUFFER(5) Partials {
+  vec4 partials[];
+};
+#define emit(split, index, filter_index, sum) partials[((split) * OUTPUTS + (index)) / 4u] = sum
+#else
+writeonly BUFFER(5) Partials {
+  float partials[];
+};
+#define emit(split, index, filter_index, sum) partials[(split) * OUTPUTS + (index)] = sum
+#endif
+
+const uint PIXEL_TILES = (PIXELS + TILE_PIXELS - 1u) / TILE_PIXELS;
+const uint SPLIT_STEPS = (ALL_STEPS + SPLITS - 1u) / SPLITS;
+const uint PIXEL_THREADS = TILE_PIXELS / THREAD_PIXELS;
+const uint FILTER_THREADS = TILE_FILTERS / THREAD_FILTERS;
+const uint THREAD_QUADS = THREAD_FILTERS / 4;
+const uint DEPTH_QUADS = DEPTH / 4;
+
+// Quads per step, and how many of them each thread fetches.
+const uint INPUT_TILE = TILE_PIXELS * DEPTH_QUADS;
+const uint WEIGHT_TILE = DEPTH * TILE_FILTERS / 4;
+const uint INPUT_FETCHES = (INPUT_TILE + THREADS - 1u) / THREADS;
+const uint WEIGHT_FETCHES = (WEIGHT_TILE + THREADS - 1u) / THREADS;
+
+shared vec4 input_tiles[2u * INPUT_TILE];    // [stage][term quad][pixel]
+shared vec4 weight_tiles[2u * WEIGHT_TILE];  // [stage][term][filter quad]
+
+Window windows[INPUT_FETCHES];
+vec4 fetched_inputs[INPUT_FETCHES];
+vec4 fetched_weights[WEIGHT_FETCHES];
+vec4 sums[THREAD_PIXELS * THREAD_QUADS];
+
+// The quads that a thread fetches. Neighbouring threads take what is adjacent in device memory.
+uint fetch_slot(uint fetch) {
+  return fetch * THREADS + gl_LocalInvocationIndex;
+}
+bool is_in_tile(uint fetch, uint tile_size) {
+  return (fetch + 1u) * THREADS <= tile_size || fetch_slot(fetch) < tile_size;
+}
+uint fetched_pixel(uint fetch) {
+  return INPUT_NHWC != 0 ? fetch_slot(fetch) / DEPTH_QUADS : fetch_slot(fetch) % TILE_PIXELS;
+}
+uint fetched_quad(uint fetch) {
+  return INPUT_NHWC != 0 ? fetch_slot(fetch) % DEPTH_QUADS : fetch_slot(fetch) / TILE_PIXELS;
+}
+
+bool locate_term(Window window, uint term, out uint offset) {
+  return locate(window, channel_of(term), tap_of(term), offset) &&
+         (TERMS % DEPTH == 0u || term < TERMS);
+}
+
+vec4 gather_quad(Window window, uint term) {
+  vec4 quad = vec4(0.0);
+  uint offset;
+#if INPUT_QUADS
+  if (locate_term(window, term, offset)) quad = unpack_quad(inputs[offset / 4u]);
+#elif CHANNELS % 4 == 0
+  if (locate_term(window, term, offset)) {  // The four terms are channels of one tap.
+    UNROLL for (uint i = 0u; i < 4u; ++i) {
+      quad[i] = LOAD(inputs, HALF, offset + i * INPUT_CHANNEL_STRIDE);
+    }
+  }
+#else
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    if (locate_term(window, term + i, offset)) quad[i] = LOAD(inputs, HALF, offset);
+  }
+#endif
+  return quad;
+}
+
+void fetch_step(uint step_index, uint first_weight) {
+  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
+    if (!is_in_tile(i, INPUT_TILE)) continue;
+    fetched_inputs[i] = gather_quad(windows[i], step_index * DEPTH + fetched_quad(i) * 4u);
+  }
+  UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
+    if (!is_in_tile(i, WEIGHT_TILE)) continue;
+    fetched_weights[i] = weights[first_weight + step_index * WEIGHT_TILE + fetch_slot(i)];
+  }
+}
+
+void share_fetched(uint stage) {
+  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
+    if (!is_in_tile(i, INPUT_TILE)) continue;
+    input_tiles[stage * INPUT_TILE + fetched_quad(i) * TILE_PIXELS + fetched_pixel(i)] =
+        fetched_inputs[i];
+  }
+  UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
+    if (!is_in_tile(i, WEIGHT_TILE)) continue;
+    weight_tiles[stage * WEIGHT_TILE + fetch_slot(i)] = fetched_weights[i];
+  }
+  barrier();
+}
+
+// A thread's first pixel (x) and filter quad (y); its others follow at a stride of all threads.
+// Threads run along the output's contiguous axis, for coalesced stores, but in pairs across it:
+// shared memory serves a quad that neighbours share at twice the rate.
+uvec2 place_in_tile() {
+  const uint ALONG = OUTPUT_NHWC != 0 ? FILTER_THREADS : PIXEL_THREADS;
+  uint along = gl_LocalInvocationIndex / 2u % ALONG;
+  uint across = gl_LocalInvocationIndex / (2u * ALONG) * 2u + gl_LocalInvocationIndex % 2u;
+  return OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across);
+}
+
+void multiply(uint stage, uvec2 place) {
+  UNROLL for (uint quad = 0u; quad < DEPTH_QUADS; ++quad) {
+    vec4 x[THREAD_PIXELS];
+    UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+      x[p] = input_tiles[stage * INPUT_TILE + quad * TILE_PIXELS + p * PIXEL_THREADS + place.x];
+    }
+    UNROLL for (uint i = 0u; i < 4u; ++i) {
+      uint row = stage * WEIGHT_TILE + (quad * 4u + i) * (TILE_FILTERS / 4);
+      UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
+        vec4 w = weight_tiles[row + f * FILTER_THREADS + place.y];
+        UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+          sums[p * THREAD_QUADS + f] = fma(vec4(x[p][i]), w, sums[p * THREAD_QUADS + f]);
+        }
+      }
+    }
+  }
+}
+
+// `first_filter` counts within the group.
+void emit_quad(uint split, uint pixel, uint group, uint first_filter, vec4 quad) {
+  const bool WHOLE_TILES = FILTERS % TILE_FILTERS == 0;
+  uint filter_index = group * FILTERS + first_filter;
+  uint index = output_index(pixel, filter_index);
+#if OUTPUT_QUADS
+  if (WHOLE_TILES || first_filter < FILTERS) emit(split, index, filter_index, quad);
+#else
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    if (WHOLE_TILES || first_filter + i < FILTERS) {
+      emit(split, index + i * OUTPUT_FILTER_STRIDE, filter_index + i, quad[i]);
+    }
+  }
+#endif
+}
+
+void main() {
+  // Filter tiles vary fastest, so that workgroups that run together share their input in the cache.
+  uint filter_tile = group_index() % FILTER_TILES;
+  uint first_pixel = group_index() / FILTER_TILES % PIXEL_TILES * TILE_PIXELS;
+  uint split = group_index() / (FILTER_TILES * PIXEL_TILES) % SPLITS;
+  uint group = group_index() / (FILTER_TILES * PIXEL_TILES * SPLITS);
+  uint first_weight = (group * FILTER_TILES + filter_tile) * ALL_STEPS * WEIGHT_TILE;
+  uvec2 place = place_in_tile();
+
+  // Pixels past the end repeat the last one, and are not stored.
+  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
+    windows[i] = window_of(min(first_pixel + fetched_pixel(i), PIXELS - 1u), group);
+  }
+  UNROLL for (uint i = 0u; i < THREAD_PIXELS * THREAD_QUADS; ++i) sums[i] = vec4(0.0);
+
+  uint first_step = split * SPLIT_STEPS;
+  uint last_step = min(first_step + SPLIT_STEPS, ALL_STEPS) - 1u;
+  fetch_step(first_step, first_weight);
+  KEEP_ROLLED for (uint step_index = first_step; step_index <= last_step; ++step_index) {
+    share_fetched(step_index % 2u);
+    if (step_index < last_step) fetch_step(step_index + 1u, first_weight);
+    multiply(step_index % 2u, place);
+  }
+
+  UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+    uint pixel = first_pixel + p * PIXEL_THREADS + place.x;
+    if (PIXELS % TILE_PIXELS != 0u && pixel >= PIXELS) continue;
+    UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
+      uint first_filter = filter_tile * TILE_FILTERS + (f * FILTER_THREADS + place.y) * 4u;
+      emit_quad(split, pixel, group, first_filter, sums[p * THREAD_QUADS + f]);
+    }
+  }
+}

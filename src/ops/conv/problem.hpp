@@ -1,0 +1,81 @@
+// A convolution, validated once at the entrance. A matrix product is one too: a 1x1 kernel over an
+// image of one row.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/shape.hpp"
+#include "plan/recipe.hpp"
+#include "sporkle/conv_options.hpp"
+
+namespace sporkle::conv {
+
+constexpr plan::Slot kInput = 0;
+constexpr plan::Slot kWeights = 1;
+constexpr plan::Slot kBias = 2;
+constexpr plan::Slot kResidual = 3;
+constexpr plan::Slot kOutput = 4;
+
+/// Output position `o` and tap `t` read the input at `o * stride + t * dilation - pad`, and zero
+/// outside it. The padded input is shorter than 2^31.
+struct Axis {
+  std::int64_t input = 1;
+  std::int64_t output = 1;
+  std::int64_t kernel = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  std::int64_t pad = 0;
+
+  [[nodiscard]] std::int64_t source(std::int64_t position, std::int64_t tap) const {
+    return (position * stride) + (tap * dilation) - pad;
+  }
+  [[nodiscard]] bool contains(std::int64_t position) const {
+    return position >= 0 && position < input;
+  }
+  [[nodiscard]] bool is_pointwise() const { return kernel == 1 && stride == 1 && output == input; }
+
+  bool operator==(const Axis&) const = default;
+};
+
+/// Every extent is at least 1, except that the batch may be empty.
+struct Problem {
+  std::int64_t batch = 1;
+  std::int64_t groups = 1;
+  std::int64_t channels = 1;  ///< Per group.
+  std::int64_t filters = 1;   ///< Per group.
+  Axis y{};
+  Axis x{};
+
+  Layout input_layout = Layout::nchw;
+  Layout output_layout = Layout::nchw;
+  bool weights_transposed = false;  ///< Stored as [term][filter], like a matrix product's B.
+
+  DType dtype = DType::float32;  ///< Of the input, the residual and the output.
+  DType weight_dtype = DType::float32;
+  std::optional<DType> bias_dtype{};
+  bool has_residual = false;
+  Activation activation{};
+  Precision precision = Precision::strict;
+
+  bool operator==(const Problem&) const = default;
+
+  [[nodiscard]] std::int64_t taps() const { return y.kernel * x.kernel; }
+
+  /// The products in one output's sum.
+  [[nodiscard]] std::int64_t terms() const { return channels * taps(); }
+
+  /// Output positions, over the whole batch.
+  [[nodiscard]] std::int64_t pixels() const { return batch * y.output * x.output; }
+  [[nodiscard]] std::int64_t outputs() const { return pixels() * groups * filters; }
+
+  [[nodiscard]] ImageAxes input() const { return {batch, groups * channels, y.input, x.input}; }
+  [[nodiscard]] ImageAxes output() const { return {batch, groups * filters, y.output, x.output}; }
+
+  /// `filter` counts over all groups; `term` is (channel, tap row, tap column) in row-major order.
+  [[nodiscard]] std::int64_t weight_index(std::int64_t filter, std::int64_t term) const {
+    return weights_transposed ? (term * groups * filters) + filter : (filter * terms()) + term;
+  }
+};
+
+}  // namespace sporkle::conv

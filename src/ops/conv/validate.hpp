@@ -1,0 +1,49 @@
+// Turns a user's request into a Problem, or into an InputError that gives the operation, the rule
+// and the values received. All sizes are checked here, before anything is allocated.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "ops/conv/problem.hpp"
+#include "sporkle/bench.hpp"
+#include "sporkle/conv_options.hpp"
+
+namespace sporkle::conv {
+
+struct TensorType {
+  Shape shape;
+  DType dtype = DType::float32;
+
+  bool operator==(const TensorType&) const = default;
+};
+
+/// The operands of a convolution or a matrix product.
+struct Request {
+  TensorType input;
+  TensorType weights;
+  std::optional<TensorType> bias{};
+  std::optional<TensorType> residual{};
+};
+
+/// The rules that do not involve the input.
+void validate_weights(const TensorType& weights, const std::optional<TensorType>& bias,
+                      const Conv2dOptions& options);
+
+Problem validate_conv(const Request& request, const Conv2dOptions& options);
+
+/// A layer has at least one output.
+Problem validate_layer(const Layer& layer);
+
+/// For a tensor that must have the output's shape and dtype.
+void validate_like_output(std::string_view operation, std::string_view name,
+                          const TensorType& given, const TensorType& output);
+
+/// Has a batch axis if an input of `input_rank` has one.
+Shape output_shape(const Problem& problem, std::size_t input_rank);
+
+/// Unlike a convolution's, any of the three extents may be zero.
+Problem validate_gemm(const Request& request, bool transpose_a, bool transpose_b,
+                      const Activation& activation, Precision precision);
+
+}  // namespace sporkle::conv

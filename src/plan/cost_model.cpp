@@ -1,0 +1,45 @@
+#include "plan/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/math.hpp"
+
+namespace sporkle::plan {
+namespace {
+
+std::int64_t resident_groups(const Workload& workload, const hal::Machine& machine) {
+  if (workload.threads == 0) return 1;
+  const auto register_bytes =
+      static_cast<std::size_t>(workload.threads * workload.registers_per_thread) * sizeof(float);
+  const std::size_t resident =
+      std::min(machine.register_bytes / register_bytes,
+               machine.near_bytes / std::max<std::size_t>(workload.shared_bytes, 1));
+  return std::max<std::int64_t>(1, static_cast<std::int64_t>(resident));
+}
+
+}  // namespace
+
+double predict_seconds(const Workload& workload, const hal::Machine& machine) {
+  const std::int64_t per_core = ceil_div(workload.groups, machine.cores);
+  const auto rounds = static_cast<double>(ceil_div(per_core, resident_groups(workload, machine)));
+
+  const double arithmetic = static_cast<double>(per_core) * workload.operations / machine.lanes;
+  const double traffic = static_cast<double>(per_core) * workload.bytes / machine.bytes_per_cycle;
+  const double own_work =
+      workload.threads == 0 ? 0 : workload.operations / static_cast<double>(workload.threads);
+  const double waiting = rounds * ((workload.round_trips * machine.latency_cycles) + own_work);
+
+  // The three overlap, but never perfectly: the largest dominates, and close rivals add to it.
+  const double cycles = std::hypot(arithmetic, traffic, waiting);
+  return machine.launch_seconds + (cycles / machine.cycles_per_second);
+}
+
+Step make_step(hal::Source source, std::vector<Slot> bindings, const Workload& workload,
+               const hal::Capabilities& device) {
+  return {std::move(source), std::move(bindings), workload.groups,
+          predict_seconds(workload, device.machine)};
+}
+
+}  // namespace sporkle::plan

@@ -1,0 +1,24 @@
+#include "plan/operation.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace sporkle::plan {
+
+std::int64_t Configuration::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  ensure(found != parameters.end(), "a configuration has each parameter of its algorithm");
+  return found->value;
+}
+
+Choice Candidate::describe() const {
+  std::vector<std::string> settings;
+  settings.reserve(configuration.parameters.size());
+  for (const auto& [name, value] : configuration.parameters) {
+    settings.push_back(fmt::format("{}={}", name, value));
+  }
+  return {std::string(algorithm), fmt::to_string(fmt::join(settings, " "))};
+}
+
+}  // namespace sporkle::plan

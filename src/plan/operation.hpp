@@ -1,0 +1,86 @@
+// All that measuring and scheduling know of an operator: one validated problem, the ways of solving
+// it, and how to tell a right answer.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/pinned.hpp"
+#include "core/thread_pool.hpp"
+#include "device/capabilities.hpp"
+#include "plan/recipe.hpp"
+#include "sporkle/array.hpp"
+#include "sporkle/report.hpp"
+
+namespace sporkle::plan {
+
+struct Operand {
+  enum class Role : std::uint8_t { input, weights, output };
+
+  std::string_view name;
+  Role role;
+  Shape shape;
+  DType dtype;
+  float deviation = 1;  ///< Of random values that keep the output near 1.
+};
+
+/// An algorithm's tunable parameters.
+struct Configuration {
+  struct Parameter {
+    std::string_view name;
+    std::int64_t value;
+
+    bool operator==(const Parameter&) const = default;
+  };
+
+  std::vector<Parameter> parameters;
+
+  std::int64_t operator[](std::string_view name) const;
+  bool operator==(const Configuration&) const = default;
+};
+
+struct Candidate {
+  std::string_view algorithm;
+  Configuration configuration;
+  double predicted_seconds = 0;
+
+  [[nodiscard]] Choice describe() const;
+};
+
+/// What one algorithm offers for a problem on a device.
+struct Proposal {
+  std::string_view algorithm;
+  std::vector<Candidate> candidates;  ///< The best guess comes first. Empty if it does not apply.
+  std::string refusal;                ///< Then, why not.
+};
+
+/// Host copies of the operands, by slot.
+using Values = std::span<const std::optional<ArrayView>>;
+
+class Operation : Pinned {
+ public:
+  virtual ~Operation() = default;
+
+  /// Begins error messages.
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// By slot. An optional operand that was not given leaves a gap.
+  [[nodiscard]] virtual std::vector<std::optional<Operand>> operands() const = 0;
+
+  [[nodiscard]] virtual double flops() const = 0;
+
+  /// One for each of the operator's algorithms.
+  [[nodiscard]] virtual std::vector<Proposal> proposals(const hal::Capabilities& device) const = 0;
+
+  [[nodiscard]] virtual Recipe recipe(const Candidate& candidate,
+                                      const hal::Capabilities& device) const = 0;
+
+  /// Compares the output among `values` with the reference.
+  [[nodiscard]] virtual Check check(Values values, ThreadPool& threads) const = 0;
+};
+
+}  // namespace sporkle::plan

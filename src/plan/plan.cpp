@@ -1,0 +1,79 @@
+#include "plan/plan.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace sporkle::plan {
+namespace {
+
+std::int64_t groups_per_launch(const Step& step, const hal::Capabilities& device) {
+  std::int64_t groups = step.groups;
+  if (step.predicted_seconds > device.max_submission_seconds) {
+    const double share = device.max_submission_seconds / step.predicted_seconds;
+    // With fewer than one per core, a launch would be no shorter.
+    groups = std::max<std::int64_t>(static_cast<std::int64_t>(static_cast<double>(groups) * share),
+                                    device.machine.cores);
+  }
+  return std::min(groups, device.max_groups);
+}
+
+}  // namespace
+
+Plan::Plan(hal::Runtime& runtime, Recipe recipe, Packed packed)
+    : runtime_(runtime),
+      packed_(std::move(packed)),
+      pack_steps_(compile(std::move(recipe.pack))),
+      run_steps_(compile(std::move(recipe.run))) {
+  if (!packed_ && recipe.packed_bytes > 0) {
+    packed_ = runtime.allocate(recipe.packed_bytes, "packing the weights");
+  }
+  if (recipe.scratch_bytes > 0) scratch_ = runtime.allocate(recipe.scratch_bytes, "scratch memory");
+}
+
+std::vector<Plan::CompiledStep> Plan::compile(std::vector<Step> steps) const {
+  std::vector<CompiledStep> compiled;
+  for (Step& step : steps) {
+    auto program = runtime_.compile(step.source);
+    compiled.push_back({std::move(step), std::move(program)});
+  }
+  return compiled;
+}
+
+void Plan::record_run(hal::CommandList& commands, const Operands& operands) const {
+  record(commands, run_steps_, operands);
+}
+
+void Plan::record(hal::CommandList& commands, const std::vector<CompiledStep>& steps,
+                  const Operands& operands) const {
+  const auto buffer_in = [&](Slot slot) {
+    if (slot == kPacked) return packed_.get();
+    return slot == kScratch ? scratch_.get() : operands.at(slot);
+  };
+  for (const auto& [step, program] : steps) {
+    hal::Launch launch{.program = program.get()};
+    std::ranges::transform(step.bindings, launch.buffers.begin(), buffer_in);
+    const std::int64_t most = groups_per_launch(step, runtime_.capabilities());
+    for (; launch.first_group < step.groups; launch.first_group += launch.groups) {
+      launch.groups = std::min(most, step.groups - launch.first_group);
+      commands.add(launch, step.predicted_seconds * static_cast<double>(launch.groups) /
+                               static_cast<double>(step.groups));
+    }
+  }
+}
+
+hal::Fence Plan::submit(const Operands& operands, bool packs, bool runs) {
+  ReplayKey key{{}, packs, runs};
+  std::ranges::transform(operands, key.buffers.begin(), [](const hal::Buffer* buffer) {
+    return buffer != nullptr ? buffer->id() : 0;
+  });
+  const auto record_replay = [&] {
+    hal::CommandList commands = runtime_.command_list();
+    if (packs) record(commands, pack_steps_, operands);
+    if (runs) record(commands, run_steps_, operands);
+    return runtime_.record(commands);
+  };
+  const std::scoped_lock lock(mutex_);
+  return replays_.find_or_make(key, record_replay)->submit();
+}
+
+}  // namespace sporkle::plan

@@ -1,0 +1,39 @@
+// What an algorithm produces: the launches that solve one problem, with buffers named by slot.
+// Writing a recipe compiles and allocates nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "device/source.hpp"
+
+namespace sporkle::plan {
+
+/// A slot below kMaxOperands is the operation's operand of that number.
+using Slot = std::size_t;
+constexpr Slot kMaxOperands = hal::baseline::kBuffers;
+constexpr Slot kPacked = kMaxOperands;       ///< Written by the pack steps, and kept.
+constexpr Slot kScratch = kMaxOperands + 1;  ///< Holds nothing from one run to the next.
+
+/// One kernel over all of its workgroups, which must be independent: a plan may cut them into
+/// several launches.
+struct Step {
+  hal::Source source;
+  std::vector<Slot> bindings;
+  std::int64_t groups = 0;
+  double predicted_seconds = 0;
+};
+
+struct Recipe {
+  std::vector<Step> pack{};  ///< Needed again only when the weights change.
+  std::vector<Step> run{};
+  std::size_t packed_bytes = 0;
+  std::size_t scratch_bytes = 0;
+
+  /// Names the packed form. Recipes for the same weights share it if their names are equal.
+  std::string packing{};
+};
+
+}  // namespace sporkle::plan

@@ -1,0 +1,47 @@
+#include "schedule/backends.hpp"
+
+#include <string>
+
+#include "backends/cpu/backend.hpp"
+#include "backends/opengl/backend.hpp"
+#include "backends/vulkan/backend.hpp"
+#include "sporkle/error.hpp"
+
+namespace sporkle::schedule {
+namespace {
+
+hal::Backend absent(hal::Feature backend, const char* reason, const std::string& remedy) {
+  return {.name = std::string(to_string(backend)),
+          .discover = [reason](const hal::Options&) -> std::vector<hal::Adapter> {
+            throw DeviceError(reason);
+          },
+          .remedy = remedy};
+}
+
+}  // namespace
+
+std::vector<hal::Backend> all_backends(const hal::Options& options) {
+  [[maybe_unused]] constexpr const char* kNotBuilt = "this build leaves the backend out";
+  std::vector<hal::Backend> backends = {
+      cpu::backend(),
+#if SPORKLE_VULKAN
+      vulkan::backend(),
+#else
+      absent(hal::Feature::vulkan, kNotBuilt, "build with -DSPORKLE_VULKAN=ON"),
+#endif
+#if SPORKLE_OPENGL
+      opengl::backend(),
+#else
+      absent(hal::Feature::opengl, kNotBuilt, "build with -DSPORKLE_OPENGL=ON"),
+#endif
+  };
+  for (hal::Backend& backend : backends) {
+    for (const hal::Feature feature : options.disabled) {
+      if (to_string(feature) != backend.name) continue;
+      backend = absent(feature, "it is disabled", "remove it from SPORKLE_DISABLE");
+    }
+  }
+  return backends;
+}
+
+}  // namespace sporkle::schedule

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "device/backend.hpp"
+
+namespace sporkle::schedule {
+
+/// The CPU, then the GPU backends in order of preference. One that is switched off, in the build or
+/// in `options`, is still listed, and says so when asked for its devices.
+std::vector<hal::Backend> all_backends(const hal::Options& options);
+
+}  // namespace sporkle::schedule

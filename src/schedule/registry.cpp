@@ -1,0 +1,108 @@
+#include "schedule/registry.hpp"
+
+#include <algorithm>
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace sporkle::schedule {
+namespace {
+
+bool is_usable(const hal::Adapter& adapter) {
+  return adapter.info.unusable_reason.empty();
+}
+
+auto merit(const hal::Adapter& adapter) {
+  const DeviceKind kind = adapter.info.kind;
+  return std::tuple(is_usable(adapter), kind != DeviceKind::software,
+                    kind == DeviceKind::discrete_gpu, adapter.capabilities.machine.cores,
+                    adapter.info.memory_bytes);
+}
+
+}  // namespace
+
+Registry::Registry(std::vector<hal::Backend> backends, hal::Options options)
+    : options_(std::move(options)) {
+  for (hal::Backend& backend : backends) entries_.push_back({std::move(backend)});
+}
+
+const std::vector<hal::Adapter>& Registry::adapters_of(Entry& entry) {
+  const std::scoped_lock lock(mutex_);
+  if (entry.discovered) return entry.adapters;
+  try {
+    entry.adapters = entry.backend.discover(options_);
+  } catch (const DeviceError& error) {
+    entry.reason = error.what();
+  }
+  for (std::size_t index = 0; index < entry.adapters.size(); ++index) {
+    DeviceInfo& info = entry.adapters[index].info;
+    info.id = info.kind == DeviceKind::cpu ? entry.backend.name
+                                           : fmt::format("{}:{}", entry.backend.name, index);
+  }
+  entry.discovered = true;
+  return entry.adapters;
+}
+
+const hal::Adapter* Registry::best_of(Entry& entry) {
+  const std::vector<hal::Adapter>& adapters = adapters_of(entry);
+  return adapters.empty() ? nullptr : &*std::ranges::max_element(adapters, {}, merit);
+}
+
+std::vector<BackendInfo> Registry::describe() {
+  std::vector<BackendInfo> backends;
+  for (Entry& entry : entries_) {
+    BackendInfo& info = backends.emplace_back();
+    info.name = entry.backend.name;
+    for (const hal::Adapter& adapter : adapters_of(entry)) info.devices.push_back(adapter.info);
+    if (info.devices.empty()) {
+      info.reason = entry.reason;
+      info.remedy = entry.backend.remedy;
+    }
+    if (entry.backend.notes) info.notes = entry.backend.notes();
+  }
+  return backends;
+}
+
+const hal::Adapter& Registry::find(std::string_view name) {
+  const std::size_t colon = name.find(':');
+  const auto entry = std::ranges::find_if(
+      entries_, [&](const Entry& each) { return each.backend.name == name.substr(0, colon); });
+  if (entry == entries_.end()) refuse(name, "no backend has that name");
+
+  const hal::Adapter* adapter = best_of(*entry);
+  if (adapter == nullptr) {
+    refuse(name, fmt::format("{}; {}", entry->reason, entry->backend.remedy));
+  }
+  if (colon != std::string_view::npos) {
+    const auto index = parse_number<std::size_t>(name.substr(colon + 1));
+    if (!index || *index >= entry->adapters.size()) refuse(name, "no device has that number");
+    adapter = &entry->adapters[*index];
+  }
+  if (!is_usable(*adapter)) refuse(name, adapter->info.unusable_reason);
+  return *adapter;
+}
+
+const hal::Adapter& Registry::automatic() {
+  for (Entry& entry : std::span(entries_).subspan(1)) {
+    const hal::Adapter* const best = best_of(entry);
+    if (best != nullptr && is_usable(*best) && best->info.kind != DeviceKind::software)
+      return *best;
+  }
+  return find(entries_.front().backend.name);
+}
+
+void Registry::refuse(std::string_view name, std::string_view reason) {
+  std::string available;
+  for (Entry& entry : entries_) {
+    for (const hal::Adapter& adapter : adapters_of(entry)) {
+      if (!is_usable(adapter)) continue;
+      available += fmt::format("\n  {:<9} {}", adapter.info.id, adapter.info.name);
+    }
+  }
+  fail("the device '{}' is not available: {}. This machine has:{}", name, reason, available);
+}
+
+}  // namespace sporkle::schedule

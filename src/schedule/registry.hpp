@@ -1,0 +1,45 @@
+// Finds devices by name, and picks one for "auto". A backend's driver is loaded only when a name
+// needs it. Thread-safe.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/pinned.hpp"
+#include "device/backend.hpp"
+
+namespace sporkle::schedule {
+
+class Registry : Pinned {
+ public:
+  /// The first backend is the one that "auto" falls back on. The rest are in order of preference.
+  Registry(std::vector<hal::Backend> backends, hal::Options options);
+
+  std::vector<BackendInfo> describe();
+
+  /// "BACKEND:N", or "BACKEND" for its best. Throws an InputError that lists what there is.
+  const hal::Adapter& find(std::string_view name);
+
+  /// The best real GPU of the first backend that has one, else the fallback.
+  const hal::Adapter& automatic();
+
+ private:
+  struct Entry {
+    hal::Backend backend;
+    bool discovered = false;
+    std::vector<hal::Adapter> adapters{};
+    std::string reason{};
+  };
+
+  const std::vector<hal::Adapter>& adapters_of(Entry& entry);
+  const hal::Adapter* best_of(Entry& entry);
+  [[noreturn]] void refuse(std::string_view name, std::string_view reason);
+
+  hal::Options options_;
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace sporkle::schedule

@@ -1,0 +1,37 @@
+// Timing that can be trusted. A GPU lowers its clock to a third after a few seconds of sparse work,
+// such as waiting for a compiler, and takes some tenths of a second of steady work to raise it. So
+// samples are taken back to back, with the next already queued, once their times have settled.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+#include "plan/plan.hpp"
+#include "sporkle/report.hpp"
+#include "tune/trial.hpp"
+
+namespace sporkle::tune {
+
+/// Times a plan in batches of runs, each batch long enough to hide the cost of submitting it.
+class Sampler {
+ public:
+  Sampler(const Trial& trial, const plan::Plan& plan);
+
+  /// The seconds per run of one more batch. Leaves a batch running.
+  double next();
+
+  /// Samples until the times stop falling.
+  void warm_up();
+
+ private:
+  std::array<std::unique_ptr<hal::Replay>, 2> batches_;
+  int runs_per_batch_ = 1;
+  std::size_t turn_ = 0;
+  double warm_up_seconds_;
+};
+
+/// Samples for about `seconds`, and checks what the timed runs wrote.
+Measurement measure(Trial& trial, const plan::Candidate& candidate, double seconds);
+
+}  // namespace sporkle::tune
