@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+sporkle_import(sporkle_rapidcheck rapidcheck.h LIBRARIES rapidcheck)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+if(NOT SPORKLE_OPENGL)
+  list(FILTER sources EXCLUDE REGEX opengl_test)
+endif()
+add_executable(sporkle_tests ${sources})
+target_include_directories(sporkle_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(sporkle_tests PRIVATE
+  SPORKLE_VULKAN=$<BOOL:${SPORKLE_VULKAN}>
+  SPORKLE_OPENGL=$<BOOL:${SPORKLE_OPENGL}>)
+# The work under test is in the library, so the tests themselves are compiled for a short build.
+target_compile_options(sporkle_tests PRIVATE -O0)
+target_link_libraries(sporkle_tests PRIVATE
+  sporkle fmt::fmt sporkle_rapidcheck GTest::gtest GTest::gmock GTest::gtest_main)
+
+include(GoogleTest)
+gtest_discover_tests(sporkle_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION MESA_SHADER_CACHE_DISABLE=set:true)

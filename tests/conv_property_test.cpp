@@ -1,0 +1,135 @@
+// Every algorithm on random problems. The seed is fixed; RC_PARAMS="seed=7 max_success=1000"
+// explores.
+#include <fmt/format.h>
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "support/arrays.hpp"
+#include "support/devices.hpp"
+#include "tune/trial.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+std::int64_t between(std::int64_t low, std::int64_t high) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
+}
+
+bool sometimes() {
+  return between(0, 2) == 2;
+}
+
+std::int64_t mostly(std::int64_t usual, std::int64_t most) {
+  return sometimes() ? between(usual, most) : usual;
+}
+
+// Vector loads and whole tiles take paths of their own.
+std::int64_t channel_count() {
+  return between(0, 1) == 0 ? between(1, 70) : 4 * between(1, 36);
+}
+
+conv::Axis random_axis(bool pointwise) {
+  conv::Axis axis{.input = between(1, 24)};
+  std::int64_t pad_after = 0;
+  if (!pointwise) {
+    axis.kernel = between(1, 5);
+    axis.stride = mostly(1, 4);
+    axis.dilation = mostly(1, 4);
+    axis.pad = between(0, 3);
+    pad_after = between(0, 3);
+  }
+  const std::int64_t window = ((axis.kernel - 1) * axis.dilation) + 1;
+  axis.input = std::max(axis.input, window - axis.pad - pad_after);
+  axis.output = ((axis.pad + axis.input + pad_after - window) / axis.stride) + 1;
+  return axis;
+}
+
+conv::Problem random_problem() {
+  const auto dtype = [] { return sometimes() ? DType::float16 : DType::float32; };
+  const auto layout = [] { return static_cast<Layout>(between(0, 1)); };
+  conv::Problem problem;
+  problem.batch = mostly(1, 3);
+  if (between(0, 4) == 4) {
+    problem.groups = between(1, 40);
+  } else {
+    problem.groups = mostly(1, 3);
+    problem.channels = std::max<std::int64_t>(channel_count() / problem.groups / 2, 1);
+    problem.filters = channel_count();
+  }
+  const bool pointwise = between(0, 4) == 4;
+  problem.y = random_axis(pointwise);
+  problem.x = random_axis(pointwise);
+  problem.input_layout = layout();
+  problem.output_layout = sometimes() ? layout() : problem.input_layout;
+  problem.weights_transposed = sometimes();
+  problem.dtype = dtype();
+  problem.weight_dtype = dtype();
+  if (between(0, 1) == 1) problem.bias_dtype = dtype();
+  problem.has_residual = sometimes();
+  if (sometimes()) problem.activation = {static_cast<Activation::Kind>(between(1, 8)), 0.2F};
+  return problem;
+}
+
+class ConvProperty : public DeviceTest {
+ protected:
+  static void SetUpTestSuite() { setenv("RC_PARAMS", "seed=1 max_success=30 noshrink=1", 0); }
+
+  [[nodiscard]] bool compiles_each_problem() const {
+    return runtime_.capabilities().code != hal::Code::native;
+  }
+
+  ::testing::AssertionResult is_right(tune::Trial& trial, const plan::Candidate& candidate) {
+    const auto plan = trial.plan(candidate);
+    trial.poison_output();
+    plan->run(trial.operands());
+    const Choice choice = candidate.describe();
+    return passes(trial.check()) << "; " << choice.algorithm << " " << choice.configuration;
+  }
+};
+SPORKLE_ON_EVERY_DEVICE(ConvProperty);
+
+TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
+  EXPECT_TRUE(rc::check([&] {
+    for (int round = 0; round < (compiles_each_problem() ? 1 : 12); ++round) {
+      const conv::Operation operation(random_problem());
+      tune::Trial trial(runtime_, operation, threads_, static_cast<std::uint64_t>(between(0, 999)));
+      for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
+        if (proposal.candidates.empty()) continue;
+        const auto index = sometimes() ? 0 : between(0, std::ssize(proposal.candidates) - 1);
+        const auto result = is_right(trial, proposal.candidates[static_cast<std::size_t>(index)]);
+        if (!result) RC_FAIL(result.message());
+      }
+    }
+  }));
+}
+
+// Random choice would leave some tile shapes untried.
+TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
+  const conv::Operation operation(conv::validate_layer(
+      {.input = {2, 24, 13, 11},
+       .weights = {136, 24, 3, 2},
+       .options = {.padding = 1,
+                   .layout = GetParam().disable.empty() ? Layout::nchw : Layout::nhwc},
+       .bias = true}));
+  tune::Trial trial(runtime_, operation, threads_);
+  for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
+    std::set<std::string> tried;
+    for (const plan::Candidate& candidate : proposal.candidates) {
+      std::string tile;
+      for (const auto& [name, value] : candidate.configuration.parameters) {
+        if (name != "splits") tile += fmt::format("{} ", value);
+      }
+      if (tried.insert(tile).second) {
+        EXPECT_TRUE(is_right(trial, candidate));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sporkle::testing

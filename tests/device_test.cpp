@@ -1,0 +1,85 @@
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <numeric>
+
+#include "support/arrays.hpp"
+#include "support/devices.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using Runtime = DeviceTest;
+SPORKLE_ON_EVERY_DEVICE(Runtime);
+
+TEST_P(Runtime, CarriesAnyNumberOfBytesThereAndBack) {
+  for (const std::int64_t size : {0, 1, 3, 70'001, 13'000'003}) {
+    Array values({size}, DType::uint8);
+    const std::span<std::uint8_t> bytes = values.values<std::uint8_t>();
+    for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::uint8_t>(i % 251);
+    const Array back = device_.tensor(values).read();
+    EXPECT_TRUE(std::ranges::equal(back.values<std::uint8_t>(), bytes)) << size;
+  }
+}
+
+TEST_P(Runtime, ConvertsAStridedViewOnItsWayUp) {
+  std::vector<double> values(3'000'000);
+  std::iota(values.begin(), values.end(), 0);
+  const ArrayView transposed(values.data(), DType::float64, {1500, 2000}, {1, 1500});
+  const Tensor tensor = device_.empty(transposed.shape());
+  tensor.write(transposed);
+  EXPECT_TRUE(floats(tensor.read()) == floats(transposed));
+}
+
+TEST_P(Runtime, ATensorDescribesItself) {
+  const Tensor tensor = device_.tensor(filled({2, 3, 4, 5}, 1, DType::float16), Layout::nhwc);
+  EXPECT_EQ(tensor.dtype(), DType::float16);
+  EXPECT_EQ(tensor.strides(), (Strides{60, 20, 5, 1}));
+  EXPECT_EQ(tensor.layout(), Layout::nhwc);
+  EXPECT_EQ(tensor.device(), device_);
+  tensor.wait();
+  EXPECT_TRUE(tensor.ready());
+  EXPECT_THAT([&] { tensor.write(filled({2}, 1)); }, throws("its shape, [2, 3, 4, 5]; got [2]"));
+}
+
+TEST_P(Runtime, ReusesMemoryThatComesBack) {
+  const std::uint64_t first = runtime_.allocate(100'000, "a test")->id();
+  const hal::Lease again = runtime_.allocate(100'001, "a test");
+  EXPECT_EQ(again->id(), first);
+  EXPECT_NE(runtime_.allocate(100'000, "a test")->id(), first);
+}
+
+TEST_P(Runtime, ReplaysCommandsInOrderOnARisingTimeline) {
+  const hal::Lease a = runtime_.allocate(16, "a test");
+  const hal::Lease b = runtime_.allocate(16, "a test");
+  const std::vector<float> values{1, 2, 3, 4};
+  runtime_.write(*a, ArrayView(values, {4}), DType::float32);
+
+  hal::CommandList rotate = runtime_.command_list();
+  rotate.add(hal::Copy{a.get(), 4, b.get(), 0, 12});
+  rotate.add(hal::Copy{a.get(), 0, b.get(), 12, 4});
+  rotate.add(hal::Copy{b.get(), 0, a.get(), 0, 16});
+  const auto replay = runtime_.record(rotate, hal::Timing::on);
+  const hal::Fence first = replay->submit();
+  EXPECT_EQ(replay->submit(), first + 1);
+  EXPECT_GE(replay->elapsed_seconds(), 0);
+  EXPECT_TRUE(runtime_.timeline().has_passed(first + 1));
+  EXPECT_FALSE(runtime_.timeline().has_passed(first + 2));
+
+  Array result({4});
+  runtime_.read(*a, result);
+  EXPECT_THAT(floats(result), ::testing::ElementsAre(3, 4, 1, 2));
+}
+
+// The loader passes over a layer that it cannot find, which would silently end all validation.
+TEST(Vulkan, HasTheValidationLayerIfItWasAskedFor) {
+  if (SPORKLE_VULKAN == 0 || std::getenv("VK_INSTANCE_LAYERS") == nullptr) GTEST_SKIP();
+  const Device device("vulkan");
+  std::ifstream maps("/proc/self/maps");
+  EXPECT_NE(
+      std::string(std::istreambuf_iterator<char>(maps), {}).find("VkLayer_khronos_validation"),
+      std::string::npos);
+}
+
+}  // namespace
+}  // namespace sporkle::testing

@@ -1,0 +1,64 @@
+// Every other test trusts the check, so these show that it accepts what was worked out by hand, and
+// that it can fail. tests/cli compares with NumPy as well.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <limits>
+
+#include "support/arrays.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+class Reference : public ::testing::Test {
+ protected:
+  [[nodiscard]] Check check(const std::vector<float>& output) const {
+    const Conv2d conv(Device("cpu"), ArrayView(weights_, {1, 1, 2, 2}), ArrayView(bias_, {1}),
+                      {.padding = {0, 1, 0, 0}});
+    return conv.check(ArrayView(output, {1, 1, 1, 3}), ArrayView(input_, {1, 1, 2, 3}));
+  }
+
+  std::vector<float> input_{1, 2, 3, 4, 5, 6};
+  std::vector<float> weights_{1, 10, 100, 1000};
+  std::vector<float> bias_{0.5};
+};
+
+TEST_F(Reference, IsACrossCorrelation) {
+  const Check result = check({4010.5, 5421.5, 6532.5});
+  EXPECT_EQ(result.error, 0);
+  EXPECT_EQ(result.tolerance, 5e-6);
+  EXPECT_TRUE(result.passed());
+}
+
+TEST_F(Reference, MeasuresTheRelativeError) {
+  const Check result = check({4010.5, 5421.5, 6533.5});
+  EXPECT_NEAR(result.error, 1 / std::hypot(4010.5, 5421.5, 6532.5), 1e-12);
+  EXPECT_FALSE(result.passed());
+}
+
+TEST_F(Reference, DoesNotLetCancellationShrinkTheDenominator) {
+  input_ = {3, 3, 3, 0, 0, 0};
+  weights_ = {1, -1, 0, 0};
+  bias_ = {0};
+  EXPECT_NEAR(check({-3, 0, 1}).error, 1 / std::sqrt(5 * 9.0), 1e-12);
+}
+
+TEST_F(Reference, FailsAnOutputThatWasNeverWritten) {
+  EXPECT_EQ(check({4010.5, kNan, 6532.5}).non_finite_mismatches, 1);
+  EXPECT_EQ(check({kInfinity, 5421.5, 6532.5}).non_finite_mismatches, 1);
+}
+
+TEST_F(Reference, DemandsThatNanAndInfinityArrive) {
+  input_[2] = kNan;
+  EXPECT_TRUE(passes(check({4010.5, 5421.5, kNan})));
+  EXPECT_FALSE(passes(check({4010.5, 5421.5, 0})));
+  input_[2] = kInfinity;
+  EXPECT_TRUE(passes(check({4010.5, 5421.5, kInfinity})));
+  EXPECT_FALSE(passes(check({4010.5, 5421.5, -kInfinity})));
+}
+
+}  // namespace
+}  // namespace sporkle::testing

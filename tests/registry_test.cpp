@@ -1,0 +1,83 @@
+// Choosing and naming devices, on stand-in backends.
+#include "schedule/registry.hpp"
+
+#include <gtest/gtest.h>
+
+#include "support/arrays.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+class Registry : public ::testing::Test {
+ protected:
+  using Kinds = std::vector<DeviceKind>;
+
+  hal::Backend backend(const std::string& name, const Kinds& kinds) {
+    const auto discover = [=, this](const hal::Options& /*options*/) {
+      loaded_.push_back(name);
+      if (kinds.empty()) throw DeviceError("no driver");
+      std::vector<hal::Adapter> adapters(kinds.size());
+      for (std::size_t i = 0; i < kinds.size(); ++i) {
+        adapters[i].info.kind = kinds[i];
+        adapters[i].info.name = to_string(kinds[i]);
+        if (kinds[i] == too_old_) adapters[i].info.unusable_reason = "it is too old";
+      }
+      return adapters;
+    };
+    return {name, discover, "install one"};
+  }
+
+  schedule::Registry machine(const Kinds& vulkan, const Kinds& opengl) {
+    return {
+        {backend("cpu", {DeviceKind::cpu}), backend("vulkan", vulkan), backend("opengl", opengl)},
+        {}};
+  }
+
+  std::optional<DeviceKind> too_old_;
+  std::vector<std::string> loaded_;
+};
+
+using enum DeviceKind;
+
+TEST_F(Registry, AutoTakesTheBestRealGpu) {
+  EXPECT_EQ(machine({software, integrated_gpu, discrete_gpu}, {gpu}).automatic().info.id,
+            "vulkan:2");
+  EXPECT_EQ(machine({software}, {software, gpu}).automatic().info.id, "opengl:1");
+  too_old_ = discrete_gpu;
+  EXPECT_EQ(machine({discrete_gpu, integrated_gpu}, {}).automatic().info.id, "vulkan:1");
+}
+
+TEST_F(Registry, AutoNeverTakesASoftwareRasteriser) {
+  EXPECT_EQ(machine({software}, {software}).automatic().info.id, "cpu");
+  EXPECT_EQ(machine({}, {}).automatic().info.id, "cpu");
+  EXPECT_EQ(machine({software}, {}).find("vulkan").info.id, "vulkan:0");
+}
+
+TEST_F(Registry, LoadsOnlyTheDriversThatItNeeds) {
+  schedule::Registry registry = machine({discrete_gpu}, {gpu});
+  EXPECT_TRUE(loaded_.empty());
+  registry.automatic();
+  registry.find("vulkan:0");
+  EXPECT_THAT(loaded_, ::testing::ElementsAre("vulkan"));
+}
+
+TEST_F(Registry, NeverReplacesADeviceThatWasAskedForByName) {
+  too_old_ = integrated_gpu;
+  schedule::Registry registry = machine({discrete_gpu, integrated_gpu}, {});
+  EXPECT_THAT([&] { registry.find("vulkan:7"); },
+              throws("'vulkan:7' is not available: no device has that number. This machine has:\n"
+                     "  cpu       cpu\n  vulkan:0  discrete gpu"));
+  EXPECT_THAT([&] { registry.find("vulkan:1"); }, throws("it is too old"));
+  EXPECT_THAT([&] { registry.find("vulkan:-1"); }, throws("no device has that number"));
+  EXPECT_THAT([&] { registry.find("opengl"); }, throws("no driver; install one"));
+  EXPECT_THAT([&] { registry.find("cuda"); }, throws("no backend has that name"));
+}
+
+TEST(Baseline, ADeviceBelowItIsListedWithTheReason) {
+  DeviceInfo info;
+  hal::gpu_capabilities({8, 128, 65535, 16384, 1U << 27U}, {}, info);
+  EXPECT_EQ(info.unusable_reason, "it offers 128 threads per workgroup, and Sporkle needs 256");
+}
+
+}  // namespace
+}  // namespace sporkle::testing
