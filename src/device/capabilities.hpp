@@ -35,6 +35,7 @@ struct Machine {
   std::size_t register_bytes = 0;  ///< A GPU core's register file.
   double bytes_per_cycle = 1;      ///< What a core can draw from the cache that all share.
   double latency_cycles = 0;       ///< The wait for that cache.
+  double unevenness = 0;           ///< How much slower than the rest a core may run, as a fraction.
   double launch_seconds = 0;       ///< What a dependent launch adds.
 };
 

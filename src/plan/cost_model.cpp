@@ -25,8 +25,10 @@ double predict_seconds(const Workload& workload, const hal::Machine& machine) {
   const std::int64_t per_core = ceil_div(workload.groups, machine.cores);
   const auto rounds = static_cast<double>(ceil_div(per_core, resident_groups(workload, machine)));
 
-  const double arithmetic = static_cast<double>(per_core) * workload.operations / machine.lanes;
-  const double traffic = static_cast<double>(per_core) * workload.bytes / machine.bytes_per_cycle;
+  // Idle cores take over a slow one's groups, all but the one that it has begun.
+  const double groups = static_cast<double>(per_core) + machine.unevenness;
+  const double arithmetic = groups * workload.operations / machine.lanes;
+  const double traffic = groups * workload.bytes / machine.bytes_per_cycle;
   const double own_work =
       workload.threads == 0 ? 0 : workload.operations / static_cast<double>(workload.threads);
   const double waiting = rounds * ((workload.round_trips * machine.latency_cycles) + own_work);

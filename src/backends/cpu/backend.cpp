@@ -46,6 +46,7 @@ hal::Machine describe_machine(hal::Simd simd, int threads) {
           .near_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * kKiB),
           .private_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * kKiB),
           .bytes_per_cycle = 8,
+          .unevenness = threads > 1 ? 0.4 : 0,  // Cores are shared, and not all alike.
           .launch_seconds = 1e-6};
 }
 

@@ -75,7 +75,11 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   constexpr double kWorkgroupStart = 300;
   constexpr double kPerLoadedRow = 3;
   const double per_loaded = patch.gathers() ? 1.0 : 0.15;
-  const double per_output = problem.output_layout == Layout::nchw ? 0.45 : 0.2;
+  const bool transposes = problem.output_layout == Layout::nchw;
+  const bool finishes_in_l1 =
+      static_cast<std::size_t>(panel_sums * (transposes ? 2 : 1)) * sizeof(float) <=
+      machine.near_bytes * 3 / 4;
+  const double per_output = (transposes ? 0.45 : 0.2) * (finishes_in_l1 ? 1 : 1.5);
 
   const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
   const std::int64_t blocks =
@@ -98,18 +102,22 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   const double cycles = (per_block * as_double(blocks * blocking.panels)) + (loaded * per_loaded) +
                         (loaded_rows * kPerLoadedRow) + (pixels * filters * per_output) +
                         kWorkgroupStart;
-  const double floats = loaded + (filters * (as_double(problem.terms()) + (2 * pixels)));
-  return {.groups = tiles * problem.groups * panel_runs,
-          .operations = cycles * machine.lanes,
-          .bytes = floats * sizeof(float)};
+  const std::int64_t groups = tiles * problem.groups * panel_runs;
+
+  // Weights that fit in L2 stay there for a thread's next tiles.
+  const double weights = filters * as_double(problem.terms());
+  const bool weights_stay =
+      weights * sizeof(float) <= static_cast<double>(machine.private_bytes) / 2;
+  const double uses =
+      weights_stay ? as_double(std::min(tiles, ceil_div(groups, machine.cores))) : 1;
+  const double floats = loaded + (weights / uses) + (2 * filters * pixels);
+  return {.groups = groups, .operations = cycles * machine.lanes, .bytes = floats * sizeof(float)};
 }
 
 class Kernel final : public hal::NativeKernel {
  public:
   explicit Kernel(const Tiling& tiling)
-      : t_(tiling),
-        term_offsets_(tiling.patch.term_offsets(tiling.blocking.channels)),
-        tiles_first_(t_.problem.filters * t_.problem.taps() > t_.problem.pixels()) {}
+      : t_(tiling), term_offsets_(tiling.patch.term_offsets(tiling.blocking.channels)) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
     const std::int64_t floats = t_.patch.floats() + t_.sum_floats() + (2 * t_.panel_sums);
@@ -120,10 +128,8 @@ class Kernel final : public hal::NativeKernel {
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
     const Problem& problem = t_.problem;
     const Panels& panels = t_.panels;
-    const std::int64_t runs = problem.groups * t_.panel_runs;
-    const std::int64_t run = tiles_first_ ? workgroup / t_.tiles : workgroup % runs;
-    const Tile tile =
-        t_.blocking.grid.at(problem, tiles_first_ ? workgroup % t_.tiles : workgroup / runs);
+    const std::int64_t run = workgroup / t_.tiles;
+    const Tile tile = t_.blocking.grid.at(problem, workgroup % t_.tiles);
     const std::int64_t group = run / t_.panel_runs;
     const std::int64_t first_panel = run % t_.panel_runs * t_.blocking.panels;
     const std::int64_t panel_count = std::min(t_.blocking.panels, panels.per_set() - first_panel);
@@ -189,18 +195,14 @@ class Kernel final : public hal::NativeKernel {
 
   Tiling t_;
   std::vector<std::int64_t> term_offsets_;
-
-  // A thread's consecutive workgroups share the weights if those are the larger operand, and
-  // otherwise the input.
-  bool tiles_first_;
 };
 
-// As many channels as keep a panel's weights within half of L1, in whole lines where possible.
+// As many channels as keep a panel's weights within a quarter of L1, in whole lines where possible.
 std::int64_t chunk_channels(const Problem& problem, std::int64_t panel_width,
                             const hal::Machine& machine) {
   constexpr std::int64_t kFewestTerms = 128;  // Or starting each block would dominate.
   const auto terms =
-      static_cast<std::int64_t>(machine.near_bytes / 2 / sizeof(float)) / panel_width;
+      static_cast<std::int64_t>(machine.near_bytes / 4 / sizeof(float)) / panel_width;
   const std::int64_t most = ceil_div(std::max(terms, kFewestTerms), problem.taps());
   const std::int64_t even = ceil_div(problem.channels, ceil_div(problem.channels, most));
   return std::min(problem.channels, even > kLine / 2 ? round_up(even, kLine) : even);

@@ -11,47 +11,67 @@ constexpr std::int64_t kLanes = hn::MaxLanes(Floats());
 // Six pixels by this many vectors of sums fill three quarters of the registers.
 constexpr int kMaxVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 
+// Terms per turn of the inner loop. Every instruction beside the multiply-adds counts, above all
+// when another hardware thread shares the core.
+constexpr int kUnroll = 4;
+
+// Lines of the next panel that each turn prefetches: enough for eight blocks to cover it.
+constexpr int prefetched_lines(int vectors) {
+  return static_cast<int>(ceil_div(kUnroll * vectors * kLanes, 8 * kLine));
+}
+
 struct Prefetch {
   const float* next;
   std::int64_t step;
 };
 
 template <int kPixels, int kVectors>
+HWY_INLINE void add_term(const float* const (&pixels)[kPixels], std::int64_t offset,
+                         const float* weights, Vector (&sums)[kPixels][kVectors]) {
+  Vector w[kVectors];
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) w[v] = hn::Load(Floats(), weights + (v * kLanes));
+  HWY_UNROLL(8)
+  for (int p = 0; p < kPixels; ++p) {
+    const Vector x = hn::Set(Floats(), pixels[p][offset]);
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) sums[p][v] = hn::MulAdd(x, w[v], sums[p][v]);
+  }
+}
+
+template <int kPixels, int kVectors>
 void multiply_block(const PanelProduct& product, std::int64_t first_pixel, Prefetch prefetch) {
   constexpr Floats kTag;
   constexpr std::int64_t kWidth = kVectors * kLanes;
   float* const stored = product.sums + (first_pixel * kWidth);
-  const float* const initial = product.bias != nullptr ? product.bias : stored;
+  const float* initial = product.bias != nullptr ? product.bias : stored;
   const std::int64_t initial_stride = product.bias != nullptr ? 0 : kWidth;
 
   const float* pixels[kPixels];
   Vector sums[kPixels][kVectors];
   HWY_UNROLL(8)
-  for (int p = 0; p < kPixels; ++p) {
+  for (int p = 0; p < kPixels; ++p, initial += initial_stride) {
     pixels[p] = product.patch + product.pixel_offsets[first_pixel + p];
+    asm("" : "+r"(pixels[p]));  // Or the compiler adds the patch's address again for each term.
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) {
-      sums[p][v] = hn::Load(kTag, initial + (p * initial_stride) + (v * kLanes));
-    }
+    for (int v = 0; v < kVectors; ++v) sums[p][v] = hn::Load(kTag, initial + (v * kLanes));
   }
 
   const float* weights = product.weights;
-  const std::int64_t* const end = product.term_offsets + product.terms;
-  const std::int64_t* offset = product.term_offsets;
-  do {
-    __builtin_prefetch(prefetch.next, 0, 2);
-    prefetch.next += prefetch.step;
-    Vector w[kVectors];
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) w[v] = hn::Load(kTag, weights + (v * kLanes));
-    HWY_UNROLL(8)
-    for (int p = 0; p < kPixels; ++p) {
-      const Vector x = hn::Set(kTag, pixels[p][*offset]);
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) sums[p][v] = hn::MulAdd(x, w[v], sums[p][v]);
+  const std::int64_t* offsets = product.term_offsets;
+  const std::int64_t* const end = offsets + product.terms;
+  for (const std::int64_t* const singles = offsets + (product.terms % kUnroll); offsets != singles;
+       ++offsets, weights += kWidth) {
+    add_term(pixels, *offsets, weights, sums);
+  }
+  for (; offsets != end; offsets += kUnroll, weights += kUnroll * kWidth) {
+    for (int line = 0; line < prefetched_lines(kVectors); ++line) {
+      __builtin_prefetch(prefetch.next + (line * kLine), 0, 2);
     }
-    weights += kWidth;
-  } while (++offset != end);
+    prefetch.next += prefetch.step;
+    HWY_UNROLL(4)
+    for (int i = 0; i < kUnroll; ++i) add_term(pixels, offsets[i], weights + (i * kWidth), sums);
+  }
 
   HWY_UNROLL(8)
   for (int p = 0; p < kPixels; ++p) {
@@ -70,16 +90,13 @@ void multiply_blocks(const PanelProduct& product, std::integer_sequence<int, kFe
   const std::int64_t least = product.pixels / blocks;
   const std::int64_t longer = product.pixels % blocks;
 
-  // Each block prefetches its share of the next panel, a line per term at most.
-  Prefetch prefetch{product.next_weights, std::min(ceil_div(kVectors * kLanes, blocks), kLine)};
-  const float* const prefetch_end = prefetch.next + (product.terms * kVectors * kLanes);
+  // The blocks share the prefetching evenly.
+  Prefetch prefetch{product.next_weights, std::min(kUnroll * kVectors * kLanes / blocks,
+                                                   prefetched_lines(kVectors) * kLine)};
   for (std::int64_t block = 0, pixel = 0; block < blocks; ++block) {
     const std::int64_t pixels = least + (block < longer ? 1 : 0);
-    if (prefetch.step * product.terms > prefetch_end - prefetch.next) {
-      prefetch.step = (prefetch_end - prefetch.next) / product.terms;
-    }
     kBlocks[static_cast<std::size_t>(pixels - 1)](product, pixel, prefetch);
-    prefetch.next += prefetch.step * product.terms;
+    prefetch.next += prefetch.step * (product.terms / kUnroll);
     pixel += pixels;
   }
 }

@@ -28,7 +28,7 @@ Tile TileGrid::at(const Problem& problem, std::int64_t index) const {
 }
 
 std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels) {
-  constexpr std::int64_t kFewestPixels = 24;
+  constexpr std::int64_t kFewestPixels = 12;
   constexpr std::int64_t kLongRow = 64;
   std::vector<TileGrid> grids;
   for (std::int64_t pixels = kFewestPixels; pixels <= max_pixels; pixels += pixels / 4) {

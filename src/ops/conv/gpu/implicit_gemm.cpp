@@ -29,11 +29,11 @@ struct Tile {
 };
 
 // Large tiles do the most arithmetic per byte; small ones fill a device with a small problem, and
-// narrow ones waste less on few filters. All fit the baseline's limits.
+// narrow ones waste less on few filters. All but the first two fit the baseline's shared memory.
 constexpr Tile kTiles[] = {
-    {128, 128, 8, 8, 8}, {128, 64, 8, 8, 8}, {64, 128, 8, 8, 8}, {64, 64, 16, 4, 8},
-    {128, 32, 8, 8, 4},  {64, 32, 16, 4, 4}, {32, 64, 16, 4, 4}, {32, 32, 16, 2, 4},
-    {128, 16, 8, 4, 4},  {128, 8, 8, 2, 4},
+    {128, 128, 16, 8, 8}, {64, 128, 16, 8, 8}, {128, 128, 8, 8, 8}, {128, 64, 8, 8, 8},
+    {64, 128, 8, 8, 8},   {64, 64, 16, 4, 8},  {128, 32, 8, 8, 4},  {64, 32, 16, 4, 4},
+    {32, 64, 16, 4, 4},   {32, 32, 16, 2, 4},  {128, 16, 8, 4, 4},  {128, 8, 8, 2, 4},
 };
 
 // A tile applied to a problem, with each sum shared by `splits` workgroups.
@@ -76,7 +76,8 @@ struct Tiling {
   }
 
   [[nodiscard]] plan::Workload multiplying() const {
-    constexpr double kSharedLoad = 4;  // In multiply-adds, as are the next two.
+    constexpr double kSharedLoad = 4;  // In multiply-adds, as are the next three.
+    constexpr double kBarrier = 24;
     constexpr double kStore = 6;
     const double fetch = problem.channels % 4 == 0 ? 6 : 16;
     const auto steps = static_cast<double>(split_steps());
@@ -88,6 +89,7 @@ struct Tiling {
     return {.groups = tiles() * splits,
             .operations = (terms * (outputs + (quads_read * kSharedLoad) +
                                     (static_cast<double>(tile.pixels) * fetch))) +
+                          (steps * static_cast<double>(tile.threads()) * kBarrier) +
                           (outputs * kStore),
             .bytes = ((terms * edge) + outputs) * sizeof(float),
             .round_trips = steps + 2,
@@ -122,6 +124,7 @@ std::vector<Tiling> tilings(const Problem& problem, const hal::Capabilities& dev
   std::vector<Tiling> found;
   for (const Tile& tile : kTiles) {
     Tiling tiling{problem, tile};
+    if (tile.shared_bytes() > device.shared_memory_bytes) continue;
     if (tiling.packed_bytes() > device.max_buffer_bytes) continue;
     const std::int64_t fewest = fewest_splits(tiling, device);
     const std::int64_t most = std::clamp(device.machine.cores * kGroupsPerCore / tiling.tiles(),
