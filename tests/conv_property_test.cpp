@@ -83,7 +83,7 @@ class ConvProperty : public DeviceTest {
     return runtime_.capabilities().code != hal::Code::native;
   }
 
-  ::testing::AssertionResult is_right(tune::Trial& trial, const plan::Candidate& candidate) {
+  static ::testing::AssertionResult is_right(tune::Trial& trial, const plan::Candidate& candidate) {
     const auto plan = trial.plan(candidate);
     trial.poison_output();
     plan->run(trial.operands());

@@ -54,7 +54,8 @@ constexpr DType dtype_of() {
   if constexpr (std::is_same_v<std::remove_cv_t<T>, bool>) {
     return DType::boolean;
   } else if constexpr (std::is_floating_point_v<T>) {
-    return sizeof(T) == 2 ? DType::float16 : sizeof(T) == 4 ? DType::float32 : DType::float64;
+    static_assert(sizeof(T) >= 4, "give a pointer and DType::float16 for a 16-bit float type");
+    return sizeof(T) == 4 ? DType::float32 : DType::float64;
   } else if constexpr (sizeof(T) == 1) {
     return std::is_signed_v<T> ? DType::int8 : DType::uint8;
   } else if constexpr (sizeof(T) == 2) {

@@ -29,8 +29,7 @@ class LruCache {
 
   template <class Make>
   Value& find_or_make(const Key& key, Make make) {
-    Value* value = find(key);
-    return value != nullptr ? *value : insert(key, make());
+    return find(key) != nullptr ? entries_.front().second : insert(key, make());
   }
 
   void clear() { entries_.clear(); }

@@ -55,7 +55,7 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
 
   Capabilities capabilities;
   // Kernels index elements, of two bytes at least, with 32-bit signed constants.
-  capabilities.max_buffer_bytes = std::min(limits.buffer_bytes, 4096 * kMiB - 1) / 256 * 256;
+  capabilities.max_buffer_bytes = std::min(limits.buffer_bytes, (4096 * kMiB) - 1) / 256 * 256;
   capabilities.max_groups = baseline::kGroups;
   capabilities.max_threads = baseline::kThreads;
   capabilities.shared_memory_bytes = baseline::kSharedMemoryBytes;

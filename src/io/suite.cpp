@@ -30,7 +30,7 @@ bool is_whole(const Json& value) {
 Shape integers(std::string_view key, const Json& value, const std::set<std::size_t>& lengths,
                std::string_view rule) {
   const Json list = value.is_array() ? value : Json::array({value});
-  if (!lengths.contains(list.size()) || !std::all_of(list.begin(), list.end(), is_whole)) {
+  if (!lengths.contains(list.size()) || !std::ranges::all_of(list, is_whole)) {
     refuse(key, rule, value);
   }
   return list.get<Shape>();

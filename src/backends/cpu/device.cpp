@@ -61,7 +61,7 @@ class Device final : public hal::Device {
     const std::scoped_lock lock(queue_);
     const Stopwatch stopwatch;
     for (const hal::Command& command : recording.commands) {
-      std::visit([this](const auto& each) { execute(each); }, command);
+      std::visit([this](const auto& each) { this->execute(each); }, command);
     }
     recording.seconds = stopwatch.seconds();
     return ++completed_;

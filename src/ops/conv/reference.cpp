@@ -159,7 +159,7 @@ double tolerance(const Problem& problem) {
 
 Check check_against_reference(const Problem& problem, plan::Values values, ThreadPool& threads) {
   const Comparison comparison(problem, values);
-  const std::int64_t blocks = ceil_div<std::int64_t>(problem.pixels(), kPixels);
+  const auto blocks = ceil_div<std::int64_t>(problem.pixels(), kPixels);
   // A tally per task and not per thread, so that the result does not depend on the schedule.
   const std::int64_t tasks = std::min<std::int64_t>(blocks * problem.groups, 1024);
   std::vector<Tally> tallies(static_cast<std::size_t>(tasks));

@@ -17,7 +17,7 @@ constexpr int kUnroll = 4;
 
 // Lines of the next panel that each turn prefetches: enough for eight blocks to cover it.
 constexpr int prefetched_lines(int vectors) {
-  return static_cast<int>(ceil_div(kUnroll * vectors * kLanes, 8 * kLine));
+  return static_cast<int>(ceil_div(kLanes * vectors * kUnroll, 8 * kLine));
 }
 
 struct Prefetch {
@@ -91,7 +91,7 @@ void multiply_blocks(const PanelProduct& product, std::integer_sequence<int, kFe
   const std::int64_t longer = product.pixels % blocks;
 
   // The blocks share the prefetching evenly.
-  Prefetch prefetch{product.next_weights, std::min(kUnroll * kVectors * kLanes / blocks,
+  Prefetch prefetch{product.next_weights, std::min(kLanes * kVectors * kUnroll / blocks,
                                                    prefetched_lines(kVectors) * kLine)};
   for (std::int64_t block = 0, pixel = 0; block < blocks; ++block) {
     const std::int64_t pixels = least + (block < longer ? 1 : 0);
