@@ -19,7 +19,7 @@ namespace {
 
 using sporkle::Array;
 using sporkle::ArrayView;
-using sporkle::Layer;
+using sporkle::BenchLayer;
 using sporkle::Layout;
 using sporkle::Shape;
 using Tag = dnnl::memory::format_tag;
@@ -61,19 +61,19 @@ struct Contender {
   std::vector<double> seconds{};
 };
 
-Contender with_sporkle(const sporkle::Device& cpu, Layer layer, Layout layout, const Array& input,
-                       const Array& weights) {
+Contender with_sporkle(const sporkle::Device& cpu, BenchLayer layer, Layout layout,
+                       const Array& input, const Array& weights) {
   layer.options.layout = layout;
   const bool nchw = layout == Layout::nchw;
   const sporkle::Conv2d conv(cpu, weights, {}, layer.options);
   const sporkle::Tensor x = cpu.tensor(nchw ? input.view() : permuted(input, {0, 2, 3, 1}));
-  const sporkle::Tensor y = cpu.tensor(poison(conv.output_shape(x.shape())));
-  return {[=] { conv.run_into(y, x); },
+  sporkle::Tensor y = cpu.tensor(poison(conv.output_shape(x.shape())));
+  return {[=]() mutable { conv.run_into(y, x); },
           [=] { return nchw ? y.read() : Array(permuted(y.read(), {0, 3, 1, 2})); }};
 }
 
 // oneDNN chooses every layout, and its reorders are not timed.
-Contender with_onednn(const Layer& layer, const Array& input, const Array& weights) {
+Contender with_onednn(const BenchLayer& layer, const Array& input, const Array& weights) {
   const sporkle::Conv2dOptions& options = layer.options;
   const sporkle::Padding& pad = options.padding;
   const Shape output_shape = sporkle::conv2d_output_shape(layer.input, layer.weights, options);
@@ -140,7 +140,7 @@ void take_turn(Contender& contender) {
 }
 
 // Microseconds for oneDNN, Sporkle on NCHW and Sporkle on NHWC.
-std::array<double, 3> compare(const sporkle::Device& cpu, const Layer& layer) {
+std::array<double, 3> compare(const sporkle::Device& cpu, const BenchLayer& layer) {
   if (layer.options.padding.is_same || layer.bias ||
       layer.options.activation.kind != sporkle::Activation::Kind::none) {
     throw sporkle::InputError(layer.name + ": this compares plain convolutions with explicit pads");
@@ -170,10 +170,10 @@ void compare_suite(const char* path, std::int64_t batch) {
              dnnl::version()->major, dnnl::version()->minor, batch);
   fmt::print("| Layer | oneDNN, µs | NCHW, µs | Speed | NHWC, µs | Speed |\n");
   fmt::print("|---|--:|--:|--:|--:|--:|\n");
-  std::vector<Layer> layers = sporkle::load_suite(path);
+  std::vector<BenchLayer> layers = sporkle::load_suite(path);
   double nchw_mean = 1;
   double nhwc_mean = 1;
-  for (Layer& layer : layers) {
+  for (BenchLayer& layer : layers) {
     layer.input[0] = batch;
     const auto [onednn, nchw, nhwc] = compare(cpu, layer);
     fmt::print("| {} | {:.0f} | {:.0f} | {:.2f} | {:.0f} | {:.2f} |\n", layer.name, onednn, nchw,

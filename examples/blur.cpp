@@ -10,9 +10,9 @@ int main(int argc, char** argv) try {
   const sporkle::Conv2d blur(device, sporkle::ArrayView(box, {3, 1, 5, 5}), {},
                              {.padding = sporkle::Padding::same(), .groups = 3});
 
-  const sporkle::Tensor photo = device.tensor(sporkle::load(argv[1], {.channels = 3}));
+  const sporkle::Tensor photo = device.tensor(sporkle::load_array(argv[1], {.channels = 3}));
   const sporkle::Tensor twice = blur(blur(photo));  // Stays on the device.
-  sporkle::save(argv[2], twice.read());
+  sporkle::save_array(argv[2], twice.read());
   std::cout << "blurred on " << device.info().name << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -83,7 +83,10 @@ TEST_P(ConvApi, ReadsNothingOutsideTheInput) {
 }
 
 TEST_P(ConvApi, RefusesTensorsThatDoNotBelong) {
-  const Tensor x = device_.tensor(input_);
+  Tensor x = device_.tensor(input_);
+  Tensor halves = device_.empty(input_.shape(), DType::float16);
+  EXPECT_THAT([&] { conv_(Array(input_, DType::float16), input_); },
+              throws("residual must be float16"));
   EXPECT_THAT([&] { conv_(Device("cpu").tensor(input_)); }, throws("got the input on cpu"));
   EXPECT_THAT([&] { conv_(device_.tensor(input_, Layout::nhwc)); },
               throws("must be in the layout nchw; got a tensor in nhwc"));
@@ -91,7 +94,7 @@ TEST_P(ConvApi, RefusesTensorsThatDoNotBelong) {
               throws("float32 or float16; got the input as float64"));
   EXPECT_THAT([&] { conv_(x, device_.empty({2, 4, 9, 8})); },
               throws("residual must be float32 [2, 4, 9, 9]; got float32 [2, 4, 9, 8]"));
-  EXPECT_THAT([&] { conv_.run_into(device_.empty(input_.shape(), DType::float16), x); },
+  EXPECT_THAT([&] { conv_.run_into(halves, x); },
               throws("output must be float32 [2, 4, 9, 9]; got float16"));
   EXPECT_THAT([&] { conv_.run_into(x, x); }, throws("a tensor of its own"));
 }
@@ -112,8 +115,8 @@ TEST_P(ConvApi, BenchmarksWithACheckedOutput) {
   EXPECT_TRUE(passes(result.check));
   EXPECT_GT(result.check.error, 0);
   EXPECT_GT(result.seconds, 0);
-  EXPECT_EQ(result.flops, 2 * 6 * 36 * 36);
-  EXPECT_EQ(result.bytes, 4 * (256 + 216 + 216));
+  EXPECT_EQ(result.flop_count, 2 * 6 * 36 * 36);
+  EXPECT_EQ(result.byte_count, 4 * (256 + 216 + 216));
 }
 
 }  // namespace

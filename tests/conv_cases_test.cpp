@@ -33,8 +33,7 @@ class ConvCase : public DeviceTest {
 
   // Into an output that was filled with NaN.
   [[nodiscard]] Array run(const Conv2d& conv, const ArrayView& input) const {
-    const Tensor output =
-        device_.tensor(filled(conv.output_shape(input.shape()), kNan, input.dtype()));
+    Tensor output = device_.tensor(filled(conv.output_shape(input.shape()), kNan, input.dtype()));
     conv.run_into(output, device_.tensor(input));
     return output.read();
   }
@@ -155,11 +154,13 @@ TEST_P(ConvCase, Float16IsSummedInFloat32) {
 }
 
 TEST_P(ConvCase, Float16OutputsAreRoundedToNearest) {
-  const std::vector<float> weights{1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x3p-12, 65519, 65520, -1e6};
+  const std::vector<float> weights{1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x3p-12, 65519,
+                                   65520,       -1e6,        0x7p-26,     0x5p-25};
   const Array input = filled({1, 1, 1, 1}, 1, DType::float16);
-  for_each_algorithm(input, ArrayView(weights, {6, 1, 1, 1}), {}, [&](const Conv2d& conv) {
+  for_each_algorithm(input, ArrayView(weights, {8, 1, 1, 1}), {}, [&](const Conv2d& conv) {
     EXPECT_EQ(floats(run(conv, input)),
-              (std::vector<float>{1, 1 + 0x1p-9, 1 + 0x1p-10, 65504, kInfinity, -kInfinity}));
+              (std::vector<float>{1, 1 + 0x1p-9, 1 + 0x1p-10, 65504, kInfinity, -kInfinity, 0x1p-23,
+                                  0x1p-23}));
   });
 }
 

@@ -26,13 +26,13 @@ TEST_P(Runtime, ConvertsAStridedViewOnItsWayUp) {
   std::vector<double> values(3'000'000);
   std::iota(values.begin(), values.end(), 0);
   const ArrayView transposed(values.data(), DType::float64, {1500, 2000}, {1, 1500});
-  const Tensor tensor = device_.empty(transposed.shape());
+  Tensor tensor = device_.empty(transposed.shape());
   tensor.write(transposed);
   EXPECT_TRUE(floats(tensor.read()) == floats(transposed));
 }
 
 TEST_P(Runtime, ATensorDescribesItself) {
-  const Tensor tensor = device_.tensor(filled({2, 3, 4, 5}, 1, DType::float16), Layout::nhwc);
+  Tensor tensor = device_.tensor(filled({2, 3, 4, 5}, 1, DType::float16), Layout::nhwc);
   EXPECT_EQ(tensor.dtype(), DType::float16);
   EXPECT_EQ(tensor.strides(), (Strides{60, 20, 5, 1}));
   EXPECT_EQ(tensor.layout(), Layout::nhwc);

@@ -54,7 +54,7 @@ TEST_P(Gemm, MultipliesWithEitherOperandTransposed) {
 
 TEST_P(Gemm, SeesNewValuesInTheSameTensors) {
   const Tensor a = device_.tensor(a_);
-  const Tensor b = device_.tensor(b_);
+  Tensor b = device_.tensor(b_);
   const Tensor before = gemm(a, b);
   const Array other = whole_numbers(b_.shape(), 3);
   b.write(other);
@@ -62,14 +62,13 @@ TEST_P(Gemm, SeesNewValuesInTheSameTensors) {
   EXPECT_EQ(floats(before.read()), product(a_, b_));
 }
 
-TEST_P(Gemm, FusesBiasResidualAndActivation) {
+TEST_P(Gemm, FusesBiasAndActivation) {
   const std::vector<float> a{1, 2};
   const std::vector<float> b{3, -4};
-  const std::vector<float> bias{10, 1};
-  const std::vector<float> residual{100, 0, 0, 9};
+  const std::vector<float> bias{10, 5};
   EXPECT_THAT(floats(gemm(device_, ArrayView(a, {2, 1}), ArrayView(b, {1, 2}), ArrayView(bias, {2}),
-                          {.activation = {Activation::Kind::relu}}, ArrayView(residual, {2, 2}))),
-              ElementsAre(113, 0, 16, 2));
+                          {.activation = {Activation::Kind::relu}})),
+              ElementsAre(13, 1, 16, 0));
 }
 
 TEST_P(Gemm, TakesEmptyMatrices) {

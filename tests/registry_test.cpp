@@ -66,7 +66,7 @@ TEST_F(Registry, NeverReplacesADeviceThatWasAskedForByName) {
   schedule::Registry registry = machine({discrete_gpu, integrated_gpu}, {});
   EXPECT_THAT([&] { registry.find("vulkan:7"); },
               throws("'vulkan:7' is not available: no device has that number. This machine has:\n"
-                     "  cpu       cpu\n  vulkan:0  discrete gpu"));
+                     "  cpu       cpu\n  vulkan:0  discrete_gpu"));
   EXPECT_THAT([&] { registry.find("vulkan:1"); }, throws("it is too old"));
   EXPECT_THAT([&] { registry.find("vulkan:-1"); }, throws("no device has that number"));
   EXPECT_THAT([&] { registry.find("opengl"); }, throws("no driver; install one"));

@@ -13,7 +13,7 @@
 namespace sporkle {
 
 /// A convolution described by its shapes alone.
-struct Layer {
+struct BenchLayer {
   std::string name{};
   Shape input{};    ///< [N, C, H, W], whichever layout the options ask for.
   Shape weights{};  ///< [K, C/groups, R, S].
@@ -24,12 +24,13 @@ struct Layer {
 };
 
 /// Reads a suite file (docs/formats.md), and validates each layer.
-std::vector<Layer> load_suite(const std::filesystem::path& path);
+std::vector<BenchLayer> load_suite(const std::filesystem::path& path);
 
 struct BenchOptions {
   double seconds = 0.25;  ///< About how long to sample for, after warming up.
 };
 
-Measurement benchmark(const Device& device, const Layer& layer, const BenchOptions& options = {});
+Measurement benchmark(const Device& device, const BenchLayer& layer,
+                      const BenchOptions& options = {});
 
 }  // namespace sporkle

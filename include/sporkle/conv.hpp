@@ -19,7 +19,7 @@
 namespace sporkle {
 
 /// A convolution whose weights live on a device. The first call with each input shape plans and
-/// compiles; later ones replay the plan, and give the same bits for the same input.
+/// compiles; later ones replay the plan. One plan always gives the same bits for the same input.
 class Conv2d {
  public:
   Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias = {},
@@ -29,10 +29,11 @@ class Conv2d {
   Tensor operator()(const Tensor& input, const std::optional<Tensor>& residual = {}) const;
 
   /// The same, into a tensor that is neither the input nor the residual.
-  void run_into(const Tensor& output, const Tensor& input,
+  void run_into(Tensor& output, const Tensor& input,
                 const std::optional<Tensor>& residual = {}) const;
 
-  /// From host to host. Input of any dtype but float16 is computed, and returned, as float32.
+  /// From host to host. Input of any dtype but float16 is computed, and returned, as float32. A
+  /// float16 input takes only a float16 residual.
   Array operator()(const ArrayView& input, const std::optional<ArrayView>& residual = {}) const;
 
   [[nodiscard]] Shape output_shape(const Shape& input_shape) const;

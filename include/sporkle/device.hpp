@@ -17,12 +17,12 @@ struct Access;
 struct DeviceState;
 }  // namespace detail
 
-/// An open CPU or GPU. It runs work in the order in which the work was asked for.
+/// An open CPU or GPU. Results are as if its work ran in the order in which it was asked for.
 class Device {
  public:
   /// Short for `Context().device(name)`. Open a device once and copy the handle: two that were
-  /// opened in different contexts share no tensors.
-  explicit Device(std::string_view name = "auto");
+  /// opened in different contexts need not accept each other's tensors.
+  explicit Device(std::string_view name);
 
   [[nodiscard]] const DeviceInfo& info() const;
 

@@ -1,6 +1,6 @@
 // Matrix products, on the convolution's kernels and with its accuracy:
 //
-//   output[M, N] = activation(a[M, K] * b[K, N] + bias[N] + residual[M, N])
+//   output[M, N] = activation(a[M, K] * b[K, N] + bias[N])
 #pragma once
 
 #include <optional>
@@ -21,14 +21,13 @@ struct GemmOptions {
   std::string algorithm{};  ///< Forces one by name. Empty: Sporkle chooses.
 };
 
-/// On float32 or float16 tensors of one device. The output and the residual have the dtype of `a`.
+/// On float32 or float16 tensors of one device. The output has the dtype of `a`.
 /// May return before the output is computed.
 Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {},
-            const GemmOptions& options = {}, const std::optional<Tensor>& residual = {});
+            const GemmOptions& options = {});
 
 /// From host to host. Operands of any dtype but float16 are computed as float32.
 Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
-           const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {},
-           const std::optional<ArrayView>& residual = {});
+           const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {});
 
 }  // namespace sporkle

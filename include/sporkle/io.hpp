@@ -18,15 +18,17 @@ struct ImageOptions {
 
 /// Reads a .npy, PNG or JPEG file, recognised by its contents. An array keeps its dtype and shape.
 /// An image becomes an upright float32 batch of one, with values from 0 to 1.
-Array load(const std::filesystem::path& path, const ImageOptions& image = {});
+Array load_array(const std::filesystem::path& path, const ImageOptions& image = {});
 
-/// Writes a PNG if the name ends in .png, else a .npy file. The file is replaced whole or not at
+/// Writes a PNG if the name ends in .png, and a .npy file if it ends in .npy or has no extension.
+/// The file is replaced whole or not at
 /// all. A PNG takes one image of up to four channels in `layout`, and clamps its values to [0, 1].
 /// Returns how many values were clamped.
-std::int64_t save(const std::filesystem::path& path, const ArrayView& values,
-                  Layout layout = Layout::nchw);
+std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values,
+                        Layout layout = Layout::nchw);
 
-/// Throws what `save` would throw for this name and shape, so that long work need not be wasted.
+/// Throws what `save_array` would throw for this name and shape, so that long work need not be
+/// wasted.
 void check_savable(const std::filesystem::path& path, const Shape& shape,
                    Layout layout = Layout::nchw);
 

@@ -35,7 +35,9 @@ struct Check {
   /// Outputs that are NaN or infinite where the reference is not, or the other way round.
   std::int64_t non_finite_mismatches = 0;
 
-  [[nodiscard]] bool passed() const { return error <= tolerance && non_finite_mismatches == 0; }
+  [[nodiscard]] bool passed() const {
+    return tolerance > 0 && error <= tolerance && non_finite_mismatches == 0;
+  }
 };
 
 /// A checked timing; docs/performance.md gives the method.
@@ -49,10 +51,10 @@ struct Measurement {
   double upload_seconds = 0;    ///< The input, from a host array to the device.
   double download_seconds = 0;  ///< The output, from the device to a host array.
 
-  double flops = 0;  ///< Of the direct algorithm, per run.
-  double bytes = 0;  ///< The least that a run must move: each operand once.
+  double flop_count = 0;  ///< Of the direct algorithm, per run.
+  double byte_count = 0;  ///< The least that a run must move: each operand once.
 
-  [[nodiscard]] double gflops() const { return seconds > 0 ? flops / seconds / 1e9 : 0; }
+  [[nodiscard]] double gflops() const { return seconds > 0 ? flop_count / seconds / 1e9 : 0; }
 };
 
 }  // namespace sporkle

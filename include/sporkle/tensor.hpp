@@ -28,7 +28,7 @@ class Tensor {
 
   [[nodiscard]] const Device& device() const;
 
-  /// Whether the work that writes it has finished. Never blocks.
+  /// These concern the work that writes this tensor, and say nothing about other tensors.
   [[nodiscard]] bool ready() const;
   void wait() const;
 
@@ -37,7 +37,7 @@ class Tensor {
 
   /// Replaces the elements with `values`, which have the same shape. A floating-point tensor takes
   /// values of any dtype; any other tensor takes only its own.
-  void write(const ArrayView& values) const;
+  void write(const ArrayView& values);
 
  private:
   friend struct detail::Access;

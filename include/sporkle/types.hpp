@@ -47,9 +47,9 @@ DType parse_dtype(std::string_view name);
 Layout parse_layout(std::string_view name);
 Precision parse_precision(std::string_view name);
 
-/// The dtype of a C++ arithmetic type.
+/// The dtype of a C++ arithmetic type. Plain char has none: its sign depends on the platform.
 template <class T>
-  requires(std::is_arithmetic_v<T> && sizeof(T) <= 8)
+  requires(std::is_arithmetic_v<T> && sizeof(T) <= 8 && !std::is_same_v<std::remove_cv_t<T>, char>)
 constexpr DType dtype_of() {
   if constexpr (std::is_same_v<std::remove_cv_t<T>, bool>) {
     return DType::boolean;

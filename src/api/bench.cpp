@@ -12,11 +12,11 @@
 
 namespace sporkle {
 
-std::vector<Layer> load_suite(const std::filesystem::path& path) {
+std::vector<BenchLayer> load_suite(const std::filesystem::path& path) {
   return io::read_suite(path, conv::validate_layer);
 }
 
-Measurement benchmark(const Device& device, const Layer& layer, const BenchOptions& options) {
+Measurement benchmark(const Device& device, const BenchLayer& layer, const BenchOptions& options) {
   if (!std::isfinite(options.seconds) || options.seconds < 0) {
     fail("bench: the time to sample for must be zero or more seconds; got {}", options.seconds);
   }

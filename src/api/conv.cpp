@@ -27,12 +27,14 @@ struct Conv2d::Impl {
     return conv::validate_conv({input, type_of(weights), type_of(bias), residual}, options);
   }
 
-  // A host residual is converted, so only its shape can be wrong.
+  // A host residual is converted to float32 if the input is, but never rounded to float16.
   [[nodiscard]] conv::Problem problem(const ArrayView& input,
                                       const std::optional<ArrayView>& residual) const {
     const conv::TensorType type = type_of(input);
     if (!residual) return problem(type, std::nullopt);
-    return problem(type, conv::TensorType{residual->shape(), type.dtype});
+    const DType dtype =
+        type.dtype == DType::float32 ? type.dtype : storage_dtype(residual->dtype());
+    return problem(type, conv::TensorType{residual->shape(), dtype});
   }
 
   [[nodiscard]] tune::Decision decide(const conv::Problem& problem) const {
@@ -107,7 +109,7 @@ Tensor Conv2d::operator()(const Tensor& input, const std::optional<Tensor>& resi
   return output;
 }
 
-void Conv2d::run_into(const Tensor& output, const Tensor& input,
+void Conv2d::run_into(Tensor& output, const Tensor& input,
                       const std::optional<Tensor>& residual) const {
   const conv::Problem problem = impl_->problem(type_of(input), type_of(residual));
   conv::validate_like_output("conv2d", "output", type_of(output),

@@ -40,8 +40,7 @@ std::shared_ptr<plan::Plan> plan_for(const Device& device, const conv::Problem& 
 }
 
 void multiply(conv::Problem problem, const Tensor& output, Tensor a, Tensor b,
-              const std::optional<Tensor>& bias, const std::optional<Tensor>& residual,
-              const std::string& algorithm) {
+              const std::optional<Tensor>& bias, const std::string& algorithm) {
   const Device& device = output.device();
   if (problem.channels == 0) {  // An empty sum is one of a single zero.
     problem.channels = 1;
@@ -50,8 +49,7 @@ void multiply(conv::Problem problem, const Tensor& output, Tensor a, Tensor b,
   }
   const plan::Operands operands{detail::buffer_of(a, device, "gemm", "matrix a"),
                                 detail::buffer_of(b, device, "gemm", "matrix b"),
-                                detail::buffer_of(bias, device, "gemm", "bias"),
-                                detail::buffer_of(residual, device, "gemm", "residual"),
+                                detail::buffer_of(bias, device, "gemm", "bias"), nullptr,
                                 detail::buffer_of(output, device, "gemm", "output")};
   if (problem.outputs() == 0) return;
   detail::Access::state(output).written =
@@ -61,27 +59,23 @@ void multiply(conv::Problem problem, const Tensor& output, Tensor a, Tensor b,
 }  // namespace
 
 Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
-            const GemmOptions& options, const std::optional<Tensor>& residual) {
-  const conv::Problem problem =
-      validate({type_of(a), type_of(b), type_of(bias), type_of(residual)}, options);
+            const GemmOptions& options) {
+  const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
   Tensor output = a.device().empty(output_shape(problem), problem.dtype);
-  multiply(problem, output, a, b, bias, residual, options.algorithm);
+  multiply(problem, output, a, b, bias, options.algorithm);
   return output;
 }
 
 Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
-           const std::optional<ArrayView>& bias, const GemmOptions& options,
-           const std::optional<ArrayView>& residual) {
+           const std::optional<ArrayView>& bias, const GemmOptions& options) {
   conv::Request request{type_of(a), type_of(b)};
   if (bias) request.bias = {bias->shape(), DType::float32};
-  if (residual) request.residual = {residual->shape(), request.input.dtype};
   const conv::Problem problem = validate(request, options);
   return detail::compute_array(
       device, output_shape(problem), problem.dtype, [&](const Tensor& out) {
         multiply(problem, out, detail::lend(device, a, problem.dtype),
                  detail::lend(device, b, problem.weight_dtype),
-                 detail::lend(device, bias, DType::float32),
-                 detail::lend(device, residual, problem.dtype), options.algorithm);
+                 detail::lend(device, bias, DType::float32), options.algorithm);
       });
 }
 

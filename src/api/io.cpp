@@ -18,15 +18,16 @@ bool names_png(const std::filesystem::path& path) {
   std::string extension = path.extension().string();
   std::ranges::transform(extension, extension.begin(),
                          [](unsigned char letter) { return std::tolower(letter); });
-  if (extension == ".jpg" || extension == ".jpeg") {
-    fail("an output must be a .npy or a .png file; JPEG is only read");
+  // Other names are refused, so that they stay free for their own formats.
+  if (path == "-" || (!extension.empty() && extension != ".npy" && extension != ".png")) {
+    fail("the name of an output must end in .npy or .png");
   }
   return extension == ".png";
 }
 
 }  // namespace
 
-Array load(const std::filesystem::path& path, const ImageOptions& image) {
+Array load_array(const std::filesystem::path& path, const ImageOptions& image) {
   return io::about(path, [&] {
     io::InputFile file(path);
     if (io::is_npy(file)) return io::read_npy(file);
@@ -45,7 +46,7 @@ void check_savable(const std::filesystem::path& path, const Shape& shape, Layout
   });
 }
 
-std::int64_t save(const std::filesystem::path& path, const ArrayView& values, Layout layout) {
+std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values, Layout layout) {
   check_savable(path, values.shape(), layout);
   return io::about(path, [&] {
     io::OutputFile file(path);

@@ -46,7 +46,7 @@ Array Tensor::read() const {
   return values;
 }
 
-void Tensor::write(const ArrayView& values) const {
+void Tensor::write(const ArrayView& values) {
   if (values.shape() != shape()) {
     fail("writing a tensor: the values must have its shape, {}; got {}", format_shape(shape()),
          format_shape(values.shape()));

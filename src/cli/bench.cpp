@@ -22,7 +22,7 @@ struct Arguments {
   RunOptions run;
 };
 
-Layer first_layer_of_resnet50() {
+BenchLayer first_layer_of_resnet50() {
   return {.name = "resnet50-conv1",
           .input = {1, 3, 224, 224},
           .weights = {64, 3, 7, 7},
@@ -44,14 +44,14 @@ class Progress {
   }
 };
 
-std::vector<Layer> layers_of(const Arguments& arguments) {
+std::vector<BenchLayer> layers_of(const Arguments& arguments) {
   const DType dtype = arguments.dtype == "float16" ? DType::float16 : DType::float32;
   if (to_string(dtype) != arguments.dtype) {
     throw InputError(fmt::format("--dtype must be float32 or float16; got '{}'", arguments.dtype));
   }
-  std::vector<Layer> layers =
+  std::vector<BenchLayer> layers =
       arguments.suite ? load_suite(*arguments.suite) : std::vector{first_layer_of_resnet50()};
-  for (Layer& layer : layers) {
+  for (BenchLayer& layer : layers) {
     arguments.run.apply_to(layer.options);
     layer.dtype = dtype;
     if (arguments.batch) layer.input.front() = parse_integer("--batch", *arguments.batch);
@@ -60,14 +60,14 @@ std::vector<Layer> layers_of(const Arguments& arguments) {
 }
 
 Exit bench(const Arguments& arguments) {
-  const std::vector<Layer> layers = layers_of(arguments);
+  const std::vector<BenchLayer> layers = layers_of(arguments);
   const Device device(arguments.run.device);
 
   Exit status = Exit::done;
   std::vector<Row> rows{measurement_headings({"layer"})};
   Json results = Json::array();
   double total_seconds = 0;
-  for (const Layer& layer : layers) {
+  for (const BenchLayer& layer : layers) {
     const Progress progress(
         fmt::format("[{}/{}] {}", results.size() + 1, layers.size(), layer.name));
     const Json entry{{"name", layer.name}, {"count", layer.count}};
@@ -82,7 +82,9 @@ Exit bench(const Arguments& arguments) {
     } catch (const OutOfMemoryError& error) {  // The other layers may still fit.
       fmt::print(stderr, "sporkle: {}: {}\n", layer.name, error.what());
       rows.push_back({layer.name, "too large"});
-      results.emplace_back(entry)["failure"] = error.what();
+      Json& failed = results.emplace_back(with_measurement(entry, {}));
+      failed["error"] = nullptr;
+      failed["failure"] = error.what();
       status = Exit::device_failed;
     }
   }

@@ -51,21 +51,21 @@ ImageOptions image_options(Layout layout, double channels) {
 }
 
 Outcome convolve(const Arguments& arguments, const Conv2dOptions& options) {
-  const Array weights = load(arguments.weights);
+  const Array weights = load_array(arguments.weights);
   const auto extent = [&](std::size_t axis) {
     return weights.shape().size() == 4 ? static_cast<double>(weights.shape()[axis]) : 0;
   };
   const Array input =
-      load(arguments.input,
-           image_options(options.layout, extent(1) * static_cast<double>(options.groups)));
+      load_array(arguments.input,
+                 image_options(options.layout, extent(1) * static_cast<double>(options.groups)));
   const Shape shape = conv2d_output_shape(input.shape(), weights.shape(), options);
   check_savable(arguments.output, shape, options.layout);
 
   std::optional<Array> bias;
   std::optional<Array> residual;
-  if (arguments.bias) bias = load(*arguments.bias);
+  if (arguments.bias) bias = load_array(*arguments.bias);
   if (arguments.residual)
-    residual = load(*arguments.residual, image_options(options.layout, extent(0)));
+    residual = load_array(*arguments.residual, image_options(options.layout, extent(0)));
 
   const Conv2d conv(Device(arguments.run.device), weights, bias, options);
   Outcome outcome{conv(input, residual), conv.explain(input.shape(), input.dtype()), {}};
@@ -122,7 +122,7 @@ Exit run(const Arguments& arguments) {
   std::FILE* const report = arguments.output == "/dev/stdout" ? stderr : stdout;
 
   if (passed) {
-    const std::int64_t clamped = save(arguments.output, outcome.output, options.layout);
+    const std::int64_t clamped = save_array(arguments.output, outcome.output, options.layout);
     if (clamped > 0) {
       fmt::print(stderr,
                  "sporkle: {} of {} values lie outside [0, 1], and were clamped in the PNG\n",

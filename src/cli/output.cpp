@@ -61,8 +61,8 @@ Json with_measurement(Json object, const Measurement& measurement) {
   object["gflops"] = figure(measurement.gflops());
   object["upload_us"] = figure(measurement.upload_seconds * 1e6);
   object["download_us"] = figure(measurement.download_seconds * 1e6);
-  object["flops"] = measurement.flops;
-  object["bytes"] = measurement.bytes;
+  object["flop_count"] = measurement.flop_count;
+  object["byte_count"] = measurement.byte_count;
   return with_check(std::move(object), measurement.check);
 }
 

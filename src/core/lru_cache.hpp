@@ -32,8 +32,6 @@ class LruCache {
     return find(key) != nullptr ? entries_.front().second : insert(key, make());
   }
 
-  void clear() { entries_.clear(); }
-
  private:
   using Entry = std::pair<Key, Value>;
 

@@ -12,7 +12,7 @@ constexpr std::string_view kDTypes[] = {"float32", "float16", "float64", "int8",
                                         "uint16",  "uint32",  "uint64",  "bool"};
 constexpr std::string_view kLayouts[] = {"nchw", "nhwc"};
 constexpr std::string_view kPrecisions[] = {"strict", "fast"};
-constexpr std::string_view kDeviceKinds[] = {"cpu", "discrete gpu", "integrated gpu", "gpu",
+constexpr std::string_view kDeviceKinds[] = {"cpu", "discrete_gpu", "integrated_gpu", "gpu",
                                              "software"};
 
 }  // namespace

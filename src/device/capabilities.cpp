@@ -57,11 +57,9 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
   // Kernels index elements, of two bytes at least, with 32-bit signed constants.
   capabilities.max_buffer_bytes = std::min(limits.buffer_bytes, (4096 * kMiB) - 1) / 256 * 256;
   capabilities.max_groups = baseline::kGroups;
-  capabilities.max_threads = baseline::kThreads;
   capabilities.shared_memory_bytes = baseline::kSharedMemoryBytes;
   if (options.use(Feature::extended_limits, true, info)) {
     capabilities.max_groups = limits.groups;
-    capabilities.max_threads = static_cast<int>(limits.threads);
     capabilities.shared_memory_bytes = limits.shared_memory_bytes;
   }
   if (info.kind == DeviceKind::software) capabilities.max_loop_iterations = 65535;

@@ -53,7 +53,6 @@ struct Capabilities {
 
   std::size_t max_buffer_bytes = 0;
   std::int64_t max_groups = kUnlimited;  ///< Per launch.
-  int max_threads = 1;                   ///< Per workgroup.
   std::size_t shared_memory_bytes = 0;   ///< Per workgroup.
 
   /// How many loop iterations, in all, one thread may run. llvmpipe silently ends loops there.

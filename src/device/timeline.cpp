@@ -31,8 +31,11 @@ Fence Timeline::submit(Recording& recording) {
 }
 
 bool Timeline::has_passed(Fence fence) {
-  if (passed_ < fence) raise_to(passed_, device_.completed());
-  return passed_ >= fence;
+  if (passed_ >= fence) return true;
+  const Fence completed = device_.completed();
+  if (completed > passed_) hung_ = false;
+  raise_to(passed_, completed);
+  return completed >= fence;
 }
 
 void Timeline::wait(Fence fence) {

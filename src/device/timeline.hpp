@@ -21,8 +21,8 @@ class Timeline : Pinned {
   /// Polls briefly, then sleeps. Throws DeviceError if the device stops making progress.
   void wait(Fence fence);
 
-  /// For destructors. A device that has failed no longer uses its resources, and the next call that
-  /// needs it reports the failure.
+  /// For destructors. It gives up on a device that has failed, and leaves the report to the next
+  /// call that needs the device.
   void drain(Fence fence) noexcept;
 
  private:

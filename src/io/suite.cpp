@@ -55,7 +55,7 @@ std::string text_of(std::string_view key, const Json& value) {
   return value.get<std::string>();
 }
 
-void set_field(Layer& layer, const std::string& key, const Json& value) {
+void set_field(BenchLayer& layer, const std::string& key, const Json& value) {
   if (key == "name") {
     layer.name = text_of(key, value);
   } else if (key == "input") {
@@ -110,18 +110,18 @@ Json parse(InputFile& file) {
 
 }  // namespace
 
-std::vector<Layer> read_suite(const std::filesystem::path& path,
-                              const std::function<void(const Layer&)>& validate) {
+std::vector<BenchLayer> read_suite(const std::filesystem::path& path,
+                                   const std::function<void(const BenchLayer&)>& validate) {
   return about(path, [&] {
     InputFile file(path);
     const Json list = parse(file);
     if (!list.is_array() || list.empty()) {
       fail("a suite must be a JSON list of one or more layers; got {:.60}", list.dump());
     }
-    std::vector<Layer> layers;
+    std::vector<BenchLayer> layers;
     for (const Json& entry : list) {
       const std::string place = fmt::format("layer {}", layers.size() + 1);
-      Layer& layer = layers.emplace_back(Layer{.name = place});
+      BenchLayer& layer = layers.emplace_back(BenchLayer{.name = place});
       try {
         if (!entry.contains("input") || !entry.contains("weights")) {
           fail(R"(a layer must be an object with "input" and "weights"; got {:.60})", entry.dump());

@@ -9,7 +9,7 @@
 namespace sporkle::io {
 
 /// Reads a JSON list of layers. An InputError, from `validate` too, names the file and the layer.
-std::vector<Layer> read_suite(const std::filesystem::path& path,
-                              const std::function<void(const Layer&)>& validate);
+std::vector<BenchLayer> read_suite(const std::filesystem::path& path,
+                                   const std::function<void(const BenchLayer&)>& validate);
 
 }  // namespace sporkle::io

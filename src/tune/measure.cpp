@@ -83,9 +83,10 @@ void Sampler::warm_up() {
 Measurement measure(Trial& trial, const plan::Candidate& candidate, double seconds) {
   Measurement result;
   result.choice = candidate.describe();
-  result.flops = trial.operation().flops();
+  result.flop_count = trial.operation().flops();
   for (const auto& operand : trial.operation().operands()) {
-    if (operand) result.bytes += static_cast<double>(byte_count(operand->shape, operand->dtype));
+    if (operand)
+      result.byte_count += static_cast<double>(byte_count(operand->shape, operand->dtype));
   }
 
   const auto plan = trial.plan(candidate);

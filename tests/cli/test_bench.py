@@ -42,13 +42,14 @@ def test_a_layer_that_is_too_large_does_not_cost_the_others(sporkle):
     write(sporkle, {**LAYER, "name": "huge", "input": [1, 4, 10**6, 10**6]}, LAYER)
     huge, small = sporkle.json("bench", "suite.json", status=3)["results"]
     assert "holds at most" in huge["failure"]
+    assert (huge["passed"], huge["median_us"], huge["error"]) == (False, None, None)
     assert small["passed"]
 
 
 def test_reads_a_suite_as_windows_saves_it(sporkle):
     text = json.dumps([{**LAYER, "groups": 2.0}], indent="\t").replace("\n", "\r\n")
     (sporkle.folder / "suite.json").write_bytes(text.encode("utf-8-sig"))
-    assert sporkle.json("bench", "suite.json")["results"][0]["flops"] == FLOPS
+    assert sporkle.json("bench", "suite.json")["results"][0]["flop_count"] == FLOPS
 
 
 @pytest.mark.parametrize(

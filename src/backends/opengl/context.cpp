@@ -20,6 +20,12 @@ Context::~Context() {
   });
 }
 
+void Context::check_not_reset() {
+  was_reset_ =
+      was_reset_ || (reports_resets_ && api_->glGetGraphicsResetStatusARB() != GL_NO_ERROR);
+  if (was_reset_) fail<DeviceError>("the GPU was reset, and its OpenGL context was lost");
+}
+
 void Context::create(EGLDeviceEXT device) {
   const Api& egl = *api_;
   display_ = egl.eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, device, nullptr);
@@ -30,16 +36,22 @@ void Context::create(EGLDeviceEXT device) {
 
   constexpr EGLint kConfig[] = {EGL_SURFACE_TYPE, 0, EGL_RENDERABLE_TYPE, EGL_OPENGL_BIT, EGL_NONE};
   // clang-format off
-  constexpr EGLint kVersion[] = {EGL_CONTEXT_MAJOR_VERSION, 4,
-                                 EGL_CONTEXT_MINOR_VERSION, 3,
-                                 EGL_CONTEXT_OPENGL_PROFILE_MASK, EGL_CONTEXT_OPENGL_CORE_PROFILE_BIT,
-                                 EGL_NONE};
+  constexpr EGLint kAttributes[] = {
+      EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY_KHR, EGL_LOSE_CONTEXT_ON_RESET_KHR,
+      EGL_CONTEXT_MAJOR_VERSION, 4,
+      EGL_CONTEXT_MINOR_VERSION, 3,
+      EGL_CONTEXT_OPENGL_PROFILE_MASK, EGL_CONTEXT_OPENGL_CORE_PROFILE_BIT,
+      EGL_NONE};
   // clang-format on
   EGLConfig config = EGL_NO_CONFIG_KHR;
   EGLint configs = 0;
   egl.eglChooseConfig(display_, kConfig, &config, 1, &configs);
   if (egl.eglBindAPI(EGL_OPENGL_API) == EGL_TRUE) {
-    context_ = egl.eglCreateContext(display_, config, EGL_NO_CONTEXT, kVersion);
+    context_ = egl.eglCreateContext(display_, config, EGL_NO_CONTEXT, kAttributes);
+    reports_resets_ = context_ != EGL_NO_CONTEXT;
+    if (!reports_resets_) {
+      context_ = egl.eglCreateContext(display_, config, EGL_NO_CONTEXT, kAttributes + 2);
+    }
   }
   if (context_ == EGL_NO_CONTEXT) {
     fail<DeviceError>("it has no OpenGL 4.3 (EGL error {:#06x})", egl.eglGetError());

@@ -25,12 +25,17 @@ class Context : Pinned {
     worker_.call([&] { job(*api_); });
   }
 
+  /// Within a call. After a reset, every sync object passes although its work was lost.
+  void check_not_reset();
+
  private:
   void create(EGLDeviceEXT device);
 
   std::shared_ptr<const Api> api_;
   EGLDisplay display_ = EGL_NO_DISPLAY;
   EGLContext context_ = EGL_NO_CONTEXT;
+  bool reports_resets_ = false;
+  bool was_reset_ = false;
   Worker worker_;
 };
 

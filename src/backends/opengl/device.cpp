@@ -78,6 +78,7 @@ class Device final : public hal::Device {
       if (status == GL_WAIT_FAILED) {
         fail<DeviceError>("OpenGL error {:#06x} while waiting", gl.glGetError());
       }
+      context_.check_not_reset();
       gl.glDeleteSync(pending_.front());
       pending_.pop_front();
       ++completed_;

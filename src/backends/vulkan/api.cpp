@@ -71,16 +71,17 @@ Instance::~Instance() {
   vkDestroyInstance(handle, nullptr);
 }
 
-Api::Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical,
+Api::Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical, std::uint32_t version,
          const VkDeviceCreateInfo& info)
     : instance(std::move(owner)) {
   check(instance->vkCreateDevice(physical, &info, nullptr, &device), "vkCreateDevice");
-  // Under Vulkan 1.1, the functions of timeline semaphores still have their extension's suffix.
-  const auto find = [&](const std::string& name) {
-    const PFN_vkVoidFunction core = instance->vkGetDeviceProcAddr(device, name.c_str());
-    return core != nullptr ? core : instance->vkGetDeviceProcAddr(device, (name + "KHR").c_str());
-  };
+  const auto find = [&](const char* name) { return instance->vkGetDeviceProcAddr(device, name); };
   SPORKLE_VULKAN_DEVICE_FUNCTIONS(SPORKLE_VULKAN_LOAD)
+  if (version < VK_API_VERSION_1_2) {
+    vkWaitSemaphores = reinterpret_cast<PFN_vkWaitSemaphores>(find("vkWaitSemaphoresKHR"));
+    vkGetSemaphoreCounterValue =
+        reinterpret_cast<PFN_vkGetSemaphoreCounterValue>(find("vkGetSemaphoreCounterValueKHR"));
+  }
 }
 
 Api::~Api() {

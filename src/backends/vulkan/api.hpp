@@ -82,7 +82,7 @@ struct Instance : Pinned {
 
 /// A logical device and its functions.
 struct Api : Pinned {
-  Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical,
+  Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical, std::uint32_t version,
       const VkDeviceCreateInfo& info);
   ~Api();
 

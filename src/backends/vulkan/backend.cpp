@@ -37,7 +37,8 @@ class Survey {
     physical_.handle = handle;
     instance_.vkGetPhysicalDeviceProperties(handle, &properties_);
     instance_.vkGetPhysicalDeviceMemoryProperties(handle, &physical_.memory);
-    version_ = std::min(properties_.apiVersion, instance_.version);
+    physical_.version = std::min(properties_.apiVersion, instance_.version);
+    physical_.max_allocations = properties_.limits.maxMemoryAllocationCount;
   }
 
   hal::Adapter adapter(const hal::Options& options) {
@@ -68,12 +69,12 @@ class Survey {
 
   // For the extensions that became part of Vulkan 1.2.
   [[nodiscard]] bool offers(std::string_view extension) const {
-    return version_ >= VK_API_VERSION_1_2 ||
-           (version_ >= VK_API_VERSION_1_1 && has_extension(extension));
+    return physical_.version >= VK_API_VERSION_1_2 ||
+           (physical_.version >= VK_API_VERSION_1_1 && has_extension(extension));
   }
 
   void enable(const char* extension) {
-    if (version_ < VK_API_VERSION_1_2) physical_.extensions.push_back(extension);
+    if (physical_.version < VK_API_VERSION_1_2) physical_.extensions.push_back(extension);
   }
 
   template <class Structure>
@@ -134,14 +135,14 @@ class Survey {
         properties<VkPhysicalDeviceMaintenance3Properties>(
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
             .maxMemoryAllocationSize;
-    return {
-        .buffers = limits.maxPerStageDescriptorStorageBuffers,
-        .threads =
-            std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
-        .groups = limits.maxComputeWorkGroupCount[0],
-        .shared_memory_bytes = limits.maxComputeSharedMemorySize,
-        .buffer_bytes = std::min<VkDeviceSize>(limits.maxStorageBufferRange, largest_allocation),
-        .cores = static_cast<int>(cores())};
+    return {.buffers = limits.maxPerStageDescriptorStorageBuffers,
+            .threads =
+                std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+            .groups = limits.maxComputeWorkGroupCount[0],
+            .shared_memory_bytes = limits.maxComputeSharedMemorySize,
+            .buffer_bytes = std::min<VkDeviceSize>(
+                {limits.maxStorageBufferRange, largest_allocation, local_memory_bytes()}),
+            .cores = static_cast<int>(cores())};
   }
 
   bool use_timeline_semaphores() {
@@ -186,7 +187,6 @@ class Survey {
   const Instance& instance_;
   std::vector<VkExtensionProperties> extensions_;
   VkPhysicalDeviceProperties properties_{};
-  std::uint32_t version_ = 0;
   Physical physical_;
 };
 

@@ -1,5 +1,7 @@
 #include "backends/vulkan/buffer.hpp"
 
+#include <utility>
+
 #include "core/error.hpp"
 
 namespace sporkle::vulkan {
@@ -28,8 +30,8 @@ std::uint32_t choose_memory_type(const VkPhysicalDeviceMemoryProperties& propert
 }  // namespace
 
 Buffer::Buffer(const Api& api, const VkPhysicalDeviceMemoryProperties& properties,
-               std::size_t bytes, hal::Memory memory)
-    : hal::Buffer(bytes) {
+               std::size_t bytes, hal::Memory memory, std::shared_ptr<const void> ticket)
+    : hal::Buffer(bytes), ticket_(std::move(ticket)) {
   auto info = blank<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
   info.size = bytes;
   info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |

@@ -31,7 +31,7 @@ Api create_logical_device(const Physical& physical) {
   info.ppEnabledExtensionNames = physical.extensions.data();
   chain(info, timeline);
   chain(info, storage);
-  return {physical.instance, physical.handle, info};
+  return {physical.instance, physical.handle, physical.version, info};
 }
 
 Owned<VkSemaphore> create_timeline(const Api& api) {
@@ -53,7 +53,12 @@ class Device final : public hal::Device {
   }
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
-    return std::make_unique<Buffer>(api_, physical_.memory, bytes, memory);
+    std::shared_ptr<const void> ticket = tickets_;
+    // Passing the limit is undefined behaviour, and not an error that the driver must report.
+    if (std::cmp_greater(ticket.use_count() - 1, physical_.max_allocations)) {
+      check(VK_ERROR_TOO_MANY_OBJECTS, "vkAllocateMemory");
+    }
+    return std::make_unique<Buffer>(api_, physical_.memory, bytes, memory, std::move(ticket));
   }
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
@@ -107,6 +112,7 @@ class Device final : public hal::Device {
   Api api_;
   KernelLayout layout_;
   Owned<VkSemaphore> timeline_;
+  std::shared_ptr<const void> tickets_ = std::make_shared<char>();  // One owner per allocation.
 
   std::mutex queue_mutex_;
   VkQueue queue_ = VK_NULL_HANDLE;

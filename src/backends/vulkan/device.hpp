@@ -14,6 +14,8 @@ struct Physical {
   std::shared_ptr<const Instance> instance;
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   VkPhysicalDeviceMemoryProperties memory{};
+  std::uint32_t version = 0;
+  std::uint32_t max_allocations = 0;
   std::vector<const char*> extensions;
   std::uint32_t queue_family = 0;
   std::uint32_t timestamp_bits = 0;

@@ -148,7 +148,7 @@ Problem validate_conv(const Request& request, const Conv2dOptions& options) {
   return problem;
 }
 
-Problem validate_layer(const Layer& layer) {
+Problem validate_layer(const BenchLayer& layer) {
   if (layer.input.size() != 4 || layer.input.front() == 0) {
     fail("conv2d: a layer's input must be [N, C, H, W] with N of 1 or more; got {}",
          format_shape(layer.input));

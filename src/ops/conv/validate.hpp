@@ -33,7 +33,7 @@ void validate_weights(const TensorType& weights, const std::optional<TensorType>
 Problem validate_conv(const Request& request, const Conv2dOptions& options);
 
 /// A layer has at least one output.
-Problem validate_layer(const Layer& layer);
+Problem validate_layer(const BenchLayer& layer);
 
 /// For a tensor that must have the output's shape and dtype.
 void validate_like_output(std::string_view operation, std::string_view name,

@@ -12,11 +12,6 @@ std::int64_t stretch(const Axis& axis, std::int64_t outputs) {
   return ((outputs - 1) * axis.stride) + ((axis.kernel - 1) * axis.dilation) + 1;
 }
 
-bool reads_padding(const Axis& axis, std::int64_t first, std::int64_t outputs) {
-  return !axis.contains(axis.source(first, 0)) ||
-         !axis.contains(axis.source(first + outputs - 1, axis.kernel - 1));
-}
-
 }  // namespace
 
 Patch::Side::Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step)
@@ -60,7 +55,7 @@ std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
 }
 
 void Patch::clear_padding(const Tile& tile, float* patch) const {
-  if (reads_padding(y_.axis, tile.y, tile.height) || reads_padding(x_.axis, tile.x, tile.width)) {
+  if (y_.axis.reads_padding(tile.y, tile.height) || x_.axis.reads_padding(tile.x, tile.width)) {
     std::fill_n(patch, floats_, 0.0F);
   }
 }

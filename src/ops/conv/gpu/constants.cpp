@@ -10,10 +10,6 @@ std::int64_t flag(bool value) {
   return value ? 1 : 0;
 }
 
-bool reads_padding(const Axis& axis) {
-  return axis.pad > 0 || !axis.contains(axis.source(axis.output - 1, axis.kernel - 1));
-}
-
 }  // namespace
 
 Constants weight_constants(const Problem& problem, Constants extra) {
@@ -40,8 +36,8 @@ Constants problem_constants(const Problem& problem, Constants extra) {
                 {"DILATION_X", problem.x.dilation},
                 {"PAD_TOP", problem.y.pad},
                 {"PAD_LEFT", problem.x.pad},
-                {"PADDED_Y", flag(reads_padding(problem.y))},
-                {"PADDED_X", flag(reads_padding(problem.x))},
+                {"PADDED_Y", flag(problem.y.reads_padding(0, problem.y.output))},
+                {"PADDED_X", flag(problem.x.reads_padding(0, problem.x.output))},
                 {"INPUT_NHWC", flag(problem.input_layout == Layout::nhwc)},
                 {"OUTPUT_NHWC", flag(problem.output_layout == Layout::nhwc)},
                 {"HALF", flag(problem.dtype == DType::float16)},

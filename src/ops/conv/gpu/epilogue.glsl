@@ -17,14 +17,15 @@ float bias_of(uint filter_index) {
 #endif
 }
 
-// Rounds to the nearest float16, ties to even. packHalf2x16 may truncate, and then would also turn
-// an overflow into the largest finite value.
-float round_to_half(float x) {
-  uint bits = floatBitsToUint(x);
-  uint magnitude = bits & 0x7fffffffu;
-  uint rounded = (magnitude + 0xfffu + ((magnitude >> 13) & 1u)) & ~0x1fffu;
-  if (rounded > 0x477fe000u) rounded = 0x7f800000u;
-  return is_nan(x) ? x : uintBitsToFloat(rounded | (bits ^ magnitude));
+// The nearest float16, ties to even. packHalf2x16 may truncate, and flush subnormals.
+uint half_bits(float x) {
+  const uint SMALLEST_NORMAL = 0x38800000u;
+  const uint EXPONENT_BIASES = 0x38000000u;
+  uint magnitude = floatBitsToUint(x) & 0x7fffffffu;
+  uint bits = magnitude < SMALLEST_NORMAL
+                  ? uint(roundEven(abs(x) * 16777216.0))
+                  : (magnitude - EXPONENT_BIASES + 0xfffu + ((magnitude >> 13) & 1u)) >> 13;
+  return (is_nan(x) ? 0x7e00u : min(bits, 0x7c00u)) | ((floatBitsToUint(x) >> 16) & 0x8000u);
 }
 
 #if OUTPUT_QUADS
@@ -45,8 +46,8 @@ void finish(uint index, uint filter_index, vec4 sums) {
 #endif
   UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] = activate(sums[i]);
 #if HALF
-  UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] = round_to_half(sums[i]);
-  outputs[index / 4u] = uvec2(packHalf2x16(sums.xy), packHalf2x16(sums.zw));
+  outputs[index / 4u] = uvec2(half_bits(sums.x) | half_bits(sums.y) << 16,
+                              half_bits(sums.z) | half_bits(sums.w) << 16);
 #else
   outputs[index / 4u] = sums;
 #endif
@@ -72,7 +73,7 @@ writeonly BUFFER(4) Output {
   uint16_t outputs[];
 };
 void store(uint index, float value) {
-  outputs[index] = uint16_t(packHalf2x16(vec2(round_to_half(value), 0.0)));
+  outputs[index] = uint16_t(half_bits(value));
 }
 #else
 BUFFER(4) Output {
@@ -82,7 +83,7 @@ BUFFER(4) Output {
 void store(uint index, float value) {
   uint shift = (index & 1u) * 16u;
   atomicAnd(outputs[index >> 1], ~(0xffffu << shift));
-  atomicOr(outputs[index >> 1], packHalf2x16(vec2(round_to_half(value), 0.0)) << shift);
+  atomicOr(outputs[index >> 1], half_bits(value) << shift);
 }
 #endif
 
