@@ -18,6 +18,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${SPORKLE_WERROR}>:-Werror>)
+# Inside a project that names no build type, the kernels would be tens of times slower.
+add_compile_options($<$<CONFIG:>:-O3>)
 
 include(cmake/dependencies.cmake)
 include(cmake/shaders.cmake)

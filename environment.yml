@@ -18,6 +18,7 @@ dependencies:
   - zlib=1.3
   - libjpeg-turbo=3.2
   - libexif=0.6
+  - xxhash=0.8
   - libvulkan-loader=1.4
   - gtest=1.17
   - rapidcheck=2023.4.13

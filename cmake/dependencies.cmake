@@ -21,6 +21,7 @@ endfunction()
 
 sporkle_import(sporkle_highway hwy/highway.h LIBRARIES hwy)
 sporkle_import(sporkle_exif libexif/exif-data.h LIBRARIES exif)
+sporkle_import(sporkle_xxhash xxhash.h)
 
 if(SPORKLE_OPENGL)
   sporkle_import(sporkle_egl_headers EGL/egl.h)

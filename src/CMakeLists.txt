@@ -18,7 +18,7 @@ target_compile_definitions(sporkle PRIVATE
   SPORKLE_OPENGL=$<BOOL:${SPORKLE_OPENGL}>)
 target_link_libraries(sporkle PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG sporkle_exif sporkle_highway
-  Threads::Threads ${CMAKE_DL_LIBS})
+  sporkle_xxhash Threads::Threads ${CMAKE_DL_LIBS})
 
 if(SPORKLE_VULKAN)
   sporkle_add_folders(sporkle backends/vulkan)

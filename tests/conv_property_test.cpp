@@ -83,12 +83,11 @@ class ConvProperty : public DeviceTest {
     return runtime_.capabilities().code != hal::Code::native;
   }
 
-  static ::testing::AssertionResult is_right(tune::Trial& trial, const plan::Candidate& candidate) {
-    const auto plan = trial.plan(candidate);
-    trial.poison_output();
-    plan->run(trial.operands());
+  static ::testing::AssertionResult is_right(tuning::Trial& trial,
+                                             const plan::Candidate& candidate) {
     const Choice choice = candidate.describe();
-    return passes(trial.check()) << "; " << choice.algorithm << " " << choice.configuration;
+    return passes(trial.check(candidate))
+           << "; " << choice.algorithm << " " << choice.configuration;
   }
 };
 SPORKLE_ON_EVERY_DEVICE(ConvProperty);
@@ -97,7 +96,8 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
   EXPECT_TRUE(rc::check([&] {
     for (int round = 0; round < (compiles_each_problem() ? 1 : 12); ++round) {
       const conv::Operation operation(random_problem());
-      tune::Trial trial(runtime_, operation, threads_, static_cast<std::uint64_t>(between(0, 999)));
+      tuning::Trial trial(runtime_, operation, threads_,
+                          static_cast<std::uint64_t>(between(0, 999)));
       for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
         if (proposal.candidates.empty()) continue;
         const auto index = sometimes() ? 0 : between(0, std::ssize(proposal.candidates) - 1);
@@ -116,7 +116,7 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
        .options = {.padding = 1,
                    .layout = GetParam().disable.empty() ? Layout::nchw : Layout::nhwc},
        .bias = true}));
-  tune::Trial trial(runtime_, operation, threads_);
+  tuning::Trial trial(runtime_, operation, threads_);
   for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
     std::set<std::string> tried;
     for (const plan::Candidate& candidate : proposal.candidates) {

@@ -24,8 +24,9 @@ TEST(ConvValidation, GivesTheRuleAndTheValues) {
   EXPECT_THAT(shape_of(x, {0, 6, 3, 3}), throws("none of them empty; got [0, 6, 3, 3]"));
   EXPECT_THAT(shape_of({1, 6, 0, 8}, w, {.padding = 2}),
               throws("only the input's batch may be empty"));
-  EXPECT_THAT(shape_of(x, w, {.layout = Layout::nhwc}),
-              throws("need an input of 6 channels; got 8 in [1, 6, 8, 8] (as nhwc)"));
+  EXPECT_THAT(
+      shape_of(x, w, {.layout = Layout::nhwc}),
+      throws("need an input of 6 channels; got 8 in [1, 6, 8, 8] (as nhwc); is its layout nchw?"));
   EXPECT_THAT(shape_of(x, {4, 2, 3, 3}, {.groups = 3}),
               throws("got 3 groups and weights [4, 2, 3, 3]"));
   EXPECT_THAT(shape_of(x, w, {.groups = 0}), throws("groups must be from 1 to 2147483647; got 0"));

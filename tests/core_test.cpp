@@ -1,5 +1,4 @@
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <filesystem>
@@ -12,6 +11,7 @@
 #include "core/shape.hpp"
 #include "core/thread_pool.hpp"
 #include "support/arrays.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -101,14 +101,13 @@ TEST(ThreadPool, PassesOnAnExceptionAndCarriesOn) {
 
 class CpuQuota : public ::testing::Test {
  protected:
-  void TearDown() override { std::filesystem::remove_all(root_); }
-
   void write(const std::string& name, const std::string& text) const {
     std::filesystem::create_directories((root_ / name).parent_path());
     std::ofstream(root_ / name) << text;
   }
 
-  std::filesystem::path root_ = ::testing::TempDir() + "sporkle-" + std::to_string(getpid());
+  TemporaryFolder folder_;
+  std::filesystem::path root_ = folder_.path();
 };
 
 TEST_F(CpuQuota, IsTheTightestOfAGroupAndItsAncestors) {

@@ -6,7 +6,6 @@
 #include "schedule/registry.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
-#include "tune/choose.hpp"
 #include "tune/trial.hpp"
 
 namespace sporkle::testing {
@@ -18,7 +17,7 @@ class Limits : public ::testing::TestWithParam<TestDevice> {
   template <class Inspect>
   void expect_right(Inspect inspect) {
     hal::Runtime runtime(adapter_);
-    tune::Trial trial(runtime, operation_, threads_);
+    tuning::Trial trial(runtime, operation_, threads_);
     for (const plan::Proposal& proposal : operation_.proposals(runtime.capabilities())) {
       if (proposal.candidates.empty()) continue;
       SCOPED_TRACE(proposal.algorithm);
@@ -64,8 +63,8 @@ TEST(CpuScratch, IsTilesHoweverLargeTheImage) {
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
     const conv::Operation operation(conv::validate_layer(
         {.input = {1, 256, 512, 512}, .weights = {256, 256, 3, 3}, .options = {.layout = layout}}));
-    const plan::Recipe recipe =
-        operation.recipe(tune::choose(runtime, operation, "").candidate, runtime.capabilities());
+    const plan::Recipe recipe = operation.recipe(
+        detail::Access::state(cpu).tuner.choose(operation, "").candidate, runtime.capabilities());
     EXPECT_EQ(recipe.scratch_bytes, 0);
     EXPECT_LE(std::get<hal::NativeSource>(recipe.run.front().source)->scratch_bytes(),
               runtime.capabilities().machine.private_bytes);

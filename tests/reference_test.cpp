@@ -54,6 +54,7 @@ TEST_F(Reference, FailsAnOutputThatWasNeverWritten) {
 TEST_F(Reference, DemandsThatNanAndInfinityArrive) {
   input_[2] = kNan;
   EXPECT_TRUE(passes(check({4010.5, 5421.5, kNan})));
+  EXPECT_EQ(check({4010.5, 5421.5, kNan}).non_finite_outputs, 1);
   EXPECT_FALSE(passes(check({4010.5, 5421.5, 0})));
   input_[2] = kInfinity;
   EXPECT_TRUE(passes(check({4010.5, 5421.5, kInfinity})));

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "sporkle/cache.hpp"
 #include "sporkle/device.hpp"
 #include "sporkle/device_info.hpp"
 
@@ -20,6 +24,12 @@ struct ContextOptions {
 
   /// Backends and optional features to leave unused. SPORKLE_DISABLE, separated by commas.
   std::vector<std::string> disable{};
+
+  /// SPORKLE_CACHE_DIR, else "sporkle" in XDG_CACHE_HOME, else ~/.cache/sporkle.
+  std::filesystem::path cache_dir{};
+
+  /// Takes warnings, on any thread, and must not call Sporkle. Else they go to the standard error.
+  std::function<void(std::string_view message)> on_warning{};
 };
 
 /// Owns drivers, devices and threads, and opens each only when it is first needed.
@@ -36,9 +46,19 @@ class Context {
   /// Opens "auto", "cpu", "vulkan[:N]" or "opengl[:N]"; without N, the backend's best device.
   ///
   /// "auto" is never a software rasteriser, and which device it is may change between releases.
+  /// Tensors made on it stay on one device, but a call from host array to host array may use any.
   /// A device asked for by name is never replaced: if it is absent, an InputError lists what
   /// there is.
   [[nodiscard]] Device device(std::string_view name = "auto") const;
+
+  [[nodiscard]] CacheInfo cache_info() const;
+
+  /// Removes compiled code and tuning results.
+  void clear_cache() const;
+
+  /// Carry tuning results to machines of the same kind. They return how many there were.
+  std::int64_t export_tuning(const std::filesystem::path& path) const;  // NOLINT(*-nodiscard)
+  std::int64_t import_tuning(const std::filesystem::path& path) const;  // NOLINT(*-nodiscard)
 
  private:
   struct Impl;

@@ -15,6 +15,7 @@
 #include "sporkle/device.hpp"
 #include "sporkle/report.hpp"
 #include "sporkle/tensor.hpp"
+#include "sporkle/tune.hpp"
 
 namespace sporkle {
 
@@ -38,8 +39,12 @@ class Conv2d {
 
   [[nodiscard]] Shape output_shape(const Shape& input_shape) const;
 
-  /// How an input of this shape and dtype is run, and why. Compiles nothing.
+  /// How an input of this shape and dtype is run, and why.
   [[nodiscard]] Explanation explain(const Shape& input_shape, DType dtype = DType::float32) const;
+
+  /// Measures the ways of running such an input, with no residual. Later calls use the fastest.
+  TuneResult tune(const Shape& input_shape, DType dtype = DType::float32,
+                  const TuneOptions& options = {});
 
   /// Compares every element of `output` with the float64 reference, on the CPU.
   [[nodiscard]] Check check(const ArrayView& output, const ArrayView& input,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -36,6 +37,9 @@ class Device {
 
   /// Waits for all the work asked for so far.
   void synchronize() const;
+
+  /// How many shaders it has compiled from source, and not found in the cache.
+  [[nodiscard]] std::int64_t shaders_compiled() const;
 
   bool operator==(const Device& other) const;
 

@@ -25,6 +25,7 @@ struct Explanation {
   Choice choice;
   std::string reason;
   std::vector<Alternative> alternatives;
+  bool tuned = false;  ///< Whether the choice was measured, and not predicted.
 };
 
 /// A whole output compared with the float64 reference; see docs/accuracy.md.
@@ -34,6 +35,7 @@ struct Check {
 
   /// Outputs that are NaN or infinite where the reference is not, or the other way round.
   std::int64_t non_finite_mismatches = 0;
+  std::int64_t non_finite_outputs = 0;  ///< Rightly so or not.
 
   [[nodiscard]] bool passed() const {
     return tolerance > 0 && error <= tolerance && non_finite_mismatches == 0;

@@ -12,6 +12,7 @@
 #include "sporkle/gemm.hpp"
 #include "sporkle/io.hpp"
 #include "sporkle/tensor.hpp"
+#include "sporkle/tune.hpp"
 
 namespace sporkle {
 

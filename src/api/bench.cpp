@@ -7,7 +7,6 @@
 #include "io/suite.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
-#include "tune/choose.hpp"
 #include "tune/measure.hpp"
 
 namespace sporkle {
@@ -22,9 +21,9 @@ Measurement benchmark(const Device& device, const BenchLayer& layer, const Bench
   }
   detail::DeviceState& state = detail::Access::state(device);
   const conv::Operation operation(conv::validate_layer(layer));
-  const tune::Decision decision = tune::choose(state.runtime, operation, layer.options.algorithm);
-  tune::Trial trial(state.runtime, operation, *state.host_threads);
-  return tune::measure(trial, decision.candidate, options.seconds);
+  const tuning::Decision decision = state.tuner.choose(operation, layer.options.algorithm);
+  tuning::Trial trial(state.runtime, operation, state.host_threads());
+  return tuning::measure(trial, decision.candidate, options.seconds);
 }
 
 }  // namespace sporkle

@@ -1,5 +1,6 @@
 #include "sporkle/context.hpp"
 
+#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -42,8 +43,28 @@ int resolve_threads(int requested) {
   return threads ? *threads : usable_cpus();
 }
 
-hal::Options resolve(const ContextOptions& options) {
-  hal::Options resolved{.threads = resolve_threads(options.threads)};
+// Absolute, since the program may change its working folder. Empty if the user has no home.
+std::filesystem::path resolve_cache_dir(std::filesystem::path folder) {
+  if (folder.empty()) folder = environment("SPORKLE_CACHE_DIR");
+  std::error_code no_working_folder;
+  if (!folder.empty()) return std::filesystem::absolute(folder, no_working_folder);
+  const std::filesystem::path caches = environment("XDG_CACHE_HOME");
+  if (caches.is_absolute()) return caches / "sporkle";
+  const std::filesystem::path home = environment("HOME");
+  return home.is_absolute() ? home / ".cache/sporkle" : folder;
+}
+
+Warn resolve_warn(const Warn& warn) {
+  if (warn) return warn;
+  return [](std::string_view message) {
+    static_cast<void>(std::fputs(fmt::format("sporkle: warning: {}\n", message).c_str(), stderr));
+  };
+}
+
+hal::Options resolve(const ContextOptions& options, const Warn& warn) {
+  hal::Options resolved{
+      .threads = resolve_threads(options.threads),
+      .cache = std::make_shared<hal::DiskCache>(resolve_cache_dir(options.cache_dir), warn)};
   for (const std::string& name :
        options.disable.empty() ? split(environment("SPORKLE_DISABLE"), ',') : options.disable) {
     resolved.disabled.insert(hal::parse_feature(name));
@@ -54,12 +75,16 @@ hal::Options resolve(const ContextOptions& options) {
 }  // namespace
 
 struct Context::Impl {
-  Impl(const hal::Options& options, std::string device)
-      : default_device(std::move(device)),
+  explicit Impl(const ContextOptions& given)
+      : default_device(given.device.empty() ? environment("SPORKLE_DEVICE") : given.device),
+        warn(resolve_warn(given.on_warning)),
+        options(resolve(given, warn)),
         registry(schedule::all_backends(options), options),
         host_threads(std::make_shared<ThreadPool>(options.threads)) {}
 
   std::string default_device;
+  Warn warn;
+  hal::Options options;
   schedule::Registry registry;
   std::shared_ptr<ThreadPool> host_threads;
 
@@ -67,24 +92,47 @@ struct Context::Impl {
   std::map<std::string, std::shared_ptr<detail::DeviceState>> open_devices;
 };
 
-Context::Context(const ContextOptions& options)
-    : impl_(std::make_shared<Impl>(resolve(options), options.device.empty()
-                                                         ? environment("SPORKLE_DEVICE")
-                                                         : options.device)) {}
+Context::Context(const ContextOptions& options) : impl_(std::make_shared<Impl>(options)) {}
 
 std::vector<BackendInfo> Context::backends() const {
   return impl_->registry.describe();
 }
 
 Device Context::device(std::string_view name) const {
-  if (name == "auto" && !impl_->default_device.empty()) name = impl_->default_device;
+  if (const std::string& preset = impl_->default_device;
+      name == "auto" && !preset.empty() && preset != name) {
+    try {
+      name = impl_->registry.find(preset).info.id;
+    } catch (const InputError& error) {
+      fail("auto is set to {} (SPORKLE_DEVICE), but {}", preset, error.what());
+    }
+  }
   const hal::Adapter& adapter =
       name == "auto" ? impl_->registry.automatic() : impl_->registry.find(name);
 
   const std::scoped_lock lock(impl_->mutex);
   std::shared_ptr<detail::DeviceState>& state = impl_->open_devices[adapter.info.id];
-  if (!state) state = std::make_shared<detail::DeviceState>(adapter, impl_->host_threads);
+  if (!state) {
+    state = std::make_shared<detail::DeviceState>(adapter, impl_->host_threads,
+                                                  impl_->options.cache, impl_->warn);
+  }
   return detail::Access::make(state);
+}
+
+CacheInfo Context::cache_info() const {
+  return impl_->options.cache->info();
+}
+
+void Context::clear_cache() const {
+  impl_->options.cache->clear();
+}
+
+std::int64_t Context::export_tuning(const std::filesystem::path& path) const {
+  return tuning::export_results(*impl_->options.cache, path);
+}
+
+std::int64_t Context::import_tuning(const std::filesystem::path& path) const {
+  return tuning::import_results(*impl_->options.cache, path);
 }
 
 std::string_view version() {

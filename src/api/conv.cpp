@@ -5,11 +5,11 @@
 
 #include "api/operands.hpp"
 #include "api/state.hpp"
+#include "api/tune.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/reference.hpp"
-#include "tune/choose.hpp"
 
 namespace sporkle {
 
@@ -37,8 +37,8 @@ struct Conv2d::Impl {
     return problem(type, conv::TensorType{residual->shape(), dtype});
   }
 
-  [[nodiscard]] tune::Decision decide(const conv::Problem& problem) const {
-    return tune::choose(detail::runtime_of(device), conv::Operation(problem), options.algorithm);
+  [[nodiscard]] tuning::Decision decide(const conv::Problem& problem) const {
+    return detail::Access::state(device).tuner.choose(conv::Operation(problem), options.algorithm);
   }
 
   [[nodiscard]] const hal::Buffer* image_buffer(const std::optional<Tensor>& tensor,
@@ -138,6 +138,17 @@ Explanation Conv2d::explain(const Shape& input_shape, DType dtype) const {
   return {impl_->device.info().id, {"none", ""}, "the batch is empty", {}};
 }
 
+TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
+  const detail::TuneJob job{
+      impl_->problem(conv::TensorType{input_shape, storage_dtype(dtype)}, std::nullopt),
+      impl_->options.algorithm};
+  if (job.problem.outputs() == 0) return {.choice = {"none", ""}, .complete = true};
+  const TuneResult result = detail::tune_jobs(impl_->device, {&job, 1}, options).front();
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->plans.erase(job.problem);
+  return result;
+}
+
 Check Conv2d::check(const ArrayView& output, const ArrayView& input,
                     const std::optional<ArrayView>& residual) const {
   const conv::Problem problem = impl_->problem(input, residual);
@@ -148,7 +159,7 @@ Check Conv2d::check(const ArrayView& output, const ArrayView& input,
   const std::optional<ArrayView> values[] = {
       input, weights.view(), bias ? std::optional(bias->view()) : std::nullopt, residual, output};
   return conv::check_against_reference(problem, values,
-                                       *detail::Access::state(impl_->device).host_threads);
+                                       detail::Access::state(impl_->device).host_threads());
 }
 
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,

@@ -36,6 +36,10 @@ void Device::synchronize() const {
   timeline.wait(timeline.last_submitted());
 }
 
+std::int64_t Device::shaders_compiled() const {
+  return state_->runtime.shaders_compiled();
+}
+
 bool Device::operator==(const Device& other) const {
   return state_ == other.state_;
 }

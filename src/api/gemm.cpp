@@ -6,7 +6,6 @@
 #include "api/state.hpp"
 #include "core/elements.hpp"
 #include "ops/conv/operation.hpp"
-#include "tune/choose.hpp"
 
 namespace sporkle {
 namespace {
@@ -33,7 +32,7 @@ std::shared_ptr<plan::Plan> plan_for(const Device& device, const conv::Problem& 
   const std::scoped_lock lock(state.gemm_mutex);
   return state.gemm_plans.find_or_make({problem, algorithm}, [&] {
     const conv::Operation operation(problem, "gemm");
-    const plan::Candidate candidate = tune::choose(state.runtime, operation, algorithm).candidate;
+    const plan::Candidate candidate = state.tuner.choose(operation, algorithm).candidate;
     return std::make_shared<plan::Plan>(state.runtime,
                                         operation.recipe(candidate, state.runtime.capabilities()));
   });

@@ -15,15 +15,19 @@
 #include "plan/plan.hpp"
 #include "sporkle/device.hpp"
 #include "sporkle/tensor.hpp"
+#include "tune/tuner.hpp"
 
 namespace sporkle::detail {
 
 struct DeviceState {
-  DeviceState(const hal::Adapter& adapter, std::shared_ptr<ThreadPool> threads)
-      : runtime(adapter), host_threads(std::move(threads)) {}
+  DeviceState(const hal::Adapter& adapter, std::shared_ptr<ThreadPool> threads,
+              std::shared_ptr<hal::DiskCache> cache, Warn warn)
+      : runtime(adapter), tuner({runtime, std::move(threads), std::move(cache), std::move(warn)}) {}
+
+  [[nodiscard]] ThreadPool& host_threads() const { return *tuner.bench().threads; }
 
   hal::Runtime runtime;
-  std::shared_ptr<ThreadPool> host_threads;  ///< For the reference, and for random data.
+  tuning::Tuner tuner;
 
   /// gemm has no object of its own to keep its plans in. By problem and forced algorithm.
   std::mutex gemm_mutex;

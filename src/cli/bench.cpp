@@ -1,67 +1,31 @@
 // `bench` times many layers on one device, and `demo` one layer on every device.
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <limits>
 #include <memory>
-#include <optional>
 
 #include "cli/command.hpp"
-#include "cli/options.hpp"
 #include "cli/output.hpp"
+#include "cli/progress.hpp"
+#include "cli/suite_options.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
 namespace {
 
-struct Arguments {
-  std::optional<std::string> suite;
-  std::optional<std::string> batch;
-  std::string dtype = "float32";
-  RunOptions run;
+struct Arguments : SuiteOptions {
+  bool tune = false;
 };
-
-BenchLayer first_layer_of_resnet50() {
-  return {.name = "resnet50-conv1",
-          .input = {1, 3, 224, 224},
-          .weights = {64, 3, 7, 7},
-          .options = {.stride = 2, .padding = 3}};
-}
-
-// A line on a terminal that says what is going on, and goes when that is done.
-class Progress {
- public:
-  explicit Progress(const std::string& text) { show(text); }
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() { show(""); }
-
- private:
-  static void show(const std::string& text) {
-    if (isatty(STDERR_FILENO) == 0) return;
-    static_cast<void>(std::fprintf(stderr, "\r\033[K%s", text.c_str()));
-  }
-};
-
-std::vector<BenchLayer> layers_of(const Arguments& arguments) {
-  const DType dtype = arguments.dtype == "float16" ? DType::float16 : DType::float32;
-  if (to_string(dtype) != arguments.dtype) {
-    throw InputError(fmt::format("--dtype must be float32 or float16; got '{}'", arguments.dtype));
-  }
-  std::vector<BenchLayer> layers =
-      arguments.suite ? load_suite(*arguments.suite) : std::vector{first_layer_of_resnet50()};
-  for (BenchLayer& layer : layers) {
-    arguments.run.apply_to(layer.options);
-    layer.dtype = dtype;
-    if (arguments.batch) layer.input.front() = parse_integer("--batch", *arguments.batch);
-  }
-  return layers;
-}
 
 Exit bench(const Arguments& arguments) {
-  const std::vector<BenchLayer> layers = layers_of(arguments);
+  const std::vector<BenchLayer> layers = arguments.layers();
   const Device device(arguments.run.device);
+  if (arguments.tune) {
+    with_tuning_progress(std::numeric_limits<double>::infinity(),
+                         [&](const TuneOptions& options) { tune(device, layers, options); });
+  }
 
   Exit status = Exit::done;
   std::vector<Row> rows{measurement_headings({"layer"})};
@@ -152,11 +116,8 @@ Exit demo(bool json) {
 
 Action declare_bench(CLI::App& command) {
   const auto arguments = std::make_shared<Arguments>();
-  command.add_option("SUITE", arguments->suite,
-                     "A JSON list of layers; without one, ResNet-50's first layer");
-  command.add_option("--batch", arguments->batch, "Replaces each layer's batch size");
-  command.add_option("--dtype", arguments->dtype, "float32 (the default) or float16");
-  arguments->run.declare(command);
+  arguments->declare(command);
+  command.add_flag("--tune", arguments->tune, "First tune the layers, with no limit on the time");
   return [arguments] { return bench(*arguments); };
 }
 

@@ -8,6 +8,7 @@
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
+#include "cli/progress.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -26,6 +27,7 @@ struct Arguments {
   std::string activation = "none";
   bool check = false;
   bool explain = false;
+  bool tune = false;
   RunOptions run;
 
   [[nodiscard]] Conv2dOptions conv_options() const {
@@ -42,33 +44,63 @@ struct Arguments {
 struct Outcome {
   Array output;
   Explanation explanation;
-  std::optional<Check> check;
+  std::optional<Check> check{};
+  std::int64_t shaders_compiled = 0;
 };
 
 // An image is converted to the channels that the weights call for, if an image can have that many.
-ImageOptions image_options(Layout layout, double channels) {
-  return {layout, channels >= 1 && channels <= 4 ? static_cast<int>(channels) : 0};
+Array load_for_channels(const std::string& path, Layout layout, double channels) {
+  const auto channels_of = [&](const Array& array) {
+    return array.shape().size() == 4 ? array.shape()[layout == Layout::nchw ? 1 : 3] : 0;
+  };
+  Array stored = load_array(path, {layout});
+  const int wanted = channels >= 1 && channels <= 4 ? static_cast<int>(channels) : 0;
+  if (wanted == 0 || channels_of(stored) == 0 || channels_of(stored) == wanted) return stored;
+
+  Array converted = load_array(path, {layout, wanted});
+  if (channels_of(stored) >= 3 && channels_of(converted) < 3) {
+    fmt::print(stderr,
+               "sporkle: {} was made grey to suit the weights; --groups 3 would give each colour "
+               "its own filter\n",
+               path);
+  }
+  return converted;
+}
+
+Array load_weights(const std::string& path) {
+  if (path.ends_with(".png") || path.ends_with(".jpg") || path.ends_with(".jpeg")) {
+    throw InputError(
+        fmt::format("the weights must be a .npy file, and come after the input; got {}", path));
+  }
+  return load_array(path);
 }
 
 Outcome convolve(const Arguments& arguments, const Conv2dOptions& options) {
-  const Array weights = load_array(arguments.weights);
+  const Array weights = load_weights(arguments.weights);
   const auto extent = [&](std::size_t axis) {
     return weights.shape().size() == 4 ? static_cast<double>(weights.shape()[axis]) : 0;
   };
-  const Array input =
-      load_array(arguments.input,
-                 image_options(options.layout, extent(1) * static_cast<double>(options.groups)));
+  const Array input = load_for_channels(arguments.input, options.layout,
+                                        extent(1) * static_cast<double>(options.groups));
   const Shape shape = conv2d_output_shape(input.shape(), weights.shape(), options);
   check_savable(arguments.output, shape, options.layout);
 
   std::optional<Array> bias;
   std::optional<Array> residual;
   if (arguments.bias) bias = load_array(*arguments.bias);
-  if (arguments.residual)
-    residual = load_array(*arguments.residual, image_options(options.layout, extent(0)));
+  if (arguments.residual) {
+    residual = load_for_channels(*arguments.residual, options.layout, extent(0));
+  }
 
-  const Conv2d conv(Device(arguments.run.device), weights, bias, options);
-  Outcome outcome{conv(input, residual), conv.explain(input.shape(), input.dtype()), {}};
+  const Device device(arguments.run.device);
+  Conv2d conv(device, weights, bias, options);
+  if (arguments.tune) {
+    with_tuning_progress(TuneOptions().seconds, [&](const TuneOptions& tuning) {
+      conv.tune(input.shape(), input.dtype(), tuning);
+    });
+  }
+  Outcome outcome{conv(input, residual), conv.explain(input.shape(), input.dtype())};
+  outcome.shaders_compiled = device.shaders_compiled();
   if (arguments.check) outcome.check = conv.check(outcome.output, input, residual);
   return outcome;
 }
@@ -85,8 +117,8 @@ std::string as_text(const Arguments& arguments, const Outcome& outcome) {
                                            fmt::format("{:.1f}", seconds * 1e6)}
                                      : Row{choice.algorithm, "does not apply: " + refusal});
     }
-    text += fmt::format("{}chose {}: {}\n", format_table(rows, 2), explanation.choice.algorithm,
-                        explanation.reason);
+    text += fmt::format("{}chose {} {}: {}\n", format_table(rows, 2), explanation.choice.algorithm,
+                        explanation.choice.configuration, explanation.reason);
   }
   if (outcome.check) text += fmt::format("check {}\n", describe(*outcome.check));
   return text;
@@ -101,6 +133,8 @@ std::string as_json(const Arguments& arguments, const Outcome& outcome) {
             {"algorithm", explanation.choice.algorithm},
             {"configuration", explanation.choice.configuration}};
   if (arguments.explain) {
+    json["tuned"] = explanation.tuned;
+    json["shaders_compiled"] = outcome.shaders_compiled;
     json["reason"] = explanation.reason;
     json["alternatives"] = Json::array();
     for (const auto& [choice, seconds, refusal] : explanation.alternatives) {
@@ -129,7 +163,10 @@ Exit run(const Arguments& arguments) {
                  clamped, outcome.output.size());
     }
   } else {
-    fmt::print(stderr, "sporkle: the result is wrong, so {} was not written\n", arguments.output);
+    fmt::print(stderr,
+               "sporkle: the check failed, so {} was not written. Its limit is for data around "
+               "zero: a long sum of terms of one sign can pass it by rounding alone\n",
+               arguments.output);
   }
   fmt::print(report, "{}", (arguments.run.json ? as_json : as_text)(arguments, outcome));
   return passed ? Exit::done : Exit::check_failed;
@@ -153,6 +190,8 @@ Action declare_conv(CLI::App& command) {
                      "relu, relu6, leaky[:SLOPE], sigmoid, silu, tanh, gelu or hardswish");
   command.add_flag("--check", a.check, "Compare every output with the float64 reference");
   command.add_flag("--explain", a.explain, "Show the algorithms that were weighed");
+  command.add_flag("--tune", a.tune, "First measure the fastest way, and remember it")
+      ->excludes("--residual");
   a.run.declare(command);
   return [arguments] { return run(*arguments); };
 }

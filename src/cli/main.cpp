@@ -7,6 +7,7 @@
 #include <new>
 
 #include "cli/command.hpp"
+#include "cli/progress.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -26,6 +27,8 @@ Exit dispatch(int argc, char** argv) {
   add("devices", "List each backend's devices, or why it has none", declare_devices);
   add("conv", "Convolve an array or an image with weights", declare_conv);
   add("bench", "Time convolutions on random data, and check them", declare_bench);
+  add("tune", "Measure the fastest way to run each layer, and remember it", declare_tune);
+  add("cache", "Show or clear the cache, or move tuning results", declare_cache);
   add("demo", "Time and check ResNet-50's first layer on every device", declare_demo);
 
   try {
@@ -34,7 +37,9 @@ Exit dispatch(int argc, char** argv) {
     app.exit(request);
     return Exit::done;
   } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{} (see --help)", error.what()));
+    std::string_view message = error.what();  // Some versions of CLI11 begin it with our name.
+    if (message.starts_with("sporkle: ")) message.remove_prefix(message.find(' ') + 1);
+    throw InputError(fmt::format("{} (see --help)", message));
   }
   if (app.get_subcommands().empty()) throw InputError("a command is needed\n\n" + app.help());
   const Exit status = actions.at(app.get_subcommands().front())();
@@ -59,6 +64,8 @@ int main(int argc, char** argv) {
     return static_cast<int>(sporkle::cli::dispatch(argc, argv));
   } catch (const sporkle::InputError& error) {
     return report(error.what(), Exit::bad_input);
+  } catch (const sporkle::cli::Interrupted&) {
+    return report("interrupted; what tuning had found is kept", Exit::interrupted);
   } catch (const std::bad_alloc&) {
     return report("out of memory", Exit::device_failed);
   } catch (const std::exception& error) {

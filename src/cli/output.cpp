@@ -70,6 +70,7 @@ Json with_check(Json object, const Check& check) {
   object["error"] = check.error;
   object["tolerance"] = check.tolerance;
   object["non_finite_mismatches"] = check.non_finite_mismatches;
+  object["non_finite_outputs"] = check.non_finite_outputs;
   object["passed"] = check.passed();
   return object;
 }
@@ -81,6 +82,9 @@ std::string describe(const Check& check) {
   if (check.non_finite_mismatches > 0) {
     text +=
         fmt::format("; {} outputs differ in being NaN or infinite", check.non_finite_mismatches);
+  }
+  if (check.non_finite_outputs > 0) {
+    text += fmt::format("; {} outputs are NaN or infinite", check.non_finite_outputs);
   }
   return text;
 }

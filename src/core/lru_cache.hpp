@@ -32,6 +32,10 @@ class LruCache {
     return find(key) != nullptr ? entries_.front().second : insert(key, make());
   }
 
+  void erase(const Key& key) {
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.first == key; });
+  }
+
  private:
   using Entry = std::pair<Key, Value>;
 

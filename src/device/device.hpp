@@ -56,6 +56,8 @@ class Buffer : Pinned {
 class Program : Pinned {
  public:
   virtual ~Program() = default;
+
+  bool compiled_from_source = false;
 };
 
 /// A kernel's buffers by binding. Those that it does not use may be null.

@@ -12,7 +12,7 @@ constexpr std::string_view kFeatures[] = {
 }  // namespace
 
 Feature parse_feature(std::string_view name) {
-  return named<Feature>(name, kFeatures, "feature to disable");
+  return named<Feature>(name, kFeatures, "feature to disable (SPORKLE_DISABLE)");
 }
 
 std::string_view to_string(Feature feature) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <string_view>
 
+#include "device/disk_cache.hpp"
 #include "sporkle/device_info.hpp"
 
 namespace sporkle::hal {
@@ -27,6 +29,7 @@ std::string_view to_string(Feature feature);
 struct Options {
   int threads = 1;
   std::set<Feature> disabled{};
+  std::shared_ptr<DiskCache> cache = std::make_shared<DiskCache>();
 
   /// Whether a feature that the device may have `offered` is used. If so, lists it in `info`.
   bool use(Feature feature, bool offered, DeviceInfo& info) const;

@@ -52,6 +52,7 @@ std::shared_ptr<const Program> Runtime::compile(const Source& source) {
   if (const auto* const known = programs_.find(*glsl)) return *known;
   lock.unlock();  // Compiling is slow, and other threads may compile meanwhile.
   std::shared_ptr<const Program> program = device_->compile(source);
+  if (program->compiled_from_source) ++shaders_compiled_;
   lock.lock();
   return programs_.find_or_make(*glsl, [&] { return program; });
 }

@@ -3,6 +3,7 @@
 // out.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -34,6 +35,8 @@ class Runtime : Pinned {
 
   std::shared_ptr<const Program> compile(const Source& source);
 
+  [[nodiscard]] std::int64_t shaders_compiled() const { return shaders_compiled_; }
+
   [[nodiscard]] CommandList command_list() const;
   std::unique_ptr<Replay> record(const CommandList& commands, Timing timing = Timing::off);
 
@@ -51,6 +54,7 @@ class Runtime : Pinned {
   BufferPool pool_;
   Staging staging_;
 
+  std::atomic<std::int64_t> shaders_compiled_ = 0;
   std::mutex programs_mutex_;
   LruCache<GlslSource, std::shared_ptr<const Program>> programs_{128};
 };

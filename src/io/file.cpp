@@ -87,7 +87,8 @@ OutputFile::OutputFile(const fs::path& path) {
     file_.reset(std::fopen(path.c_str(), "wbe"));
   } else {
     target_ = follow_links(path);
-    temporary_ = folder_of(target_) / fmt::format(".sporkle-{:08x}.tmp", std::random_device()());
+    temporary_ =
+        folder_of(target_) / fmt::format("{}{:08x}.tmp", kTemporaryPrefix, std::random_device()());
     file_.reset(std::fopen(temporary_.c_str(), "wbxe"));
   }
   if (!file_) fail<DeviceError>("cannot create it: {}", last_error());

@@ -43,6 +43,8 @@ class InputFile {
 /// there. A device or a pipe, such as /dev/stdout, cannot be replaced, and is written directly.
 class OutputFile : Pinned {
  public:
+  static constexpr std::string_view kTemporaryPrefix = ".sporkle-";
+
   explicit OutputFile(const std::filesystem::path& path);
   ~OutputFile();
 

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/math.hpp"
-#include "io/file.hpp"
+#include "io/json.hpp"
 
 namespace sporkle::io {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr std::size_t kMaxBytes = 16 * kMiB;
-constexpr int kMaxDepth = 8;
 
 [[noreturn]] void refuse(std::string_view key, std::string_view rule, const Json& value) {
   fail("\"{}\" must be {}; got {:.60}", key, rule, value.dump());
@@ -86,35 +82,13 @@ void set_field(BenchLayer& layer, const std::string& key, const Json& value) {
   }
 }
 
-Json parse(InputFile& file) {
-  if (file.size() > kMaxBytes) fail("a suite may be at most 16 MiB; got {} bytes", file.size());
-  if (file.starts_with("\xFF\xFE") || file.starts_with("\xFE\xFF")) {
-    fail("a suite must be saved as UTF-8; got UTF-16");
-  }
-  std::set<std::string> keys;
-  const auto vet = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > kMaxDepth) fail("a suite is a list of layers; got something nested far deeper");
-    if (event == Json::parse_event_t::object_start) keys.clear();
-    if (event == Json::parse_event_t::key && !keys.insert(parsed.get<std::string>()).second) {
-      fail("a layer may give each key once; got {:.60} twice", parsed.dump());
-    }
-    return true;
-  };
-  try {
-    return Json::parse(file.read(file.size()), vet, true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.KIND] the explanation"
-    fail("this is not valid JSON: {}", message.substr(message.find("] ") + 2));
-  }
-}
-
 }  // namespace
 
 std::vector<BenchLayer> read_suite(const std::filesystem::path& path,
                                    const std::function<void(const BenchLayer&)>& validate) {
   return about(path, [&] {
     InputFile file(path);
-    const Json list = parse(file);
+    const Json list = read_json(file, 16 * kMiB);
     if (!list.is_array() || list.empty()) {
       fail("a suite must be a JSON list of one or more layers; got {:.60}", list.dump());
     }

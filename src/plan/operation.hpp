@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -49,6 +50,9 @@ struct Candidate {
   double predicted_seconds = 0;
 
   [[nodiscard]] Choice describe() const;
+  [[nodiscard]] bool is(const Candidate& other) const {
+    return algorithm == other.algorithm && configuration == other.configuration;
+  }
 };
 
 /// What one algorithm offers for a problem on a device.
@@ -67,6 +71,13 @@ class Operation : Pinned {
 
   /// Begins error messages.
   [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// Spells out the whole problem. Stored tuning results are found by it, so the spelling of a
+  /// problem never changes: a new option is left out while it has its default.
+  [[nodiscard]] virtual std::string key() const = 0;
+
+  /// A small operation of the same kind, to which the same algorithms apply.
+  [[nodiscard]] virtual std::unique_ptr<Operation> miniature() const = 0;
 
   /// By slot. An optional operand that was not given leaves a gap.
   [[nodiscard]] virtual std::vector<std::optional<Operand>> operands() const = 0;

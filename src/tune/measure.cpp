@@ -7,20 +7,12 @@
 #include "core/shape.hpp"
 #include "core/stopwatch.hpp"
 
-namespace sporkle::tune {
+namespace sporkle::tuning {
 namespace {
 
 constexpr double kBatchSeconds = 2e-3;
 constexpr double kMaxRunsPerBatch = 256;
 constexpr std::size_t kMinSamples = 5;
-
-double quantile(std::vector<double> samples, double fraction) {
-  std::ranges::sort(samples);
-  const double position = fraction * static_cast<double>(samples.size() - 1);
-  const auto below = static_cast<std::size_t>(position);
-  const std::size_t above = std::min(below + 1, samples.size() - 1);
-  return std::lerp(samples[below], samples[above], position - static_cast<double>(below));
-}
 
 template <class Action>
 double median_wall_seconds(Action action) {
@@ -38,6 +30,14 @@ bool has_own_clock(DeviceKind kind) {
 }
 
 }  // namespace
+
+double quantile(std::vector<double> samples, double fraction) {
+  std::ranges::sort(samples);
+  const double position = fraction * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<std::size_t>(position);
+  const std::size_t above = std::min(below + 1, samples.size() - 1);
+  return std::lerp(samples[below], samples[above], position - static_cast<double>(below));
+}
 
 Sampler::Sampler(const Trial& trial, const plan::Plan& plan)
     : warm_up_seconds_(has_own_clock(trial.runtime().info().kind) ? 0.4 : 0.02) {
@@ -110,4 +110,4 @@ Measurement measure(Trial& trial, const plan::Candidate& candidate, double secon
   return result;
 }
 
-}  // namespace sporkle::tune
+}  // namespace sporkle::tuning

@@ -6,12 +6,15 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "plan/plan.hpp"
 #include "sporkle/report.hpp"
 #include "tune/trial.hpp"
 
-namespace sporkle::tune {
+namespace sporkle::tuning {
+
+double quantile(std::vector<double> samples, double fraction);
 
 /// Times a plan in batches of runs, each batch long enough to hide the cost of submitting it.
 class Sampler {
@@ -34,4 +37,4 @@ class Sampler {
 /// Samples for about `seconds`, and checks what the timed runs wrote.
 Measurement measure(Trial& trial, const plan::Candidate& candidate, double seconds);
 
-}  // namespace sporkle::tune
+}  // namespace sporkle::tuning

@@ -6,7 +6,7 @@
 #include "core/random.hpp"
 #include "core/shape.hpp"
 
-namespace sporkle::tune {
+namespace sporkle::tuning {
 
 using Role = plan::Operand::Role;
 
@@ -73,4 +73,10 @@ Check Trial::check() {
   return operation_.check(values_, threads_);
 }
 
-}  // namespace sporkle::tune
+Check Trial::check(const plan::Candidate& candidate) {
+  poison_output();
+  plan(candidate)->run(buffers_);
+  return check();
+}
+
+}  // namespace sporkle::tuning

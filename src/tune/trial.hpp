@@ -13,7 +13,7 @@
 #include "plan/operation.hpp"
 #include "plan/plan.hpp"
 
-namespace sporkle::tune {
+namespace sporkle::tuning {
 
 class Trial : Pinned {
  public:
@@ -36,6 +36,9 @@ class Trial : Pinned {
   /// Downloads the output, and compares all of it with the reference.
   Check check();
 
+  /// Runs the candidate once into a poisoned output, and checks that.
+  Check check(const plan::Candidate& candidate);
+
  private:
   struct Resident {
     plan::Operand::Role role;
@@ -53,4 +56,4 @@ class Trial : Pinned {
   plan::Operands buffers_{};
 };
 
-}  // namespace sporkle::tune
+}  // namespace sporkle::tuning

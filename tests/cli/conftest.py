@@ -12,20 +12,25 @@ ROOT = Path(__file__).parents[2]
 class Command:
     """Runs the built `sporkle` in a folder of its own."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, cache):
         self.folder = folder
+        self.cache = cache
 
-    def __call__(self, *arguments, status=0, env=None, **options):
-        result = subprocess.run(
+    def start(self, *arguments, env=None, **options):
+        return subprocess.Popen(
             [os.environ.get("SPORKLE_BINARY", ROOT / "build/bin/sporkle"), *map(str, arguments)],
             cwd=self.folder,
-            env={**os.environ, **(env or {})},
-            capture_output=True,
+            env={**os.environ, "SPORKLE_CACHE_DIR": str(self.cache), **(env or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            check=False,
-            timeout=300,
             **options,
         )
+
+    def __call__(self, *arguments, status=0, **options):
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate(timeout=300)
+        result = subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
         assert result.returncode == status, result.stdout + result.stderr
         return result
 
@@ -59,8 +64,8 @@ class Command:
 
 
 @pytest.fixture
-def sporkle(tmp_path):
-    return Command(tmp_path)
+def sporkle(tmp_path, tmp_path_factory):
+    return Command(tmp_path, tmp_path_factory.getbasetemp() / "cache")
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ def test_thread_count(sporkle, own, openmp, expected):
 
 def test_bad_settings_are_explained(sporkle):
     assert "SPORKLE_THREADS must be" in sporkle.refusal("devices", env={"SPORKLE_THREADS": "0"})
+    assert "SPORKLE_DEVICE" in sporkle.refusal(*CONV, env={"SPORKLE_DEVICE": "gpu"})
     assert "got 'sse9'" in sporkle.refusal("devices", env={"SPORKLE_DISABLE": "sse9"})
 
 

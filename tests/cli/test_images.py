@@ -80,3 +80,11 @@ def test_cmyk_is_refused(sporkle, photo):
     photo.convert("CMYK").save(sporkle.folder / "in.jpg")
     sporkle.save(w=np.ones((1, 3, 1, 1)))
     assert "grey or RGB" in sporkle.refusal("conv", "in.jpg", "w.npy", "-o", "y.npy")
+
+
+def test_the_likely_slips_are_pointed_out(sporkle, photo):
+    photo.save(sporkle.folder / "in.png")
+    sporkle.save(w=np.ones((3, 1, 1, 1)))
+    assert "--groups 3" in sporkle("conv", "in.png", "w.npy", "-o", "y.npy").stderr
+    assert sporkle("conv", "in.png", "w.npy", "-o", "y.npy", "--groups", 3).stderr == ""
+    assert "come after the input" in sporkle.refusal("conv", "w.npy", "in.png", "-o", "y.npy")

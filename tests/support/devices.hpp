@@ -31,7 +31,7 @@ class DeviceTest : public ::testing::TestWithParam<TestDevice> {
   // An odd number of threads, so that work does not divide evenly among them.
   Device device_ = Context({.threads = 3, .disable = GetParam().disable}).device(GetParam().name);
   hal::Runtime& runtime_ = detail::runtime_of(device_);
-  ThreadPool& threads_ = *detail::Access::state(device_).host_threads;
+  ThreadPool& threads_ = detail::Access::state(device_).host_threads();
 };
 
 #define SPORKLE_ON_EVERY_DEVICE(Suite)                                                       \

@@ -77,9 +77,15 @@ hal::Adapter survey(const std::shared_ptr<const Api>& api, EGLDeviceEXT device,
         info.memory_bytes = static_cast<std::uint64_t>(integer(gl, kDedicatedKibibytes)) * kKiB;
       }
       adapter.capabilities = hal::gpu_capabilities(limits_of(gl, extensions), options, info);
-      const bool persistent = options.use(hal::Feature::persistent_mapping,
-                                          extensions.contains("GL_ARB_buffer_storage"), info);
-      adapter.open = [=] { return open_device(api, device, persistent); };
+      const Physical physical{
+          .api = api,
+          .handle = device,
+          .persistent_mapping = options.use(hal::Feature::persistent_mapping,
+                                            extensions.contains("GL_ARB_buffer_storage"), info),
+          .compiles_in_background = extensions.contains("GL_ARB_parallel_shader_compile"),
+          .cache = options.cache,
+          .program_key = info.name + "; " + info.driver};
+      adapter.open = [physical] { return open_device(physical); };
     });
   } catch (const DeviceError& error) {
     info.unusable_reason = error.what();

@@ -17,15 +17,15 @@ namespace {
 // it, and those that are left go with the context.
 class Device final : public hal::Device {
  public:
-  Device(std::shared_ptr<const Api> api, EGLDeviceEXT device, bool persistent_mapping)
-      : context_(std::move(api), device), persistent_mapping_(persistent_mapping) {}
+  explicit Device(Physical physical)
+      : physical_(std::move(physical)), context_(physical_.api, physical_.handle) {}
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
-    return std::make_unique<Buffer>(context_, bytes, memory, persistent_mapping_);
+    return std::make_unique<Buffer>(context_, bytes, memory, physical_.persistent_mapping);
   }
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
-    return std::make_unique<Program>(context_, std::get<hal::GlslSource>(source));
+    return std::make_unique<Program>(context_, physical_, std::get<hal::GlslSource>(source));
   }
 
   std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
@@ -85,17 +85,16 @@ class Device final : public hal::Device {
     }
   }
 
+  Physical physical_;
   Context context_;
-  bool persistent_mapping_;
   std::deque<GLsync> pending_;
   hal::Fence completed_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<hal::Device> open_device(std::shared_ptr<const Api> api, EGLDeviceEXT device,
-                                         bool persistent_mapping) {
-  return std::make_unique<Device>(std::move(api), device, persistent_mapping);
+std::unique_ptr<hal::Device> open_device(const Physical& physical) {
+  return std::make_unique<Device>(physical);
 }
 
 }  // namespace sporkle::opengl

@@ -1,13 +1,23 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "backends/opengl/api.hpp"
 #include "device/device.hpp"
 
 namespace sporkle::opengl {
 
-std::unique_ptr<hal::Device> open_device(std::shared_ptr<const Api> api, EGLDeviceEXT device,
-                                         bool persistent_mapping);
+/// An EGL device, and what discovery decided to use of it.
+struct Physical {
+  std::shared_ptr<const Api> api;
+  EGLDeviceEXT handle = nullptr;
+  bool persistent_mapping = false;
+  bool compiles_in_background = false;
+  std::shared_ptr<hal::DiskCache> cache;
+  std::string program_key;  ///< The same wherever a program binary is valid.
+};
+
+std::unique_ptr<hal::Device> open_device(const Physical& physical);
 
 }  // namespace sporkle::opengl

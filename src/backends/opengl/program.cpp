@@ -1,6 +1,9 @@
 #include "backends/opengl/program.hpp"
 
+#include <chrono>
+#include <cstring>
 #include <string>
+#include <thread>
 
 #include "core/error.hpp"
 
@@ -15,32 +18,82 @@ std::string log_of(PFNGLGETSHADERINFOLOGPROC get_log, GLuint name) {
   return log;
 }
 
-}  // namespace
+GLint property(Context& context, GLuint program, GLenum name) {
+  GLint value = 0;
+  context.call([&](const Api& gl) { gl.glGetProgramiv(program, name, &value); });
+  return value;
+}
 
-Program::Program(Context& context, const hal::GlslSource& source)
-    : object_(
-          context, [](const Api& gl) { return gl.glCreateProgram(); },
-          [](const Api& gl, GLuint name) { gl.glDeleteProgram(name); }) {
-  const std::string text = source.text("#version 430 core\n");
+// A stored binary begins with its format. A driver may refuse any binary.
+bool load_binary(Context& context, GLuint program, const std::string& binary) {
+  GLenum format = 0;
+  if (binary.size() <= sizeof(format)) return false;
+  std::memcpy(&format, binary.data(), sizeof(format));
+  context.call([&](const Api& gl) {
+    gl.glProgramBinary(program, format, binary.data() + sizeof(format),
+                       static_cast<GLsizei>(binary.size() - sizeof(format)));
+    gl.glGetError();  // An unknown format is only a miss.
+  });
+  return property(context, program, GL_LINK_STATUS) == GL_TRUE;
+}
+
+// Empty if the driver gives none.
+std::string binary_of(Context& context, GLuint program) {
+  const GLint length = property(context, program, GL_PROGRAM_BINARY_LENGTH);
+  if (length <= 0) return {};
+  GLenum format = 0;
+  std::string binary(sizeof(format) + static_cast<std::size_t>(length), '\0');
+  context.call([&](const Api& gl) {
+    gl.glGetProgramBinary(program, length, nullptr, &format, binary.data() + sizeof(format));
+    std::memcpy(binary.data(), &format, sizeof(format));
+    if (gl.glGetError() != GL_NO_ERROR) binary.clear();
+  });
+  return binary;
+}
+
+void compile(Context& context, const Physical& physical, GLuint program, const std::string& text,
+             std::string_view kernel) {
   const Object shader(
       context, [](const Api& gl) { return gl.glCreateShader(GL_COMPUTE_SHADER); },
       [](const Api& gl, GLuint name) { gl.glDeleteShader(name); });
-
   context.call([&](const Api& gl) {
     const char* const characters = text.c_str();
     gl.glShaderSource(shader.name(), 1, &characters, nullptr);
     gl.glCompileShader(shader.name());
-    gl.glAttachShader(object_.name(), shader.name());
-    gl.glLinkProgram(object_.name());
+    gl.glAttachShader(program, shader.name());
+    gl.glProgramParameteri(program, GL_PROGRAM_BINARY_RETRIEVABLE_HINT, GL_TRUE);
+    gl.glLinkProgram(program);
     gl.check("compiling a kernel");
-    GLint linked = GL_FALSE;
-    gl.glGetProgramiv(object_.name(), GL_LINK_STATUS, &linked);
-    if (linked != GL_TRUE) {
-      fail<DeviceError>("the OpenGL driver cannot compile the kernel {}:\n{}{}",
-                        source.shader->name, log_of(gl.glGetShaderInfoLog, shader.name()),
-                        log_of(gl.glGetProgramInfoLog, object_.name()));
-    }
   });
+  // Polling leaves the context free, so that other threads can start their compilations.
+  while (physical.compiles_in_background &&
+         property(context, program, GL_COMPLETION_STATUS_ARB) == GL_FALSE) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  if (property(context, program, GL_LINK_STATUS) == GL_TRUE) return;
+  context.call([&](const Api& gl) {
+    fail<DeviceError>("the OpenGL driver cannot compile the kernel {}:\n{}{}", kernel,
+                      log_of(gl.glGetShaderInfoLog, shader.name()),
+                      log_of(gl.glGetProgramInfoLog, program));
+  });
+}
+
+}  // namespace
+
+Program::Program(Context& context, const Physical& physical, const hal::GlslSource& source)
+    : object_(
+          context, [](const Api& gl) { return gl.glCreateProgram(); },
+          [](const Api& gl, GLuint name) { gl.glDeleteProgram(name); }) {
+  constexpr auto kSection = hal::DiskCache::Section::programs;
+  const std::string text = source.text("#version 430 core\n");
+  const std::string key = physical.program_key + ' ' + hal::digest(text);
+  if (load_binary(context, object_.name(), physical.cache->load(kSection, key).value_or("")))
+    return;
+
+  compile(context, physical, object_.name(), text, source.shader->name);
+  compiled_from_source = true;
+  const std::string binary = binary_of(context, object_.name());
+  if (!binary.empty()) physical.cache->store(kSection, key, binary);
 }
 
 }  // namespace sporkle::opengl

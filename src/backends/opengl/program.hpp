@@ -1,13 +1,14 @@
 #pragma once
 
 #include "backends/opengl/context.hpp"
+#include "backends/opengl/device.hpp"
 #include "device/device.hpp"
 
 namespace sporkle::opengl {
 
 class Program final : public hal::Program {
  public:
-  Program(Context& context, const hal::GlslSource& source);
+  Program(Context& context, const Physical& physical, const hal::GlslSource& source);
 
   static GLuint name_of(const hal::Program* program) {
     return static_cast<const Program*>(program)->object_.name();

@@ -31,7 +31,8 @@
   X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) X(vkDestroySemaphore) X(vkDestroyShaderModule) \
   X(vkEndCommandBuffer) X(vkFreeMemory) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) \
   X(vkGetQueryPoolResults) X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) \
-  X(vkUpdateDescriptorSets) X(vkWaitSemaphores)
+  X(vkUpdateDescriptorSets) X(vkWaitSemaphores) \
+  X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData)
 // clang-format on
 
 #define SPORKLE_VULKAN_DECLARE(name) PFN_##name name = nullptr;

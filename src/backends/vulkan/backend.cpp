@@ -56,6 +56,10 @@ class Survey {
       adapter.capabilities = hal::gpu_capabilities(limits(), options, info);
       choose_features(options, info);
       adapter.capabilities.float16_storage = physical_.float16_storage;
+      physical_.cache = options.cache;
+      physical_.pipeline_key =
+          fmt::format("{:x} {:x} {:x} {:02x}", properties_.vendorID, properties_.deviceID,
+                      properties_.driverVersion, fmt::join(properties_.pipelineCacheUUID, ""));
       adapter.open = [physical = physical_] { return open_device(physical); };
     }
     return adapter;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "backends/vulkan/api.hpp"
@@ -22,6 +23,8 @@ struct Physical {
   double timestamp_seconds = 0;
   bool float16_storage = false;
   bool preserve_nan = false;
+  std::shared_ptr<hal::DiskCache> cache;
+  std::string pipeline_key;  ///< The same wherever a cached pipeline is valid.
 };
 
 std::unique_ptr<hal::Device> open_device(const Physical& physical);

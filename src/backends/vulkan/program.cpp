@@ -1,11 +1,36 @@
 #include "backends/vulkan/program.hpp"
 
 #include <array>
+#include <cstring>
+#include <optional>
 #include <string>
 
 #include "backends/vulkan/spirv.hpp"
 
 namespace sporkle::vulkan {
+namespace {
+
+using Section = hal::DiskCache::Section;
+
+Owned<VkPipelineCache> create_pipeline_cache(const Api& api, const std::string& contents) {
+  auto info = blank<VkPipelineCacheCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO);
+  info.initialDataSize = contents.size();
+  info.pInitialData = contents.data();
+  return api.create(api.vkCreatePipelineCache, api.vkDestroyPipelineCache, info,
+                    "vkCreatePipelineCache");
+}
+
+std::string contents_of(const Api& api, VkPipelineCache cache) {
+  std::size_t bytes = 0;
+  check(api.vkGetPipelineCacheData(api.device, cache, &bytes, nullptr), "vkGetPipelineCacheData");
+  std::string contents(bytes, '\0');
+  check(api.vkGetPipelineCacheData(api.device, cache, &bytes, contents.data()),
+        "vkGetPipelineCacheData");
+  contents.resize(bytes);
+  return contents;
+}
+
+}  // namespace
 
 KernelLayout::KernelLayout(const Api& api) {
   std::array<VkDescriptorSetLayoutBinding, hal::baseline::kBuffers> bindings{};
@@ -36,11 +61,20 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   std::string preamble = "#version 450\n";
   if (physical.float16_storage) preamble += "#define FLOAT16_STORAGE\n";
   if (physical.preserve_nan) preamble += "#define PRESERVE_NAN\n";
-  const auto spirv = compile_to_spirv(source.text(preamble), source.shader->name);
+  const std::string text = source.text(preamble);
+  const std::string spirv_key = "vulkan1.1 " + hal::digest(text);
+  std::optional<std::string> spirv = physical.cache->load(Section::spirv, spirv_key);
+  if (!spirv) {
+    spirv = compile_to_spirv(text, source.shader->name);
+    physical.cache->store(Section::spirv, spirv_key, *spirv);
+    compiled_from_source = true;
+  }
 
+  std::vector<std::uint32_t> words(spirv->size() / sizeof(std::uint32_t));
   auto code = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
-  code.codeSize = spirv.size() * sizeof(std::uint32_t);
-  code.pCode = spirv.data();
+  code.codeSize = words.size() * sizeof(std::uint32_t);
+  code.pCode = words.data();
+  std::memcpy(words.data(), spirv->data(), code.codeSize);
   const auto shader =
       api.create(api.vkCreateShaderModule, api.vkDestroyShaderModule, code, "vkCreateShaderModule");
 
@@ -50,10 +84,16 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   info.stage.module = shader.get();
   info.stage.pName = "main";
   info.layout = layout.pipeline.get();
+
+  // A pipeline cache per program, so that processes never have to merge theirs.
+  const std::string key = physical.pipeline_key + ' ' + hal::digest(*spirv);
+  const std::optional<std::string> stored = physical.cache->load(Section::pipelines, key);
+  const auto cache = create_pipeline_cache(api, stored.value_or(""));
   VkPipeline pipeline = VK_NULL_HANDLE;
-  check(api.vkCreateComputePipelines(api.device, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline),
+  check(api.vkCreateComputePipelines(api.device, cache.get(), 1, &info, nullptr, &pipeline),
         "vkCreateComputePipelines");
   pipeline_ = api.own(pipeline, api.vkDestroyPipeline);
+  if (!stored) physical.cache->store(Section::pipelines, key, contents_of(api, cache.get()));
 }
 
 }  // namespace sporkle::vulkan

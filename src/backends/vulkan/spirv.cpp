@@ -17,12 +17,13 @@ shaderc::SpvCompilationResult compile(const std::string& glsl, std::string_view 
 
 }  // namespace
 
-std::vector<std::uint32_t> compile_to_spirv(const std::string& glsl, std::string_view name) {
+std::string compile_to_spirv(const std::string& glsl, std::string_view name) {
   const shaderc::SpvCompilationResult result = compile(glsl, name);
   if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
     fail<InternalError>("the kernel {} does not compile:\n{}", name, result.GetErrorMessage());
   }
-  return {result.begin(), result.end()};
+  return {reinterpret_cast<const char*>(result.begin()),
+          reinterpret_cast<const char*>(result.end())};
 }
 
 bool compiler_has_cooperative_matrices() {

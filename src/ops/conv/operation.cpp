@@ -12,7 +12,40 @@ std::vector<Algorithm> algorithms() {
   return {cpu_implicit_gemm(), cpu_depthwise(), cpu_naive(), gpu_implicit_gemm(), gpu_naive()};
 }
 
+std::string spell(const Axis& axis) {
+  return fmt::format("{}>{},k{},s{},d{},p{}", axis.input, axis.output, axis.kernel, axis.stride,
+                     axis.dilation, axis.pad);
+}
+
 }  // namespace
+
+std::string Operation::key() const {
+  const Problem& p = problem_;
+  return fmt::format(
+      "conv n={} g={} c={} k={} y={} x={} {}>{} {} weights={}{} bias={} residual={} {} {}", p.batch,
+      p.groups, p.channels, p.filters, spell(p.y), spell(p.x), to_string(p.input_layout),
+      to_string(p.output_layout), to_string(p.dtype), to_string(p.weight_dtype),
+      p.weights_transposed ? ",transposed" : "", p.bias_dtype ? to_string(*p.bias_dtype) : "none",
+      p.has_residual, to_string(p.activation), to_string(p.precision));
+}
+
+// Keeps what decides which features a kernel uses. The sizes leave partial tiles.
+std::unique_ptr<plan::Operation> Operation::miniature() const {
+  const bool depthwise = problem_.channels == 1 && problem_.filters == 1;
+  const Problem small{.batch = 2,
+                      .groups = depthwise ? 20 : 1,
+                      .channels = depthwise ? 1 : 12,
+                      .filters = depthwise ? 1 : 20,
+                      .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},
+                      .x = {.input = 9, .output = 9, .kernel = 3, .pad = 1},
+                      .input_layout = problem_.input_layout,
+                      .output_layout = problem_.output_layout,
+                      .dtype = problem_.dtype,
+                      .weight_dtype = problem_.weight_dtype,
+                      .bias_dtype = DType::float32,
+                      .precision = problem_.precision};
+  return std::make_unique<Operation>(small, name_);
+}
 
 std::vector<std::optional<plan::Operand>> Operation::operands() const {
   using Role = plan::Operand::Role;

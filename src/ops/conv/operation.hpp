@@ -8,13 +8,15 @@
 namespace sporkle::conv {
 
 /// A problem with at least one output, and the list of algorithms for it.
-class Operation final : public plan::Operation {
+class Operation : public plan::Operation {
  public:
   explicit Operation(const Problem& problem, std::string_view name = "conv2d")
       : problem_(problem), name_(name) {}
 
   [[nodiscard]] std::string_view name() const override { return name_; }
   [[nodiscard]] std::vector<std::optional<plan::Operand>> operands() const override;
+  [[nodiscard]] std::string key() const override;
+  [[nodiscard]] std::unique_ptr<plan::Operation> miniature() const override;
   [[nodiscard]] double flops() const override;
   [[nodiscard]] std::vector<plan::Proposal> proposals(
       const hal::Capabilities& device) const override;

@@ -59,8 +59,10 @@ struct Tally {
   double squared_reference = 0;
   double squared_products = 0;
   std::int64_t mismatches = 0;
+  std::int64_t non_finite = 0;
 
   void add(double output, double reference, double overflow) {
+    non_finite += std::isfinite(output) ? 0 : 1;
     if (std::isfinite(output) && std::isfinite(reference)) {
       squared_error += (output - reference) * (output - reference);
       squared_reference += reference * reference;
@@ -168,6 +170,7 @@ Check check_against_reference(const Problem& problem, plan::Values values, Threa
     total.squared_reference += part.squared_reference;
     total.squared_products += part.squared_products;
     total.mismatches += part.mismatches;
+    total.non_finite += part.non_finite;
   };
   threads.run(tasks, [&](std::int64_t task, int /*thread*/) {
     Tally tally;
@@ -182,7 +185,8 @@ Check check_against_reference(const Problem& problem, plan::Values values, Threa
   const double scale = std::max(total.squared_reference, total.squared_products);
   return {.error = total.squared_error == 0 ? 0 : std::sqrt(total.squared_error / scale),
           .tolerance = tolerance(problem),
-          .non_finite_mismatches = total.mismatches};
+          .non_finite_mismatches = total.mismatches,
+          .non_finite_outputs = total.non_finite};
 }
 
 }  // namespace sporkle::conv

@@ -120,9 +120,13 @@ Problem validate_conv(const Request& request, const Conv2dOptions& options) {
   }
   const ImageAxes input = ImageAxes::from(shape, options.layout);
   if (input.channels != weights[1] * options.groups) {
-    fail("conv2d: weights {} with groups={} need an input of {} channels; got {} in {} (as {})",
-         format_shape(weights), options.groups, weights[1] * options.groups, input.channels,
-         format_shape(shape), layout);
+    const std::int64_t needed = weights[1] * options.groups;
+    const Layout other = options.layout == Layout::nchw ? Layout::nhwc : Layout::nchw;
+    const bool fits_other = ImageAxes::from(shape, other).channels == needed;
+    fail("conv2d: weights {} with groups={} need an input of {} channel{}; got {} in {} (as {}){}",
+         format_shape(weights), options.groups, needed, needed == 1 ? "" : "s", input.channels,
+         format_shape(shape), layout,
+         fits_other ? fmt::format("; is its layout {}?", to_string(other)) : "");
   }
   if (input.height == 0 || input.width == 0) {
     fail("conv2d: only the input's batch may be empty; got {} (as {})", format_shape(shape),

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ops/conv/problem.hpp"
+#include "sporkle/tune.hpp"
+
+namespace sporkle::detail {
+
+struct TuneJob {
+  conv::Problem problem;
+  std::string algorithm;
+};
+
+/// Shares the budget among the jobs.
+std::vector<TuneResult> tune_jobs(const Device& device, std::span<const TuneJob> jobs,
+                                  const TuneOptions& options);
+
+}  // namespace sporkle::detail

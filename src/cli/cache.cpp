@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <memory>
+
+#include "cli/command.hpp"
+#include "cli/options.hpp"
+#include "cli/output.hpp"
+#include "sporkle/sporkle.hpp"
+
+namespace sporkle::cli {
+namespace {
+
+struct Arguments {
+  std::string action;
+  std::string file;
+  bool json = false;
+};
+
+void print_info(const CacheInfo& info, bool json) {
+  const auto mebibytes = [](std::uint64_t bytes) {
+    return fmt::format("{:.1f}", static_cast<double>(bytes) / 0x1p20);
+  };
+  std::vector<Row> rows{{"section", "entries", "MiB", "limit"}};
+  Json sections = Json::array();
+  for (const CacheInfo::Section& section : info.sections) {
+    rows.push_back({section.name, std::to_string(section.entries), mebibytes(section.bytes),
+                    mebibytes(section.max_bytes)});
+    sections.push_back({{"name", section.name},
+                        {"entries", section.entries},
+                        {"bytes", section.bytes},
+                        {"max_bytes", section.max_bytes}});
+  }
+  if (json) {
+    fmt::print("{}", format_json({{"folder", info.folder.string()}, {"sections", sections}}));
+  } else if (info.folder.empty()) {
+    fmt::print("There is no cache: set SPORKLE_CACHE_DIR.\n");
+  } else {
+    fmt::print("{}\n{}", info.folder.string(), format_table(rows, 1));
+  }
+}
+
+Exit run(const Arguments& arguments) {
+  const std::string& action = arguments.action;
+  const bool takes_file = action == "export" || action == "import";
+  if (takes_file == arguments.file.empty()) {
+    throw InputError(fmt::format("cache {} takes {} file", action, takes_file ? "a" : "no"));
+  }
+  const Context context;
+  if (!takes_file) {
+    if (action == "clear") context.clear_cache();
+    print_info(context.cache_info(), arguments.json);
+    return Exit::done;
+  }
+  const std::int64_t count = action == "export" ? context.export_tuning(arguments.file)
+                                                : context.import_tuning(arguments.file);
+  fmt::print("{}", arguments.json ? format_json({{"results", count}})
+                                  : fmt::format("tuning results {}ed: {}\n", action, count));
+  return Exit::done;
+}
+
+}  // namespace
+
+Action declare_cache(CLI::App& command) {
+  const auto arguments = std::make_shared<Arguments>();
+  command.add_option("ACTION", arguments->action, "clear removes tuning results too")
+      ->required()
+      ->check(CLI::IsMember({"info", "clear", "export", "import"}));
+  command.add_option("FILE", arguments->file, "The tuning results to export or import");
+  declare_json(command, arguments->json);
+  return [arguments] { return run(*arguments); };
+}
+
+}  // namespace sporkle::cli

@@ -1,0 +1,65 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <memory>
+
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "cli/progress.hpp"
+#include "cli/suite_options.hpp"
+#include "sporkle/sporkle.hpp"
+
+namespace sporkle::cli {
+namespace {
+
+struct Arguments : SuiteOptions {
+  double seconds = TuneOptions().seconds;
+};
+
+Exit run(const Arguments& arguments) {
+  const std::vector<BenchLayer> layers = arguments.layers();
+  const Device device(arguments.run.device);
+  std::vector<TuneResult> results;
+  with_tuning_progress(arguments.seconds, [&](const TuneOptions& options) {
+    results = tune(device, layers, options);
+  });
+
+  std::vector<Row> rows{{"layer", "algorithm", "configuration", "kernel us", "tried now"}};
+  Json entries = Json::array();
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const TuneResult& result = results[i];
+    const bool timed = result.seconds > 0;
+    rows.push_back({layers[i].name, result.choice.algorithm, result.choice.configuration,
+                    timed ? fmt::format("{:.1f}", result.seconds * 1e6) : "-",
+                    std::to_string(result.measured)});
+    entries.push_back({{"name", layers[i].name},
+                       {"count", layers[i].count},
+                       {"algorithm", result.choice.algorithm},
+                       {"configuration", result.choice.configuration},
+                       {"median_us", timed ? Json(result.seconds * 1e6) : Json()},
+                       {"measured", result.measured},
+                       {"complete", result.complete}});
+  }
+  const DeviceInfo& info = device.info();
+  if (arguments.run.json) {
+    fmt::print("{}", format_json({{"device", info.id}, {"results", entries}}));
+  } else {
+    fmt::print("{}: {} ({})\n{}", info.id, info.name, info.driver, format_table(rows, 3));
+  }
+  if (!std::ranges::all_of(results, &TuneResult::complete)) {
+    fmt::print(stderr, "sporkle: the time ran out; run this again to go on, or raise --seconds\n");
+  }
+  return Exit::done;
+}
+
+}  // namespace
+
+Action declare_tune(CLI::App& command) {
+  const auto arguments = std::make_shared<Arguments>();
+  arguments->declare(command);
+  command.add_option("--seconds", arguments->seconds, "The budget for the whole suite (60)");
+  return [arguments] { return run(*arguments); };
+}
+
+}  // namespace sporkle::cli

@@ -1,0 +1,112 @@
+#include "tune/results.hpp"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+#include <vector>
+
+#include "io/file.hpp"
+#include "io/json.hpp"
+
+namespace sporkle::tuning {
+namespace {
+
+using Json = nlohmann::json;
+using Section = hal::DiskCache::Section;
+
+constexpr std::string_view kFormat = "sporkle-tuning";
+constexpr int kVersion = 1;
+
+std::string key_of(const Subject& subject) {
+  return fmt::format("{}\n{}\n{}", kVersion, subject.device, subject.job);
+}
+
+std::string text_of(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+// Both throw Json::exception.
+Subject subject_in(const Json& json) {
+  return {json.at("device").get<std::string>(), json.at("job").get<std::string>()};
+}
+
+Result result_in(const Json& json) {
+  return {{json.at("algorithm").get<std::string>(), json.at("configuration").get<std::string>()},
+          json.at("seconds").get<double>(),
+          json.at("tried").get<std::set<std::string>>(),
+          json.at("release").get<std::string>()};
+}
+
+std::vector<std::pair<Subject, Result>> read_file(const std::filesystem::path& path) {
+  io::InputFile file(path);
+  const Json json = io::read_json(file, 256 * kMiB);
+  if (!json.contains("format") || json["format"] != std::string(kFormat)) {
+    fail("this is not a file from `sporkle cache export`");
+  }
+  std::vector<std::pair<Subject, Result>> results;
+  try {
+    if (json.at("version") != kVersion) {
+      fail("this release reads tuning files of version {}; got {:.20}", kVersion,
+           json["version"].dump());
+    }
+    for (const Json& each : json.at("results").get<std::vector<Json>>()) {
+      results.emplace_back(subject_in(each), result_in(each));
+    }
+  } catch (const Json::exception& error) {
+    fail("the file is damaged at result {}: {}", results.size() + 1, io::explanation_of(error));
+  }
+  return results;
+}
+
+}  // namespace
+
+std::string label(const Choice& choice) {
+  return choice.configuration.empty() ? choice.algorithm
+                                      : choice.algorithm + ' ' + choice.configuration;
+}
+
+std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject) try {
+  const std::optional<std::string> text = cache.load(Section::tuning, key_of(subject));
+  return text ? std::optional(result_in(Json::parse(*text))) : std::nullopt;
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& result) {
+  return cache.store(Section::tuning, key_of(subject),
+                     text_of({{"device", subject.device},
+                              {"job", subject.job},
+                              {"algorithm", result.winner.algorithm},
+                              {"configuration", result.winner.configuration},
+                              {"seconds", result.seconds},
+                              {"tried", result.tried},
+                              {"release", result.release}}));
+}
+
+std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& path) {
+  Json results = Json::array();
+  for (const hal::DiskCache::Entry& entry : cache.entries(Section::tuning)) {
+    Json result = Json::parse(entry.value, nullptr, /*allow_exceptions=*/false);
+    if (result.is_object()) results.push_back(std::move(result));
+  }
+  const std::string text =
+      text_of({{"format", kFormat}, {"version", kVersion}, {"results", results}}, 1) + '\n';
+  io::about(path, [&] {
+    io::OutputFile::check_writable(path);
+    io::OutputFile file(path);
+    file.write(text.data(), text.size());
+    file.commit();
+  });
+  return std::ssize(results);
+}
+
+std::int64_t import_results(hal::DiskCache& cache, const std::filesystem::path& path) {
+  const auto results = io::about(path, [&] { return read_file(path); });
+  for (const auto& [subject, result] : results) {
+    if (!store_result(cache, subject, result)) {
+      fail<DeviceError>("cannot import {}: there is no cache that can be written", path.string());
+    }
+  }
+  return std::ssize(results);
+}
+
+}  // namespace sporkle::tuning

@@ -1,0 +1,39 @@
+// Tuning results: in the cache, and in the file that carries them to other machines. Users keep
+// both, so every release must read what earlier ones wrote; docs/tuning.md has the format.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "device/disk_cache.hpp"
+#include "sporkle/report.hpp"
+
+namespace sporkle::tuning {
+
+struct Subject {
+  std::string device;
+  std::string job;
+
+  auto operator<=>(const Subject&) const = default;
+};
+
+struct Result {
+  Choice winner;  ///< Its whole output was checked.
+  double seconds = 0;
+  std::set<std::string> tried;  ///< Candidates, as label() spells them.
+  std::string release;          ///< Another release's kernels may have another winner.
+};
+
+std::string label(const Choice& choice);
+
+std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject);
+bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& result);
+
+/// These return how many results there were. An import that is refused changes nothing.
+std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& path);
+std::int64_t import_results(hal::DiskCache& cache, const std::filesystem::path& path);
+
+}  // namespace sporkle::tuning

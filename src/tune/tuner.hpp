@@ -1,0 +1,56 @@
+// Decides how an operation runs on one device: by measurement if it has been tuned, and otherwise
+// by the cost model, so that a new shape never waits for a search.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/pinned.hpp"
+#include "plan/operation.hpp"
+#include "sporkle/tune.hpp"
+#include "tune/results.hpp"
+#include "tune/vetting.hpp"
+#include "tune/workbench.hpp"
+
+namespace sporkle::tuning {
+
+struct Decision {
+  plan::Candidate candidate;
+  Explanation explanation;
+};
+
+/// Thread-safe. An `algorithm` that is not empty restricts the choice to that one.
+class Tuner : Pinned {
+ public:
+  explicit Tuner(Workbench bench) : bench_(std::move(bench)) {}
+
+  [[nodiscard]] const Workbench& bench() const { return bench_; }
+
+  /// Throws if the device cannot hold the operands, or no algorithm both applies and is sound.
+  Decision choose(const plan::Operation& operation, std::string_view algorithm);
+
+  /// Measures the promising candidates that are not yet known, a few at a time, for as long as
+  /// `go_on` says when given the fraction done.
+  TuneResult tune(const plan::Operation& operation, std::string_view algorithm,
+                  const std::function<bool(double)>& go_on);
+
+ private:
+  [[nodiscard]] Subject subject_of(const plan::Operation& operation,
+                                   std::string_view algorithm) const;
+  std::optional<Result> recall(const Subject& subject);
+  void remember(const Subject& subject, const Result& result);
+
+  Workbench bench_;
+  Vetting vetting_{bench_};
+
+  // Results that the disk would not take.
+  std::mutex mutex_;
+  std::map<Subject, Result> unsaved_;
+};
+
+}  // namespace sporkle::tuning

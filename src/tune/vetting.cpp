@@ -1,0 +1,55 @@
+#include "tune/vetting.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "tune/trial.hpp"
+
+namespace sporkle::tuning {
+
+std::string Vetting::fault(const plan::Operation& operation, std::string_view algorithm) {
+  const auto miniature = operation.miniature();
+  const std::string subject = fmt::format("{}\n{}", miniature->key(), algorithm);
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = faults_.find(subject); known != faults_.end()) return known->second;
+
+  const std::string fault = examine(*miniature, algorithm);
+  if (!fault.empty()) {
+    bench_.warn(fmt::format("{}: the algorithm {} is set aside on {}: {}", operation.name(),
+                            algorithm, bench_.runtime.info().id, fault));
+  }
+  return faults_[subject] = fault;
+}
+
+// Only a pass is kept on disk, so that one bad moment does not cost an algorithm for good.
+std::string Vetting::examine(const plan::Operation& miniature, std::string_view algorithm) const {
+  const hal::Capabilities& device = bench_.runtime.capabilities();
+  const std::vector<plan::Proposal> proposals = miniature.proposals(device);
+  const auto proposal = std::ranges::find(proposals, algorithm, &plan::Proposal::algorithm);
+  ensure(proposal != proposals.end() && !proposal->candidates.empty(),
+         "an algorithm that applies to an operation applies to its miniature");
+  const plan::Candidate& candidate = proposal->candidates.front();
+
+  std::string sources;
+  for (const plan::Step& step : miniature.recipe(candidate, device).run) {
+    if (const auto* const glsl = std::get_if<hal::GlslSource>(&step.source))
+      sources += glsl->text("");
+  }
+  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", SPORKLE_VERSION, bench_.device_key(),
+                                      miniature.key(), algorithm, hal::digest(sources));
+  if (bench_.cache->load(hal::DiskCache::Section::checks, key)) return {};
+
+  try {
+    Trial trial(bench_.runtime, miniature, *bench_.threads);
+    const Check check = trial.check(candidate);
+    if (!check.passed()) return "it gave a wrong result on a small test";
+  } catch (const OutOfMemoryError&) {
+    throw;
+  } catch (const DeviceError& error) {
+    return error.what();
+  }
+  bench_.cache->store(hal::DiskCache::Section::checks, key, "passed");
+  return {};
+}
+
+}  // namespace sporkle::tuning

@@ -1,0 +1,34 @@
+// Drivers sometimes claim a feature and get it wrong. So before an algorithm is first used on a
+// device and driver, it runs a small problem of the same kind, and is compared with the reference.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "core/pinned.hpp"
+#include "plan/operation.hpp"
+#include "tune/workbench.hpp"
+
+namespace sporkle::tuning {
+
+/// Thread-safe.
+class Vetting : Pinned {
+ public:
+  explicit Vetting(const Workbench& bench) : bench_(bench) {}
+
+  /// Why the algorithm is set aside for operations like this one, or empty if it is sound. A fault
+  /// gives a warning the first time that this object meets it.
+  std::string fault(const plan::Operation& operation, std::string_view algorithm);
+
+ private:
+  [[nodiscard]] std::string examine(const plan::Operation& miniature,
+                                    std::string_view algorithm) const;
+
+  const Workbench& bench_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> faults_;
+};
+
+}  // namespace sporkle::tuning

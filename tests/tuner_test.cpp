@@ -1,0 +1,176 @@
+// The tuner on the real CPU backend, behind a driver that can be made to lie.
+#include "tune/tuner.hpp"
+
+#include "backends/cpu/backend.hpp"
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "support/arrays.hpp"
+#include "support/temporary_folder.hpp"
+#include "tune/trial.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// A miscompiled kernel: it writes nothing, which also makes it the fastest.
+struct Idle final : hal::NativeKernel {
+  void run(const Buffers& /*buffers*/, std::int64_t /*group*/,
+           std::byte* /*scratch*/) const override {}
+};
+
+using Lie = std::function<bool(const hal::NativeKernel&)>;
+
+class LyingDriver final : public hal::Device {
+ public:
+  LyingDriver(std::unique_ptr<hal::Device> honest, const Lie& lie)
+      : honest_(std::move(honest)), lie_(lie) {}
+
+  std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
+    const bool lies = lie_ && lie_(*std::get<hal::NativeSource>(source));
+    return honest_->compile(lies ? std::make_shared<Idle>() : source);
+  }
+  std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
+    return honest_->allocate(bytes, memory);
+  }
+  std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
+                                         hal::Timing timing) override {
+    return honest_->record(commands, timing);
+  }
+  hal::Fence submit(hal::Recording& recording) override { return honest_->submit(recording); }
+  hal::Fence completed() override { return honest_->completed(); }
+  void wait(hal::Fence fence, std::chrono::nanoseconds timeout) override {
+    honest_->wait(fence, timeout);
+  }
+
+ private:
+  std::unique_ptr<hal::Device> honest_;
+  const Lie& lie_;
+};
+
+class Tuner : public ::testing::Test {
+ protected:
+  Tuner() { restart(); }
+
+  // As a new process would: only the disk remembers.
+  void restart(const std::string& driver = "1.0") {
+    hal::Adapter adapter = cpu::backend().discover({}).front();
+    adapter.info.id = "cpu";
+    adapter.info.driver = driver;
+    adapter.open = [this, open = adapter.open] {
+      return std::make_unique<LyingDriver>(open(), lie_);
+    };
+    const Warn warn = [this](std::string_view text) { warnings_.emplace_back(text); };
+    tuner_.reset();
+    runtime_ = std::make_unique<hal::Runtime>(adapter);
+    tuner_ = std::make_unique<tuning::Tuner>(tuning::Workbench{
+        *runtime_, threads_, std::make_shared<hal::DiskCache>(cache_, warn), warn});
+  }
+
+  TuneResult tune(int heats = 100) {
+    return tuner_->tune(operation_, "", [&](double /*done*/) { return heats-- > 0; });
+  }
+  Explanation explain() { return tuner_->choose(operation_, "").explanation; }
+  ::testing::AssertionResult choice_is_right() {
+    return passes(tuning::Trial(*runtime_, operation_, *threads_)
+                      .check(tuner_->choose(operation_, "").candidate));
+  }
+
+  // Of the CPU's kernels, only the implicit GEMM needs more than a few lines of scratch memory.
+  void break_implicit_gemm() {
+    lie_ = [](const hal::NativeKernel& kernel) { return kernel.scratch_bytes() > kKiB; };
+  }
+
+  TemporaryFolder folder_;
+  std::filesystem::path cache_ = folder_.path();
+  Lie lie_;
+  std::vector<std::string> warnings_;
+  std::shared_ptr<ThreadPool> threads_ = std::make_shared<ThreadPool>(1);
+  std::unique_ptr<hal::Runtime> runtime_;
+  std::unique_ptr<tuning::Tuner> tuner_;
+  conv::Operation operation_{
+      conv::validate_layer({.input = {1, 16, 30, 30}, .weights = {64, 16, 3, 3}})};
+};
+
+TEST_F(Tuner, RemembersItsWinnerAndMeasuresNothingTwice) {
+  EXPECT_FALSE(explain().tuned);
+  const TuneResult first = tune();
+  EXPECT_TRUE(first.complete);
+  EXPECT_GT(first.measured, 8);
+  restart();
+  EXPECT_TRUE(explain().tuned);
+  EXPECT_EQ(explain().choice.configuration, first.choice.configuration);
+  const TuneResult again = tune();
+  EXPECT_EQ(again.measured, 0);
+  EXPECT_EQ(again.seconds, first.seconds);
+  restart("2.0");
+  EXPECT_FALSE(explain().tuned);
+  EXPECT_THAT(warnings_, ElementsAre());
+}
+
+TEST_F(Tuner, KeepsWhatItFoundWhenStoppedAndGoesOnFromThere) {
+  EXPECT_EQ(tune(0).seconds, 0);
+  const TuneResult stopped = tune(1);
+  EXPECT_FALSE(stopped.complete);
+  restart();
+  EXPECT_TRUE(explain().tuned);
+  const int rest = tune().measured;
+  restart("2.0");
+  EXPECT_EQ(tune().measured, stopped.measured + rest);
+}
+
+TEST_F(Tuner, KeepsResultsInMemoryIfTheDiskWillNot) {
+  cache_ = "/dev/null/cache";
+  restart();
+  tune();
+  EXPECT_TRUE(explain().tuned);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("cannot be used")));
+}
+
+TEST_F(Tuner, AWrongCandidateCannotWin) {
+  const plan::Recipe untuned =
+      operation_.recipe(tuner_->choose(operation_, "").candidate, runtime_->capabilities());
+  const std::size_t its_scratch =
+      std::get<hal::NativeSource>(untuned.run.front().source)->scratch_bytes();
+  lie_ = [=](const hal::NativeKernel& kernel) { return kernel.scratch_bytes() == its_scratch; };
+  ASSERT_FALSE(choice_is_right());
+  tune();
+  EXPECT_TRUE(choice_is_right());
+  EXPECT_THAT(warnings_, Contains(HasSubstr("gave a wrong result on cpu, and cannot win")));
+}
+
+TEST_F(Tuner, AnAlgorithmThatTheDriverGetsWrongIsSetAsideAtFirstUse) {
+  break_implicit_gemm();
+  EXPECT_EQ(explain().choice.algorithm, "naive");
+  EXPECT_THAT(explain().alternatives.front().refusal, HasSubstr("wrong result"));
+  EXPECT_TRUE(choice_is_right());
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("the algorithm implicit-gemm is set aside on cpu")));
+  EXPECT_THAT([&] { tuner_->choose(operation_, "implicit-gemm"); },
+              throws<DeviceError>("wrong result"));
+}
+
+TEST_F(Tuner, APassHoldsForOneDriverOnly) {
+  EXPECT_EQ(explain().choice.algorithm, "implicit-gemm");
+  break_implicit_gemm();
+  restart();
+  EXPECT_EQ(explain().choice.algorithm, "implicit-gemm");
+  restart("2.0");
+  EXPECT_EQ(explain().choice.algorithm, "naive");
+}
+
+TEST_F(Tuner, FailsRatherThanBeWrongIfEveryAlgorithmIs) {
+  lie_ = [](const hal::NativeKernel& /*kernel*/) { return true; };
+  EXPECT_THAT([&] { explain(); }, throws<DeviceError>("no algorithm can run it on cpu"));
+}
+
+// Users' stored results are found by this spelling.
+TEST_F(Tuner, SpellsAJobAsEveryReleaseHas) {
+  EXPECT_EQ(operation_.key(),
+            "conv n=1 g=1 c=16 k=64 y=30>28,k3,s1,d1,p0 x=30>28,k3,s1,d1,p0 nchw>nchw float32 "
+            "weights=float32 bias=none residual=false none strict");
+}
+
+}  // namespace
+}  // namespace sporkle::testing
