@@ -141,6 +141,14 @@ TEST_F(Tuner, AWrongCandidateCannotWin) {
   EXPECT_THAT(warnings_, Contains(HasSubstr("gave a wrong result on cpu, and cannot win")));
 }
 
+TEST_F(Tuner, FallsBackIfOnlyTheRealSizeShowsEveryTileToBeWrong) {
+  EXPECT_EQ(explain().choice.algorithm, "implicit-gemm");
+  break_implicit_gemm();
+  EXPECT_EQ(tune().choice.algorithm, "naive");
+  restart();
+  EXPECT_TRUE(choice_is_right());
+}
+
 TEST_F(Tuner, AnAlgorithmThatTheDriverGetsWrongIsSetAsideAtFirstUse) {
   break_implicit_gemm();
   EXPECT_EQ(explain().choice.algorithm, "naive");

@@ -113,8 +113,8 @@ Device Context::device(std::string_view name) const {
   const std::scoped_lock lock(impl_->mutex);
   std::shared_ptr<detail::DeviceState>& state = impl_->open_devices[adapter.info.id];
   if (!state) {
-    state = std::make_shared<detail::DeviceState>(adapter, impl_->host_threads,
-                                                  impl_->options.cache, impl_->warn);
+    state = std::make_shared<detail::DeviceState>(adapter, impl_->host_threads, impl_->options,
+                                                  impl_->warn);
   }
   return detail::Access::make(state);
 }

@@ -21,8 +21,9 @@ namespace sporkle::detail {
 
 struct DeviceState {
   DeviceState(const hal::Adapter& adapter, std::shared_ptr<ThreadPool> threads,
-              std::shared_ptr<hal::DiskCache> cache, Warn warn)
-      : runtime(adapter), tuner({runtime, std::move(threads), std::move(cache), std::move(warn)}) {}
+              const hal::Options& options, Warn warn)
+      : runtime(adapter),
+        tuner({runtime, std::move(threads), options.cache, std::move(warn), options.disabled}) {}
 
   [[nodiscard]] ThreadPool& host_threads() const { return *tuner.bench().threads; }
 

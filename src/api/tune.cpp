@@ -1,6 +1,7 @@
 #include "api/tune.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "api/state.hpp"
@@ -17,23 +18,32 @@ std::vector<TuneResult> detail::tune_jobs(const Device& device, std::span<const 
     fail("tune: the budget must be zero or more seconds; got {}", options.seconds);
   }
   tuning::Tuner& tuner = Access::state(device).tuner;
-  const auto count = static_cast<double>(jobs.size());
   const Stopwatch clock;
   bool stopped = false;
-  std::vector<TuneResult> results;
-  for (const TuneJob& job : jobs) {
-    const auto index = static_cast<double>(results.size());
-    // An equal share of what is left, so that a short budget still reaches the last job.
-    const double deadline =
-        clock.seconds() + ((options.seconds - clock.seconds()) / (count - index));
-    bool begun = false;
-    const auto go_on = [&](double done) {
-      stopped = stopped || (options.progress && !options.progress((index + done) / count));
-      return !stopped &&
-             clock.seconds() < (std::exchange(begun, true) ? deadline : options.seconds);
-    };
-    results.push_back(tuner.tune(conv::Operation(job.problem), job.algorithm, go_on));
-  }
+  std::vector<TuneResult> results(jobs.size());
+  std::vector<std::size_t> open(jobs.size());
+  std::iota(open.begin(), open.end(), 0);
+
+  // In each pass a job gets an equal share of the time that is left, and at least one heat.
+  do {
+    for (std::size_t left = open.size(); const std::size_t job : open) {
+      const double deadline =
+          clock.seconds() + ((options.seconds - clock.seconds()) / static_cast<double>(left));
+      const auto before = static_cast<double>(jobs.size() - left--);
+      bool begun = false;
+      const auto go_on = [&](double done) {
+        stopped =
+            stopped || (options.progress &&
+                        !options.progress((before + done) / static_cast<double>(jobs.size())));
+        return !stopped &&
+               clock.seconds() < (std::exchange(begun, true) ? deadline : options.seconds);
+      };
+      const int measured = results[job].measured;
+      results[job] = tuner.tune(conv::Operation(jobs[job].problem), jobs[job].algorithm, go_on);
+      results[job].measured += measured;
+    }
+    std::erase_if(open, [&](std::size_t job) { return results[job].complete; });
+  } while (!open.empty() && !stopped && clock.seconds() < options.seconds);
   return results;
 }
 

@@ -79,7 +79,8 @@ fs::path DiskCache::folder_of(Section section) const {
 bool DiskCache::is_private(Section section) {
   struct stat status{};
   if (stat(folder_of(section).c_str(), &status) != 0) return false;
-  if (status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
+  const bool trusted_owner = status.st_uid == geteuid() || status.st_uid == 0;
+  if (trusted_owner && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
   complain(fmt::format("other users can write to {}", folder_of(section).string()));
   return false;
 }
@@ -87,7 +88,7 @@ bool DiskCache::is_private(Section section) {
 void DiskCache::complain(std::string_view reason) {
   std::call_once(complained_, [&] {
     warn_(
-        fmt::format("the cache in {} cannot be used ({}), so work will be repeated; set "
+        fmt::format("the cache in '{}' cannot be used ({}), so work will be repeated; set "
                     "SPORKLE_CACHE_DIR to a folder of your own",
                     folder_.string(), reason));
   });
@@ -104,7 +105,10 @@ std::optional<std::string> DiskCache::load(Section section, std::string_view key
 }
 
 bool DiskCache::store(Section section, std::string_view key, std::string_view value) try {
-  if (folder_.empty()) return false;
+  if (folder_.empty()) {
+    if (warn_ && section == Section::tuning) complain("there is no home folder");
+    return false;
+  }
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) fail("{}", error.message());

@@ -14,10 +14,10 @@ using Json = nlohmann::json;
 using Section = hal::DiskCache::Section;
 
 constexpr std::string_view kFormat = "sporkle-tuning";
-constexpr int kVersion = 1;
+constexpr int kVersion = 1;  // Of the file. Fields that may be absent need no new one.
 
 std::string key_of(const Subject& subject) {
-  return fmt::format("{}\n{}\n{}", kVersion, subject.device, subject.job);
+  return fmt::format("1\n{}\n{}", subject.device, subject.job);
 }
 
 std::string text_of(const Json& json, int indent = -1) {
@@ -33,6 +33,7 @@ Result result_in(const Json& json) {
   return {{json.at("algorithm").get<std::string>(), json.at("configuration").get<std::string>()},
           json.at("seconds").get<double>(),
           json.at("tried").get<std::set<std::string>>(),
+          json.at("wrong").get<std::set<std::string>>(),
           json.at("release").get<std::string>()};
 }
 
@@ -79,6 +80,7 @@ bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& r
                               {"configuration", result.winner.configuration},
                               {"seconds", result.seconds},
                               {"tried", result.tried},
+                              {"wrong", result.wrong},
                               {"release", result.release}}));
 }
 
@@ -86,7 +88,7 @@ std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& 
   Json results = Json::array();
   for (const hal::DiskCache::Entry& entry : cache.entries(Section::tuning)) {
     Json result = Json::parse(entry.value, nullptr, /*allow_exceptions=*/false);
-    if (result.is_object()) results.push_back(std::move(result));
+    if (entry.key.starts_with("1\n") && result.is_object()) results.push_back(std::move(result));
   }
   const std::string text =
       text_of({{"format", kFormat}, {"version", kVersion}, {"results", results}}, 1) + '\n';
@@ -102,6 +104,8 @@ std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& 
 std::int64_t import_results(hal::DiskCache& cache, const std::filesystem::path& path) {
   const auto results = io::about(path, [&] { return read_file(path); });
   for (const auto& [subject, result] : results) {
+    const std::optional<Result> own = load_result(cache, subject);
+    if (own && own->release == SPORKLE_VERSION && own->tried.size() > result.tried.size()) continue;
     if (!store_result(cache, subject, result)) {
       fail<DeviceError>("cannot import {}: there is no cache that can be written", path.string());
     }

@@ -21,9 +21,10 @@ struct Subject {
 };
 
 struct Result {
-  Choice winner;  ///< Its whole output was checked.
+  Choice winner;  ///< Its whole output was checked. Empty while nothing has been right.
   double seconds = 0;
   std::set<std::string> tried;  ///< Candidates, as label() spells them.
+  std::set<std::string> wrong;  ///< Those of them that gave a wrong result.
   std::string release;          ///< Another release's kernels may have another winner.
 };
 
@@ -32,7 +33,8 @@ std::string label(const Choice& choice);
 std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject);
 bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& result);
 
-/// These return how many results there were. An import that is refused changes nothing.
+/// These return how many results there were. An import that is refused changes nothing, and none
+/// replaces a result of this release for which more was tried.
 std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& path);
 std::int64_t import_results(hal::DiskCache& cache, const std::filesystem::path& path);
 

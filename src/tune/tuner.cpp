@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "tune/race.hpp"
 #include "tune/shortlist.hpp"
 
@@ -11,13 +12,25 @@ namespace {
 
 using Candidates = std::vector<plan::Candidate>;
 
-// A stored winner is only ever looked up, so a result from elsewhere cannot make up a kernel.
+// A stored winner is only ever looked up, so a result from elsewhere cannot make up a kernel. A
+// parameter that it does not mention, being from an earlier release, is left to the model.
 const plan::Candidate* find(const Candidates& candidates, const Choice& choice) {
+  const std::vector<std::string> wanted = split(choice.configuration, ' ');
   const auto found = std::ranges::find_if(candidates, [&](const plan::Candidate& candidate) {
+    const std::vector<std::string> settings = split(candidate.describe().configuration, ' ');
     return candidate.algorithm == choice.algorithm &&
-           candidate.describe().configuration == choice.configuration;
+           std::ranges::all_of(wanted, [&](const std::string& setting) {
+             return std::ranges::count(settings, setting) > 0;
+           });
   });
   return found != candidates.end() ? &*found : nullptr;
+}
+
+Candidates without(Candidates candidates, const std::set<std::string>& labels) {
+  if (labels.empty()) return candidates;
+  std::erase_if(candidates,
+                [&](const auto& each) { return labels.contains(label(each.describe())); });
+  return candidates;
 }
 
 Explanation::Alternative describe(const plan::Proposal& proposal) {
@@ -51,6 +64,7 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
   std::vector<plan::Proposal> proposals = proposals_for(bench_.runtime, operation);
   Candidates candidates = ranked(proposals, algorithm, operation.name(), device);
   const std::optional<Result> tuned = recall(subject_of(operation, algorithm));
+  if (tuned) candidates = without(std::move(candidates), tuned->wrong);
 
   while (!candidates.empty()) {
     const plan::Candidate* const winner = tuned ? find(candidates, tuned->winner) : nullptr;
@@ -75,7 +89,7 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
     return decision;
   }
 
-  std::string refusals;
+  std::string refusals = tuned && !tuned->wrong.empty() ? "; tuning found wrong results" : "";
   for (const plan::Proposal& proposal : proposals) {
     if (!proposal.refusal.empty())
       refusals += fmt::format("; {}: {}", proposal.algorithm, proposal.refusal);
@@ -83,64 +97,65 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
   fail<DeviceError>("{}: no algorithm can run it on {}{}", operation.name(), device, refusals);
 }
 
+void Tuner::run_heat(Trial& trial, const Candidates& heat, Result& result) const {
+  const std::vector<Finisher> finishers = race(trial, heat, *bench_.threads);
+  for (const Finisher& finisher : finishers)
+    result.tried.insert(label(finisher.candidate.describe()));
+
+  for (const Finisher& finisher : finishers) {
+    const Choice choice = finisher.candidate.describe();
+    if (label(choice) == label(result.winner) || trial.check(finisher.candidate).passed()) {
+      result.winner = choice;
+      result.seconds = finisher.seconds;
+      return;
+    }
+    result.wrong.insert(label(choice));
+    bench_.warn(fmt::format("{}: {} gave a wrong result on {}, and cannot win",
+                            trial.operation().name(), label(choice), bench_.runtime.info().id));
+  }
+}
+
 TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algorithm,
                        const std::function<bool(double)>& go_on) {
   hal::Runtime& runtime = bench_.runtime;
   const Subject subject = subject_of(operation, algorithm);
-  const Decision decision = choose(operation, algorithm);
-  plan::Candidate leader = decision.candidate;
-  Result result{leader.describe(), 0, {}, SPORKLE_VERSION};
+  const Candidates ranking =
+      ranked(proposals_for(runtime, operation), algorithm, operation.name(), runtime.info().id);
+  Result result{{}, 0, {}, {}, SPORKLE_VERSION};
   if (const auto known = recall(subject);
-      known && decision.explanation.tuned && known->release == result.release) {
+      known && known->release == result.release &&
+      (known->winner.algorithm.empty() || find(ranking, known->winner) != nullptr)) {
     result = *known;
   }
 
-  Candidates untried = shortlist(
-      ranked(proposals_for(runtime, operation), algorithm, operation.name(), runtime.info().id),
-      runtime.capabilities());
-  const auto listed = static_cast<double>(untried.size());
-  std::erase_if(untried, [&](const plan::Candidate& candidate) {
-    return result.tried.contains(label(candidate.describe()));
-  });
-
-  // A heat is short enough for the budget and Ctrl-C to act, and keeps every thread compiling.
-  const std::ptrdiff_t heat_size = std::max(8, 2 * bench_.threads->size());
+  // A heat is short enough for the budget and Ctrl-C to act, and keeps the threads compiling.
+  const auto heat_size = static_cast<std::size_t>(std::clamp(bench_.threads->size(), 8, 16));
   std::optional<Trial> trial;
-  int measured = 0;
-  while (!untried.empty() && go_on(1 - (static_cast<double>(untried.size()) / listed))) {
-    if (!trial) trial.emplace(runtime, operation, *bench_.threads);
-    const auto end = untried.begin() + std::min(heat_size, std::ssize(untried));
-    Candidates heat{leader};
-    for (const plan::Candidate& candidate : std::span(untried.begin(), end)) {
-      if (!candidate.is(leader) && vetting_.fault(operation, candidate.algorithm).empty()) {
-        heat.push_back(candidate);
-      }
-      result.tried.insert(label(candidate.describe()));
-      ++measured;
+  std::set<std::string> attempted;  // What fails to build now is left for another call.
+  while (true) {
+    const plan::Candidate leader = choose(operation, algorithm).candidate;
+    Candidates sound = without(ranking, result.wrong);
+    std::erase_if(
+        sound, [&](const auto& each) { return vetting_.has_set_aside(operation, each.algorithm); });
+    const Candidates listed = shortlist(sound, runtime.capabilities());
+    const Candidates untried = without(without(listed, result.tried), attempted);
+    if (untried.empty() ||
+        !go_on(1 - (static_cast<double>(untried.size()) / static_cast<double>(listed.size())))) {
+      return {leader.describe(), result.seconds, static_cast<int>(attempted.size()),
+              untried.empty()};
     }
-    untried.erase(untried.begin(), end);
 
-    const bool leader_was_checked = result.seconds > 0;
-    const std::vector<Finisher> finishers = race(*trial, heat, *bench_.threads);
-    const auto winner = std::ranges::find_if(finishers, [&](const Finisher& finisher) {
-      const plan::Candidate& candidate = finisher.candidate;
-      if ((leader_was_checked && candidate.is(leader)) || trial->check(candidate).passed())
-        return true;
-      bench_.warn(fmt::format("{}: {} gave a wrong result on {}, and cannot win", operation.name(),
-                              label(candidate.describe()), runtime.info().id));
-      return false;
-    });
-    if (winner == finishers.end()) continue;
-    leader = winner->candidate;
-    result.winner = leader.describe();
-    result.seconds = winner->seconds;
+    Candidates heat{leader};
+    for (const plan::Candidate& candidate :
+         std::span(untried).first(std::min(heat_size, untried.size()))) {
+      attempted.insert(label(candidate.describe()));
+      if (!candidate.is(leader) && vetting_.fault(operation, candidate.algorithm).empty())
+        heat.push_back(candidate);
+    }
+    if (!trial) trial.emplace(runtime, operation, *bench_.threads);
+    run_heat(*trial, heat, result);
     remember(subject, result);
   }
-  if (untried.empty() && result.seconds <= 0) {
-    fail<DeviceError>("{}: every candidate gave a wrong result on {}", operation.name(),
-                      runtime.info().id);
-  }
-  return {result.winner, result.seconds, measured, untried.empty()};
 }
 
 }  // namespace sporkle::tuning

@@ -14,6 +14,7 @@
 #include "plan/operation.hpp"
 #include "sporkle/tune.hpp"
 #include "tune/results.hpp"
+#include "tune/trial.hpp"
 #include "tune/vetting.hpp"
 #include "tune/workbench.hpp"
 
@@ -42,6 +43,8 @@ class Tuner : Pinned {
  private:
   [[nodiscard]] Subject subject_of(const plan::Operation& operation,
                                    std::string_view algorithm) const;
+  /// The fastest candidate whose output is right becomes the winner.
+  void run_heat(Trial& trial, const std::vector<plan::Candidate>& heat, Result& result) const;
   std::optional<Result> recall(const Subject& subject);
   void remember(const Subject& subject, const Result& result);
 

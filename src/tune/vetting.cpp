@@ -9,7 +9,7 @@ namespace sporkle::tuning {
 
 std::string Vetting::fault(const plan::Operation& operation, std::string_view algorithm) {
   const auto miniature = operation.miniature();
-  const std::string subject = fmt::format("{}\n{}", miniature->key(), algorithm);
+  const std::pair subject(miniature->key(), algorithm);
   const std::scoped_lock lock(mutex_);
   if (const auto known = faults_.find(subject); known != faults_.end()) return known->second;
 
@@ -19,6 +19,12 @@ std::string Vetting::fault(const plan::Operation& operation, std::string_view al
                             algorithm, bench_.runtime.info().id, fault));
   }
   return faults_[subject] = fault;
+}
+
+bool Vetting::has_set_aside(const plan::Operation& operation, std::string_view algorithm) {
+  const std::scoped_lock lock(mutex_);
+  const auto known = faults_.find({operation.miniature()->key(), algorithm});
+  return known != faults_.end() && !known->second.empty();
 }
 
 // Only a pass is kept on disk, so that one bad moment does not cost an algorithm for good.
@@ -35,8 +41,9 @@ std::string Vetting::examine(const plan::Operation& miniature, std::string_view 
     if (const auto* const glsl = std::get_if<hal::GlslSource>(&step.source))
       sources += glsl->text("");
   }
-  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", SPORKLE_VERSION, bench_.device_key(),
-                                      miniature.key(), algorithm, hal::digest(sources));
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", SPORKLE_VERSION, bench_.device_key(),
+                  bench_.runtime.info().features, miniature.key(), algorithm, hal::digest(sources));
   if (bench_.cache->load(hal::DiskCache::Section::checks, key)) return {};
 
   try {

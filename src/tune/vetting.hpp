@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "core/pinned.hpp"
 #include "plan/operation.hpp"
@@ -22,13 +23,17 @@ class Vetting : Pinned {
   /// gives a warning the first time that this object meets it.
   std::string fault(const plan::Operation& operation, std::string_view algorithm);
 
+  /// Whether fault() has already found one. Runs nothing.
+  bool has_set_aside(const plan::Operation& operation, std::string_view algorithm);
+
  private:
   [[nodiscard]] std::string examine(const plan::Operation& miniature,
                                     std::string_view algorithm) const;
 
   const Workbench& bench_;
   std::mutex mutex_;
-  std::map<std::string, std::string> faults_;
+  std::map<std::pair<std::string, std::string_view>, std::string>
+      faults_;  // By miniature and algorithm.
 };
 
 }  // namespace sporkle::tuning

@@ -7,7 +7,14 @@ namespace sporkle::tuning {
 
 std::string Workbench::device_key() const {
   const DeviceInfo& info = runtime.info();
-  return fmt::format("{}; {}; {}", info.name, info.driver, fmt::join(info.features, ","));
+  // What was switched off, and not what is in use, which grows from release to release.
+  std::set<std::string_view> without;
+  for (const hal::Feature feature : disabled) {
+    if (feature != hal::Feature::vulkan && feature != hal::Feature::opengl)
+      without.insert(to_string(feature));
+  }
+  return fmt::format("{}; {}{}{}", info.name, info.driver, without.empty() ? "" : "; without ",
+                     fmt::join(without, ","));
 }
 
 }  // namespace sporkle::tuning

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "core/thread_pool.hpp"
@@ -16,8 +17,11 @@ struct Workbench {
   std::shared_ptr<ThreadPool> threads;  ///< For compiling, random data and the reference.
   std::shared_ptr<hal::DiskCache> cache;
   Warn warn;
+  std::set<hal::Feature> disabled{};
 
-  /// The same for devices on which a measurement holds alike, whatever their numbers.
+  /// The same for devices on which a measurement holds alike, whatever their numbers. Stored
+  /// results are found by it, so neither its spelling nor that of a device's name and driver may
+  /// change.
   [[nodiscard]] std::string device_key() const;
 };
 

@@ -118,12 +118,14 @@ VERSION_1 = {
     "version": 1,
     "results": [
         {
-            "device": "Some GPU; Vulkan 1.3; extended-limits",
-            "job": "conv n=1",
+            "device": "Some GPU; Vulkan 1.3, Some driver 1.0",
+            "job": "conv n=1 g=1 c=8 k=8 y=8>6,k3,s1,d1,p0 x=8>6,k3,s1,d1,p0 nchw>nchw float32 "
+            "weights=float32 bias=none residual=false none strict",
             "algorithm": "naive",
             "configuration": "",
             "seconds": 1e-5,
             "tried": ["naive"],
+            "wrong": [],
             "release": "0.1.0",
         }
     ],
@@ -135,6 +137,28 @@ def test_a_version_1_file_opens_whole(sporkle):
     sporkle("cache", "import", "in.json")
     sporkle("cache", "export", "out.json")
     assert json.loads((sporkle.folder / "out.json").read_text()) == VERSION_1
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "configuration"),
+    [
+        ("naive", ""),
+        (
+            "implicit-gemm",
+            "pixels=32 filters=32 depth=16 thread_pixels=2 thread_filters=4 splits=1",
+        ),
+        ("implicit-gemm", "filters=8 pixels=128"),
+    ],
+)
+def test_a_version_1_result_is_used(sporkle, algorithm, configuration):
+    bench = sporkle.json("bench", "suite.json", "--device", "vulkan")
+    result = {**VERSION_1["results"][0], "algorithm": algorithm, "configuration": configuration}
+    result["device"] = f"{bench['device_name']}; {bench['driver']}"
+    (sporkle.folder / "in.json").write_text(json.dumps({**VERSION_1, "results": [result]}))
+    sporkle("cache", "import", "in.json")
+    report = sporkle.json(*CONV, "--device", "vulkan")
+    assert (report["tuned"], report["algorithm"]) == (True, algorithm)
+    assert set(configuration.split()) <= set(report["configuration"].split())
 
 
 def test_an_imported_configuration_that_is_not_offered_is_ignored(sporkle):

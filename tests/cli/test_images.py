@@ -88,3 +88,11 @@ def test_the_likely_slips_are_pointed_out(sporkle, photo):
     assert "--groups 3" in sporkle("conv", "in.png", "w.npy", "-o", "y.npy").stderr
     assert sporkle("conv", "in.png", "w.npy", "-o", "y.npy", "--groups", 3).stderr == ""
     assert "come after the input" in sporkle.refusal("conv", "w.npy", "in.png", "-o", "y.npy")
+
+
+def test_the_readmes_sharpening_filter(sporkle, pytestconfig):
+    Image.new("RGB", (9, 9), (10, 20, 30)).save(sporkle.folder / "in.png")
+    weights = pytestconfig.rootpath / "examples/sharpen.npy"
+    sporkle("conv", "in.png", weights, "-o", "y.png", "--groups", 3, "--pad", "same", "--check")
+    sharp = Image.open(sporkle.folder / "y.png")
+    assert (sharp.getpixel((4, 4)), sharp.getpixel((0, 0))) == ((10, 20, 30), (30, 60, 90))

@@ -102,7 +102,9 @@ class Survey {
   [[nodiscard]] std::string driver() const {
     std::string text = fmt::format("Vulkan {}.{}", VK_API_VERSION_MAJOR(properties_.apiVersion),
                                    VK_API_VERSION_MINOR(properties_.apiVersion));
-    if (!offers(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) return text;
+    if (!offers(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
+      return fmt::format("{}, driver {:#x}", text, properties_.driverVersion);
+    }
     const auto driver = properties<VkPhysicalDeviceDriverProperties>(
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
     return fmt::format("{}, {} {}", text, driver.driverName, driver.driverInfo);

@@ -40,9 +40,12 @@ std::unique_ptr<plan::Operation> Operation::miniature() const {
                       .x = {.input = 9, .output = 9, .kernel = 3, .pad = 1},
                       .input_layout = problem_.input_layout,
                       .output_layout = problem_.output_layout,
+                      .weights_transposed = problem_.weights_transposed,
                       .dtype = problem_.dtype,
                       .weight_dtype = problem_.weight_dtype,
                       .bias_dtype = DType::float32,
+                      .has_residual = problem_.has_residual,
+                      .activation = {problem_.activation.kind},
                       .precision = problem_.precision};
   return std::make_unique<Operation>(small, name_);
 }
