@@ -71,13 +71,15 @@ TEST_P(ConvApi, ReadsNothingOutsideTheInput) {
   std::byte* const usable = static_cast<std::byte*>(mapping) + page;
   ASSERT_EQ(mprotect(usable, page, PROT_READ | PROT_WRITE), 0);
 
+  const Conv2d strided(device_, random_array({4, 4, 1, 1}, 2), {}, {.stride = 2});
   for (const DType dtype : {DType::float32, DType::float16}) {
-    const Array values = random_array({1, 4, 5, 7}, 1, dtype);
+    const Array values = random_array({1, 4, 5, 37}, 1, dtype);
     const std::size_t bytes = static_cast<std::size_t>(values.size()) * size_of(dtype);
     for (std::byte* const start : {usable, usable + page - bytes}) {
       std::memcpy(start, values.data(), bytes);
       const ArrayView input(start, dtype, values.shape());
       EXPECT_TRUE(passes(conv_.check(conv_(input, input), values, values)));
+      EXPECT_TRUE(passes(strided.check(strided(input), values)));
     }
   }
 }

@@ -47,6 +47,33 @@ void move_rows(Steps extents, const From* from, Steps from_strides, To* to, Step
   }
 }
 
+// Loads every other element, as a stride of 2 asks, unless the rows are too short for a vector. The
+// last vector of a row starts one element early, so that it ends with the row.
+template <std::size_t kCount = hn::MaxLanes(hn::ScalableTag<float>())>
+bool load_alternate(const Box& box, const float* tensor, float* scratch) {
+  if constexpr (kCount >= 4) {
+    constexpr hn::CappedTag<float, kCount> kTag;
+    const auto [extents, from, to] = box;
+    const std::int64_t last = extents[2] - std::int64_t{kCount};
+    if (last <= 0) return load_alternate<kCount / 2>(box, tensor, scratch);
+    for (std::int64_t block = 0; block < extents[0]; ++block) {
+      for (std::int64_t row = 0; row < extents[1]; ++row) {
+        const float* const source = tensor + (block * from[0]) + (row * from[1]);
+        float* const target = scratch + (block * to[0]) + (row * to[1]);
+        for (std::int64_t i = 0; i < last; i += kCount) {
+          const float* const pairs = source + (2 * i);
+          hn::StoreU(ConcatEven(kTag, hn::LoadU(kTag, pairs + kCount), hn::LoadU(kTag, pairs)),
+                     kTag, target + i);
+        }
+        const float* const pairs = source + (2 * last) - 1;
+        hn::StoreU(ConcatOdd(kTag, hn::LoadU(kTag, pairs + kCount), hn::LoadU(kTag, pairs)), kTag,
+                   target + last);
+      }
+    }
+  }
+  return kCount >= 4;
+}
+
 template <class Element>
 void load_as(const Box& box, const Element* tensor, float* scratch) {
   const auto [extents, from, to] = box;
@@ -69,7 +96,9 @@ inline void load(const Box& box, const void* tensor, DType dtype, float* scratch
   if (dtype == DType::float16) {
     load_as(box, static_cast<const Half*>(tensor), scratch);
   } else {
-    load_as(box, static_cast<const float*>(tensor), scratch);
+    const auto* const floats = static_cast<const float*>(tensor);
+    if (box.tensor_strides[2] != 2 || !load_alternate(box, floats, scratch))
+      load_as(box, floats, scratch);
   }
 }
 
