@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${SPORKLE_WERROR}>:-Werror>)
 add_compile_options($<$<CONFIG:>:-O3>)
 
 include(cmake/dependencies.cmake)
+include(cmake/precompile.cmake)
 include(cmake/shaders.cmake)
 add_subdirectory(src)
 

@@ -20,6 +20,7 @@ target_link_libraries(sporkle PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG sporkle_exif sporkle_highway
   sporkle_xxhash Threads::Threads ${CMAKE_DL_LIBS})
 
+sporkle_precompile(sporkle)
 if(SPORKLE_VULKAN)
   sporkle_add_folders(sporkle backends/vulkan)
   target_link_libraries(sporkle PRIVATE sporkle_vulkan_headers sporkle_shaderc)
@@ -42,3 +43,6 @@ set_target_properties(sporkle_cli PROPERTIES OUTPUT_NAME sporkle)
 target_include_directories(sporkle_cli PRIVATE .)
 target_link_libraries(sporkle_cli PRIVATE
   sporkle CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+sporkle_precompile(sporkle_cli <nlohmann/json.hpp>)
+# The command only parses and prints, so it is compiled for a short build.
+target_compile_options(sporkle_cli PRIVATE -O0)

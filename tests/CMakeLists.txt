@@ -12,6 +12,7 @@ target_compile_definitions(sporkle_tests PRIVATE
   SPORKLE_OPENGL=$<BOOL:${SPORKLE_OPENGL}>)
 # The work under test is in the library, so the tests themselves are compiled for a short build.
 target_compile_options(sporkle_tests PRIVATE -O0)
+sporkle_precompile(sporkle_tests <gmock/gmock.h>)
 target_link_libraries(sporkle_tests PRIVATE
   sporkle fmt::fmt sporkle_rapidcheck GTest::gtest GTest::gmock GTest::gtest_main)
 

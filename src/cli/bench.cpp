@@ -1,7 +1,6 @@
 // `bench` times many layers on one device, and `demo` one layer on every device.
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <limits>
 #include <memory>
@@ -114,14 +113,14 @@ Exit demo(bool json) {
 
 }  // namespace
 
-Action declare_bench(CLI::App& command) {
+Action declare_bench(Command& command) {
   const auto arguments = std::make_shared<Arguments>();
   arguments->declare(command);
-  command.add_flag("--tune", arguments->tune, "First tune the layers, with no limit on the time");
+  command.flag("--tune", arguments->tune, "First tune the layers, with no limit on the time");
   return [arguments] { return bench(*arguments); };
 }
 
-Action declare_demo(CLI::App& command) {
+Action declare_demo(Command& command) {
   const auto json = std::make_shared<bool>();
   declare_json(command, *json);
   return [json] { return demo(*json); };

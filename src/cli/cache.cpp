@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <memory>
 
 #include "cli/command.hpp"
@@ -61,12 +60,10 @@ Exit run(const Arguments& arguments) {
 
 }  // namespace
 
-Action declare_cache(CLI::App& command) {
+Action declare_cache(Command& command) {
   const auto arguments = std::make_shared<Arguments>();
-  command.add_option("ACTION", arguments->action, "clear removes tuning results too")
-      ->required()
-      ->check(CLI::IsMember({"info", "clear", "export", "import"}));
-  command.add_option("FILE", arguments->file, "The tuning results to export or import");
+  command.one_of("ACTION", arguments->action, {"info", "clear", "export", "import"}, "clear removes tuning results too");
+  command.option("FILE", arguments->file, "The tuning results to export or import");
   declare_json(command, arguments->json);
   return [arguments] { return run(*arguments); };
 }

@@ -3,6 +3,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace CLI {
 class App;
@@ -20,11 +23,30 @@ enum class Exit : std::uint8_t {
 
 using Action = std::function<Exit()>;
 
-Action declare_devices(CLI::App& command);
-Action declare_conv(CLI::App& command);
-Action declare_bench(CLI::App& command);
-Action declare_tune(CLI::App& command);
-Action declare_cache(CLI::App& command);
-Action declare_demo(CLI::App& command);
+/// The little that subcommands need of CLI11, which is slow to compile and so stays in main.cpp.
+/// A name without dashes is a positional argument.
+class Command {
+ public:
+  explicit Command(CLI::App& app) : app_(app) {}
+
+  void required(const char* name, std::string& value, const char* help);
+  void one_of(const char* name, std::string& value, const std::vector<std::string>& choices,
+              const char* help);
+  void option(const char* name, std::string& value, const char* help);
+  void option(const char* name, std::optional<std::string>& value, const char* help);
+  void option(const char* name, double& value, const char* help);
+  void flag(const char* name, bool& value, const char* help);
+  void never_together(const char* name, const char* other);
+
+ private:
+  CLI::App& app_;
+};
+
+Action declare_devices(Command& command);
+Action declare_conv(Command& command);
+Action declare_bench(Command& command);
+Action declare_tune(Command& command);
+Action declare_cache(Command& command);
+Action declare_demo(Command& command);
 
 }  // namespace sporkle::cli

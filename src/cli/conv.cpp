@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <CLI/CLI.hpp>
 #include <memory>
 #include <optional>
 
@@ -165,7 +164,7 @@ Exit run(const Arguments& arguments) {
   } else {
     fmt::print(stderr,
                "sporkle: the check failed, so {} was not written. Its limit is for data around "
-               "zero: a long sum of terms of one sign can pass it by rounding alone\n",
+               "zero: a long sum of terms of one sign can exceed it by rounding alone\n",
                arguments.output);
   }
   fmt::print(report, "{}", (arguments.run.json ? as_json : as_text)(arguments, outcome));
@@ -174,24 +173,24 @@ Exit run(const Arguments& arguments) {
 
 }  // namespace
 
-Action declare_conv(CLI::App& command) {
+Action declare_conv(Command& command) {
   const auto arguments = std::make_shared<Arguments>();
   Arguments& a = *arguments;
-  command.add_option("INPUT", a.input, "A .npy batch or single image, a PNG or a JPEG")->required();
-  command.add_option("WEIGHTS", a.weights, "A .npy array [K, C/groups, R, S]")->required();
-  command.add_option("-o,--output", a.output, "A .npy or .png file to write")->required();
-  command.add_option("--bias", a.bias, "A .npy array [K]");
-  command.add_option("--residual", a.residual, "An array or image to add before the activation");
-  command.add_option("--stride", a.stride, "H or H,W");
-  command.add_option("--pad", a.pad, "P, or H,W, or TOP,LEFT,BOTTOM,RIGHT, or same");
-  command.add_option("--dilation", a.dilation, "H or H,W");
-  command.add_option("--groups", a.groups, "As many as there are channels makes it depthwise");
-  command.add_option("--activation", a.activation,
+  command.required("INPUT", a.input, "A .npy batch or single image, a PNG or a JPEG");
+  command.required("WEIGHTS", a.weights, "A .npy array [K, C/groups, R, S]");
+  command.required("-o,--output", a.output, "A .npy or .png file to write");
+  command.option("--bias", a.bias, "A .npy array [K]");
+  command.option("--residual", a.residual, "An array or image to add before the activation");
+  command.option("--stride", a.stride, "H or H,W");
+  command.option("--pad", a.pad, "P, or H,W, or TOP,LEFT,BOTTOM,RIGHT, or same");
+  command.option("--dilation", a.dilation, "H or H,W");
+  command.option("--groups", a.groups, "As many as there are channels makes it depthwise");
+  command.option("--activation", a.activation,
                      "relu, relu6, leaky[:SLOPE], sigmoid, silu, tanh, gelu or hardswish");
-  command.add_flag("--check", a.check, "Compare every output with the float64 reference");
-  command.add_flag("--explain", a.explain, "Show the algorithms that were weighed");
-  command.add_flag("--tune", a.tune, "First measure the fastest way, and remember it")
-      ->excludes("--residual");
+  command.flag("--check", a.check, "Compare every output with the float64 reference");
+  command.flag("--explain", a.explain, "Show the algorithms that were weighed");
+  command.flag("--tune", a.tune, "First measure the fastest way, and remember it");
+  command.never_together("--tune", "--residual");
   a.run.declare(command);
   return [arguments] { return run(*arguments); };
 }

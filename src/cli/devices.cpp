@@ -68,7 +68,7 @@ Exit list_devices(bool json) {
 
 }  // namespace
 
-Action declare_devices(CLI::App& command) {
+Action declare_devices(Command& command) {
   const auto json = std::make_shared<bool>();
   declare_json(command, *json);
   return [json] { return list_devices(*json); };

@@ -11,6 +11,36 @@
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
+
+void Command::required(const char* name, std::string& value, const char* help) {
+  app_.add_option(name, value, help)->required();
+}
+
+void Command::one_of(const char* name, std::string& value, const std::vector<std::string>& choices,
+                     const char* help) {
+  app_.add_option(name, value, help)->required()->check(CLI::IsMember(choices));
+}
+
+void Command::option(const char* name, std::string& value, const char* help) {
+  app_.add_option(name, value, help);
+}
+
+void Command::option(const char* name, std::optional<std::string>& value, const char* help) {
+  app_.add_option(name, value, help);
+}
+
+void Command::option(const char* name, double& value, const char* help) {
+  app_.add_option(name, value, help);
+}
+
+void Command::flag(const char* name, bool& value, const char* help) {
+  app_.add_flag(name, value, help);
+}
+
+void Command::never_together(const char* name, const char* other) {
+  app_.get_option(name)->excludes(other);
+}
+
 namespace {
 
 Exit dispatch(int argc, char** argv) {
@@ -20,9 +50,10 @@ Exit dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   std::map<const CLI::App*, Action> actions;
-  const auto add = [&](const char* name, const char* purpose, Action (*declare)(CLI::App&)) {
-    CLI::App* const command = app.add_subcommand(name, purpose);
-    actions[command] = declare(*command);
+  const auto add = [&](const char* name, const char* purpose, Action (*declare)(Command&)) {
+    CLI::App* const subcommand = app.add_subcommand(name, purpose);
+    Command command(*subcommand);
+    actions[subcommand] = declare(command);
   };
   add("devices", "List each backend's devices, or why it has none", declare_devices);
   add("conv", "Convolve an array or an image with weights", declare_conv);

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
@@ -32,11 +31,11 @@ Shape parse_integers(std::string_view option, std::string_view text,
 
 }  // namespace
 
-void RunOptions::declare(CLI::App& command) {
-  command.add_option("--device", device, "auto (the default), cpu, vulkan[:N] or opengl[:N]");
-  command.add_option("--layout", layout, "nchw (the default) or nhwc");
-  command.add_option("--precision", precision, "strict (the default) or fast");
-  command.add_option("--algorithm", algorithm, "Force one: implicit-gemm, depthwise (CPU), naive");
+void RunOptions::declare(Command& command) {
+  command.option("--device", device, "auto (the default), cpu, vulkan[:N] or opengl[:N]");
+  command.option("--layout", layout, "nchw (the default) or nhwc");
+  command.option("--precision", precision, "strict (the default) or fast");
+  command.option("--algorithm", algorithm, "Force one: implicit-gemm, depthwise (CPU), naive");
   declare_json(command, json);
 }
 
@@ -46,8 +45,8 @@ void RunOptions::apply_to(Conv2dOptions& options) const {
   options.algorithm = algorithm;
 }
 
-void declare_json(CLI::App& command, bool& json) {
-  command.add_flag("--json", json, "Print the result as JSON");
+void declare_json(Command& command, bool& json) {
+  command.flag("--json", json, "Print the result as JSON");
 }
 
 std::int64_t parse_integer(std::string_view option, std::string_view text) {

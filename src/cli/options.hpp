@@ -17,11 +17,11 @@ struct RunOptions {
   std::string algorithm;
   bool json = false;
 
-  void declare(CLI::App& command);
+  void declare(Command& command);
   void apply_to(Conv2dOptions& options) const;
 };
 
-void declare_json(CLI::App& command, bool& json);
+void declare_json(Command& command, bool& json);
 
 std::int64_t parse_integer(std::string_view option, std::string_view text);
 Size2d parse_size(std::string_view option, std::string_view text);

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 
 #include "sporkle/error.hpp"
 
@@ -15,10 +14,10 @@ BenchLayer first_layer_of_resnet50() {
           .options = {.stride = 2, .padding = 3}};
 }
 
-void SuiteOptions::declare(CLI::App& command) {
-  command.add_option("SUITE", suite, "A JSON list of layers; without one, ResNet-50's first layer");
-  command.add_option("--batch", batch, "Replaces each layer's batch size");
-  command.add_option("--dtype", dtype, "float32 (the default) or float16");
+void SuiteOptions::declare(Command& command) {
+  command.option("SUITE", suite, "A JSON list of layers; without one, ResNet-50's first layer");
+  command.option("--batch", batch, "Replaces each layer's batch size");
+  command.option("--dtype", dtype, "float32 (the default) or float16");
   run.declare(command);
 }
 

@@ -18,7 +18,7 @@ struct SuiteOptions {
   std::string dtype = "float32";
   RunOptions run;
 
-  void declare(CLI::App& command);
+  void declare(Command& command);
   [[nodiscard]] std::vector<BenchLayer> layers() const;
 };
 

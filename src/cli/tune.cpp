@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <memory>
 
@@ -55,10 +54,10 @@ Exit run(const Arguments& arguments) {
 
 }  // namespace
 
-Action declare_tune(CLI::App& command) {
+Action declare_tune(Command& command) {
   const auto arguments = std::make_shared<Arguments>();
   arguments->declare(command);
-  command.add_option("--seconds", arguments->seconds, "The budget for the whole suite (60)");
+  command.option("--seconds", arguments->seconds, "The budget for the whole suite (60)");
   return [arguments] { return run(*arguments); };
 }
 
