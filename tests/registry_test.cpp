@@ -20,6 +20,7 @@ class Registry : public ::testing::Test {
       for (std::size_t i = 0; i < kinds.size(); ++i) {
         adapters[i].info.kind = kinds[i];
         adapters[i].info.name = to_string(kinds[i]);
+        adapters[i].card = card_;
         if (kinds[i] == too_old_) adapters[i].info.unusable_reason = "it is too old";
       }
       return adapters;
@@ -34,31 +35,45 @@ class Registry : public ::testing::Test {
   }
 
   std::optional<DeviceKind> too_old_;
+  std::string card_;
   std::vector<std::string> loaded_;
 };
 
 using enum DeviceKind;
+using ::testing::ElementsAre;
 
-TEST_F(Registry, AutoTakesTheBestRealGpu) {
-  EXPECT_EQ(machine({software, integrated_gpu, discrete_gpu}, {gpu}).automatic().info.id,
-            "vulkan:2");
-  EXPECT_EQ(machine({software}, {software, gpu}).automatic().info.id, "opengl:1");
-  too_old_ = discrete_gpu;
-  EXPECT_EQ(machine({discrete_gpu, integrated_gpu}, {}).automatic().info.id, "vulkan:1");
+std::vector<std::string> gpus_of(schedule::Registry&& registry) {
+  std::vector<std::string> ids;
+  for (const hal::Adapter* const gpu : std::move(registry).gpus()) ids.push_back(gpu->info.id);
+  return ids;
 }
 
-TEST_F(Registry, AutoNeverTakesASoftwareRasteriser) {
-  EXPECT_EQ(machine({software}, {software}).automatic().info.id, "cpu");
-  EXPECT_EQ(machine({}, {}).automatic().info.id, "cpu");
+TEST_F(Registry, OffersAutoTheRealGpusOfOneApiWithTheBestFirst) {
+  EXPECT_THAT(gpus_of(machine({software, integrated_gpu, discrete_gpu}, {gpu})),
+              ElementsAre("vulkan:2", "vulkan:1"));
+  EXPECT_THAT(gpus_of(machine({software}, {software, gpu})), ElementsAre("opengl:1"));
+  too_old_ = discrete_gpu;
+  EXPECT_THAT(gpus_of(machine({discrete_gpu, integrated_gpu}, {})), ElementsAre("vulkan:1"));
+}
+
+TEST_F(Registry, CountsACardOnceAndAModelOnce) {
+  EXPECT_THAT(gpus_of(machine({discrete_gpu, discrete_gpu}, {})), ElementsAre("vulkan:0"));
+  card_ = "one card under two drivers";
+  EXPECT_THAT(gpus_of(machine({discrete_gpu, gpu}, {})), ElementsAre("vulkan:0"));
+}
+
+TEST_F(Registry, NeverOffersAutoASoftwareRasteriser) {
+  EXPECT_THAT(gpus_of(machine({software}, {software})), ElementsAre());
+  EXPECT_THAT(gpus_of(machine({}, {})), ElementsAre());
   EXPECT_EQ(machine({software}, {}).find("vulkan").info.id, "vulkan:0");
 }
 
 TEST_F(Registry, LoadsOnlyTheDriversThatItNeeds) {
   schedule::Registry registry = machine({discrete_gpu}, {gpu});
   EXPECT_TRUE(loaded_.empty());
-  registry.automatic();
+  registry.gpus();
   registry.find("vulkan:0");
-  EXPECT_THAT(loaded_, ::testing::ElementsAre("vulkan"));
+  EXPECT_THAT(loaded_, ElementsAre("vulkan"));
 }
 
 TEST_F(Registry, NeverReplacesADeviceThatWasAskedForByName) {

@@ -1,10 +1,10 @@
 // The tuner on the real CPU backend, behind a driver that can be made to lie.
 #include "tune/tuner.hpp"
 
-#include "backends/cpu/backend.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
 #include "support/arrays.hpp"
+#include "support/stand_in.hpp"
 #include "support/temporary_folder.hpp"
 #include "tune/trial.hpp"
 
@@ -15,53 +15,14 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-// A miscompiled kernel: it writes nothing, which also makes it the fastest.
-struct Idle final : hal::NativeKernel {
-  void run(const Buffers& /*buffers*/, std::int64_t /*group*/,
-           std::byte* /*scratch*/) const override {}
-};
-
-using Lie = std::function<bool(const hal::NativeKernel&)>;
-
-class LyingDriver final : public hal::Device {
- public:
-  LyingDriver(std::unique_ptr<hal::Device> honest, const Lie& lie)
-      : honest_(std::move(honest)), lie_(lie) {}
-
-  std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
-    const bool lies = lie_ && lie_(*std::get<hal::NativeSource>(source));
-    return honest_->compile(lies ? std::make_shared<Idle>() : source);
-  }
-  std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
-    return honest_->allocate(bytes, memory);
-  }
-  std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
-                                         hal::Timing timing) override {
-    return honest_->record(commands, timing);
-  }
-  hal::Fence submit(hal::Recording& recording) override { return honest_->submit(recording); }
-  hal::Fence completed() override { return honest_->completed(); }
-  void wait(hal::Fence fence, std::chrono::nanoseconds timeout) override {
-    honest_->wait(fence, timeout);
-  }
-
- private:
-  std::unique_ptr<hal::Device> honest_;
-  const Lie& lie_;
-};
-
 class Tuner : public ::testing::Test {
  protected:
   Tuner() { restart(); }
 
   // As a new process would: only the disk remembers.
   void restart(const std::string& driver = "1.0") {
-    hal::Adapter adapter = cpu::backend().discover({}).front();
-    adapter.info.id = "cpu";
+    hal::Adapter adapter = stand_in_adapter(faults_);
     adapter.info.driver = driver;
-    adapter.open = [this, open = adapter.open] {
-      return std::make_unique<LyingDriver>(open(), lie_);
-    };
     const Warn warn = [this](std::string_view text) { warnings_.emplace_back(text); };
     tuner_.reset();
     runtime_ = std::make_unique<hal::Runtime>(adapter);
@@ -80,12 +41,14 @@ class Tuner : public ::testing::Test {
 
   // Of the CPU's kernels, only the implicit GEMM needs more than a few lines of scratch memory.
   void break_implicit_gemm() {
-    lie_ = [](const hal::NativeKernel& kernel) { return kernel.scratch_bytes() > kKiB; };
+    faults_.miscompiles = [](const hal::NativeKernel& kernel) {
+      return kernel.scratch_bytes() > kKiB;
+    };
   }
 
   TemporaryFolder folder_;
   std::filesystem::path cache_ = folder_.path();
-  Lie lie_;
+  Faults faults_;
   std::vector<std::string> warnings_;
   std::shared_ptr<ThreadPool> threads_ = std::make_shared<ThreadPool>(1);
   std::unique_ptr<hal::Runtime> runtime_;
@@ -134,7 +97,9 @@ TEST_F(Tuner, AWrongCandidateCannotWin) {
       operation_.recipe(tuner_->choose(operation_, "").candidate, runtime_->capabilities());
   const std::size_t its_scratch =
       std::get<hal::NativeSource>(untuned.run.front().source)->scratch_bytes();
-  lie_ = [=](const hal::NativeKernel& kernel) { return kernel.scratch_bytes() == its_scratch; };
+  faults_.miscompiles = [=](const hal::NativeKernel& kernel) {
+    return kernel.scratch_bytes() == its_scratch;
+  };
   ASSERT_FALSE(choice_is_right());
   tune();
   EXPECT_TRUE(choice_is_right());
@@ -169,7 +134,7 @@ TEST_F(Tuner, APassHoldsForOneDriverOnly) {
 }
 
 TEST_F(Tuner, FailsRatherThanBeWrongIfEveryAlgorithmIs) {
-  lie_ = [](const hal::NativeKernel& /*kernel*/) { return true; };
+  faults_.miscompiles = [](const hal::NativeKernel& /*kernel*/) { return true; };
   EXPECT_THAT([&] { explain(); }, throws<DeviceError>("no algorithm can run it on cpu"));
 }
 

@@ -53,7 +53,7 @@ class Context {
 
   [[nodiscard]] CacheInfo cache_info() const;
 
-  /// Removes compiled code and tuning results.
+  /// Removes compiled code, probes and tuning results.
   void clear_cache() const;
 
   /// Carry tuning results to machines of the same kind. They return how many there were.

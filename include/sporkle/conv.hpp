@@ -26,7 +26,8 @@ class Conv2d {
   Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias = {},
          const Conv2dOptions& options = {});
 
-  /// On float32 or float16 tensors of the same device. May return before the output is computed.
+  /// On float32 or float16 tensors of the same device or, with "auto", of any one device of its
+  /// context. May return before the output is computed.
   Tensor operator()(const Tensor& input, const std::optional<Tensor>& residual = {}) const;
 
   /// The same, into a tensor that is neither the input nor the residual.
@@ -39,10 +40,14 @@ class Conv2d {
 
   [[nodiscard]] Shape output_shape(const Shape& input_shape) const;
 
-  /// How an input of this shape and dtype is run, and why.
+  /// How an input of this shape and dtype would be run, and why. With "auto", as a host array.
   [[nodiscard]] Explanation explain(const Shape& input_shape, DType dtype = DType::float32) const;
 
+  /// How the latest call was run, and why.
+  [[nodiscard]] Explanation explain_last() const;
+
   /// Measures the ways of running such an input, with no residual. Later calls use the fastest.
+  /// With "auto" it tunes each device that may well run the job, and reports the one for tensors.
   TuneResult tune(const Shape& input_shape, DType dtype = DType::float32,
                   const TuneOptions& options = {});
 

@@ -15,6 +15,7 @@ class Tensor;
 
 namespace detail {
 struct Access;
+class ContextState;
 struct DeviceState;
 }  // namespace detail
 
@@ -25,6 +26,7 @@ class Device {
   /// opened in different contexts need not accept each other's tensors.
   explicit Device(std::string_view name);
 
+  /// For "auto", of the device that its tensors are on.
   [[nodiscard]] const DeviceInfo& info() const;
 
   /// Copies `values` to the device, keeping their dtype. Stating the `layout` is optional, and lets
@@ -45,9 +47,11 @@ class Device {
 
  private:
   friend struct detail::Access;
-  explicit Device(std::shared_ptr<detail::DeviceState> state);
+  Device(std::shared_ptr<detail::DeviceState> state,
+         std::shared_ptr<detail::ContextState> automatic);
 
-  std::shared_ptr<detail::DeviceState> state_;
+  std::shared_ptr<detail::DeviceState> state_;  // Null for "auto", which has the next.
+  std::shared_ptr<detail::ContextState> automatic_;
 };
 
 }  // namespace sporkle

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "sporkle/types.hpp"
+
 namespace sporkle {
 
 /// One way to run a job.
@@ -21,11 +23,29 @@ struct Explanation {
     std::string refusal;
   };
 
+  /// A device that "auto" weighed for a call from host array to host array.
+  struct Contender {
+    std::string device;
+    double seconds = 0;  ///< Per call, transfers included.
+    double start_up_seconds =
+        0;                  ///< Opening it, compiling and sending the weights, if still to do.
+    bool measured = false;  ///< Whether `seconds` was seen, and not predicted.
+    std::string refusal;    ///< Why it cannot run the job, if it cannot.
+  };
+  /// The best kernel's time, were the data in this layout.
+  struct InLayout {
+    Layout layout = Layout::nchw;
+    double predicted_seconds = 0;
+  };
+
   std::string device;  ///< A DeviceInfo::id.
   Choice choice;
   std::string reason;
   std::vector<Alternative> alternatives;
-  bool tuned = false;  ///< Whether the choice was measured, and not predicted.
+  bool tuned = false;                ///< Whether the choice was measured, and not predicted.
+  std::vector<Contender> devices{};  ///< Empty, as is the next, unless "auto" chose the device.
+  std::string device_reason{};
+  std::vector<InLayout> layouts{};
 };
 
 /// A whole output compared with the float64 reference; see docs/accuracy.md.

@@ -11,6 +11,7 @@
 #include "sporkle/error.hpp"
 #include "sporkle/gemm.hpp"
 #include "sporkle/io.hpp"
+#include "sporkle/probe.hpp"
 #include "sporkle/tensor.hpp"
 #include "sporkle/tune.hpp"
 

@@ -2,15 +2,12 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <map>
-#include <mutex>
 
-#include "api/state.hpp"
+#include "api/context_state.hpp"
 #include "core/cpu_count.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "schedule/backends.hpp"
-#include "schedule/registry.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle {
@@ -75,64 +72,48 @@ hal::Options resolve(const ContextOptions& options, const Warn& warn) {
 }  // namespace
 
 struct Context::Impl {
-  explicit Impl(const ContextOptions& given)
-      : default_device(given.device.empty() ? environment("SPORKLE_DEVICE") : given.device),
-        warn(resolve_warn(given.on_warning)),
-        options(resolve(given, warn)),
-        registry(schedule::all_backends(options), options),
-        host_threads(std::make_shared<ThreadPool>(options.threads)) {}
-
   std::string default_device;
-  Warn warn;
-  hal::Options options;
-  schedule::Registry registry;
-  std::shared_ptr<ThreadPool> host_threads;
-
-  std::mutex mutex;
-  std::map<std::string, std::shared_ptr<detail::DeviceState>> open_devices;
+  std::shared_ptr<detail::ContextState> state;
 };
 
-Context::Context(const ContextOptions& options) : impl_(std::make_shared<Impl>(options)) {}
+Context::Context(const ContextOptions& options) {
+  const Warn warn = resolve_warn(options.on_warning);
+  const hal::Options resolved = resolve(options, warn);
+  impl_ = std::make_shared<Impl>(
+      options.device.empty() ? environment("SPORKLE_DEVICE") : options.device,
+      std::make_shared<detail::ContextState>(schedule::all_backends(resolved), resolved, warn));
+}
 
 std::vector<BackendInfo> Context::backends() const {
-  return impl_->registry.describe();
+  return impl_->state->registry().describe();
 }
 
 Device Context::device(std::string_view name) const {
-  if (const std::string& preset = impl_->default_device;
-      name == "auto" && !preset.empty() && preset != name) {
-    try {
-      name = impl_->registry.find(preset).info.id;
-    } catch (const InputError& error) {
-      fail("auto is set to {} (SPORKLE_DEVICE), but {}", preset, error.what());
-    }
+  detail::ContextState& state = *impl_->state;
+  if (name != "auto") return state.open(state.registry().find(name));
+  const std::string& preset = impl_->default_device;
+  if (preset.empty() || preset == name) return detail::Access::make(impl_->state);
+  try {
+    return state.open(state.registry().find(preset));
+  } catch (const InputError& error) {
+    fail("auto is set to {} (SPORKLE_DEVICE), but {}", preset, error.what());
   }
-  const hal::Adapter& adapter =
-      name == "auto" ? impl_->registry.automatic() : impl_->registry.find(name);
-
-  const std::scoped_lock lock(impl_->mutex);
-  std::shared_ptr<detail::DeviceState>& state = impl_->open_devices[adapter.info.id];
-  if (!state) {
-    state = std::make_shared<detail::DeviceState>(adapter, impl_->host_threads, impl_->options,
-                                                  impl_->warn);
-  }
-  return detail::Access::make(state);
 }
 
 CacheInfo Context::cache_info() const {
-  return impl_->options.cache->info();
+  return impl_->state->cache().info();
 }
 
 void Context::clear_cache() const {
-  impl_->options.cache->clear();
+  impl_->state->cache().clear();
 }
 
 std::int64_t Context::export_tuning(const std::filesystem::path& path) const {
-  return tuning::export_results(*impl_->options.cache, path);
+  return tuning::export_results(impl_->state->cache(), path);
 }
 
 std::int64_t Context::import_tuning(const std::filesystem::path& path) const {
-  return tuning::import_results(*impl_->options.cache, path);
+  return tuning::import_results(impl_->state->cache(), path);
 }
 
 std::string_view version() {

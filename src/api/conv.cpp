@@ -1,30 +1,59 @@
 #include "sporkle/conv.hpp"
 
-#include <map>
+#include <algorithm>
+#include <list>
 #include <mutex>
+#include <utility>
 
+#include "api/context_state.hpp"
+#include "api/one_shot.hpp"
 #include "api/operands.hpp"
-#include "api/state.hpp"
+#include "api/resident_conv.hpp"
 #include "api/tune.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/reference.hpp"
+#include "tune/shortlist.hpp"
 
 namespace sporkle {
 
+using detail::Access;
+using detail::ResidentConv;
 using detail::type_of;
 
+namespace {
+
+std::optional<ArrayView> view_of(const std::optional<Array>& array) {
+  return array ? std::optional(array->view()) : std::nullopt;
+}
+
+std::optional<Array> read(const std::optional<Tensor>& tensor) {
+  return tensor ? std::optional(tensor->read()) : std::nullopt;
+}
+
+Explanation of_empty_batch(const Device& device) {
+  return {device.info().id, {"none", ""}, "the batch is empty", {}};
+}
+
+}  // namespace
+
 struct Conv2d::Impl {
-  Impl(Device on, Tensor filters, std::optional<Tensor> offsets, Conv2dOptions settings)
+  using Job = std::shared_ptr<schedule::Job>;
+
+  // With "auto" the weights wait on the CPU, and go to each other device when it first needs them.
+  Impl(Device on, const ArrayView& weights, const std::optional<ArrayView>& bias,
+       Conv2dOptions given)
       : device(std::move(on)),
-        weights(std::move(filters)),
-        bias(std::move(offsets)),
-        options(std::move(settings)) {}
+        automatic(Access::automatic(device)),
+        options(std::move(given)),
+        origin(automatic != nullptr ? automatic->open(automatic->registry().host()) : device,
+               weights, bias, options.algorithm) {}
 
   [[nodiscard]] conv::Problem problem(const conv::TensorType& input,
                                       const std::optional<conv::TensorType>& residual) const {
-    return conv::validate_conv({input, type_of(weights), type_of(bias), residual}, options);
+    return conv::validate_conv({input, type_of(origin.weights()), type_of(origin.bias()), residual},
+                               options);
   }
 
   // A host residual is converted to float32 if the input is, but never rounded to float16.
@@ -37,75 +66,91 @@ struct Conv2d::Impl {
     return problem(type, conv::TensorType{residual->shape(), dtype});
   }
 
-  [[nodiscard]] tuning::Decision decide(const conv::Problem& problem) const {
-    return detail::Access::state(device).tuner.choose(conv::Operation(problem), options.algorithm);
+  ResidentConv& on(const Device& target) {
+    if (target == origin.device()) return origin;
+    const std::scoped_lock lock(copies_mutex);
+    const auto found = std::ranges::find(copies, target, &ResidentConv::device);
+    if (found != copies.end()) return *found;
+    return copies.emplace_back(target, origin.weights().read(), view_of(read(origin.bias())),
+                               options.algorithm);
   }
 
-  [[nodiscard]] const hal::Buffer* image_buffer(const std::optional<Tensor>& tensor,
-                                                std::string_view name) const {
-    if (const auto layout = tensor ? tensor->layout() : std::nullopt;
-        layout && *layout != options.layout) {
-      fail("conv2d: the {} must be in the layout {}; got a tensor in {}", name,
-           to_string(options.layout), to_string(*layout));
+  // With "auto", tensors are computed where they are.
+  ResidentConv& beside(const Tensor& input) {
+    if (automatic == nullptr) return origin;
+    const bool is_ours = std::ranges::count(automatic->open_devices(), input.device()) > 0;
+    return on(is_ours ? input.device() : Access::fixed(device));
+  }
+
+  [[nodiscard]] schedule::Chooser::Holds holds() {
+    return [this](const hal::Adapter& adapter) {
+      const std::scoped_lock lock(copies_mutex);
+      return adapter.capabilities.is_host ||
+             std::ranges::any_of(copies, [&](const ResidentConv& copy) {
+               return copy.device().info().id == adapter.info.id;
+             });
+    };
+  }
+
+  Job job_for(const conv::Problem& problem) {
+    const std::scoped_lock lock(mutex);
+    return jobs.find_or_make(problem, [&] {
+      return automatic->chooser().job(std::make_unique<conv::Operation>(problem), options.algorithm,
+                                      schedule::Weights::kept);
+    });
+  }
+
+  void run(ResidentConv& resident, const conv::Problem& problem, const Tensor& output,
+           const Tensor& input, const std::optional<Tensor>& residual, const Job& job = nullptr) {
+    auto account = resident.run(problem, output, input, residual);
+    const std::scoped_lock lock(mutex);
+    last = {std::move(account), job, &resident};
+  }
+
+  // Adds what is not worth working out for a call that nobody asks about.
+  Explanation complete(Explanation explanation, conv::Problem problem, const Device& on,
+                       const Job& job) const {
+    if (job) automatic->chooser().explain(*job, explanation);
+    for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+      problem.input_layout = problem.output_layout = layout;
+      const std::vector<plan::Candidate> ranking = tuning::ranked(
+          conv::Operation(problem).proposals(detail::runtime_of(on).capabilities()), "", "", "");
+      if (!ranking.empty())
+        explanation.layouts.push_back({layout, ranking.front().predicted_seconds});
     }
-    return detail::buffer_of(tensor, device, "conv2d", name);
-  }
-
-  std::shared_ptr<plan::Plan> make_plan(const conv::Problem& problem,
-                                        const plan::Operands& operands) {
-    hal::Runtime& runtime = detail::runtime_of(device);
-    plan::Recipe recipe =
-        conv::Operation(problem).recipe(decide(problem).candidate, runtime.capabilities());
-    std::weak_ptr<const hal::Buffer>& packing = packings[recipe.packing];
-    const plan::Plan::Packed packed = packing.lock();
-    auto plan = std::make_shared<plan::Plan>(runtime, std::move(recipe), packed);
-    if (!packed) plan->pack(operands);
-    packing = plan->packed();
-    return plan;
-  }
-
-  void run(const conv::Problem& problem, const Tensor& output, const Tensor& input,
-           const std::optional<Tensor>& residual) {
-    const plan::Operands operands{
-        image_buffer(input, "input"), detail::buffer_of(weights, device, "conv2d", "weights"),
-        detail::buffer_of(bias, device, "conv2d", "bias"), image_buffer(residual, "residual"),
-        image_buffer(output, "output")};
-    if (operands[conv::kOutput] == operands[conv::kInput] ||
-        operands[conv::kOutput] == operands[conv::kResidual]) {
-      fail("conv2d: the output must be a tensor of its own; got the input or the residual");
-    }
-    if (problem.outputs() == 0) return;
-
-    std::unique_lock lock(mutex);
-    const auto plan = plans.find_or_make(problem, [&] { return make_plan(problem, operands); });
-    lock.unlock();
-    detail::Access::state(output).written = plan->run(operands);
+    return explanation;
   }
 
   Device device;
-  Tensor weights;
-  std::optional<Tensor> bias;
+  detail::ContextState* automatic;  // Null if the device was named.
   Conv2dOptions options;
+  ResidentConv origin;
+
+  std::mutex copies_mutex;
+  std::list<ResidentConv> copies;
 
   std::mutex mutex;
-  LruCache<conv::Problem, std::shared_ptr<plan::Plan>> plans{16};
-  std::map<std::string, std::weak_ptr<const hal::Buffer>> packings;
+  LruCache<conv::Problem, Job> jobs{16};
+  struct Call {
+    std::shared_ptr<const ResidentConv::Account> account;
+    Job job;
+    const ResidentConv* resident = nullptr;
+  } last;
 };
 
 Conv2d::Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias,
                const Conv2dOptions& options) {
   conv::validate_weights(type_of(weights), bias ? std::optional(type_of(*bias)) : std::nullopt,
                          options);
-  impl_ = std::make_shared<Impl>(
-      device, detail::upload(device, weights, storage_dtype(weights.dtype())),
-      bias ? std::optional(detail::upload(device, *bias, DType::float32)) : std::nullopt, options);
+  impl_ = std::make_shared<Impl>(device, weights, bias, options);
 }
 
 Tensor Conv2d::operator()(const Tensor& input, const std::optional<Tensor>& residual) const {
   const conv::Problem problem = impl_->problem(type_of(input), type_of(residual));
-  Tensor output = impl_->device.empty(conv::output_shape(problem, input.shape().size()),
-                                      problem.dtype, problem.output_layout);
-  impl_->run(problem, output, input, residual);
+  ResidentConv& resident = impl_->beside(input);
+  Tensor output = resident.device().empty(conv::output_shape(problem, input.shape().size()),
+                                          problem.dtype, problem.output_layout);
+  impl_->run(resident, problem, output, input, residual);
   return output;
 }
 
@@ -114,38 +159,72 @@ void Conv2d::run_into(Tensor& output, const Tensor& input,
   const conv::Problem problem = impl_->problem(type_of(input), type_of(residual));
   conv::validate_like_output("conv2d", "output", type_of(output),
                              {conv::output_shape(problem, input.shape().size()), problem.dtype});
-  impl_->run(problem, output, input, residual);
+  impl_->run(impl_->beside(input), problem, output, input, residual);
 }
 
 Array Conv2d::operator()(const ArrayView& input, const std::optional<ArrayView>& residual) const {
   const conv::Problem problem = impl_->problem(input, residual);
-  const Device& device = impl_->device;
   const Shape shape = conv::output_shape(problem, input.shape().size());
-  return detail::compute_array(device, shape, problem.dtype, [&](const Tensor& output) {
-    impl_->run(problem, output, detail::lend(device, input, problem.dtype),
-               detail::lend(device, residual, problem.dtype));
-  });
+  const bool chooses = impl_->automatic != nullptr && problem.outputs() > 0;
+  const Impl::Job job = chooses ? impl_->job_for(problem) : nullptr;
+  const auto call = [&](const Device& device) {
+    return detail::compute_array(device, shape, problem.dtype, [&](const Tensor& output) {
+      impl_->run(impl_->on(device), problem, output, detail::lend(device, input, problem.dtype),
+                 detail::lend(device, residual, problem.dtype), job);
+    });
+  };
+  return job ? impl_->automatic->run(*job, impl_->holds(), call) : call(impl_->origin.device());
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {
-  return conv2d_output_shape(input_shape, impl_->weights.shape(), impl_->options);
+  return conv2d_output_shape(input_shape, impl_->origin.weights().shape(), impl_->options);
 }
 
 Explanation Conv2d::explain(const Shape& input_shape, DType dtype) const {
   const conv::Problem problem =
       impl_->problem(conv::TensorType{input_shape, storage_dtype(dtype)}, std::nullopt);
-  if (problem.outputs() > 0) return impl_->decide(problem).explanation;
-  return {impl_->device.info().id, {"none", ""}, "the batch is empty", {}};
+  Device device = impl_->origin.device();
+  if (problem.outputs() == 0) return of_empty_batch(device);
+  Impl::Job job;
+  if (detail::ContextState* const automatic = impl_->automatic) {
+    job = impl_->job_for(problem);
+    automatic->chooser().home();  // Loads the drivers, so that every device is weighed.
+    device = automatic->open(automatic->chooser().choose(*job, impl_->holds()));
+  }
+  tuning::Tuner& tuner = Access::state(device).tuner;
+  return impl_->complete(
+      tuner.choose(conv::Operation(problem), impl_->options.algorithm).explanation, problem, device,
+      job);
+}
+
+Explanation Conv2d::explain_last() const {
+  std::unique_lock lock(impl_->mutex);
+  const auto [account, job, resident] = impl_->last;
+  lock.unlock();
+  if (resident == nullptr) fail("conv2d: there is no last call to explain");
+  if (!account) return of_empty_batch(resident->device());
+  return impl_->complete(account->explanation, account->problem, resident->device(), job);
 }
 
 TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
-  const detail::TuneJob job{
-      impl_->problem(conv::TensorType{input_shape, storage_dtype(dtype)}, std::nullopt),
-      impl_->options.algorithm};
-  if (job.problem.outputs() == 0) return {.choice = {"none", ""}, .complete = true};
-  const TuneResult result = detail::tune_jobs(impl_->device, {&job, 1}, options).front();
-  const std::scoped_lock lock(impl_->mutex);
-  impl_->plans.erase(job.problem);
+  const conv::Problem problem =
+      impl_->problem(conv::TensorType{input_shape, storage_dtype(dtype)}, std::nullopt);
+  if (problem.outputs() == 0) return {.choice = {"none", ""}, .complete = true};
+
+  std::vector<detail::TuneJob> tunings;
+  Impl::Job job;
+  if (detail::ContextState* const automatic = impl_->automatic) {
+    job = impl_->job_for(problem);
+    for (const hal::Adapter* const adapter : automatic->chooser().likely_devices(*job)) {
+      tunings.push_back({automatic->open(*adapter), problem, impl_->options.algorithm});
+    }
+  } else {
+    tunings.push_back({impl_->device, problem, impl_->options.algorithm});
+  }
+
+  const TuneResult result = detail::tune_jobs(tunings, options).front();
+  for (const detail::TuneJob& tuning : tunings) impl_->on(tuning.device).forget_plan(problem);
+  if (job) impl_->automatic->chooser().forget(*job);
   return result;
 }
 
@@ -154,18 +233,23 @@ Check Conv2d::check(const ArrayView& output, const ArrayView& input,
   const conv::Problem problem = impl_->problem(input, residual);
   conv::validate_like_output("conv2d", "output", {output.shape(), problem.dtype},
                              {conv::output_shape(problem, input.shape().size()), problem.dtype});
-  const Array weights = impl_->weights.read();
-  const std::optional<Array> bias = impl_->bias ? std::optional(impl_->bias->read()) : std::nullopt;
-  const std::optional<ArrayView> values[] = {
-      input, weights.view(), bias ? std::optional(bias->view()) : std::nullopt, residual, output};
+  const ResidentConv& origin = impl_->origin;
+  const Array weights = origin.weights().read();
+  const std::optional<Array> bias = read(origin.bias());
+  const std::optional<ArrayView> values[] = {input, weights.view(), view_of(bias), residual,
+                                             output};
   return conv::check_against_reference(problem, values,
-                                       detail::Access::state(impl_->device).host_threads());
+                                       Access::state(origin.device()).host_threads());
 }
 
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
              const std::optional<ArrayView>& bias, const Conv2dOptions& options) {
-  conv2d_output_shape(input.shape(), weights.shape(), options);  // Before anything is allocated.
-  return Conv2d(device, weights, bias, options)(input);
+  const conv::Problem problem =
+      conv::validate_conv(detail::request_of(input, weights, bias), options);
+  const Shape shape = conv::output_shape(problem, input.shape().size());
+  if (problem.outputs() == 0) return Array(shape, problem.dtype);
+  return detail::OneShot{problem, "conv2d", options.algorithm}.run(device, shape, input, weights,
+                                                                   bias);
 }
 
 Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,

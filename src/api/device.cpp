@@ -1,6 +1,6 @@
 #include "sporkle/device.hpp"
 
-#include "api/state.hpp"
+#include "api/context_state.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "sporkle/context.hpp"
@@ -9,10 +9,12 @@ namespace sporkle {
 
 Device::Device(std::string_view name) : Device(Context().device(name)) {}
 
-Device::Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
+Device::Device(std::shared_ptr<detail::DeviceState> state,
+               std::shared_ptr<detail::ContextState> automatic)
+    : state_(std::move(state)), automatic_(std::move(automatic)) {}
 
 const DeviceInfo& Device::info() const {
-  return state_->runtime.info();
+  return state_ ? state_->runtime.info() : automatic_->chooser().home().info;
 }
 
 Tensor Device::tensor(const ArrayView& values, std::optional<Layout> layout) const {
@@ -26,22 +28,30 @@ Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layo
     fail("a tensor in the layout {} must have four axes, or three and no batch; got {}",
          to_string(*layout), format_shape(shape));
   }
-  hal::Lease buffer = state_->runtime.allocate(byte_count(shape, dtype), "a tensor");
+  const Device home = detail::Access::fixed(*this);
+  hal::Lease buffer = home.state_->runtime.allocate(byte_count(shape, dtype), "a tensor");
   return detail::Access::make(
-      std::make_shared<detail::TensorState>(*this, shape, dtype, layout, std::move(buffer)));
+      std::make_shared<detail::TensorState>(home, shape, dtype, layout, std::move(buffer)));
 }
 
 void Device::synchronize() const {
-  hal::Timeline& timeline = state_->runtime.timeline();
-  timeline.wait(timeline.last_submitted());
+  for (const Device& device : automatic_ ? automatic_->open_devices() : std::vector{*this}) {
+    hal::Timeline& timeline = device.state_->runtime.timeline();
+    timeline.wait(timeline.last_submitted());
+  }
 }
 
 std::int64_t Device::shaders_compiled() const {
-  return state_->runtime.shaders_compiled();
+  std::int64_t shaders = 0;
+  for (const Device& device : automatic_ ? automatic_->open_devices() : std::vector{*this}) {
+    shaders += device.state_->runtime.shaders_compiled();
+  }
+  return shaders;
 }
 
 bool Device::operator==(const Device& other) const {
-  return state_ == other.state_;
+  if (automatic_ && other.automatic_) return automatic_ == other.automatic_;
+  return &detail::Access::state(*this) == &detail::Access::state(other);
 }
 
 }  // namespace sporkle

@@ -30,6 +30,13 @@ conv::TensorType type_of(const ArrayView& array) {
   return {array.shape(), storage_dtype(array.dtype())};
 }
 
+conv::Request request_of(const ArrayView& input, const ArrayView& weights,
+                         const std::optional<ArrayView>& bias) {
+  conv::Request request{type_of(input), type_of(weights)};
+  if (bias) request.bias = {bias->shape(), DType::float32};
+  return request;
+}
+
 const hal::Buffer* buffer_of(const std::optional<Tensor>& tensor, const Device& device,
                              std::string_view operation, std::string_view name) {
   if (!tensor) return nullptr;

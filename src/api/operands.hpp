@@ -17,6 +17,10 @@ std::optional<conv::TensorType> type_of(const std::optional<Tensor>& tensor);
 /// The type that a host array will have on a device.
 conv::TensorType type_of(const ArrayView& array);
 
+/// A host bias is computed as float32.
+conv::Request request_of(const ArrayView& input, const ArrayView& weights,
+                         const std::optional<ArrayView>& bias);
+
 /// Null for a tensor that is absent. Throws InputError if it lives on another device.
 const hal::Buffer* buffer_of(const std::optional<Tensor>& tensor, const Device& device,
                              std::string_view operation, std::string_view name);

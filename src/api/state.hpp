@@ -22,7 +22,7 @@ namespace sporkle::detail {
 struct DeviceState {
   DeviceState(const hal::Adapter& adapter, std::shared_ptr<ThreadPool> threads,
               const hal::Options& options, Warn warn)
-      : runtime(adapter),
+      : runtime(adapter, warn),
         tuner({runtime, std::move(threads), options.cache, std::move(warn), options.disabled}) {}
 
   [[nodiscard]] ThreadPool& host_threads() const { return *tuner.bench().threads; }
@@ -30,9 +30,9 @@ struct DeviceState {
   hal::Runtime runtime;
   tuning::Tuner tuner;
 
-  /// gemm has no object of its own to keep its plans in. By problem and forced algorithm.
-  std::mutex gemm_mutex;
-  LruCache<std::pair<conv::Problem, std::string>, std::shared_ptr<plan::Plan>> gemm_plans{16};
+  /// By problem and forced algorithm; see one_shot.hpp.
+  std::mutex one_shot_mutex;
+  LruCache<std::pair<conv::Problem, std::string>, std::shared_ptr<plan::Plan>> one_shot_plans{16};
 };
 
 struct TensorState {
@@ -46,9 +46,18 @@ struct TensorState {
 
 /// The way into the handles, for the API's own implementation.
 struct Access {
-  static Device make(std::shared_ptr<DeviceState> state) { return Device(std::move(state)); }
+  static Device make(std::shared_ptr<DeviceState> state) { return {std::move(state), nullptr}; }
+  static Device make(std::shared_ptr<ContextState> automatic) {
+    return {nullptr, std::move(automatic)};
+  }
   static Tensor make(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
-  static DeviceState& state(const Device& device) { return *device.state_; }
+  /// The device itself or, for "auto", the one that its tensors are on.
+  static Device fixed(const Device& device);
+  static DeviceState& state(const Device& device) {
+    return device.state_ ? *device.state_ : *fixed(device).state_;
+  }
+  /// Null for a device that was named.
+  static ContextState* automatic(const Device& device) { return device.automatic_.get(); }
   static TensorState& state(const Tensor& tensor) { return *tensor.state_; }
 };
 

@@ -12,12 +12,23 @@
 
 namespace sporkle {
 
-std::vector<TuneResult> detail::tune_jobs(const Device& device, std::span<const TuneJob> jobs,
+namespace {
+
+TuneResult tune_job(const detail::TuneJob& job, const std::function<bool(double)>& go_on) {
+  detail::DeviceState& state = detail::Access::state(job.device);
+  const TuneResult result = state.tuner.tune(conv::Operation(job.problem), job.algorithm, go_on);
+  const std::scoped_lock lock(state.one_shot_mutex);
+  state.one_shot_plans.erase({job.problem, job.algorithm});
+  return result;
+}
+
+}  // namespace
+
+std::vector<TuneResult> detail::tune_jobs(std::span<const TuneJob> jobs,
                                           const TuneOptions& options) {
   if (std::isnan(options.seconds) || options.seconds < 0) {
     fail("tune: the budget must be zero or more seconds; got {}", options.seconds);
   }
-  tuning::Tuner& tuner = Access::state(device).tuner;
   const Stopwatch clock;
   bool stopped = false;
   std::vector<TuneResult> results(jobs.size());
@@ -39,7 +50,7 @@ std::vector<TuneResult> detail::tune_jobs(const Device& device, std::span<const 
                clock.seconds() < (std::exchange(begun, true) ? deadline : options.seconds);
       };
       const int measured = results[job].measured;
-      results[job] = tuner.tune(conv::Operation(jobs[job].problem), jobs[job].algorithm, go_on);
+      results[job] = tune_job(jobs[job], go_on);
       results[job].measured += measured;
     }
     std::erase_if(open, [&](std::size_t job) { return results[job].complete; });
@@ -51,9 +62,9 @@ std::vector<TuneResult> tune(const Device& device, std::span<const BenchLayer> l
                              const TuneOptions& options) {
   std::vector<detail::TuneJob> jobs;
   for (const BenchLayer& layer : layers) {
-    jobs.push_back({conv::validate_layer(layer), layer.options.algorithm});
+    jobs.push_back({device, conv::validate_layer(layer), layer.options.algorithm});
   }
-  return detail::tune_jobs(device, jobs, options);
+  return detail::tune_jobs(jobs, options);
 }
 
 }  // namespace sporkle

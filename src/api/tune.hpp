@@ -10,12 +10,12 @@
 namespace sporkle::detail {
 
 struct TuneJob {
+  Device device;
   conv::Problem problem;
   std::string algorithm;
 };
 
 /// Shares the budget among the jobs.
-std::vector<TuneResult> tune_jobs(const Device& device, std::span<const TuneJob> jobs,
-                                  const TuneOptions& options);
+std::vector<TuneResult> tune_jobs(std::span<const TuneJob> jobs, const TuneOptions& options);
 
 }  // namespace sporkle::detail

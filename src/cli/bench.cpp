@@ -16,10 +16,12 @@ namespace {
 
 struct Arguments : SuiteOptions {
   bool tune = false;
+  PlotOption plot;
 };
 
 Exit bench(const Arguments& arguments) {
   const std::vector<BenchLayer> layers = arguments.layers();
+  arguments.plot.check();
   const Device device(arguments.run.device);
   if (arguments.tune) {
     with_tuning_progress(std::numeric_limits<double>::infinity(),
@@ -29,6 +31,7 @@ Exit bench(const Arguments& arguments) {
   Exit status = Exit::done;
   std::vector<Row> rows{measurement_headings({"layer"})};
   Json results = Json::array();
+  std::vector<RooflinePoint> points;
   double total_seconds = 0;
   for (const BenchLayer& layer : layers) {
     const Progress progress(
@@ -38,6 +41,7 @@ Exit bench(const Arguments& arguments) {
       const Measurement measurement = benchmark(device, layer);
       rows.push_back(measurement_cells({layer.name}, measurement));
       results.push_back(with_measurement(entry, measurement));
+      points.push_back({layer.name, measurement});
       total_seconds += measurement.seconds * static_cast<double>(layer.count);
       if (!measurement.check.passed()) status = std::max(status, Exit::check_failed);
     } catch (const InputError& error) {
@@ -63,13 +67,15 @@ Exit bench(const Arguments& arguments) {
                                   {"precision", arguments.run.precision},
                                   {"total_us", has_total ? Json(total_seconds * 1e6) : Json()},
                                   {"results", results}}));
-    return status;
+  } else {
+    if (has_total && layers.size() > 1) {
+      rows.push_back({"total, by count", "", fmt::format("{:.1f}", total_seconds * 1e6)});
+    }
+    fmt::print("{}: {} ({}); {}, {}, {}\n{}", info.id, info.name, info.driver, arguments.dtype,
+               arguments.run.layout, arguments.run.precision, format_table(rows, 2));
   }
-  if (has_total && layers.size() > 1) {
-    rows.push_back({"total, by count", "", fmt::format("{:.1f}", total_seconds * 1e6)});
-  }
-  fmt::print("{}: {} ({}); {}, {}, {}\n{}", info.id, info.name, info.driver, arguments.dtype,
-             arguments.run.layout, arguments.run.precision, format_table(rows, 2));
+  if (arguments.plot.path)
+    save_roofline(*arguments.plot.path, probe_with_progress(device, true), points);
   return status;
 }
 
@@ -117,6 +123,7 @@ Action declare_bench(Command& command) {
   const auto arguments = std::make_shared<Arguments>();
   arguments->declare(command);
   command.flag("--tune", arguments->tune, "First tune the layers, with no limit on the time");
+  arguments->plot.declare(command);
   return [arguments] { return bench(*arguments); };
 }
 

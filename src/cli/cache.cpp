@@ -62,7 +62,8 @@ Exit run(const Arguments& arguments) {
 
 Action declare_cache(Command& command) {
   const auto arguments = std::make_shared<Arguments>();
-  command.one_of("ACTION", arguments->action, {"info", "clear", "export", "import"}, "clear removes tuning results too");
+  command.one_of("ACTION", arguments->action, {"info", "clear", "export", "import"},
+                 "clear removes tuning results too");
   command.option("FILE", arguments->file, "The tuning results to export or import");
   declare_json(command, arguments->json);
   return [arguments] { return run(*arguments); };

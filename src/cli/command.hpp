@@ -46,6 +46,7 @@ Action declare_devices(Command& command);
 Action declare_conv(Command& command);
 Action declare_bench(Command& command);
 Action declare_tune(Command& command);
+Action declare_probe(Command& command);
 Action declare_cache(Command& command);
 Action declare_demo(Command& command);
 

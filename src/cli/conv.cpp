@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cli/command.hpp"
+#include "cli/explanation.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
@@ -98,7 +99,10 @@ Outcome convolve(const Arguments& arguments, const Conv2dOptions& options) {
       conv.tune(input.shape(), input.dtype(), tuning);
     });
   }
-  Outcome outcome{conv(input, residual), conv.explain(input.shape(), input.dtype())};
+  // This loads the drivers, which "auto" does without for a small job, so that it weighs every
+  // device.
+  if (arguments.explain) static_cast<void>(device.info());
+  Outcome outcome{conv(input, residual), conv.explain_last()};
   outcome.shaders_compiled = device.shaders_compiled();
   if (arguments.check) outcome.check = conv.check(outcome.output, input, residual);
   return outcome;
@@ -109,16 +113,7 @@ std::string as_text(const Arguments& arguments, const Outcome& outcome) {
   std::string text = fmt::format(
       "{}: {} [{}], by {} on {}\n", arguments.output, to_string(outcome.output.dtype()),
       fmt::join(outcome.output.shape(), ", "), explanation.choice.algorithm, explanation.device);
-  if (arguments.explain) {
-    std::vector<Row> rows{{"algorithm", "configuration", "predicted us"}};
-    for (const auto& [choice, seconds, refusal] : explanation.alternatives) {
-      rows.push_back(refusal.empty() ? Row{choice.algorithm, choice.configuration,
-                                           fmt::format("{:.1f}", seconds * 1e6)}
-                                     : Row{choice.algorithm, "does not apply: " + refusal});
-    }
-    text += fmt::format("{}chose {} {}: {}\n", format_table(rows, 2), explanation.choice.algorithm,
-                        explanation.choice.configuration, explanation.reason);
-  }
+  if (arguments.explain) text += describe(explanation);
   if (outcome.check) text += fmt::format("check {}\n", describe(*outcome.check));
   return text;
 }
@@ -132,17 +127,8 @@ std::string as_json(const Arguments& arguments, const Outcome& outcome) {
             {"algorithm", explanation.choice.algorithm},
             {"configuration", explanation.choice.configuration}};
   if (arguments.explain) {
-    json["tuned"] = explanation.tuned;
+    json = with_explanation(std::move(json), explanation);
     json["shaders_compiled"] = outcome.shaders_compiled;
-    json["reason"] = explanation.reason;
-    json["alternatives"] = Json::array();
-    for (const auto& [choice, seconds, refusal] : explanation.alternatives) {
-      json["alternatives"].push_back(
-          {{"algorithm", choice.algorithm},
-           {"configuration", choice.configuration},
-           {"predicted_us", refusal.empty() ? Json(seconds * 1e6) : Json()},
-           {"refusal", refusal}});
-    }
   }
   return format_json(outcome.check ? with_check(json, *outcome.check) : json);
 }
@@ -186,9 +172,9 @@ Action declare_conv(Command& command) {
   command.option("--dilation", a.dilation, "H or H,W");
   command.option("--groups", a.groups, "As many as there are channels makes it depthwise");
   command.option("--activation", a.activation,
-                     "relu, relu6, leaky[:SLOPE], sigmoid, silu, tanh, gelu or hardswish");
+                 "relu, relu6, leaky[:SLOPE], sigmoid, silu, tanh, gelu or hardswish");
   command.flag("--check", a.check, "Compare every output with the float64 reference");
-  command.flag("--explain", a.explain, "Show the algorithms that were weighed");
+  command.flag("--explain", a.explain, "Show the devices and algorithms that were weighed");
   command.flag("--tune", a.tune, "First measure the fastest way, and remember it");
   command.never_together("--tune", "--residual");
   a.run.declare(command);

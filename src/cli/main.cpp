@@ -59,6 +59,7 @@ Exit dispatch(int argc, char** argv) {
   add("conv", "Convolve an array or an image with weights", declare_conv);
   add("bench", "Time convolutions on random data, and check them", declare_bench);
   add("tune", "Measure the fastest way to run each layer, and remember it", declare_tune);
+  add("probe", "Measure a device, and say what holds it back", declare_probe);
   add("cache", "Show or clear the cache, or move tuning results", declare_cache);
   add("demo", "Time and check ResNet-50's first layer on every device", declare_demo);
 

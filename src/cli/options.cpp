@@ -1,9 +1,11 @@
 #include "cli/options.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <initializer_list>
 
 #include "sporkle/error.hpp"
@@ -32,7 +34,7 @@ Shape parse_integers(std::string_view option, std::string_view text,
 }  // namespace
 
 void RunOptions::declare(Command& command) {
-  command.option("--device", device, "auto (the default), cpu, vulkan[:N] or opengl[:N]");
+  declare_device(command, device);
   command.option("--layout", layout, "nchw (the default) or nhwc");
   command.option("--precision", precision, "strict (the default) or fast");
   command.option("--algorithm", algorithm, "Force one: implicit-gemm, depthwise (CPU), naive");
@@ -43,6 +45,27 @@ void RunOptions::apply_to(Conv2dOptions& options) const {
   options.layout = parse_layout(layout);
   options.precision = parse_precision(precision);
   options.algorithm = algorithm;
+}
+
+void PlotOption::declare(Command& command) {
+  command.option("--plot", path, "An .svg file to draw the device's roofline in");
+}
+
+void PlotOption::check() const {
+  if (!path) return;
+  const std::filesystem::path file = *path;
+  if (file.extension() != ".svg") {
+    throw InputError(fmt::format("--plot must name an .svg file; got '{}'", *path));
+  }
+  const std::filesystem::path folder = file.has_parent_path() ? file.parent_path() : ".";
+  if (access((folder / "").c_str(), W_OK | X_OK) != 0) {
+    throw InputError(fmt::format("{}: cannot write in the folder {}: {}", *path, folder.string(),
+                                 std::generic_category().message(errno)));
+  }
+}
+
+void declare_device(Command& command, std::string& device) {
+  command.option("--device", device, "auto (the default), cpu, vulkan[:N] or opengl[:N]");
 }
 
 void declare_json(Command& command, bool& json) {

@@ -21,6 +21,15 @@ struct RunOptions {
   void apply_to(Conv2dOptions& options) const;
 };
 
+struct PlotOption {
+  std::optional<std::string> path;
+
+  void declare(Command& command);
+  /// Refuses a path that cannot be written, before the measuring.
+  void check() const;
+};
+
+void declare_device(Command& command, std::string& device);
 void declare_json(Command& command, bool& json);
 
 std::int64_t parse_integer(std::string_view option, std::string_view text);

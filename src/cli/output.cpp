@@ -25,6 +25,17 @@ std::string format_table(const std::vector<Row>& rows, std::size_t text_columns)
   return table;
 }
 
+std::string format_bullet(std::string_view text) {
+  constexpr std::size_t kWidth = 77;
+  std::string lines;
+  for (const char* margin = "- "; !text.empty(); margin = "  ") {
+    const std::size_t end = text.size() <= kWidth ? text.size() : text.rfind(' ', kWidth);
+    lines += fmt::format("{}{}\n", margin, text.substr(0, end));
+    text.remove_prefix(end < text.size() ? end + 1 : text.size());
+  }
+  return lines;
+}
+
 std::string format_json(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

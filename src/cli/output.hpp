@@ -16,6 +16,8 @@ using Row = std::vector<std::string>;
 /// The first `text_columns` are aligned to the left, and the rest to the right.
 std::string format_table(const std::vector<Row>& rows, std::size_t text_columns);
 
+/// An item of a list, wrapped to a terminal's width.
+std::string format_bullet(std::string_view text);
 std::string format_json(const Json& json);
 
 /// `names`, followed by the headings or the cells of a measurement. The first of those is text.

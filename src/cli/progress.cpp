@@ -35,6 +35,13 @@ void Progress::show(const std::string& text) {
   static_cast<void>(std::fprintf(stderr, "\r\033[K%s", text.c_str()));
 }
 
+Probe probe_with_progress(const Device& device, bool reuse) {
+  const Progress progress("probing");
+  return probe(device, {reuse, [](std::string_view stage) {
+                          Progress::show(fmt::format("probing: {}", stage));
+                        }});
+}
+
 void with_tuning_progress(double seconds, const std::function<void(const TuneOptions&)>& tune) {
   const auto draw = [](double done) {
     constexpr int kWidth = 30;

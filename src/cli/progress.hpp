@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "sporkle/probe.hpp"
 #include "sporkle/tune.hpp"
 
 namespace sporkle::cli {
@@ -16,6 +17,8 @@ class Progress {
 
   static void show(const std::string& text);
 };
+
+Probe probe_with_progress(const Device& device, bool reuse);
 
 /// Thrown when tuning was stopped by Ctrl-C.
 struct Interrupted {};

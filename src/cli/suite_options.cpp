@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include "sporkle/error.hpp"
 
 namespace sporkle::cli {

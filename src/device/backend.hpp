@@ -16,6 +16,10 @@ struct Adapter {
   DeviceInfo info;  ///< Whoever lists the adapters fills in the id.
   Capabilities capabilities;
   std::function<std::unique_ptr<Device>()> open;
+  /// Optional. Whether the disk cache would spare the device from compiling this.
+  std::function<bool(const GlslSource&)> has_compiled;
+  /// Equal for one card under two drivers. Empty if the driver does not say.
+  std::string card;
 };
 
 /// A backend's whole face. Constructing one loads nothing.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/math.hpp"
+#include "core/text.hpp"
 
 namespace sporkle::hal {
 namespace {
@@ -22,11 +24,12 @@ std::size_t size_class(std::size_t bytes) {
 }  // namespace
 
 BufferPool::BufferPool(Device& device, Timeline& timeline, std::size_t max_buffer_bytes,
-                       std::size_t max_idle_bytes)
+                       std::size_t max_idle_bytes, Warn on_spill)
     : device_(device),
       timeline_(timeline),
       max_buffer_bytes_(max_buffer_bytes),
-      max_idle_bytes_(max_idle_bytes) {}
+      max_idle_bytes_(max_idle_bytes),
+      on_spill_(std::move(on_spill)) {}
 
 BufferPool::~BufferPool() {
   trim_to(0);
@@ -42,14 +45,31 @@ Lease BufferPool::acquire(std::size_t bytes) {
     leased_.splice(leased_.begin(), idle_, found);
     idle_bytes_ -= size;
   } else {
-    try {
-      leased_.push_front({device_.allocate(size, Memory::device)});
-    } catch (const OutOfMemoryError&) {
-      trim_to(0);
-      leased_.push_front({device_.allocate(size, Memory::device)});
-    }
+    leased_.push_front({allocate(size)});
   }
   return {leased_.front().buffer.get(), GiveBack{this}};
+}
+
+std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
+  const auto fits = [&] {
+    Residency* const residency = device_.residency();
+    return residency == nullptr || residency->free_bytes().value_or(bytes) >= bytes;
+  };
+  try {
+    if (fits()) return device_.allocate(bytes, Memory::device);
+  } catch (const OutOfMemoryError&) {
+    if (idle_.empty()) throw;
+  }
+  trim_to(0);
+  const bool spills = !fits();
+  std::unique_ptr<Buffer> buffer = device_.allocate(bytes, Memory::device);
+  if (spills && on_spill_) {
+    std::exchange(on_spill_, nullptr)(fmt::format(
+        "its own memory has no room for {} more, so the driver may keep tensors in system memory, "
+        "where kernels run many times more slowly",
+        format_bytes(bytes)));
+  }
+  return buffer;
 }
 
 void BufferPool::give_back(const Buffer* buffer) noexcept {

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "core/pinned.hpp"
+#include "core/warn.hpp"
 #include "device/device.hpp"
 #include "device/timeline.hpp"
 
@@ -23,8 +24,9 @@ class BufferPool : Pinned {
   };
   using Lease = std::unique_ptr<const Buffer, GiveBack>;
 
+  /// `on_spill` is told, once, when a buffer may have gone to system memory.
   BufferPool(Device& device, Timeline& timeline, std::size_t max_buffer_bytes,
-             std::size_t max_idle_bytes);
+             std::size_t max_idle_bytes, Warn on_spill);
   ~BufferPool();
 
   /// At least `bytes`, which may be zero and may not exceed max_buffer_bytes.
@@ -36,6 +38,7 @@ class BufferPool : Pinned {
     Fence last_use = 0;
   };
 
+  std::unique_ptr<Buffer> allocate(std::size_t bytes);
   void give_back(const Buffer* buffer) noexcept;
   void trim_to(std::size_t idle_bytes) noexcept;
 
@@ -43,6 +46,7 @@ class BufferPool : Pinned {
   Timeline& timeline_;
   std::size_t max_buffer_bytes_;
   std::size_t max_idle_bytes_;
+  Warn on_spill_;
 
   std::mutex mutex_;
   std::list<Entry> leased_;  // Lists, so that an entry changes sides without allocating.

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <string>
 
+#include "core/error.hpp"
+#include "core/text.hpp"
+
 namespace sporkle::hal {
 namespace {
 
@@ -44,11 +47,22 @@ Machine typical_machine(DeviceKind kind, int cores, const Options& options) {
     machine.lanes = 1;
   } else if (cores == 0) {
     machine.cores = kind == DeviceKind::discrete_gpu ? 32 : 8;
+    machine.cores_are_guessed = true;
   }
+  machine.shared_cache_bytes = static_cast<std::size_t>(machine.cores) * 256 * kKiB;
+  machine.memory_bytes_per_second =
+      machine.cores * (kind == DeviceKind::integrated_gpu ? 6e9 : 2e10);
   return machine;
 }
 
 }  // namespace
+
+void require_fits(const DeviceInfo& info, const Capabilities& device, std::size_t bytes,
+                  std::string_view what) {
+  if (bytes <= device.max_buffer_bytes) return;
+  fail<OutOfMemoryError>("{} needs {}, and one buffer on {} holds at most {}", what,
+                         format_bytes(bytes), info.id, format_bytes(device.max_buffer_bytes));
+}
 
 Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, DeviceInfo& info) {
   if (info.unusable_reason.empty()) info.unusable_reason = shortfall(limits);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 #include "core/math.hpp"
 #include "device/options.hpp"
@@ -37,6 +38,28 @@ struct Machine {
   double latency_cycles = 0;       ///< The wait for that cache.
   double unevenness = 0;           ///< How much slower than the rest a core may run, as a fraction.
   double launch_seconds = 0;       ///< What a dependent launch adds.
+  std::size_t shared_cache_bytes = 0;    ///< The cache that all cores share.
+  double memory_bytes_per_second = 1e9;  ///< For what does not fit in it.
+  bool cores_are_guessed = false;
+
+  [[nodiscard]] double peak_flops() const { return 2.0 * cores * lanes * cycles_per_second; }
+};
+
+/// A product of [rows x depth] and [depth x columns].
+struct MatrixShape {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+
+  [[nodiscard]] std::int64_t products() const { return rows * columns * depth; }
+  bool operator==(const MatrixShape&) const = default;
+};
+
+/// A subgroup multiplies float16 matrices of one shape into float32 sums.
+struct MatrixUnits {
+  MatrixShape shape;
+  std::int64_t subgroup_threads = 0;
+  bool bfloat16 = false;  ///< And bfloat16 ones.
 };
 
 struct Capabilities {
@@ -50,6 +73,7 @@ struct Capabilities {
 
   /// GLSL can store a single float16.
   bool float16_storage = false;
+  std::optional<MatrixUnits> matrix_units;
 
   std::size_t max_buffer_bytes = 0;
   std::int64_t max_groups = kUnlimited;  ///< Per launch.
@@ -63,6 +87,10 @@ struct Capabilities {
 
   Machine machine;
 };
+
+/// Throws OutOfMemoryError, which begins with `what`, if one buffer cannot hold `bytes`.
+void require_fits(const DeviceInfo& info, const Capabilities& device, std::size_t bytes,
+                  std::string_view what);
 
 /// A GPU's limits as its driver states them.
 struct GpuLimits {

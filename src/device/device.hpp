@@ -17,6 +17,7 @@
 
 #include "core/pinned.hpp"
 #include "device/capabilities.hpp"
+#include "device/residency.hpp"
 #include "device/source.hpp"
 
 namespace sporkle::hal {
@@ -97,7 +98,7 @@ class Device : Pinned {
  public:
   virtual ~Device() = default;
 
-  /// Throws OutOfMemoryError rather than fall back to slower memory. `bytes` is not zero.
+  /// Throws OutOfMemoryError rather than ask for slower memory. `bytes` is not zero.
   virtual std::unique_ptr<Buffer> allocate(std::size_t bytes, Memory memory) = 0;
 
   /// The source is of the kind that the device's capabilities name.
@@ -112,6 +113,9 @@ class Device : Pinned {
 
   /// Sleeps until the fence has passed, or the time is up.
   virtual void wait(Fence fence, std::chrono::nanoseconds timeout) = 0;
+
+  /// Null if there is only one kind of memory.
+  virtual Residency* residency() { return nullptr; }
 };
 
 }  // namespace sporkle::hal

@@ -24,7 +24,8 @@ constexpr std::string_view kHeader = "sporkle cache 1\n";
 constexpr std::size_t kDigestLength = 32;
 constexpr std::uint64_t kMaxEntryBytes = 64 * kMiB;
 
-constexpr std::string_view kSections[] = {"spirv", "pipelines", "programs", "checks", "tuning"};
+constexpr std::string_view kSections[] = {"spirv",  "pipelines", "programs",
+                                          "checks", "tuning",    "probes"};
 
 std::optional<DiskCache::Entry> read_entry(const fs::path& path) try {
   io::InputFile file(path);

@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::string_view kFeatures[] = {
     "vulkan",          "opengl",          "avx2",           "avx512",
-    "extended-limits", "float16-storage", "float-controls", "persistent-mapping"};
+    "extended-limits", "float16-storage", "float-controls", "persistent-mapping",
+    "matrix-units",    "device-memory"};
 
 }  // namespace
 

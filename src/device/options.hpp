@@ -21,6 +21,8 @@ enum class Feature : std::uint8_t {
   float16_storage,     ///< Without it, halves are stored with atomics on their word.
   float_controls,      ///< Asking the driver to preserve NaN and infinity.
   persistent_mapping,  ///< Without it, OpenGL copies through glBufferSubData.
+  matrix_units,
+  device_memory,  ///< Without it, tensors are in system memory.
 };
 
 Feature parse_feature(std::string_view name);

@@ -13,6 +13,26 @@
 #extension GL_EXT_shader_16bit_storage : require
 #endif
 
+// For a kernel that asks for matrix units. A subgroup of SUBGROUP_THREADS multiplies
+// [MATRIX_ROWS x MATRIX_DEPTH] by [MATRIX_DEPTH x MATRIX_COLUMNS], and no subgroup is partial.
+#ifdef MATRIX_ROWS
+#pragma use_vulkan_memory_model
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#ifdef USES_BFLOAT16
+#extension GL_EXT_bfloat16 : require
+#endif
+#define LeftMatrix(Type) coopmat<Type, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_DEPTH, gl_MatrixUseA>
+#define RightMatrix(Type) \
+  coopmat<Type, gl_ScopeSubgroup, MATRIX_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
+#define SumMatrix \
+  coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
+#define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
+#define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
+#endif
+
 #ifdef PRESERVE_NAN
 #extension GL_EXT_spirv_intrinsics : require
 // SignedZeroInfNanPreserve, for 32-bit floats.

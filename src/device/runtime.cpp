@@ -18,24 +18,19 @@ std::size_t max_idle_bytes(const DeviceInfo& info) {
 
 }  // namespace
 
-Runtime::Runtime(const Adapter& adapter)
+Runtime::Runtime(const Adapter& adapter, const Warn& warn)
     : info_(adapter.info),
       capabilities_(adapter.capabilities),
       device_(adapter.open()),
       timeline_(*device_, info_.id),
-      pool_(*device_, timeline_, capabilities_.max_buffer_bytes, max_idle_bytes(info_)),
+      pool_(*device_, timeline_, capabilities_.max_buffer_bytes, max_idle_bytes(info_),
+            [this, warn](std::string_view spill) {
+              if (warn) warn(fmt::format("{}: {}", info_.id, spill));
+            }),
       staging_(*device_, timeline_) {}
 
-void Runtime::require_fits(std::size_t bytes, std::string_view what) const {
-  if (bytes > capabilities_.max_buffer_bytes) {
-    fail<OutOfMemoryError>("{} needs {}, and one buffer on {} holds at most {}", what,
-                           format_bytes(bytes), info_.id,
-                           format_bytes(capabilities_.max_buffer_bytes));
-  }
-}
-
 Lease Runtime::allocate(std::size_t bytes, std::string_view what) {
-  require_fits(bytes, what);
+  require_fits(info_, capabilities_, bytes, what);
   try {
     return pool_.acquire(bytes);
   } catch (const OutOfMemoryError& error) {

@@ -22,15 +22,14 @@ namespace sporkle::hal {
 
 class Runtime : Pinned {
  public:
-  explicit Runtime(const Adapter& adapter);
+  explicit Runtime(const Adapter& adapter, const Warn& warn = {});
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
   [[nodiscard]] Timeline& timeline() { return timeline_; }
+  [[nodiscard]] Residency* residency() { return device_->residency(); }
 
-  /// Throws OutOfMemoryError, which begins with `what`, if one buffer cannot hold `bytes`.
-  void require_fits(std::size_t bytes, std::string_view what) const;
-
+  /// An OutOfMemoryError begins with `what`.
   Lease allocate(std::size_t bytes, std::string_view what);
 
   std::shared_ptr<const Program> compile(const Source& source);

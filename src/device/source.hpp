@@ -32,6 +32,7 @@ struct GlslSource {
 
   const Shader* shader = nullptr;
   std::vector<Constant> constants;
+  bool uses_matrix_units = false;  ///< The prelude then describes them.
 
   bool operator==(const GlslSource&) const = default;
 

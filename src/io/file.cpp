@@ -117,4 +117,13 @@ void OutputFile::commit() {
   temporary_.clear();
 }
 
+void write_text(const fs::path& path, std::string_view text) {
+  about(path, [&] {
+    OutputFile::check_writable(path);
+    OutputFile file(path);
+    file.write(text.data(), text.size());
+    file.commit();
+  });
+}
+
 }  // namespace sporkle::io

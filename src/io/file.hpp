@@ -60,6 +60,9 @@ class OutputFile : Pinned {
   FileHandle file_;
 };
 
+/// Replaces a whole file. Its errors begin with the path.
+void write_text(const std::filesystem::path& path, std::string_view text);
+
 /// Calls `action`, and begins any error from it with the path.
 template <class Action>
 auto about(const std::filesystem::path& path, Action action) {

@@ -33,9 +33,12 @@ double predict_seconds(const Workload& workload, const hal::Machine& machine) {
       workload.threads == 0 ? 0 : workload.operations / static_cast<double>(workload.threads);
   const double waiting = rounds * ((workload.round_trips * machine.latency_cycles) + own_work);
 
-  // The three overlap, but never perfectly: the largest dominates, and close rivals add to it.
-  const double cycles = std::hypot(arithmetic, traffic, waiting);
-  return machine.launch_seconds + (cycles / machine.cycles_per_second);
+  const bool is_cached = workload.footprint <= static_cast<double>(machine.shared_cache_bytes);
+  const double memory = is_cached ? 0 : workload.footprint / machine.memory_bytes_per_second;
+
+  // They overlap, but never perfectly: the largest dominates, and close rivals add to it.
+  const double core = std::hypot(arithmetic, traffic, waiting) / machine.cycles_per_second;
+  return machine.launch_seconds + std::hypot(core, memory);
 }
 
 Step make_step(hal::Source source, std::vector<Slot> bindings, const Workload& workload,

@@ -22,6 +22,9 @@ struct Workload {
 
   /// Loads that each wait for the one before.
   double round_trips = 0;
+  /// The distinct bytes that the whole launch touches. Past the shared cache, they come from
+  /// memory.
+  double footprint = 0;
 
   // What a GPU workgroup occupies, which decides how many share a core and hide each other's waits.
   std::int64_t threads = 0;

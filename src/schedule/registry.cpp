@@ -7,6 +7,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "tune/probe/probe.hpp"
+#include "tune/probe/store.hpp"
 
 namespace sporkle::schedule {
 namespace {
@@ -41,6 +43,10 @@ const std::vector<hal::Adapter>& Registry::adapters_of(Entry& entry) {
     DeviceInfo& info = entry.adapters[index].info;
     info.id = info.kind == DeviceKind::cpu ? entry.backend.name
                                            : fmt::format("{}:{}", entry.backend.name, index);
+    if (const auto probe =
+            probing::load_probe(*options_.cache, tuning::device_key(info, options_.disabled))) {
+      probing::calibrate(entry.adapters[index].capabilities.machine, *probe);
+    }
   }
   entry.discovered = true;
   return entry.adapters;
@@ -85,13 +91,23 @@ const hal::Adapter& Registry::find(std::string_view name) {
   return *adapter;
 }
 
-const hal::Adapter& Registry::automatic() {
-  for (Entry& entry : std::span(entries_).subspan(1)) {
-    const hal::Adapter* const best = best_of(entry);
-    if (best != nullptr && is_usable(*best) && best->info.kind != DeviceKind::software)
-      return *best;
+std::vector<const hal::Adapter*> Registry::gpus() {
+  std::vector<const hal::Adapter*> gpus;
+  for (auto entry = entries_.begin() + 1; entry != entries_.end() && gpus.empty(); ++entry) {
+    for (const hal::Adapter& adapter : adapters_of(*entry)) {
+      const auto is_alike = [&](const hal::Adapter* other) {
+        return other->info.name == adapter.info.name ||
+               (!adapter.card.empty() && other->card == adapter.card);
+      };
+      if (is_usable(adapter) && adapter.info.kind != DeviceKind::software &&
+          std::ranges::none_of(gpus, is_alike)) {
+        gpus.push_back(&adapter);
+      }
+    }
   }
-  return find(entries_.front().backend.name);
+  std::ranges::stable_sort(gpus, std::greater(),
+                           [](const hal::Adapter* gpu) { return merit(*gpu); });
+  return gpus;
 }
 
 void Registry::refuse(std::string_view name, std::string_view reason) {

@@ -1,5 +1,5 @@
-// Finds devices by name, and picks one for "auto". A backend's driver is loaded only when a name
-// needs it. Thread-safe.
+// Finds devices by name, and those that "auto" may use. A backend's driver is loaded only when a
+// name needs it. Thread-safe.
 #pragma once
 
 #include <mutex>
@@ -14,7 +14,7 @@ namespace sporkle::schedule {
 
 class Registry : Pinned {
  public:
-  /// The first backend is the one that "auto" falls back on. The rest are in order of preference.
+  /// The first backend is the host's. The rest are in order of preference.
   Registry(std::vector<hal::Backend> backends, hal::Options options);
 
   std::vector<BackendInfo> describe();
@@ -22,8 +22,10 @@ class Registry : Pinned {
   /// "BACKEND:N", or "BACKEND" for its best. Throws an InputError that lists what there is.
   const hal::Adapter& find(std::string_view name);
 
-  /// The best real GPU of the first backend that has one, else the fallback.
-  const hal::Adapter& automatic();
+  const hal::Adapter& host() { return find(entries_.front().backend.name); }
+  /// The real GPUs of the first backend that has any, so that a card which two APIs reach counts
+  /// once. So does one under two drivers, and several of one model. The best comes first.
+  std::vector<const hal::Adapter*> gpus();
 
  private:
   struct Entry {

@@ -14,9 +14,10 @@ constexpr double kBatchSeconds = 2e-3;
 constexpr double kMaxRunsPerBatch = 256;
 constexpr std::size_t kMinSamples = 5;
 
-template <class Action>
-double median_wall_seconds(Action action) {
-  std::vector<double> samples(kMinSamples);
+}  // namespace
+
+double median_wall_seconds(const std::function<void()>& action, std::size_t calls) {
+  std::vector<double> samples(calls);
   for (double& sample : samples) {
     const Stopwatch stopwatch;
     action();
@@ -29,8 +30,6 @@ bool has_own_clock(DeviceKind kind) {
   return kind != DeviceKind::cpu && kind != DeviceKind::software;
 }
 
-}  // namespace
-
 double quantile(std::vector<double> samples, double fraction) {
   std::ranges::sort(samples);
   const double position = fraction * static_cast<double>(samples.size() - 1);
@@ -39,12 +38,11 @@ double quantile(std::vector<double> samples, double fraction) {
   return std::lerp(samples[below], samples[above], position - static_cast<double>(below));
 }
 
-Sampler::Sampler(const Trial& trial, const plan::Plan& plan)
-    : warm_up_seconds_(has_own_clock(trial.runtime().info().kind) ? 0.4 : 0.02) {
-  hal::Runtime& runtime = trial.runtime();
+Sampler::Sampler(hal::Runtime& runtime, const plan::Plan& plan, const plan::Operands& operands)
+    : warm_up_seconds_(has_own_clock(runtime.info().kind) ? 0.4 : 0.02) {
   const auto record_batch = [&] {
     hal::CommandList commands = runtime.command_list();
-    for (int run = 0; run < runs_per_batch_; ++run) plan.record_run(commands, trial.operands());
+    for (int run = 0; run < runs_per_batch_; ++run) plan.record_run(commands, operands);
     return runtime.record(commands, hal::Timing::on);
   };
 
@@ -93,7 +91,7 @@ Measurement measure(Trial& trial, const plan::Candidate& candidate, double secon
   trial.poison_output();
   std::vector<double> samples;
   {
-    Sampler sampler(trial, *plan);
+    Sampler sampler(trial.runtime(), *plan, trial.operands());
     sampler.warm_up();
     for (const Stopwatch clock; samples.size() < kMinSamples || clock.seconds() < seconds;) {
       samples.push_back(sampler.next());

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -16,10 +17,16 @@ namespace sporkle::tuning {
 
 double quantile(std::vector<double> samples, double fraction);
 
+/// The median of a few calls, by the host's clock.
+double median_wall_seconds(const std::function<void()>& action, std::size_t calls = 5);
+
+/// Whether the device is a real GPU, whose clock falls when it has little to do.
+bool has_own_clock(DeviceKind kind);
+
 /// Times a plan in batches of runs, each batch long enough to hide the cost of submitting it.
 class Sampler {
  public:
-  Sampler(const Trial& trial, const plan::Plan& plan);
+  Sampler(hal::Runtime& runtime, const plan::Plan& plan, const plan::Operands& operands);
 
   /// The seconds per run of one more batch. Leaves a batch running.
   double next();

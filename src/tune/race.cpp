@@ -38,7 +38,8 @@ std::vector<Runner> prepare(const Trial& trial, std::span<const plan::Candidate>
     }
   });
   std::erase_if(runners, [](const Runner& runner) { return !runner.plan; });
-  for (Runner& runner : runners) runner.sampler = std::make_unique<Sampler>(trial, *runner.plan);
+  for (Runner& runner : runners)
+    runner.sampler = std::make_unique<Sampler>(trial.runtime(), *runner.plan, trial.operands());
   return runners;
 }
 

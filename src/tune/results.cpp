@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/text.hpp"
 #include "io/file.hpp"
 #include "io/json.hpp"
 
@@ -60,6 +61,27 @@ std::vector<std::pair<Subject, Result>> read_file(const std::filesystem::path& p
 
 }  // namespace
 
+Subject subject_of(const std::string& device_key, const plan::Operation& operation,
+                   std::string_view algorithm) {
+  const std::string job = operation.key();
+  return {device_key, algorithm.empty() ? job : fmt::format("{} only={}", job, algorithm)};
+}
+
+const plan::Candidate* find(const std::vector<plan::Candidate>& candidates, const Choice& winner) {
+  const std::vector<std::string> settings = split(winner.configuration, ' ');
+  const auto found = std::ranges::find_if(candidates, [&](const plan::Candidate& candidate) {
+    const auto is_set = [&](std::string_view setting) {
+      const std::size_t equals = setting.find('=');
+      const auto value = parse_number<std::int64_t>(setting.substr(equals + 1));
+      return value && std::ranges::count(
+                          candidate.configuration.parameters,
+                          plan::Configuration::Parameter{setting.substr(0, equals), *value}) > 0;
+    };
+    return candidate.algorithm == winner.algorithm && std::ranges::all_of(settings, is_set);
+  });
+  return found != candidates.end() ? &*found : nullptr;
+}
+
 std::string label(const Choice& choice) {
   return choice.configuration.empty() ? choice.algorithm
                                       : choice.algorithm + ' ' + choice.configuration;
@@ -90,14 +112,8 @@ std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& 
     Json result = Json::parse(entry.value, nullptr, /*allow_exceptions=*/false);
     if (entry.key.starts_with("1\n") && result.is_object()) results.push_back(std::move(result));
   }
-  const std::string text =
-      text_of({{"format", kFormat}, {"version", kVersion}, {"results", results}}, 1) + '\n';
-  io::about(path, [&] {
-    io::OutputFile::check_writable(path);
-    io::OutputFile file(path);
-    file.write(text.data(), text.size());
-    file.commit();
-  });
+  io::write_text(
+      path, text_of({{"format", kFormat}, {"version", kVersion}, {"results", results}}, 1) + '\n');
   return std::ssize(results);
 }
 

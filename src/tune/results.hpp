@@ -9,6 +9,7 @@
 #include <string>
 
 #include "device/disk_cache.hpp"
+#include "plan/operation.hpp"
 #include "sporkle/report.hpp"
 
 namespace sporkle::tuning {
@@ -28,7 +29,16 @@ struct Result {
   std::string release;          ///< Another release's kernels may have another winner.
 };
 
+/// `algorithm` is the one that the job is restricted to, if any.
+Subject subject_of(const std::string& device_key, const plan::Operation& operation,
+                   std::string_view algorithm);
+
 std::string label(const Choice& choice);
+
+/// Null if absent. A stored winner is only ever looked up, so a result from elsewhere cannot make
+/// up a kernel. A parameter that it does not mention, being from an earlier release, is left to the
+/// order of the candidates.
+const plan::Candidate* find(const std::vector<plan::Candidate>& candidates, const Choice& winner);
 
 std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject);
 bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& result);

@@ -19,15 +19,15 @@ bool are_neighbours(const plan::Candidate& a, const plan::Candidate& b) {
 
 }  // namespace
 
-std::vector<plan::Proposal> proposals_for(const hal::Runtime& runtime,
+std::vector<plan::Proposal> proposals_for(const DeviceInfo& info, const hal::Capabilities& device,
                                           const plan::Operation& operation) {
   for (const auto& operand : operation.operands()) {
     if (!operand) continue;
-    runtime.require_fits(byte_count(operand->shape, operand->dtype),
-                         fmt::format("{}: the {} {}", operation.name(), operand->name,
-                                     format_shape(operand->shape)));
+    hal::require_fits(info, device, byte_count(operand->shape, operand->dtype),
+                      fmt::format("{}: the {} {}", operation.name(), operand->name,
+                                  format_shape(operand->shape)));
   }
-  return operation.proposals(runtime.capabilities());
+  return operation.proposals(device);
 }
 
 std::vector<plan::Candidate> ranked(const std::vector<plan::Proposal>& proposals,

@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
-#include "device/runtime.hpp"
+#include "device/capabilities.hpp"
 #include "plan/operation.hpp"
 
 namespace sporkle::tuning {
 
 /// Throws if the device cannot hold the operands.
-std::vector<plan::Proposal> proposals_for(const hal::Runtime& runtime,
+std::vector<plan::Proposal> proposals_for(const DeviceInfo& info, const hal::Capabilities& device,
                                           const plan::Operation& operation);
 
 /// Every candidate, from `algorithm` alone unless that is empty, with the least predicted time

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "core/text.hpp"
 #include "tune/race.hpp"
 #include "tune/shortlist.hpp"
 
@@ -11,20 +10,6 @@ namespace sporkle::tuning {
 namespace {
 
 using Candidates = std::vector<plan::Candidate>;
-
-// A stored winner is only ever looked up, so a result from elsewhere cannot make up a kernel. A
-// parameter that it does not mention, being from an earlier release, is left to the model.
-const plan::Candidate* find(const Candidates& candidates, const Choice& choice) {
-  const std::vector<std::string> wanted = split(choice.configuration, ' ');
-  const auto found = std::ranges::find_if(candidates, [&](const plan::Candidate& candidate) {
-    const std::vector<std::string> settings = split(candidate.describe().configuration, ' ');
-    return candidate.algorithm == choice.algorithm &&
-           std::ranges::all_of(wanted, [&](const std::string& setting) {
-             return std::ranges::count(settings, setting) > 0;
-           });
-  });
-  return found != candidates.end() ? &*found : nullptr;
-}
 
 Candidates without(Candidates candidates, const std::set<std::string>& labels) {
   if (labels.empty()) return candidates;
@@ -42,11 +27,6 @@ Explanation::Alternative describe(const plan::Proposal& proposal) {
 
 }  // namespace
 
-Subject Tuner::subject_of(const plan::Operation& operation, std::string_view algorithm) const {
-  const std::string job = operation.key();
-  return {bench_.device_key(), algorithm.empty() ? job : fmt::format("{} only={}", job, algorithm)};
-}
-
 std::optional<Result> Tuner::recall(const Subject& subject) {
   const std::scoped_lock lock(mutex_);
   const auto found = unsaved_.find(subject);
@@ -61,9 +41,10 @@ void Tuner::remember(const Subject& subject, const Result& result) {
 
 Decision Tuner::choose(const plan::Operation& operation, std::string_view algorithm) {
   const std::string& device = bench_.runtime.info().id;
-  std::vector<plan::Proposal> proposals = proposals_for(bench_.runtime, operation);
+  std::vector<plan::Proposal> proposals =
+      proposals_for(bench_.runtime.info(), bench_.runtime.capabilities(), operation);
   Candidates candidates = ranked(proposals, algorithm, operation.name(), device);
-  const std::optional<Result> tuned = recall(subject_of(operation, algorithm));
+  const std::optional<Result> tuned = recall(subject_of(bench_.device_key(), operation, algorithm));
   if (tuned) candidates = without(std::move(candidates), tuned->wrong);
 
   while (!candidates.empty()) {
@@ -118,9 +99,10 @@ void Tuner::run_heat(Trial& trial, const Candidates& heat, Result& result) const
 TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algorithm,
                        const std::function<bool(double)>& go_on) {
   hal::Runtime& runtime = bench_.runtime;
-  const Subject subject = subject_of(operation, algorithm);
+  const Subject subject = subject_of(bench_.device_key(), operation, algorithm);
   const Candidates ranking =
-      ranked(proposals_for(runtime, operation), algorithm, operation.name(), runtime.info().id);
+      ranked(proposals_for(runtime.info(), runtime.capabilities(), operation), algorithm,
+             operation.name(), runtime.info().id);
   Result result{{}, 0, {}, {}, SPORKLE_VERSION};
   if (const auto known = recall(subject);
       known && known->release == result.release &&

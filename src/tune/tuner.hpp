@@ -41,8 +41,6 @@ class Tuner : Pinned {
                   const std::function<bool(double)>& go_on);
 
  private:
-  [[nodiscard]] Subject subject_of(const plan::Operation& operation,
-                                   std::string_view algorithm) const;
   /// The fastest candidate whose output is right becomes the winner.
   void run_heat(Trial& trial, const std::vector<plan::Candidate>& heat, Result& result) const;
   std::optional<Result> recall(const Subject& subject);

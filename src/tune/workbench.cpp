@@ -5,8 +5,7 @@
 
 namespace sporkle::tuning {
 
-std::string Workbench::device_key() const {
-  const DeviceInfo& info = runtime.info();
+std::string device_key(const DeviceInfo& info, const std::set<hal::Feature>& disabled) {
   // What was switched off, and not what is in use, which grows from release to release.
   std::set<std::string_view> without;
   for (const hal::Feature feature : disabled) {

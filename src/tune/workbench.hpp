@@ -11,6 +11,10 @@
 
 namespace sporkle::tuning {
 
+/// The same for devices on which a measurement holds alike, whatever their numbers. Stored results
+/// are found by it, so neither its spelling nor that of a device's name and driver may change.
+std::string device_key(const DeviceInfo& info, const std::set<hal::Feature>& disabled);
+
 /// A device, and what the context lends for measuring on it.
 struct Workbench {
   hal::Runtime& runtime;
@@ -19,10 +23,9 @@ struct Workbench {
   Warn warn;
   std::set<hal::Feature> disabled{};
 
-  /// The same for devices on which a measurement holds alike, whatever their numbers. Stored
-  /// results are found by it, so neither its spelling nor that of a device's name and driver may
-  /// change.
-  [[nodiscard]] std::string device_key() const;
+  [[nodiscard]] std::string device_key() const {
+    return tuning::device_key(runtime.info(), disabled);
+  }
 };
 
 }  // namespace sporkle::tuning

@@ -47,7 +47,9 @@ hal::Machine describe_machine(hal::Simd simd, int threads) {
           .private_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * kKiB),
           .bytes_per_cycle = 8,
           .unevenness = threads > 1 ? 0.4 : 0,  // Cores are shared, and not all alike.
-          .launch_seconds = 1e-6};
+          .launch_seconds = 1e-6,
+          .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 8 * kMiB),
+          .memory_bytes_per_second = 1e10 * std::min(threads, 8)};
 }
 
 std::vector<hal::Adapter> discover(const hal::Options& options) {

@@ -6,6 +6,7 @@
 
 #include "backends/opengl/context.hpp"
 #include "backends/opengl/device.hpp"
+#include "backends/opengl/program.hpp"
 #include "core/error.hpp"
 
 namespace sporkle::opengl {
@@ -82,10 +83,15 @@ hal::Adapter survey(const std::shared_ptr<const Api>& api, EGLDeviceEXT device,
           .handle = device,
           .persistent_mapping = options.use(hal::Feature::persistent_mapping,
                                             extensions.contains("GL_ARB_buffer_storage"), info),
+          .device_memory = options.use(hal::Feature::device_memory, true, info),
+          .reports_memory = info.memory_bytes > 0,
           .compiles_in_background = extensions.contains("GL_ARB_parallel_shader_compile"),
           .cache = options.cache,
           .program_key = info.name + "; " + info.driver};
       adapter.open = [physical] { return open_device(physical); };
+      adapter.has_compiled = [physical](const hal::GlslSource& source) {
+        return Program::is_cached(physical, source);
+      };
     });
   } catch (const DeviceError& error) {
     info.unusable_reason = error.what();

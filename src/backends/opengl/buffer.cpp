@@ -15,34 +15,28 @@ void destroy_buffer(const Api& gl, GLuint name) {
 
 }  // namespace
 
-Buffer::Buffer(Context& context, std::size_t bytes, hal::Memory memory, bool persistent_mapping)
+Buffer::Buffer(Context& context, std::size_t bytes, Storage storage, bool mapped)
     : hal::Buffer(bytes) {
-  if (memory != hal::Memory::device && !persistent_mapping) {
-    host_ = allocate_host(bytes);
-    set_mapping(host_.get());
-    return;
-  }
   const GLuint name = object_.emplace(context, create_buffer, destroy_buffer).name();
   context.call([&](const Api& gl) {
     constexpr GLenum kTarget = GL_COPY_WRITE_BUFFER;
     const auto size = static_cast<GLsizeiptr>(bytes);
     gl.glBindBuffer(kTarget, name);
-    if (memory != hal::Memory::device) {
-      const GLbitfield access =
-          GL_MAP_PERSISTENT_BIT | GL_MAP_COHERENT_BIT |
-          (memory == hal::Memory::upload ? GL_MAP_WRITE_BIT : GL_MAP_READ_BIT);
-      gl.glBufferStorage(kTarget, size, nullptr, access | GL_CLIENT_STORAGE_BIT);
-      gl.check("allocating a staging buffer");
-      set_mapping(gl.glMapBufferRange(kTarget, 0, size, access));
-    } else if (persistent_mapping) {
-      // With no flags the host can never touch it, so the driver has no cause to move it off the
-      // GPU.
-      gl.glBufferStorage(kTarget, size, nullptr, 0);
+    if (storage.hint != 0) {
+      gl.glBufferData(kTarget, size, nullptr, storage.hint);
     } else {
-      gl.glBufferData(kTarget, size, nullptr, GL_STATIC_COPY);
+      gl.glBufferStorage(kTarget, size, nullptr, storage.flags);
     }
     gl.check("allocating a buffer");
+    if (!mapped) return;
+    const GLbitfield access = storage.flags & ~GLbitfield{GL_CLIENT_STORAGE_BIT};
+    set_mapping(gl.glMapBufferRange(kTarget, 0, size, access));
+    gl.check("mapping a buffer");
   });
+}
+
+Buffer::Buffer(std::size_t bytes) : hal::Buffer(bytes), host_(allocate_host(bytes)) {
+  set_mapping(host_.get());
 }
 
 GLuint Buffer::name_of(const hal::Buffer* buffer) {

@@ -4,8 +4,8 @@
 #include <thread>
 #include <utility>
 
-#include "backends/opengl/buffer.hpp"
 #include "backends/opengl/context.hpp"
+#include "backends/opengl/memory.hpp"
 #include "backends/opengl/program.hpp"
 #include "backends/opengl/recording.hpp"
 #include "core/error.hpp"
@@ -21,7 +21,7 @@ class Device final : public hal::Device {
       : physical_(std::move(physical)), context_(physical_.api, physical_.handle) {}
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
-    return std::make_unique<Buffer>(context_, bytes, memory, physical_.persistent_mapping);
+    return allocator_.allocate(bytes, memory);
   }
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
@@ -59,6 +59,8 @@ class Device final : public hal::Device {
     }
   }
 
+  hal::Residency* residency() override { return &allocator_; }
+
  private:
   hal::Fence poll(std::chrono::nanoseconds timeout) {
     hal::Fence fence = 0;
@@ -87,6 +89,7 @@ class Device final : public hal::Device {
 
   Physical physical_;
   Context context_;
+  Allocator allocator_{context_, physical_};
   std::deque<GLsync> pending_;
   hal::Fence completed_ = 0;
 };

@@ -13,6 +13,8 @@ struct Physical {
   std::shared_ptr<const Api> api;
   EGLDeviceEXT handle = nullptr;
   bool persistent_mapping = false;
+  bool device_memory = true;  ///< Whether tensors are meant for the card's own memory.
+  bool reports_memory = false;
   bool compiles_in_background = false;
   std::shared_ptr<hal::DiskCache> cache;
   std::string program_key;  ///< The same wherever a program binary is valid.

@@ -10,6 +10,13 @@
 namespace sporkle::opengl {
 namespace {
 
+constexpr std::string_view kVersion = "#version 430 core\n";
+constexpr auto kSection = hal::DiskCache::Section::programs;
+
+std::string key_of(const Physical& physical, const hal::GlslSource& source) {
+  return physical.program_key + ' ' + hal::digest(source.text(kVersion));
+}
+
 std::string log_of(PFNGLGETSHADERINFOLOGPROC get_log, GLuint name) {
   std::string log(4 * kKiB, '\0');
   GLsizei length = 0;
@@ -80,17 +87,19 @@ void compile(Context& context, const Physical& physical, GLuint program, const s
 
 }  // namespace
 
+bool Program::is_cached(const Physical& physical, const hal::GlslSource& source) {
+  return physical.cache->load(kSection, key_of(physical, source)).has_value();
+}
+
 Program::Program(Context& context, const Physical& physical, const hal::GlslSource& source)
     : object_(
           context, [](const Api& gl) { return gl.glCreateProgram(); },
           [](const Api& gl, GLuint name) { gl.glDeleteProgram(name); }) {
-  constexpr auto kSection = hal::DiskCache::Section::programs;
-  const std::string text = source.text("#version 430 core\n");
-  const std::string key = physical.program_key + ' ' + hal::digest(text);
+  const std::string key = key_of(physical, source);
   if (load_binary(context, object_.name(), physical.cache->load(kSection, key).value_or("")))
     return;
 
-  compile(context, physical, object_.name(), text, source.shader->name);
+  compile(context, physical, object_.name(), source.text(kVersion), source.shader->name);
   compiled_from_source = true;
   const std::string binary = binary_of(context, object_.name());
   if (!binary.empty()) physical.cache->store(kSection, key, binary);

@@ -10,6 +10,7 @@ class Program final : public hal::Program {
  public:
   Program(Context& context, const Physical& physical, const hal::GlslSource& source);
 
+  static bool is_cached(const Physical& physical, const hal::GlslSource& source);
   static GLuint name_of(const hal::Program* program) {
     return static_cast<const Program*>(program)->object_.name();
   }

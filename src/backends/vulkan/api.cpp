@@ -47,8 +47,8 @@ void check(VkResult result, std::string_view call) {
 
 Instance::Instance() {
   const SharedLibrary loader("libvulkan.so.1");
-  const auto get = loader.function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
-  const auto find = [&](const char* name) { return get(handle, name); };
+  vkGetInstanceProcAddr = loader.function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
+  const auto find = [&](const char* name) { return vkGetInstanceProcAddr(handle, name); };
 
   const auto SPORKLE_VULKAN_LOAD(vkEnumerateInstanceVersion);
   if (vkEnumerateInstanceVersion == nullptr) {

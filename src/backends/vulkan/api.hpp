@@ -17,7 +17,8 @@
   X(vkCreateDevice) X(vkDestroyInstance) X(vkEnumerateDeviceExtensionProperties) \
   X(vkEnumeratePhysicalDevices) X(vkGetDeviceProcAddr) X(vkGetPhysicalDeviceFeatures2) \
   X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceProperties) \
-  X(vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceQueueFamilyProperties)
+  X(vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceQueueFamilyProperties) \
+  X(vkGetPhysicalDeviceMemoryProperties2)
 
 #define SPORKLE_VULKAN_DEVICE_FUNCTIONS(X) \
   X(vkAllocateCommandBuffers) X(vkAllocateDescriptorSets) X(vkAllocateMemory) \
@@ -76,6 +77,13 @@ struct Instance : Pinned {
   Instance();
   ~Instance();
 
+  /// For an extension's functions, which may be null.
+  template <class Function>
+  [[nodiscard]] Function function(const char* name) const {
+    return reinterpret_cast<Function>(vkGetInstanceProcAddr(handle, name));
+  }
+
+  PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr = nullptr;
   VkInstance handle = VK_NULL_HANDLE;
   std::uint32_t version = 0;
   SPORKLE_VULKAN_INSTANCE_FUNCTIONS(SPORKLE_VULKAN_DECLARE)

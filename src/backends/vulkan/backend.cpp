@@ -7,6 +7,8 @@
 
 #include "backends/vulkan/api.hpp"
 #include "backends/vulkan/device.hpp"
+#include "backends/vulkan/matrix_units.hpp"
+#include "backends/vulkan/program.hpp"
 #include "backends/vulkan/spirv.hpp"
 #include "core/error.hpp"
 
@@ -30,9 +32,9 @@ DeviceKind kind_of(VkPhysicalDeviceType type) {
 class Survey {
  public:
   Survey(const std::shared_ptr<const Instance>& instance, VkPhysicalDevice handle)
-      : instance_(*instance),
-        extensions_(enumerate<VkExtensionProperties>(instance->vkEnumerateDeviceExtensionProperties,
-                                                     handle, nullptr)) {
+      : instance_(*instance) {
+    physical_.offered_extensions = enumerate<VkExtensionProperties>(
+        instance->vkEnumerateDeviceExtensionProperties, handle, nullptr);
     physical_.instance = instance;
     physical_.handle = handle;
     instance_.vkGetPhysicalDeviceProperties(handle, &properties_);
@@ -56,38 +58,29 @@ class Survey {
       adapter.capabilities = hal::gpu_capabilities(limits(), options, info);
       choose_features(options, info);
       adapter.capabilities.float16_storage = physical_.float16_storage;
+      adapter.capabilities.matrix_units = physical_.matrix_units;
+      adapter.card = card();
       physical_.cache = options.cache;
       physical_.pipeline_key =
           fmt::format("{:x} {:x} {:x} {:02x}", properties_.vendorID, properties_.deviceID,
                       properties_.driverVersion, fmt::join(properties_.pipelineCacheUUID, ""));
       adapter.open = [physical = physical_] { return open_device(physical); };
+      adapter.has_compiled = [physical = physical_](const hal::GlslSource& source) {
+        return Program::is_cached(physical, source);
+      };
     }
     return adapter;
   }
 
  private:
-  [[nodiscard]] bool has_extension(std::string_view name) const {
-    return std::ranges::any_of(extensions_,
-                               [&](const auto& each) { return each.extensionName == name; });
-  }
-
   // For the extensions that became part of Vulkan 1.2.
   [[nodiscard]] bool offers(std::string_view extension) const {
     return physical_.version >= VK_API_VERSION_1_2 ||
-           (physical_.version >= VK_API_VERSION_1_1 && has_extension(extension));
+           (physical_.version >= VK_API_VERSION_1_1 && physical_.has_extension(extension));
   }
 
   void enable(const char* extension) {
     if (physical_.version < VK_API_VERSION_1_2) physical_.extensions.push_back(extension);
-  }
-
-  template <class Structure>
-  [[nodiscard]] Structure properties(VkStructureType type) const {
-    auto head = blank<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
-    auto structure = blank<Structure>(type);
-    chain(head, structure);
-    instance_.vkGetPhysicalDeviceProperties2(physical_.handle, &head);
-    return structure;
   }
 
   template <class Structure>
@@ -105,9 +98,15 @@ class Survey {
     if (!offers(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
       return fmt::format("{}, driver {:#x}", text, properties_.driverVersion);
     }
-    const auto driver = properties<VkPhysicalDeviceDriverProperties>(
+    const auto driver = physical_.properties<VkPhysicalDeviceDriverProperties>(
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
     return fmt::format("{}, {} {}", text, driver.driverName, driver.driverInfo);
+  }
+
+  [[nodiscard]] std::string card() const {
+    const auto id = physical_.properties<VkPhysicalDeviceIDProperties>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES);
+    return fmt::format("{:02x}", fmt::join(id.deviceUUID, ""));
   }
 
   [[nodiscard]] std::uint64_t local_memory_bytes() const {
@@ -120,15 +119,17 @@ class Survey {
   }
 
   [[nodiscard]] std::uint32_t cores() const {
-    if (has_extension(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
-      return properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
-                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV)
+    if (physical_.has_extension(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+      return physical_
+          .properties<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
+              VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV)
           .shaderSMCount;
     }
-    if (has_extension(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
+    if (physical_.has_extension(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
       // Two of AMD's 64-lane compute units make one core of the model's size.
-      return properties<VkPhysicalDeviceShaderCoreProperties2AMD>(
-                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD)
+      return physical_
+                 .properties<VkPhysicalDeviceShaderCoreProperties2AMD>(
+                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD)
                  .activeComputeUnitCount /
              2;
     }
@@ -138,8 +139,9 @@ class Survey {
   [[nodiscard]] hal::GpuLimits limits() const {
     const VkPhysicalDeviceLimits& limits = properties_.limits;
     const VkDeviceSize largest_allocation =
-        properties<VkPhysicalDeviceMaintenance3Properties>(
-            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
+        physical_
+            .properties<VkPhysicalDeviceMaintenance3Properties>(
+                VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
             .maxMemoryAllocationSize;
     return {.buffers = limits.maxPerStageDescriptorStorageBuffers,
             .threads =
@@ -182,16 +184,24 @@ class Survey {
                                      .storageBuffer16BitAccess == VK_TRUE;
     physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
 
-    const bool preserve_nan = offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
-                              properties<VkPhysicalDeviceFloatControlsProperties>(
-                                  VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
-                                      .shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE;
+    const bool preserve_nan =
+        offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
+        physical_
+                .properties<VkPhysicalDeviceFloatControlsProperties>(
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
+                .shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE;
     physical_.preserve_nan = options.use(hal::Feature::float_controls, preserve_nan, info);
     if (physical_.preserve_nan) enable(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
+
+    const std::optional<hal::MatrixUnits> units = find_matrix_units(physical_);
+    if (options.use(hal::Feature::matrix_units, units.has_value(), info))
+      physical_.matrix_units = units;
+
+    physical_.has_own_memory = info.kind == DeviceKind::discrete_gpu;
+    physical_.device_memory = options.use(hal::Feature::device_memory, true, info);
   }
 
   const Instance& instance_;
-  std::vector<VkExtensionProperties> extensions_;
   VkPhysicalDeviceProperties properties_{};
   Physical physical_;
 };

@@ -5,11 +5,14 @@
 
 namespace sporkle::vulkan {
 
+/// With no memory yet.
+Owned<VkBuffer> create_buffer(const Api& api, std::size_t bytes);
+
 class Buffer final : public hal::Buffer {
  public:
   /// `ticket` is held for as long as the allocation exists.
-  Buffer(const Api& api, const VkPhysicalDeviceMemoryProperties& properties, std::size_t bytes,
-         hal::Memory memory, std::shared_ptr<const void> ticket);
+  Buffer(const Api& api, std::uint32_t memory_type, std::size_t bytes, bool mapped,
+         std::shared_ptr<const void> ticket);
 
   static VkBuffer handle_of(const hal::Buffer* buffer) {
     return static_cast<const Buffer*>(buffer)->buffer_.get();

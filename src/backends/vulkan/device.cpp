@@ -3,7 +3,8 @@
 #include <mutex>
 #include <utility>
 
-#include "backends/vulkan/buffer.hpp"
+#include "backends/vulkan/matrix_units.hpp"
+#include "backends/vulkan/memory.hpp"
 #include "backends/vulkan/program.hpp"
 #include "backends/vulkan/recording.hpp"
 
@@ -27,10 +28,14 @@ Api create_logical_device(const Physical& physical) {
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queue;
-  info.enabledExtensionCount = static_cast<std::uint32_t>(physical.extensions.size());
-  info.ppEnabledExtensionNames = physical.extensions.data();
   chain(info, timeline);
   chain(info, storage);
+  std::vector<const char*> extensions = physical.extensions;
+  const std::shared_ptr<void> matrix_features =
+      physical.matrix_units ? enable_matrix_units(*physical.matrix_units, extensions, info)
+                            : nullptr;
+  info.enabledExtensionCount = static_cast<std::uint32_t>(extensions.size());
+  info.ppEnabledExtensionNames = extensions.data();
   return {physical.instance, physical.handle, physical.version, info};
 }
 
@@ -53,12 +58,7 @@ class Device final : public hal::Device {
   }
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
-    std::shared_ptr<const void> ticket = tickets_;
-    // Passing the limit is undefined behaviour, and not an error that the driver must report.
-    if (std::cmp_greater(ticket.use_count() - 1, physical_.max_allocations)) {
-      check(VK_ERROR_TOO_MANY_OBJECTS, "vkAllocateMemory");
-    }
-    return std::make_unique<Buffer>(api_, physical_.memory, bytes, memory, std::move(ticket));
+    return allocator_.allocate(bytes, memory);
   }
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
@@ -107,12 +107,14 @@ class Device final : public hal::Device {
           "vkWaitSemaphores");
   }
 
+  hal::Residency* residency() override { return &allocator_; }
+
  private:
   Physical physical_;
   Api api_;
   KernelLayout layout_;
   Owned<VkSemaphore> timeline_;
-  std::shared_ptr<const void> tickets_ = std::make_shared<char>();  // One owner per allocation.
+  Allocator allocator_{api_, physical_};
 
   std::mutex queue_mutex_;
   VkQueue queue_ = VK_NULL_HANDLE;

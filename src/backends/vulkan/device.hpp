@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -17,14 +18,32 @@ struct Physical {
   VkPhysicalDeviceMemoryProperties memory{};
   std::uint32_t version = 0;
   std::uint32_t max_allocations = 0;
-  std::vector<const char*> extensions;
+  std::vector<VkExtensionProperties> offered_extensions;
+  std::vector<const char*> extensions;  ///< To enable.
   std::uint32_t queue_family = 0;
   std::uint32_t timestamp_bits = 0;
   double timestamp_seconds = 0;
   bool float16_storage = false;
   bool preserve_nan = false;
+  std::optional<hal::MatrixUnits> matrix_units;
+  bool has_own_memory = false;  ///< As a discrete card does.
+  bool device_memory = true;    ///< Whether tensors go there.
   std::shared_ptr<hal::DiskCache> cache;
   std::string pipeline_key;  ///< The same wherever a cached pipeline is valid.
+
+  [[nodiscard]] bool has_extension(std::string_view name) const {
+    return std::ranges::any_of(offered_extensions,
+                               [&](const auto& each) { return each.extensionName == name; });
+  }
+
+  template <class Structure>
+  [[nodiscard]] Structure properties(VkStructureType type) const {
+    auto head = blank<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+    auto structure = blank<Structure>(type);
+    chain(head, structure);
+    instance->vkGetPhysicalDeviceProperties2(handle, &head);
+    return structure;
+  }
 };
 
 std::unique_ptr<hal::Device> open_device(const Physical& physical);

@@ -1,6 +1,8 @@
 #include "backends/vulkan/program.hpp"
 
+#include <fmt/format.h>
 #include <array>
+
 #include <cstring>
 #include <optional>
 #include <string>
@@ -11,6 +13,27 @@ namespace sporkle::vulkan {
 namespace {
 
 using Section = hal::DiskCache::Section;
+
+std::string text_for(const Physical& physical, const hal::GlslSource& source) {
+  std::string preamble = "#version 450\n";
+  if (physical.float16_storage) preamble += "#define FLOAT16_STORAGE\n";
+  if (physical.preserve_nan) preamble += "#define PRESERVE_NAN\n";
+  if (const auto& units = physical.matrix_units; units && source.uses_matrix_units) {
+    preamble += fmt::format(
+        "#define MATRIX_ROWS {}\n#define MATRIX_COLUMNS {}\n#define MATRIX_DEPTH {}\n"
+        "#define SUBGROUP_THREADS {}\n",
+        units->shape.rows, units->shape.columns, units->shape.depth, units->subgroup_threads);
+  }
+  return source.text(preamble);
+}
+
+std::string spirv_key_of(const std::string& text) {
+  return "vulkan1.1 " + hal::digest(text);
+}
+
+std::string pipeline_key_of(const Physical& physical, const std::string& spirv) {
+  return physical.pipeline_key + ' ' + hal::digest(spirv);
+}
 
 Owned<VkPipelineCache> create_pipeline_cache(const Api& api, const std::string& contents) {
   auto info = blank<VkPipelineCacheCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO);
@@ -56,16 +79,18 @@ KernelLayout::KernelLayout(const Api& api) {
                         "vkCreatePipelineLayout");
 }
 
+bool Program::is_cached(const Physical& physical, const hal::GlslSource& source) {
+  const auto spirv = physical.cache->load(Section::spirv, spirv_key_of(text_for(physical, source)));
+  return spirv && physical.cache->load(Section::pipelines, pipeline_key_of(physical, *spirv));
+}
+
 Program::Program(const Api& api, const Physical& physical, const KernelLayout& layout,
                  const hal::GlslSource& source) {
-  std::string preamble = "#version 450\n";
-  if (physical.float16_storage) preamble += "#define FLOAT16_STORAGE\n";
-  if (physical.preserve_nan) preamble += "#define PRESERVE_NAN\n";
-  const std::string text = source.text(preamble);
-  const std::string spirv_key = "vulkan1.1 " + hal::digest(text);
+  const std::string text = text_for(physical, source);
+  const std::string spirv_key = spirv_key_of(text);
   std::optional<std::string> spirv = physical.cache->load(Section::spirv, spirv_key);
   if (!spirv) {
-    spirv = compile_to_spirv(text, source.shader->name);
+    spirv = compile_to_spirv(text, source);
     physical.cache->store(Section::spirv, spirv_key, *spirv);
     compiled_from_source = true;
   }
@@ -82,11 +107,13 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
   info.stage.module = shader.get();
+  if (source.uses_matrix_units)
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   info.stage.pName = "main";
   info.layout = layout.pipeline.get();
 
   // A pipeline cache per program, so that processes never have to merge theirs.
-  const std::string key = physical.pipeline_key + ' ' + hal::digest(*spirv);
+  const std::string key = pipeline_key_of(physical, *spirv);
   const std::optional<std::string> stored = physical.cache->load(Section::pipelines, key);
   const auto cache = create_pipeline_cache(api, stored.value_or(""));
   VkPipeline pipeline = VK_NULL_HANDLE;

@@ -19,6 +19,7 @@ class Program final : public hal::Program {
   Program(const Api& api, const Physical& physical, const KernelLayout& layout,
           const hal::GlslSource& source);
 
+  static bool is_cached(const Physical& physical, const hal::GlslSource& source);
   static VkPipeline handle_of(const hal::Program* program) {
     return static_cast<const Program*>(program)->pipeline_.get();
   }

@@ -17,9 +17,14 @@ shaderc::SpvCompilationResult compile(const std::string& glsl, std::string_view 
 
 }  // namespace
 
-std::string compile_to_spirv(const std::string& glsl, std::string_view name) {
+std::string compile_to_spirv(const std::string& glsl, const hal::GlslSource& source) {
+  const std::string_view name = source.shader->name;
   const shaderc::SpvCompilationResult result = compile(glsl, name);
   if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
+    if (source.uses_matrix_units) {  // The compiler may be older than the headers.
+      fail<DeviceError>("this build's shader compiler cannot compile the kernel {}:\n{}", name,
+                        result.GetErrorMessage());
+    }
     fail<InternalError>("the kernel {} does not compile:\n{}", name, result.GetErrorMessage());
   }
   return {reinterpret_cast<const char*>(result.begin()),

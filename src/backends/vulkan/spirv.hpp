@@ -1,13 +1,13 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+
+#include "device/source.hpp"
 
 namespace sporkle::vulkan {
 
-/// Compiles a compute shader for Vulkan 1.1, to bytes. Throws InternalError with the compiler's
-/// messages.
-std::string compile_to_spirv(const std::string& glsl, std::string_view name);
+/// Compiles the source's text for Vulkan 1.1, to bytes. An error has the compiler's messages.
+std::string compile_to_spirv(const std::string& glsl, const hal::GlslSource& source);
 
 bool compiler_has_cooperative_matrices();
 

@@ -72,6 +72,13 @@ struct Problem {
   [[nodiscard]] std::int64_t pixels() const { return batch * y.output * x.output; }
   [[nodiscard]] std::int64_t outputs() const { return pixels() * groups * filters; }
 
+  /// Of the input, the output and the residual.
+  [[nodiscard]] double image_bytes() const {
+    const std::int64_t inputs = batch * groups * channels * y.input * x.input;
+    return static_cast<double>(inputs + (outputs() * (has_residual ? 2 : 1))) *
+           static_cast<double>(size_of(dtype));
+  }
+
   [[nodiscard]] ImageAxes input() const { return {batch, groups * channels, y.input, x.input}; }
   [[nodiscard]] ImageAxes output() const { return {batch, groups * filters, y.output, x.output}; }
 

@@ -43,7 +43,8 @@ class Kernel final : public hal::NativeKernel {
         (loaded * (patch_.gathers() ? 1.0 : 0.25)) + kWorkgroupStart;
     return {.groups = grid_.count(problem_) * ceil_div(problem_.groups, channels_),
             .operations = cycles * machine.lanes,
-            .bytes = (loaded + (2 * sums)) * sizeof(float)};
+            .bytes = (loaded + (2 * sums)) * sizeof(float),
+            .footprint = problem_.image_bytes()};
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override {

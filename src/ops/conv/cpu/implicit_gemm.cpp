@@ -111,7 +111,10 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   const double uses =
       weights_stay ? as_double(std::min(tiles, ceil_div(groups, machine.cores))) : 1;
   const double floats = loaded + (weights / uses) + (2 * filters * pixels);
-  return {.groups = groups, .operations = cycles * machine.lanes, .bytes = floats * sizeof(float)};
+  return {.groups = groups,
+          .operations = cycles * machine.lanes,
+          .bytes = floats * sizeof(float),
+          .footprint = problem.image_bytes()};
 }
 
 class Kernel final : public hal::NativeKernel {

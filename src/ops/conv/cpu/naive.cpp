@@ -70,7 +70,8 @@ plan::Workload workload(const Problem& problem, const hal::Machine& machine) {
   constexpr double kWorkgroupStart = 300;
   const auto terms = static_cast<double>(problem.terms() * std::min(kGrid.width, problem.x.output));
   return {.groups = kGrid.count(problem) * problem.groups * problem.filters,
-          .operations = ((terms * kCyclesPerTerm) + kWorkgroupStart) * machine.lanes};
+          .operations = ((terms * kCyclesPerTerm) + kWorkgroupStart) * machine.lanes,
+          .footprint = problem.image_bytes()};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,

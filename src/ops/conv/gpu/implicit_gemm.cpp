@@ -79,23 +79,25 @@ struct Tiling {
     constexpr double kSharedLoad = 4;  // In multiply-adds, as are the next three.
     constexpr double kBarrier = 24;
     constexpr double kStore = 6;
-    const double fetch = problem.channels % 4 == 0 ? 6 : 16;
+    const double quad_fetch = problem.input_layout == Layout::nhwc ? 5 : 6;
+    const double fetch = problem.channels % 4 == 0 ? quad_fetch : 16;
     const auto steps = static_cast<double>(split_steps());
     const auto terms = steps * static_cast<double>(tile.depth);
     const auto outputs = static_cast<double>(tile.pixels * tile.filters);
     const auto edge = static_cast<double>(tile.pixels + tile.filters);
     const auto quads_read =
         static_cast<double>(tile.threads() * (tile.thread_pixels + tile.thread_filters)) / 4;
-    return {.groups = tiles() * splits,
-            .operations = (terms * (outputs + (quads_read * kSharedLoad) +
-                                    (static_cast<double>(tile.pixels) * fetch))) +
-                          (steps * static_cast<double>(tile.threads()) * kBarrier) +
-                          (outputs * kStore),
-            .bytes = ((terms * edge) + outputs) * sizeof(float),
-            .round_trips = steps + 2,
-            .threads = tile.threads(),
-            .registers_per_thread = (tile.thread_pixels * (tile.thread_filters + 4)) + 32,
-            .shared_bytes = tile.shared_bytes()};
+    return {
+        .groups = tiles() * splits,
+        .operations = (terms * (outputs + (quads_read * kSharedLoad) +
+                                (static_cast<double>(tile.pixels) * fetch))) +
+                      (steps * static_cast<double>(tile.threads()) * kBarrier) + (outputs * kStore),
+        .bytes = ((terms * edge) + outputs) * sizeof(float),
+        .round_trips = steps + 2,
+        .footprint = problem.image_bytes() + static_cast<double>(packed_bytes() + scratch_bytes()),
+        .threads = tile.threads(),
+        .registers_per_thread = (tile.thread_pixels * (tile.thread_filters + 4)) + 32,
+        .shared_bytes = tile.shared_bytes()};
   }
 
   [[nodiscard]] plan::Workload summing() const { return per_element(problem.outputs(), splits); }
@@ -107,6 +109,7 @@ struct Tiling {
             .operations = kElementThreads * ((accesses * 4) + 16),
             .bytes = kElementThreads * accesses * sizeof(float),
             .round_trips = 1 + (accesses / 8),
+            .footprint = static_cast<double>(elements) * accesses * sizeof(float),
             .threads = kElementThreads,
             .registers_per_thread = 32};
   }
@@ -121,14 +124,17 @@ std::int64_t fewest_splits(const Tiling& tiling, const hal::Capabilities& device
 
 std::vector<Tiling> tilings(const Problem& problem, const hal::Capabilities& device) {
   constexpr std::int64_t kGroupsPerCore = 8;  // Past this, splitting fills nothing more.
+  // No fewer than were ever guessed for a device, or a probe could drop a stored winner from the
+  // list.
+  const std::int64_t cores = std::max(device.machine.cores, 32);
   std::vector<Tiling> found;
   for (const Tile& tile : kTiles) {
     Tiling tiling{problem, tile};
     if (tile.shared_bytes() > device.shared_memory_bytes) continue;
     if (tiling.packed_bytes() > device.max_buffer_bytes) continue;
     const std::int64_t fewest = fewest_splits(tiling, device);
-    const std::int64_t most = std::clamp(device.machine.cores * kGroupsPerCore / tiling.tiles(),
-                                         fewest, std::max(fewest, tiling.steps() / 2));
+    const std::int64_t most = std::clamp(cores * kGroupsPerCore / tiling.tiles(), fewest,
+                                         std::max(fewest, tiling.steps() / 2));
     for (std::int64_t splits = fewest, previous = 0; splits <= most; splits += 1 + (splits / 4)) {
       tiling.splits = ceil_div(tiling.steps(), ceil_div(tiling.steps(), splits));  // None is empty.
       if (tiling.splits != std::exchange(previous, tiling.splits) &&

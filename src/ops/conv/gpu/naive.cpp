@@ -22,6 +22,7 @@ plan::Workload workload(const Problem& problem) {
           .operations = kElementThreads * ((terms * kOperationsPerTerm) + 40),
           .bytes = kElementThreads * (channels + 1) * sizeof(float),
           .round_trips = 1 + (terms / kLoadsInFlight),
+          .footprint = problem.image_bytes(),
           .threads = kElementThreads,
           .registers_per_thread = 32};
 }

@@ -1,0 +1,57 @@
+#include "api/context_state.hpp"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "core/stopwatch.hpp"
+#include "sporkle/error.hpp"
+
+namespace sporkle::detail {
+
+ContextState::ContextState(std::vector<hal::Backend> backends, const hal::Options& options,
+                           Warn warn)
+    : options_(options),
+      warn_(std::move(warn)),
+      registry_(std::move(backends), options),
+      chooser_(registry_, options),
+      host_threads_(std::make_shared<ThreadPool>(options.threads)) {}
+
+Device ContextState::open(const hal::Adapter& adapter) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = devices_.find(&adapter); known != devices_.end()) return known->second;
+  const Stopwatch clock;
+  const Device device =
+      Access::make(std::make_shared<DeviceState>(adapter, host_threads_, options_, warn_));
+  chooser_.saw_opening(adapter, clock.seconds());
+  return devices_.emplace(&adapter, device).first->second;
+}
+
+std::vector<Device> ContextState::open_devices() {
+  const std::scoped_lock lock(mutex_);
+  const auto devices = std::views::values(devices_);
+  return {devices.begin(), devices.end()};
+}
+
+Array ContextState::run(schedule::Job& job, const schedule::Chooser::Holds& holds,
+                        const std::function<Array(const Device&)>& call) {
+  while (true) {
+    const hal::Adapter& adapter = chooser_.choose(job, holds);
+    try {
+      const Device device = open(adapter);
+      const Stopwatch clock;
+      Array output = call(device);
+      chooser_.saw_call(job, adapter, clock.seconds());
+      return output;
+    } catch (const DeviceError& error) {
+      if (!chooser_.saw_failure(job, adapter, error.what())) throw;
+      warn_(fmt::format("auto moves this job off {}: {}", adapter.info.id, error.what()));
+    }
+  }
+}
+
+Device Access::fixed(const Device& device) {
+  return device.state_ ? device : device.automatic_->open(device.automatic_->chooser().home());
+}
+
+}  // namespace sporkle::detail

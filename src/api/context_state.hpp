@@ -1,0 +1,45 @@
+// What a Context, and the device "auto", point to.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "api/state.hpp"
+#include "core/pinned.hpp"
+#include "schedule/chooser.hpp"
+#include "schedule/registry.hpp"
+
+namespace sporkle::detail {
+
+/// Thread-safe.
+class ContextState : Pinned {
+ public:
+  ContextState(std::vector<hal::Backend> backends, const hal::Options& options, Warn warn);
+
+  [[nodiscard]] hal::DiskCache& cache() const { return *options_.cache; }
+  [[nodiscard]] schedule::Registry& registry() { return registry_; }
+  [[nodiscard]] schedule::Chooser& chooser() { return chooser_; }
+
+  /// Opens it if this is the first time.
+  Device open(const hal::Adapter& adapter);
+  std::vector<Device> open_devices();
+
+  /// Makes the call on the device that the chooser picks, and on the next if that one fails.
+  Array run(schedule::Job& job, const schedule::Chooser::Holds& holds,
+            const std::function<Array(const Device&)>& call);
+
+ private:
+  hal::Options options_;
+  Warn warn_;
+  schedule::Registry registry_;
+  schedule::Chooser chooser_;
+  std::shared_ptr<ThreadPool> host_threads_;
+  std::mutex mutex_;
+  std::map<const hal::Adapter*, Device> devices_;
+};
+
+}  // namespace sporkle::detail

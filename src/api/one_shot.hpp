@@ -1,0 +1,27 @@
+// Convolutions and matrix products whose weights come with each call. Their plans are kept by the
+// device, for want of an object of their own.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ops/conv/problem.hpp"
+#include "plan/plan.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle::detail {
+
+/// A problem with at least one output.
+struct OneShot {
+  conv::Problem problem;
+  std::string_view name;
+  const std::string& algorithm;
+
+  /// The operands are on the output's device.
+  void run(const Tensor& output, const plan::Operands& operands) const;
+  [[nodiscard]] Array run(const Device& device, const Shape& output_shape, const ArrayView& input,
+                          const ArrayView& weights, const std::optional<ArrayView>& bias) const;
+};
+
+}  // namespace sporkle::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/lru_cache.hpp"
+#include "core/pinned.hpp"
+#include "ops/conv/problem.hpp"
+#include "plan/plan.hpp"
+#include "sporkle/report.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle::detail {
+
+/// A convolution's weights on one device, and its plans there. Thread-safe.
+class ResidentConv : Pinned {
+ public:
+  /// How a problem runs here.
+  struct Account {
+    conv::Problem problem;
+    Explanation explanation;
+  };
+
+  ResidentConv(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias,
+               std::string algorithm);
+
+  [[nodiscard]] const Device& device() const { return weights_.device(); }
+  [[nodiscard]] const Tensor& weights() const { return weights_; }
+  [[nodiscard]] const std::optional<Tensor>& bias() const { return bias_; }
+
+  /// Null if the batch is empty.
+  std::shared_ptr<const Account> run(const conv::Problem& problem, const Tensor& output,
+                                     const Tensor& input, const std::optional<Tensor>& residual);
+  void forget_plan(const conv::Problem& problem);
+
+ private:
+  struct Planned {
+    std::shared_ptr<plan::Plan> plan;
+    std::shared_ptr<const Account> account;
+  };
+
+  Planned make_plan(const conv::Problem& problem, const plan::Operands& operands);
+
+  Tensor weights_;
+  std::optional<Tensor> bias_;
+  std::string algorithm_;
+
+  std::mutex mutex_;
+  LruCache<conv::Problem, Planned> plans_{16};
+  std::map<std::string, std::weak_ptr<const hal::Buffer>> packings_;
+};
+
+}  // namespace sporkle::detail

@@ -1,0 +1,82 @@
+// Decides where "auto" runs each call from host array to host array; docs/devices.md gives the
+// rules. It opens no device and reads no clock: its caller does both, and reports the times.
+// Thread-safe.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/lru_cache.hpp"
+#include "core/pinned.hpp"
+#include "plan/operation.hpp"
+#include "schedule/pace.hpp"
+#include "schedule/registry.hpp"
+
+namespace sporkle::schedule {
+
+/// Whether a job's weights stay on a device once they are there.
+enum class Weights : std::uint8_t { kept, sent_each_call };
+
+/// One operation, and what has been seen of it on each device.
+struct Job;
+
+class Chooser : Pinned {
+ public:
+  /// Whether a device already holds the job's weights. Null if none does.
+  using Holds = std::function<bool(const hal::Adapter&)>;
+
+  Chooser(Registry& registry, hal::Options options);
+
+  /// Where tensors live: the device with the fastest arithmetic. Loads the GPUs' drivers.
+  const hal::Adapter& home();
+
+  /// Equal arguments give the same job, so that what one caller saw serves the next.
+  std::shared_ptr<Job> job(std::unique_ptr<const plan::Operation> operation,
+                           const std::string& algorithm, Weights weights);
+
+  /// For the job's next call. If no device can run it, the home, whose error will say why.
+  const hal::Adapter& choose(Job& job, const Holds& holds);
+  /// Where the job may well run: the home first, for tensors, then those that host arrays may use.
+  std::vector<const hal::Adapter*> likely_devices(Job& job);
+  /// Adds the devices as they were weighed for the last choice.
+  void explain(Job& job, Explanation& explanation);
+
+  void saw_opening(const hal::Adapter& adapter, double seconds);
+  void saw_call(Job& job, const hal::Adapter& adapter, double seconds);
+  /// Rules the device out for the job. Returns whether another can still run it.
+  bool saw_failure(Job& job, const hal::Adapter& adapter, const std::string& reason);
+  /// After tuning, which makes the job's times stale.
+  void forget(Job& job);
+
+ private:
+  struct Contender {
+    const hal::Adapter& adapter;
+    std::string device_key;
+    std::string pace_key;
+    Pace pace;
+  };
+
+  void add_contender(const hal::Adapter& adapter);
+  void find_gpus();
+  const hal::Adapter& find_home();
+  void survey(Job& job);
+  [[nodiscard]] std::optional<std::size_t> weigh(Job& job, const Holds& holds, double calls) const;
+  [[nodiscard]] std::optional<std::size_t> index_of(const hal::Adapter& adapter) const;
+
+  Registry& registry_;
+  hal::Options options_;
+  std::mutex mutex_;
+  std::deque<Contender> contenders_;  // The CPU comes first.
+  bool has_found_gpus_ = false;
+  const hal::Adapter* home_ = nullptr;
+  std::set<const hal::Adapter*> open_;
+  LruCache<std::string, std::shared_ptr<Job>> jobs_{256};
+};
+
+}  // namespace sporkle::schedule

@@ -1,0 +1,50 @@
+// What the chooser knows of one operation. Only the chooser, under its lock, touches it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/operation.hpp"
+#include "schedule/chooser.hpp"
+
+namespace sporkle::schedule {
+
+/// A job on one device.
+struct Standing {
+  /// Enough to get past the first, which pays for memory and recording.
+  static constexpr int kTrialCalls = 3;
+
+  /// Predicts, without opening the device.
+  Standing(const Job& job, const hal::Adapter& adapter, const std::string& device_key,
+           hal::DiskCache& cache);
+
+  void add(double seconds);
+  /// The least of the recent calls, since all that disturbs a call makes it longer.
+  [[nodiscard]] double seen_seconds() const;
+  [[nodiscard]] bool is_measured() const { return calls >= kTrialCalls; }
+
+  Demand demand;
+  double weight_bytes = 0;  ///< Sent once, beside the demand.
+  bool must_compile = false;
+  std::int64_t calls = 0;
+  int trial_calls_left = kTrialCalls;
+  std::array<double, 4> recent{};
+  Explanation::Contender forecast;  ///< As of the last choice.
+};
+
+struct Job {
+  std::unique_ptr<const plan::Operation> operation;
+  std::string algorithm;
+  Weights weights;
+
+  std::int64_t calls = 0;
+  std::vector<Standing> standings{};  ///< In the order of the chooser's contenders.
+  std::optional<std::size_t> chosen{};
+  double expected_calls = 1;  ///< Over which the last choice spread the start-up.
+};
+
+}  // namespace sporkle::schedule

@@ -1,0 +1,124 @@
+#include "tune/probe/arithmetic.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cmath>
+#include <thread>
+
+#include "core/random.hpp"
+#include "tune/probe/kernels.hpp"
+
+namespace sporkle::probing {
+namespace {
+
+constexpr double kGroupFlops = 2.0 * kThreads * kChains * kSteps;
+constexpr std::int64_t kMostGroups = 16384;
+constexpr double kLaunchSeconds = 2e-3;  // Long enough for its start and its tail not to count.
+
+// For an output that is `expected` over and over. The tolerance covers the rounding of a thousand
+// steps, and not the loss of a few.
+auto repeats(std::vector<double> expected) {
+  double size = 0;
+  for (const double value : expected) size = std::max(size, std::abs(value));
+  return [expected = std::move(expected), size](const Array& output, std::int64_t /*groups*/) {
+    for (std::size_t i = 0; const std::uint32_t word : output.values<std::uint32_t>()) {
+      const double error = std::abs(std::bit_cast<float>(word) - expected[i++ % expected.size()]);
+      if (std::isnan(error) || error > 3e-4 * size) return false;
+    }
+    return true;
+  };
+}
+
+}  // namespace
+
+Arithmetic::Arithmetic(Rig& rig) : rig_(rig), output_(rig.allocate_words(kMostGroups * kThreads)) {
+  Array inputs = random_normal({3, kThreads}, DType::float32, 0, 1, rig.threads());
+  const std::span<float> in = inputs.values<float>();
+  std::vector<double> expected(kThreads);
+  for (std::size_t t = 0; t < kThreads; ++t) {
+    // A chain then forgets its start slowly, and its end depends on every step.
+    const double a = in[kThreads + t] = 1 - ((1 + std::abs(in[kThreads + t])) / (2 * kSteps));
+    const double b = in[(2 * kThreads) + t] /= kSteps;
+    const double kept = std::pow(a, kSteps);
+    expected[t] = kChains * ((kept * (in[t] + ((kChains - 1) / 2.0))) + (b * (1 - kept) / (1 - a)));
+  }
+  input_ = rig.upload(inputs);
+  experiment_ = {"multiply-adds",
+                 multiply_add_kernel(rig.device()),
+                 {output_.get(), input_.get()},
+                 kThreads,
+                 repeats(std::move(expected))};
+
+  // The first choice is made on a low clock, where the same work takes longer.
+  const std::int64_t cores = rig.device().machine.cores;
+  groups_ = rig.groups_for(experiment_, kLaunchSeconds, cores, kMostGroups);
+  rig.keep_awake_with(experiment_, groups_);
+  groups_ = rig.groups_for(experiment_, kLaunchSeconds, groups_, kMostGroups);
+}
+
+double Arithmetic::peak_flops() {
+  return kGroupFlops * static_cast<double>(groups_) / rig_.seconds(experiment_, groups_);
+}
+
+double Arithmetic::one_core_flops(double launch_seconds) {
+  const double seconds = rig_.seconds(experiment_, 1);
+  return kGroupFlops / std::max(seconds - launch_seconds, seconds / 2);
+}
+
+double Arithmetic::idle_flops() {
+  constexpr int kTicks = 30;
+  constexpr std::chrono::milliseconds kTick(100);
+  const auto tick = rig_.plan(experiment_, 1);
+  const auto burst = rig_.plan(experiment_, groups_);
+  hal::CommandList commands = rig_.runtime().command_list();
+  burst->record_run(commands, experiment_.buffers);
+  const auto timed = rig_.runtime().record(commands, hal::Timing::on);
+
+  rig_.checking(experiment_, groups_, [&] {
+    for (int i = 0; i < kTicks; ++i) {
+      std::this_thread::sleep_for(kTick);
+      tick->run(experiment_.buffers);
+    }
+    timed->submit();
+  });
+  return kGroupFlops * static_cast<double>(groups_) / timed->elapsed_seconds();
+}
+
+double matrix_flops(Rig& rig) {
+  constexpr std::int64_t kMostMatrixGroups = 4096;
+  const std::optional<hal::MatrixUnits>& units = rig.device().matrix_units;
+  if (!units) return 0;
+  const auto [rows, columns, depth] = units->shape;
+
+  const Array halves =
+      random_normal({(rows + columns) * depth}, DType::float16, 0, 1, rig.threads());
+  const Array floats(halves, DType::float32);
+  const float* const left = floats.values<float>().data();
+  const float* const right = left + (rows * depth);
+  std::vector<double> expected;
+  for (std::int64_t i = 0; i < rows * columns; ++i) {
+    double product = 0;
+    for (std::int64_t k = 0; k < depth; ++k) {
+      product += double{left[(i / columns * depth) + k]} * right[(k * columns) + (i % columns)];
+    }
+    expected.push_back(kMatrixSums * ((product * kMatrixSteps) + ((kMatrixSums - 1) / 2.0)));
+  }
+
+  const std::int64_t subgroups = kThreads / units->subgroup_threads;
+  const std::int64_t words = subgroups * rows * columns;
+  const hal::Lease input = rig.upload(halves);
+  const hal::Lease output = rig.allocate_words(kMostMatrixGroups * words);
+  const Experiment experiment{"matrix products",
+                              matrix_kernel(),
+                              {output.get(), input.get()},
+                              words,
+                              repeats(std::move(expected))};
+  const std::int64_t groups =
+      rig.groups_for(experiment, kLaunchSeconds, rig.device().machine.cores, kMostMatrixGroups);
+  const std::int64_t products = groups * subgroups * kMatrixSums * kMatrixSteps;
+  return 2 * static_cast<double>(products * units->shape.products()) /
+         rig.seconds(experiment, groups);
+}
+
+}  // namespace sporkle::probing

@@ -1,0 +1,28 @@
+// Nothing but matrix products, into independent sums; see kernels.hpp.
+
+layout(local_size_x = THREADS) in;
+
+writeonly BUFFER(0) Output {
+  float outputs[];
+};
+readonly BUFFER(1) Input {
+  float16_t inputs[];
+};
+
+void main() {
+  LeftMatrix(float16_t) left;
+  RightMatrix(float16_t) right;
+  coopMatLoad(left, inputs, 0u, MATRIX_DEPTH, ROW_MAJOR);
+  coopMatLoad(right, inputs, MATRIX_ROWS * MATRIX_DEPTH, MATRIX_COLUMNS, ROW_MAJOR);
+  SumMatrix sums[SUMS];
+  UNROLL for (uint s = 0u; s < SUMS; ++s) sums[s] = SumMatrix(float(s));
+
+  for (uint i = 0u; i < STEPS; ++i) {
+    UNROLL for (uint s = 0u; s < SUMS; ++s) sums[s] = coopMatMulAdd(left, right, sums[s]);
+  }
+
+  UNROLL for (uint s = 1u; s < SUMS; ++s) sums[0] += sums[s];
+  uint subgroup = group_index() * (THREADS / SUBGROUP_THREADS) + gl_SubgroupID;
+  coopMatStore(sums[0], outputs, subgroup * MATRIX_ROWS * MATRIX_COLUMNS, MATRIX_COLUMNS,
+               ROW_MAJOR);
+}

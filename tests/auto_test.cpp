@@ -1,0 +1,195 @@
+// The device "auto", on a machine whose GPU is a stand-in. The chooser's tests make up their times.
+#include <map>
+
+#include "api/context_state.hpp"
+#include "backends/cpu/backend.hpp"
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "support/arrays.hpp"
+#include "support/stand_in.hpp"
+#include "support/temporary_folder.hpp"
+#include "tune/probe/store.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class Auto : public ::testing::Test {
+ protected:
+  Auto() {
+    gpu_.info = {.id = "",
+                 .name = "stand-in",
+                 .driver = "",
+                 .kind = DeviceKind::discrete_gpu,
+                 .features = {},
+                 .unusable_reason = ""};
+    gpu_.capabilities.is_host = false;
+    gpu_.capabilities.machine.cycles_per_second *= 100;
+    gpu_.capabilities.machine.memory_bytes_per_second *= 100;
+    restart();
+  }
+
+  // As a new process would: only the disk remembers.
+  void restart() {
+    const auto discover = [this](const hal::Options& /*options*/) {
+      has_loaded_driver_ = true;
+      return std::vector{gpu_};
+    };
+    const Warn warn = [this](std::string_view text) { warnings_.emplace_back(text); };
+    has_loaded_driver_ = false;
+    context_ = std::make_shared<detail::ContextState>(
+        std::vector{cpu::backend(), hal::Backend{"gpu", discover}},
+        hal::Options{.cache = std::make_shared<hal::DiskCache>(folder_.path(), warn)}, warn);
+  }
+
+  [[nodiscard]] Device automatic() const { return detail::Access::make(context_); }
+  [[nodiscard]] Device named(const char* name) const {
+    return context_->open(context_->registry().find(name));
+  }
+
+  [[nodiscard]] std::shared_ptr<schedule::Job> job(std::int64_t channels, std::int64_t size) const {
+    return context_->chooser().job(
+        std::make_unique<conv::Operation>(conv::validate_layer(
+            {.input = {1, channels, size, size}, .weights = {channels, channels, 3, 3}})),
+        "", schedule::Weights::kept);
+  }
+
+  // How many of the calls went to each device, which takes the given seconds.
+  std::map<std::string, int> call(schedule::Job& job, int calls, double on_cpu,
+                                  double on_gpu) const {
+    schedule::Chooser& chooser = context_->chooser();
+    std::map<std::string, int> counts;
+    for (int i = 0; i < calls; ++i) {
+      const hal::Adapter& adapter = chooser.choose(job, nullptr);
+      context_->open(adapter);
+      chooser.saw_call(job, adapter, adapter.info.id == "cpu" ? on_cpu : on_gpu);
+      ++counts[adapter.info.id];
+    }
+    return counts;
+  }
+
+  Explanation weigh(schedule::Job& job, const schedule::Chooser::Holds& holds = nullptr) const {
+    Explanation explanation;
+    context_->chooser().home();
+    explanation.device = context_->chooser().choose(job, holds).info.id;
+    context_->chooser().explain(job, explanation);
+    return explanation;
+  }
+
+  TemporaryFolder folder_;
+  Faults faults_;
+  hal::Adapter gpu_ = stand_in_adapter(faults_);
+  bool has_loaded_driver_ = false;
+  std::vector<std::string> warnings_;
+  std::shared_ptr<detail::ContextState> context_;
+  const Array input_ = random_array({1, 64, 40, 40}, 1);
+  const Array weights_ = random_array({64, 64, 3, 3}, 2);
+};
+
+TEST_F(Auto, LoadsNoDriverForASmallJob) {
+  EXPECT_EQ(call(*job(1, 8), 1000, 3e-6, 1)["cpu"], 1000);
+  const Conv2d conv(automatic(), weights_);
+  EXPECT_TRUE(passes(conv.check(conv(input_), input_)));
+  EXPECT_FALSE(has_loaded_driver_);
+  EXPECT_THAT(conv.explain_last().device_reason, HasSubstr("no driver was loaded"));
+}
+
+TEST_F(Auto, PaysForAStartUpOnlyWhenTheJobIsLargeOrRepeats) {
+  EXPECT_EQ(weigh(*job(512, 512)).device, "gpu:0");
+  const auto medium = job(128, 64);
+  EXPECT_EQ(call(*medium, 1, 1e-2, 1e-3)["cpu"], 1);
+  call(*medium, 10, 1e-2, 1e-3);
+  EXPECT_EQ(call(*medium, 1000, 1e-2, 1e-3)["gpu:0"], 1000);
+}
+
+TEST_F(Auto, LeavesAGpuThatTurnsOutSlowerThanTheCpu) {
+  const auto medium = job(128, 64);
+  EXPECT_EQ(call(*medium, 20, 1e-2, 5e-2)["gpu:0"], 3);
+  EXPECT_EQ(call(*medium, 1000, 1e-2, 5e-2)["cpu"], 1000);
+  EXPECT_EQ(weigh(*medium).devices.back().seconds, 5e-2);
+}
+
+TEST_F(Auto, GoesBackToADeviceThatWasOnlyBusy) {
+  const auto medium = job(128, 64);
+  call(*medium, 20, 1e-2, 2e-2);
+  EXPECT_GT(call(*medium, 1000, 1e-2, 5e-3)["gpu:0"], 930);
+}
+
+TEST_F(Auto, CorrectsItsPredictionsForOtherJobsAndProcesses) {
+  const auto predicted = [&] { return weigh(*job(200, 64)).devices.back().seconds; };
+  const double before = predicted();
+  call(*job(128, 64), 20, 1, 0.5);
+  restart();
+  EXPECT_GT(predicted(), before * 1.2);
+}
+
+TEST_F(Auto, CountsWhatADeviceAlreadyHas) {
+  const auto medium = job(128, 64);
+  const auto start_up = [&](const schedule::Chooser::Holds& holds) {
+    return weigh(*medium, holds).devices.back().start_up_seconds;
+  };
+  EXPECT_GT(start_up(nullptr), 0.1);
+  static_cast<void>(named("gpu"));
+  EXPECT_THAT(start_up(nullptr), ::testing::AllOf(::testing::Gt(0), ::testing::Lt(1e-3)));
+  EXPECT_EQ(start_up([](const hal::Adapter& /*adapter*/) { return true; }), 0);
+}
+
+TEST_F(Auto, KeepsTensorsOffAGpuThatTheProbeFoundSlow) {
+  EXPECT_EQ(automatic().info().id, "gpu:0");
+  Probe probe;
+  probe.peak_gflops = probe.cores = probe.bandwidth_gbs = probe.upload_gbs = probe.download_gbs = 1;
+  probing::store_probe(context_->cache(), tuning::device_key(gpu_.info, {}), probe);
+  restart();
+  EXPECT_EQ(automatic().empty({1}).device().info().id, "cpu");
+}
+
+TEST_F(Auto, ComputesTensorsWhereTheyAre) {
+  const Conv2d conv(automatic(), weights_);
+  for (const Device& device : {named("cpu"), named("gpu"), automatic()}) {
+    const Tensor output = conv(device.tensor(input_));
+    EXPECT_EQ(output.device(), device);
+    EXPECT_EQ(conv.explain_last().device, device.info().id);
+    EXPECT_TRUE(passes(conv.check(output.read(), input_)));
+  }
+  EXPECT_THAT([&] { conv(Device("cpu").tensor(input_)); }, throws("all tensors must be on gpu:0"));
+}
+
+TEST_F(Auto, MovesAJobOffADeviceThatFails) {
+  static_cast<void>(named("gpu"));
+  faults_.is_lost = true;
+  const Conv2d conv(automatic(), weights_);
+  EXPECT_TRUE(passes(conv.check(conv(input_), input_)));
+  EXPECT_EQ(conv.explain_last().device, "cpu");
+  EXPECT_THAT(warnings_, ElementsAre("auto moves this job off gpu:0: the device was lost"));
+  EXPECT_TRUE(passes(conv.check(conv2d(automatic(), input_, weights_), input_)));
+}
+
+TEST_F(Auto, PassesOverADeviceThatCannotHoldTheJob) {
+  gpu_.capabilities.max_buffer_bytes = kMiB;
+  const Explanation explanation = weigh(*job(512, 512));
+  EXPECT_EQ(explanation.device, "cpu");
+  EXPECT_THAT(explanation.devices.back().refusal, HasSubstr("holds at most 1"));
+}
+
+TEST_F(Auto, ReportsAnAlgorithmThatNoDeviceHas) {
+  EXPECT_THAT([&] { conv2d(automatic(), input_, weights_, {}, {.algorithm = "magic"}); },
+              throws("got 'magic'"));
+}
+
+TEST_F(Auto, TunesTheDeviceThatWillRunTheJob) {
+  const Array tiny = random_array({1, 2, 5, 5}, 3);
+  Conv2d conv(automatic(), random_array({2, 2, 3, 3}, 4));
+  conv.tune(tiny.shape());
+  conv(tiny);
+  EXPECT_EQ(conv.explain_last().device, "cpu");
+  EXPECT_TRUE(conv.explain_last().tuned);
+  conv(automatic().tensor(tiny));
+  EXPECT_TRUE(conv.explain_last().tuned);
+  conv(tiny, random_array({1, 2, 3, 3}, 5));  // With a residual it is another job.
+  EXPECT_FALSE(conv.explain_last().tuned);
+}
+
+}  // namespace
+}  // namespace sporkle::testing

@@ -1,0 +1,70 @@
+#include "support/stand_in.hpp"
+
+#include "backends/cpu/backend.hpp"
+#include "sporkle/error.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+struct Idle final : hal::NativeKernel {
+  void run(const Buffers& /*buffers*/, std::int64_t /*group*/,
+           std::byte* /*scratch*/) const override {}
+};
+
+class Memory final : public hal::Residency {
+ public:
+  explicit Memory(const Faults& faults) : faults_(faults) {}
+
+  [[nodiscard]] std::vector<Way> ways() const override { return {}; }
+  Placed allocate_by(std::size_t /*way*/, std::size_t /*bytes*/) override { return {}; }
+  std::optional<std::uint64_t> free_bytes() override { return faults_.free_bytes; }
+
+ private:
+  const Faults& faults_;
+};
+
+class Driver final : public hal::Device {
+ public:
+  Driver(std::unique_ptr<hal::Device> honest, const Faults& faults)
+      : honest_(std::move(honest)), faults_(faults) {}
+
+  std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
+    const bool lies =
+        faults_.miscompiles && faults_.miscompiles(*std::get<hal::NativeSource>(source));
+    return honest_->compile(lies ? std::make_shared<Idle>() : source);
+  }
+  std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
+    return honest_->allocate(bytes, memory);
+  }
+  std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
+                                         hal::Timing timing) override {
+    return honest_->record(commands, timing);
+  }
+  hal::Fence submit(hal::Recording& recording) override {
+    if (faults_.is_lost) throw DeviceError("the device was lost");
+    return honest_->submit(recording);
+  }
+  hal::Fence completed() override { return honest_->completed(); }
+  void wait(hal::Fence fence, std::chrono::nanoseconds timeout) override {
+    honest_->wait(fence, timeout);
+  }
+  hal::Residency* residency() override { return &memory_; }
+
+ private:
+  std::unique_ptr<hal::Device> honest_;
+  const Faults& faults_;
+  Memory memory_{faults_};
+};
+
+}  // namespace
+
+hal::Adapter stand_in_adapter(const Faults& faults) {
+  hal::Adapter adapter = cpu::backend().discover({}).front();
+  adapter.info.id = "cpu";
+  adapter.open = [&faults, open = adapter.open] {
+    return std::make_unique<Driver>(open(), faults);
+  };
+  return adapter;
+}
+
+}  // namespace sporkle::testing
