@@ -49,6 +49,16 @@ TEST_P(Runtime, ReusesMemoryThatComesBack) {
   EXPECT_NE(runtime_.allocate(100'000, "a test")->id(), first);
 }
 
+TEST_P(Runtime, ReusesTheMemoryOfALargeResultOnlyOnceItIsDropped) {
+  const Tensor tensor = device_.tensor(filled({100'000}, 2));
+  std::optional<Array> first = tensor.read();
+  const void* const memory = first->data();
+  EXPECT_NE(tensor.read().data(), memory);
+  first.reset();
+  const Array others[] = {tensor.read(), tensor.read()};
+  EXPECT_EQ(others[1].data(), memory);
+}
+
 TEST_P(Runtime, ReplaysCommandsInOrderOnARisingTimeline) {
   const hal::Lease a = runtime_.allocate(16, "a test");
   const hal::Lease b = runtime_.allocate(16, "a test");

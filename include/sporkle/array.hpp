@@ -12,6 +12,11 @@
 
 namespace sporkle {
 
+namespace detail {
+struct Access;
+class HostRecycler;
+}  // namespace detail
+
 /// Describes elements that it does not own. Sporkle never keeps a view after a call returns.
 class ArrayView {
  public:
@@ -81,9 +86,15 @@ class Array {
   operator ArrayView() const { return view(); }
 
  private:
+  friend struct detail::Access;
   struct Free {
+    std::weak_ptr<detail::HostRecycler> recycler;
+    std::size_t bytes;
+
     void operator()(std::byte* data) const;
   };
+
+  Array(Shape shape, DType dtype, const std::shared_ptr<detail::HostRecycler>& recycler);
 
   void require_dtype(DType dtype) const;
 

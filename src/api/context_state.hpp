@@ -38,6 +38,7 @@ class ContextState : Pinned {
   schedule::Registry registry_;
   schedule::Chooser chooser_;
   std::shared_ptr<ThreadPool> host_threads_;
+  std::shared_ptr<HostRecycler> recycler_ = std::make_shared<HostRecycler>();
   std::mutex mutex_;
   std::map<const hal::Adapter*, Device> devices_;
 };

@@ -69,7 +69,7 @@ std::optional<Tensor> lend(const Device& device, const std::optional<ArrayView>&
 Array compute_array(const Device& device, const Shape& shape, DType dtype,
                     const std::function<void(const Tensor&)>& compute) {
   if (runtime_of(device).capabilities().is_host) {
-    Array output(shape, dtype);
+    Array output = Access::make(device, shape, dtype);
     compute(wrap(device, output));
     return output;
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "core/host_recycler.hpp"
 #include "core/lru_cache.hpp"
 #include "core/thread_pool.hpp"
 #include "device/runtime.hpp"
@@ -20,13 +21,15 @@
 namespace sporkle::detail {
 
 struct DeviceState {
-  DeviceState(const hal::Adapter& adapter, std::shared_ptr<ThreadPool> threads,
-              const hal::Options& options, Warn warn)
-      : runtime(adapter, warn),
-        tuner({runtime, std::move(threads), options.cache, std::move(warn), options.disabled}) {}
+  DeviceState(const hal::Adapter& adapter, const std::shared_ptr<ThreadPool>& threads,
+              std::shared_ptr<HostRecycler> host_memory, const hal::Options& options, Warn warn)
+      : recycler(std::move(host_memory)),
+        runtime(adapter, warn, threads),
+        tuner({runtime, threads, options.cache, std::move(warn), options.disabled}) {}
 
   [[nodiscard]] ThreadPool& host_threads() const { return *tuner.bench().threads; }
 
+  std::shared_ptr<HostRecycler> recycler;
   hal::Runtime runtime;
   tuning::Tuner tuner;
 
@@ -58,6 +61,10 @@ struct Access {
   }
   /// Null for a device that was named.
   static ContextState* automatic(const Device& device) { return device.automatic_.get(); }
+  /// For a result, whose memory the device's context may use again.
+  static Array make(const Device& device, const Shape& shape, DType dtype) {
+    return {shape, dtype, state(device).recycler};
+  }
   static TensorState& state(const Tensor& tensor) { return *tensor.state_; }
 };
 

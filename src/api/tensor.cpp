@@ -41,7 +41,7 @@ void Tensor::wait() const {
 }
 
 Array Tensor::read() const {
-  Array values(shape(), dtype());
+  Array values = detail::Access::make(device(), shape(), dtype());
   detail::runtime_of(device()).read(*state_->buffer, values);
   return values;
 }

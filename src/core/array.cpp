@@ -2,7 +2,7 @@
 
 #include "core/elements.hpp"
 #include "core/error.hpp"
-#include "core/host_memory.hpp"
+#include "core/host_recycler.hpp"
 #include "core/shape.hpp"
 
 namespace sporkle {
@@ -40,11 +40,16 @@ void ArrayView::require_size(std::size_t count) const {
   }
 }
 
-Array::Array(Shape shape, DType dtype)
+Array::Array(Shape shape, DType dtype) : Array(std::move(shape), dtype, nullptr) {}
+
+Array::Array(Shape shape, DType dtype, const std::shared_ptr<detail::HostRecycler>& recycler)
     : dtype_(dtype),
       shape_(std::move(shape)),
       size_(element_count(shape_)),
-      data_(allocate_host(byte_count(shape_, dtype)).release()) {}
+      data_(nullptr, Free{recycler, byte_count(shape_, dtype)}) {
+  const std::size_t bytes = data_.get_deleter().bytes;
+  data_.reset((recycler ? recycler->take(bytes) : allocate_host(bytes)).release());
+}
 
 Array::Array(const ArrayView& source) : Array(source, source.dtype()) {}
 
@@ -53,7 +58,8 @@ Array::Array(const ArrayView& source, DType dtype) : Array(source.shape(), dtype
 }
 
 void Array::Free::operator()(std::byte* data) const {
-  FreeHostMemory()(data);
+  HostMemory memory(data);
+  if (const auto owner = recycler.lock()) owner->give_back(std::move(memory), bytes);
 }
 
 void Array::require_dtype(DType dtype) const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/math.hpp"
+
 namespace sporkle {
 namespace {
 
@@ -30,6 +32,22 @@ CopyRun select_copy(DType from, DType to) {
     fail("values convert only to floating-point dtypes; got {} to {}", to_string(from),
          to_string(to));
   });
+}
+
+// Calls `copy(offset, count)` for parts that together make up `count` items.
+template <class Copy>
+void share_copy(std::int64_t count, std::size_t item_bytes, ThreadPool& threads, const Copy& copy) {
+  constexpr std::size_t kPartBytes = 128 * kKiB;
+  constexpr std::int64_t kFewestParts = 4;  // For fewer, waking the threads takes longer.
+  const auto part = static_cast<std::int64_t>(kPartBytes / item_bytes);
+  if (count < part * kFewestParts) {
+    copy(0, count);
+    return;
+  }
+  const auto copy_part = [&](std::int64_t task, int /*thread*/) {
+    copy(task * part, std::min(part, count - (task * part)));
+  };
+  threads.run_without_waiting(ceil_div(count, part), std::cref(copy_part));
 }
 
 }  // namespace
@@ -65,6 +83,24 @@ void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t cou
     next += static_cast<std::size_t>(run) * size_of(dtype);
     first += run;
   }
+}
+
+void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
+                   void* destination, DType dtype, ThreadPool& threads) {
+  const std::size_t size = size_of(dtype);
+  share_copy(count, size, threads, [&](std::int64_t offset, std::int64_t part) {
+    copy_elements(source, first + offset, part,
+                  static_cast<std::byte*>(destination) + (static_cast<std::size_t>(offset) * size),
+                  dtype);
+  });
+}
+
+void copy_bytes(const void* source, std::size_t bytes, void* destination, ThreadPool& threads) {
+  share_copy(
+      static_cast<std::int64_t>(bytes), 1, threads, [&](std::int64_t offset, std::int64_t part) {
+        std::memcpy(static_cast<std::byte*>(destination) + offset,
+                    static_cast<const std::byte*>(source) + offset, static_cast<std::size_t>(part));
+      });
 }
 
 }  // namespace sporkle

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/error.hpp"
+#include "core/thread_pool.hpp"
 #include "sporkle/array.hpp"
 
 namespace sporkle {
@@ -53,5 +54,10 @@ inline float load_float(const void* data, DType dtype, std::int64_t index) {
 /// Any dtype converts to a floating-point one; other conversions are an InputError.
 void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
                    void* destination, DType dtype);
+/// The same, shared among the threads if it is large: one core copies at a fraction of a bus's
+/// rate.
+void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
+                   void* destination, DType dtype, ThreadPool& threads);
+void copy_bytes(const void* source, std::size_t bytes, void* destination, ThreadPool& threads);
 
 }  // namespace sporkle

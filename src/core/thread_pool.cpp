@@ -35,6 +35,18 @@ void ThreadPool::start_workers() {
 
 void ThreadPool::run(std::int64_t count, const Body& body) {
   const std::scoped_lock turn(turn_);
+  run_in_turn(count, body);
+}
+
+void ThreadPool::run_without_waiting(std::int64_t count, const Body& body) {
+  if (const std::unique_lock turn(turn_, std::try_to_lock); turn) {
+    run_in_turn(count, body);
+    return;
+  }
+  for (std::int64_t task = 0; task < count; ++task) body(task, 0);
+}
+
+void ThreadPool::run_in_turn(std::int64_t count, const Body& body) {
   if (count <= 1 || size() == 1) {
     for (std::int64_t task = 0; task < count; ++task) body(task, 0);
     return;

@@ -32,6 +32,9 @@ class ThreadPool : Pinned {
   /// Runs tasks 0 to count - 1, and rethrows the first exception of any. Callers take turns, so a
   /// task must not call it.
   void run(std::int64_t count, const Body& body);
+  /// The same, but on the caller's thread alone rather than wait for a turn. `thread` then means
+  /// nothing.
+  void run_without_waiting(std::int64_t count, const Body& body);
 
  private:
   struct alignas(kHostAlignment) Share {
@@ -39,6 +42,7 @@ class ThreadPool : Pinned {
     std::int64_t end = 0;
   };
 
+  void run_in_turn(std::int64_t count, const Body& body);
   void start_workers();
   void serve(int thread);
   void work(int thread);

@@ -1,7 +1,6 @@
 #include "device/runtime.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/elements.hpp"
 #include "core/error.hpp"
@@ -18,8 +17,9 @@ std::size_t max_idle_bytes(const DeviceInfo& info) {
 
 }  // namespace
 
-Runtime::Runtime(const Adapter& adapter, const Warn& warn)
-    : info_(adapter.info),
+Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<ThreadPool> threads)
+    : threads_(std::move(threads)),
+      info_(adapter.info),
       capabilities_(adapter.capabilities),
       device_(adapter.open()),
       timeline_(*device_, info_.id),
@@ -62,7 +62,7 @@ std::unique_ptr<Replay> Runtime::record(const CommandList& commands, Timing timi
 
 Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype) {
   if (capabilities_.is_host) {
-    copy_elements(values, 0, values.size(), buffer.mapping(), dtype);
+    copy_elements(values, 0, values.size(), buffer.mapping(), dtype, *threads_);
     return 0;
   }
   const auto elements = [&](std::size_t bytes) {
@@ -70,13 +70,14 @@ Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype)
   };
   return staging_.upload(buffer, byte_count(values.shape(), dtype),
                          [&](std::byte* mapped, std::size_t offset, std::size_t bytes) {
-                           copy_elements(values, elements(offset), elements(bytes), mapped, dtype);
+                           copy_elements(values, elements(offset), elements(bytes), mapped, dtype,
+                                         *threads_);
                          });
 }
 
 void Runtime::read(const Buffer& buffer, Array& values) {
   const auto take = [&](const std::byte* mapped, std::size_t offset, std::size_t bytes) {
-    std::memcpy(static_cast<std::byte*>(values.data()) + offset, mapped, bytes);
+    copy_bytes(mapped, bytes, static_cast<std::byte*>(values.data()) + offset, *threads_);
   };
   const std::size_t bytes = byte_count(values.shape(), values.dtype());
   if (capabilities_.is_host) {

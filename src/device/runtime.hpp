@@ -11,6 +11,7 @@
 
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
+#include "core/thread_pool.hpp"
 #include "device/backend.hpp"
 #include "device/buffer_pool.hpp"
 #include "device/replay.hpp"
@@ -22,7 +23,9 @@ namespace sporkle::hal {
 
 class Runtime : Pinned {
  public:
-  explicit Runtime(const Adapter& adapter, const Warn& warn = {});
+  /// `threads` do the host's part of large transfers.
+  explicit Runtime(const Adapter& adapter, const Warn& warn = {},
+                   std::shared_ptr<ThreadPool> threads = std::make_shared<ThreadPool>(1));
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
@@ -46,6 +49,7 @@ class Runtime : Pinned {
   void read(const Buffer& buffer, Array& values);
 
  private:
+  std::shared_ptr<ThreadPool> threads_;
   DeviceInfo info_;
   Capabilities capabilities_;
   std::unique_ptr<Device> device_;
