@@ -30,16 +30,21 @@ std::int64_t mostly(std::int64_t usual, std::int64_t most) {
 
 // Vector loads and whole tiles take paths of their own.
 std::int64_t channel_count() {
-  return between(0, 1) == 0 ? between(1, 70) : 4 * between(1, 36);
+  return between(0, 1) == 0 ? between(1, 70) : 8 * between(1, 18);
 }
 
-conv::Axis random_axis(bool pointwise) {
+enum class Kernel : std::uint8_t { any, plain_3x3, pointwise };
+
+conv::Axis random_axis(Kernel kernel) {
   conv::Axis axis{.input = between(1, 24)};
   std::int64_t pad_after = 0;
-  if (!pointwise) {
+  if (kernel == Kernel::plain_3x3) axis.kernel = 3;
+  if (kernel == Kernel::any) {
     axis.kernel = between(1, 5);
     axis.stride = mostly(1, 4);
     axis.dilation = mostly(1, 4);
+  }
+  if (kernel != Kernel::pointwise) {
     axis.pad = between(0, 3);
     pad_after = between(0, 3);
   }
@@ -61,14 +66,17 @@ conv::Problem random_problem() {
     problem.channels = std::max<std::int64_t>(channel_count() / problem.groups / 2, 1);
     problem.filters = channel_count();
   }
-  const bool pointwise = between(0, 4) == 4;
-  problem.y = random_axis(pointwise);
-  problem.x = random_axis(pointwise);
+  const Kernel kernel =
+      std::array{Kernel::any, Kernel::any, Kernel::any, Kernel::plain_3x3, Kernel::pointwise}.at(
+          static_cast<std::size_t>(between(0, 4)));
+  problem.y = random_axis(kernel);
+  problem.x = random_axis(kernel);
   problem.input_layout = layout();
   problem.output_layout = sometimes() ? layout() : problem.input_layout;
   problem.weights_transposed = sometimes();
   problem.dtype = dtype();
-  problem.weight_dtype = dtype();
+  problem.weight_dtype = sometimes() ? dtype() : problem.dtype;
+  problem.precision = static_cast<Precision>(between(0, 1));
   if (between(0, 1) == 1) problem.bias_dtype = dtype();
   problem.has_residual = sometimes();
   if (sometimes()) problem.activation = {static_cast<Activation::Kind>(between(1, 8)), 0.2F};

@@ -65,7 +65,7 @@ TEST(CpuScratch, IsTilesHoweverLargeTheImage) {
         {.input = {1, 256, 512, 512}, .weights = {256, 256, 3, 3}, .options = {.layout = layout}}));
     const plan::Recipe recipe = operation.recipe(
         detail::Access::state(cpu).tuner.choose(operation, "").candidate, runtime.capabilities());
-    EXPECT_EQ(recipe.scratch_bytes, 0);
+    EXPECT_THAT(recipe.scratch_bytes, ::testing::Each(0));
     EXPECT_LE(std::get<hal::NativeSource>(recipe.run.front().source)->scratch_bytes(),
               runtime.capabilities().machine.private_bytes);
   }

@@ -40,6 +40,7 @@ struct Machine {
   double launch_seconds = 0;       ///< What a dependent launch adds.
   std::size_t shared_cache_bytes = 0;    ///< The cache that all cores share.
   double memory_bytes_per_second = 1e9;  ///< For what does not fit in it.
+  double matrix_speedup = 8;             ///< Of matrix units, if there are any, over the lanes.
   bool cores_are_guessed = false;
 
   [[nodiscard]] double peak_flops() const { return 2.0 * cores * lanes * cycles_per_second; }

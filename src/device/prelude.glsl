@@ -33,6 +33,14 @@
 #define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 #endif
 
+#ifdef ROUNDS_TO_FLOAT16
+#extension GL_EXT_spirv_intrinsics : require
+// RoundingModeRTE, DenormPreserve and SignedZeroInfNanPreserve, for 16-bit floats.
+spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4467], 4462, 16);
+spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4464], 4459, 16);
+spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, 16);
+#endif
+
 #ifdef PRESERVE_NAN
 #extension GL_EXT_spirv_intrinsics : require
 // SignedZeroInfNanPreserve, for 32-bit floats.

@@ -27,7 +27,10 @@ Plan::Plan(hal::Runtime& runtime, Recipe recipe, Packed packed)
   if (!packed_ && recipe.packed_bytes > 0) {
     packed_ = runtime.allocate(recipe.packed_bytes, "packing the weights");
   }
-  if (recipe.scratch_bytes > 0) scratch_ = runtime.allocate(recipe.scratch_bytes, "scratch memory");
+  for (std::size_t slot = 0; slot < kScratchSlots; ++slot) {
+    if (const std::size_t bytes = recipe.scratch_bytes[slot])
+      scratch_[slot] = runtime.allocate(bytes, "scratch memory");
+  }
 }
 
 std::vector<Plan::CompiledStep> Plan::compile(std::vector<Step> steps) const {
@@ -47,7 +50,7 @@ void Plan::record(hal::CommandList& commands, const std::vector<CompiledStep>& s
                   const Operands& operands) const {
   const auto buffer_in = [&](Slot slot) {
     if (slot == kPacked) return packed_.get();
-    return slot == kScratch ? scratch_.get() : operands.at(slot);
+    return slot >= kScratch ? scratch_.at(slot - kScratch).get() : operands.at(slot);
   };
   for (const auto& [step, program] : steps) {
     hal::Launch launch{.program = program.get()};

@@ -58,7 +58,7 @@ class Plan : Pinned {
 
   hal::Runtime& runtime_;
   Packed packed_;
-  hal::Lease scratch_;
+  std::array<hal::Lease, kScratchSlots> scratch_;
   std::vector<CompiledStep> pack_steps_;
   std::vector<CompiledStep> run_steps_;
 

@@ -2,6 +2,7 @@
 // Writing a recipe compiles and allocates nothing.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -14,8 +15,10 @@ namespace sporkle::plan {
 /// A slot below kMaxOperands is the operation's operand of that number.
 using Slot = std::size_t;
 constexpr Slot kMaxOperands = hal::baseline::kBuffers;
-constexpr Slot kPacked = kMaxOperands;       ///< Written by the pack steps, and kept.
-constexpr Slot kScratch = kMaxOperands + 1;  ///< Holds nothing from one run to the next.
+constexpr Slot kPacked = kMaxOperands;  ///< Written by the pack steps, and kept.
+constexpr Slot kScratch =
+    kMaxOperands + 1;  ///< The first of several, which keep nothing between runs.
+constexpr std::size_t kScratchSlots = 3;
 
 /// One kernel over all of its workgroups, which must be independent: a plan may cut them into
 /// several launches.
@@ -30,7 +33,7 @@ struct Recipe {
   std::vector<Step> pack{};  ///< Needed again only when the weights change.
   std::vector<Step> run{};
   std::size_t packed_bytes = 0;
-  std::size_t scratch_bytes = 0;
+  std::array<std::size_t, kScratchSlots> scratch_bytes{};
 
   /// Names the packed form. Recipes for the same weights share it if their names are equal.
   std::string packing{};

@@ -184,13 +184,18 @@ class Survey {
                                      .storageBuffer16BitAccess == VK_TRUE;
     physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
 
-    const bool preserve_nan =
-        offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
-        physical_
-                .properties<VkPhysicalDeviceFloatControlsProperties>(
-                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
-                .shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE;
-    physical_.preserve_nan = options.use(hal::Feature::float_controls, preserve_nan, info);
+    VkPhysicalDeviceFloatControlsProperties controls{};
+    if (offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) {
+      controls = physical_.properties<VkPhysicalDeviceFloatControlsProperties>(
+          VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+    }
+    physical_.preserve_nan =
+        options.use(hal::Feature::float_controls,
+                    controls.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE, info);
+    physical_.rounds_to_float16 =
+        physical_.preserve_nan &&
+        (controls.shaderRoundingModeRTEFloat16 & controls.shaderDenormPreserveFloat16 &
+         controls.shaderSignedZeroInfNanPreserveFloat16) == VK_TRUE;
     if (physical_.preserve_nan) enable(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
 
     const std::optional<hal::MatrixUnits> units = find_matrix_units(physical_);

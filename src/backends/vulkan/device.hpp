@@ -25,6 +25,7 @@ struct Physical {
   double timestamp_seconds = 0;
   bool float16_storage = false;
   bool preserve_nan = false;
+  bool rounds_to_float16 = false;  ///< To nearest even, keeping subnormals and NaN, when asked.
   std::optional<hal::MatrixUnits> matrix_units;
   bool has_own_memory = false;  ///< As a discrete card does.
   bool device_memory = true;    ///< Whether tensors go there.

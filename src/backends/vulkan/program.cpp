@@ -23,6 +23,7 @@ std::string text_for(const Physical& physical, const hal::GlslSource& source) {
         "#define MATRIX_ROWS {}\n#define MATRIX_COLUMNS {}\n#define MATRIX_DEPTH {}\n"
         "#define SUBGROUP_THREADS {}\n",
         units->shape.rows, units->shape.columns, units->shape.depth, units->subgroup_threads);
+    if (physical.rounds_to_float16) preamble += "#define ROUNDS_TO_FLOAT16\n";
   }
   return source.text(preamble);
 }

@@ -11,6 +11,8 @@ Algorithm cpu_implicit_gemm();
 Algorithm cpu_depthwise();
 Algorithm cpu_naive();
 Algorithm gpu_implicit_gemm();
+Algorithm gpu_matrix_gemm();
+Algorithm gpu_winograd();
 Algorithm gpu_naive();
 
 }  // namespace sporkle::conv

@@ -44,6 +44,7 @@ void calibrate(hal::Machine& machine, const Probe& probe) {
   constexpr double kCached = 1.3;  // Times the rate of the largest working set.
   if (machine.cores_are_guessed) machine.cores = static_cast<int>(std::lround(probe.cores));
   machine.cycles_per_second *= probe.peak_gflops * 1e9 / machine.peak_flops();
+  if (probe.matrix_gflops > 0) machine.matrix_speedup = probe.matrix_gflops / probe.peak_gflops;
   machine.launch_seconds = probe.chained_launch_seconds;
   machine.memory_bytes_per_second = probe.bandwidth_gbs * 1e9;
   for (const Probe::WorkingSet& set : probe.working_sets) {

@@ -1,5 +1,5 @@
 // What follows a sum: the bias, the residual, the activation and the store. With OUTPUT_QUADS the
-// unit is four neighbouring filters, else one element.
+// unit is four elements that are neighbours in memory, else one.
 
 #include "activation.glsl"
 
@@ -18,6 +18,15 @@ float bias_of(uint filter_index) {
 }
 
 // The nearest float16, ties to even. packHalf2x16 may truncate, and flush subnormals.
+#ifdef ROUNDS_TO_FLOAT16
+uint pair_bits(vec2 x) {
+  return packFloat2x16(f16vec2(x));
+}
+
+uint half_bits(float x) {
+  return pair_bits(vec2(x, 0.0));
+}
+#else
 uint half_bits(float x) {
   const uint SMALLEST_NORMAL = 0x38800000u;
   const uint EXPONENT_BIASES = 0x38000000u;
@@ -27,6 +36,11 @@ uint half_bits(float x) {
                   : (magnitude - EXPONENT_BIASES + 0xfffu + ((magnitude >> 13) & 1u)) >> 13;
   return (is_nan(x) ? 0x7e00u : min(bits, 0x7c00u)) | ((floatBitsToUint(x) >> 16) & 0x8000u);
 }
+
+uint pair_bits(vec2 x) {
+  return half_bits(x.x) | half_bits(x.y) << 16;
+}
+#endif
 
 #if OUTPUT_QUADS
 
@@ -40,14 +54,13 @@ writeonly BUFFER(4) Output {
 };
 
 void finish(uint index, uint filter_index, vec4 sums) {
-  UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] += bias_of(filter_index + i);
+  UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] += bias_of(filter_index + i * OUTPUT_NHWC);
 #if HAS_RESIDUAL
   sums += unpack_quad(residuals[index / 4u]);
 #endif
   UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] = activate(sums[i]);
 #if HALF
-  outputs[index / 4u] = uvec2(half_bits(sums.x) | half_bits(sums.y) << 16,
-                              half_bits(sums.z) | half_bits(sums.w) << 16);
+  outputs[index / 4u] = uvec2(pair_bits(sums.xy), pair_bits(sums.zw));
 #else
   outputs[index / 4u] = sums;
 #endif

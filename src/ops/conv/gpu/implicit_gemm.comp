@@ -8,13 +8,14 @@
 //
 // Shared memory is only ever accessed four floats at a time. An input quad is four terms of one
 // pixel, which either layout supplies with coalesced loads; a weight quad is four filters of one
-// term. With SPLITS > 1, several workgroups share each sum, and sum_splits.comp finishes it.
+// term.
 
 #define INPUT_QUADS (INPUT_NHWC && CHANNELS % 4 == 0)
 #define OUTPUT_QUADS (OUTPUT_NHWC && FILTERS % 4 == 0)
 
 #include "problem.glsl"
-#include "term_order.glsl"
+
+#include "tiles.glsl"
 
 layout(local_size_x = THREADS) in;
 
@@ -29,23 +30,6 @@ readonly BUFFER(1) Packed {
   vec4 weights[];
 };
 
-#if SPLITS == 1
-#include "epilogue.glsl"
-#define emit(split, index, filter_index, sum) finish(index, filter_index, sum)
-#elif OUTPUT_QUADS
-writeonly BUFFER(5) Partials {
-  vec4 partials[];
-};
-#define emit(split, index, filter_index, sum) partials[((split) * OUTPUTS + (index)) / 4u] = sum
-#else
-writeonly BUFFER(5) Partials {
-  float partials[];
-};
-#define emit(split, index, filter_index, sum) partials[(split) * OUTPUTS + (index)] = sum
-#endif
-
-const uint PIXEL_TILES = (PIXELS + TILE_PIXELS - 1u) / TILE_PIXELS;
-const uint SPLIT_STEPS = (ALL_STEPS + SPLITS - 1u) / SPLITS;
 const uint PIXEL_THREADS = TILE_PIXELS / THREAD_PIXELS;
 const uint FILTER_THREADS = TILE_FILTERS / THREAD_FILTERS;
 const uint THREAD_QUADS = THREAD_FILTERS / 4;
@@ -65,23 +49,12 @@ vec4 fetched_inputs[INPUT_FETCHES];
 vec4 fetched_weights[WEIGHT_FETCHES];
 vec4 sums[THREAD_PIXELS * THREAD_QUADS];
 
-// The quads that a thread fetches. Neighbouring threads take what is adjacent in device memory.
-uint fetch_slot(uint fetch) {
-  return fetch * THREADS + gl_LocalInvocationIndex;
-}
-bool is_in_tile(uint fetch, uint tile_size) {
-  return (fetch + 1u) * THREADS <= tile_size || fetch_slot(fetch) < tile_size;
-}
+// Neighbouring threads take what is adjacent in device memory.
 uint fetched_pixel(uint fetch) {
   return INPUT_NHWC != 0 ? fetch_slot(fetch) / DEPTH_QUADS : fetch_slot(fetch) % TILE_PIXELS;
 }
 uint fetched_quad(uint fetch) {
   return INPUT_NHWC != 0 ? fetch_slot(fetch) % DEPTH_QUADS : fetch_slot(fetch) / TILE_PIXELS;
-}
-
-bool locate_term(Window window, uint term, out uint offset) {
-  return locate(window, channel_of(term), tap_of(term), offset) &&
-         (TERMS % DEPTH == 0u || term < TERMS);
 }
 
 vec4 gather_quad(Window window, uint term) {
@@ -103,14 +76,15 @@ vec4 gather_quad(Window window, uint term) {
   return quad;
 }
 
-void fetch_step(uint step_index, uint first_weight) {
+void fetch_step(Tile tile, uint step_index) {
   UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
     fetched_inputs[i] = gather_quad(windows[i], step_index * DEPTH + fetched_quad(i) * 4u);
   }
   UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
-    fetched_weights[i] = weights[first_weight + step_index * WEIGHT_TILE + fetch_slot(i)];
+    fetched_weights[i] =
+        weights[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
   }
 }
 
@@ -155,52 +129,32 @@ void multiply(uint stage, uvec2 place) {
   }
 }
 
-// `first_filter` counts within the group.
-void emit_quad(uint split, uint pixel, uint group, uint first_filter, vec4 quad) {
-  const bool WHOLE_TILES = FILTERS % TILE_FILTERS == 0;
-  uint filter_index = group * FILTERS + first_filter;
-  uint index = output_index(pixel, filter_index);
+void emit_sums(Tile tile, uvec2 place) {
+  UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+    UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
+      uint pixel = p * PIXEL_THREADS + place.x;
+      uint first_filter = (f * FILTER_THREADS + place.y) * 4u;
+      vec4 quad = sums[p * THREAD_QUADS + f];
 #if OUTPUT_QUADS
-  if (WHOLE_TILES || first_filter < FILTERS) emit(split, index, filter_index, quad);
+      emit_at(tile, pixel, first_filter, quad);
 #else
-  UNROLL for (uint i = 0u; i < 4u; ++i) {
-    if (WHOLE_TILES || first_filter + i < FILTERS) {
-      emit(split, index + i * OUTPUT_FILTER_STRIDE, filter_index + i, quad[i]);
+      UNROLL for (uint i = 0u; i < 4u; ++i) emit_at(tile, pixel, first_filter + i, quad[i]);
+#endif
     }
   }
-#endif
 }
 
 void main() {
-  // Filter tiles vary fastest, so that workgroups that run together share their input in the cache.
-  uint filter_tile = group_index() % FILTER_TILES;
-  uint first_pixel = group_index() / FILTER_TILES % PIXEL_TILES * TILE_PIXELS;
-  uint split = group_index() / (FILTER_TILES * PIXEL_TILES) % SPLITS;
-  uint group = group_index() / (FILTER_TILES * PIXEL_TILES * SPLITS);
-  uint first_weight = (group * FILTER_TILES + filter_tile) * ALL_STEPS * WEIGHT_TILE;
+  Tile tile = own_tile();
   uvec2 place = place_in_tile();
-
-  // Pixels past the end repeat the last one, and are not stored.
-  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
-    windows[i] = window_of(min(first_pixel + fetched_pixel(i), PIXELS - 1u), group);
-  }
+  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) windows[i] = window_in(tile, fetched_pixel(i));
   UNROLL for (uint i = 0u; i < THREAD_PIXELS * THREAD_QUADS; ++i) sums[i] = vec4(0.0);
 
-  uint first_step = split * SPLIT_STEPS;
-  uint last_step = min(first_step + SPLIT_STEPS, ALL_STEPS) - 1u;
-  fetch_step(first_step, first_weight);
-  KEEP_ROLLED for (uint step_index = first_step; step_index <= last_step; ++step_index) {
+  fetch_step(tile, tile.first_step);
+  KEEP_ROLLED for (uint step_index = tile.first_step; step_index <= tile.last_step; ++step_index) {
     share_fetched(step_index % 2u);
-    if (step_index < last_step) fetch_step(step_index + 1u, first_weight);
+    if (step_index < tile.last_step) fetch_step(tile, step_index + 1u);
     multiply(step_index % 2u, place);
   }
-
-  UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
-    uint pixel = first_pixel + p * PIXEL_THREADS + place.x;
-    if (PIXELS % TILE_PIXELS != 0u && pixel >= PIXELS) continue;
-    UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
-      uint first_filter = filter_tile * TILE_FILTERS + (f * FILTER_THREADS + place.y) * 4u;
-      emit_quad(split, pixel, group, first_filter, sums[p * THREAD_QUADS + f]);
-    }
-  }
+  emit_sums(tile, place);
 }

@@ -2,6 +2,7 @@
 // tiles, so that each step of the implicit GEMM reads one contiguous block with no bounds checks.
 
 #include "problem.glsl"
+
 #include "term_order.glsl"
 
 layout(local_size_x = THREADS) in;

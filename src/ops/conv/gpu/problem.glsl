@@ -59,9 +59,9 @@ uint weight_index(uint filter_index, uint channel, uint tap) {
 }
 
 // Buffers are declared as words, so that float16 needs no extension: two share a word.
-#define LOAD(words, is_half, index)                                                 \
-  ((is_half) != 0 ? unpackHalf2x16(words[(index) >> 1] >> (((index) & 1u) * 16u)).x \
-                  : uintBitsToFloat(words[index]))
+#define HALF_BITS(words, index) (words[(index) >> 1] >> (((index) & 1u) * 16u) & 0xffffu)
+#define LOAD(words, is_half, index) \
+  ((is_half) != 0 ? unpackHalf2x16(HALF_BITS(words, index)).x : uintBitsToFloat(words[index]))
 
 // Four neighbouring elements, read or written at once.
 #if HALF

@@ -1,20 +1,29 @@
-// Adds the partial sums of a split implicit GEMM, always in the same order, and finishes them.
+// Adds the partial sums of a split GEMM, always in the same order, and finishes them.
 
-#define OUTPUT_QUADS 0
+#define OUTPUT_QUADS OUTPUT_HAS_QUADS
 #include "problem.glsl"
 
 #include "epilogue.glsl"
 
 layout(local_size_x = THREADS) in;
 
+#if OUTPUT_QUADS
+#define Sum vec4
+const uint UNIT = 4u;
+#else
+#define Sum float
+const uint UNIT = 1u;
+#endif
+
 readonly BUFFER(5) Partials {
-  float partials[];
+  Sum partials[];
 };
 
 void main() {
-  uint index = group_index() * THREADS + gl_LocalInvocationIndex;
-  if (index >= OUTPUTS) return;
-  float sum = 0.0;
-  for (uint split = 0u; split < SPLITS; ++split) sum += partials[split * OUTPUTS + index];
-  finish(index, filter_of(index), sum);
+  const uint UNITS = OUTPUTS / UNIT;
+  uint unit = group_index() * THREADS + gl_LocalInvocationIndex;
+  if (unit >= UNITS) return;
+  Sum sum = Sum(0.0);
+  for (uint split = 0u; split < SPLITS; ++split) sum += partials[split * UNITS + unit];
+  finish(unit * UNIT, filter_of(unit * UNIT), sum);
 }

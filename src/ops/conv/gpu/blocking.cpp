@@ -1,0 +1,86 @@
+#include "ops/conv/gpu/blocking.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "shaders/sum_splits.hpp"
+
+namespace sporkle::conv {
+namespace {
+
+plan::Workload summing(const GpuBlocking& blocking) {
+  const std::int64_t unit = output_has_quads(blocking.problem) ? 4 : 1;
+  return streaming(blocking.problem.outputs() / unit, blocking.splits + 1,
+                   static_cast<std::size_t>(unit) * sizeof(float));
+}
+
+}  // namespace
+
+plan::Workload streaming(std::int64_t threads, std::int64_t accesses, std::size_t access_bytes) {
+  const auto count = static_cast<double>(accesses);
+  const double bytes = count * static_cast<double>(access_bytes);
+  return {.groups = ceil_div(threads, kElementThreads),
+          .operations = kElementThreads * (bytes + 16),
+          .bytes = kElementThreads * bytes,
+          .round_trips = 1 + (count / 8),
+          .footprint = static_cast<double>(threads) * bytes,
+          .threads = kElementThreads,
+          .registers_per_thread = 32};
+}
+
+std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
+                                                     const hal::Capabilities& device) const {
+  constexpr std::int64_t kGroupsPerCore = 8;  // Past this, splitting fills nothing more.
+  // No fewer than are ever guessed for a device, or a probe could drop a stored winner from the
+  // list.
+  const std::int64_t cores = std::max(device.machine.cores, 32);
+  const std::int64_t fewest = ceil_div(steps(), std::max<std::int64_t>(most_steps, 1));
+  const std::int64_t most =
+      std::clamp(cores * kGroupsPerCore / tiles(), fewest, std::max(fewest, steps() / 2));
+
+  std::vector<std::int64_t> choices;
+  GpuBlocking split = *this;
+  for (std::int64_t wanted = fewest; wanted <= most; wanted += 1 + (wanted / 4)) {
+    split.splits = ceil_div(steps(), ceil_div(steps(), wanted));  // So that none is empty.
+    const bool is_new = choices.empty() || choices.back() != split.splits;
+    if (is_new && split.scratch_bytes() <= device.max_buffer_bytes) choices.push_back(split.splits);
+  }
+  return choices;
+}
+
+Constants GpuBlocking::constants(Constants extra) const {
+  extra.insert(
+      extra.end(),
+      {{"TILE_PIXELS", pixels}, {"TILE_FILTERS", filters}, {"DEPTH", depth}, {"SPLITS", splits}});
+  return problem_constants(problem, std::move(extra));
+}
+
+double GpuBlocking::predict_seconds(const plan::Workload& multiplying,
+                                    const hal::Machine& machine) const {
+  return plan::predict_seconds(multiplying, machine) +
+         (splits > 1 ? plan::predict_seconds(summing(*this), machine) : 0);
+}
+
+plan::Recipe GpuBlocking::recipe(const hal::GlslSource& pack, std::int64_t packed_words,
+                                 const hal::GlslSource& multiply, const plan::Workload& multiplying,
+                                 const hal::Capabilities& device) const {
+  const std::vector<plan::Slot> bindings{kInput,    plan::kPacked, kBias,
+                                         kResidual, kOutput,       plan::kScratch};
+  plan::Recipe recipe{.pack = {plan::make_step(pack, {kWeights, plan::kPacked},
+                                               streaming(packed_words, 2), device)},
+                      .run = {plan::make_step(multiply, bindings, multiplying, device)},
+                      .packed_bytes = static_cast<std::size_t>(packed_words) * sizeof(float),
+                      .scratch_bytes = {scratch_bytes()},
+                      .packing = fmt::format("{} words in tiles of {} by {}, by {}", packed_words,
+                                             depth, filters, pack.shader->name)};
+  if (splits > 1) {
+    const hal::GlslSource sum{
+        &shaders::sum_splits,
+        problem_constants(problem, {{"THREADS", kElementThreads}, {"SPLITS", splits}})};
+    recipe.run.push_back(plan::make_step(sum, bindings, summing(*this), device));
+  }
+  return recipe;
+}
+
+}  // namespace sporkle::conv

@@ -1,0 +1,200 @@
+// Chooses tiles for matrix_gemm.comp, which explains them.
+#include "shaders/matrix_gemm.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "ops/conv/algorithms.hpp"
+#include "ops/conv/gpu/blocking.hpp"
+#include "shaders/pack_matrices.hpp"
+
+namespace sporkle::conv {
+namespace {
+
+constexpr std::int64_t kPartBytes = 2;
+
+// In matrices, whatever their shape on the device. Split operands take half of the depth.
+struct Grid {
+  std::int64_t pixels;
+  std::int64_t filters;
+  std::int64_t depth;
+  std::int64_t subgroup_pixels;
+  std::int64_t subgroup_filters;
+  std::int64_t stages;
+};
+
+constexpr Grid kGrids[] = {
+    {8, 8, 2, 4, 4, 2}, {8, 8, 4, 4, 4, 1},  {8, 8, 2, 4, 2, 2},  {8, 8, 4, 4, 2, 1},
+    {8, 4, 2, 4, 2, 2}, {8, 4, 4, 4, 2, 1},  {4, 8, 4, 2, 4, 1},  {4, 4, 4, 2, 2, 2},
+    {4, 4, 8, 2, 2, 1}, {4, 2, 8, 1, 2, 1},  {2, 4, 8, 2, 1, 1},  {2, 2, 8, 1, 1, 2},
+    {8, 2, 2, 2, 2, 2}, {16, 8, 2, 4, 4, 1}, {16, 4, 2, 4, 4, 1}, {2, 2, 16, 1, 1, 1},
+};
+
+std::int64_t parts_for(const Problem& problem) {
+  return problem.dtype == DType::float16 && problem.weight_dtype == DType::float16 ? 1 : 2;
+}
+
+struct Tiling {
+  GpuBlocking blocking;
+  std::int64_t subgroup_pixels;
+  std::int64_t subgroup_filters;
+  std::int64_t stages;
+  hal::MatrixUnits units;
+
+  [[nodiscard]] plan::Configuration configuration() const {
+    return {{{"pixels", blocking.pixels},
+             {"filters", blocking.filters},
+             {"depth", blocking.depth},
+             {"subgroup_pixels", subgroup_pixels},
+             {"subgroup_filters", subgroup_filters},
+             {"stages", stages},
+             {"splits", blocking.splits}}};
+  }
+
+  [[nodiscard]] std::int64_t parts() const { return parts_for(blocking.problem); }
+  [[nodiscard]] std::int64_t subgroups() const {
+    return blocking.pixels / subgroup_pixels * (blocking.filters / subgroup_filters);
+  }
+  [[nodiscard]] std::int64_t threads() const { return subgroups() * units.subgroup_threads; }
+  [[nodiscard]] std::int64_t packed_words() const {
+    return blocking.packed_weights() * parts() / 2;
+  }
+  [[nodiscard]] std::size_t shared_bytes() const {
+    constexpr std::int64_t kStagger = 16;
+    const std::int64_t stage =
+        (blocking.pixels + blocking.filters) * ((blocking.depth * parts() * kPartBytes) + kStagger);
+    const std::int64_t strip = blocking.problem.output_layout == Layout::nhwc
+                                   ? units.shape.rows * ((subgroup_filters * 4) + kStagger)
+                                   : units.shape.columns * ((subgroup_pixels * 4) + kStagger);
+    return static_cast<std::size_t>(std::max(stages * stage, subgroups() * strip));
+  }
+
+  [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
+    // Matrix units truncate their sums, so the error grows with a sum's length, and not as its
+    // root.
+    constexpr std::int64_t kMostSplitTerms = 8192;
+    // Should the driver unroll no loop.
+    const std::int64_t iterations =
+        (subgroup_pixels * subgroup_filters * blocking.depth / units.shape.products() * 8) +
+        (blocking.pixels * blocking.depth * 2 / threads());
+    const std::int64_t steps = device.max_loop_iterations / 2 / iterations;
+    return parts() == 1 ? steps : std::min(steps, kMostSplitTerms / blocking.depth);
+  }
+
+  [[nodiscard]] plan::Workload multiplying(const hal::Machine& machine) const;
+};
+
+plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
+  constexpr double kSharedByte = 0.5;  // In float32 multiply-adds, as are the rest.
+  constexpr double kBarrier = 24;
+  constexpr double kStore = 12;
+  constexpr double kSplit = 4;
+  const Problem& problem = blocking.problem;
+  const double octet_fetch = problem.input_layout == Layout::nhwc ? 2 : 6;
+  const double fetch = (problem.channels % 8 == 0 ? octet_fetch : 16) + (parts() == 2 ? kSplit : 0);
+
+  const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
+  const double steps = as_double(blocking.split_steps());
+  const double terms = steps * as_double(blocking.depth);
+  const double outputs = as_double(blocking.pixels * blocking.filters);
+  const double term_bytes = as_double((blocking.pixels + blocking.filters) * parts() * kPartBytes);
+  const double shared_traffic =
+      term_bytes +
+      as_double(subgroups() * (subgroup_pixels + subgroup_filters) * parts() * kPartBytes);
+  const double per_term = (outputs * as_double((2 * parts()) - 1) / machine.matrix_speedup) +
+                          (shared_traffic * kSharedByte) + (as_double(blocking.pixels) * fetch);
+  const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
+  const std::int64_t fetched_words =
+      (blocking.pixels + blocking.filters) * blocking.depth * parts() / 2;
+  return {.groups = blocking.tiles() * blocking.splits,
+          .operations =
+              (terms * per_term) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
+          .bytes = (terms * term_bytes) + (outputs * output_bytes),
+          .round_trips = steps + 2,
+          .footprint = problem.image_bytes() + static_cast<double>(blocking.scratch_bytes()) +
+                       as_double(packed_words() * 4),
+          .threads = threads(),
+          .registers_per_thread =
+              (((blocking.pixels * blocking.filters) + fetched_words) / threads()) + 56,
+          .shared_bytes = shared_bytes()};
+}
+
+const hal::MatrixUnits& units_of(const hal::Capabilities& device) {
+  if (!device.matrix_units)
+    fail<InternalError>("matrix-gemm was given a device without matrix units");
+  return *device.matrix_units;
+}
+
+std::vector<plan::Estimate> configurations(const Problem& problem,
+                                           const hal::Capabilities& device) {
+  const hal::MatrixUnits& units = units_of(device);
+  const auto [rows, columns, depth] = units.shape;
+  std::vector<plan::Estimate> estimates;
+  for (const Grid& grid : kGrids) {
+    Tiling tiling{{problem, grid.pixels * rows, grid.filters * columns,
+                   grid.depth * depth / parts_for(problem)},
+                  grid.subgroup_pixels * rows,
+                  grid.subgroup_filters * columns,
+                  grid.stages,
+                  units};
+    if (tiling.threads() > hal::baseline::kThreads ||
+        tiling.shared_bytes() > device.shared_memory_bytes ||
+        static_cast<std::size_t>(tiling.packed_words()) * sizeof(float) > device.max_buffer_bytes) {
+      continue;
+    }
+    for (const std::int64_t splits :
+         tiling.blocking.split_choices(tiling.most_steps(device), device)) {
+      tiling.blocking.splits = splits;
+      estimates.push_back(
+          {tiling.configuration(),
+           tiling.blocking.predict_seconds(tiling.multiplying(device.machine), device.machine)});
+    }
+  }
+  return estimates;
+}
+
+std::string refusal(const Problem& problem, const hal::Capabilities& device) {
+  if (!device.matrix_units) return "the device has no matrix units";
+  const hal::MatrixShape& shape = device.matrix_units->shape;
+  if (shape.rows % 4 != 0 || shape.columns % 4 != 0 || shape.depth % 8 != 0) {
+    return "the device's matrices are too small";
+  }
+  if (parts_for(problem) == 2) {
+    if (problem.precision == Precision::strict)
+      return "float32 on matrix units needs the precision fast";
+    if (!device.matrix_units->bfloat16) return "float32 needs matrix units that take bfloat16";
+  }
+  if (!configurations(problem, device).empty()) return {};
+  return "its packed weights or partial sums would not fit in one buffer";
+}
+
+plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
+                    const hal::Capabilities& device) {
+  const Tiling tiling{{problem, c["pixels"], c["filters"], c["depth"], c["splits"]},
+                      c["subgroup_pixels"],
+                      c["subgroup_filters"],
+                      c["stages"],
+                      units_of(device)};
+  const GpuBlocking& blocking = tiling.blocking;
+  const hal::GlslSource pack{&shaders::pack_matrices,
+                             weight_constants(problem, {{"THREADS", kElementThreads},
+                                                        {"TILE_FILTERS", blocking.filters},
+                                                        {"DEPTH", blocking.depth},
+                                                        {"PARTS", tiling.parts()}})};
+  Constants constants = blocking.constants({{"THREADS", tiling.threads()},
+                                            {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
+                                            {"SUBGROUP_FILTERS", tiling.subgroup_filters},
+                                            {"STAGES", tiling.stages},
+                                            {"PARTS", tiling.parts()}});
+  if (tiling.parts() == 2) constants.push_back({"USES_BFLOAT16", 1});
+  return blocking.recipe(pack, tiling.packed_words(), {&shaders::matrix_gemm, constants, true},
+                         tiling.multiplying(device.machine), device);
+}
+
+}  // namespace
+
+Algorithm gpu_matrix_gemm() {
+  return {"matrix-gemm", hal::Code::glsl, refusal, configurations, recipe};
+}
+
+}  // namespace sporkle::conv
