@@ -16,7 +16,8 @@ namespace {
 using sporkle::Array;
 using Clock = std::chrono::steady_clock;
 
-constexpr int kWarmUpCalls = 16;
+constexpr int kWarmUpCalls = 8;
+constexpr std::chrono::milliseconds kWarmUp(100);
 constexpr int kRounds = 5;
 constexpr std::chrono::milliseconds kTurn(30);
 
@@ -59,7 +60,8 @@ bool compare_layer(const sporkle::BenchLayer& layer, const std::vector<sporkle::
   std::vector<Contender> contenders;
   for (const sporkle::Device& device : devices) {
     contenders.push_back({{device, weights, {}, layer.options}});
-    for (int call = 0; call < (&device == &devices.back() ? kWarmUpCalls : 2); ++call)
+    const auto end = Clock::now() + kWarmUp;
+    for (int call = 0; call < kWarmUpCalls || Clock::now() < end; ++call)
       contenders.back().conv(input);
   }
   for (int round = 0; round < kRounds; ++round) {

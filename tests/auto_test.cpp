@@ -1,5 +1,6 @@
 // The device "auto", on a machine whose GPU is a stand-in. The chooser's tests make up their times.
 #include <map>
+#include <thread>
 
 #include "api/context_state.hpp"
 #include "backends/cpu/backend.hpp"
@@ -62,7 +63,7 @@ class Auto : public ::testing::Test {
     schedule::Chooser& chooser = context_->chooser();
     std::map<std::string, int> counts;
     for (int i = 0; i < calls; ++i) {
-      const hal::Adapter& adapter = chooser.choose(job, nullptr);
+      const hal::Adapter& adapter = *chooser.choose(job, nullptr).adapter;
       context_->open(adapter);
       chooser.saw_call(job, adapter, adapter.info.id == "cpu" ? on_cpu : on_gpu);
       ++counts[adapter.info.id];
@@ -73,8 +74,9 @@ class Auto : public ::testing::Test {
   Explanation weigh(schedule::Job& job, const schedule::Chooser::Holds& holds = nullptr) const {
     Explanation explanation;
     context_->chooser().home();
-    explanation.device = context_->chooser().choose(job, holds).info.id;
-    context_->chooser().explain(job, explanation);
+    const schedule::Pick pick = context_->chooser().choose(job, holds);
+    explanation.device = pick.adapter->info.id;
+    explanation.devices = pick.forecasts;
     return explanation;
   }
 
@@ -101,14 +103,24 @@ TEST_F(Auto, PaysForAStartUpOnlyWhenTheJobIsLargeOrRepeats) {
   const auto medium = job(128, 64);
   EXPECT_EQ(call(*medium, 1, 1e-2, 1e-3)["cpu"], 1);
   call(*medium, 10, 1e-2, 1e-3);
-  EXPECT_EQ(call(*medium, 1000, 1e-2, 1e-3)["gpu:0"], 1000);
+  EXPECT_GT(call(*medium, 1000, 1e-2, 1e-3)["gpu:0"], 990);
+}
+
+TEST_F(Auto, PaysNoStartUpForAShortLoop) {
+  EXPECT_EQ(call(*job(32, 32), 10, 2e-4, 5e-5)["cpu"], 10);
+}
+
+TEST_F(Auto, InTheEndTriesEvenADeviceThatItHasLearnedToShun) {
+  const auto medium = job(128, 64);
+  call(*medium, 20, 1e-2, 5e-2);
+  EXPECT_GT(call(*medium, 1000, 1e-2, 1e-3)["gpu:0"], 450);
 }
 
 TEST_F(Auto, LeavesAGpuThatTurnsOutSlowerThanTheCpu) {
   const auto medium = job(128, 64);
   EXPECT_EQ(call(*medium, 20, 1e-2, 5e-2)["gpu:0"], 3);
-  EXPECT_EQ(call(*medium, 1000, 1e-2, 5e-2)["cpu"], 1000);
-  EXPECT_EQ(weigh(*medium).devices.back().seconds, 5e-2);
+  EXPECT_GT(call(*medium, 1000, 1e-2, 5e-2)["cpu"], 995);
+  EXPECT_EQ(weigh(*medium).devices.back().call_seconds, 5e-2);
 }
 
 TEST_F(Auto, GoesBackToADeviceThatWasOnlyBusy) {
@@ -118,7 +130,7 @@ TEST_F(Auto, GoesBackToADeviceThatWasOnlyBusy) {
 }
 
 TEST_F(Auto, CorrectsItsPredictionsForOtherJobsAndProcesses) {
-  const auto predicted = [&] { return weigh(*job(200, 64)).devices.back().seconds; };
+  const auto predicted = [&] { return weigh(*job(200, 64)).devices.back().call_seconds; };
   const double before = predicted();
   call(*job(128, 64), 20, 1, 0.5);
   restart();
@@ -156,6 +168,20 @@ TEST_F(Auto, ComputesTensorsWhereTheyAre) {
   EXPECT_THAT([&] { conv(Device("cpu").tensor(input_)); }, throws("all tensors must be on gpu:0"));
 }
 
+TEST_F(Auto, ServesSeveralThreadsWhileItChangesDevice) {
+  static_cast<void>(named("gpu"));
+  const Conv2d conv(automatic(), weights_);
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int call = 0; call < 4; ++call) {
+        EXPECT_TRUE(passes(conv.check(conv(input_), input_)));
+        EXPECT_EQ(conv.explain_last().devices.size(), 2);
+      }
+    });
+  }
+}
+
 TEST_F(Auto, MovesAJobOffADeviceThatFails) {
   static_cast<void>(named("gpu"));
   faults_.is_lost = true;
@@ -164,6 +190,13 @@ TEST_F(Auto, MovesAJobOffADeviceThatFails) {
   EXPECT_EQ(conv.explain_last().device, "cpu");
   EXPECT_THAT(warnings_, ElementsAre("auto moves this job off gpu:0: the device was lost"));
   EXPECT_TRUE(passes(conv.check(conv2d(automatic(), input_, weights_), input_)));
+}
+
+TEST_F(Auto, GivesUpOnADeviceThatWillNotOpen) {
+  schedule::Chooser& chooser = context_->chooser();
+  EXPECT_TRUE(chooser.saw_failure(*job(512, 512), chooser.home(), "no permission"));
+  EXPECT_EQ(weigh(*job(256, 512)).devices.back().refusal, "no permission");
+  EXPECT_EQ(automatic().info().id, "cpu");
 }
 
 TEST_F(Auto, PassesOverADeviceThatCannotHoldTheJob) {
@@ -181,7 +214,10 @@ TEST_F(Auto, ReportsAnAlgorithmThatNoDeviceHas) {
 TEST_F(Auto, TunesTheDeviceThatWillRunTheJob) {
   const Array tiny = random_array({1, 2, 5, 5}, 3);
   Conv2d conv(automatic(), random_array({2, 2, 3, 3}, 4));
+  conv(tiny);
   conv.tune(tiny.shape());
+  EXPECT_FALSE(conv.explain_last().tuned);
+  EXPECT_FALSE(conv.explain_last().devices.empty());
   conv(tiny);
   EXPECT_EQ(conv.explain_last().device, "cpu");
   EXPECT_TRUE(conv.explain_last().tuned);

@@ -107,8 +107,9 @@ TEST_P(ConvApi, NamesTheAlgorithmsWhenOneIsUnknown) {
 }
 
 TEST_P(ConvApi, SaysWhichTensorIsTooLargeForTheDevice) {
-  EXPECT_THAT([&] { return conv_.explain({1, 4, 1 << 20, 1 << 20}).device; },
-              throws<OutOfMemoryError>("the input [1, 4, 1048576, 1048576] needs 16 TiB"));
+  EXPECT_THAT(
+      [&] { benchmark(device_, {.input = {1, 4, 1 << 20, 1 << 20}, .weights = {4, 4, 1, 1}}); },
+      throws<OutOfMemoryError>("the input [1, 4, 1048576, 1048576] needs 16 TiB"));
 }
 
 TEST_P(ConvApi, BenchmarksWithACheckedOutput) {

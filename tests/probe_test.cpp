@@ -20,44 +20,61 @@ Probe healthy_gpu() {
   probe.launch_seconds = 20e-6;
   probe.chained_launch_seconds = 3e-6;
   probe.working_sets = {{kMiB, 3000}, {32 * kMiB, 1500}, {64 * kMiB, 550}, {512 * kMiB, 500}};
-  probe.memories = {{"local", MemoryLocation::device, true, 500},
-                    {"host", MemoryLocation::system, false, 12}};
+  probe.memories = {{"local", Probe::Location::device, true, 500},
+                    {"host", Probe::Location::system, false, 12}};
   return probe;
 }
 
-std::vector<Cause> causes(const Probe& probe) {
-  std::vector<Cause> found;
+std::vector<Probe::Cause> causes(const Probe& probe) {
+  std::vector<Probe::Cause> found;
   for (const Probe::Finding& finding : probing::diagnose(probe)) found.push_back(finding.cause);
   return found;
 }
 
 TEST(Verdict, BlamesTheJobIfTheDeviceIsHealthy) {
-  EXPECT_THAT(causes(healthy_gpu()), ElementsAre(Cause::small_jobs));
+  EXPECT_THAT(causes(healthy_gpu()), ElementsAre(Probe::Cause::small_jobs));
   EXPECT_THAT(probing::diagnose(healthy_gpu()).front().text, HasSubstr("under 400 MFLOP"));
 }
 
 TEST(Verdict, NamesEachFault) {
   Probe probe = healthy_gpu();
   probe.idle_gflops = 5000;
-  EXPECT_THAT(causes(probe), ElementsAre(Cause::clock, Cause::small_jobs));
+  EXPECT_THAT(causes(probe), ElementsAre(Probe::Cause::clock, Probe::Cause::small_jobs));
   EXPECT_THAT(probing::diagnose(probe).front().text, HasSubstr("25%"));
 
-  probe.working_sets.back().read_gbs = 12;
-  EXPECT_THAT(causes(probe), ElementsAre(Cause::system_memory, Cause::clock, Cause::small_jobs));
+  probe.working_sets[2].read_gbs = 12;
+  EXPECT_THAT(causes(probe), ElementsAre(Probe::Cause::system_memory, Probe::Cause::clock,
+                                         Probe::Cause::small_jobs));
   EXPECT_THAT(probing::diagnose(probe).front().text, HasSubstr("may be full"));
   probe.device.features.clear();
   EXPECT_THAT(probing::diagnose(probe).front().text, HasSubstr("SPORKLE_DISABLE"));
 
   probe.device.kind = DeviceKind::software;
-  EXPECT_THAT(causes(probe), ElementsAre(Cause::software));
+  EXPECT_THAT(causes(probe), ElementsAre(Probe::Cause::software));
 }
 
 TEST(Verdict, DoesNotBlameSystemMemoryWhereThereIsNoOther) {
   Probe probe = healthy_gpu();
-  probe.working_sets.back().read_gbs = 50;
-  probe.memories = {{"local", MemoryLocation::device, false, 55},
-                    {"host", MemoryLocation::system, true, 50}};
-  EXPECT_THAT(causes(probe), ElementsAre(Cause::small_jobs));
+  probe.memories = {{"local", Probe::Location::device, false, 55},
+                    {"host", Probe::Location::system, true, 50}};
+  EXPECT_THAT(causes(probe), ElementsAre(Probe::Cause::small_jobs));
+}
+
+TEST(Verdict, DoesNotTakeALargeCacheForBetterMemory) {
+  Probe probe = healthy_gpu();
+  probe.working_sets = {{128 * kMiB, 1900}, {512 * kMiB, 500}};
+  probe.memories.front().read_gbs = 1900;
+  EXPECT_THAT(causes(probe), ElementsAre(Probe::Cause::small_jobs));
+}
+
+TEST(Verdict, TellsADeviceThatIsSlowerThanItWas) {
+  Probe probe = healthy_gpu();
+  probe.verdict = probing::diagnose(probe, healthy_gpu());
+  EXPECT_FALSE(probing::is_passing_state(probe));
+  probe.peak_gflops /= 2;
+  probe.verdict = probing::diagnose(probe, healthy_gpu());
+  EXPECT_EQ(probe.verdict.front().cause, Probe::Cause::busy);
+  EXPECT_TRUE(probing::is_passing_state(probe));
 }
 
 TEST(Probe, CalibratesTheCostModel) {

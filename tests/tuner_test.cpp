@@ -54,7 +54,7 @@ class Tuner : public ::testing::Test {
   std::unique_ptr<hal::Runtime> runtime_;
   std::unique_ptr<tuning::Tuner> tuner_;
   conv::Operation operation_{
-      conv::validate_layer({.input = {1, 16, 30, 30}, .weights = {64, 16, 3, 3}})};
+      conv::validate_layer({.input = {1, 16, 30, 30}, .weights = {64, 16, 3, 2}})};
 };
 
 TEST_F(Tuner, RemembersItsWinnerAndMeasuresNothingTwice) {
@@ -65,6 +65,7 @@ TEST_F(Tuner, RemembersItsWinnerAndMeasuresNothingTwice) {
   restart();
   EXPECT_TRUE(explain().tuned);
   EXPECT_EQ(explain().choice.configuration, first.choice.configuration);
+  EXPECT_TRUE(tuner_->choose(operation_, first.choice.algorithm).explanation.tuned);
   const TuneResult again = tune();
   EXPECT_EQ(again.measured, 0);
   EXPECT_EQ(again.seconds, first.seconds);
@@ -87,7 +88,7 @@ TEST_F(Tuner, KeepsWhatItFoundWhenStoppedAndGoesOnFromThere) {
 TEST_F(Tuner, KeepsResultsInMemoryIfTheDiskWillNot) {
   cache_ = "/dev/null/cache";
   restart();
-  tune();
+  EXPECT_FALSE(tune().saved);
   EXPECT_TRUE(explain().tuned);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("cannot be used")));
 }
@@ -140,9 +141,11 @@ TEST_F(Tuner, FailsRatherThanBeWrongIfEveryAlgorithmIs) {
 
 // Users' stored results are found by this spelling.
 TEST_F(Tuner, SpellsAJobAsEveryReleaseHas) {
-  EXPECT_EQ(operation_.key(),
-            "conv n=1 g=1 c=16 k=64 y=30>28,k3,s1,d1,p0 x=30>28,k3,s1,d1,p0 nchw>nchw float32 "
-            "weights=float32 bias=none residual=false none strict");
+  EXPECT_EQ(
+      conv::Operation(conv::validate_layer({.input = {1, 16, 30, 30}, .weights = {64, 16, 3, 3}}))
+          .key(),
+      "conv n=1 g=1 c=16 k=64 y=30>28,k3,s1,d1,p0 x=30>28,k3,s1,d1,p0 nchw>nchw float32 "
+      "weights=float32 bias=none residual=false none strict");
 }
 
 }  // namespace

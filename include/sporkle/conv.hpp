@@ -35,7 +35,8 @@ class Conv2d {
                 const std::optional<Tensor>& residual = {}) const;
 
   /// From host to host. Input of any dtype but float16 is computed, and returned, as float32. A
-  /// float16 input takes only a float16 residual.
+  /// float16 input takes only a float16 residual. A job too large for the device goes through in
+  /// pieces.
   Array operator()(const ArrayView& input, const std::optional<ArrayView>& residual = {}) const;
 
   [[nodiscard]] Shape output_shape(const Shape& input_shape) const;

@@ -14,17 +14,13 @@
 
 namespace sporkle {
 
-/// Where a driver says that some memory is.
-enum class MemoryLocation : std::uint8_t { unstated, device, system };
-
-/// Why a device may be slow.
-enum class Cause : std::uint8_t { software, system_memory, clock, small_jobs };
-
-std::string_view to_string(MemoryLocation location);
-std::string_view to_string(Cause cause);
-
 /// Every kernel that was timed had its whole output checked. A gigabyte is 10^9 bytes.
 struct Probe {
+  /// Where a driver says that some memory is.
+  enum class Location : std::uint8_t { unstated, device, system };
+  /// Why a device may be slow.
+  enum class Cause : std::uint8_t { software, system_memory, busy, clock, small_jobs };
+
   struct WorkingSet {
     std::uint64_t bytes = 0;
     double read_gbs = 0;
@@ -32,7 +28,7 @@ struct Probe {
   /// One of the driver's ways of allocating.
   struct Memory {
     std::string name;
-    MemoryLocation location = MemoryLocation::unstated;
+    Location location = Location::unstated;
     bool holds_tensors = false;
     double read_gbs = 0;  ///< By a kernel. Zero if the driver had no room.
   };
@@ -56,14 +52,18 @@ struct Probe {
   std::vector<Finding> verdict;  ///< At least one, the gravest first.
 };
 
+std::string_view to_string(Probe::Location location);
+std::string_view to_string(Probe::Cause cause);
+
 struct ProbeOptions {
   /// Returns the cache's result for this device and driver, if there is one.
-  bool reuse = false;
-  /// Called on the caller's thread with the name of each stage.
+  bool use_cached = false;
+  /// Called on the caller's thread with the name of each stage. Throw from it to stop.
   std::function<void(std::string_view stage)> progress{};
 };
 
-/// Takes several seconds. The result is cached, and steers devices that are opened later.
+/// Takes several seconds. The result is cached, and steers devices that are opened later. With
+/// "auto" it measures the best real GPU, however slow, or the CPU if there is none.
 Probe probe(const Device& device, const ProbeOptions& options = {});
 
 struct RooflinePoint {

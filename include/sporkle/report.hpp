@@ -24,16 +24,15 @@ struct Explanation {
   };
 
   /// A device that "auto" weighed for a call from host array to host array.
-  struct Contender {
+  struct DeviceForecast {
     std::string device;
-    double seconds = 0;  ///< Per call, transfers included.
-    double start_up_seconds =
-        0;                  ///< Opening it, compiling and sending the weights, if still to do.
-    bool measured = false;  ///< Whether `seconds` was seen, and not predicted.
-    std::string refusal;    ///< Why it cannot run the job, if it cannot.
+    double call_seconds = 0;      ///< Transfers included.
+    double start_up_seconds = 0;  ///< Opening, compiling and sending weights, if still to do.
+    bool measured = false;        ///< Whether the call's time was seen, and not predicted.
+    std::string refusal;          ///< Why it cannot run the job, if it cannot.
   };
   /// The best kernel's time, were the data in this layout.
-  struct InLayout {
+  struct LayoutForecast {
     Layout layout = Layout::nchw;
     double predicted_seconds = 0;
   };
@@ -42,10 +41,11 @@ struct Explanation {
   Choice choice;
   std::string reason;
   std::vector<Alternative> alternatives;
-  bool tuned = false;                ///< Whether the choice was measured, and not predicted.
-  std::vector<Contender> devices{};  ///< Empty, as is the next, unless "auto" chose the device.
+  bool tuned = false;  ///< Whether the choice was measured, and not predicted.
+  std::vector<DeviceForecast>
+      devices{};  ///< Empty, as is the next, unless "auto" chose the device.
   std::string device_reason{};
-  std::vector<InLayout> layouts{};
+  std::vector<LayoutForecast> layouts{};
 };
 
 /// A whole output compared with the float64 reference; see docs/accuracy.md.

@@ -26,6 +26,8 @@ struct TuneResult {
   double seconds = 0;  ///< Per run. Zero if the job has not been measured.
   int measured = 0;  ///< Candidates that this call tried. Those already known are not tried again.
   bool complete = false;  ///< If not, tuning again goes on from here.
+  bool saved =
+      true;  ///< If not, the cache would not take it, and it lasts only as long as the context.
 };
 
 /// A result for each layer. A layer that names an algorithm is tuned within that one.

@@ -34,13 +34,14 @@ std::vector<Device> ContextState::open_devices() {
 }
 
 Array ContextState::run(schedule::Job& job, const schedule::Chooser::Holds& holds,
-                        const std::function<Array(const Device&)>& call) {
+                        const std::function<Array(const Device&, schedule::Pick&&)>& call) {
   while (true) {
-    const hal::Adapter& adapter = chooser_.choose(job, holds);
+    schedule::Pick pick = chooser_.choose(job, holds);
+    const hal::Adapter& adapter = *pick.adapter;
     try {
       const Device device = open(adapter);
       const Stopwatch clock;
-      Array output = call(device);
+      Array output = call(device, std::move(pick));
       chooser_.saw_call(job, adapter, clock.seconds());
       return output;
     } catch (const DeviceError& error) {

@@ -30,7 +30,7 @@ class ContextState : Pinned {
 
   /// Makes the call on the device that the chooser picks, and on the next if that one fails.
   Array run(schedule::Job& job, const schedule::Chooser::Holds& holds,
-            const std::function<Array(const Device&)>& call);
+            const std::function<Array(const Device&, schedule::Pick&&)>& call);
 
  private:
   hal::Options options_;

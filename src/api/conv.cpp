@@ -8,6 +8,7 @@
 #include "api/context_state.hpp"
 #include "api/one_shot.hpp"
 #include "api/operands.hpp"
+#include "api/piecewise.hpp"
 #include "api/resident_conv.hpp"
 #include "api/tune.hpp"
 #include "core/elements.hpp"
@@ -66,25 +67,36 @@ struct Conv2d::Impl {
     return problem(type, conv::TensorType{residual->shape(), dtype});
   }
 
-  ResidentConv& on(const Device& target) {
-    if (target == origin.device()) return origin;
-    const std::scoped_lock lock(copies_mutex);
+  ResidentConv* find(const Device& target) {
+    if (target == origin.device()) return &origin;
+    const std::scoped_lock lock(mutex);
     const auto found = std::ranges::find(copies, target, &ResidentConv::device);
-    if (found != copies.end()) return *found;
-    return copies.emplace_back(target, origin.weights().read(), view_of(read(origin.bias())),
-                               options.algorithm);
+    return found != copies.end() ? &*found : nullptr;
+  }
+
+  ResidentConv& on(const Device& target) {
+    if (ResidentConv* const resident = find(target)) return *resident;
+    const std::scoped_lock copying(copying_mutex);
+    if (ResidentConv* const resident = find(target)) return *resident;
+    std::list<ResidentConv> copy;
+    copy.emplace_back(target, origin.weights().read(), view_of(read(origin.bias())),
+                      options.algorithm);
+    const std::scoped_lock lock(mutex);
+    copies.splice(copies.end(), copy);
+    return copies.back();
   }
 
   // With "auto", tensors are computed where they are.
   ResidentConv& beside(const Tensor& input) {
     if (automatic == nullptr) return origin;
+    if (ResidentConv* const resident = find(input.device())) return *resident;
     const bool is_ours = std::ranges::count(automatic->open_devices(), input.device()) > 0;
     return on(is_ours ? input.device() : Access::fixed(device));
   }
 
   [[nodiscard]] schedule::Chooser::Holds holds() {
     return [this](const hal::Adapter& adapter) {
-      const std::scoped_lock lock(copies_mutex);
+      const std::scoped_lock lock(mutex);
       return adapter.capabilities.is_host ||
              std::ranges::any_of(copies, [&](const ResidentConv& copy) {
                return copy.device().info().id == adapter.info.id;
@@ -93,7 +105,7 @@ struct Conv2d::Impl {
   }
 
   Job job_for(const conv::Problem& problem) {
-    const std::scoped_lock lock(mutex);
+    const std::scoped_lock lock(jobs_mutex);
     return jobs.find_or_make(problem, [&] {
       return automatic->chooser().job(std::make_unique<conv::Operation>(problem), options.algorithm,
                                       schedule::Weights::kept);
@@ -101,16 +113,41 @@ struct Conv2d::Impl {
   }
 
   void run(ResidentConv& resident, const conv::Problem& problem, const Tensor& output,
-           const Tensor& input, const std::optional<Tensor>& residual, const Job& job = nullptr) {
+           const Tensor& input, const std::optional<Tensor>& residual, schedule::Pick pick = {}) {
     auto account = resident.run(problem, output, input, residual);
     const std::scoped_lock lock(mutex);
-    last = {std::move(account), job, &resident};
+    last = {std::move(account), std::move(pick), resident.device()};
+  }
+
+  Array run_in_pieces(const Device& on, const conv::Problem& problem, const conv::Pieces& pieces,
+                      const Shape& shape, const ArrayView& input,
+                      const std::optional<ArrayView>& residual, schedule::Pick pick) {
+    auto account = std::make_shared<ResidentConv::Account>(account_for(on, problem));
+    const std::optional<Array> bias = read(origin.bias());
+    Array output = detail::run_in_pieces(on, {problem, "conv2d", options.algorithm}, pieces, shape,
+                                         {input, origin.weights().read(), view_of(bias), residual});
+    const std::scoped_lock lock(mutex);
+    last = {std::move(account), std::move(pick), on};
+    return output;
+  }
+
+  // For a host array, and of its first piece if it is cut.
+  [[nodiscard]] ResidentConv::Account account_for(const Device& on,
+                                                  const conv::Problem& whole) const {
+    const std::optional<conv::Pieces> pieces = detail::pieces_for(on, whole);
+    const conv::Problem problem = pieces ? pieces->at(0).problem : whole;
+    Explanation explanation =
+        Access::state(on).tuner.choose(conv::Operation(problem), options.algorithm).explanation;
+    if (pieces) explanation.reason += fmt::format(", for the first of {} pieces", pieces->count());
+    return {problem, std::move(explanation)};
   }
 
   // Adds what is not worth working out for a call that nobody asks about.
-  Explanation complete(Explanation explanation, conv::Problem problem, const Device& on,
-                       const Job& job) const {
-    if (job) automatic->chooser().explain(*job, explanation);
+  static Explanation complete(ResidentConv::Account account, const Device& on,
+                              const schedule::Pick& pick) {
+    auto& [problem, explanation] = account;
+    explanation.devices = pick.forecasts;
+    explanation.device_reason = pick.reason;
     for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
       problem.input_layout = problem.output_layout = layout;
       const std::vector<plan::Candidate> ranking = tuning::ranked(
@@ -118,7 +155,7 @@ struct Conv2d::Impl {
       if (!ranking.empty())
         explanation.layouts.push_back({layout, ranking.front().predicted_seconds});
     }
-    return explanation;
+    return std::move(explanation);
   }
 
   Device device;
@@ -126,15 +163,16 @@ struct Conv2d::Impl {
   Conv2dOptions options;
   ResidentConv origin;
 
-  std::mutex copies_mutex;
-  std::list<ResidentConv> copies;
-
-  std::mutex mutex;
+  std::mutex copying_mutex;
+  std::mutex jobs_mutex;
   LruCache<conv::Problem, Job> jobs{16};
+
+  std::mutex mutex;  // The chooser takes it, so nothing slow is done under it.
+  std::list<ResidentConv> copies;
   struct Call {
     std::shared_ptr<const ResidentConv::Account> account;
-    Job job;
-    const ResidentConv* resident = nullptr;
+    schedule::Pick pick;
+    std::optional<Device> device;
   } last;
 };
 
@@ -165,15 +203,19 @@ void Conv2d::run_into(Tensor& output, const Tensor& input,
 Array Conv2d::operator()(const ArrayView& input, const std::optional<ArrayView>& residual) const {
   const conv::Problem problem = impl_->problem(input, residual);
   const Shape shape = conv::output_shape(problem, input.shape().size());
-  const bool chooses = impl_->automatic != nullptr && problem.outputs() > 0;
-  const Impl::Job job = chooses ? impl_->job_for(problem) : nullptr;
-  const auto call = [&](const Device& device) {
+  const auto call = [&](const Device& device, schedule::Pick pick) {
+    if (const auto pieces = detail::pieces_for(device, problem)) {
+      return impl_->run_in_pieces(device, problem, *pieces, shape, input, residual,
+                                  std::move(pick));
+    }
     return detail::compute_array(device, shape, problem.dtype, [&](const Tensor& output) {
       impl_->run(impl_->on(device), problem, output, detail::lend(device, input, problem.dtype),
-                 detail::lend(device, residual, problem.dtype), job);
+                 detail::lend(device, residual, problem.dtype), std::move(pick));
     });
   };
-  return job ? impl_->automatic->run(*job, impl_->holds(), call) : call(impl_->origin.device());
+  if (impl_->automatic == nullptr || problem.outputs() == 0)
+    return call(impl_->origin.device(), {});
+  return impl_->automatic->run(*impl_->job_for(problem), impl_->holds(), call);
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {
@@ -185,25 +227,22 @@ Explanation Conv2d::explain(const Shape& input_shape, DType dtype) const {
       impl_->problem(conv::TensorType{input_shape, storage_dtype(dtype)}, std::nullopt);
   Device device = impl_->origin.device();
   if (problem.outputs() == 0) return of_empty_batch(device);
-  Impl::Job job;
+  schedule::Pick pick;
   if (detail::ContextState* const automatic = impl_->automatic) {
-    job = impl_->job_for(problem);
     automatic->chooser().home();  // Loads the drivers, so that every device is weighed.
-    device = automatic->open(automatic->chooser().choose(*job, impl_->holds()));
+    pick = automatic->chooser().choose(*impl_->job_for(problem), impl_->holds());
+    device = automatic->open(*pick.adapter);
   }
-  tuning::Tuner& tuner = Access::state(device).tuner;
-  return impl_->complete(
-      tuner.choose(conv::Operation(problem), impl_->options.algorithm).explanation, problem, device,
-      job);
+  return Impl::complete(impl_->account_for(device, problem), device, pick);
 }
 
 Explanation Conv2d::explain_last() const {
   std::unique_lock lock(impl_->mutex);
-  const auto [account, job, resident] = impl_->last;
+  const Impl::Call call = impl_->last;
   lock.unlock();
-  if (resident == nullptr) fail("conv2d: there is no last call to explain");
-  if (!account) return of_empty_batch(resident->device());
-  return impl_->complete(account->explanation, account->problem, resident->device(), job);
+  if (!call.device) fail("conv2d: there is no last call to explain");
+  return call.account ? Impl::complete(*call.account, *call.device, call.pick)
+                      : of_empty_batch(*call.device);
 }
 
 TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
@@ -248,8 +287,8 @@ Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weig
       conv::validate_conv(detail::request_of(input, weights, bias), options);
   const Shape shape = conv::output_shape(problem, input.shape().size());
   if (problem.outputs() == 0) return Array(shape, problem.dtype);
-  return detail::OneShot{problem, "conv2d", options.algorithm}.run(device, shape, input, weights,
-                                                                   bias);
+  return detail::OneShot{problem, "conv2d", options.algorithm}.run(device, shape,
+                                                                   {input, weights, bias});
 }
 
 Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,

@@ -1,5 +1,7 @@
 #include "sporkle/gemm.hpp"
 
+#include <algorithm>
+
 #include <mutex>
 
 #include "api/one_shot.hpp"
@@ -21,9 +23,11 @@ Shape output_shape(const conv::Problem& problem) {
 }
 
 // An empty sum is taken as one of a single zero.
-ArrayView zeros(std::int64_t count) {
+ArrayView zeros(const Shape& empty) {
   static constexpr float kZero = 0;
-  return {&kZero, DType::float32, {count}, {0}};
+  Shape shape = empty;
+  std::ranges::replace(shape, 0, 1);
+  return {&kZero, DType::float32, shape, {0, 0}};
 }
 
 }  // namespace
@@ -34,8 +38,8 @@ Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
   const Device& device = a.device();
   const bool is_empty_sum = problem.channels == 0;
   if (is_empty_sum) problem.channels = 1;
-  const Tensor left = is_empty_sum ? detail::upload(device, zeros(problem.pixels()), a.dtype()) : a;
-  const Tensor right = is_empty_sum ? detail::upload(device, zeros(problem.filters), b.dtype()) : b;
+  const Tensor left = is_empty_sum ? detail::upload(device, zeros(a.shape()), a.dtype()) : a;
+  const Tensor right = is_empty_sum ? detail::upload(device, zeros(b.shape()), b.dtype()) : b;
   Tensor output = device.empty(output_shape(problem), problem.dtype);
   const plan::Operands operands{detail::buffer_of(left, device, "gemm", "matrix a"),
                                 detail::buffer_of(right, device, "gemm", "matrix b"),
@@ -53,8 +57,8 @@ Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
   const bool is_empty_sum = problem.channels == 0;
   if (is_empty_sum) problem.channels = 1;
   return detail::OneShot{problem, "gemm", options.algorithm}.run(
-      device, output_shape(problem), is_empty_sum ? zeros(problem.pixels()) : a,
-      is_empty_sum ? zeros(problem.filters) : b, bias);
+      device, output_shape(problem),
+      {is_empty_sum ? zeros(a.shape()) : a, is_empty_sum ? zeros(b.shape()) : b, bias});
 }
 
 }  // namespace sporkle

@@ -2,6 +2,7 @@
 
 #include "api/context_state.hpp"
 #include "api/operands.hpp"
+#include "api/piecewise.hpp"
 #include "ops/conv/operation.hpp"
 
 namespace sporkle::detail {
@@ -15,29 +16,39 @@ void OneShot::run(const Tensor& output, const plan::Operands& operands) const {
     return std::make_shared<plan::Plan>(state.runtime,
                                         operation.recipe(candidate, state.runtime.capabilities()));
   });
+  // A large plan would keep its memory from the rest of the program, and is quick to make again.
+  if (plan->bytes() > 16 * kMiB) state.one_shot_plans.erase({problem, algorithm});
   lock.unlock();
   Access::state(output).written = plan->pack_and_run(operands);
 }
 
-Array OneShot::run(const Device& device, const Shape& output_shape, const ArrayView& input,
-                   const ArrayView& weights, const std::optional<ArrayView>& bias) const {
+void OneShot::run(const Tensor& output, const HostOperands& operands) const {
+  const Device& device = output.device();
+  const std::optional<Tensor> tensors[] = {lend(device, operands.input, problem.dtype),
+                                           lend(device, operands.weights, problem.weight_dtype),
+                                           lend(device, operands.bias, DType::float32),
+                                           lend(device, operands.residual, problem.dtype), output};
+  plan::Operands buffers{};
+  std::ranges::transform(tensors, buffers.begin(), [](const std::optional<Tensor>& tensor) {
+    return tensor ? Access::state(*tensor).buffer.get() : nullptr;
+  });
+  run(output, buffers);
+}
+
+Array OneShot::run(const Device& device, const Shape& output_shape,
+                   const HostOperands& operands) const {
   const auto call = [&](const Device& on) {
-    return compute_array(on, output_shape, problem.dtype, [&](const Tensor& output) {
-      const std::optional<Tensor> tensors[] = {
-          lend(on, input, problem.dtype), lend(on, weights, problem.weight_dtype),
-          lend(on, bias, DType::float32), std::nullopt, output};
-      plan::Operands operands{};
-      std::ranges::transform(tensors, operands.begin(), [](const std::optional<Tensor>& tensor) {
-        return tensor ? Access::state(*tensor).buffer.get() : nullptr;
-      });
-      run(output, operands);
-    });
+    if (const auto pieces = pieces_for(on, problem))
+      return run_in_pieces(on, *this, *pieces, output_shape, operands);
+    return compute_array(on, output_shape, problem.dtype,
+                         [&](const Tensor& output) { run(output, operands); });
   };
   ContextState* const automatic = Access::automatic(device);
   if (automatic == nullptr) return call(device);
   const auto job = automatic->chooser().job(std::make_unique<conv::Operation>(problem, name),
                                             algorithm, schedule::Weights::sent_each_call);
-  return automatic->run(*job, nullptr, call);
+  return automatic->run(*job, nullptr,
+                        [&](const Device& on, const schedule::Pick& /*pick*/) { return call(on); });
 }
 
 }  // namespace sporkle::detail

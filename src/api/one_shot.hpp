@@ -12,6 +12,13 @@
 
 namespace sporkle::detail {
 
+struct HostOperands {
+  ArrayView input;
+  ArrayView weights;
+  std::optional<ArrayView> bias;
+  std::optional<ArrayView> residual{};
+};
+
 /// A problem with at least one output.
 struct OneShot {
   conv::Problem problem;
@@ -20,8 +27,11 @@ struct OneShot {
 
   /// The operands are on the output's device.
   void run(const Tensor& output, const plan::Operands& operands) const;
-  [[nodiscard]] Array run(const Device& device, const Shape& output_shape, const ArrayView& input,
-                          const ArrayView& weights, const std::optional<ArrayView>& bias) const;
+  /// The output has the problem's elements. May return before it is computed.
+  void run(const Tensor& output, const HostOperands& operands) const;
+  /// In pieces, if it is too large for the device.
+  [[nodiscard]] Array run(const Device& device, const Shape& output_shape,
+                          const HostOperands& operands) const;
 };
 
 }  // namespace sporkle::detail

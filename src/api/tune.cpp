@@ -16,7 +16,9 @@ namespace {
 
 TuneResult tune_job(const detail::TuneJob& job, const std::function<bool(double)>& go_on) {
   detail::DeviceState& state = detail::Access::state(job.device);
-  const TuneResult result = state.tuner.tune(conv::Operation(job.problem), job.algorithm, go_on);
+  const std::string name = job.name.empty() ? "conv2d" : job.name + ": conv2d";
+  const TuneResult result =
+      state.tuner.tune(conv::Operation(job.problem, name), job.algorithm, go_on);
   const std::scoped_lock lock(state.one_shot_mutex);
   state.one_shot_plans.erase({job.problem, job.algorithm});
   return result;
@@ -55,6 +57,7 @@ std::vector<TuneResult> detail::tune_jobs(std::span<const TuneJob> jobs,
     }
     std::erase_if(open, [&](std::size_t job) { return results[job].complete; });
   } while (!open.empty() && !stopped && clock.seconds() < options.seconds);
+  if (options.progress && open.empty() && !stopped) options.progress(1);
   return results;
 }
 
@@ -62,7 +65,7 @@ std::vector<TuneResult> tune(const Device& device, std::span<const BenchLayer> l
                              const TuneOptions& options) {
   std::vector<detail::TuneJob> jobs;
   for (const BenchLayer& layer : layers) {
-    jobs.push_back({device, conv::validate_layer(layer), layer.options.algorithm});
+    jobs.push_back({device, conv::validate_layer(layer), layer.options.algorithm, layer.name});
   }
   return detail::tune_jobs(jobs, options);
 }

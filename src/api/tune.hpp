@@ -13,6 +13,7 @@ struct TuneJob {
   Device device;
   conv::Problem problem;
   std::string algorithm;
+  std::string name{};  ///< Begins its errors.
 };
 
 /// Shares the budget among the jobs.

@@ -19,14 +19,17 @@ struct Arguments : SuiteOptions {
   PlotOption plot;
 };
 
+void tune_fully(const Device& device, BenchLayer layer) {
+  layer.name.clear();  // The caller puts it in errors.
+  with_tuning_progress(std::numeric_limits<double>::infinity(),
+                       [&](const TuneOptions& options) { tune(device, {&layer, 1}, options); });
+}
+
 Exit bench(const Arguments& arguments) {
   const std::vector<BenchLayer> layers = arguments.layers();
   arguments.plot.check();
-  const Device device(arguments.run.device);
-  if (arguments.tune) {
-    with_tuning_progress(std::numeric_limits<double>::infinity(),
-                         [&](const TuneOptions& options) { tune(device, layers, options); });
-  }
+  const Context context;
+  const Device device = context.device(context.device(arguments.run.device).info().id);
 
   Exit status = Exit::done;
   std::vector<Row> rows{measurement_headings({"layer"})};
@@ -38,6 +41,7 @@ Exit bench(const Arguments& arguments) {
         fmt::format("[{}/{}] {}", results.size() + 1, layers.size(), layer.name));
     const Json entry{{"name", layer.name}, {"count", layer.count}};
     try {
+      if (arguments.tune) tune_fully(device, layer);
       const Measurement measurement = benchmark(device, layer);
       rows.push_back(measurement_cells({layer.name}, measurement));
       results.push_back(with_measurement(entry, measurement));

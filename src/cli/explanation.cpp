@@ -13,10 +13,10 @@ std::string describe_devices(const Explanation& explanation) {
   if (explanation.devices.empty()) return {};
   std::vector<Row> rows{{"device", "", "call us", "start-up us"}};
   std::string refusals;
-  for (const Explanation::Contender& each : explanation.devices) {
+  for (const Explanation::DeviceForecast& each : explanation.devices) {
     if (each.refusal.empty()) {
       rows.push_back({each.device, each.measured ? "measured" : "predicted",
-                      microseconds(each.seconds), microseconds(each.start_up_seconds)});
+                      microseconds(each.call_seconds), microseconds(each.start_up_seconds)});
     } else {
       refusals += fmt::format("{} cannot run it: {}\n", each.device, each.refusal);
     }
@@ -34,10 +34,11 @@ std::string describe(const Explanation& explanation) {
                        ? Row{choice.algorithm, choice.configuration, microseconds(seconds)}
                        : Row{choice.algorithm, "does not apply: " + refusal});
   }
-  std::string text = fmt::format("{}{}chose {} {}: {}\n", describe_devices(explanation),
-                                 format_table(rows, 2), explanation.choice.algorithm,
-                                 explanation.choice.configuration, explanation.reason);
-  for (const Explanation::InLayout& each : explanation.layouts) {
+  std::string text =
+      fmt::format("{}{}chose {}{}{}: {}\n", describe_devices(explanation), format_table(rows, 2),
+                  explanation.choice.algorithm, explanation.choice.configuration.empty() ? "" : " ",
+                  explanation.choice.configuration, explanation.reason);
+  for (const Explanation::LayoutForecast& each : explanation.layouts) {
     text += fmt::format("predicted in {}: {} us\n", to_string(each.layout),
                         microseconds(each.predicted_seconds));
   }
@@ -59,14 +60,15 @@ Json with_explanation(Json object, const Explanation& explanation) {
   }
   object["device_reason"] = explanation.device_reason;
   object["devices"] = Json::array();
-  for (const Explanation::Contender& each : explanation.devices) {
+  for (const Explanation::DeviceForecast& each : explanation.devices) {
     object["devices"].push_back({{"device", each.device},
-                                 {"predicted_us", unless(each.refusal, each.seconds)},
+                                 {"call_us", unless(each.refusal, each.call_seconds)},
+                                 {"measured", each.measured},
                                  {"start_up_us", unless(each.refusal, each.start_up_seconds)},
                                  {"refusal", each.refusal}});
   }
   object["layouts"] = Json::array();
-  for (const Explanation::InLayout& each : explanation.layouts) {
+  for (const Explanation::LayoutForecast& each : explanation.layouts) {
     object["layouts"].push_back(
         {{"layout", to_string(each.layout)}, {"predicted_us", each.predicted_seconds * 1e6}});
   }

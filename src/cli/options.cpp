@@ -37,7 +37,7 @@ void RunOptions::declare(Command& command) {
   declare_device(command, device);
   command.option("--layout", layout, "nchw (the default) or nhwc");
   command.option("--precision", precision, "strict (the default) or fast");
-  command.option("--algorithm", algorithm, "Force one: implicit-gemm, depthwise (CPU), naive");
+  command.option("--algorithm", algorithm, "Force one of those that `conv --explain` lists");
   declare_json(command, json);
 }
 

@@ -16,7 +16,12 @@ class CatchInterrupt {
  public:
   CatchInterrupt() {
     struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { interrupted = true; };
+    action.sa_handler = [](int /*signal*/) {
+      constexpr std::string_view kNote =
+          "\nsporkle: finishing a measurement; Ctrl-C again quits at once\n";
+      interrupted = true;
+      [[maybe_unused]] const auto written = write(STDERR_FILENO, kNote.data(), kNote.size());
+    };
     action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
     sigaction(SIGINT, &action, &previous_);
   }
@@ -35,9 +40,9 @@ void Progress::show(const std::string& text) {
   static_cast<void>(std::fprintf(stderr, "\r\033[K%s", text.c_str()));
 }
 
-Probe probe_with_progress(const Device& device, bool reuse) {
+Probe probe_with_progress(const Device& device, bool use_cached) {
   const Progress progress("probing");
-  return probe(device, {reuse, [](std::string_view stage) {
+  return probe(device, {use_cached, [](std::string_view stage) {
                           Progress::show(fmt::format("probing: {}", stage));
                         }});
 }

@@ -18,7 +18,7 @@ class Progress {
   static void show(const std::string& text);
 };
 
-Probe probe_with_progress(const Device& device, bool reuse);
+Probe probe_with_progress(const Device& device, bool use_cached);
 
 /// Thrown when tuning was stopped by Ctrl-C.
 struct Interrupted {};

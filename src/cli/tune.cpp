@@ -31,14 +31,15 @@ Exit run(const Arguments& arguments) {
     const bool timed = result.seconds > 0;
     rows.push_back({layers[i].name, result.choice.algorithm, result.choice.configuration,
                     timed ? fmt::format("{:.1f}", result.seconds * 1e6) : "-",
-                    std::to_string(result.measured)});
+                    std::to_string(result.measured), result.complete ? "" : "unfinished"});
     entries.push_back({{"name", layers[i].name},
                        {"count", layers[i].count},
                        {"algorithm", result.choice.algorithm},
                        {"configuration", result.choice.configuration},
                        {"median_us", timed ? Json(result.seconds * 1e6) : Json()},
                        {"measured", result.measured},
-                       {"complete", result.complete}});
+                       {"complete", result.complete},
+                       {"saved", result.saved}});
   }
   const DeviceInfo& info = device.info();
   if (arguments.run.json) {
@@ -46,7 +47,10 @@ Exit run(const Arguments& arguments) {
   } else {
     fmt::print("{}: {} ({})\n{}", info.id, info.name, info.driver, format_table(rows, 3));
   }
-  if (!std::ranges::all_of(results, &TuneResult::complete)) {
+  if (!std::ranges::all_of(results, &TuneResult::saved)) {
+    fmt::print(stderr,
+               "sporkle: these results could not be saved, so no later run will use them\n");
+  } else if (!std::ranges::all_of(results, &TuneResult::complete)) {
     fmt::print(stderr, "sporkle: the time ran out; run this again to go on, or raise --seconds\n");
   }
   return Exit::done;

@@ -53,7 +53,7 @@ Lease BufferPool::acquire(std::size_t bytes) {
 std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
   const auto fits = [&] {
     Residency* const residency = device_.residency();
-    return residency == nullptr || residency->free_bytes().value_or(bytes) >= bytes;
+    return !on_spill_ || residency == nullptr || residency->free_bytes().value_or(bytes) >= bytes;
   };
   try {
     if (fits()) return device_.allocate(bytes, Memory::device);
@@ -63,7 +63,7 @@ std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
   trim_to(0);
   const bool spills = !fits();
   std::unique_ptr<Buffer> buffer = device_.allocate(bytes, Memory::device);
-  if (spills && on_spill_) {
+  if (spills) {
     std::exchange(on_spill_, nullptr)(fmt::format(
         "its own memory has no room for {} more, so the driver may keep tensors in system memory, "
         "where kernels run many times more slowly",

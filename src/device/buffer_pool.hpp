@@ -24,7 +24,8 @@ class BufferPool : Pinned {
   };
   using Lease = std::unique_ptr<const Buffer, GiveBack>;
 
-  /// `on_spill` is told, once, when a buffer may have gone to system memory.
+  /// `on_spill` is told, once, when a buffer may have gone to system memory. After that, the
+  /// pool no longer empties itself to make room.
   BufferPool(Device& device, Timeline& timeline, std::size_t max_buffer_bytes,
              std::size_t max_idle_bytes, Warn on_spill);
   ~BufferPool();

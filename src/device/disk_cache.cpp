@@ -151,19 +151,32 @@ void DiskCache::trim(Section section) const {
 
 std::vector<DiskCache::Entry> DiskCache::entries(Section section) {
   std::vector<Entry> entries;
-  if (!is_private(section)) return entries;
+  std::error_code error;
+  if (fs::status(folder_of(section), error).type() == fs::file_type::not_found) return entries;
+  if (!is_private(section) || access(folder_of(section).c_str(), R_OK | X_OK) != 0) {
+    fail<DeviceError>("cannot read the cache in {}", folder_of(section).string());
+  }
+  int damaged = 0;
   for (const File& file : files_in(folder_of(section))) {
     std::optional<Entry> entry = read_entry(file.path);
-    if (entry && file.path.filename() == digest(entry->key)) entries.push_back(std::move(*entry));
+    if (entry && file.path.filename() == digest(entry->key)) {
+      entries.push_back(std::move(*entry));
+    } else {
+      ++damaged;
+    }
   }
+  if (damaged > 0)
+    warn_(fmt::format("{} damaged entries in {} were passed over", damaged,
+                      folder_of(section).string()));
   std::ranges::sort(entries, {}, &Entry::key);
   return entries;
 }
 
-CacheInfo DiskCache::info() const {
+CacheInfo DiskCache::info() {
   CacheInfo info{folder_, {}};
   for (const std::string_view name : kSections) {
     CacheInfo::Section& section = info.sections.emplace_back();
+    is_private(named<Section>(name, kSections, "section"));  // Warns if it is not.
     section.name = name;
     section.max_bytes = section_bytes_;
     for (const File& file : files_in(folder_of(named<Section>(name, kSections, "section")))) {

@@ -45,8 +45,9 @@ class DiskCache : Pinned {
   /// Returns whether it was kept. The first failure gives a warning.
   bool store(Section section, std::string_view key, std::string_view value);
 
+  /// Throws DeviceError if the section is there and cannot be used.
   std::vector<Entry> entries(Section section);
-  [[nodiscard]] CacheInfo info() const;
+  [[nodiscard]] CacheInfo info();
 
   /// Removes entries, and nothing else that the folder may hold.
   void clear();

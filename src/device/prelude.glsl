@@ -2,11 +2,18 @@
 
 #ifdef VULKAN
 #extension GL_EXT_control_flow_attributes : require
-#define UNROLL [[unroll]]
 #define KEEP_ROLLED [[dont_unroll]]
+#define ALWAYS_UNROLL [[unroll]]
 #else
-#define UNROLL
 #define KEEP_ROLLED
+#define ALWAYS_UNROLL
+#endif
+
+// A software driver would take up to a minute to compile a kernel that is unrolled throughout.
+#ifdef SOFTWARE
+#define UNROLL KEEP_ROLLED
+#else
+#define UNROLL ALWAYS_UNROLL
 #endif
 
 #ifdef FLOAT16_STORAGE

@@ -25,7 +25,7 @@ class Residency : Pinned {
   };
   struct Placed {
     std::unique_ptr<Buffer> buffer;
-    MemoryLocation location = MemoryLocation::unstated;
+    Probe::Location location = Probe::Location::unstated;
   };
 
   virtual ~Residency() = default;

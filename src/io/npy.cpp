@@ -161,7 +161,7 @@ void write_npy(OutputFile& file, const ArrayView& values) {
                   size == 1 ? '|' : '<', kTypeCodes[static_cast<std::size_t>(values.dtype())],
                   fmt::join(values.shape(), ", "), values.shape().size() == 1 ? "," : "");
   // The format ends the header with a newline, and aligns the data to 64 bytes.
-  const std::string start = std::string(kMagic) + '\1' + '\0';
+  const std::string start = fmt::format("{}{}{}", kMagic, '\1', '\0');
   const std::size_t before = start.size() + sizeof(std::uint16_t);
   header.resize(round_up(before + header.size() + 1, 64) - before - 1, ' ');
   header += '\n';

@@ -16,7 +16,7 @@ constexpr double kLeft = 80;
 constexpr double kRight = 720;
 constexpr double kTop = 50;
 constexpr double kBottom = 490;
-constexpr double kKeyWidth = 260;
+constexpr double kKeyWidth = 360;
 constexpr double kLineHeight = 16;
 
 // Names come from users and drivers, and XML takes neither control characters nor broken UTF-8.
@@ -71,7 +71,7 @@ class Chart {
     const double highest = std::max(probe.peak_gflops, probe.matrix_gflops);
     x_.cover(std::min(1.0, probe.peak_gflops / probe.bandwidth_gbs / 4));
     x_.cover(4 * highest / probe.bandwidth_gbs);
-    y_.cover(1.5 * highest);
+    y_.cover(highest);
     y_.cover(std::min(probe.peak_gflops, probe.bandwidth_gbs * std::pow(10.0, x_.low)));
   }
 
@@ -142,7 +142,7 @@ class Chart {
           y, dot.name);
       add(R"(<text x="{:.1f}" y="{:.1f}" font-size="9">{}</text>)", x + 5, y + 3, number);
       label(kRight + 20, kTop + (number * kLineHeight), "start",
-            fmt::format("{}. {}: {:.0f}", number, dot.name, dot.gflops));
+            fmt::format("{}. {:.0f} GFLOP/s: {}", number, dot.gflops, dot.name));
       ++number;
     }
   }

@@ -42,6 +42,12 @@ std::vector<Plan::CompiledStep> Plan::compile(std::vector<Step> steps) const {
   return compiled;
 }
 
+std::size_t Plan::bytes() const {
+  std::size_t bytes = packed_ ? packed_->size() : 0;
+  for (const hal::Lease& scratch : scratch_) bytes += scratch ? scratch->size() : 0;
+  return bytes;
+}
+
 void Plan::record_run(hal::CommandList& commands, const Operands& operands) const {
   record(commands, run_steps_, operands);
 }

@@ -27,6 +27,8 @@ class Plan : Pinned {
   Plan(hal::Runtime& runtime, Recipe recipe, Packed packed = nullptr);
 
   [[nodiscard]] const Packed& packed() const { return packed_; }
+  /// The device memory that it holds.
+  [[nodiscard]] std::size_t bytes() const;
 
   void pack(const Operands& operands) { submit(operands, true, false); }
   hal::Fence run(const Operands& operands) { return submit(operands, false, true); }

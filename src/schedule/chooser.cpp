@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -16,25 +14,36 @@
 namespace sporkle::schedule {
 namespace {
 
-// No GPU starts up, or answers a call, sooner. A job that the CPU does within these loads no
-// driver.
-constexpr double kLeastStartUpSeconds = 0.1;
+using Forecast = Explanation::DeviceForecast;
+
+// No GPU gets through its first call, or a later one, much sooner. A job that the CPU does within
+// these loads no driver.
+constexpr double kLeastStartUpSeconds = 0.5;
 constexpr double kLeastCallSeconds = 25e-6;
 
-constexpr double kManyCalls = 1e9;
 // A device that is on trial is taken to be this much faster than predicted, so that it gets tried.
 constexpr double kBenefitOfDoubt = 2.5;
 constexpr std::int64_t kFirstRetrial = 64;
 // Past this, even a first call is mostly the job itself.
 constexpr double kLongCallSeconds = 0.02;
 
-// Most jobs come once or in a long loop, so each repeat makes many more likely.
+// Most jobs come once or in a long loop. So a start-up is paid when a hundredth of it has been
+// lost.
 double expected_calls(const Job& job) {
-  return std::min(std::pow(4.0, static_cast<double>(job.calls)), kManyCalls);
+  return std::max(1.0, 100 * static_cast<double>(job.calls));
 }
 
-double cost_of(const Explanation::Contender& forecast, double calls) {
-  return forecast.seconds + (forecast.start_up_seconds / calls);
+template <class Cost>
+std::optional<std::size_t> cheapest(const std::vector<Forecast>& forecasts, Cost cost) {
+  std::optional<std::size_t> best;
+  for (std::size_t index = 0; index < forecasts.size(); ++index) {
+    if (forecasts[index].refusal.empty() && (!best || cost(index) < cost(*best))) best = index;
+  }
+  return best;
+}
+
+std::ptrdiff_t count_able(const std::vector<Forecast>& forecasts) {
+  return std::ranges::count(forecasts, "", &Forecast::refusal);
 }
 
 }  // namespace
@@ -70,7 +79,7 @@ const hal::Adapter& Chooser::find_home() {
   if (home_ != nullptr) return *home_;
   find_gpus();
   const auto flops = [](const Contender& contender) {
-    return contender.adapter.capabilities.machine.peak_flops() / contender.pace.kernel_scale;
+    return contender.failure.empty() ? contender.adapter.capabilities.machine.peak_flops() : 0;
   };
   home_ = &std::ranges::max_element(contenders_, {}, flops)->adapter;
   return *home_;
@@ -90,104 +99,104 @@ std::shared_ptr<Job> Chooser::job(std::unique_ptr<const plan::Operation> operati
       key, [&] { return std::make_shared<Job>(std::move(operation), algorithm, weights); });
 }
 
-void Chooser::survey(Job& job) {
-  if (contenders_.empty()) add_contender(registry_.host());
-  while (job.standings.size() < contenders_.size()) {
+Standing& Chooser::standing(Job& job, std::size_t contender) {
+  while (job.standings.size() <= contender) {
     const Contender& next = contenders_[job.standings.size()];
     job.standings.emplace_back(job, next.adapter, next.device_key, *options_.cache);
   }
+  return job.standings[contender];
 }
 
-std::optional<std::size_t> Chooser::weigh(Job& job, const Holds& holds, double calls) const {
-  std::optional<std::size_t> best;
-  double least = std::numeric_limits<double>::infinity();
-  for (std::size_t index = 0; index < job.standings.size(); ++index) {
-    const auto& [adapter, device_key, pace_key, pace] = contenders_[index];
-    Standing& standing = job.standings[index];
-    Explanation::Contender& forecast = standing.forecast;
-    if (!forecast.refusal.empty()) continue;
-
-    forecast.measured = standing.is_measured();
-    forecast.seconds = forecast.measured ? standing.seen_seconds() : pace.predict(standing.demand);
-    forecast.start_up_seconds =
-        (open_.contains(&adapter) ? 0 : pace.open_seconds) +
-        (standing.must_compile ? pace.compile_seconds : 0) +
-        (holds && holds(adapter) ? 0 : standing.weight_bytes * pace.seconds_per_byte);
-
-    const bool is_on_trial = job.calls > 0 && standing.trial_calls_left > 0;
-    const double cost = cost_of(forecast, calls) -
-                        (is_on_trial ? forecast.seconds * (1 - (1 / kBenefitOfDoubt)) : 0);
-    if (cost < least) {
-      least = cost;
-      best = index;
-    }
+std::vector<Forecast> Chooser::forecast(Job& job, const Holds& holds) {
+  if (contenders_.empty()) add_contender(registry_.host());
+  std::vector<Forecast> forecasts;
+  for (const Contender& contender : contenders_) {
+    const Standing& known = standing(job, forecasts.size());
+    const Pace& pace = contender.pace;
+    const bool has_weights = holds && holds(contender.adapter);
+    forecasts.push_back(
+        {.device = contender.adapter.info.id,
+         .call_seconds = known.is_measured() ? known.seen_seconds() : pace.predict(known.demand),
+         .start_up_seconds = (open_.contains(&contender.adapter) ? 0 : pace.open_seconds) +
+                             (known.must_compile ? pace.compile_seconds : 0) +
+                             (has_weights ? 0 : known.weight_bytes * pace.seconds_per_byte),
+         .measured = known.is_measured(),
+         .refusal = known.refusal.empty() ? contender.failure + known.failure : known.refusal});
   }
-  return best;
+  return forecasts;
 }
 
-const hal::Adapter& Chooser::choose(Job& job, const Holds& holds) {
+Pick Chooser::choose(Job& job, const Holds& holds) {
   const std::scoped_lock lock(mutex_);
-  job.expected_calls = expected_calls(job);
-  survey(job);
-  job.chosen = weigh(job, holds, job.expected_calls);
-
-  const double host_seconds = job.standings.front().forecast.seconds;
-  const bool gpu_may_win =
-      host_seconds > kLeastCallSeconds && host_seconds * job.expected_calls > kLeastStartUpSeconds;
-  const bool gpu_is_open = open_.size() > open_.count(&contenders_.front().adapter);
-  if (!has_found_gpus_ && (!job.chosen || gpu_may_win || gpu_is_open)) {
+  const double calls = expected_calls(job);
+  std::vector<Forecast> forecasts = forecast(job, holds);
+  if (!has_found_gpus_) {
+    const double host = forecasts.front().call_seconds;
+    const bool gpu_may_win = host > kLeastCallSeconds && host * calls > kLeastStartUpSeconds;
+    const bool gpu_is_open = open_.size() > open_.count(&contenders_.front().adapter);
+    if (count_able(forecasts) > 0 && !gpu_may_win && !gpu_is_open) {
+      return {&contenders_.front().adapter, std::move(forecasts),
+              "it takes less time than any GPU would, so no driver was loaded"};
+    }
     find_gpus();
-    survey(job);
-    job.chosen = weigh(job, holds, job.expected_calls);
+    forecasts = forecast(job, holds);
   }
-  return job.chosen ? contenders_[*job.chosen].adapter : find_home();
+
+  const auto cost = [&](std::size_t index) {
+    return forecasts[index].call_seconds + (forecasts[index].start_up_seconds / calls);
+  };
+  const auto hope = [&](std::size_t index) {
+    const Standing& known = job.standings[index];
+    if (job.calls == 0 || known.trial_calls_left == 0) return cost(index);
+    if (known.must_be_tried) return 0.0;
+    return cost(index) - (forecasts[index].call_seconds * (1 - (1 / kBenefitOfDoubt)));
+  };
+  const std::optional<std::size_t> chosen = cheapest(forecasts, hope);
+  if (!chosen) return {&find_home()};
+
+  std::string_view reason = job.calls == 0
+                                ? "it takes the least time for one call, start-up included"
+                                : "it takes the least time for a job that repeats";
+  if (chosen != cheapest(forecasts, cost)) reason = "it is worth measuring";
+  if (count_able(forecasts) == 1)
+    reason = forecasts.size() == 1 ? "there is no real GPU" : "no other device can run the job";
+  return {&contenders_[*chosen].adapter, std::move(forecasts), reason};
 }
 
 std::vector<const hal::Adapter*> Chooser::likely_devices(Job& job) {
   const std::scoped_lock lock(mutex_);
   const hal::Adapter* const home = &find_home();
-  survey(job);
-  const std::optional<std::size_t> best = weigh(job, nullptr, kManyCalls);
+  const std::vector<Forecast> forecasts = forecast(job, nullptr);
+  const auto best =
+      cheapest(forecasts, [&](std::size_t index) { return forecasts[index].call_seconds; });
   if (!best) return {home};
 
   std::vector<const hal::Adapter*> likely;
-  for (std::size_t index = 0; index < contenders_.size(); ++index) {
-    const Explanation::Contender& forecast = job.standings[index].forecast;
+  for (std::size_t index = 0; index < forecasts.size(); ++index) {
     const hal::Adapter* const adapter = &contenders_[index].adapter;
-    if (!forecast.refusal.empty()) continue;
+    if (!forecasts[index].refusal.empty()) continue;
     if (adapter == home) {
       likely.insert(likely.begin(), adapter);
-    } else if (forecast.seconds < job.standings[*best].forecast.seconds * kBenefitOfDoubt) {
+    } else if (forecasts[index].call_seconds < forecasts[*best].call_seconds * kBenefitOfDoubt) {
       likely.push_back(adapter);
     }
   }
   return likely;
 }
 
-void Chooser::explain(Job& job, Explanation& explanation) {
-  const std::scoped_lock lock(mutex_);
-  if (!job.chosen) return;
-  const double cost = cost_of(job.standings[*job.chosen].forecast, job.expected_calls);
-  bool has_rival = false;
-  bool is_on_trial = false;
-  for (const Standing& standing : job.standings) {
-    const Explanation::Contender& forecast = explanation.devices.emplace_back(standing.forecast);
-    if (!forecast.refusal.empty() || &standing == &job.standings[*job.chosen]) continue;
-    has_rival = true;
-    is_on_trial = is_on_trial || cost_of(forecast, job.expected_calls) < cost;
-  }
-
-  std::string& reason = explanation.device_reason;
-  if (!has_found_gpus_) {
-    reason = "it takes less time than any GPU would, so no driver was loaded";
-  } else if (!has_rival) {
-    reason = job.standings.size() == 1 ? "there is no real GPU" : "no other device can run the job";
-  } else if (is_on_trial) {
-    reason = "it is close enough to the best to be worth measuring";
-  } else if (job.expected_calls == 1) {
-    reason = "it takes the least time for one call, start-up included";
-  } else {
-    reason = "it takes the least time for a job that repeats";
+// What was seen or learned goes stale as the machine's load changes. So the other devices get
+// another try, ever more seldom; even a hopeless one, once that costs little beside the job so far.
+void Chooser::reopen_trials(Job& job, const Standing& incumbent, double seconds) {
+  constexpr double kAffordable = 0.05;
+  const std::vector<Forecast> forecasts = forecast(job, nullptr);
+  for (std::size_t index = 0; index < forecasts.size(); ++index) {
+    Standing& rival = job.standings[index];
+    if (&rival == &incumbent) continue;
+    const double trial =
+        forecasts[index].start_up_seconds + (Standing::kTrialCalls * forecasts[index].call_seconds);
+    rival.trial_calls_left = Standing::kTrialCalls;
+    rival.must_be_tried = trial < kAffordable * seconds * static_cast<double>(job.calls);
+    rival.failure.clear();
   }
 }
 
@@ -203,28 +212,24 @@ void Chooser::saw_opening(const hal::Adapter& adapter, double seconds) {
 
 void Chooser::saw_call(Job& job, const hal::Adapter& adapter, double seconds) {
   const std::scoped_lock lock(mutex_);
-  survey(job);
   const std::size_t index = index_of(adapter).value_or(0);
-  Standing& standing = job.standings[index];
-  const bool compiled = standing.must_compile;
-  standing.add(seconds);
-
-  // What was seen goes stale as the machine's load changes, so rivals get another try, ever more
-  // seldom.
-  if (++job.calls >= kFirstRetrial && std::has_single_bit(static_cast<std::uint64_t>(job.calls))) {
-    for (Standing& rival : job.standings) {
-      if (&rival != &standing) rival.trial_calls_left = Standing::kTrialCalls;
-    }
+  standing(job, contenders_.size() - 1);  // So that no standing moves from here on.
+  Standing& known = job.standings[index];
+  const bool compiled = known.must_compile;
+  known.add(seconds);
+  ++job.calls;
+  if (job.calls >= kFirstRetrial && std::has_single_bit(static_cast<std::uint64_t>(job.calls))) {
+    reopen_trials(job, known, known.seen_seconds());
   }
 
   Contender& contender = contenders_[index];
   Pace& pace = contender.pace;
-  const double predicted = pace.predict(standing.demand);
+  const double predicted = pace.predict(known.demand);
   if (compiled) {
     pace.compile_seconds = std::midpoint(pace.compile_seconds, std::max(seconds - predicted, 0.0));
-  } else if (standing.calls == Standing::kTrialCalls ||
-             (standing.calls == 1 && predicted > kLongCallSeconds)) {
-    pace.learn(standing.demand, standing.seen_seconds());
+  } else if (known.calls == Standing::kTrialCalls ||
+             (known.calls == 1 && predicted > kLongCallSeconds)) {
+    pace.learn(known.demand, known.seen_seconds());
   } else {
     return;
   }
@@ -234,19 +239,22 @@ void Chooser::saw_call(Job& job, const hal::Adapter& adapter, double seconds) {
 bool Chooser::saw_failure(Job& job, const hal::Adapter& adapter, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   find_gpus();
-  survey(job);
-  const auto can_run = [](const Standing& standing) { return standing.forecast.refusal.empty(); };
-  Standing& failed = job.standings[index_of(adapter).value_or(0)];
+  const std::size_t index = index_of(adapter).value_or(0);
+  const std::vector<Forecast> forecasts = forecast(job, nullptr);
   // The last device stays in, so that a later call tries it again and reports its own error.
-  if (std::ranges::count_if(job.standings, can_run) <= (can_run(failed) ? 1 : 0)) return false;
-  failed.forecast.refusal = reason;
+  if (count_able(forecasts) <= (forecasts[index].refusal.empty() ? 1 : 0)) return false;
+  if (open_.contains(&adapter)) {
+    job.standings[index].failure = reason;
+  } else {
+    contenders_[index].failure = reason;
+    if (home_ == &adapter) home_ = nullptr;
+  }
   return true;
 }
 
 void Chooser::forget(Job& job) {
   const std::scoped_lock lock(mutex_);
   job.standings.clear();
-  job.chosen.reset();
 }
 
 }  // namespace sporkle::schedule

@@ -25,6 +25,13 @@ enum class Weights : std::uint8_t { kept, sent_each_call };
 
 /// One operation, and what has been seen of it on each device.
 struct Job;
+struct Standing;
+
+struct Pick {
+  const hal::Adapter* adapter = nullptr;
+  std::vector<Explanation::DeviceForecast> forecasts{};
+  std::string_view reason{};
+};
 
 class Chooser : Pinned {
  public:
@@ -41,15 +48,14 @@ class Chooser : Pinned {
                            const std::string& algorithm, Weights weights);
 
   /// For the job's next call. If no device can run it, the home, whose error will say why.
-  const hal::Adapter& choose(Job& job, const Holds& holds);
+  Pick choose(Job& job, const Holds& holds);
   /// Where the job may well run: the home first, for tensors, then those that host arrays may use.
   std::vector<const hal::Adapter*> likely_devices(Job& job);
-  /// Adds the devices as they were weighed for the last choice.
-  void explain(Job& job, Explanation& explanation);
 
   void saw_opening(const hal::Adapter& adapter, double seconds);
   void saw_call(Job& job, const hal::Adapter& adapter, double seconds);
-  /// Rules the device out for the job. Returns whether another can still run it.
+  /// Rules the device out: for this job and for now or, if it would not open, for good. Returns
+  /// whether another can still run it.
   bool saw_failure(Job& job, const hal::Adapter& adapter, const std::string& reason);
   /// After tuning, which makes the job's times stale.
   void forget(Job& job);
@@ -60,13 +66,16 @@ class Chooser : Pinned {
     std::string device_key;
     std::string pace_key;
     Pace pace;
+    std::string failure{};  ///< To open.
   };
 
   void add_contender(const hal::Adapter& adapter);
   void find_gpus();
   const hal::Adapter& find_home();
-  void survey(Job& job);
-  [[nodiscard]] std::optional<std::size_t> weigh(Job& job, const Holds& holds, double calls) const;
+  Standing& standing(Job& job, std::size_t contender);
+  /// For every contender.
+  std::vector<Explanation::DeviceForecast> forecast(Job& job, const Holds& holds);
+  void reopen_trials(Job& job, const Standing& incumbent, double seconds);
   [[nodiscard]] std::optional<std::size_t> index_of(const hal::Adapter& adapter) const;
 
   Registry& registry_;

@@ -14,7 +14,6 @@ Standing::Standing(const Job& job, const hal::Adapter& adapter, const std::strin
                    hal::DiskCache& cache) {
   const plan::Operation& operation = *job.operation;
   const hal::Capabilities& device = adapter.capabilities;
-  forecast.device = adapter.info.id;
 
   for (const auto& operand : operation.operands()) {
     if (!operand) continue;
@@ -35,17 +34,22 @@ Standing::Standing(const Job& job, const hal::Adapter& adapter, const std::strin
         tuning::load_result(cache, tuning::subject_of(device_key, operation, job.algorithm));
     const plan::Candidate* const winner = tuned ? tuning::find(ranking, tuned->winner) : nullptr;
     const plan::Candidate& best = winner != nullptr ? *winner : ranking.front();
-    demand.kernel_seconds = best.predicted_seconds;
+    if (tuned && winner != nullptr) {
+      demand.tuned_seconds = tuned->seconds;
+    } else {
+      demand.kernel_seconds = best.predicted_seconds;
+    }
     must_compile = adapter.has_compiled && !adapter.has_compiled(std::get<hal::GlslSource>(
                                                operation.recipe(best, device).run.front().source));
   } catch (const Error& error) {
-    forecast.refusal = error.what();
+    refusal = error.what();
   }
 }
 
 void Standing::add(double seconds) {
   recent.at(static_cast<std::size_t>(calls++) % recent.size()) = seconds;
   trial_calls_left = std::max(trial_calls_left - 1, 0);
+  must_be_tried = must_be_tried && trial_calls_left > 0;
   must_compile = false;
 }
 

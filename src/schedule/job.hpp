@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,7 +32,9 @@ struct Standing {
   std::int64_t calls = 0;
   int trial_calls_left = kTrialCalls;
   std::array<double, 4> recent{};
-  Explanation::Contender forecast;  ///< As of the last choice.
+  bool must_be_tried = false;  ///< However poor its forecast.
+  std::string refusal;         ///< Why it can never run the job.
+  std::string failure;         ///< Why it could not, lately.
 };
 
 struct Job {
@@ -43,8 +44,6 @@ struct Job {
 
   std::int64_t calls = 0;
   std::vector<Standing> standings{};  ///< In the order of the chooser's contenders.
-  std::optional<std::size_t> chosen{};
-  double expected_calls = 1;  ///< Over which the last choice spread the start-up.
 };
 
 }  // namespace sporkle::schedule

@@ -32,7 +32,8 @@ void Pace::store(hal::DiskCache& cache, const std::string& key) const {
 }
 
 double Pace::predict(const Demand& demand) const {
-  return call_seconds + (demand.bytes * seconds_per_byte) + (demand.kernel_seconds * kernel_scale);
+  return call_seconds + demand.tuned_seconds + (demand.bytes * seconds_per_byte) +
+         (demand.kernel_seconds * kernel_scale);
 }
 
 void Pace::learn(const Demand& demand, double seconds) {

@@ -14,6 +14,7 @@ namespace sporkle::schedule {
 /// What one call asks of a device.
 struct Demand {
   double kernel_seconds = 0;  ///< By the cost model.
+  double tuned_seconds = 0;   ///< In its place, if the tuner has measured the kernel.
   double bytes = 0;           ///< That the host copies, either way.
 };
 

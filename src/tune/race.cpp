@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "core/stopwatch.hpp"
 #include "sporkle/error.hpp"
 #include "tune/measure.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 
 constexpr int kOpeningRounds = 2;
 constexpr int kFinalRounds = 7;
+constexpr double kEnoughSeconds = 0.3;  // Long runs vary little, and need fewer rounds.
 constexpr double kClearLoser = 1.25;
 constexpr double kClearGain = 1.01;
 constexpr double kClockMoved = 1.2;
@@ -44,7 +46,8 @@ std::vector<Runner> prepare(const Trial& trial, std::span<const plan::Candidate>
 }
 
 void run_rounds(const std::vector<Runner*>& field, int rounds) {
-  for (int round = 0; round < rounds; ++round) {
+  const Stopwatch clock;
+  for (int round = 0; round < rounds && clock.seconds() < kEnoughSeconds; ++round) {
     for (Runner* const runner : field) runner->samples.push_back(runner->sampler->next());
   }
 }

@@ -52,6 +52,8 @@ std::vector<std::pair<Subject, Result>> read_file(const std::filesystem::path& p
     }
     for (const Json& each : json.at("results").get<std::vector<Json>>()) {
       results.emplace_back(subject_in(each), result_in(each));
+      if (results.back().second.seconds < 0)
+        fail("the file is damaged at result {}: its time is negative", results.size());
     }
   } catch (const Json::exception& error) {
     fail("the file is damaged at result {}: {}", results.size() + 1, io::explanation_of(error));

@@ -44,7 +44,9 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
   std::vector<plan::Proposal> proposals =
       proposals_for(bench_.runtime.info(), bench_.runtime.capabilities(), operation);
   Candidates candidates = ranked(proposals, algorithm, operation.name(), device);
-  const std::optional<Result> tuned = recall(subject_of(bench_.device_key(), operation, algorithm));
+  std::optional<Result> tuned = recall(subject_of(bench_.device_key(), operation, algorithm));
+  // The winner among all algorithms is the winner within its own, too.
+  if (!tuned && !algorithm.empty()) tuned = recall(subject_of(bench_.device_key(), operation, ""));
   if (tuned) candidates = without(std::move(candidates), tuned->wrong);
 
   while (!candidates.empty()) {
@@ -111,7 +113,10 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
   }
 
   // A heat is short enough for the budget and Ctrl-C to act, and keeps the threads compiling.
-  const auto heat_size = static_cast<std::size_t>(std::clamp(bench_.threads->size(), 8, 16));
+  constexpr double kRoundSeconds = 0.1;
+  const auto heat_size =
+      static_cast<std::size_t>(std::clamp<double>(kRoundSeconds / ranking.front().predicted_seconds,
+                                                  1, std::clamp(bench_.threads->size(), 8, 16)));
   std::optional<Trial> trial;
   std::set<std::string> attempted;  // What fails to build now is left for another call.
   while (true) {
@@ -123,8 +128,9 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
     const Candidates untried = without(without(listed, result.tried), attempted);
     if (untried.empty() ||
         !go_on(1 - (static_cast<double>(untried.size()) / static_cast<double>(listed.size())))) {
+      const std::scoped_lock lock(mutex_);
       return {leader.describe(), result.seconds, static_cast<int>(attempted.size()),
-              untried.empty()};
+              untried.empty(), !unsaved_.contains(subject)};
     }
 
     Candidates heat{leader};

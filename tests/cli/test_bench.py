@@ -38,9 +38,10 @@ def test_float16_is_held_to_its_own_tolerance(sporkle):
     assert 5e-6 < result["error"] <= result["tolerance"] == 1e-3
 
 
-def test_a_layer_that_is_too_large_does_not_cost_the_others(sporkle):
+@pytest.mark.parametrize("options", [[], ["--tune"]])
+def test_a_layer_that_is_too_large_does_not_cost_the_others(sporkle, options):
     write(sporkle, {**LAYER, "name": "huge", "input": [1, 4, 10**6, 10**6]}, LAYER)
-    huge, small = sporkle.json("bench", "suite.json", status=3)["results"]
+    huge, small = sporkle.json("bench", "suite.json", *options, status=3)["results"]
     assert "holds at most" in huge["failure"]
     assert (huge["passed"], huge["median_us"], huge["error"]) == (False, None, None)
     assert small["passed"]

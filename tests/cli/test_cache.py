@@ -182,3 +182,12 @@ def test_a_bad_import_changes_nothing(sporkle, contents, message):
     (sporkle.folder / "in.json").write_text(json.dumps(contents))
     assert message in sporkle.refusal("cache", "import", "in.json")
     assert not sporkle.cache.exists()
+
+
+def test_an_unusable_cache_is_not_exported_over_a_good_file(sporkle):
+    sporkle(*TUNE)
+    sporkle("cache", "export", "results.json")
+    (sporkle.cache / "tuning").chmod(0o777)
+    assert "cannot read the cache" in sporkle.refusal("cache", "export", "results.json", status=3)
+    assert "other users can write" in sporkle("cache", "info").stderr
+    assert "could not be saved" in sporkle(*TUNE).stderr

@@ -38,7 +38,7 @@ def test_probe_measures_each_backend(sporkle, device):
 
 def test_bench_puts_layers_on_the_stored_roofline(sporkle):
     report = sporkle("probe", "--device", "cpu", "--plot", "roof.svg").stdout
-    assert "Verdict\n- Nothing holds this device back" in report
+    assert "Verdict\n- No fault was found" in report
 
     names = ["a < b & c", "bell\a"]
     layers = [{"name": name, "input": [1, 4, 9, 9], "weights": [4, 4, 3, 3]} for name in names]

@@ -47,15 +47,15 @@ Storage storage_for_tensors(const Physical& physical) {
 }
 
 // OpenGL has no query for a buffer's place, but NVIDIA's driver tells it in debug messages.
-MemoryLocation location_in_log(const Api& gl) {
-  MemoryLocation location = MemoryLocation::unstated;
+Probe::Location location_in_log(const Api& gl) {
+  Probe::Location location = Probe::Location::unstated;
   std::array<char, 4 * kKiB> text{};
   while (gl.glGetDebugMessageLog(1, text.size(), nullptr, nullptr, nullptr, nullptr, nullptr,
                                  text.data()) > 0) {
     const std::string_view message = text.data();
     if (const auto use = message.find("will use "); use != std::string_view::npos) {
-      location = message.substr(use).starts_with("will use VIDEO") ? MemoryLocation::device
-                                                                   : MemoryLocation::system;
+      location = message.substr(use).starts_with("will use VIDEO") ? Probe::Location::device
+                                                                   : Probe::Location::system;
     }
   }
   return location;
@@ -95,9 +95,9 @@ hal::Residency::Placed Allocator::allocate_by(std::size_t way, std::size_t bytes
     gl.check("allocating a buffer");
 
     placed.location = location_in_log(gl);
-    if (placed.location == MemoryLocation::unstated && before) {
+    if (placed.location == Probe::Location::unstated && before) {
       const bool took_room = free_bytes().value_or(0) + (bytes / 2) < *before;
-      placed.location = took_room ? MemoryLocation::device : MemoryLocation::system;
+      placed.location = took_room ? Probe::Location::device : Probe::Location::system;
     }
   });
   return placed;

@@ -202,6 +202,7 @@ class Survey {
     if (options.use(hal::Feature::matrix_units, units.has_value(), info))
       physical_.matrix_units = units;
 
+    physical_.is_software = info.kind == DeviceKind::software;
     physical_.has_own_memory = info.kind == DeviceKind::discrete_gpu;
     physical_.device_memory = options.use(hal::Feature::device_memory, true, info);
   }

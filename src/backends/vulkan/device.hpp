@@ -27,6 +27,7 @@ struct Physical {
   bool preserve_nan = false;
   bool rounds_to_float16 = false;  ///< To nearest even, keeping subnormals and NaN, when asked.
   std::optional<hal::MatrixUnits> matrix_units;
+  bool is_software = false;
   bool has_own_memory = false;  ///< As a discrete card does.
   bool device_memory = true;    ///< Whether tensors go there.
   std::shared_ptr<hal::DiskCache> cache;

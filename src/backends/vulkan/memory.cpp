@@ -82,7 +82,7 @@ std::vector<hal::Residency::Way> Allocator::ways() const {
 hal::Residency::Placed Allocator::allocate_by(std::size_t way, std::size_t bytes) {
   const std::uint32_t type = types_.at(way);
   return {allocate_from(type, bytes, false),
-          (flags_of(type) & kLocal) != 0 ? MemoryLocation::device : MemoryLocation::system};
+          (flags_of(type) & kLocal) != 0 ? Probe::Location::device : Probe::Location::system};
 }
 
 std::optional<std::uint64_t> Allocator::free_bytes() {

@@ -16,6 +16,7 @@ using Section = hal::DiskCache::Section;
 
 std::string text_for(const Physical& physical, const hal::GlslSource& source) {
   std::string preamble = "#version 450\n";
+  if (physical.is_software) preamble += "#define SOFTWARE\n";
   if (physical.float16_storage) preamble += "#define FLOAT16_STORAGE\n";
   if (physical.preserve_nan) preamble += "#define PRESERVE_NAN\n";
   if (const auto& units = physical.matrix_units; units && source.uses_matrix_units) {

@@ -36,7 +36,9 @@ struct Axis {
   [[nodiscard]] bool reads_padding(std::int64_t first, std::int64_t outputs) const {
     return !contains(source(first, 0)) || !contains(source(first + outputs - 1, kernel - 1));
   }
-  [[nodiscard]] bool is_pointwise() const { return kernel == 1 && stride == 1 && output == input; }
+  [[nodiscard]] bool is_pointwise() const {
+    return kernel == 1 && stride == 1 && pad == 0 && output == input;
+  }
 
   bool operator==(const Axis&) const = default;
 };

@@ -71,9 +71,7 @@ double Arithmetic::idle_flops() {
   constexpr std::chrono::milliseconds kTick(100);
   const auto tick = rig_.plan(experiment_, 1);
   const auto burst = rig_.plan(experiment_, groups_);
-  hal::CommandList commands = rig_.runtime().command_list();
-  burst->record_run(commands, experiment_.buffers);
-  const auto timed = rig_.runtime().record(commands, hal::Timing::on);
+  const auto timed = rig_.record(*burst, experiment_);
 
   rig_.checking(experiment_, groups_, [&] {
     for (int i = 0; i < kTicks; ++i) {

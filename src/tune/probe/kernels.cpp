@@ -19,9 +19,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace sporkle::probing::HWY_NAMESPACE {
 
+namespace {
+
 namespace hn = hwy::HWY_NAMESPACE;
 
-inline void multiply_add(const hal::NativeKernel::Buffers& buffers, std::int64_t group) {
+void multiply_add(const hal::NativeKernel::Buffers& buffers, std::int64_t group) {
   constexpr hn::ScalableTag<float> kTag;
   const auto* const in = static_cast<const float*>(buffers[1]);
   for (std::int64_t t = 0; t < kThreads; t += std::int64_t{hn::MaxLanes(kTag)}) {
@@ -43,7 +45,7 @@ inline void multiply_add(const hal::NativeKernel::Buffers& buffers, std::int64_t
   }
 }
 
-inline void read(const hal::NativeKernel::Buffers& buffers, std::int64_t group) {
+void read(const hal::NativeKernel::Buffers& buffers, std::int64_t group) {
   constexpr hn::ScalableTag<std::uint32_t> kTag;
   constexpr std::int64_t kLanes = hn::MaxLanes(kTag);
   constexpr std::int64_t kSums = 4;
@@ -66,6 +68,7 @@ inline void read(const hal::NativeKernel::Buffers& buffers, std::int64_t group) 
   hn::Store(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), kTag, out);
 }
 
+}  // namespace
 }  // namespace sporkle::probing::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sporkle/error.hpp"
 #include "tune/measure.hpp"
 #include "tune/probe/arithmetic.hpp"
 #include "tune/probe/traffic.hpp"
@@ -19,7 +20,11 @@ Probe measure_device(const tuning::Workbench& bench,
   Traffic traffic(rig);  // First, since the clock falls while the host makes its data.
   Arithmetic arithmetic(rig);
   probe.peak_gflops = arithmetic.peak_flops() / 1e9;
-  probe.matrix_gflops = matrix_flops(rig) / 1e9;
+  try {
+    probe.matrix_gflops = matrix_flops(rig) / 1e9;
+  } catch (const DeviceError& error) {
+    bench.warn(std::string("the matrix units were not measured: ") + error.what());
+  }
 
   announce("launches");
   traffic.measure_launches(probe);

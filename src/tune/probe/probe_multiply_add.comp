@@ -16,15 +16,15 @@ void main() {
   float a = inputs[THREADS + thread];
   float b = inputs[2u * THREADS + thread];
   float chains[CHAINS];
-  UNROLL for (uint c = 0u; c < CHAINS; ++c) chains[c] = inputs[thread] + float(c);
+  ALWAYS_UNROLL for (uint c = 0u; c < CHAINS; ++c) chains[c] = inputs[thread] + float(c);
 
   KEEP_ROLLED for (uint turn = 0u; turn < STEPS / STEPS_PER_TURN; ++turn) {
-    UNROLL for (uint i = 0u; i < STEPS_PER_TURN; ++i) {
-      UNROLL for (uint c = 0u; c < CHAINS; ++c) chains[c] = fma(chains[c], a, b);
+    ALWAYS_UNROLL for (uint i = 0u; i < STEPS_PER_TURN; ++i) {
+      ALWAYS_UNROLL for (uint c = 0u; c < CHAINS; ++c) chains[c] = fma(chains[c], a, b);
     }
   }
 
   float sum = 0.0;
-  UNROLL for (uint c = 0u; c < CHAINS; ++c) sum += chains[c];
+  ALWAYS_UNROLL for (uint c = 0u; c < CHAINS; ++c) sum += chains[c];
   outputs[group_index() * THREADS + thread] = sum;
 }

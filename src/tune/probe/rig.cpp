@@ -24,12 +24,22 @@ std::unique_ptr<plan::Plan> Rig::plan(const Experiment& experiment, std::int64_t
       runtime(), plan::Recipe{.run = {{experiment.source, {0, 1, 2}, groups}}});
 }
 
+std::unique_ptr<hal::Replay> Rig::record(const plan::Plan& plan,
+                                         const Experiment& experiment) const {
+  hal::CommandList commands = runtime().command_list();
+  plan.record_run(commands, experiment.buffers);
+  return runtime().record(commands, hal::Timing::on);
+}
+
 std::int64_t Rig::groups_for(const Experiment& experiment, double seconds, std::int64_t least,
                              std::int64_t most) const {
   for (std::int64_t groups = least; groups < most; groups *= 2) {
     const auto launch = plan(experiment, groups);
-    const auto run = [&] { runtime().timeline().wait(launch->run(experiment.buffers)); };
-    if (tuning::median_wall_seconds(run, 3) >= seconds) return groups;
+    const auto timed = record(*launch, experiment);
+    timed->submit();  // Some drivers finish compiling at the first launch.
+    static_cast<void>(timed->elapsed_seconds());
+    timed->submit();
+    if (timed->elapsed_seconds() >= seconds) return groups;
   }
   return most;
 }

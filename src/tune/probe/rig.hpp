@@ -36,6 +36,10 @@ class Rig : Pinned {
   [[nodiscard]] std::unique_ptr<plan::Plan> plan(const Experiment& experiment,
                                                  std::int64_t groups) const;
 
+  /// One launch, timed by the device's clock.
+  [[nodiscard]] std::unique_ptr<hal::Replay> record(const plan::Plan& plan,
+                                                    const Experiment& experiment) const;
+
   /// The fewest workgroups, doubling from `least` up to `most`, that take `seconds`.
   [[nodiscard]] std::int64_t groups_for(const Experiment& experiment, double seconds,
                                         std::int64_t least, std::int64_t most) const;

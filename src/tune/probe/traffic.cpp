@@ -37,7 +37,7 @@ Traffic::Traffic(Rig& rig)
       words_({buffer_words(rig.runtime())}, DType::uint32),
       sums_(static_cast<std::size_t>(words_.size() / kLeastWords)) {
   rig.threads().run(std::ssize(sums_), [&](std::int64_t block, int /*thread*/) {
-    std::minstd_rand random(static_cast<std::uint32_t>(block) + 1);
+    const std::minstd_rand random(static_cast<std::uint32_t>(block) + 1);
     std::uint32_t* const first = words_.values<std::uint32_t>().data() + (block * kLeastWords);
     std::generate_n(first, kLeastWords, random);
     sums_[static_cast<std::size_t>(block)] = std::reduce(first, first + kLeastWords);
@@ -130,14 +130,13 @@ std::vector<Probe::Memory> Traffic::memories() {
   hal::Runtime& runtime = rig_.runtime();
   hal::Residency* const residency = runtime.residency();
   if (residency == nullptr) return {};
-  // Mapping system memory is slow, and a card's window for the host may be just twice this.
-  const std::int64_t words = std::min<std::int64_t>(words_.size(), 128 * kMiB / kWordBytes);
+  const std::int64_t words = std::min<std::int64_t>(words_.size(), kMemoryBytes / kWordBytes);
   const auto bytes = static_cast<std::size_t>(words * kWordBytes);
 
   std::vector<Probe::Memory> memories;
   for (std::size_t index = 0; const hal::Residency::Way& way : residency->ways()) {
     Probe::Memory& memory =
-        memories.emplace_back(way.name, MemoryLocation::unstated, way.holds_tensors);
+        memories.emplace_back(way.name, Probe::Location::unstated, way.holds_tensors);
     try {
       const hal::Residency::Placed placed = residency->allocate_by(index++, bytes);
       memory.location = placed.location;

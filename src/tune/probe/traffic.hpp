@@ -12,6 +12,10 @@ namespace sporkle::probing {
 /// Measures everything that moves data, on one buffer of random words that outgrows the caches.
 class Traffic : Pinned {
  public:
+  /// Of each kind. Mapping system memory is slow, and a card's window for the host may be just
+  /// twice this.
+  static constexpr std::uint64_t kMemoryBytes = 128 * kMiB;
+
   explicit Traffic(Rig& rig);
 
   void measure_copies(Probe& probe);

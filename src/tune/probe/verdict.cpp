@@ -5,11 +5,16 @@
 #include <optional>
 
 #include "tune/probe/probe.hpp"
+#include "tune/probe/traffic.hpp"
 
 namespace sporkle::probing {
 namespace {
 
 using Text = std::optional<std::string>;
+
+bool was_put_in_system_memory(const Probe& probe) {
+  return std::ranges::count(probe.device.features, "device-memory") == 0;
+}
 
 Text software(const Probe& probe) {
   if (probe.device.kind != DeviceKind::software) return std::nullopt;
@@ -24,18 +29,34 @@ Text system_memory(const Probe& probe) {
   if (used == probe.memories.end()) return std::nullopt;
   const Probe::Memory& best =
       *std::ranges::max_element(probe.memories, {}, &Probe::Memory::read_gbs);
-  // The probe's own buffers are allocated as tensors are, and may have spilled when this did not.
-  double gbs = probe.working_sets.back().read_gbs;
+  if (best.location == Probe::Location::system || probe.device.kind == DeviceKind::integrated_gpu)
+    return std::nullopt;
+  // The probe's own buffers are allocated as tensors are, and may have spilled when `used` did not.
+  // Only equal sizes compare: a large cache may hold the one and not the other.
+  double gbs = 0;
+  for (const Probe::WorkingSet& set : probe.working_sets) {
+    if (set.bytes <= Traffic::kMemoryBytes) gbs = set.read_gbs;
+  }
   if (used->read_gbs > 0) gbs = std::min(gbs, used->read_gbs);
   if (gbs * kFarSlower > best.read_gbs) return std::nullopt;
 
-  const bool was_asked = std::ranges::count(probe.device.features, "device-memory") == 0;
   return fmt::format(
       "Tensors sit in system RAM, across the bus: kernels read them at {:.0f} GB/s, and read "
       "\"{}\" at {:.0f}. {}",
       gbs, best.name, best.read_gbs,
-      was_asked ? "Remove device-memory from SPORKLE_DISABLE."
-                : "The card's own memory may be full; see what else is using it.");
+      was_put_in_system_memory(probe)
+          ? "Remove device-memory from SPORKLE_DISABLE."
+          : "The card's own memory may be full; see what else is using it.");
+}
+
+Text busy(const Probe& probe, const std::optional<Probe>& earlier) {
+  constexpr double kSlower = 0.75;
+  if (!earlier || probe.peak_gflops > earlier->peak_gflops * kSlower) return std::nullopt;
+  return fmt::format(
+      "Under steady load it reaches only {:.0f}% of what an earlier probe found. Another program "
+      "may "
+      "be using it, or heat or a power limit may be holding its clock down.",
+      100 * probe.peak_gflops / earlier->peak_gflops);
 }
 
 Text clock(const Probe& probe) {
@@ -56,21 +77,30 @@ std::string small_jobs(const Probe& probe, bool is_the_only_cause) {
       "({:.1f} us) than on arithmetic, or one with work for fewer than {:.0f} cores. Larger "
       "batches "
       "help.",
-      is_the_only_cause ? "Nothing holds this device back. A job that is slow on it is probably"
+      is_the_only_cause ? "No fault was found. A job that is slow on this device is probably"
                         : "A job may also be",
       std::max(1.0, probe.peak_gflops * 1e3 * probe.launch_seconds), probe.launch_seconds * 1e6,
-      probe.cores);
+      std::max(probe.cores, 2.0));
 }
 
 }  // namespace
 
-std::vector<Probe::Finding> diagnose(const Probe& probe) {
-  if (const Text text = software(probe)) return {{Cause::software, *text}};
+std::vector<Probe::Finding> diagnose(const Probe& probe, const std::optional<Probe>& earlier) {
+  if (const Text text = software(probe)) return {{Probe::Cause::software, *text}};
   std::vector<Probe::Finding> findings;
-  if (const Text text = system_memory(probe)) findings.push_back({Cause::system_memory, *text});
-  if (const Text text = clock(probe)) findings.push_back({Cause::clock, *text});
-  findings.push_back({Cause::small_jobs, small_jobs(probe, findings.empty())});
+  if (const Text text = system_memory(probe))
+    findings.push_back({Probe::Cause::system_memory, *text});
+  if (const Text text = busy(probe, earlier)) findings.push_back({Probe::Cause::busy, *text});
+  if (const Text text = clock(probe)) findings.push_back({Probe::Cause::clock, *text});
+  findings.push_back({Probe::Cause::small_jobs, small_jobs(probe, findings.empty())});
   return findings;
+}
+
+bool is_passing_state(const Probe& probe) {
+  return std::ranges::any_of(probe.verdict, [&](const Probe::Finding& finding) {
+    return finding.cause == Probe::Cause::busy ||
+           (finding.cause == Probe::Cause::system_memory && !was_put_in_system_memory(probe));
+  });
 }
 
 }  // namespace sporkle::probing
