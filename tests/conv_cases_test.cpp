@@ -99,6 +99,7 @@ TEST_P(ConvCase, FourMillionOutputs) {
 
 TEST_P(ConvCase, TheLongestSumOfTheContract) {
   expect_right({1, 1024, 5, 5}, {8, 1024, 4, 4}, {}, {1, 8, 2, 2});
+  expect_right({1, 1820, 6, 6}, {8, 1820, 3, 3}, {.precision = Precision::fast}, {1, 8, 4, 4});
 }
 
 TEST_P(ConvCase, NanAndInfinityReachExactlyTheirWindows) {
@@ -110,12 +111,25 @@ TEST_P(ConvCase, NanAndInfinityReachExactlyTheirWindows) {
     for_each_algorithm(
         input, random_array({5, 3, 3, 3}, 2), {.padding = 1}, [&](const Conv2d& conv) {
           const Array output = run(conv, input);
-          EXPECT_EQ(std::ranges::count_if(floats(output), [](float y) { return std::isnan(y); }),
-                    5 * 9);
-          EXPECT_EQ(std::ranges::count_if(floats(output), [](float y) { return std::isinf(y); }),
-                    5 * 9);
+          const std::vector<float> all = floats(output);
+          EXPECT_EQ(std::ranges::count_if(all, [](float y) { return !std::isfinite(y); }),
+                    2 * 5 * 9);
+          // Winograd subtracts an infinity from itself, as the contract allows.
+          if (conv.explain_last().choice.algorithm != "winograd") {
+            EXPECT_EQ(std::ranges::count_if(all, [](float y) { return std::isinf(y); }), 5 * 9);
+          }
           EXPECT_TRUE(passes(conv.check(output, input)));
         });
+  }
+}
+
+TEST_P(ConvCase, FastKeepsTheRangeOfFloat32) {
+  for (const float scale : {1e-30F, 1e30F}) {
+    Array input = random_array({1, 16, 8, 8}, 1);
+    for (float& value : input.values<float>()) value *= scale;
+    for_each_algorithm(
+        input, random_array({8, 16, 3, 3}, 2), {.precision = Precision::fast},
+        [&](const Conv2d& conv) { EXPECT_TRUE(passes(conv.check(run(conv, input), input))); });
   }
 }
 

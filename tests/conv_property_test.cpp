@@ -85,7 +85,7 @@ conv::Problem random_problem() {
 
 class ConvProperty : public DeviceTest {
  protected:
-  static void SetUpTestSuite() { setenv("RC_PARAMS", "seed=1 max_success=30 noshrink=1", 0); }
+  static void SetUpTestSuite() { setenv("RC_PARAMS", "seed=1 max_success=20 noshrink=1", 0); }
 
   [[nodiscard]] bool compiles_each_problem() const {
     return runtime_.capabilities().code != hal::Code::native;
@@ -97,12 +97,31 @@ class ConvProperty : public DeviceTest {
     return passes(trial.check(candidate))
            << "; " << choice.algorithm << " " << choice.configuration;
   }
+
+  // Of one algorithm, or of all.
+  void expect_every_tile_right(const BenchLayer& layer, std::string_view algorithm) {
+    const conv::Operation operation(conv::validate_layer(layer));
+    tuning::Trial trial(runtime_, operation, threads_);
+    for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
+      if (!algorithm.empty() && proposal.algorithm != algorithm) continue;
+      std::set<std::string> tried;
+      for (const plan::Candidate& candidate : proposal.candidates) {
+        std::string tile;
+        for (const auto& [name, value] : candidate.configuration.parameters) {
+          if (name != "splits") tile += fmt::format("{} ", value);
+        }
+        if (tried.insert(tile).second) {
+          EXPECT_TRUE(is_right(trial, candidate));
+        }
+      }
+    }
+  }
 };
 SPORKLE_ON_EVERY_DEVICE(ConvProperty);
 
 TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
   EXPECT_TRUE(rc::check([&] {
-    for (int round = 0; round < (compiles_each_problem() ? 1 : 12); ++round) {
+    for (int round = 0; round < (compiles_each_problem() ? 1 : 18); ++round) {
       const conv::Operation operation(random_problem());
       tuning::Trial trial(runtime_, operation, threads_,
                           static_cast<std::uint64_t>(between(0, 999)));
@@ -118,25 +137,17 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
 
 // Random choice would leave some tile shapes untried.
 TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
-  const conv::Operation operation(conv::validate_layer(
-      {.input = {2, 24, 13, 11},
-       .weights = {136, 24, 3, 2},
-       .options = {.padding = 1,
-                   .layout = GetParam().disable.empty() ? Layout::nchw : Layout::nhwc},
-       .bias = true}));
-  tuning::Trial trial(runtime_, operation, threads_);
-  for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
-    std::set<std::string> tried;
-    for (const plan::Candidate& candidate : proposal.candidates) {
-      std::string tile;
-      for (const auto& [name, value] : candidate.configuration.parameters) {
-        if (name != "splits") tile += fmt::format("{} ", value);
-      }
-      if (tried.insert(tile).second) {
-        EXPECT_TRUE(is_right(trial, candidate));
-      }
-    }
-  }
+  const Layout layout = GetParam().disable.empty() ? Layout::nchw : Layout::nhwc;
+  BenchLayer layer{.input = {2, 24, 13, 11},
+                   .weights = {136, 24, 3, 2},
+                   .options = {.padding = 1, .layout = layout},
+                   .bias = true};
+  expect_every_tile_right(layer, "");
+  layer.options.precision = Precision::fast;
+  expect_every_tile_right(layer, "matrix-gemm");
+  layer.dtype = DType::float16;
+  layer.options.layout = Layout::nhwc;
+  expect_every_tile_right(layer, "matrix-gemm");
 }
 
 }  // namespace

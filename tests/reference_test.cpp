@@ -61,5 +61,13 @@ TEST_F(Reference, DemandsThatNanAndInfinityArrive) {
   EXPECT_FALSE(passes(check({4010.5, 5421.5, -kInfinity})));
 }
 
+TEST(ReferenceWithRelu, LetsOnlyAnInfiniteSumTurnIntoNan) {
+  const Conv2d conv(Device("cpu"), filled({1, 1, 1, 1}, 1), {},
+                    {.activation = {Activation::Kind::relu}});
+  const Shape shape{1, 1, 1, 1};
+  EXPECT_TRUE(passes(conv.check(filled(shape, kNan), filled(shape, -kInfinity))));
+  EXPECT_FALSE(passes(conv.check(filled(shape, kNan), filled(shape, -1))));
+}
+
 }  // namespace
 }  // namespace sporkle::testing

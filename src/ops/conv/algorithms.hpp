@@ -8,11 +8,13 @@ namespace sporkle::conv {
 using Algorithm = plan::Algorithm<Problem>;
 
 Algorithm cpu_implicit_gemm();
+Algorithm cpu_winograd();
 Algorithm cpu_depthwise();
 Algorithm cpu_naive();
 Algorithm gpu_implicit_gemm();
 Algorithm gpu_matrix_gemm();
 Algorithm gpu_winograd();
+Algorithm gpu_depthwise();
 Algorithm gpu_naive();
 
 }  // namespace sporkle::conv

@@ -115,7 +115,9 @@ class Comparison {
       for (std::size_t i = 0; i < count; ++i) {
         const std::int64_t at = places[i] + (filter * out_.channels);
         const double sum = sums[i] + bias_[filter] + residual_[at];
-        tally.add(output_[at], activate(problem_.activation, sum), overflow_);
+        // An infinite sum may have turned into NaN, which an activation does not make finite again.
+        const bool turned = std::isinf(sum) && std::isnan(output_[at]);
+        tally.add(output_[at], turned ? sum : activate(problem_.activation, sum), overflow_);
       }
     }
     return tally;

@@ -7,6 +7,7 @@
 
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
+#include "ops/conv/applicability.hpp"
 #include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/pack.hpp"
 #include "ops/conv/cpu/patch.hpp"
@@ -95,10 +96,7 @@ class Kernel final : public hal::NativeKernel {
 };
 
 std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/) {
-  if (problem.channels != 1 || problem.filters != 1) {
-    return "it needs as many groups as there are channels and filters";
-  }
-  return problem.input_layout == problem.output_layout ? "" : "it cannot transpose";
+  return depthwise_refusal(problem);
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,

@@ -10,8 +10,7 @@
 
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
-#include "ops/conv/cpu/epilogue.hpp"
-#include "ops/conv/cpu/pack.hpp"
+#include "ops/conv/cpu/panel.hpp"
 #include "ops/conv/cpu/patch.hpp"
 #include "plan/cost_model.hpp"
 
@@ -70,8 +69,6 @@ struct Tiling {
 
 plan::Workload Tiling::workload(const hal::Machine& machine) const {
   // In cycles.
-  constexpr double kMultiplyAddLatency = 4;
-  constexpr double kBlockStart = 30;
   constexpr double kWorkgroupStart = 300;
   constexpr double kPerLoadedRow = 3;
   const double per_loaded = patch.gathers() ? 1.0 : 0.15;
@@ -82,24 +79,16 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   const double per_output = (transposes ? 0.45 : 0.2) * (finishes_in_l1 ? 1 : 1.5);
 
   const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
-  const std::int64_t blocks =
-      ceil_div(blocking.grid.pixels(),
-               pixels_in_registers(static_cast<int>(blocking.vectors), simd.max_vectors));
   const double pixels = as_double(blocking.grid.pixels());
-  const double block_pixels = pixels / as_double(blocks);
-  const double vectors = as_double(blocking.vectors);
-  const double multiply_adds = block_pixels * vectors / 2;
-  const double loads = (block_pixels + vectors + 2) / 2;
-  const double per_term = std::max({multiply_adds, loads, kMultiplyAddLatency}) + (loads / 8);
-  const double per_block =
-      (per_term * as_double(problem.terms())) + (kBlockStart * as_double(chunks));
-
+  const double per_panel =
+      multiply_cycles(simd, blocking.vectors, blocking.grid.pixels(), problem.terms()) +
+      (multiply_cycles(simd, blocking.vectors, blocking.grid.pixels(), 0) * as_double(chunks - 1));
   const double filters = as_double(blocking.panels * panels.width);
   const double loaded = as_double(patch.elements_per_channel() * problem.channels);
   const double loaded_rows = problem.input_layout == Layout::nchw
                                  ? as_double(problem.channels * blocking.grid.height)
                                  : as_double(patch.elements_per_channel() * chunks);
-  const double cycles = (per_block * as_double(blocks * blocking.panels)) + (loaded * per_loaded) +
+  const double cycles = (per_panel * as_double(blocking.panels)) + (loaded * per_loaded) +
                         (loaded_rows * kPerLoadedRow) + (pixels * filters * per_output) +
                         kWorkgroupStart;
   const std::int64_t groups = tiles * problem.groups * panel_runs;
@@ -172,30 +161,15 @@ class Kernel final : public hal::NativeKernel {
                                 .bias = channel == 0 ? packed + panel : nullptr,
                                 .sums = panel_sums,
                                 .vectors = static_cast<int>(t_.blocking.vectors)});
-        if (is_last) finish_panel(tile, group, first_panel + i, panel_sums, buffers, spare);
+        if (is_last) {
+          finish_panel(t_.simd, problem, panels, tile,
+                       {panel_sums, tile.width, group, first_panel + i}, buffers, spare);
+        }
       }
     }
   }
 
  private:
-  void finish_panel(const Tile& tile, std::int64_t group, std::int64_t panel, float* sums,
-                    const Buffers& buffers, float* spare) const {
-    const Problem& problem = t_.problem;
-    const std::int64_t width = t_.panels.width;
-    const std::int64_t rows = round_up(tile.pixels(), 4);
-    SumBlock block{.values = sums,
-                   .strides = {0, 1, tile.width * width, width},
-                   .floats = rows * width,
-                   .first_filter = (group * problem.filters) + (panel * width),
-                   .filters = std::min(width, problem.filters - (panel * width))};
-    if (problem.output_layout == Layout::nchw) {
-      block.values = spare + t_.panel_sums;
-      block.strides = {0, rows, tile.width, 1};
-      t_.simd.transpose(sums, rows, width, block.values);
-    }
-    finish(t_.simd, problem, tile, block, buffers, spare);
-  }
-
   Tiling t_;
   std::vector<std::int64_t> term_offsets_;
 };

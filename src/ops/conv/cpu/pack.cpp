@@ -15,22 +15,11 @@ class PackKernel final : public hal::NativeKernel {
   PackKernel(const Problem& problem, const Panels& panels) : problem_(problem), panels_(panels) {}
 
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
-    const auto [weights, bias, packed] = std::array{buffers[0], buffers[1], buffers[2]};
-    const std::int64_t in_set = panel % panels_.per_set() * panels_.width;
-    const std::int64_t first = (panel / panels_.per_set() * panels_.filters) + in_set;
+    auto [first, used, row] = panels_.begin(problem_, buffers, panel);
     const std::int64_t step = panels_.repeated ? 0 : 1;
-    const std::int64_t used =
-        panels_.repeated ? panels_.width : std::min(panels_.width, panels_.filters - in_set);
-
-    float* row = static_cast<float*>(packed) + (panel * panels_.floats_each());
-    std::fill_n(row, panels_.floats_each(), 0.0F);
-    for (std::int64_t i = 0; problem_.bias_dtype && i < used; ++i) {
-      row[i] = load_float(bias, *problem_.bias_dtype, first + (i * step));
-    }
-    for (std::int64_t term = 0; term < panels_.terms; ++term) {
-      row += panels_.width;
+    for (std::int64_t term = 0; term < panels_.terms; ++term, row += panels_.width) {
       for (std::int64_t i = 0; i < used; ++i) {
-        row[i] = load_float(weights, problem_.weight_dtype,
+        row[i] = load_float(buffers[0], problem_.weight_dtype,
                             problem_.weight_index(first + (i * step), term));
       }
     }
@@ -45,6 +34,19 @@ class PackKernel final : public hal::NativeKernel {
 
 std::int64_t Panels::per_set() const {
   return ceil_div(filters, width);
+}
+
+Panels::Begun Panels::begin(const Problem& problem, const hal::NativeKernel::Buffers& buffers,
+                            std::int64_t panel) const {
+  const std::int64_t in_set = panel % per_set() * width;
+  const std::int64_t first = (panel / per_set() * filters) + in_set;
+  const std::int64_t used = repeated ? width : std::min(width, filters - in_set);
+  float* const row = static_cast<float*>(buffers[2]) + (panel * floats_each());
+  std::fill_n(row, floats_each(), 0.0F);
+  for (std::int64_t i = 0; problem.bias_dtype && i < used; ++i) {
+    row[i] = load_float(buffers[1], *problem.bias_dtype, repeated ? first : first + i);
+  }
+  return {first, used, row + width};
 }
 
 plan::Recipe Panels::recipe(const Problem& problem) const {

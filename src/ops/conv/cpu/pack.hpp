@@ -19,6 +19,15 @@ struct Panels {
   [[nodiscard]] std::int64_t per_set() const;
   [[nodiscard]] std::int64_t floats_each() const { return (terms + 1) * width; }
 
+  struct Begun {
+    std::int64_t first_filter;
+    std::int64_t filters;
+    float* terms;
+  };
+  /// For a kernel that packs: writes a panel's biases, and zeroes its terms.
+  [[nodiscard]] Begun begin(const Problem& problem, const hal::NativeKernel::Buffers& buffers,
+                            std::int64_t panel) const;
+
   /// A recipe that packs, and has no steps to run yet.
   [[nodiscard]] plan::Recipe recipe(const Problem& problem) const;
 };

@@ -26,6 +26,7 @@ class Patch {
 
   [[nodiscard]] std::int64_t elements_per_channel() const { return y_.extent * x_.extent; }
 
+  [[nodiscard]] std::int64_t channel_stride() const { return strides_.channels; }
   /// Whether loading must pick single elements out of the input's rows.
   [[nodiscard]] bool gathers() const;
 

@@ -21,20 +21,27 @@
 #include "ops/conv/cpu/activate-inl.hpp"
 #include "ops/conv/cpu/move-inl.hpp"
 #include "ops/conv/cpu/multiply-inl.hpp"
+#include "ops/conv/cpu/winograd-inl.hpp"
 
 namespace sporkle::conv::HWY_NAMESPACE {
+
+namespace {
 
 const SimdKernels& kernels() {
   static constexpr SimdKernels kKernels{.lanes = kLanes,
                                         .max_vectors = kMaxVectors,
                                         .multiply_panel = multiply_panel,
                                         .multiply_lines = multiply_lines,
+                                        .transform_input = transform_input,
+                                        .transform_output = transform_output,
                                         .load = load,
                                         .store = store,
                                         .transpose = transpose,
                                         .activate = activate};
   return kKernels;
 }
+
+}  // namespace
 
 }  // namespace sporkle::conv::HWY_NAMESPACE
 

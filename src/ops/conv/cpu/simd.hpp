@@ -50,12 +50,28 @@ struct LineProduct {
   float* sums;
 };
 
+/// A grid of tiles in an image whose pixels are `width` floats each, and the same as transformed
+/// points: [point][tile][width], with the given strides.
+struct WinogradTiles {
+  std::int64_t tile;  ///< 2 or 4 outputs a side.
+  std::int64_t down;
+  std::int64_t across;
+  std::int64_t width;
+  float* image;
+  std::int64_t pitch;  ///< Pixels from one row to the next.
+  float* points;
+  std::int64_t tile_stride;
+  std::int64_t point_stride;
+};
+
 struct SimdKernels {
   std::int64_t lanes;
   int max_vectors;  ///< The widest panel that the registers hold. Panels are 1, 2 or 4 wide.
 
   void (*multiply_panel)(const PanelProduct&);
   void (*multiply_lines)(const LineProduct&);
+  void (*transform_input)(const WinogradTiles&);
+  void (*transform_output)(const WinogradTiles&);
 
   /// These two touch nothing outside the box.
   void (*load)(const Box&, const void* tensor, DType, float* scratch);

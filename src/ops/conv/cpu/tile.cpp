@@ -27,13 +27,12 @@ Tile TileGrid::at(const Problem& problem, std::int64_t index) const {
           std::min(width, problem.x.output - x)};
 }
 
-std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels) {
+std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels,
+                                 std::int64_t long_row) {
   constexpr std::int64_t kFewestPixels = 12;
-  constexpr std::int64_t kLongRow = 64;
   std::vector<TileGrid> grids;
   for (std::int64_t pixels = kFewestPixels; pixels <= max_pixels; pixels += pixels / 4) {
-    // Past a long row, height is worth more than width: it shares the rows above and below.
-    const std::int64_t widest = std::max(std::min(pixels, kLongRow), pixels / problem.y.output);
+    const std::int64_t widest = std::max(std::min(pixels, long_row), pixels / problem.y.output);
     const std::int64_t width = even_part(problem.x.output, widest);
     const TileGrid grid{even_part(problem.y.output, pixels / width), width};
     if (grids.empty() || grid != grids.back()) grids.push_back(grid);

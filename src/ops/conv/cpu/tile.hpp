@@ -32,8 +32,10 @@ struct TileGrid {
 };
 
 /// Evenly sized grids whose tiles have from a few up to `max_pixels` pixels. Tiles are wide, so
-/// that rows are copied in long runs.
-std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels);
+/// that rows are copied in long runs; but past a `long_row`, height is worth more, since it shares
+/// the rows above and below.
+std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels,
+                                 std::int64_t long_row = 64);
 
 /// The same problem with its pixels in one long row, if it is pointwise and rows mean nothing.
 Problem flattened(Problem problem);

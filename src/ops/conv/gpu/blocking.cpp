@@ -32,9 +32,8 @@ plan::Workload streaming(std::int64_t threads, std::int64_t accesses, std::size_
 std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
                                                      const hal::Capabilities& device) const {
   constexpr std::int64_t kGroupsPerCore = 8;  // Past this, splitting fills nothing more.
-  // No fewer than are ever guessed for a device, or a probe could drop a stored winner from the
-  // list.
-  const std::int64_t cores = std::max(device.machine.cores, 32);
+  // The list must not change with a probe, or a stored winner could drop out of it.
+  const std::int64_t cores = device.machine.cores_are_guessed ? 128 : device.machine.cores;
   const std::int64_t fewest = ceil_div(steps(), std::max<std::int64_t>(most_steps, 1));
   const std::int64_t most =
       std::clamp(cores * kGroupsPerCore / tiles(), fewest, std::max(fewest, steps() / 2));

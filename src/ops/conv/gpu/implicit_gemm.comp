@@ -57,31 +57,31 @@ uint fetched_quad(uint fetch) {
   return INPUT_NHWC != 0 ? fetch_slot(fetch) % DEPTH_QUADS : fetch_slot(fetch) / TILE_PIXELS;
 }
 
-vec4 gather_quad(Window window, uint term) {
+vec4 gather_quad(Window window, uint step_index, uint term) {
   vec4 quad = vec4(0.0);
   uint offset;
 #if INPUT_QUADS
-  if (locate_term(window, term, offset)) quad = unpack_quad(inputs[offset / 4u]);
+  if (locate_term(window, step_index, term, offset)) quad = unpack_quad(inputs[offset / 4u]);
 #elif CHANNELS % 4 == 0
-  if (locate_term(window, term, offset)) {  // The four terms are channels of one tap.
-    UNROLL for (uint i = 0u; i < 4u; ++i) {
+  if (locate_term(window, step_index, term, offset)) {  // The four terms are channels of one tap.
+    ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
       quad[i] = LOAD(inputs, HALF, offset + i * INPUT_CHANNEL_STRIDE);
     }
   }
 #else
-  UNROLL for (uint i = 0u; i < 4u; ++i) {
-    if (locate_term(window, term + i, offset)) quad[i] = LOAD(inputs, HALF, offset);
+  ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
+    if (locate_term(window, step_index, term + i, offset)) quad[i] = LOAD(inputs, HALF, offset);
   }
 #endif
   return quad;
 }
 
 void fetch_step(Tile tile, uint step_index) {
-  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
+  ALWAYS_UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
-    fetched_inputs[i] = gather_quad(windows[i], step_index * DEPTH + fetched_quad(i) * 4u);
+    fetched_inputs[i] = gather_quad(windows[i], step_index, fetched_quad(i) * 4u);
   }
-  UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
+  ALWAYS_UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
     fetched_weights[i] =
         weights[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
@@ -89,12 +89,12 @@ void fetch_step(Tile tile, uint step_index) {
 }
 
 void share_fetched(uint stage) {
-  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
+  ALWAYS_UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
     input_tiles[stage * INPUT_TILE + fetched_quad(i) * TILE_PIXELS + fetched_pixel(i)] =
         fetched_inputs[i];
   }
-  UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
+  ALWAYS_UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
     weight_tiles[stage * WEIGHT_TILE + fetch_slot(i)] = fetched_weights[i];
   }
@@ -114,14 +114,14 @@ uvec2 place_in_tile() {
 void multiply(uint stage, uvec2 place) {
   UNROLL for (uint quad = 0u; quad < DEPTH_QUADS; ++quad) {
     vec4 x[THREAD_PIXELS];
-    UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+    ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
       x[p] = input_tiles[stage * INPUT_TILE + quad * TILE_PIXELS + p * PIXEL_THREADS + place.x];
     }
-    UNROLL for (uint i = 0u; i < 4u; ++i) {
+    ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
       uint row = stage * WEIGHT_TILE + (quad * 4u + i) * (TILE_FILTERS / 4);
-      UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
+      ALWAYS_UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
         vec4 w = weight_tiles[row + f * FILTER_THREADS + place.y];
-        UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+        ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
           sums[p * THREAD_QUADS + f] = fma(vec4(x[p][i]), w, sums[p * THREAD_QUADS + f]);
         }
       }
@@ -129,16 +129,20 @@ void multiply(uint stage, uvec2 place) {
   }
 }
 
-void emit_sums(Tile tile, uvec2 place) {
+// Takes a copy, so that the sums stay in registers even where these loops are not unrolled.
+void emit_sums(Tile tile, uvec2 place, vec4 totals[THREAD_PIXELS * THREAD_QUADS]) {
   UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
     UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
       uint pixel = p * PIXEL_THREADS + place.x;
       uint first_filter = (f * FILTER_THREADS + place.y) * 4u;
-      vec4 quad = sums[p * THREAD_QUADS + f];
+      vec4 quad = totals[p * THREAD_QUADS + f];
 #if OUTPUT_QUADS
-      emit_at(tile, pixel, first_filter, quad);
+      if (is_output(tile, pixel, first_filter)) emit_at(tile, pixel, first_filter, quad);
 #else
-      UNROLL for (uint i = 0u; i < 4u; ++i) emit_at(tile, pixel, first_filter + i, quad[i]);
+      UNROLL for (uint i = 0u; i < 4u; ++i) {
+        if (is_output(tile, pixel, first_filter + i))
+          emit_at(tile, pixel, first_filter + i, quad[i]);
+      }
 #endif
     }
   }
@@ -147,8 +151,9 @@ void emit_sums(Tile tile, uvec2 place) {
 void main() {
   Tile tile = own_tile();
   uvec2 place = place_in_tile();
-  UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) windows[i] = window_in(tile, fetched_pixel(i));
-  UNROLL for (uint i = 0u; i < THREAD_PIXELS * THREAD_QUADS; ++i) sums[i] = vec4(0.0);
+  ALWAYS_UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) windows[i] =
+      window_in(tile, fetched_pixel(i));
+  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_PIXELS * THREAD_QUADS; ++i) sums[i] = vec4(0.0);
 
   fetch_step(tile, tile.first_step);
   KEEP_ROLLED for (uint step_index = tile.first_step; step_index <= tile.last_step; ++step_index) {
@@ -156,5 +161,5 @@ void main() {
     if (step_index < tile.last_step) fetch_step(tile, step_index + 1u);
     multiply(step_index % 2u, place);
   }
-  emit_sums(tile, place);
+  emit_sums(tile, place, sums);
 }

@@ -24,11 +24,13 @@ struct Tile {
 };
 
 // Large tiles do the most arithmetic per byte; small ones fill a device with a small problem, and
-// narrow ones waste less on few filters. All but the first two fit the baseline's shared memory.
+// narrow ones waste less on few filters. Multiples of three lie between the powers of two, so that
+// some size shares out evenly over the cores.
 constexpr Tile kTiles[] = {
-    {128, 128, 16, 8, 8}, {64, 128, 16, 8, 8}, {128, 128, 8, 8, 8}, {128, 64, 8, 8, 8},
-    {64, 128, 8, 8, 8},   {64, 64, 16, 4, 8},  {128, 32, 8, 8, 4},  {64, 32, 16, 4, 4},
-    {32, 64, 16, 4, 4},   {32, 32, 16, 2, 4},  {128, 16, 8, 4, 4},  {128, 8, 8, 2, 4},
+    {192, 128, 16, 12, 8}, {96, 128, 16, 6, 8}, {48, 128, 16, 6, 8}, {48, 64, 16, 3, 8},
+    {128, 128, 16, 8, 8},  {64, 128, 16, 8, 8}, {128, 128, 8, 8, 8}, {128, 64, 8, 8, 8},
+    {64, 128, 8, 8, 8},    {64, 64, 16, 4, 8},  {128, 32, 8, 8, 4},  {64, 32, 16, 4, 4},
+    {32, 64, 16, 4, 4},    {32, 32, 16, 2, 4},  {128, 16, 8, 4, 4},  {128, 8, 8, 2, 4},
 };
 
 plan::Workload multiplying(const GpuBlocking& blocking, const Tile& tile) {

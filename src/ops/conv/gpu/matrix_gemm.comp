@@ -55,7 +55,8 @@ const uint WEIGHT_FETCHES = (WEIGHT_TILE + THREADS - 1u) / THREADS;
 const uint STRIPS = OUTPUT_NHWC != 0 ? PIXEL_MATRICES : FILTER_MATRICES;
 const uint STRIP_LINES = OUTPUT_NHWC != 0 ? MATRIX_ROWS : MATRIX_COLUMNS;
 const uint LINE_FLOATS = OUTPUT_NHWC != 0 ? SUBGROUP_FILTERS : SUBGROUP_PIXELS;
-const uint LINE = LINE_FLOATS / 4u + 1u;
+const uint LINE = LINE_FLOATS / 4u + (OUTPUT_NHWC != 0 ? 2u : 1u);  // Staggered, too.
+const uint STRIP_UNITS = STRIP_LINES * LINE_FLOATS / UNIT;
 
 shared uvec4 memory[max(STAGES * STAGE, THREADS / SUBGROUP_THREADS * STRIP_LINES * LINE)];
 
@@ -89,23 +90,23 @@ void load_term(inout Terms terms, uint i, uint offset) {
 }
 #endif
 
-Terms gather(Window window, uint term) {
+Terms gather(Window window, uint step_index, uint term) {
   Terms terms;
   UNROLL for (uint i = 0u; i < OCTET_QUADS; ++i) terms.quads[i] = uvec4(0u);
   uint offset;
 #if INPUT_OCTETS
-  if (locate_term(window, term, offset)) {
+  if (locate_term(window, step_index, term, offset)) {
     UNROLL for (uint i = 0u; i < OCTET_QUADS; ++i) {
       terms.quads[i] = inputs[offset / 8u * OCTET_QUADS + i];
     }
   }
 #elif CHANNELS % 8 == 0
-  if (locate_term(window, term, offset)) {  // The eight terms are channels of one tap.
+  if (locate_term(window, step_index, term, offset)) {  // The eight terms are channels of one tap.
     UNROLL for (uint i = 0u; i < 8u; ++i) load_term(terms, i, offset + i * INPUT_CHANNEL_STRIDE);
   }
 #else
   UNROLL for (uint i = 0u; i < 8u; ++i) {
-    if (locate_term(window, term + i, offset)) load_term(terms, i, offset);
+    if (locate_term(window, step_index, term + i, offset)) load_term(terms, i, offset);
   }
 #endif
   return terms;
@@ -114,7 +115,7 @@ Terms gather(Window window, uint term) {
 void fetch_step(Tile tile, uint step_index) {
   UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
-    fetched_inputs[i] = gather(windows[i], step_index * DEPTH + fetched_octet(i) * 8u);
+    fetched_inputs[i] = gather(windows[i], step_index, fetched_octet(i) * 8u);
   }
   UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
@@ -180,7 +181,22 @@ void multiply(uint stage, uvec2 corner) {
   }
 }
 
-void emit_strip(Tile tile, uvec2 corner, uint strip) {
+void emit_unit(Tile tile, uvec2 corner, uint strip, uint unit, bool is_at_edge) {
+  if (STRIP_UNITS % SUBGROUP_THREADS != 0u && unit >= STRIP_UNITS) return;
+  uint line = unit / (LINE_FLOATS / UNIT);
+  uint along = unit % (LINE_FLOATS / UNIT) * UNIT;
+  uint across = strip * STRIP_LINES + line;
+  uvec2 place = corner + (OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across));
+  if (is_at_edge && !is_output(tile, place.x, place.y)) return;
+  uint at = (gl_SubgroupID * STRIP_LINES + line) * LINE + along / 4u;
+#if OUTPUT_QUADS
+  emit_at(tile, place.x, place.y, uintBitsToFloat(memory[at]));
+#else
+  emit_at(tile, place.x, place.y, uintBitsToFloat(memory[at][along % 4u]));
+#endif
+}
+
+void emit_strip(Tile tile, uvec2 corner, uint strip, bool is_at_edge) {
   uint first = gl_SubgroupID * STRIP_LINES * LINE;
 #if OUTPUT_NHWC
   UNROLL for (uint f = 0u; f < FILTER_MATRICES; ++f) {
@@ -195,21 +211,8 @@ void emit_strip(Tile tile, uvec2 corner, uint strip) {
 #endif
   subgroupBarrier();
 
-  const uint UNIT = OUTPUT_QUADS != 0 ? 4u : 1u;
-  const uint UNITS = STRIP_LINES * LINE_FLOATS / UNIT;
-  UNROLL for (uint done = 0u; done < UNITS; done += SUBGROUP_THREADS) {
-    uint unit = done + gl_SubgroupInvocationID;
-    if (UNITS % SUBGROUP_THREADS != 0u && unit >= UNITS) continue;
-    uint line = unit / (LINE_FLOATS / UNIT);
-    uint along = unit % (LINE_FLOATS / UNIT) * UNIT;
-    uint across = strip * STRIP_LINES + line;
-    uvec2 place = corner + (OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across));
-#if OUTPUT_QUADS
-    emit_at(tile, place.x, place.y, uintBitsToFloat(memory[first + line * LINE + along / 4u]));
-#else
-    emit_at(tile, place.x, place.y,
-            uintBitsToFloat(memory[first + line * LINE + along / 4u][along % 4u]));
-#endif
+  UNROLL for (uint done = 0u; done < STRIP_UNITS; done += SUBGROUP_THREADS) {
+    emit_unit(tile, corner, strip, done + gl_SubgroupInvocationID, is_at_edge);
   }
   subgroupBarrier();
 }
@@ -223,14 +226,22 @@ void main() {
   UNROLL for (uint i = 0u; i < PIXEL_MATRICES * FILTER_MATRICES; ++i) sums[i] = SumMatrix(0.0);
 
   fetch_step(tile, tile.first_step);
-  KEEP_ROLLED for (uint step_index = tile.first_step; step_index <= tile.last_step; ++step_index) {
-    share_fetched(step_index % STAGES);
+  share_fetched(tile.first_step % STAGES);
+  KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step; ++step_index) {
+    fetch_step(tile, step_index + 1u);
     barrier();
-    if (step_index < tile.last_step) fetch_step(tile, step_index + 1u);
     multiply(step_index % STAGES, corner);
     if (STAGES == 1) barrier();
+    share_fetched((step_index + 1u) % STAGES);
   }
+  barrier();
+  multiply(tile.last_step % STAGES, corner);
+  barrier();
 
-  if (STAGES > 1) barrier();
-  UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, corner, strip);
+  // Written out twice, so that the usual case has no branch between its loads and stores.
+  if (is_output(tile, corner.x + SUBGROUP_PIXELS - 1u, corner.y + SUBGROUP_FILTERS - 1u)) {
+    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, corner, strip, false);
+  } else {
+    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, corner, strip, true);
+  }
 }

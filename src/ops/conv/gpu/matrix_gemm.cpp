@@ -24,10 +24,10 @@ struct Grid {
 };
 
 constexpr Grid kGrids[] = {
-    {8, 8, 2, 4, 4, 2}, {8, 8, 4, 4, 4, 1},  {8, 8, 2, 4, 2, 2},  {8, 8, 4, 4, 2, 1},
-    {8, 4, 2, 4, 2, 2}, {8, 4, 4, 4, 2, 1},  {4, 8, 4, 2, 4, 1},  {4, 4, 4, 2, 2, 2},
-    {4, 4, 8, 2, 2, 1}, {4, 2, 8, 1, 2, 1},  {2, 4, 8, 2, 1, 1},  {2, 2, 8, 1, 1, 2},
-    {8, 2, 2, 2, 2, 2}, {16, 8, 2, 4, 4, 1}, {16, 4, 2, 4, 4, 1}, {2, 2, 16, 1, 1, 1},
+    {12, 8, 4, 3, 4, 1}, {6, 8, 4, 3, 4, 1}, {8, 8, 4, 4, 4, 1}, {8, 4, 4, 4, 2, 1},
+    {12, 4, 4, 6, 2, 1}, {8, 4, 2, 4, 2, 2}, {6, 4, 4, 3, 2, 2}, {3, 8, 4, 3, 2, 1},
+    {4, 4, 4, 2, 2, 2},  {4, 2, 8, 1, 2, 1}, {2, 4, 8, 2, 1, 1}, {2, 2, 8, 1, 1, 2},
+    {2, 2, 16, 1, 1, 1}, {8, 2, 2, 2, 2, 1},
 };
 
 std::int64_t parts_for(const Problem& problem) {
@@ -64,7 +64,7 @@ struct Tiling {
     const std::int64_t stage =
         (blocking.pixels + blocking.filters) * ((blocking.depth * parts() * kPartBytes) + kStagger);
     const std::int64_t strip = blocking.problem.output_layout == Layout::nhwc
-                                   ? units.shape.rows * ((subgroup_filters * 4) + kStagger)
+                                   ? units.shape.rows * ((subgroup_filters * 4) + (2 * kStagger))
                                    : units.shape.columns * ((subgroup_pixels * 4) + kStagger);
     return static_cast<std::size_t>(std::max(stages * stage, subgroups() * strip));
   }

@@ -25,6 +25,12 @@ struct Window {
 };
 
 Window window_of(uint pixel, uint group) {
+  // Spares the divisions. With one channel, depthwise.comp needs the coordinates.
+  const bool POINTWISE = TAPS == 1u && STRIDE_Y == 1 && STRIDE_X == 1 &&
+                         INPUT_HEIGHT == OUTPUT_HEIGHT && INPUT_WIDTH == OUTPUT_WIDTH &&
+                         PADDED_Y == 0 && PADDED_X == 0;
+  if (POINTWISE && INPUT_NHWC != 0 && CHANNELS > 1)
+    return Window(0u, 0u, pixel * ALL_CHANNELS + group * CHANNELS);
   uint y = pixel % OUTPUT_PLANE / OUTPUT_WIDTH * STRIDE_Y - PAD_TOP;
   uint x = pixel % OUTPUT_WIDTH * STRIDE_X - PAD_LEFT;
   return Window(y, x,
@@ -44,8 +50,8 @@ bool locate(Window window, uint channel, uint tap, out uint offset) {
 }
 
 uint output_index(uint pixel, uint filter_index) {
-  return pixel / OUTPUT_PLANE * (OUTPUT_PLANE * ALL_FILTERS) +
-         pixel % OUTPUT_PLANE * OUTPUT_PIXEL_STRIDE + filter_index * OUTPUT_FILTER_STRIDE;
+  if (OUTPUT_NHWC != 0) return pixel * ALL_FILTERS + filter_index;
+  return pixel + (pixel / OUTPUT_PLANE * (ALL_FILTERS - 1u) + filter_index) * OUTPUT_PLANE;
 }
 
 uint filter_of(uint index) {
@@ -74,4 +80,13 @@ vec4 unpack_quad(uvec2 quad) {
 vec4 unpack_quad(vec4 quad) {
   return quad;
 }
+#endif
+
+// The unit in which a kernel finishes its sums.
+#if defined(OUTPUT_QUADS) && OUTPUT_QUADS
+#define Sum vec4
+const uint UNIT = 4u;
+#else
+#define Sum float
+const uint UNIT = 1u;
 #endif

@@ -7,14 +7,6 @@
 
 layout(local_size_x = THREADS) in;
 
-#if OUTPUT_QUADS
-#define Sum vec4
-const uint UNIT = 4u;
-#else
-#define Sum float
-const uint UNIT = 1u;
-#endif
-
 readonly BUFFER(5) Partials {
   Sum partials[];
 };

@@ -6,16 +6,11 @@
 #if SPLITS == 1
 #include "epilogue.glsl"
 #define emit(split, index, filter_index, sum) finish(index, filter_index, sum)
-#elif OUTPUT_QUADS
-writeonly BUFFER(5) Partials {
-  vec4 partials[];
-};
-#define emit(split, index, filter_index, sum) partials[((split) * OUTPUTS + (index)) / 4u] = sum
 #else
 writeonly BUFFER(5) Partials {
-  float partials[];
+  Sum partials[];
 };
-#define emit(split, index, filter_index, sum) partials[(split) * OUTPUTS + (index)] = sum
+#define emit(split, index, filter_index, sum) partials[((split) * OUTPUTS + (index)) / UNIT] = sum
 #endif
 
 const uint PIXEL_TILES = (PIXELS + TILE_PIXELS - 1u) / TILE_PIXELS;
@@ -47,7 +42,12 @@ Window window_in(Tile tile, uint pixel) {
   return window_of(min(tile.first_pixel + pixel, PIXELS - 1u), tile.group);
 }
 
-bool locate_term(Window window, uint term, out uint offset) {
+// For one of a step's terms. Where a step is one tap, all threads share most of the arithmetic.
+bool locate_term(Window window, uint step_index, uint within, out uint offset) {
+  if (CHANNEL_BLOCK == DEPTH) {
+    return locate(window, step_index / TAPS * DEPTH + within, step_index % TAPS, offset);
+  }
+  uint term = step_index * DEPTH + within;
   return locate(window, channel_of(term), tap_of(term), offset) &&
          (TERMS % DEPTH == 0u || term < TERMS);
 }
@@ -61,16 +61,13 @@ bool is_in_tile(uint fetch, uint count) {
   return (fetch + 1u) * THREADS <= count || fetch_slot(fetch) < count;
 }
 
-// Takes a place in the tile, which may be past the problem's edge.
-#if OUTPUT_QUADS
-void emit_at(Tile tile, uint pixel, uint filter_index, vec4 sum) {
-#else
-void emit_at(Tile tile, uint pixel, uint filter_index, float sum) {
-#endif
-  pixel += tile.first_pixel;
-  filter_index += tile.first_filter;
-  if (PIXELS % TILE_PIXELS != 0u && pixel >= PIXELS) return;
-  if (FILTERS % TILE_FILTERS != 0 && filter_index >= FILTERS) return;
-  filter_index += tile.group * FILTERS;
-  emit(tile.split, output_index(pixel, filter_index), filter_index, sum);
+// These take a place in the tile.
+bool is_output(Tile tile, uint pixel, uint filter_index) {
+  return (PIXELS % TILE_PIXELS == 0u || tile.first_pixel + pixel < PIXELS) &&
+         (FILTERS % TILE_FILTERS == 0 || tile.first_filter + filter_index < FILTERS);
+}
+
+void emit_at(Tile tile, uint pixel, uint filter_index, Sum sum) {
+  filter_index += tile.group * FILTERS + tile.first_filter;
+  emit(tile.split, output_index(tile.first_pixel + pixel, filter_index), filter_index, sum);
 }

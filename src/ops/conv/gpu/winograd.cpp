@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ops/conv/algorithms.hpp"
+#include "ops/conv/applicability.hpp"
 #include "ops/conv/gpu/blocking.hpp"
 #include "shaders/winograd_input.hpp"
 #include "shaders/winograd_output.hpp"
@@ -96,12 +97,12 @@ class Transform {
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
-  // Scratch memory of several times the tensors' size must not crowd them off the device.
-  const std::size_t most_bytes = device.max_buffer_bytes / 2;
   std::vector<plan::Estimate> estimates;
-  for (std::int64_t tile = 2; tile <= (problem.precision == Precision::fast ? 4 : 2); tile *= 2) {
+  for (std::int64_t tile = 2; tile <= largest_winograd_tile(problem); tile *= 2) {
     const Transform transform(problem, tile);
-    if (std::max(transform.transformed_bytes(), transform.product_bytes()) > most_bytes) continue;
+    if (std::max(transform.transformed_bytes(), transform.product_bytes()) >
+        device.max_scratch_bytes)
+      continue;
     const double seconds = transform.predict_seconds(device.machine);
     for (plan::Estimate& estimate :
          gpu_implicit_gemm().configurations(transform.product(), device)) {
@@ -113,11 +114,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 std::string refusal(const Problem& problem, const hal::Capabilities& device) {
-  const auto suits = [](const Axis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  if (!suits(problem.y) || !suits(problem.x))
-    return "it needs a 3x3 kernel with no stride or dilation";
+  if (std::string reason = winograd_refusal(problem); !reason.empty()) return reason;
   return configurations(problem, device).empty() ? "its transforms would take too much memory" : "";
 }
 

@@ -1,0 +1,41 @@
+#include "ops/conv/cpu/panel.hpp"
+
+#include <algorithm>
+
+#include "core/math.hpp"
+#include "ops/conv/cpu/epilogue.hpp"
+
+namespace sporkle::conv {
+
+double multiply_cycles(const SimdKernels& simd, std::int64_t vectors, std::int64_t pixels,
+                       std::int64_t terms) {
+  constexpr double kMultiplyAddLatency = 4;
+  constexpr double kBlockStart = 30;
+  const auto blocks = static_cast<double>(
+      ceil_div(pixels, pixels_in_registers(static_cast<int>(vectors), simd.max_vectors)));
+  const double block_pixels = static_cast<double>(pixels) / blocks;
+  const double multiply_adds = block_pixels * static_cast<double>(vectors) / 2;
+  const double loads = (block_pixels + static_cast<double>(vectors) + 2) / 2;
+  const double per_term = std::max({multiply_adds, loads, kMultiplyAddLatency}) + (loads / 8);
+  return blocks * ((per_term * static_cast<double>(terms)) + kBlockStart);
+}
+
+void finish_panel(const SimdKernels& simd, const Problem& problem, const Panels& panels,
+                  const Tile& tile, const PanelSums& sums,
+                  const hal::NativeKernel::Buffers& buffers, float* spare) {
+  const std::int64_t width = panels.width;
+  const std::int64_t pixels = round_up(tile.height * sums.pitch, 4);
+  SumBlock block{.values = sums.values,
+                 .strides = {0, 1, sums.pitch * width, width},
+                 .floats = pixels * width,
+                 .first_filter = (sums.group * problem.filters) + (sums.panel * width),
+                 .filters = std::min(width, problem.filters - (sums.panel * width))};
+  if (problem.output_layout == Layout::nchw) {
+    block.values = spare + block.floats;
+    block.strides = {0, pixels, sums.pitch, 1};
+    simd.transpose(sums.values, pixels, width, block.values);
+  }
+  finish(simd, problem, tile, block, buffers, spare);
+}
+
+}  // namespace sporkle::conv

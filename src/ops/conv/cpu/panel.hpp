@@ -1,0 +1,31 @@
+// What the algorithms that multiply by panels of weights share.
+#pragma once
+
+#include <cstdint>
+
+#include "device/source.hpp"
+#include "ops/conv/cpu/pack.hpp"
+#include "ops/conv/cpu/simd.hpp"
+#include "ops/conv/cpu/tile.hpp"
+
+namespace sporkle::conv {
+
+/// For the cost model: one call of multiply_panel.
+double multiply_cycles(const SimdKernels& simd, std::int64_t vectors, std::int64_t pixels,
+                       std::int64_t terms);
+
+/// One panel's finished sums for a tile, as [row][column][filter].
+struct PanelSums {
+  float* values;
+  std::int64_t pitch;  ///< Pixels from one row to the next.
+  std::int64_t group;
+  std::int64_t panel;  ///< Within the group.
+};
+
+/// Takes them through the epilogue. They have room for a multiple of 4 pixels, and `spare` for
+/// twice as much.
+void finish_panel(const SimdKernels& simd, const Problem& problem, const Panels& panels,
+                  const Tile& tile, const PanelSums& sums,
+                  const hal::NativeKernel::Buffers& buffers, float* spare);
+
+}  // namespace sporkle::conv

@@ -1,0 +1,284 @@
+// Winograd's F(2x2, 3x3) and F(4x4, 3x3), which trade most of the multiplications for additions.
+//
+// A workgroup takes a block of tiles and a run of filter panels. It transforms the block's input, a
+// line of channels at a time, into scratch memory that stays in L2. Then, for each panel, it makes
+// one matrix product per point of a transformed tile, and transforms those back.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "core/elements.hpp"
+#include "core/math.hpp"
+#include "ops/conv/algorithms.hpp"
+#include "ops/conv/applicability.hpp"
+#include "ops/conv/cpu/panel.hpp"
+#include "ops/conv/cpu/patch.hpp"
+#include "plan/cost_model.hpp"
+
+namespace sporkle::conv {
+namespace {
+
+using Line = std::array<float, 6>;
+
+Line transform_weights(std::int64_t tile, float a, float b, float c) {
+  if (tile == 2) return {a, (a + c + b) / 2, (a + c - b) / 2, c};
+  const float far = a + (4 * c);
+  return {a / 4, (a + c + b) / -6, (a + c - b) / -6, (far + (2 * b)) / 24, (far - (2 * b)) / 24, c};
+}
+
+// One workgroup per panel. Its terms are a row of zeros, and then [point][channel].
+class PackKernel final : public hal::NativeKernel {
+ public:
+  PackKernel(const Problem& problem, const Panels& panels, std::int64_t tile)
+      : problem_(problem), panels_(panels), tile_(tile) {}
+
+  void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
+    const Panels::Begun begun = panels_.begin(problem_, buffers, panel);
+    const auto side = static_cast<std::size_t>(tile_ + 2);
+    for (std::int64_t channel = 0; channel < problem_.channels; ++channel) {
+      for (std::int64_t i = 0; i < begun.filters; ++i) {
+        const auto tap = [&](std::int64_t index) {
+          return load_float(buffers[0], problem_.weight_dtype,
+                            problem_.weight_index(begun.first_filter + i, (channel * 9) + index));
+        };
+        const auto row = [&](std::int64_t r) {
+          return transform_weights(tile_, tap(3 * r), tap((3 * r) + 1), tap((3 * r) + 2));
+        };
+        const Line rows[] = {row(0), row(1), row(2)};
+        for (std::size_t x = 0; x < side; ++x) {
+          const Line column = transform_weights(tile_, rows[0][x], rows[1][x], rows[2][x]);
+          for (std::size_t y = 0; y < side; ++y) {
+            const auto point = static_cast<std::int64_t>((y * side) + x);
+            begun.terms[((1 + (point * problem_.channels) + channel) * panels_.width) + i] =
+                column[y];
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  Problem problem_;
+  Panels panels_;
+  std::int64_t tile_;
+};
+
+// The sizes that follow from a configuration. The grid is in whole tiles.
+struct Tiling {
+  Tiling(const Problem& given, const plan::Configuration& c, const SimdKernels& kernels)
+      : problem(given),
+        simd(kernels),
+        tile(c["tile"]),
+        grid{c["height"], c["width"]},
+        vectors(c["vectors"]),
+        run_panels(c["panels"]),
+        points((tile + 2) * (tile + 2)),
+        tiles(grid.pixels() / (tile * tile)),
+        patch(given, grid, kLine),
+        panels{given.groups, given.filters, 1 + (points * given.channels), vectors * simd.lanes},
+        blocks(grid.count(given)),
+        panel_runs(ceil_div(panels.per_set(), run_panels)),
+        // Odd numbers of lines, or tiles and points would crowd into a few cache sets.
+        input_tile((ceil_div(given.channels, kLine) | 1) * kLine),
+        input_point((tiles | 1) * input_tile),
+        product_point((ceil_div(tiles * panels.width, kLine) | 1) * kLine),
+        sum_floats(grid.pixels() * panels.width) {}
+
+  [[nodiscard]] std::size_t scratch_bytes() const {
+    const std::int64_t floats =
+        (2 * patch.floats()) + (points * (input_point + product_point)) + (3 * sum_floats);
+    return static_cast<std::size_t>(floats) * sizeof(float);
+  }
+
+  [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
+    constexpr double kWorkgroupStart = 300;  // In cycles, as are the next three.
+    const double per_loaded = problem.input_layout == Layout::nchw ? 0.9 : 0.3;
+    const double per_output = problem.output_layout == Layout::nchw ? 0.6 : 0.3;
+    const double per_point = (tile == 2 ? 3.0 : 4.0) / static_cast<double>(simd.lanes);
+
+    const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
+    const std::int64_t channels = round_up(problem.channels, kLine);
+    const std::int64_t filters = run_panels * panels.width;
+    const double loaded = as_double(patch.elements_per_channel() * channels);
+    const double outputs = as_double(grid.pixels() * filters);
+    const double cycles =
+        (multiply_cycles(simd, vectors, tiles, problem.channels) * as_double(points * run_panels)) +
+        (as_double(points * tiles * (channels + filters)) * per_point) + (loaded * per_loaded) +
+        (outputs * per_output) + kWorkgroupStart;
+
+    const std::int64_t groups = blocks * problem.groups * panel_runs;
+    const double weights = as_double(filters * panels.terms);
+    const bool weights_stay = (weights * sizeof(float)) + static_cast<double>(scratch_bytes()) <=
+                              static_cast<double>(machine.private_bytes);
+    const double uses =
+        weights_stay ? as_double(std::min(blocks, ceil_div(groups, machine.cores))) : 1;
+    return {.groups = groups,
+            .operations = cycles * machine.lanes,
+            .bytes = (loaded + (weights / uses) + (2 * outputs)) * sizeof(float),
+            .footprint = problem.image_bytes() +
+                         (weights * as_double(problem.groups * panel_runs) * sizeof(float))};
+  }
+
+  Problem problem;
+  const SimdKernels& simd;
+  std::int64_t tile;
+  TileGrid grid;
+  std::int64_t vectors;     // Per panel.
+  std::int64_t run_panels;  // Per workgroup.
+  std::int64_t points;      // Per tile.
+  std::int64_t tiles;       // Per block.
+  Patch patch;
+  Panels panels;
+  std::int64_t blocks;
+  std::int64_t panel_runs;
+  std::int64_t input_tile;  // Floats from one to the next, as are the next two.
+  std::int64_t input_point;
+  std::int64_t product_point;
+  std::int64_t sum_floats;
+};
+
+std::vector<std::int64_t> multiples(std::int64_t count, std::int64_t step) {
+  std::vector<std::int64_t> values(static_cast<std::size_t>(count));
+  std::ranges::generate(values, [&, next = -step]() mutable { return next += step; });
+  return values;
+}
+
+class Kernel final : public hal::NativeKernel {
+ public:
+  explicit Kernel(const Tiling& tiling)
+      : t_(tiling),
+        tile_offsets_(multiples(tiling.tiles, tiling.input_tile)),
+        term_offsets_(multiples(tiling.problem.channels, 1)) {}
+
+  [[nodiscard]] std::size_t scratch_bytes() const override { return t_.scratch_bytes(); }
+
+  void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
+    const Panels& panels = t_.panels;
+    const std::int64_t run = workgroup / t_.blocks;
+    const std::int64_t group = run / t_.panel_runs;
+    const std::int64_t first_panel = run % t_.panel_runs * t_.run_panels;
+    const Tile block = t_.grid.at(t_.problem, workgroup % t_.blocks);
+    const std::int64_t down = ceil_div(block.height, t_.tile);
+    const std::int64_t across = ceil_div(block.width, t_.tile);
+
+    auto* const patch = reinterpret_cast<float*>(scratch);
+    float* const inputs = patch + (2 * t_.patch.floats());
+    float* const products = inputs + (t_.points * t_.input_point);
+    float* const sums = products + (t_.points * t_.product_point);
+    transform_input({block.image, block.y, block.x, down * t_.tile, across * t_.tile}, group,
+                    buffers[kInput], patch, inputs);
+
+    for (std::int64_t panel = first_panel;
+         panel < std::min(first_panel + t_.run_panels, panels.per_set()); ++panel) {
+      const float* const packed = static_cast<const float*>(buffers[kWeights]) +
+                                  (((group * panels.per_set()) + panel) * panels.floats_each());
+      multiply(inputs, down * across, packed, products);
+      t_.simd.transform_output({t_.tile, down, across, panels.width, sums, across * t_.tile,
+                                products, panels.width, t_.product_point});
+      finish_panel(t_.simd, t_.problem, panels, block, {sums, across * t_.tile, group, panel},
+                   buffers, sums + t_.sum_floats);
+    }
+  }
+
+ private:
+  // `block` is in whole tiles. `patch` has room for two.
+  void transform_input(const Tile& block, std::int64_t group, const void* input, float* patch,
+                       float* transformed) const {
+    const Problem& problem = t_.problem;
+    const bool is_planar = problem.input_layout == Layout::nchw;
+    float* const lines = is_planar ? patch + t_.patch.floats() : patch;
+    t_.patch.clear_padding(block, patch);
+    for (std::int64_t channel = 0; channel < problem.channels; channel += kLine) {
+      t_.patch.load(t_.simd, block, (group * problem.channels) + channel,
+                    std::min(kLine, problem.channels - channel), input, patch);
+      if (is_planar) t_.simd.transpose(patch, kLine, t_.patch.channel_stride(), lines);
+      t_.simd.transform_input({t_.tile, block.height / t_.tile, block.width / t_.tile, kLine, lines,
+                               t_.grid.width + 2, transformed + channel, t_.input_tile,
+                               t_.input_point});
+    }
+  }
+
+  void multiply(const float* inputs, std::int64_t tiles, const float* packed,
+                float* products) const {
+    // The point in the second row and column goes whole into every output, so it takes the bias.
+    const std::int64_t biased_point = t_.tile + 3;
+    const float* const zeros = packed + t_.panels.width;
+    const std::int64_t point_weights = t_.problem.channels * t_.panels.width;
+    const float* weights = zeros + t_.panels.width;
+    for (std::int64_t point = 0; point < t_.points; ++point, weights += point_weights) {
+      t_.simd.multiply_panel({.patch = inputs + (point * t_.input_point),
+                              .pixel_offsets = tile_offsets_.data(),
+                              .pixels = tiles,
+                              .term_offsets = term_offsets_.data(),
+                              .terms = t_.problem.channels,
+                              .weights = weights,
+                              .next_weights = weights + point_weights,
+                              .bias = point == biased_point ? packed : zeros,
+                              .sums = products + (point * t_.product_point),
+                              .vectors = static_cast<int>(t_.vectors)});
+    }
+  }
+
+  Tiling t_;
+  std::vector<std::int64_t> tile_offsets_;
+  std::vector<std::int64_t> term_offsets_;
+};
+
+std::vector<plan::Estimate> configurations(const Problem& problem,
+                                           const hal::Capabilities& device) {
+  constexpr std::int64_t kMostTiles = 128;
+  const SimdKernels& simd = simd_kernels(device.simd);
+  std::vector<plan::Estimate> estimates;
+  for (std::int64_t tile = 2; tile <= largest_winograd_tile(problem); tile *= 2) {
+    Problem tiled = problem;
+    tiled.y.output = ceil_div(problem.y.output, tile);
+    tiled.x.output = ceil_div(problem.x.output, tile);
+    for (const TileGrid& grid : tile_grids(tiled, kMostTiles, kLine)) {
+      for (std::int64_t vectors = std::max(simd.max_vectors / 2, 1); vectors <= simd.max_vectors;
+           vectors *= 2) {
+        const std::int64_t all_panels = ceil_div(problem.filters, vectors * simd.lanes);
+        for (std::int64_t panels = all_panels; panels > 0;
+             panels = panels == 1 ? 0 : ceil_div(panels, 2)) {
+          plan::Configuration configuration{{{"tile", tile},
+                                             {"height", grid.height * tile},
+                                             {"width", grid.width * tile},
+                                             {"vectors", vectors},
+                                             {"panels", panels}}};
+          const Tiling tiling(problem, configuration, simd);
+          if (tiling.scratch_bytes() > device.machine.private_bytes && !estimates.empty()) break;
+          estimates.push_back(
+              {std::move(configuration),
+               plan::predict_seconds(tiling.workload(device.machine), device.machine)});
+        }
+      }
+    }
+  }
+  return estimates;
+}
+
+std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/) {
+  return winograd_refusal(problem);
+}
+
+plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
+                    const hal::Capabilities& device) {
+  const Tiling tiling(problem, configuration, simd_kernels(device.simd));
+  plan::Recipe recipe = tiling.panels.recipe(problem);
+  recipe.pack.front().source = std::make_shared<PackKernel>(problem, tiling.panels, tiling.tile);
+  recipe.packing = fmt::format("winograd {}, {}", tiling.tile, recipe.packing);
+  recipe.run = {plan::make_step(std::make_shared<Kernel>(tiling),
+                                {kInput, plan::kPacked, kBias, kResidual, kOutput},
+                                tiling.workload(device.machine), device)};
+  return recipe;
+}
+
+}  // namespace
+
+Algorithm cpu_winograd() {
+  return {"winograd", hal::Code::native, refusal, configurations, recipe};
+}
+
+}  // namespace sporkle::conv

@@ -1,0 +1,56 @@
+// One filter per channel. A thread computes ROWS outputs, one above the other, which share their
+// weights and most of their input. Neighbouring threads are neighbours in memory in either layout.
+
+#define OUTPUT_QUADS 0
+#include "problem.glsl"
+
+#include "epilogue.glsl"
+
+layout(local_size_x = THREADS) in;
+
+readonly BUFFER(0) Input {
+  uint inputs[];
+};
+readonly BUFFER(1) Weights {
+  uint weights[];
+};
+
+const uint BANDS = (OUTPUT_HEIGHT + ROWS - 1) / ROWS;
+const uint INPUT_ROWS = (ROWS - 1) * STRIDE_Y + (KERNEL_HEIGHT - 1) * DILATION_Y + 1;
+
+void main() {
+  uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
+  uint image = thread / (GROUPS * BANDS * OUTPUT_WIDTH);
+  if (image >= BATCH) return;
+  uint channel = thread / (OUTPUT_NHWC != 0 ? 1u : BANDS * OUTPUT_WIDTH) % GROUPS;
+  uint place = thread / (OUTPUT_NHWC != 0 ? GROUPS : 1) % (BANDS * OUTPUT_WIDTH);
+  uint first_row = place / OUTPUT_WIDTH * ROWS;
+  uint pixel = image * OUTPUT_PLANE + first_row * OUTPUT_WIDTH + place % OUTPUT_WIDTH;
+  Window window = window_of(pixel, channel);
+
+  float sums[ROWS];
+  UNROLL for (uint row = 0u; row < ROWS; ++row) sums[row] = 0.0;
+  UNROLL for (uint s = 0u; s < KERNEL_WIDTH; ++s) {
+    float column[INPUT_ROWS];
+    UNROLL for (uint dy = 0u; dy < INPUT_ROWS; ++dy) {
+      uint dx = s * DILATION_X;
+      uint offset = window.offset + (dy * INPUT_WIDTH + dx) * INPUT_PIXEL_STRIDE;
+      column[dy] = 0.0;
+      if (window.y + dy < INPUT_HEIGHT && window.x + dx < INPUT_WIDTH)
+        column[dy] = LOAD(inputs, HALF, offset);
+    }
+    UNROLL for (uint r = 0u; r < KERNEL_HEIGHT; ++r) {
+      uint source = weight_index(channel, 0u, r * KERNEL_WIDTH + s);
+      float weight = LOAD(weights, WEIGHTS_HALF, source);
+      UNROLL for (uint row = 0u; row < ROWS; ++row) {
+        sums[row] = fma(column[row * STRIDE_Y + r * DILATION_Y], weight, sums[row]);
+      }
+    }
+  }
+
+  uint first = output_index(pixel, channel);
+  UNROLL for (uint row = 0u; row < ROWS; ++row) {
+    if (OUTPUT_HEIGHT % ROWS != 0 && first_row + row >= OUTPUT_HEIGHT) continue;
+    finish(first + row * OUTPUT_WIDTH * OUTPUT_PIXEL_STRIDE, channel, sums[row]);
+  }
+}
