@@ -4,7 +4,7 @@ project(sporkle VERSION 0.1.0 LANGUAGES CXX)
 option(SPORKLE_VULKAN "Build the Vulkan backend" ON)
 option(SPORKLE_OPENGL "Build the OpenGL backend" ON)
 option(SPORKLE_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
-option(SPORKLE_PEERS "Build the comparison with oneDNN" OFF)
+option(SPORKLE_PEERS "Build the comparisons in bench/, which need oneDNN" OFF)
 option(SPORKLE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -33,7 +33,7 @@ format:
 
 compare:
 	scripts/with build,peers cmake --preset release -DSPORKLE_PEERS=ON
-	scripts/with build,peers cmake --build --preset release --target compare_onednn
+	scripts/with build,peers cmake --build --preset release --target compare_onednn compare_auto
 	build/bin/compare_onednn bench/suites/resnet50.json
 
 clean:
