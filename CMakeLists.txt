@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sporkle VERSION 0.1.0 LANGUAGES CXX)
+project(sporkle VERSION 0.2.0 LANGUAGES CXX)
 
 option(SPORKLE_VULKAN "Build the Vulkan backend" ON)
 option(SPORKLE_OPENGL "Build the OpenGL backend" ON)

@@ -15,16 +15,19 @@ namespace {
 using Section = hal::DiskCache::Section;
 
 std::string text_for(const Physical& physical, const hal::GlslSource& source) {
-  std::string preamble = "#version 450\n";
-  if (physical.is_software) preamble += "#define SOFTWARE\n";
-  if (physical.float16_storage) preamble += "#define FLOAT16_STORAGE\n";
-  if (physical.preserve_nan) preamble += "#define PRESERVE_NAN\n";
+  const auto define = [](const char* name, bool is_set) {
+    return is_set ? fmt::format("#define {}\n", name) : "";
+  };
+  std::string preamble =
+      fmt::format("#version 450\n{}{}{}", define("SOFTWARE", physical.is_software),
+                  define("FLOAT16_STORAGE", physical.float16_storage),
+                  define("PRESERVE_NAN", physical.preserve_nan));
   if (const auto& units = physical.matrix_units; units && source.uses_matrix_units) {
     preamble += fmt::format(
         "#define MATRIX_ROWS {}\n#define MATRIX_COLUMNS {}\n#define MATRIX_DEPTH {}\n"
         "#define SUBGROUP_THREADS {}\n",
         units->shape.rows, units->shape.columns, units->shape.depth, units->subgroup_threads);
-    if (physical.rounds_to_float16) preamble += "#define ROUNDS_TO_FLOAT16\n";
+    preamble += define("ROUNDS_TO_FLOAT16", physical.rounds_to_float16);
   }
   return source.text(preamble);
 }
