@@ -8,6 +8,7 @@
 namespace sporkle::detail {
 
 void OneShot::run(const Tensor& output, const plan::Operands& operands) const {
+  constexpr std::size_t kLargePlanBytes = 16 * kMiB;
   DeviceState& state = Access::state(output.device());
   std::unique_lock lock(state.one_shot_mutex);
   const auto plan = state.one_shot_plans.find_or_make({problem, algorithm}, [&] {
@@ -16,8 +17,11 @@ void OneShot::run(const Tensor& output, const plan::Operands& operands) const {
     return std::make_shared<plan::Plan>(state.runtime,
                                         operation.recipe(candidate, state.runtime.capabilities()));
   });
-  // A large plan would keep its memory from the rest of the program, and is quick to make again.
-  if (plan->bytes() > 16 * kMiB) state.one_shot_plans.erase({problem, algorithm});
+  // Large plans would keep their memory from the rest of the program, so only the latest stays.
+  if (plan->bytes() > kLargePlanBytes) {
+    state.one_shot_plans.erase_if(
+        [&](const auto& other) { return other != plan && other->bytes() > kLargePlanBytes; });
+  }
   lock.unlock();
   Access::state(output).written = plan->pack_and_run(operands);
 }

@@ -36,6 +36,11 @@ class LruCache {
     std::erase_if(entries_, [&](const Entry& entry) { return entry.first == key; });
   }
 
+  template <class Predicate>
+  void erase_if(Predicate is_unwanted) {
+    std::erase_if(entries_, [&](const Entry& entry) { return is_unwanted(entry.second); });
+  }
+
  private:
   using Entry = std::pair<Key, Value>;
 

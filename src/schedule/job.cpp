@@ -5,7 +5,7 @@
 
 #include "core/shape.hpp"
 #include "sporkle/error.hpp"
-#include "tune/results.hpp"
+#include "tune/preference.hpp"
 #include "tune/shortlist.hpp"
 
 namespace sporkle::schedule {
@@ -26,15 +26,14 @@ Standing::Standing(const Job& job, const hal::Adapter& adapter, const std::strin
   }
 
   try {
-    const std::vector<plan::Candidate> ranking =
+    const auto [candidates, tuned, is_led_by_winner] = tuning::prefer(
         tuning::ranked(tuning::proposals_for(adapter.info, device, operation), job.algorithm,
-                       operation.name(), adapter.info.id);
-    if (ranking.empty()) throw InputError("no algorithm applies");
-    const auto tuned =
-        tuning::load_result(cache, tuning::subject_of(device_key, operation, job.algorithm));
-    const plan::Candidate* const winner = tuned ? tuning::find(ranking, tuned->winner) : nullptr;
-    const plan::Candidate& best = winner != nullptr ? *winner : ranking.front();
-    if (tuned && winner != nullptr) {
+                       operation.name(), adapter.info.id),
+        device_key, operation, job.algorithm,
+        [&](const tuning::Subject& subject) { return tuning::load_result(cache, subject); });
+    if (candidates.empty()) throw InputError("no algorithm applies");
+    const plan::Candidate& best = candidates.front();
+    if (tuned && is_led_by_winner) {
       demand.tuned_seconds = tuned->seconds;
     } else {
       demand.kernel_seconds = best.predicted_seconds;

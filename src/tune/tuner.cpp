@@ -3,19 +3,18 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "tune/preference.hpp"
 #include "tune/race.hpp"
 #include "tune/shortlist.hpp"
 
 namespace sporkle::tuning {
 namespace {
 
-using Candidates = std::vector<plan::Candidate>;
-
-Candidates without(Candidates candidates, const std::set<std::string>& labels) {
-  if (labels.empty()) return candidates;
-  std::erase_if(candidates,
-                [&](const auto& each) { return labels.contains(label(each.describe())); });
-  return candidates;
+// A heat is short enough for the budget and Ctrl-C to act, and keeps the threads compiling.
+std::size_t heat_size(const plan::Candidate& favourite, const ThreadPool& threads) {
+  constexpr double kRoundSeconds = 0.1;
+  return static_cast<std::size_t>(std::clamp<double>(kRoundSeconds / favourite.predicted_seconds, 1,
+                                                     std::clamp(threads.size(), 8, 16)));
 }
 
 Explanation::Alternative describe(const plan::Proposal& proposal) {
@@ -43,15 +42,12 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
   const std::string& device = bench_.runtime.info().id;
   std::vector<plan::Proposal> proposals =
       proposals_for(bench_.runtime.info(), bench_.runtime.capabilities(), operation);
-  Candidates candidates = ranked(proposals, algorithm, operation.name(), device);
-  std::optional<Result> tuned = recall(subject_of(bench_.device_key(), operation, algorithm));
-  // The winner among all algorithms is the winner within its own, too.
-  if (!tuned && !algorithm.empty()) tuned = recall(subject_of(bench_.device_key(), operation, ""));
-  if (tuned) candidates = without(std::move(candidates), tuned->wrong);
+  auto [candidates, tuned, is_led_by_winner] =
+      prefer(ranked(proposals, algorithm, operation.name(), device), bench_.device_key(), operation,
+             algorithm, [this](const Subject& subject) { return recall(subject); });
 
-  while (!candidates.empty()) {
-    const plan::Candidate* const winner = tuned ? find(candidates, tuned->winner) : nullptr;
-    const plan::Candidate best = winner != nullptr ? *winner : candidates.front();
+  for (; !candidates.empty(); is_led_by_winner = false) {
+    const plan::Candidate best = candidates.front();
     const std::string fault = vetting_.fault(operation, best.algorithm);
     if (!fault.empty()) {
       std::ranges::find(proposals, best.algorithm, &plan::Proposal::algorithm)->refusal = fault;
@@ -61,7 +57,7 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
 
     Decision decision{best, {device, best.describe(), "it has the least predicted time", {}}};
     Explanation& explanation = decision.explanation;
-    if (tuned && winner != nullptr) {
+    if (tuned && is_led_by_winner) {
       explanation.tuned = true;
       explanation.reason = fmt::format("tuning measured it as the fastest of {}, at {:.1f} us",
                                        tuned->tried.size(), tuned->seconds * 1e6);
@@ -112,11 +108,6 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
     result = *known;
   }
 
-  // A heat is short enough for the budget and Ctrl-C to act, and keeps the threads compiling.
-  constexpr double kRoundSeconds = 0.1;
-  const auto heat_size =
-      static_cast<std::size_t>(std::clamp<double>(kRoundSeconds / ranking.front().predicted_seconds,
-                                                  1, std::clamp(bench_.threads->size(), 8, 16)));
   std::optional<Trial> trial;
   std::set<std::string> attempted;  // What fails to build now is left for another call.
   while (true) {
@@ -135,7 +126,7 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
 
     Candidates heat{leader};
     for (const plan::Candidate& candidate :
-         std::span(untried).first(std::min(heat_size, untried.size()))) {
+         std::span(untried).first(std::min(heat_size(ranking.front(), *bench_.threads), untried.size()))) {
       attempted.insert(label(candidate.describe()));
       if (!candidate.is(leader) && vetting_.fault(operation, candidate.algorithm).empty())
         heat.push_back(candidate);

@@ -90,6 +90,10 @@ void Rig::checking(const Experiment& experiment, std::int64_t groups,
   launch();
   Array output(shape, DType::uint32);
   runtime().read(buffer, output);
+  require_right(experiment, output, groups);
+}
+
+void Rig::require_right(const Experiment& experiment, const Array& output, std::int64_t groups) const {
   if (!experiment.is_right(output, groups)) {
     fail<DeviceError>("probe: {} gave a wrong result for {}, so its driver cannot be trusted",
                       runtime().info().id, experiment.name);

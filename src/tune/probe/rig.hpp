@@ -53,6 +53,7 @@ class Rig : Pinned {
   /// Poisons the output, calls `launch`, and throws DeviceError if the output is then wrong.
   void checking(const Experiment& experiment, std::int64_t groups,
                 const std::function<void()>& launch) const;
+  void require_right(const Experiment& experiment, const Array& output, std::int64_t groups) const;
 
   void wake();
 

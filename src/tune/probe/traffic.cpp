@@ -63,6 +63,7 @@ void Traffic::measure_copies(Probe& probe) {
   const std::int64_t words = std::min<std::int64_t>(words_.size(), 64 * kMiB / kWordBytes);
   const ArrayView sent(words_.data(), DType::uint32, {words});
   Array received({words}, DType::uint32);
+  std::ranges::fill(received.values<std::uint32_t>(), ~0U);
   rig_.checking(copying(), words / kCopyWords, [&] {
     rig_.wake();
     probe.upload_gbs = gbs(words, tuning::median_wall_seconds([&] {
@@ -71,6 +72,7 @@ void Traffic::measure_copies(Probe& probe) {
     probe.download_gbs =
         gbs(words, tuning::median_wall_seconds([&] { runtime.read(*output_, received); }));
   });
+  rig_.require_right(copying(), received, words / kCopyWords);
 }
 
 void Traffic::measure_launches(Probe& probe) {
