@@ -33,7 +33,8 @@ format:
 
 compare:
 	scripts/with build,peers cmake --preset release -DSPORKLE_PEERS=ON
-	scripts/with build,peers cmake --build --preset release --target compare_onednn compare_auto
+	scripts/with build,peers cmake --build --preset release \
+	  --target compare_onednn compare_auto compare_launch compare_stream
 	build/bin/compare_onednn bench/suites/resnet50.json
 
 clean:

@@ -1,7 +1,8 @@
+foreach(program compare_auto compare_launch compare_onednn compare_stream)
+  add_executable(${program} ${program}.cpp)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${program} PRIVATE sporkle fmt::fmt)
+endforeach()
+
 sporkle_import(sporkle_onednn oneapi/dnnl/dnnl.hpp LIBRARIES dnnl)
-
-add_executable(compare_onednn compare_onednn.cpp)
-target_link_libraries(compare_onednn PRIVATE sporkle fmt::fmt sporkle_onednn)
-
-add_executable(compare_auto compare_auto.cpp)
-target_link_libraries(compare_auto PRIVATE sporkle fmt::fmt)
+target_link_libraries(compare_onednn PRIVATE sporkle_onednn)

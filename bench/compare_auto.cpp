@@ -7,28 +7,20 @@
 #include <chrono>
 #include <cstdio>
 #include <cstring>
-#include <random>
 #include <sporkle/sporkle.hpp>
 #include <vector>
 
+#include "common.hpp"
+
 namespace {
 
+using namespace sporkle::bench;
 using sporkle::Array;
-using Clock = std::chrono::steady_clock;
 
 constexpr int kWarmUpCalls = 8;
 constexpr std::chrono::milliseconds kWarmUp(100);
 constexpr int kRounds = 5;
 constexpr std::chrono::milliseconds kTurn(30);
-
-Array random_array(const sporkle::Shape& shape) {
-  std::minstd_rand engine(std::random_device{}());
-  Array array(shape);
-  std::ranges::generate(
-      array.values<float>(),
-      [&, normal = std::normal_distribution<float>()]() mutable { return normal(engine); });
-  return array;
-}
 
 struct Contender {
   sporkle::Conv2d conv;
@@ -45,11 +37,6 @@ struct Contender {
       microseconds.push_back(
           std::chrono::duration<double, std::micro>(Clock::now() - start).count());
     }
-  }
-
-  [[nodiscard]] double median() {
-    std::ranges::sort(microseconds);
-    return microseconds[microseconds.size() / 2];
   }
 };
 
@@ -72,7 +59,7 @@ bool compare_layer(const sporkle::BenchLayer& layer, const std::vector<sporkle::
   for (Contender& contender : contenders) {
     if (!contender.conv.check(contender.output, input).passed())
       throw sporkle::Error(layer.name + ": a wrong result");
-    medians.push_back(contender.median());
+    medians.push_back(median(contender.microseconds));
   }
   const double best = *std::min_element(medians.begin(), medians.end() - 1);
   const bool is_close = medians.back() <= std::max(best * 1.15, best + 20);

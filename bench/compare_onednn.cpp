@@ -10,10 +10,11 @@
 #include <functional>
 #include <limits>
 #include <oneapi/dnnl/dnnl.hpp>
-#include <random>
 #include <sporkle/sporkle.hpp>
 #include <thread>
 #include <vector>
+
+#include "common.hpp"
 
 namespace {
 
@@ -23,20 +24,13 @@ using sporkle::BenchLayer;
 using sporkle::Layout;
 using sporkle::Shape;
 using Tag = dnnl::memory::format_tag;
-using Clock = std::chrono::steady_clock;
+using namespace sporkle::bench;
 
 constexpr int kRounds = 9;
 constexpr std::chrono::milliseconds kTurn(25);
 
 // Long enough for the other library's threads to stop spinning.
 constexpr std::chrono::milliseconds kPause(30);
-
-Array random_array(const Shape& shape, std::mt19937& engine) {
-  Array array(shape);
-  std::normal_distribution<float> normal;
-  std::ranges::generate(array.values<float>(), [&] { return normal(engine); });
-  return array;
-}
 
 Array poison(const Shape& shape) {
   Array array(shape);
@@ -122,11 +116,6 @@ Contender with_onednn(const BenchLayer& layer, const Array& input, const Array& 
           }};
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 void take_turn(Contender& contender) {
   std::this_thread::sleep_for(kPause);
   contender.run();
@@ -145,9 +134,8 @@ std::array<double, 3> compare(const sporkle::Device& cpu, const BenchLayer& laye
       layer.options.activation.kind != sporkle::Activation::Kind::none) {
     throw sporkle::InputError(layer.name + ": this compares plain convolutions with explicit pads");
   }
-  std::mt19937 engine(std::random_device{}());
-  const Array input = random_array(layer.input, engine);
-  const Array weights = random_array(layer.weights, engine);
+  const Array input = random_array(layer.input);
+  const Array weights = random_array(layer.weights);
   std::array contenders{with_onednn(layer, input, weights),
                         with_sporkle(cpu, layer, Layout::nchw, input, weights),
                         with_sporkle(cpu, layer, Layout::nhwc, input, weights)};

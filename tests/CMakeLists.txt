@@ -14,7 +14,7 @@ target_compile_definitions(sporkle_tests PRIVATE
 target_compile_options(sporkle_tests PRIVATE -O0)
 sporkle_precompile(sporkle_tests <gmock/gmock.h>)
 target_link_libraries(sporkle_tests PRIVATE
-  sporkle fmt::fmt sporkle_rapidcheck GTest::gtest GTest::gmock GTest::gtest_main)
+  sporkle fmt::fmt nlohmann_json::nlohmann_json sporkle_rapidcheck GTest::gtest GTest::gmock GTest::gtest_main)
 
 include(GoogleTest)
 gtest_discover_tests(sporkle_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

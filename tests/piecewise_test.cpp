@@ -5,7 +5,7 @@
 #include "schedule/backends.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
-#include "support/stand_in.hpp"
+#include "support/simulated_gpu.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -15,11 +15,7 @@ using ::testing::HasSubstr;
 Device open(hal::Adapter adapter, std::size_t max_buffer_bytes) {
   adapter.capabilities.is_host = false;
   adapter.capabilities.max_buffer_bytes = adapter.capabilities.max_scratch_bytes = max_buffer_bytes;
-  const hal::Backend backend{"small",
-                             [=](const hal::Options& /*options*/) { return std::vector{adapter}; }};
-  detail::ContextState context({backend}, {.threads = 2},
-                               [](std::string_view warning) { FAIL() << warning; });
-  return context.open(context.registry().host());
+  return open_alone(adapter);
 }
 
 // A stand-in, which compiles nothing, so that many kinds of cut can be tried.
@@ -37,8 +33,8 @@ class Piecewise : public ::testing::Test {
     }
   }
 
-  Faults faults_;
-  Device device_ = open(stand_in_adapter(faults_), 64 * kKiB);
+  SimulatedGpu gpu_;
+  Device device_ = open(gpu_.adapter(), 64 * kKiB);
 };
 
 TEST_F(Piecewise, CutsByImages) {

@@ -23,11 +23,11 @@ class Limits : public ::testing::TestWithParam<TestDevice> {
       SCOPED_TRACE(proposal.algorithm);
       const auto plan = trial.plan(proposal.candidates.front());
       trial.poison_output();
-      plan->run(trial.operands());
+      plan->submit(trial.operands());
       EXPECT_TRUE(passes(trial.check()));
 
       hal::CommandList commands = runtime.command_list();
-      plan->record_run(commands, trial.operands());
+      plan->record(commands, trial.operands());
       inspect(commands.submissions());
     }
   }

@@ -14,10 +14,15 @@
 #include "sporkle/conv_options.hpp"
 #include "sporkle/device.hpp"
 #include "sporkle/report.hpp"
+#include "sporkle/stream.hpp"
 #include "sporkle/tensor.hpp"
 #include "sporkle/tune.hpp"
 
 namespace sporkle {
+
+namespace detail {
+class ConvState;
+}  // namespace detail
 
 /// A convolution whose weights live on a device. The first call with each input shape plans and
 /// compiles; later ones replay the plan. One plan always gives the same bits for the same input.
@@ -39,6 +44,9 @@ class Conv2d {
   /// pieces.
   Array operator()(const ArrayView& input, const std::optional<ArrayView>& residual = {}) const;
 
+  /// For many batches from host to host.
+  [[nodiscard]] Stream stream(const StreamOptions& options = {}) const;
+
   [[nodiscard]] Shape output_shape(const Shape& input_shape) const;
 
   /// How an input of this shape and dtype would be run, and why. With "auto", as a host array.
@@ -57,8 +65,7 @@ class Conv2d {
                             const std::optional<ArrayView>& residual = {}) const;
 
  private:
-  struct Impl;
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<detail::ConvState> state_;
 };
 
 /// One convolution from host to host. To use the same weights again, keep a Conv2d.

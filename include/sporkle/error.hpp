@@ -1,6 +1,8 @@
 // Every exception that Sporkle throws, apart from std::bad_alloc, is one of these.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <stdexcept>
 
 namespace sporkle {
@@ -8,6 +10,8 @@ namespace sporkle {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  std::optional<std::int64_t> batch;  ///< From a stream: the batch that it concerns.
 };
 
 /// The request breaks a rule. The message gives the operation, the rule and the values received.
@@ -25,6 +29,12 @@ class DeviceError : public Error {
 class OutOfMemoryError : public DeviceError {
  public:
   using DeviceError::DeviceError;
+};
+
+/// A stream was cancelled. Its `batch` is the first that was not computed.
+class CancelledError : public Error {
+ public:
+  using Error::Error;
 };
 
 /// A bug in Sporkle.

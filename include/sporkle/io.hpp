@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 
 #include "sporkle/array.hpp"
 
@@ -21,9 +22,8 @@ struct ImageOptions {
 Array load_array(const std::filesystem::path& path, const ImageOptions& image = {});
 
 /// Writes a PNG if the name ends in .png, and a .npy file if it ends in .npy or has no extension.
-/// The file is replaced whole or not at
-/// all. A PNG takes one image of up to four channels in `layout`, and clamps its values to [0, 1].
-/// Returns how many values were clamped.
+/// The file is replaced whole or not at all. A PNG takes one image of up to four channels in
+/// `layout`, and clamps its values to [0, 1]. Returns how many values were clamped.
 std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values,
                         Layout layout = Layout::nchw);
 
@@ -31,5 +31,40 @@ std::int64_t save_array(const std::filesystem::path& path, const ArrayView& valu
 /// wasted.
 void check_savable(const std::filesystem::path& path, const Shape& shape,
                    Layout layout = Layout::nchw);
+
+/// Reads a .npy file that need not fit in memory, by entries of its first axis. It is a handle, for
+/// one thread at a time, as is the next.
+class ArrayReader {
+ public:
+  explicit ArrayReader(const std::filesystem::path& path);
+
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] DType dtype() const;
+
+  /// Stores `count` entries densely as `dtype`, which is the file's or a floating-point one.
+  void read(std::int64_t first, std::int64_t count, void* destination, DType dtype) const;
+
+ private:
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+/// Writes one likewise. Nothing is replaced until it is committed.
+class ArrayWriter {
+ public:
+  ArrayWriter(const std::filesystem::path& path, const Shape& shape, DType dtype);
+
+  /// They have the array's dtype, and its shape but for the first axis.
+  void append(const ArrayView& entries) const;
+  /// Once all the entries are there.
+  void commit() const;
+  /// After a failure: saves the entries so far as a shorter array, under another name in the same
+  /// folder. Returns false if there are none, or they went to a pipe.
+  [[nodiscard]] bool commit_part(const std::filesystem::path& path) const;
+
+ private:
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
 
 }  // namespace sporkle

@@ -12,6 +12,8 @@
 #include "sporkle/gemm.hpp"
 #include "sporkle/io.hpp"
 #include "sporkle/probe.hpp"
+#include "sporkle/sequence.hpp"
+#include "sporkle/stream.hpp"
 #include "sporkle/tensor.hpp"
 #include "sporkle/tune.hpp"
 

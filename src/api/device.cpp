@@ -1,6 +1,7 @@
 #include "sporkle/device.hpp"
 
 #include "api/context_state.hpp"
+#include "api/operands.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "sporkle/context.hpp"
@@ -19,7 +20,7 @@ const DeviceInfo& Device::info() const {
 
 Tensor Device::tensor(const ArrayView& values, std::optional<Layout> layout) const {
   Tensor tensor = empty(values.shape(), values.dtype(), layout);
-  tensor.write(values);
+  detail::store(tensor, values);
   return tensor;
 }
 
@@ -35,9 +36,14 @@ Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layo
 }
 
 void Device::synchronize() const {
-  for (const Device& device : automatic_ ? automatic_->open_devices() : std::vector{*this}) {
+  const auto wait = [](const Device& device) {
     hal::Timeline& timeline = device.state_->runtime.timeline();
     timeline.wait(timeline.last_submitted());
+  };
+  if (state_) {
+    wait(*this);
+  } else {
+    std::ranges::for_each(automatic_->open_devices(), wait);
   }
 }
 

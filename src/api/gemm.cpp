@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <mutex>
-
 #include "api/one_shot.hpp"
 #include "api/operands.hpp"
 #include "core/elements.hpp"
@@ -41,10 +39,9 @@ Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
   const Tensor left = is_empty_sum ? detail::upload(device, zeros(a.shape()), a.dtype()) : a;
   const Tensor right = is_empty_sum ? detail::upload(device, zeros(b.shape()), b.dtype()) : b;
   Tensor output = device.empty(output_shape(problem), problem.dtype);
-  const plan::Operands operands{detail::buffer_of(left, device, "gemm", "matrix a"),
-                                detail::buffer_of(right, device, "gemm", "matrix b"),
-                                detail::buffer_of(bias, device, "gemm", "bias"), nullptr,
-                                detail::buffer_of(output, device, "gemm", "output")};
+  const detail::Tensors operands{
+      &left, detail::require_on(device, &right, "gemm", "matrix b"),
+      detail::require_on(device, detail::address_of(bias), "gemm", "bias"), nullptr, &output};
   if (problem.outputs() > 0)
     detail::OneShot{problem, "gemm", options.algorithm}.run(output, operands);
   return output;

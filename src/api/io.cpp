@@ -9,15 +9,21 @@
 #include "io/image.hpp"
 #include "io/jpeg.hpp"
 #include "io/npy.hpp"
+#include "io/npy_parts.hpp"
 #include "io/png.hpp"
 
 namespace sporkle {
 namespace {
 
-bool names_png(const std::filesystem::path& path) {
+std::string lower_extension(const std::filesystem::path& path) {
   std::string extension = path.extension().string();
   std::ranges::transform(extension, extension.begin(),
                          [](unsigned char letter) { return std::tolower(letter); });
+  return extension;
+}
+
+bool names_png(const std::filesystem::path& path) {
+  const std::string extension = lower_extension(path);
   // Other names are refused, so that they stay free for their own formats.
   if (path == "-" || (!extension.empty() && extension != ".npy" && extension != ".png")) {
     fail("the name of an output must end in .npy or .png");
@@ -61,6 +67,59 @@ std::int64_t save_array(const std::filesystem::path& path, const ArrayView& valu
     file.commit();
     return clamped;
   });
+}
+
+struct ArrayReader::Impl {
+  explicit Impl(const std::filesystem::path& name) : path(name), reader(name) {}
+
+  std::filesystem::path path;
+  io::NpyReader reader;
+};
+
+ArrayReader::ArrayReader(const std::filesystem::path& path)
+    : impl_(io::about(path, [&] { return std::make_shared<Impl>(path); })) {}
+
+const Shape& ArrayReader::shape() const {
+  return impl_->reader.header().shape;
+}
+
+DType ArrayReader::dtype() const {
+  return impl_->reader.header().dtype;
+}
+
+void ArrayReader::read(std::int64_t first, std::int64_t count, void* destination,
+                       DType dtype) const {
+  io::about(impl_->path, [&] { impl_->reader.read(first, count, destination, dtype); });
+}
+
+struct ArrayWriter::Impl {
+  Impl(const std::filesystem::path& name, const Shape& shape, DType dtype)
+      : path(name), writer(name, shape, dtype) {}
+
+  std::filesystem::path path;
+  io::NpyWriter writer;
+};
+
+ArrayWriter::ArrayWriter(const std::filesystem::path& path, const Shape& shape, DType dtype) {
+  io::about(path, [&] {
+    if (path == "-" || (path.has_extension() && lower_extension(path) != ".npy")) {
+      fail("the name of an array must end in .npy");
+    }
+    io::OutputFile::check_writable(path);
+    impl_ = std::make_shared<Impl>(path, shape, dtype);
+  });
+}
+
+void ArrayWriter::append(const ArrayView& entries) const {
+  io::about(impl_->path, [&] { impl_->writer.append(entries); });
+}
+
+void ArrayWriter::commit() const {
+  io::about(impl_->path, [&] { impl_->writer.commit(); });
+}
+
+bool ArrayWriter::commit_part(const std::filesystem::path& path) const {
+  return io::about(path, [&] { return impl_->writer.commit_part(path); });
 }
 
 }  // namespace sporkle

@@ -7,11 +7,11 @@
 
 namespace sporkle::detail {
 
-void OneShot::run(const Tensor& output, const plan::Operands& operands) const {
+std::shared_ptr<plan::Plan> OneShot::plan_on(const Device& device) const {
   constexpr std::size_t kLargePlanBytes = 16 * kMiB;
-  DeviceState& state = Access::state(output.device());
-  std::unique_lock lock(state.one_shot_mutex);
-  const auto plan = state.one_shot_plans.find_or_make({problem, algorithm}, [&] {
+  DeviceState& state = Access::state(device);
+  const std::scoped_lock lock(state.one_shot_mutex);
+  auto plan = state.one_shot_plans.find_or_make({problem, algorithm}, [&] {
     const conv::Operation operation(problem, name);
     const plan::Candidate candidate = state.tuner.choose(operation, algorithm).candidate;
     return std::make_shared<plan::Plan>(state.runtime,
@@ -22,30 +22,29 @@ void OneShot::run(const Tensor& output, const plan::Operands& operands) const {
     state.one_shot_plans.erase_if(
         [&](const auto& other) { return other != plan && other->bytes() > kLargePlanBytes; });
   }
-  lock.unlock();
-  Access::state(output).written = plan->pack_and_run(operands);
+  return plan;
 }
 
-void OneShot::run(const Tensor& output, const HostOperands& operands) const {
-  const Device& device = output.device();
-  const std::optional<Tensor> tensors[] = {lend(device, operands.input, problem.dtype),
-                                           lend(device, operands.weights, problem.weight_dtype),
-                                           lend(device, operands.bias, DType::float32),
-                                           lend(device, operands.residual, problem.dtype), output};
-  plan::Operands buffers{};
-  std::ranges::transform(tensors, buffers.begin(), [](const std::optional<Tensor>& tensor) {
-    return tensor ? Access::state(*tensor).buffer.get() : nullptr;
-  });
-  run(output, buffers);
+void OneShot::run(const Tensor& output, const Tensors& tensors) const {
+  launch(plan_on(output.device()), plan::Plan::Phases::both, tensors, output);
 }
 
 Array OneShot::run(const Device& device, const Shape& output_shape,
                    const HostOperands& operands) const {
+  refuse_while_recording("a call on host arrays");
   const auto call = [&](const Device& on) {
-    if (const auto pieces = pieces_for(on, problem))
-      return run_in_pieces(on, *this, *pieces, output_shape, operands);
-    return compute_array(on, output_shape, problem.dtype,
-                         [&](const Tensor& output) { run(output, operands); });
+    if (const auto pieces = pieces_for(on, problem)) {
+      Array output = Access::make(on, output_shape, problem.dtype);
+      run_in_pieces(on, *this, *pieces, operands, output);
+      return output;
+    }
+    return compute_array(on, output_shape, problem.dtype, [&](const Tensor& output) {
+      const Tensor input = lend(on, operands.input, problem.dtype);
+      const Tensor weights = lend(on, operands.weights, problem.weight_dtype);
+      const std::optional<Tensor> bias = lend(on, operands.bias, DType::float32);
+      const std::optional<Tensor> residual = lend(on, operands.residual, problem.dtype);
+      run(output, {&input, &weights, address_of(bias), address_of(residual), &output});
+    });
   };
   ContextState* const automatic = Access::automatic(device);
   if (automatic == nullptr) return call(device);

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/launch.hpp"
 #include "ops/conv/problem.hpp"
 #include "plan/plan.hpp"
 #include "sporkle/tensor.hpp"
@@ -25,10 +26,11 @@ struct OneShot {
   std::string_view name;
   const std::string& algorithm;
 
-  /// The operands are on the output's device.
-  void run(const Tensor& output, const plan::Operands& operands) const;
-  /// The output has the problem's elements. May return before it is computed.
-  void run(const Tensor& output, const HostOperands& operands) const;
+  /// It packs the weights at each run.
+  [[nodiscard]] std::shared_ptr<plan::Plan> plan_on(const Device& device) const;
+
+  /// The tensors are on the output's device.
+  void run(const Tensor& output, const Tensors& tensors) const;
   /// In pieces, if it is too large for the device.
   [[nodiscard]] Array run(const Device& device, const Shape& output_shape,
                           const HostOperands& operands) const;

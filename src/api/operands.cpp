@@ -37,20 +37,31 @@ conv::Request request_of(const ArrayView& input, const ArrayView& weights,
   return request;
 }
 
-const hal::Buffer* buffer_of(const std::optional<Tensor>& tensor, const Device& device,
-                             std::string_view operation, std::string_view name) {
-  if (!tensor) return nullptr;
-  if (tensor->device() != device) {
+const Tensor* require_on(const Device& device, const Tensor* tensor, std::string_view operation,
+                         std::string_view name) {
+  if (tensor != nullptr && tensor->device() != device) {
     const std::string& other = tensor->device().info().id;
     fail("{}: all tensors must be on {}; got the {} on {}{}", operation, device.info().id, name,
          other, other == device.info().id ? " as opened by another context" : "");
   }
-  return Access::state(*tensor).buffer.get();
+  return tensor;
+}
+
+void store(const Tensor& tensor, const ArrayView& values) {
+  TensorState& state = Access::state(tensor);
+  state.written = runtime_of(state.device).write(*state.buffer, values, state.dtype);
+}
+
+Array download(const Tensor& tensor) {
+  const TensorState& state = Access::state(tensor);
+  Array values = Access::make(state.device, state.shape, state.dtype);
+  runtime_of(state.device).read(*state.buffer, values);
+  return values;
 }
 
 Tensor upload(const Device& device, const ArrayView& values, DType dtype) {
   Tensor tensor = device.empty(values.shape(), dtype);
-  tensor.write(values);
+  store(tensor, values);
   return tensor;
 }
 
@@ -75,7 +86,7 @@ Array compute_array(const Device& device, const Shape& shape, DType dtype,
   }
   const Tensor output = device.empty(shape, dtype);
   compute(output);
-  return output.read();
+  return download(output);
 }
 
 }  // namespace sporkle::detail

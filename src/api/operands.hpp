@@ -5,7 +5,6 @@
 #include <optional>
 #include <string_view>
 
-#include "device/device.hpp"
 #include "ops/conv/validate.hpp"
 #include "sporkle/tensor.hpp"
 
@@ -21,9 +20,13 @@ conv::TensorType type_of(const ArrayView& array);
 conv::Request request_of(const ArrayView& input, const ArrayView& weights,
                          const std::optional<ArrayView>& bias);
 
-/// Null for a tensor that is absent. Throws InputError if it lives on another device.
-const hal::Buffer* buffer_of(const std::optional<Tensor>& tensor, const Device& device,
-                             std::string_view operation, std::string_view name);
+/// Returns `tensor`, which may be null. Throws InputError if it lives on another device.
+const Tensor* require_on(const Device& device, const Tensor* tensor, std::string_view operation,
+                         std::string_view name);
+
+/// Tensor's `write` and `read`, for Sporkle's own use, which a Sequence need not refuse.
+void store(const Tensor& tensor, const ArrayView& values);
+Array download(const Tensor& tensor);
 
 Tensor upload(const Device& device, const ArrayView& values, DType dtype);
 

@@ -4,6 +4,9 @@
 #include <cstring>
 
 #include "api/state.hpp"
+#include "core/elements.hpp"
+#include "ops/conv/operation.hpp"
+#include "schedule/juggler.hpp"
 
 namespace sporkle::detail {
 namespace {
@@ -47,7 +50,8 @@ HostOperands operands_of(const conv::Piece& piece, const HostOperands& whole) {
 }
 
 // Copies a piece's output to its place in the whole, in runs as long as both keep contiguous.
-void paste(const Array& part, const conv::Piece& piece, Array& whole, ThreadPool& threads) {
+void paste(const ArrayView& part, const conv::Piece& piece, const ArrayView& whole,
+           ThreadPool& threads) {
   const ArrayView place =
       crop(whole, piece.problem.output_layout, piece.output_origin, piece.problem.output());
   const Shape& shape = place.shape();
@@ -59,6 +63,10 @@ void paste(const Array& part, const conv::Piece& piece, Array& whole, ThreadPool
 
   const auto size = static_cast<std::int64_t>(size_of(whole.dtype()));
   auto* const corner = static_cast<std::byte*>(const_cast<void*>(place.data()));
+  if (run == part.size()) {
+    copy_bytes(part.data(), static_cast<std::size_t>(run * size), corner, threads);
+    return;
+  }
   threads.run_without_waiting(part.size() / run, [&](std::int64_t index, int /*thread*/) {
     std::int64_t offset = 0;
     std::int64_t rest = index;
@@ -70,14 +78,41 @@ void paste(const Array& part, const conv::Piece& piece, Array& whole, ThreadPool
   });
 }
 
+// Every operand travels with a piece, the weights too. The output's port comes last.
+std::shared_ptr<const schedule::Routine> routine_for(const Device& device, const OneShot& piece) {
+  const conv::Operation operation(piece.problem);
+  schedule::Routine routine{.ports = {},
+                            .flops = operation.flops(),
+                            .plan = piece.plan_on(device),
+                            .phases = plan::Plan::Phases::both};
+  for (plan::Slot slot = 0; const auto& operand : operation.operands()) {
+    const auto direction = slot == conv::kOutput ? hal::Memory::download : hal::Memory::upload;
+    if (operand) routine.ports.push_back({slot, direction, operand->shape, operand->dtype});
+    ++slot;
+  }
+  return std::make_shared<const schedule::Routine>(std::move(routine));
+}
+
+void fill(const schedule::Slot& slot, const HostOperands& operands, ThreadPool& threads) {
+  std::size_t port = 0;
+  for (const std::optional<ArrayView>& values :
+       {std::optional(operands.input), std::optional(operands.weights), operands.bias,
+        operands.residual}) {
+    if (!values) continue;
+    copy_elements(*values, 0, values->size(), slot.data(port), slot.view(port).dtype(), threads);
+    ++port;
+  }
+}
+
 }  // namespace
 
-std::optional<conv::Pieces> pieces_for(const Device& device, const conv::Problem& problem) {
-  constexpr std::size_t kAmplePiece = 256 * kMiB;  // Larger ones would run no faster.
+std::optional<conv::Pieces> pieces_for(const Device& device, const conv::Problem& problem,
+                                       int at_once) {
+  constexpr std::size_t kAmplePiece = 64 * kMiB;  // Larger ones would run no faster.
   const hal::Capabilities& limits = runtime_of(device).capabilities();
   const std::uint64_t memory = device.info().memory_bytes;
   const bool fits_memory =
-      memory == 0 || problem.image_bytes() <= 0.75 * static_cast<double>(memory);
+      memory == 0 || at_once * problem.image_bytes() <= 0.75 * static_cast<double>(memory);
   if (limits.is_host ||
       (fits_memory && conv::largest_operand_bytes(problem) <= limits.max_buffer_bytes)) {
     return std::nullopt;
@@ -86,22 +121,34 @@ std::optional<conv::Pieces> pieces_for(const Device& device, const conv::Problem
   return conv::Pieces(problem, std::min({kAmplePiece, share, limits.max_buffer_bytes / 2}));
 }
 
-Array run_in_pieces(const Device& device, const OneShot& whole, const conv::Pieces& pieces,
-                    const Shape& output_shape, const HostOperands& operands) {
-  Array output = Access::make(device, output_shape, whole.problem.dtype);
+void run_in_pieces(const Device& device, const OneShot& whole, const conv::Pieces& pieces,
+                   const HostOperands& operands, const ArrayView& output) {
+  constexpr int kSlots = 3;  // Of four operands each, so at most three quarters of the memory.
   ThreadPool& threads = Access::state(device).host_threads();
-  std::optional<Array> previous;
+  LruCache<conv::Problem, std::shared_ptr<const schedule::Routine>> routines(16);
+  schedule::Juggler juggler(kSlots);
+  const auto paste_next = [&] {
+    schedule::Slot* const slot = juggler.next();
+    if (slot == nullptr) return false;
+    paste(slot->view(slot->routine().ports.size() - 1), pieces.at(slot->batch.value_or(0)), output,
+          threads);
+    juggler.release(*slot);
+    return true;
+  };
+
   for (std::int64_t index = 0; index < pieces.count(); ++index) {
     const conv::Piece piece = pieces.at(index);
-    const Tensor part = device.empty({piece.problem.outputs()}, piece.problem.dtype);
-    OneShot{piece.problem, whole.name, whole.algorithm}.run(part, operands_of(piece, operands));
-    if (previous)
-      paste(*previous, pieces.at(index - 1), output, threads);  // While the device works.
-    previous.reset();
-    previous = part.read();
+    auto routine = routines.find_or_make(piece.problem, [&] {
+      return routine_for(device, {piece.problem, whole.name, whole.algorithm});
+    });
+    if (index == 0) juggler.add_lane(runtime_of(device), *routine);
+    while (!juggler.has_room()) paste_next();
+    schedule::Slot& slot = juggler.acquire([&](std::size_t /*lane*/) { return routine; });
+    fill(slot, operands_of(piece, operands), threads);
+    juggler.submit(slot);
   }
-  if (previous) paste(*previous, pieces.at(pieces.count() - 1), output, threads);
-  return output;
+  while (paste_next()) {
+  }
 }
 
 }  // namespace sporkle::detail

@@ -8,10 +8,12 @@
 
 namespace sporkle::detail {
 
-/// None if the device can hold the problem whole.
-std::optional<conv::Pieces> pieces_for(const Device& device, const conv::Problem& problem);
+/// None if the device can hold the problem whole, so many times over.
+std::optional<conv::Pieces> pieces_for(const Device& device, const conv::Problem& problem,
+                                       int at_once = 1);
 
-Array run_in_pieces(const Device& device, const OneShot& whole, const conv::Pieces& pieces,
-                    const Shape& output_shape, const HostOperands& operands);
+/// Writes to the memory of `output`, which is dense.
+void run_in_pieces(const Device& device, const OneShot& whole, const conv::Pieces& pieces,
+                   const HostOperands& operands, const ArrayView& output);
 
 }  // namespace sporkle::detail

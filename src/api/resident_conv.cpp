@@ -14,8 +14,23 @@ ResidentConv::ResidentConv(const Device& device, const ArrayView& weights,
       bias_(bias ? std::optional(upload(device, *bias, DType::float32)) : std::nullopt),
       algorithm_(std::move(algorithm)) {}
 
-ResidentConv::Planned ResidentConv::make_plan(const conv::Problem& problem,
-                                              const plan::Operands& operands) {
+Tensors ResidentConv::tensors() const {
+  Tensors tensors{};
+  tensors[conv::kWeights] = &weights_;
+  tensors[conv::kBias] = address_of(bias_);
+  return tensors;
+}
+
+ResidentConv::OnHost ResidentConv::to_host() const {
+  return {download(weights_), bias_ ? std::optional(download(*bias_)) : std::nullopt};
+}
+
+ResidentConv::Planned ResidentConv::plan_for(const conv::Problem& problem) {
+  const std::scoped_lock lock(mutex_);
+  return plans_.find_or_make(problem, [&] { return make_plan(problem); });
+}
+
+ResidentConv::Planned ResidentConv::make_plan(const conv::Problem& problem) {
   DeviceState& state = Access::state(device());
   const conv::Operation operation(problem);
   tuning::Decision decision = state.tuner.choose(operation, algorithm_);
@@ -24,7 +39,7 @@ ResidentConv::Planned ResidentConv::make_plan(const conv::Problem& problem,
   std::weak_ptr<const hal::Buffer>& packing = packings_[recipe.packing];
   const plan::Plan::Packed packed = packing.lock();
   auto plan = std::make_shared<plan::Plan>(state.runtime, std::move(recipe), packed);
-  if (!packed) plan->pack(operands);
+  if (!packed) plan->submit(buffers_of(tensors()), plan::Plan::Phases::pack);
   packing = plan->packed();
   return {plan, std::make_shared<Account>(problem, std::move(decision.explanation))};
 }
@@ -32,29 +47,27 @@ ResidentConv::Planned ResidentConv::make_plan(const conv::Problem& problem,
 std::shared_ptr<const ResidentConv::Account> ResidentConv::run(
     const conv::Problem& problem, const Tensor& output, const Tensor& input,
     const std::optional<Tensor>& residual) {
-  const auto image = [&](const std::optional<Tensor>& tensor, std::string_view name) {
-    if (const auto layout = tensor ? tensor->layout() : std::nullopt;
+  const auto image = [&](const Tensor* tensor, std::string_view name) {
+    if (const auto layout = tensor != nullptr ? tensor->layout() : std::nullopt;
         layout && *layout != problem.input_layout) {
       fail("conv2d: the {} must be in the layout {}; got a tensor in {}", name,
            to_string(problem.input_layout), to_string(*layout));
     }
-    return buffer_of(tensor, device(), "conv2d", name);
+    return require_on(device(), tensor, "conv2d", name);
   };
-  const plan::Operands operands{image(input, "input"),
-                                buffer_of(weights_, device(), "conv2d", "weights"),
-                                buffer_of(bias_, device(), "conv2d", "bias"),
-                                image(residual, "residual"), image(output, "output")};
-  if (operands[conv::kOutput] == operands[conv::kInput] ||
-      operands[conv::kOutput] == operands[conv::kResidual]) {
+  Tensors operands = tensors();
+  operands[conv::kInput] = image(&input, "input");
+  operands[conv::kResidual] = image(address_of(residual), "residual");
+  operands[conv::kOutput] = image(&output, "output");
+  if (const plan::Operands buffers = buffers_of(operands);
+      buffers[conv::kOutput] == buffers[conv::kInput] ||
+      buffers[conv::kOutput] == buffers[conv::kResidual]) {
     fail("conv2d: the output must be a tensor of its own; got the input or the residual");
   }
   if (problem.outputs() == 0) return nullptr;
 
-  std::unique_lock lock(mutex_);
-  const Planned planned =
-      plans_.find_or_make(problem, [&] { return make_plan(problem, operands); });
-  lock.unlock();
-  Access::state(output).written = planned.plan->run(operands);
+  const Planned planned = plan_for(problem);
+  launch(planned.plan, plan::Plan::Phases::run, operands, output);
   return planned.account;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "api/launch.hpp"
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "ops/conv/problem.hpp"
@@ -24,6 +25,19 @@ class ResidentConv : Pinned {
     Explanation explanation;
   };
 
+  struct Planned {
+    std::shared_ptr<plan::Plan> plan;
+    std::shared_ptr<const Account> account;
+  };
+  struct OnHost {
+    Array weights;
+    std::optional<Array> bias;
+
+    [[nodiscard]] std::optional<ArrayView> bias_view() const {
+      return bias ? std::optional(bias->view()) : std::nullopt;
+    }
+  };
+
   ResidentConv(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias,
                std::string algorithm);
 
@@ -31,18 +45,19 @@ class ResidentConv : Pinned {
   [[nodiscard]] const Tensor& weights() const { return weights_; }
   [[nodiscard]] const std::optional<Tensor>& bias() const { return bias_; }
 
+  /// The weights and the bias, in their slots.
+  [[nodiscard]] Tensors tensors() const;
+  [[nodiscard]] OnHost to_host() const;
+
+  /// With its weights packed. The problem has an output.
+  Planned plan_for(const conv::Problem& problem);
   /// Null if the batch is empty.
   std::shared_ptr<const Account> run(const conv::Problem& problem, const Tensor& output,
                                      const Tensor& input, const std::optional<Tensor>& residual);
   void forget_plan(const conv::Problem& problem);
 
  private:
-  struct Planned {
-    std::shared_ptr<plan::Plan> plan;
-    std::shared_ptr<const Account> account;
-  };
-
-  Planned make_plan(const conv::Problem& problem, const plan::Operands& operands);
+  Planned make_plan(const conv::Problem& problem);
 
   Tensor weights_;
   std::optional<Tensor> bias_;

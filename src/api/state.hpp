@@ -15,6 +15,7 @@
 #include "ops/conv/problem.hpp"
 #include "plan/plan.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/stream.hpp"
 #include "sporkle/tensor.hpp"
 #include "tune/tuner.hpp"
 
@@ -54,6 +55,7 @@ struct Access {
     return {nullptr, std::move(automatic)};
   }
   static Tensor make(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
+  static Stream make(std::shared_ptr<StreamState> state) { return Stream(std::move(state)); }
   /// The device itself or, for "auto", the one that its tensors are on.
   static Device fixed(const Device& device);
   static DeviceState& state(const Device& device) {

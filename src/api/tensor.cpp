@@ -1,5 +1,7 @@
 #include "sporkle/tensor.hpp"
 
+#include "api/launch.hpp"
+#include "api/operands.hpp"
 #include "api/state.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
@@ -41,17 +43,18 @@ void Tensor::wait() const {
 }
 
 Array Tensor::read() const {
-  Array values = detail::Access::make(device(), shape(), dtype());
-  detail::runtime_of(device()).read(*state_->buffer, values);
-  return values;
+  detail::refuse_while_recording("reading a tensor");
+  return detail::download(*this);
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes what the handle points to.
 void Tensor::write(const ArrayView& values) {
   if (values.shape() != shape()) {
     fail("writing a tensor: the values must have its shape, {}; got {}", format_shape(shape()),
          format_shape(values.shape()));
   }
-  state_->written = detail::runtime_of(device()).write(*state_->buffer, values, dtype());
+  detail::refuse_while_recording("writing a tensor");
+  detail::store(*this, values);
 }
 
 }  // namespace sporkle

@@ -53,9 +53,9 @@ Exit run(const Arguments& arguments) {
   }
   const std::int64_t count = action == "export" ? context.export_tuning(arguments.file)
                                                 : context.import_tuning(arguments.file);
-  fmt::print(arguments.file == "/dev/stdout" ? stderr : stdout, "{}",
-             arguments.json ? format_json({{"results", count}})
-                            : fmt::format("tuning results {}ed: {}\n", action, count));
+  print_report(arguments.file, arguments.json
+                                   ? format_json({{"results", count}})
+                                   : fmt::format("tuning results {}ed: {}\n", action, count));
   return Exit::done;
 }
 

@@ -44,6 +44,7 @@ class Command {
 
 Action declare_devices(Command& command);
 Action declare_conv(Command& command);
+Action declare_stream(Command& command);
 Action declare_bench(Command& command);
 Action declare_tune(Command& command);
 Action declare_probe(Command& command);

@@ -57,6 +57,8 @@ Exit dispatch(int argc, char** argv) {
   };
   add("devices", "List each backend's devices, or why it has none", declare_devices);
   add("conv", "Convolve an array or an image with weights", declare_conv);
+  add("stream", "Convolve a long array or a folder of images, overlapping the stages",
+      declare_stream);
   add("bench", "Time convolutions on random data, and check them", declare_bench);
   add("tune", "Measure the fastest way to run each layer, and remember it", declare_tune);
   add("probe", "Measure a device, and say what holds it back", declare_probe);
@@ -96,8 +98,8 @@ int main(int argc, char** argv) {
     return static_cast<int>(sporkle::cli::dispatch(argc, argv));
   } catch (const sporkle::InputError& error) {
     return report(error.what(), Exit::bad_input);
-  } catch (const sporkle::cli::Interrupted&) {
-    return report("interrupted; what tuning had found is kept", Exit::interrupted);
+  } catch (const sporkle::cli::Interrupted& interruption) {
+    return report(interruption.what(), Exit::interrupted);
   } catch (const std::bad_alloc&) {
     return report("out of memory", Exit::device_failed);
   } catch (const std::exception& error) {

@@ -33,8 +33,8 @@ Shape parse_integers(std::string_view option, std::string_view text,
 
 }  // namespace
 
-void RunOptions::declare(Command& command) {
-  declare_device(command, device);
+void RunOptions::declare(Command& command, const char* device_help) {
+  declare_device(command, device, device_help);
   command.option("--layout", layout, "nchw (the default) or nhwc");
   command.option("--precision", precision, "strict (the default) or fast");
   command.option("--algorithm", algorithm, "Force one of those that `conv --explain` lists");
@@ -64,8 +64,8 @@ void PlotOption::check() const {
   }
 }
 
-void declare_device(Command& command, std::string& device) {
-  command.option("--device", device, "auto (the default), cpu, vulkan[:N] or opengl[:N]");
+void declare_device(Command& command, std::string& device, const char* help) {
+  command.option("--device", device, help);
 }
 
 void declare_json(Command& command, bool& json) {

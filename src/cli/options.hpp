@@ -10,6 +10,8 @@
 
 namespace sporkle::cli {
 
+constexpr const char* kOneDevice = "auto (the default), cpu, vulkan[:N] or opengl[:N]";
+
 struct RunOptions {
   std::string device = "auto";
   std::string layout = "nchw";
@@ -17,7 +19,7 @@ struct RunOptions {
   std::string algorithm;
   bool json = false;
 
-  void declare(Command& command);
+  void declare(Command& command, const char* device_help = kOneDevice);
   void apply_to(Conv2dOptions& options) const;
 };
 
@@ -29,7 +31,7 @@ struct PlotOption {
   void check() const;
 };
 
-void declare_device(Command& command, std::string& device);
+void declare_device(Command& command, std::string& device, const char* help = kOneDevice);
 void declare_json(Command& command, bool& json);
 
 std::int64_t parse_integer(std::string_view option, std::string_view text);

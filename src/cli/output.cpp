@@ -100,4 +100,8 @@ std::string describe(const Check& check) {
   return text;
 }
 
+void print_report(const std::string& written, const std::string& report) {
+  fmt::print(written == "/dev/stdout" ? stderr : stdout, "{}", report);
+}
+
 }  // namespace sporkle::cli

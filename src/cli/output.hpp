@@ -30,4 +30,7 @@ Json with_check(Json object, const Check& check);
 
 std::string describe(const Check& check);
 
+/// To the standard output, unless that is the file `written`; then to the standard error.
+void print_report(const std::string& written, const std::string& report);
+
 }  // namespace sporkle::cli

@@ -6,34 +6,49 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <cstring>
+#include <utility>
 
 namespace sporkle::cli {
 namespace {
 
 std::atomic<bool> interrupted = false;
 
-class CatchInterrupt {
- public:
-  CatchInterrupt() {
-    struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) {
-      constexpr std::string_view kNote =
-          "\nsporkle: finishing a measurement; Ctrl-C again quits at once\n";
-      interrupted = true;
-      [[maybe_unused]] const auto written = write(STDERR_FILENO, kNote.data(), kNote.size());
-    };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-    sigaction(SIGINT, &action, &previous_);
-  }
-  CatchInterrupt(const CatchInterrupt&) = delete;
-  CatchInterrupt& operator=(const CatchInterrupt&) = delete;
-  ~CatchInterrupt() { sigaction(SIGINT, &previous_, nullptr); }
+std::atomic<const char*> left_to_do = "";
 
- private:
-  struct sigaction previous_{};
-};
+void note_interrupt(int /*signal*/) {
+  interrupted = true;
+  for (const char* const text :
+       {"\nsporkle: ", left_to_do.load(), "; Ctrl-C again quits at once\n"}) {
+    [[maybe_unused]] const auto written = write(STDERR_FILENO, text, std::strlen(text));
+  }
+}
 
 }  // namespace
+
+CatchInterrupt::CatchInterrupt(const char* note) {
+  left_to_do = note;
+  struct sigaction action{};
+  action.sa_handler = note_interrupt;
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, &previous_);
+}
+
+CatchInterrupt::~CatchInterrupt() {
+  sigaction(SIGINT, &previous_, nullptr);
+}
+
+bool CatchInterrupt::was_caught() {
+  return interrupted;
+}
+
+void ProgressBar::show(double done) {
+  constexpr int kWidth = 30;
+  const auto percent = static_cast<int>(done * 100);
+  if (std::exchange(percent_, percent) == percent) return;
+  const std::string bar(static_cast<std::size_t>(done * kWidth), '#');
+  Progress::show(fmt::format("{} [{:<{}}] {}%", activity_, bar, kWidth, percent));
+}
 
 void Progress::show(const std::string& text) {
   if (isatty(STDERR_FILENO) == 0) return;
@@ -48,16 +63,14 @@ Probe probe_with_progress(const Device& device, bool use_cached) {
 }
 
 void with_tuning_progress(double seconds, const std::function<void(const TuneOptions&)>& tune) {
-  const auto draw = [](double done) {
-    constexpr int kWidth = 30;
-    const std::string bar(static_cast<std::size_t>(done * kWidth), '#');
-    Progress::show(fmt::format("tuning [{:<{}}] {:.0f}%", bar, kWidth, done * 100));
+  const CatchInterrupt interrupt("finishing a measurement");
+  ProgressBar bar("tuning");
+  const auto draw = [&](double done) {
+    bar.show(done);
     return !interrupted;
   };
-  const CatchInterrupt catching;
-  const Progress progress("tuning");
   tune({.seconds = seconds, .progress = draw});
-  if (interrupted) throw Interrupted();
+  if (interrupted) throw Interrupted("interrupted; what tuning had found is kept");
 }
 
 }  // namespace sporkle::cli

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+#include <stdexcept>
 #include <string>
 
 #include "sporkle/probe.hpp"
@@ -18,13 +20,41 @@ class Progress {
   static void show(const std::string& text);
 };
 
+class ProgressBar {
+ public:
+  explicit ProgressBar(const std::string& activity) : activity_(activity), line_(activity) {}
+
+  void show(double done);
+
+ private:
+  std::string activity_;
+  Progress line_;
+  int percent_ = -1;
+};
+
+/// While it exists, Ctrl-C only says what is left to do, and is noted. A second ends the program.
+class CatchInterrupt {
+ public:
+  /// `note` is a literal.
+  explicit CatchInterrupt(const char* note);
+  CatchInterrupt(const CatchInterrupt&) = delete;
+  CatchInterrupt& operator=(const CatchInterrupt&) = delete;
+  ~CatchInterrupt();
+
+  static bool was_caught();
+
+ private:
+  struct sigaction previous_{};
+};
+
+/// Thrown when work was stopped by Ctrl-C.
+struct Interrupted : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 Probe probe_with_progress(const Device& device, bool use_cached);
 
-/// Thrown when tuning was stopped by Ctrl-C.
-struct Interrupted {};
-
-/// Calls `tune` with options that draw a progress bar, and that stop the search at Ctrl-C. A second
-/// Ctrl-C ends the program at once.
+/// Calls `tune` with options that draw a progress bar, and that stop the search at Ctrl-C.
 void with_tuning_progress(double seconds, const std::function<void(const TuneOptions&)>& tune);
 
 }  // namespace sporkle::cli

@@ -21,4 +21,29 @@ inline void ensure(bool holds, std::string_view rule) {
   if (!holds) fail<InternalError>("internal error, please report it: {}", rule);
 }
 
+/// For a handler of `error`: throws one of the same class, whose message begins with `subject`.
+[[noreturn]] void rethrow_about(const Error& error, std::string_view subject,
+                                std::optional<std::int64_t> batch = {});
+
+/// Calls `action`, and begins any error from it with the subject.
+template <class Action>
+auto about(std::string_view subject, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    rethrow_about(error, subject);
+  }
+}
+
+/// Likewise, and gives the error the batch's number unless it has one.
+template <class Action>
+auto about_batch(std::int64_t batch, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    if (error.batch) throw;
+    rethrow_about(error, fmt::format("batch {}", batch), batch);
+  }
+}
+
 }  // namespace sporkle

@@ -17,8 +17,7 @@ constexpr std::size_t kMaxIdleBuffers = 256;
 // Eight sizes per power of two, so that similar requests share buffers and at most an eighth is
 // wasted.
 std::size_t size_class(std::size_t bytes) {
-  constexpr std::size_t kSmallest = 256;
-  return round_up(std::max(bytes, kSmallest), std::max(std::bit_floor(bytes) / 8, kSmallest));
+  return round_up(std::max(bytes, kBufferGrain), std::max(std::bit_floor(bytes) / 8, kBufferGrain));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Allocating from a driver takes about as long as a small convolution, so device memory is reused.
 // A buffer that comes back may be handed out at once, even while commands still use it, because the
-// queue runs in order. For the same reason a loop sees the same few buffers again and again, and
-// the commands recorded for them stay valid.
+// compute queue runs in order. For the same reason a loop sees the same few buffers again and
+// again, and the commands recorded for them stay valid.
 #pragma once
 
 #include <cstddef>

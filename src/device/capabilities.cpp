@@ -69,7 +69,8 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
 
   Capabilities capabilities;
   // Kernels index elements, of two bytes at least, with 32-bit signed constants.
-  capabilities.max_buffer_bytes = std::min(limits.buffer_bytes, (4096 * kMiB) - 1) / 256 * 256;
+  capabilities.max_buffer_bytes =
+      std::min(limits.buffer_bytes, (4096 * kMiB) - 1) / kBufferGrain * kBufferGrain;
   capabilities.max_scratch_bytes = std::min(
       capabilities.max_buffer_bytes, info.memory_bytes > 0 ? info.memory_bytes / 32 : 64 * kMiB);
   capabilities.max_groups = baseline::kGroups;

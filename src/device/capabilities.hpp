@@ -26,6 +26,9 @@ constexpr std::size_t kSharedMemoryBytes = 16 * kKiB;
 constexpr std::int64_t kGroups = 65535;
 }  // namespace baseline
 
+/// Buffers come in multiples of this, so a kernel may read the rest of a word or a vector.
+constexpr std::size_t kBufferGrain = 256;
+
 /// The figures that the cost model works from. They steer speed, never results.
 struct Machine {
   int cores = 1;                   ///< Units that each run whole workgroups.
@@ -71,6 +74,12 @@ struct Capabilities {
 
   /// Kernels take any host memory as a buffer, and work is done when submit() returns.
   bool is_host = false;
+
+  /// Kernels reach mapped memory as fast as any other, so a stream needs no staging.
+  bool unified_memory = false;
+  /// Uploads and downloads run beside kernels.
+  bool copy_queues = false;
+  bool has_timestamps = true;
 
   /// GLSL can store a single float16.
   bool float16_storage = false;

@@ -1,9 +1,9 @@
 // The interface that a backend implements: memory, programs, recorded commands and a timeline.
 // It knows no operator, and a new operator adds nothing to it.
 //
-// A device has one queue. Commands run in the order submitted, and each sees all that earlier ones
-// wrote. Every method may be called from several threads at once. Whoever submits work keeps its
-// buffers, programs and recording alive until it has completed, and destroys them before the
+// On each of a device's queues, commands run in the order submitted, and each sees all that earlier
+// ones wrote. Every method may be called from several threads at once. Whoever submits work keeps
+// its buffers, programs and recording alive until it has completed, and destroys them before the
 // device; Runtime sees to both.
 #pragma once
 
@@ -22,9 +22,21 @@
 
 namespace sporkle::hal {
 
-/// A point on a device's timeline, which rises by one with each submission. Zero has always passed.
+/// The last two take only copies. A device that lacks them runs their work on the first, and may
+/// give all three one timeline.
+enum class Queue : std::uint8_t { compute, upload, download };
+constexpr std::size_t kQueues = 3;
+
+/// A point on a queue's timeline, which rises with each submission. Zero has always passed.
 using Fence = std::uint64_t;
 
+/// Work that a submission waits for, and whose writes it then sees.
+struct Dependency {
+  Queue queue = Queue::compute;
+  Fence fence = 0;
+};
+
+/// With unified memory, kernels take all three at full speed.
 enum class Memory : std::uint8_t {
   device,    ///< For kernels: the fastest that there is.
   upload,    ///< Mapped; the host writes it, and copies read it.
@@ -85,13 +97,26 @@ using Command = std::variant<Launch, Copy>;
 
 enum class Timing : std::uint8_t { off, on };
 
-/// Commands in the driver's own form. It may be submitted again while it is still running.
+/// Seconds on a device's own clock.
+struct Interval {
+  double start = 0;
+  double end = 0;
+
+  /// From a counter of so many `bits`. The clock may wrap between intervals, but not within one.
+  static Interval from_ticks(std::uint64_t start, std::uint64_t end, unsigned bits,
+                             double tick_seconds);
+
+  [[nodiscard]] double seconds() const { return end - start; }
+};
+
+/// Commands in the driver's own form, for one queue. It may be submitted again while it is still
+/// running, unless it is timed and only copies.
 class Recording : Pinned {
  public:
   virtual ~Recording() = default;
 
-  /// With Timing::on, how long the last submission took by the device's clock, once it completed.
-  [[nodiscard]] virtual double elapsed_seconds() const = 0;
+  /// With Timing::on, when the last submission ran, once it has completed.
+  [[nodiscard]] virtual Interval interval() const = 0;
 };
 
 class Device : Pinned {
@@ -104,15 +129,16 @@ class Device : Pinned {
   /// The source is of the kind that the device's capabilities name.
   virtual std::unique_ptr<Program> compile(const Source& source) = 0;
 
-  virtual std::unique_ptr<Recording> record(std::span<const Command> commands, Timing timing) = 0;
+  virtual std::unique_ptr<Recording> record(Queue queue, std::span<const Command> commands,
+                                            Timing timing) = 0;
 
-  virtual Fence submit(Recording& recording) = 0;
+  virtual Fence submit(Recording& recording, Dependency after) = 0;
 
   /// The last fence that has passed.
-  virtual Fence completed() = 0;
+  virtual Fence completed(Queue queue) = 0;
 
   /// Sleeps until the fence has passed, or the time is up.
-  virtual void wait(Fence fence, std::chrono::nanoseconds timeout) = 0;
+  virtual void wait(Queue queue, Fence fence, std::chrono::nanoseconds timeout) = 0;
 
   /// Null if there is only one kind of memory.
   virtual Residency* residency() { return nullptr; }

@@ -22,7 +22,9 @@ enum class Feature : std::uint8_t {
   float_controls,      ///< Asking the driver to preserve NaN and infinity.
   persistent_mapping,  ///< Without it, OpenGL copies through glBufferSubData.
   matrix_units,
-  device_memory,  ///< Without it, tensors are in system memory.
+  device_memory,   ///< Without it, tensors are in system memory.
+  unified_memory,  ///< Without it, streams are staged as on a discrete card.
+  copy_queues,
 };
 
 Feature parse_feature(std::string_view name);

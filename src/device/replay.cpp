@@ -14,19 +14,27 @@ void CommandList::add(const Command& command, double predicted_seconds) {
 Replay::Replay(Device& device, Timeline& timeline, const CommandList& commands, Timing timing)
     : timeline_(timeline) {
   for (const std::vector<Command>& submission : commands.submissions()) {
-    recordings_.push_back(device.record(submission, timing));
+    recordings_.push_back(device.record(timeline.queue(), submission, timing));
   }
 }
 
-Fence Replay::submit() {
-  for (const auto& recording : recordings_) last_ = timeline_.submit(*recording);
+Fence Replay::submit(Dependency after) {
+  timeline_.submit(recordings_, after, last_);
   return last_;
 }
 
+Interval Replay::interval() const {
+  wait();
+  if (recordings_.empty()) return {};
+  const Interval first = recordings_.front()->interval();
+  return recordings_.size() == 1 ? first
+                                 : Interval{first.start, recordings_.back()->interval().end};
+}
+
 double Replay::elapsed_seconds() const {
-  timeline_.wait(last_);
+  wait();
   double seconds = 0;
-  for (const auto& recording : recordings_) seconds += recording->elapsed_seconds();
+  for (const auto& recording : recordings_) seconds += recording->interval().seconds();
   return seconds;
 }
 

@@ -32,9 +32,13 @@ class Replay : Pinned {
   Replay(Device& device, Timeline& timeline, const CommandList& commands, Timing timing);
   ~Replay() { timeline_.drain(last_); }
 
-  Fence submit();
+  Fence submit(Dependency after = {});
+  /// For the last submission.
+  void wait() const { timeline_.wait(last_); }
 
-  /// With Timing::on: waits for the last submission, and gives its time by the device's clock.
+  /// With Timing::on, these wait for the last submission, and give its time by the device's clock.
+  /// Only the first includes any gaps between its parts.
+  [[nodiscard]] Interval interval() const;
   [[nodiscard]] double elapsed_seconds() const;
 
  private:

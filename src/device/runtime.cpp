@@ -15,6 +15,18 @@ std::size_t max_idle_bytes(const DeviceInfo& info) {
   return std::clamp<std::size_t>(info.memory_bytes / 16, 64 * kMiB, 4096 * kMiB);
 }
 
+template <class Allocate>
+auto allocating(const Runtime& runtime, std::size_t bytes, std::string_view what,
+                Allocate allocate) {
+  require_fits(runtime.info(), runtime.capabilities(), bytes, what);
+  try {
+    return allocate();
+  } catch (const OutOfMemoryError& error) {
+    fail<OutOfMemoryError>("{} needs {}, and {} has not that much free ({})", what,
+                           format_bytes(bytes), runtime.info().id, error.what());
+  }
+}
+
 }  // namespace
 
 Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<ThreadPool> threads)
@@ -22,21 +34,24 @@ Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<Threa
       info_(adapter.info),
       capabilities_(adapter.capabilities),
       device_(adapter.open()),
-      timeline_(*device_, info_.id),
-      pool_(*device_, timeline_, capabilities_.max_buffer_bytes, max_idle_bytes(info_),
+      timelines_{Timeline(*device_, Queue::compute, info_.id),
+                 Timeline(*device_, Queue::upload, info_.id),
+                 Timeline(*device_, Queue::download, info_.id)},
+      pool_(*device_, timeline(), capabilities_.max_buffer_bytes, max_idle_bytes(info_),
             [this, warn](std::string_view spill) {
               if (warn) warn(fmt::format("{}: {}", info_.id, spill));
             }),
-      staging_(*device_, timeline_) {}
+      staging_(*device_, timeline()) {}
 
 Lease Runtime::allocate(std::size_t bytes, std::string_view what) {
-  require_fits(info_, capabilities_, bytes, what);
-  try {
-    return pool_.acquire(bytes);
-  } catch (const OutOfMemoryError& error) {
-    fail<OutOfMemoryError>("{} needs {}, and {} has not that much free ({})", what,
-                           format_bytes(bytes), info_.id, error.what());
-  }
+  return allocating(*this, bytes, what, [&] { return pool_.acquire(bytes); });
+}
+
+std::unique_ptr<Buffer> Runtime::allocate_mapped(std::size_t bytes, Memory memory,
+                                                 std::string_view what) {
+  return allocating(*this, bytes, what, [&] {
+    return device_->allocate(round_up(std::max<std::size_t>(bytes, 1), kBufferGrain), memory);
+  });
 }
 
 std::shared_ptr<const Program> Runtime::compile(const Source& source) {
@@ -56,8 +71,8 @@ CommandList Runtime::command_list() const {
   return CommandList(capabilities_.max_submission_seconds);
 }
 
-std::unique_ptr<Replay> Runtime::record(const CommandList& commands, Timing timing) {
-  return std::make_unique<Replay>(*device_, timeline_, commands, timing);
+std::unique_ptr<Replay> Runtime::record(const CommandList& commands, Timing timing, Queue queue) {
+  return std::make_unique<Replay>(*device_, timeline(queue), commands, timing);
 }
 
 Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype) {

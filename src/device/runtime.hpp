@@ -3,6 +3,7 @@
 // out.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -29,18 +30,23 @@ class Runtime : Pinned {
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
-  [[nodiscard]] Timeline& timeline() { return timeline_; }
+  [[nodiscard]] Timeline& timeline(Queue queue = Queue::compute) {
+    return timelines_.at(static_cast<std::size_t>(queue));
+  }
   [[nodiscard]] Residency* residency() { return device_->residency(); }
 
   /// An OutOfMemoryError begins with `what`.
   Lease allocate(std::size_t bytes, std::string_view what);
+  /// Not pooled, so its owner waits for the work that uses it before dropping it.
+  std::unique_ptr<Buffer> allocate_mapped(std::size_t bytes, Memory memory, std::string_view what);
 
   std::shared_ptr<const Program> compile(const Source& source);
 
   [[nodiscard]] std::int64_t shaders_compiled() const { return shaders_compiled_; }
 
   [[nodiscard]] CommandList command_list() const;
-  std::unique_ptr<Replay> record(const CommandList& commands, Timing timing = Timing::off);
+  std::unique_ptr<Replay> record(const CommandList& commands, Timing timing = Timing::off,
+                                 Queue queue = Queue::compute);
 
   /// Stores `values` densely as `dtype`. They may change as soon as it returns.
   Fence write(const Buffer& buffer, const ArrayView& values, DType dtype);
@@ -53,7 +59,7 @@ class Runtime : Pinned {
   DeviceInfo info_;
   Capabilities capabilities_;
   std::unique_ptr<Device> device_;
-  Timeline timeline_;
+  std::array<Timeline, kQueues> timelines_;
   BufferPool pool_;
   Staging staging_;
 

@@ -21,18 +21,20 @@ void raise_to(std::atomic<Fence>& value, Fence fence) {
 
 }  // namespace
 
-Timeline::Timeline(Device& device, std::string device_id)
-    : device_(device), device_id_(std::move(device_id)) {}
+Timeline::Timeline(Device& device, Queue queue, std::string device_id)
+    : device_(device), queue_(queue), device_id_(std::move(device_id)) {}
 
-Fence Timeline::submit(Recording& recording) {
-  const Fence fence = device_.submit(recording);
-  raise_to(submitted_, fence);
-  return fence;
+void Timeline::submit(std::span<const std::unique_ptr<Recording>> recordings, Dependency after,
+                      Fence& last) {
+  const std::scoped_lock lock(submitting_);
+  for (const auto& recording : recordings) {
+    submitted_ = last = device_.submit(*recording, std::exchange(after, {}));
+  }
 }
 
 bool Timeline::has_passed(Fence fence) {
   if (passed_ >= fence) return true;
-  const Fence completed = device_.completed();
+  const Fence completed = device_.completed(queue_);
   if (completed > passed_) hung_ = false;
   raise_to(passed_, completed);
   return completed >= fence;
@@ -42,7 +44,7 @@ void Timeline::wait(Fence fence) {
   if (spin_until([&] { return has_passed(fence); }, kSpinSeconds)) return;
   while (!hung_) {
     const Fence before = passed_;
-    device_.wait(fence, kPatience);
+    device_.wait(queue_, fence, kPatience);
     if (has_passed(fence)) return;
     if (passed_ == before) hung_ = true;
   }

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
 #include <string>
 
 #include "core/pinned.hpp"
@@ -8,12 +11,17 @@
 
 namespace sporkle::hal {
 
-/// Submits to a device, and waits for it in the same way on every backend.
+/// Submits to one of a device's queues, and waits for it in the same way on every backend.
 class Timeline : Pinned {
  public:
-  Timeline(Device& device, std::string device_id);
+  Timeline(Device& device, Queue queue, std::string device_id);
 
-  Fence submit(Recording& recording);
+  [[nodiscard]] Queue queue() const { return queue_; }
+
+  /// No other thread's work comes between the recordings, so they may share scratch memory with it.
+  /// Keeps `last` at the latest fence, even if it then throws.
+  void submit(std::span<const std::unique_ptr<Recording>> recordings, Dependency after,
+              Fence& last);
 
   [[nodiscard]] Fence last_submitted() const { return submitted_; }
   [[nodiscard]] bool has_passed(Fence fence);
@@ -27,7 +35,9 @@ class Timeline : Pinned {
 
  private:
   Device& device_;
+  Queue queue_;
   std::string device_id_;
+  std::mutex submitting_;
   std::atomic<Fence> submitted_ = 0;
   std::atomic<Fence> passed_ = 0;
   std::atomic<bool> hung_ = false;

@@ -1,5 +1,6 @@
 #include "io/file.hpp"
 
+#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -50,8 +51,13 @@ InputFile::InputFile(const fs::path& path) {
   size_ = fs::file_size(path, error);
   if (error) fail("cannot open it: {}", error.message());
   start_ = read(std::min<std::uint64_t>(size_, 16));
-  if (std::fseek(file_.get(), 0, SEEK_SET) != 0) fail("cannot read it: {}", last_error());
-  position_ = 0;
+  seek(0);
+}
+
+void InputFile::seek(std::uint64_t position) {
+  if (fseeko(file_.get(), static_cast<off_t>(position), SEEK_SET) != 0)
+    fail("cannot read it: {}", last_error());
+  position_ = position;
 }
 
 void InputFile::read(void* destination, std::size_t bytes) {
@@ -99,13 +105,37 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) fs::remove(temporary_, ignored);
 }
 
+std::FILE* OutputFile::open_file() const {
+  if (!file_) fail("it has been closed");
+  return file_.get();
+}
+
+void OutputFile::flush() {
+  if (std::fflush(open_file()) != 0) fail<DeviceError>("cannot write it: {}", last_error());
+}
+
+void OutputFile::cut_and_rewind(std::uint64_t bytes) {
+  __fpurge(open_file());  // What a full disk would not take.
+  std::clearerr(open_file());
+  if (ftruncate(fileno(open_file()), static_cast<off_t>(bytes)) != 0 ||
+      std::fseek(open_file(), 0, SEEK_SET) != 0) {
+    fail<DeviceError>("cannot write it: {}", last_error());
+  }
+}
+
+void OutputFile::commit_as(const fs::path& path) {
+  target_ = path;
+  commit();
+}
+
 void OutputFile::write(const void* data, std::size_t bytes) {
-  if (std::fwrite(data, 1, bytes, file_.get()) != bytes) {
+  if (std::fwrite(data, 1, bytes, open_file()) != bytes) {
     fail<DeviceError>("cannot write it: {}", last_error());
   }
 }
 
 void OutputFile::commit() {
+  static_cast<void>(open_file());
   if (std::fclose(file_.release()) != 0) fail<DeviceError>("cannot write it: {}", last_error());
   if (temporary_.empty()) return;
   std::error_code error;

@@ -31,6 +31,7 @@ class InputFile {
   /// Throws InputError if the file ends first.
   void read(void* destination, std::size_t bytes);
   std::string read(std::size_t bytes);
+  void seek(std::uint64_t position);
 
  private:
   FileHandle file_;
@@ -52,9 +53,17 @@ class OutputFile : Pinned {
   static void check_writable(const std::filesystem::path& path);
 
   void write(const void* data, std::size_t bytes);
+  void flush();
   void commit();
 
+  /// Only a temporary file can go back to its start, or take another name.
+  [[nodiscard]] bool is_temporary() const { return !temporary_.empty(); }
+  void cut_and_rewind(std::uint64_t bytes);
+  void commit_as(const std::filesystem::path& path);
+
  private:
+  [[nodiscard]] std::FILE* open_file() const;
+
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   FileHandle file_;
@@ -66,15 +75,7 @@ void write_text(const std::filesystem::path& path, std::string_view text);
 /// Calls `action`, and begins any error from it with the path.
 template <class Action>
 auto about(const std::filesystem::path& path, Action action) {
-  try {
-    return action();
-  } catch (const InputError& error) {
-    fail<InputError>("{}: {}", path.string(), error.what());
-  } catch (const OutOfMemoryError& error) {
-    fail<OutOfMemoryError>("{}: {}", path.string(), error.what());
-  } catch (const DeviceError& error) {
-    fail<DeviceError>("{}: {}", path.string(), error.what());
-  }
+  return sporkle::about(path.native(), action);
 }
 
 }  // namespace sporkle::io

@@ -21,20 +21,13 @@ constexpr std::size_t kMaxHeaderBytes = kMiB;
 constexpr std::string_view kTypeCodes[] = {"f4", "f2", "f8", "i1", "i2", "i4",
                                            "i8", "u1", "u2", "u4", "u8", "b1"};
 
-struct Header {
-  DType dtype = DType::float32;
-  bool big_endian = false;
-  bool fortran_order = false;
-  Shape shape;
-};
-
 // Reads a Python dictionary such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : text_(text) {}
 
-  Header parse() {
-    Header header;
+  NpyHeader parse() {
+    NpyHeader header;
     std::vector<std::string_view> missing{"descr", "fortran_order", "shape"};
     expect("{");
     while (!accept("}")) {
@@ -99,7 +92,7 @@ class HeaderParser {
     return shape;
   }
 
-  void read_type(Header& header) {
+  void read_type(NpyHeader& header) {
     if (accept("[")) fail("the array must hold plain numbers; got a structured dtype");
     const std::string_view descr = quoted();
     const bool has_order = descr.find_first_of("<>|=") == 0;
@@ -118,58 +111,72 @@ class HeaderParser {
   std::size_t position_ = 0;
 };
 
-Header read_header(InputFile& file) {
-  const int version = static_cast<unsigned char>(file.read(kMagic.size() + 2)[kMagic.size()]);
-  if (version < 1 || version > 3) fail("the .npy format must be 1, 2 or 3; got {}", version);
-  std::uint32_t length = 0;
-  file.read(&length, version == 1 ? 2 : 4);
-  if (length > kMaxHeaderBytes) fail("the .npy header is damaged: it claims {} bytes", length);
-  return HeaderParser(file.read(length)).parse();
-}
-
 }  // namespace
+
+Strides NpyHeader::strides_of(const Shape& extents) const {
+  if (!fortran_order) return dense_strides(extents);
+  Strides strides = dense_strides({extents.rbegin(), extents.rend()});
+  std::ranges::reverse(strides);
+  return strides;
+}
 
 bool is_npy(const InputFile& file) {
   return file.starts_with(kMagic);
 }
 
-Array read_npy(InputFile& file) {
-  const Header header = read_header(file);
-  const std::size_t bytes = byte_count(header.shape, header.dtype);
-  if (bytes > file.remaining()) {
+NpyHeader read_npy_header(InputFile& file) {
+  const int version = static_cast<unsigned char>(file.read(kMagic.size() + 2)[kMagic.size()]);
+  if (version < 1 || version > 3) fail("the .npy format must be 1, 2 or 3; got {}", version);
+  std::uint32_t length = 0;
+  file.read(&length, version == 1 ? 2 : 4);
+  if (length > kMaxHeaderBytes) fail("the .npy header is damaged: it claims {} bytes", length);
+  NpyHeader header = HeaderParser(file.read(length)).parse();
+  if (const std::size_t bytes = byte_count(header.shape, header.dtype); bytes > file.remaining()) {
     fail("the file is cut short: a {} array of shape {} needs {} bytes; got {}",
          to_string(header.dtype), format_shape(header.shape), bytes, file.remaining());
   }
-  Array values(header.shape, header.dtype);
-  file.read(values.data(), bytes);
-
-  auto* const data = static_cast<std::byte*>(values.data());
-  const std::size_t size = size_of(header.dtype);
-  for (std::size_t at = 0; header.big_endian && at < bytes; at += size) {
-    std::reverse(data + at, data + at + size);
-  }
-  if (!header.fortran_order) return values;
-  Strides strides = dense_strides({header.shape.rbegin(), header.shape.rend()});
-  std::ranges::reverse(strides);
-  return Array(ArrayView(data, header.dtype, header.shape, strides));
+  return header;
 }
 
-void write_npy(OutputFile& file, const ArrayView& values) {
-  const std::size_t size = size_of(values.dtype());
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size == 1 ? '|' : '<', kTypeCodes[static_cast<std::size_t>(values.dtype())],
-                  fmt::join(values.shape(), ", "), values.shape().size() == 1 ? "," : "");
-  // The format ends the header with a newline, and aligns the data to 64 bytes.
-  const std::string start = fmt::format("{}{}{}", kMagic, '\1', '\0');
-  const std::size_t before = start.size() + sizeof(std::uint16_t);
-  header.resize(round_up(before + header.size() + 1, 64) - before - 1, ' ');
-  header += '\n';
-  const auto length = static_cast<std::uint16_t>(header.size());
-  file.write(start.data(), start.size());
-  file.write(&length, sizeof(length));
-  file.write(header.data(), header.size());
+void read_npy_elements(InputFile& file, const NpyHeader& header, std::byte* destination,
+                       std::size_t bytes) {
+  file.read(destination, bytes);
+  const std::size_t size = size_of(header.dtype);
+  for (std::size_t at = 0; header.big_endian && at < bytes; at += size) {
+    std::reverse(destination + at, destination + at + size);
+  }
+}
 
+Array read_npy(InputFile& file) {
+  const NpyHeader header = read_npy_header(file);
+  Array values(header.shape, header.dtype);
+  read_npy_elements(file, header, static_cast<std::byte*>(values.data()),
+                    byte_count(header.shape, header.dtype));
+  if (!header.fortran_order) return values;
+  return Array(
+      ArrayView(values.data(), header.dtype, header.shape, header.strides_of(header.shape)));
+}
+
+std::string npy_header(const Shape& shape, DType dtype, std::size_t least_bytes) {
+  std::string text =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  size_of(dtype) == 1 ? '|' : '<', kTypeCodes[static_cast<std::size_t>(dtype)],
+                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  // The format ends the header with a newline, and aligns the data to 64 bytes.
+  const std::size_t before = kMagic.size() + 4;  // The version and the length.
+  text.resize(std::max(round_up(before + text.size() + 1, 64), least_bytes) - before - 1, ' ');
+  text += '\n';
+  return fmt::format("{}{}{}{}{}{}", kMagic, '\1', '\0', static_cast<char>(text.size() % 256),
+                     static_cast<char>(text.size() / 256), text);
+}
+
+void write_npy_elements(OutputFile& file, const ArrayView& values) {
+  const std::size_t size = size_of(values.dtype());
+  if (values.is_dense()) {
+    if (values.size() > 0)
+      file.write(values.data(), static_cast<std::size_t>(values.size()) * size);
+    return;
+  }
   constexpr std::int64_t kBlock = 1 << 16;
   std::vector<std::byte> block(kBlock * size);
   for (std::int64_t first = 0; first < values.size(); first += kBlock) {
@@ -177,6 +184,12 @@ void write_npy(OutputFile& file, const ArrayView& values) {
     copy_elements(values, first, count, block.data(), values.dtype());
     file.write(block.data(), static_cast<std::size_t>(count) * size);
   }
+}
+
+void write_npy(OutputFile& file, const ArrayView& values) {
+  const std::string header = npy_header(values.shape(), values.dtype());
+  file.write(header.data(), header.size());
+  write_npy_elements(file, values);
 }
 
 }  // namespace sporkle::io

@@ -48,12 +48,19 @@ std::size_t Plan::bytes() const {
   return bytes;
 }
 
-void Plan::record_run(hal::CommandList& commands, const Operands& operands) const {
-  record(commands, run_steps_, operands);
+double Plan::predicted_seconds() const {
+  double seconds = 0;
+  for (const CompiledStep& compiled : run_steps_) seconds += compiled.step.predicted_seconds;
+  return seconds;
 }
 
-void Plan::record(hal::CommandList& commands, const std::vector<CompiledStep>& steps,
-                  const Operands& operands) const {
+void Plan::record(hal::CommandList& commands, const Operands& operands, Phases phases) const {
+  if (phases != Phases::run) record_steps(commands, pack_steps_, operands);
+  if (phases != Phases::pack) record_steps(commands, run_steps_, operands);
+}
+
+void Plan::record_steps(hal::CommandList& commands, const std::vector<CompiledStep>& steps,
+                        const Operands& operands) const {
   const auto buffer_in = [&](Slot slot) {
     if (slot == kPacked) return packed_.get();
     return slot >= kScratch ? scratch_.at(slot - kScratch).get() : operands.at(slot);
@@ -70,15 +77,14 @@ void Plan::record(hal::CommandList& commands, const std::vector<CompiledStep>& s
   }
 }
 
-hal::Fence Plan::submit(const Operands& operands, bool packs, bool runs) {
-  ReplayKey key{{}, packs, runs};
+hal::Fence Plan::submit(const Operands& operands, Phases phases) {
+  ReplayKey key{{}, phases};
   std::ranges::transform(operands, key.buffers.begin(), [](const hal::Buffer* buffer) {
     return buffer != nullptr ? buffer->id() : 0;
   });
   const auto record_replay = [&] {
     hal::CommandList commands = runtime_.command_list();
-    if (packs) record(commands, pack_steps_, operands);
-    if (runs) record(commands, run_steps_, operands);
+    record(commands, operands, phases);
     return runtime_.record(commands);
   };
   const std::scoped_lock lock(mutex_);

@@ -29,15 +29,17 @@ class Plan : Pinned {
   [[nodiscard]] const Packed& packed() const { return packed_; }
   /// The device memory that it holds.
   [[nodiscard]] std::size_t bytes() const;
+  /// For a run, by the cost model.
+  [[nodiscard]] double predicted_seconds() const;
 
-  void pack(const Operands& operands) { submit(operands, true, false); }
-  hal::Fence run(const Operands& operands) { return submit(operands, false, true); }
+  /// Weights that change from run to run take both phases each time.
+  enum class Phases : std::uint8_t { pack, run, both };
 
-  /// For weights that change from run to run.
-  hal::Fence pack_and_run(const Operands& operands) { return submit(operands, true, true); }
+  hal::Fence submit(const Operands& operands, Phases phases = Phases::run);
 
-  /// Appends one run to a longer list.
-  void record_run(hal::CommandList& commands, const Operands& operands) const;
+  /// Appends to a longer list.
+  void record(hal::CommandList& commands, const Operands& operands,
+              Phases phases = Phases::run) const;
 
  private:
   struct CompiledStep {
@@ -47,16 +49,14 @@ class Plan : Pinned {
 
   struct ReplayKey {
     std::array<std::uint64_t, kMaxOperands> buffers;
-    bool packs;
-    bool runs;
+    Phases phases;
 
     bool operator==(const ReplayKey&) const = default;
   };
 
   [[nodiscard]] std::vector<CompiledStep> compile(std::vector<Step> steps) const;
-  void record(hal::CommandList& commands, const std::vector<CompiledStep>& steps,
-              const Operands& operands) const;
-  hal::Fence submit(const Operands& operands, bool packs, bool runs);
+  void record_steps(hal::CommandList& commands, const std::vector<CompiledStep>& steps,
+                    const Operands& operands) const;
 
   hal::Runtime& runtime_;
   Packed packed_;
@@ -64,8 +64,7 @@ class Plan : Pinned {
   std::vector<CompiledStep> pack_steps_;
   std::vector<CompiledStep> run_steps_;
 
-  // Held while submitting, so that no other run comes between the submissions of one and takes its
-  // scratch memory. The replays come last: they wait for the device before the rest is destroyed.
+  // The replays come last: they wait for the device before the rest is destroyed.
   std::mutex mutex_;
   LruCache<ReplayKey, std::unique_ptr<hal::Replay>> replays_{16};
 };

@@ -42,7 +42,7 @@ Sampler::Sampler(hal::Runtime& runtime, const plan::Plan& plan, const plan::Oper
     : warm_up_seconds_(has_own_clock(runtime.info().kind) ? 0.4 : 0.02) {
   const auto record_batch = [&] {
     hal::CommandList commands = runtime.command_list();
-    for (int run = 0; run < runs_per_batch_; ++run) plan.record_run(commands, operands);
+    for (int run = 0; run < runs_per_batch_; ++run) plan.record(commands, operands);
     return runtime.record(commands, hal::Timing::on);
   };
 

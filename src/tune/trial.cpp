@@ -35,7 +35,7 @@ Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool
 std::unique_ptr<plan::Plan> Trial::plan(const plan::Candidate& candidate) const {
   auto plan =
       std::make_unique<plan::Plan>(runtime_, operation_.recipe(candidate, runtime_.capabilities()));
-  plan->pack(buffers_);
+  plan->submit(buffers_, plan::Plan::Phases::pack);
   return plan;
 }
 
@@ -75,7 +75,7 @@ Check Trial::check() {
 
 Check Trial::check(const plan::Candidate& candidate) {
   poison_output();
-  plan(candidate)->run(buffers_);
+  plan(candidate)->submit(buffers_);
   return check();
 }
 

@@ -125,8 +125,8 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
     }
 
     Candidates heat{leader};
-    for (const plan::Candidate& candidate :
-         std::span(untried).first(std::min(heat_size(ranking.front(), *bench_.threads), untried.size()))) {
+    for (const plan::Candidate& candidate : std::span(untried).first(
+             std::min(heat_size(ranking.front(), *bench_.threads), untried.size()))) {
       attempted.insert(label(candidate.describe()));
       if (!candidate.is(leader) && vetting_.fault(operation, candidate.algorithm).empty())
         heat.push_back(candidate);

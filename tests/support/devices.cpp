@@ -15,7 +15,7 @@ std::vector<TestDevice> test_devices() {
     devices.push_back({backend + "_baseline",
                        backend,
                        {"extended-limits", "float16-storage", "float-controls",
-                        "persistent-mapping", "matrix-units"}});
+                        "persistent-mapping", "matrix-units", "unified-memory", "copy-queues"}});
   };
 #if SPORKLE_VULKAN
   add_gpu("vulkan");

@@ -36,17 +36,17 @@ class Driver final : public hal::Device {
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
     return honest_->allocate(bytes, memory);
   }
-  std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
+  std::unique_ptr<hal::Recording> record(hal::Queue queue, std::span<const hal::Command> commands,
                                          hal::Timing timing) override {
-    return honest_->record(commands, timing);
+    return honest_->record(queue, commands, timing);
   }
-  hal::Fence submit(hal::Recording& recording) override {
+  hal::Fence submit(hal::Recording& recording, hal::Dependency after) override {
     if (faults_.is_lost) throw DeviceError("the device was lost");
-    return honest_->submit(recording);
+    return honest_->submit(recording, after);
   }
-  hal::Fence completed() override { return honest_->completed(); }
-  void wait(hal::Fence fence, std::chrono::nanoseconds timeout) override {
-    honest_->wait(fence, timeout);
+  hal::Fence completed(hal::Queue queue) override { return honest_->completed(queue); }
+  void wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds timeout) override {
+    honest_->wait(queue, fence, timeout);
   }
   hal::Residency* residency() override { return &memory_; }
 

@@ -62,6 +62,7 @@ std::vector<hal::Adapter> discover(const hal::Options& options) {
   adapter.capabilities.code = hal::Code::native;
   adapter.capabilities.simd = best_simd(options, adapter.info);
   adapter.capabilities.is_host = true;
+  adapter.capabilities.unified_memory = true;
   adapter.capabilities.max_buffer_bytes = physical_memory_bytes();
   adapter.capabilities.machine = describe_machine(adapter.capabilities.simd, threads);
   adapter.open = [threads] { return open_device(threads); };

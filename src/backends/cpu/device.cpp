@@ -10,19 +10,10 @@
 #include "core/host_memory.hpp"
 #include "core/stopwatch.hpp"
 #include "core/thread_pool.hpp"
+#include "device/host_buffer.hpp"
 
 namespace sporkle::cpu {
 namespace {
-
-class Buffer final : public hal::Buffer {
- public:
-  explicit Buffer(std::size_t bytes) : hal::Buffer(bytes), memory_(allocate_host(bytes)) {
-    set_mapping(memory_.get());
-  }
-
- private:
-  HostMemory memory_;
-};
 
 struct Program final : hal::Program {
   explicit Program(hal::NativeSource source) : kernel(std::move(source)) {}
@@ -33,10 +24,10 @@ struct Program final : hal::Program {
 struct Recording final : hal::Recording {
   explicit Recording(std::span<const hal::Command> list) : commands(list.begin(), list.end()) {}
 
-  [[nodiscard]] double elapsed_seconds() const override { return seconds; }
+  [[nodiscard]] hal::Interval interval() const override { return last_run; }
 
   std::vector<hal::Command> commands;
-  double seconds = 0;
+  hal::Interval last_run;
 };
 
 class Device final : public hal::Device {
@@ -44,32 +35,34 @@ class Device final : public hal::Device {
   explicit Device(int threads) : threads_(threads) {}
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory /*memory*/) override {
-    return std::make_unique<Buffer>(bytes);
+    return std::make_unique<hal::HostBuffer>(bytes);
   }
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
     return std::make_unique<Program>(std::get<hal::NativeSource>(source));
   }
 
-  std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
+  std::unique_ptr<hal::Recording> record(hal::Queue /*queue*/,
+                                         std::span<const hal::Command> commands,
                                          hal::Timing /*timing*/) override {
     return std::make_unique<Recording>(commands);
   }
 
-  hal::Fence submit(hal::Recording& submitted) override {
+  hal::Fence submit(hal::Recording& submitted, hal::Dependency /*after*/) override {
     auto& recording = static_cast<Recording&>(submitted);
     const std::scoped_lock lock(queue_);
-    const Stopwatch stopwatch;
+    const double start = clock_.seconds();
     for (const hal::Command& command : recording.commands) {
       std::visit([this](const auto& each) { this->execute(each); }, command);
     }
-    recording.seconds = stopwatch.seconds();
+    recording.last_run = {start, clock_.seconds()};
     return ++completed_;
   }
 
-  hal::Fence completed() override { return completed_; }
+  hal::Fence completed(hal::Queue /*queue*/) override { return completed_; }
 
-  void wait(hal::Fence /*fence*/, std::chrono::nanoseconds /*timeout*/) override {}
+  void wait(hal::Queue /*queue*/, hal::Fence /*fence*/,
+            std::chrono::nanoseconds /*timeout*/) override {}
 
  private:
   static void execute(const hal::Copy& copy) {
@@ -99,6 +92,7 @@ class Device final : public hal::Device {
     scratch_per_thread_ = per_thread;
   }
 
+  Stopwatch clock_;
   std::mutex queue_;
   std::atomic<hal::Fence> completed_ = 0;
   HostMemory scratch_;

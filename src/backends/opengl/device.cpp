@@ -1,8 +1,9 @@
 #include "backends/opengl/device.hpp"
 
-#include <deque>
+#include <algorithm>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "backends/opengl/context.hpp"
 #include "backends/opengl/memory.hpp"
@@ -13,8 +14,8 @@
 namespace sporkle::opengl {
 namespace {
 
-// The timeline is a queue of sync objects, one per submission. Only the context's thread touches
-// it, and those that are left go with the context.
+// A context has one queue, whose timeline is a list of sync objects, one per submission. Only the
+// context's thread touches it, and those that are left go with the context.
 class Device final : public hal::Device {
  public:
   explicit Device(Physical physical)
@@ -28,12 +29,13 @@ class Device final : public hal::Device {
     return std::make_unique<Program>(context_, physical_, std::get<hal::GlslSource>(source));
   }
 
-  std::unique_ptr<hal::Recording> record(std::span<const hal::Command> commands,
+  std::unique_ptr<hal::Recording> record(hal::Queue /*queue*/,
+                                         std::span<const hal::Command> commands,
                                          hal::Timing timing) override {
     return std::make_unique<Recording>(context_, commands, timing);
   }
 
-  hal::Fence submit(hal::Recording& recording) override {
+  hal::Fence submit(hal::Recording& recording, hal::Dependency /*after*/) override {
     hal::Fence fence = 0;
     context_.call([&](const Api& gl) {
       static_cast<Recording&>(recording).issue(gl);
@@ -43,46 +45,46 @@ class Device final : public hal::Device {
       pending_.push_back(sync);
       gl.glFlush();
       fence = completed_ + pending_.size();
-      retire(gl, {});  // Or a caller who never waits would pile up sync objects.
+      retire(gl);  // Or a caller who never waits would pile up sync objects.
     });
     return fence;
   }
 
-  hal::Fence completed() override { return poll({}); }
+  hal::Fence completed(hal::Queue /*queue*/) override {
+    hal::Fence fence = 0;
+    context_.call([&](const Api& gl) {
+      retire(gl);
+      fence = completed_;
+    });
+    return fence;
+  }
 
-  void wait(hal::Fence fence, std::chrono::nanoseconds timeout) override {
-    // In slices, so that other threads get their turn with the context.
-    constexpr std::chrono::milliseconds kSlice(1);
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
-    while (poll(kSlice) < fence && std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::yield();
+  // A wait inside the driver would keep the context from other threads, and may spin. So this
+  // sleeps between polls, for a small part of the time that it has waited.
+  void wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds timeout) override {
+    using std::chrono_literals::operator""us;
+    const auto start = std::chrono::steady_clock::now();
+    while (completed(queue) < fence) {
+      const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+      if (waited >= timeout) return;
+      std::this_thread::sleep_for(std::clamp<std::chrono::nanoseconds>(waited / 32, 10us, 4000us));
     }
   }
 
   hal::Residency* residency() override { return &allocator_; }
 
  private:
-  hal::Fence poll(std::chrono::nanoseconds timeout) {
-    hal::Fence fence = 0;
-    context_.call([&](const Api& gl) {
-      retire(gl, timeout);
-      fence = completed_;
-    });
-    return fence;
-  }
-
-  // Waits up to `timeout` for the oldest submission, and drops all that have finished.
-  void retire(const Api& gl, std::chrono::nanoseconds timeout) {
-    for (; !pending_.empty(); timeout = {}) {
-      const GLenum status =
-          gl.glClientWaitSync(pending_.front(), 0, static_cast<GLuint64>(timeout.count()));
+  // Drops the submissions that have finished.
+  void retire(const Api& gl) {
+    while (!pending_.empty()) {
+      const GLenum status = gl.glClientWaitSync(pending_.front(), 0, 0);
       if (status == GL_TIMEOUT_EXPIRED) return;
       if (status == GL_WAIT_FAILED) {
         fail<DeviceError>("OpenGL error {:#06x} while waiting", gl.glGetError());
       }
       context_.check_not_reset();
       gl.glDeleteSync(pending_.front());
-      pending_.pop_front();
+      pending_.erase(pending_.begin());
       ++completed_;
     }
   }
@@ -90,7 +92,7 @@ class Device final : public hal::Device {
   Physical physical_;
   Context context_;
   Allocator allocator_{context_, physical_};
-  std::deque<GLsync> pending_;
+  std::vector<GLsync> pending_;  // A deque would allocate as it moves along.
   hal::Fence completed_ = 0;
 };
 

@@ -65,7 +65,7 @@ void Recording::issue(const Api& gl) const {
   if (end_) gl.glQueryCounter(end_->name(), GL_TIMESTAMP);
 }
 
-double Recording::elapsed_seconds() const {
+hal::Interval Recording::interval() const {
   const auto nanoseconds = [this](const std::optional<Object>& query) {
     if (!query) fail<InternalError>("only a timed recording has a time");
     GLuint64 time = 0;
@@ -73,7 +73,7 @@ double Recording::elapsed_seconds() const {
         [&](const Api& gl) { gl.glGetQueryObjectui64v(query->name(), GL_QUERY_RESULT, &time); });
     return time;
   };
-  return static_cast<double>(nanoseconds(end_) - nanoseconds(start_)) * 1e-9;
+  return hal::Interval::from_ticks(nanoseconds(start_), nanoseconds(end_), 64, 1e-9);
 }
 
 }  // namespace sporkle::opengl

@@ -14,7 +14,7 @@ class Recording final : public hal::Recording {
  public:
   Recording(Context& context, std::span<const hal::Command> commands, hal::Timing timing);
 
-  [[nodiscard]] double elapsed_seconds() const override;
+  [[nodiscard]] hal::Interval interval() const override;
 
   /// On the context's thread.
   void issue(const Api& gl) const;

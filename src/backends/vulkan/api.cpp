@@ -1,6 +1,7 @@
 #include "backends/vulkan/api.hpp"
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -74,6 +75,9 @@ Instance::~Instance() {
 Api::Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical, std::uint32_t version,
          const VkDeviceCreateInfo& info)
     : instance(std::move(owner)) {
+  for (const auto& queues : std::span(info.pQueueCreateInfos, info.queueCreateInfoCount)) {
+    queue_families.push_back(queues.queueFamilyIndex);
+  }
   check(instance->vkCreateDevice(physical, &info, nullptr, &device), "vkCreateDevice");
   const auto find = [&](const char* name) { return instance->vkGetDeviceProcAddr(device, name); };
   SPORKLE_VULKAN_DEVICE_FUNCTIONS(SPORKLE_VULKAN_LOAD)

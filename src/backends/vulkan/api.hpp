@@ -33,7 +33,8 @@
   X(vkEndCommandBuffer) X(vkFreeMemory) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) \
   X(vkGetQueryPoolResults) X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) \
   X(vkUpdateDescriptorSets) X(vkWaitSemaphores) \
-  X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData)
+  X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData) \
+  X(vkResetQueryPool)
 // clang-format on
 
 #define SPORKLE_VULKAN_DECLARE(name) PFN_##name name = nullptr;
@@ -111,6 +112,7 @@ struct Api : Pinned {
   }
 
   std::shared_ptr<const Instance> instance;
+  std::vector<std::uint32_t> queue_families;
   VkDevice device = VK_NULL_HANDLE;
   SPORKLE_VULKAN_DEVICE_FUNCTIONS(SPORKLE_VULKAN_DECLARE)
 };

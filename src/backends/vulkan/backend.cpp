@@ -52,13 +52,16 @@ class Survey {
     info.driver = driver();
     if (!use_timeline_semaphores()) {
       info.unusable_reason = "Sporkle needs Vulkan 1.2, or 1.1 with timeline semaphores";
-    } else if (!choose_queue()) {
+    } else if (!choose_queues(options, info)) {
       info.unusable_reason = "it has no compute queue";
     } else {
       adapter.capabilities = hal::gpu_capabilities(limits(), options, info);
       choose_features(options, info);
       adapter.capabilities.float16_storage = physical_.float16_storage;
       adapter.capabilities.matrix_units = physical_.matrix_units;
+      adapter.capabilities.unified_memory = physical_.unified_memory;
+      adapter.capabilities.copy_queues = physical_.queues.back() != physical_.queues.front();
+      adapter.capabilities.has_timestamps = physical_.queues.front().timestamp_bits > 0;
       adapter.card = card();
       physical_.cache = options.cache;
       physical_.pipeline_key =
@@ -161,20 +164,17 @@ class Survey {
                .timelineSemaphore == VK_TRUE;
   }
 
-  // A family without graphics answers a few microseconds sooner, and does not hold up the desktop.
-  bool choose_queue() {
+  bool choose_queues(const hal::Options& options, DeviceInfo& info) {
     const auto families = enumerate<VkQueueFamilyProperties>(
         instance_.vkGetPhysicalDeviceQueueFamilyProperties, physical_.handle);
-    const auto merit = [](const VkQueueFamilyProperties& family) {
-      return std::array{(family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0,
-                        family.timestampValidBits > 0,
-                        (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0};
-    };
-    const auto best = std::ranges::max_element(families, {}, merit);
-    if (best == families.end() || !merit(*best)[0]) return false;
-    physical_.queue_family = static_cast<std::uint32_t>(best - families.begin());
-    physical_.timestamp_bits = best->timestampValidBits;
+    const std::optional<QueuePlace> compute = find_compute_queue(families);
+    if (!compute) return false;
+    physical_.host_resets_queries = physical_.version >= VK_API_VERSION_1_2;
     physical_.timestamp_seconds = properties_.limits.timestampPeriod * 1e-9;
+    const QueuePlaces shared{*compute, *compute, *compute};
+    const QueuePlaces apart = add_copy_queues(*compute, families, physical_.host_resets_queries);
+    physical_.queues =
+        options.use(hal::Feature::copy_queues, apart != shared, info) ? apart : shared;
     return true;
   }
 
@@ -205,6 +205,9 @@ class Survey {
     physical_.is_software = info.kind == DeviceKind::software;
     physical_.has_own_memory = info.kind == DeviceKind::discrete_gpu;
     physical_.device_memory = options.use(hal::Feature::device_memory, true, info);
+    physical_.unified_memory =
+        options.use(hal::Feature::unified_memory,
+                    physical_.is_software || info.kind == DeviceKind::integrated_gpu, info);
   }
 
   const Instance& instance_;

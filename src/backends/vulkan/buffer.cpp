@@ -9,6 +9,11 @@ Owned<VkBuffer> create_buffer(const Api& api, std::size_t bytes) {
   info.size = bytes;
   info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+  if (api.queue_families.size() > 1) {  // So that no queue need hand a buffer over to another.
+    info.sharingMode = VK_SHARING_MODE_CONCURRENT;
+    info.queueFamilyIndexCount = static_cast<std::uint32_t>(api.queue_families.size());
+    info.pQueueFamilyIndices = api.queue_families.data();
+  }
   return api.create(api.vkCreateBuffer, api.vkDestroyBuffer, info, "vkCreateBuffer");
 }
 

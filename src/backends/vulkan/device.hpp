@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/vulkan/api.hpp"
+#include "backends/vulkan/queues.hpp"
 #include "device/device.hpp"
 
 namespace sporkle::vulkan {
@@ -20,8 +21,8 @@ struct Physical {
   std::uint32_t max_allocations = 0;
   std::vector<VkExtensionProperties> offered_extensions;
   std::vector<const char*> extensions;  ///< To enable.
-  std::uint32_t queue_family = 0;
-  std::uint32_t timestamp_bits = 0;
+  QueuePlaces queues;
+  bool host_resets_queries = false;
   double timestamp_seconds = 0;
   bool float16_storage = false;
   bool preserve_nan = false;
@@ -30,6 +31,7 @@ struct Physical {
   bool is_software = false;
   bool has_own_memory = false;  ///< As a discrete card does.
   bool device_memory = true;    ///< Whether tensors go there.
+  bool unified_memory = false;
   std::shared_ptr<hal::DiskCache> cache;
   std::string pipeline_key;  ///< The same wherever a cached pipeline is valid.
 

@@ -9,16 +9,33 @@
 namespace sporkle::vulkan {
 namespace {
 
-constexpr VkPipelineStageFlags kStages =
-    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
-constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
-constexpr VkAccessFlags kReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
+constexpr Scope kKernels{VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_READ_BIT,
+                         VK_ACCESS_SHADER_WRITE_BIT};
+constexpr Scope kCopies{VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT,
+                        VK_ACCESS_TRANSFER_WRITE_BIT};
+constexpr Scope kBoth{kKernels.stages | kCopies.stages, kKernels.reads | kCopies.reads,
+                      kKernels.writes | kCopies.writes};
+constexpr Scope kHost{VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
+
+bool is_mapped(const hal::Buffer* buffer) {
+  return buffer != nullptr && buffer->mapping() != nullptr;
+}
+
+bool may_write_for_host(const hal::Command& command) {
+  const auto* const copy = std::get_if<hal::Copy>(&command);
+  return copy != nullptr ? is_mapped(copy->destination)
+                         : std::ranges::any_of(std::get<hal::Launch>(command).buffers, is_mapped);
+}
 
 }  // namespace
 
 Recording::Recording(const Api& api, const Physical& physical, const KernelLayout& layout,
-                     std::span<const hal::Command> commands, hal::Timing timing)
-    : api_(api), physical_(physical), layout_(layout) {
+                     hal::Queue queue, std::span<const hal::Command> commands, hal::Timing timing)
+    : api_(api),
+      physical_(physical),
+      layout_(layout),
+      queue_(queue),
+      place_(physical.queues.at(static_cast<std::size_t>(queue))) {
   const auto launches = std::ranges::count_if(commands, [](const hal::Command& command) {
     return std::holds_alternative<hal::Launch>(command);
   });
@@ -26,19 +43,26 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
 
   begin();
   if (timing == hal::Timing::on) start_clock();
+  const Scope everything = place_.computes ? kBoth : kCopies;
   for (const hal::Command& command : commands) {
-    barrier(kStages, kReads | kWrites);  // The first one also orders this after other submissions.
+    barrier(everything, everything);  // The first one also orders this after other submissions.
     std::visit([this](const auto& each) { add(each); }, command);
   }
+  if (std::ranges::any_of(commands, may_write_for_host)) barrier(everything, kHost);
   if (timestamps_) {
     api_.vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_.get(), 1);
   }
   check(api_.vkEndCommandBuffer(commands_), "vkEndCommandBuffer");
 }
 
+hal::Fence Recording::submit(Queues& queues, hal::Dependency after) {
+  if (timestamps_ && !place_.computes) api_.vkResetQueryPool(api_.device, timestamps_.get(), 0, 2);
+  return queues.submit(queue_, commands_, after);
+}
+
 void Recording::begin() {
   auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
-  pool.queueFamilyIndex = physical_.queue_family;
+  pool.queueFamilyIndex = place_.family;
   pool_ =
       api_.create(api_.vkCreateCommandPool, api_.vkDestroyCommandPool, pool, "vkCreateCommandPool");
 
@@ -65,22 +89,22 @@ void Recording::reserve_descriptors(std::uint32_t launches) {
 }
 
 void Recording::start_clock() {
-  if (physical_.timestamp_bits == 0) fail<DeviceError>("this Vulkan device has no timestamps");
+  if (place_.timestamp_bits == 0) fail<DeviceError>("this Vulkan device has no timestamps");
   auto info = blank<VkQueryPoolCreateInfo>(VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO);
   info.queryType = VK_QUERY_TYPE_TIMESTAMP;
   info.queryCount = 2;
   timestamps_ =
       api_.create(api_.vkCreateQueryPool, api_.vkDestroyQueryPool, info, "vkCreateQueryPool");
-  api_.vkCmdResetQueryPool(commands_, timestamps_.get(), 0, 2);
+  if (place_.computes) api_.vkCmdResetQueryPool(commands_, timestamps_.get(), 0, 2);
   // The bottom of the pipe, so that the clock starts once earlier submissions have finished.
   api_.vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_.get(), 0);
 }
 
-void Recording::barrier(VkPipelineStageFlags before_stages, VkAccessFlags before_access) const {
+void Recording::barrier(Scope earlier, Scope later) const {
   auto barrier = blank<VkMemoryBarrier>(VK_STRUCTURE_TYPE_MEMORY_BARRIER);
-  barrier.srcAccessMask = kWrites;
-  barrier.dstAccessMask = before_access;
-  api_.vkCmdPipelineBarrier(commands_, kStages, before_stages, 0, 1, &barrier, 0, nullptr, 0,
+  barrier.srcAccessMask = earlier.writes;
+  barrier.dstAccessMask = later.reads | later.writes;
+  api_.vkCmdPipelineBarrier(commands_, earlier.stages, later.stages, 0, 1, &barrier, 0, nullptr, 0,
                             nullptr);
 }
 
@@ -118,20 +142,17 @@ void Recording::add(const hal::Copy& copy) const {
   const VkBufferCopy region{copy.source_offset, copy.destination_offset, copy.bytes};
   api_.vkCmdCopyBuffer(commands_, Buffer::handle_of(copy.source),
                        Buffer::handle_of(copy.destination), 1, &region);
-  if (copy.destination->mapping() != nullptr) {
-    barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-  }
 }
 
-double Recording::elapsed_seconds() const {
+hal::Interval Recording::interval() const {
   ensure(timestamps_ != nullptr, "only a timed recording has a time");
   std::array<std::uint64_t, 2> ticks{};
   check(api_.vkGetQueryPoolResults(api_.device, timestamps_.get(), 0, 2, sizeof(ticks),
                                    ticks.data(), sizeof(ticks[0]),
                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
         "vkGetQueryPoolResults");
-  const std::uint64_t valid = ~std::uint64_t{0} >> (64 - physical_.timestamp_bits);
-  return static_cast<double>((ticks[1] - ticks[0]) & valid) * physical_.timestamp_seconds;
+  return hal::Interval::from_ticks(ticks[0], ticks[1], place_.timestamp_bits,
+                                   physical_.timestamp_seconds);
 }
 
 }  // namespace sporkle::vulkan

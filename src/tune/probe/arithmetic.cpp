@@ -76,7 +76,7 @@ double Arithmetic::idle_flops() {
   rig_.checking(experiment_, groups_, [&] {
     for (int i = 0; i < kTicks; ++i) {
       std::this_thread::sleep_for(kTick);
-      tick->run(experiment_.buffers);
+      tick->submit(experiment_.buffers);
     }
     timed->submit();
   });

@@ -27,7 +27,7 @@ std::unique_ptr<plan::Plan> Rig::plan(const Experiment& experiment, std::int64_t
 std::unique_ptr<hal::Replay> Rig::record(const plan::Plan& plan,
                                          const Experiment& experiment) const {
   hal::CommandList commands = runtime().command_list();
-  plan.record_run(commands, experiment.buffers);
+  plan.record(commands, experiment.buffers);
   return runtime().record(commands, hal::Timing::on);
 }
 
@@ -93,7 +93,8 @@ void Rig::checking(const Experiment& experiment, std::int64_t groups,
   require_right(experiment, output, groups);
 }
 
-void Rig::require_right(const Experiment& experiment, const Array& output, std::int64_t groups) const {
+void Rig::require_right(const Experiment& experiment, const Array& output,
+                        std::int64_t groups) const {
   if (!experiment.is_right(output, groups)) {
     fail<DeviceError>("probe: {} gave a wrong result for {}, so its driver cannot be trusted",
                       runtime().info().id, experiment.name);

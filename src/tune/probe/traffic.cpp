@@ -88,7 +88,7 @@ void Traffic::measure_launches(Probe& probe) {
   const auto launch = rig_.plan(experiment, groups);
   rig_.checking(experiment, groups, [&] {
     probe.launch_seconds = tuning::median_wall_seconds(
-        [&] { rig_.runtime().timeline().wait(launch->run(experiment.buffers)); }, kLaunches);
+        [&] { rig_.runtime().timeline().wait(launch->submit(experiment.buffers)); }, kLaunches);
   });
 }
 

@@ -1,0 +1,206 @@
+#include "api/conv_state.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/operands.hpp"
+#include "api/piecewise.hpp"
+#include "core/elements.hpp"
+#include "core/error.hpp"
+#include "ops/conv/operation.hpp"
+#include "tune/shortlist.hpp"
+
+namespace sporkle::detail {
+namespace {
+
+Explanation of_empty_batch(const Device& device) {
+  return {device.info().id, {"none", ""}, "the batch is empty", {}};
+}
+
+// Adds what is not worth working out for a call that nobody asks about.
+Explanation complete(ResidentConv::Account account, const Device& on, const schedule::Pick& pick) {
+  auto& [problem, explanation] = account;
+  explanation.devices = pick.forecasts;
+  explanation.device_reason = pick.reason;
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    problem.input_layout = problem.output_layout = layout;
+    const std::vector<plan::Candidate> ranking = tuning::ranked(
+        conv::Operation(problem).proposals(runtime_of(on).capabilities()), "", "", "");
+    if (!ranking.empty())
+      explanation.layouts.push_back({layout, ranking.front().predicted_seconds});
+  }
+  return std::move(explanation);
+}
+
+}  // namespace
+
+ConvState::ConvState(Device on, const ArrayView& weights, const std::optional<ArrayView>& bias,
+                     Conv2dOptions given)
+    : device(std::move(on)),
+      automatic(Access::automatic(device)),
+      options(std::move(given)),
+      origin(automatic != nullptr ? automatic->open(automatic->registry().host()) : device, weights,
+             bias, options.algorithm) {}
+
+conv::Problem ConvState::problem(const conv::TensorType& input,
+                                 const std::optional<conv::TensorType>& residual) const {
+  return conv::validate_conv({input, type_of(origin.weights()), type_of(origin.bias()), residual},
+                             options);
+}
+
+conv::Problem ConvState::problem(const ArrayView& input,
+                                 const std::optional<ArrayView>& residual) const {
+  const conv::TensorType type = type_of(input);
+  if (!residual) return problem(type);
+  const DType dtype = type.dtype == DType::float32 ? type.dtype : storage_dtype(residual->dtype());
+  return problem(type, conv::TensorType{residual->shape(), dtype});
+}
+
+std::shared_ptr<const ConvState::Request> ConvState::request(
+    const Tensor& input, const std::optional<Tensor>& residual) {
+  std::unique_lock lock(mutex_);
+  if (const Request* const last = last_request_.get();
+      last != nullptr && input.shape() == last->input && input.dtype() == last->problem.dtype &&
+      residual.has_value() == last->problem.has_residual &&
+      (!residual || (residual->shape() == last->output && residual->dtype() == input.dtype()))) {
+    return last_request_;
+  }
+  lock.unlock();
+  const conv::Problem valid = problem(type_of(input), type_of(residual));
+  const auto made = std::make_shared<const Request>(
+      input.shape(), valid, conv::output_shape(valid, input.shape().size()));
+  lock.lock();
+  return last_request_ = made;
+}
+
+ResidentConv* ConvState::find(const Device& target) {
+  if (target == origin.device()) return &origin;
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(copies_, target, &ResidentConv::device);
+  return found != copies_.end() ? &*found : nullptr;
+}
+
+ResidentConv& ConvState::on(const Device& target) {
+  if (ResidentConv* const resident = find(target)) return *resident;
+  const std::scoped_lock copying(copying_mutex_);
+  if (ResidentConv* const resident = find(target)) return *resident;
+  const ResidentConv::OnHost host = origin.to_host();
+  std::list<ResidentConv> copy;
+  copy.emplace_back(target, host.weights, host.bias_view(), options.algorithm);
+  const std::scoped_lock lock(mutex_);
+  copies_.splice(copies_.end(), copy);
+  return copies_.back();
+}
+
+ResidentConv& ConvState::beside(const Tensor& input) {
+  if (automatic == nullptr) return origin;
+  if (ResidentConv* const resident = find(input.device())) return *resident;
+  const bool is_ours = std::ranges::count(automatic->open_devices(), input.device()) > 0;
+  return on(is_ours ? input.device() : Access::fixed(device));
+}
+
+schedule::Chooser::Holds ConvState::holds() {
+  return [this](const hal::Adapter& adapter) {
+    const std::scoped_lock lock(mutex_);
+    return adapter.capabilities.is_host ||
+           std::ranges::any_of(copies_, [&](const ResidentConv& copy) {
+             return copy.device().info().id == adapter.info.id;
+           });
+  };
+}
+
+std::shared_ptr<schedule::Job> ConvState::job_for(const conv::Problem& problem) {
+  const std::scoped_lock lock(jobs_mutex_);
+  return jobs_.find_or_make(problem, [&] {
+    return automatic->chooser().job(std::make_unique<conv::Operation>(problem), options.algorithm,
+                                    schedule::Weights::kept);
+  });
+}
+
+void ConvState::remember(Call call) {
+  const std::scoped_lock lock(mutex_);
+  last_call_ = std::move(call);
+}
+
+void ConvState::run(ResidentConv& resident, const conv::Problem& problem, const Tensor& output,
+                    const Tensor& input, const std::optional<Tensor>& residual,
+                    schedule::Pick pick) {
+  remember({resident.run(problem, output, input, residual), std::move(pick), resident.device()});
+}
+
+Array ConvState::run_from_host(const Device& target, const conv::Problem& problem,
+                               const ArrayView& input, const std::optional<ArrayView>& residual,
+                               schedule::Pick pick) {
+  const Shape shape = conv::output_shape(problem, input.shape().size());
+  const std::optional<conv::Pieces> pieces = pieces_for(target, problem);
+  if (!pieces) {
+    return compute_array(target, shape, problem.dtype, [&](const Tensor& output) {
+      run(on(target), problem, output, lend(target, input, problem.dtype),
+          lend(target, residual, problem.dtype), std::move(pick));
+    });
+  }
+  auto account = std::make_shared<ResidentConv::Account>(account_for(target, problem, pieces));
+  const ResidentConv::OnHost host = origin.to_host();
+  Array output = Access::make(target, shape, problem.dtype);
+  run_in_pieces(target, {problem, "conv2d", options.algorithm}, *pieces,
+                {input, host.weights, host.bias_view(), residual}, output);
+  remember({std::move(account), std::move(pick), target});
+  return output;
+}
+
+StreamPlan ConvState::plan_stream(const Device& target, const Shape& shape, DType dtype) {
+  const conv::Problem valid = problem(conv::TensorType{shape, dtype});
+  const Shape output_shape = conv::output_shape(valid, shape.size());
+  const auto routine = std::make_shared<schedule::Routine>();
+  routine->ports = {{conv::kInput, hal::Memory::upload, shape, dtype},
+                    {conv::kOutput, hal::Memory::download, output_shape, dtype}};
+  routine->has_batch_axis = shape.size() == 4;
+  if (valid.outputs() == 0) {
+    routine->on_host = [](const plan::Operands& /*operands*/) {};
+    return {routine, of_empty_batch(target)};
+  }
+
+  routine->flops = conv::Operation(valid).flops();
+  constexpr int kBatchesAtOnce = 2;
+  if (const std::optional<conv::Pieces> pieces = pieces_for(target, valid, kBatchesAtOnce)) {
+    const auto host = std::make_shared<ResidentConv::OnHost>(origin.to_host());
+    routine->on_host = [=, this](const plan::Operands& operands) {
+      run_in_pieces(
+          target, {valid, "conv2d", options.algorithm}, *pieces,
+          {{operands[conv::kInput]->mapping(), dtype, shape}, host->weights, host->bias_view()},
+          {operands[conv::kOutput]->mapping(), dtype, output_shape});
+    };
+    return {routine, complete(account_for(target, valid, pieces), target, {})};
+  }
+  ResidentConv& resident = on(target);
+  const ResidentConv::Planned planned = resident.plan_for(valid);
+  routine->plan = planned.plan;
+  routine->resident = buffers_of(resident.tensors());
+  return {routine, complete(*planned.account, target, {})};
+}
+
+ResidentConv::Account ConvState::account_for(const Device& target, const conv::Problem& whole,
+                                             const std::optional<conv::Pieces>& pieces) const {
+  const conv::Problem problem = pieces ? pieces->at(0).problem : whole;
+  Explanation explanation =
+      Access::state(target).tuner.choose(conv::Operation(problem), options.algorithm).explanation;
+  if (pieces) explanation.reason += fmt::format(", for the first of {} pieces", pieces->count());
+  return {problem, std::move(explanation)};
+}
+
+Explanation ConvState::explain(const Device& target, const conv::Problem& problem,
+                               const schedule::Pick& pick) const {
+  if (problem.outputs() == 0) return of_empty_batch(target);
+  return complete(account_for(target, problem, pieces_for(target, problem)), target, pick);
+}
+
+Explanation ConvState::explain_last() {
+  std::unique_lock lock(mutex_);
+  const Call call = last_call_;
+  lock.unlock();
+  if (!call.device) fail("conv2d: there is no last call to explain");
+  return call.account ? complete(*call.account, *call.device, call.pick)
+                      : of_empty_batch(*call.device);
+}
+
+}  // namespace sporkle::detail

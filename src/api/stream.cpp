@@ -1,0 +1,155 @@
+#include "sporkle/stream.hpp"
+
+#include <exception>
+#include <thread>
+
+#include "api/stream_state.hpp"
+#include "core/elements.hpp"
+#include "core/error.hpp"
+#include "core/scope_exit.hpp"
+
+namespace sporkle {
+namespace {
+
+using detail::StreamState;
+
+template <class Hold>
+schedule::Slot& held(const Hold& hold) {
+  if (!hold) fail("this slot of a stream has been submitted or moved, and cannot be used again");
+  return *hold;
+}
+
+std::size_t size_of_as(const ArrayView& view, DType dtype) {
+  if (view.dtype() != dtype) {
+    fail("the batch holds {}; its values were asked for as {}", to_string(view.dtype()),
+         to_string(dtype));
+  }
+  return static_cast<std::size_t>(view.size());
+}
+
+}  // namespace
+
+void Stream::Release::operator()(schedule::Slot* slot) const noexcept {
+  stream->release(*slot);
+}
+
+void* Stream::Slot::data() const {
+  return held(hold_).data(StreamState::kInput);
+}
+
+std::size_t Stream::Slot::size_as(DType dtype) const {
+  return size_of_as(held(hold_).view(StreamState::kInput), dtype);
+}
+
+void Stream::Slot::submit(std::optional<std::int64_t> images) {
+  schedule::Slot& slot = held(hold_);
+  schedule::Juggler& juggler = hold_.get_deleter().stream->juggler();
+  about_batch(juggler.submitted(), [&] {
+    if (images) {
+      const Shape& shape = slot.view(StreamState::kInput).shape();
+      if (!slot.routine().has_batch_axis || *images < 0 || *images > shape.front()) {
+        fail("a slot of shape {} does not hold a batch of {} images", format_shape(shape), *images);
+      }
+      slot.shorten(*images);
+    }
+    juggler.submit(slot);
+  });
+  static_cast<void>(hold_.release());  // NOLINT(bugprone-unused-return-value): the juggler has it.
+}
+
+std::int64_t Stream::Result::batch() const {
+  return held(hold_).batch.value_or(0);
+}
+
+const ArrayView& Stream::Result::input() const {
+  return held(hold_).view(StreamState::kInput);
+}
+
+const ArrayView& Stream::Result::output() const {
+  return held(hold_).view(StreamState::kOutput);
+}
+
+std::size_t Stream::Result::size_as(DType dtype) const {
+  return size_of_as(output(), dtype);
+}
+
+Array Stream::Result::read() const {
+  const schedule::Slot& slot = held(hold_);
+  Array values = hold_.get_deleter().stream->output_for(slot);
+  hold_.get_deleter().stream->read(slot, values.data());
+  return values;
+}
+
+void Stream::Result::read_into(void* destination, std::size_t bytes) const {
+  const std::size_t needed = byte_count(output().shape(), output().dtype());
+  if (bytes != needed || (destination == nullptr && bytes > 0)) {
+    fail("a {} result of shape {} needs {} bytes; got {}", to_string(output().dtype()),
+         format_shape(output().shape()), needed, destination == nullptr ? 0 : bytes);
+  }
+  hold_.get_deleter().stream->read(*hold_, destination);
+}
+
+Stream::Stream(std::shared_ptr<StreamState> state) : state_(std::move(state)) {}
+
+bool Stream::has_room() const {
+  return state_->juggler().has_room();
+}
+
+Stream::Slot Stream::acquire(const Shape& shape, DType dtype) const {
+  return about_batch(state_->juggler().submitted(),
+                     [&] { return Slot(Hold(&state_->acquire(shape, dtype), {state_})); });
+}
+
+void Stream::push(const ArrayView& batch) const {
+  Slot slot = acquire(batch.shape(), storage_dtype(batch.dtype()));
+  state_->fill(*slot.hold_, batch);
+  slot.submit();
+}
+
+std::optional<Stream::Result> Stream::next() const {
+  schedule::Slot* const slot = state_->juggler().next();
+  if (slot == nullptr) return std::nullopt;
+  return Result(Hold(slot, {state_}));
+}
+
+void Stream::run(const std::function<bool()>& produce,
+                 const std::function<void(const Result&)>& consume) const {
+  schedule::Juggler& juggler = state_->juggler();
+  std::exception_ptr producer_error;
+  const auto keep_producing = [&] {
+    try {
+      while (juggler.wait_for_room() && about_batch(juggler.submitted(), produce)) {
+      }
+    } catch (...) {
+      producer_error = std::current_exception();
+    }
+    juggler.end_production();
+  };
+
+  juggler.begin_production();
+  {
+    std::jthread producer;
+    const ScopeExit stop_producer([&] { juggler.end_production(); });
+    producer = std::jthread(keep_producing);
+    while (juggler.wait_for_batch()) {
+      if (const auto result = next()) about_batch(result->batch(), [&] { consume(*result); });
+    }
+  }
+  if (producer_error) std::rethrow_exception(producer_error);
+  static_cast<void>(next());  // Throws if the stream was cancelled.
+  close();
+}
+
+void Stream::cancel() const {
+  state_->juggler().cancel();
+}
+
+void Stream::close() const {
+  state_->close();
+}
+
+std::vector<StreamShare> Stream::shares() const {
+  return state_->shares();
+}
+
+}  // namespace sporkle

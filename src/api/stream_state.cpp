@@ -1,0 +1,163 @@
+#include "api/stream_state.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "api/context_state.hpp"
+#include "api/launch.hpp"
+#include "core/elements.hpp"
+#include "core/error.hpp"
+
+namespace sporkle::detail {
+namespace {
+
+constexpr int kMostSlots = 64;
+// With "auto", a GPU joins once the CPU has been given about half of a GPU's start-up to do.
+constexpr double kWorthAGpuSeconds = 0.25;
+
+int checked_depth(int depth) {
+  if (depth < 0 || depth > kMostSlots) {
+    fail("a stream's depth must be from 1 to {}, or 0 to leave it to Sporkle; got {}", kMostSlots,
+         depth);
+  }
+  return depth;
+}
+
+Device first_device(const Device& own, const std::vector<Device>& named) {
+  const Device& first = named.empty() ? own : named.front();
+  ContextState* const automatic = Access::automatic(first);
+  return automatic != nullptr && named.size() <= 1 ? automatic->open(automatic->registry().host())
+                                                   : Access::fixed(first);
+}
+
+}  // namespace
+
+StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options)
+    : planner_(std::move(planner)),
+      first_(first_device(own, options.devices)),
+      waiting_{first_},
+      juggler_(checked_depth(options.depth)) {
+  if (options.devices.size() <= 1) {
+    const Device& only = options.devices.empty() ? own : options.devices.front();
+    if (Access::automatic(only) != nullptr) automatic_ = only;
+  }
+  for (std::size_t index = 1; index < options.devices.size(); ++index) {
+    const Device device = Access::fixed(options.devices[index]);
+    if (std::ranges::count(waiting_, device) > 0) {
+      fail("a stream takes each device once; got {} twice", device.info().id);
+    }
+    waiting_.push_back(device);
+  }
+  if (!options.trace.empty()) trace_.emplace(options.trace);
+}
+
+StreamState::~StreamState() {
+  try {
+    close();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): close() is there to report it.
+  }
+}
+
+// A shorter batch runs on the plan of the longer one before it, so that the end of a stream
+// compiles nothing. Only a second in a row that would waste most of that plan gets its own.
+StreamState::Format& StreamState::format_for(const Shape& shape, DType dtype) {
+  if (format_ && format_->dtype == dtype) {
+    const Shape& planned = format_->shape;
+    const auto is_batched = [](const std::optional<StreamPlan>& plan) {
+      return plan && plan->routine->has_batch_axis;
+    };
+    const bool is_shorter = std::ranges::any_of(format_->plans, is_batched) &&
+                            shape.size() == planned.size() && shape.front() >= 0 &&
+                            shape.front() < planned.front() &&
+                            std::equal(shape.begin() + 1, shape.end(), planned.begin() + 1);
+    const bool is_far_shorter = is_shorter && shape.front() * 2 < planned.front();
+    const bool is_wasteful = std::exchange(last_was_far_shorter_, is_far_shorter) && is_far_shorter;
+    if (shape == planned || (is_shorter && !is_wasteful)) return *format_;
+  }
+  last_was_far_shorter_ = false;
+  format_ =
+      formats_.find_or_make({shape, dtype}, [&] { return std::make_shared<Format>(shape, dtype); });
+  return *format_;
+}
+
+void StreamState::admit(const Device& device, Format& format) {
+  StreamPlan plan = planner_(device, format.shape, format.dtype);
+  lanes_.reserve(lanes_.size() + 1);
+  format.plans.resize(lanes_.size() + 1);
+  juggler_.add_lane(runtime_of(device), *plan.routine);
+  lanes_.push_back({device, plan.explanation});
+  format.plans.back() = std::move(plan);
+  if (trace_) trace_->add_lane(device.info().id);
+}
+
+void StreamState::admit_devices(Format& format) {
+  for (; !waiting_.empty(); waiting_.pop_front()) admit(waiting_.front(), format);
+  format.plans.resize(lanes_.size());
+  if (!automatic_) return;
+
+  std::optional<StreamPlan>& on_host = format.plans.front();
+  if (!on_host) on_host = planner_(first_, format.shape, format.dtype);
+  if (const auto& plan = on_host->routine->plan) host_seconds_ += plan->predicted_seconds();
+  if (host_seconds_ < kWorthAGpuSeconds) return;
+  const Device automatic = *automatic_;
+  automatic_.reset();
+  try {
+    if (const Device home = Access::fixed(automatic); home != first_) admit(home, format);
+  } catch (const Error& error) {
+    Access::state(first_).tuner.bench().warn(
+        fmt::format("auto keeps this stream on the CPU: {}", error.what()));
+  }
+}
+
+schedule::Slot& StreamState::acquire(const Shape& shape, DType dtype) {
+  refuse_while_recording("a stream");
+  const std::scoped_lock lock(planning_);
+  Format& format = format_for(shape, dtype);
+  admit_devices(format);
+  const auto repertoire = [&](std::size_t lane) {
+    std::optional<StreamPlan>& plan = format.plans.at(lane);
+    if (!plan) plan = planner_(lanes_[lane].device, format.shape, format.dtype);
+    return plan->routine;
+  };
+  schedule::Slot& slot = juggler_.acquire(std::cref(repertoire));
+  if (shape != format.shape) slot.shorten(shape.front());
+  return slot;
+}
+
+void StreamState::release(schedule::Slot& slot) noexcept {
+  if (trace_ && slot.batch) trace_->add(slot, juggler_.clock().seconds());
+  juggler_.release(slot);
+}
+
+void StreamState::fill(const schedule::Slot& slot, const ArrayView& values) {
+  const std::scoped_lock lock(copying_);
+  copy_elements(values, 0, values.size(), slot.data(kInput), slot.view(kInput).dtype(),
+                Access::state(first_).host_threads());
+}
+
+void StreamState::read(const schedule::Slot& slot, void* destination) {
+  const ArrayView& output = slot.view(kOutput);
+  const std::scoped_lock lock(copying_);
+  copy_elements(output, 0, output.size(), destination, output.dtype(),
+                Access::state(first_).host_threads());
+}
+
+Array StreamState::output_for(const schedule::Slot& slot) const {
+  return Access::make(first_, slot.view(kOutput).shape(), slot.view(kOutput).dtype());
+}
+
+void StreamState::close() {
+  if (trace_) trace_->close();
+}
+
+std::vector<StreamShare> StreamState::shares() {
+  const std::scoped_lock lock(planning_);
+  std::vector<StreamShare> shares;
+  for (const Lane& lane : lanes_) {
+    const schedule::Juggler::Share share = juggler_.share(shares.size());
+    shares.push_back({share.batches, share.slots, lane.explanation});
+  }
+  return shares;
+}
+
+}  // namespace sporkle::detail

@@ -1,0 +1,81 @@
+// What a Stream points to: a juggler, the devices of its lanes, and a routine for each shape.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "core/lru_cache.hpp"
+#include "core/pinned.hpp"
+#include "schedule/juggler.hpp"
+#include "schedule/trace.hpp"
+#include "sporkle/stream.hpp"
+
+namespace sporkle::detail {
+
+/// How an operator runs one shape on one device. The input's port comes first, then the output's.
+struct StreamPlan {
+  std::shared_ptr<const schedule::Routine> routine;
+  Explanation explanation;
+};
+
+/// Keeps the operator alive.
+using StreamPlanner = std::function<StreamPlan(const Device&, const Shape&, DType)>;
+
+/// Thread-safe.
+class StreamState : Pinned {
+ public:
+  static constexpr std::size_t kInput = 0;
+  static constexpr std::size_t kOutput = 1;
+
+  StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options);
+  ~StreamState();
+
+  [[nodiscard]] schedule::Juggler& juggler() { return juggler_; }
+
+  schedule::Slot& acquire(const Shape& shape, DType dtype);
+  void release(schedule::Slot& slot) noexcept;
+
+  void fill(const schedule::Slot& slot, const ArrayView& values);
+  void read(const schedule::Slot& slot, void* destination);
+  [[nodiscard]] Array output_for(const schedule::Slot& slot) const;
+
+  void close();
+  [[nodiscard]] std::vector<StreamShare> shares();
+
+ private:
+  struct Lane {
+    Device device;
+    Explanation explanation;
+  };
+  struct Format {
+    Shape shape;
+    DType dtype;
+    std::vector<std::optional<StreamPlan>> plans{};  // By lane.
+  };
+
+  Format& format_for(const Shape& shape, DType dtype);
+  void admit(const Device& device, Format& format);
+  void admit_devices(Format& format);
+
+  StreamPlanner planner_;
+  Device first_;                     // Its context lends the threads and the memory for copies.
+  std::deque<Device> waiting_;       // Named, and not yet in a lane.
+  std::optional<Device> automatic_;  // Until its GPU has been weighed.
+  double host_seconds_ = 0;          // Predicted, for the batches so far.
+
+  std::mutex planning_;
+  std::vector<Lane> lanes_;
+  LruCache<std::pair<Shape, DType>, std::shared_ptr<Format>> formats_{8};
+  std::shared_ptr<Format> format_;
+  bool last_was_far_shorter_ = false;
+
+  std::mutex copying_;  // One copy with all the threads is quicker than two with one each.
+  std::optional<schedule::Trace> trace_;
+  schedule::Juggler juggler_;  // Last, since its slots need the devices.
+};
+
+}  // namespace sporkle::detail

@@ -1,0 +1,198 @@
+#include <fmt/format.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <ranges>
+
+#include "cli/command.hpp"
+#include "cli/conv_inputs.hpp"
+#include "cli/explanation.hpp"
+#include "cli/output.hpp"
+#include "cli/progress.hpp"
+#include "cli/stream_files.hpp"
+#include "sporkle/sporkle.hpp"
+
+namespace sporkle::cli {
+namespace {
+
+struct Arguments : ConvArguments {
+  std::optional<std::string> depth;
+  std::optional<std::string> batch;
+  std::optional<std::string> format;
+  std::optional<std::string> trace;
+};
+
+struct Outcome {
+  std::int64_t images = 0;
+  std::int64_t batches = 0;
+  double seconds = 0;
+  std::optional<Check> worst_check{};
+  std::vector<StreamShare> shares{};
+};
+
+struct CheckFailed {};
+
+std::optional<std::int64_t> parse_count(const char* option, const std::optional<std::string>& text,
+                                        std::int64_t most) {
+  if (!text) return std::nullopt;
+  const std::int64_t count = parse_integer(option, *text);
+  if (count < 1 || count > most)
+    throw InputError(fmt::format("{} must be from 1 to {}; got {}", option, most, count));
+  return count;
+}
+
+std::vector<Device> open_devices(const std::string& list) {
+  const Context context;
+  std::vector<Device> devices;
+  for (const auto name : std::views::split(list, ',')) {
+    std::string text(name.begin(), name.end());
+    std::erase(text, ' ');
+    devices.push_back(context.device(text));
+  }
+  if (devices.empty()) devices.push_back(context.device(list));
+  return devices;
+}
+
+void pump(const Stream& stream, Source& source, Sink& sink, const Conv2d* checker,
+          Outcome& outcome) {
+  const CatchInterrupt interrupt("finishing the batches under way");
+  ProgressBar bar("streaming");
+  std::int64_t submitted = 0;
+  const auto produce = [&] {
+    if (submitted == source.batches || CatchInterrupt::was_caught()) return false;
+    source.submit(submitted++, stream);
+    return true;
+  };
+  const auto consume = [&](const Stream::Result& result) {
+    if (checker != nullptr) {
+      const Check check = checker->check(result.output(), result.input());
+      if (!outcome.worst_check || !check.passed() || check.error > outcome.worst_check->error)
+        outcome.worst_check = check;
+      if (!check.passed()) throw CheckFailed();
+    }
+    sink.write(result);
+    ++outcome.batches;
+    outcome.images += result.output().shape().front();
+    bar.show(static_cast<double>(outcome.images) / static_cast<double>(source.images));
+  };
+  stream.run(produce, consume);
+  if (outcome.batches < source.batches) {
+    throw Interrupted(fmt::format("interrupted before batch {}", outcome.batches));
+  }
+}
+
+void salvage(Sink& sink, const Outcome& outcome) try {
+  if (const auto place = sink.salvage()) {
+    fmt::print(stderr, "sporkle: the outputs of the first {} images are in {}\n", outcome.images,
+               *place);
+  }
+} catch (const Error& error) {
+  fmt::print(stderr, "sporkle: the outputs so far cannot be kept: {}\n", error.what());
+}
+
+Outcome convolve(const Arguments& arguments) {
+  const Conv2dOptions options = arguments.options();
+  const auto depth = static_cast<int>(parse_count("--depth", arguments.depth, 64).value_or(0));
+  if (arguments.trace && !arguments.trace->ends_with(".json")) {
+    throw InputError(fmt::format("--trace must name a .json file; got '{}'", *arguments.trace));
+  }
+  const Array weights = arguments.load_weights();
+  const std::optional<Array> bias = arguments.load_bias();
+  const auto source = open_source(arguments.input, parse_count("--batch", arguments.batch, 1 << 30),
+                                  weights, options);
+  const Shape first_output = conv2d_output_shape(source->first_shape, weights.shape(), options);
+
+  const std::vector<Device> devices = open_devices(arguments.run.device);
+  const Conv2d conv(devices.front(), weights, bias, options);
+  const Stream stream =
+      conv.stream({.devices = devices, .depth = depth, .trace = arguments.trace.value_or("")});
+  const auto sink =
+      open_sink(arguments.output, arguments.format, *source, first_output, options.layout);
+  if (arguments.tune) {
+    with_tuning_progress(TuneOptions().seconds, [&](const TuneOptions& tuning) {
+      for (const Device& device : devices) {
+        Conv2d(device, weights, bias, options).tune(source->first_shape, source->dtype, tuning);
+      }
+    });
+  }
+
+  Outcome outcome;
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    pump(stream, *source, *sink, arguments.check ? &conv : nullptr, outcome);
+    sink->commit();
+  } catch (const CheckFailed&) {
+    fmt::print(stderr, "sporkle: batch {} failed its check, so it and the rest were not written\n",
+               outcome.batches);
+    salvage(*sink, outcome);
+  } catch (...) {
+    salvage(*sink, outcome);
+    throw;
+  }
+  outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  outcome.shares = stream.shares();
+  return outcome;
+}
+
+std::string as_text(const Arguments& arguments, const Outcome& outcome) {
+  std::string text = fmt::format("{}: {} images in {} batches, in {:.2f} s\n", arguments.output,
+                                 outcome.images, outcome.batches, outcome.seconds);
+  std::vector<Row> rows{{"device", "algorithm", "batches", "slots"}};
+  for (const StreamShare& share : outcome.shares) {
+    const Explanation& how = share.explanation;
+    rows.push_back({how.device, how.choice.algorithm, std::to_string(share.batches),
+                    std::to_string(share.slots)});
+    if (arguments.explain) text += fmt::format("\non {}:\n{}\n", how.device, describe(how));
+  }
+  if (!outcome.shares.empty()) text += format_table(rows, 2);
+  if (outcome.worst_check) text += fmt::format("check {}\n", describe(*outcome.worst_check));
+  return text;
+}
+
+std::string as_json(const Arguments& arguments, const Outcome& outcome) {
+  Json json{{"output", arguments.output},
+            {"images", outcome.images},
+            {"batches", outcome.batches},
+            {"seconds", outcome.seconds},
+            {"shares", Json::array()}};
+  for (const StreamShare& share : outcome.shares) {
+    const Explanation& how = share.explanation;
+    const Json entry{{"device", how.device},
+                     {"algorithm", how.choice.algorithm},
+                     {"configuration", how.choice.configuration},
+                     {"batches", share.batches},
+                     {"slots", share.slots}};
+    json["shares"].push_back(arguments.explain ? with_explanation(entry, how) : entry);
+  }
+  return format_json(outcome.worst_check ? with_check(json, *outcome.worst_check) : json);
+}
+
+Exit run(const Arguments& arguments) {
+  const Outcome outcome = convolve(arguments);
+  print_report(arguments.output, (arguments.run.json ? as_json : as_text)(arguments, outcome));
+  return !outcome.worst_check || outcome.worst_check->passed() ? Exit::done : Exit::check_failed;
+}
+
+}  // namespace
+
+Action declare_stream(Command& command) {
+  const auto arguments = std::make_shared<Arguments>();
+  Arguments& a = *arguments;
+  a.declare(command,
+            "A .npy array with its images along the first axis, or a folder of PNGs and JPEGs",
+            "A .npy file or, for a folder of images, a folder");
+  command.option("--batch", a.batch,
+                 "A .npy file's images per batch; by default about 8 MiB of them");
+  command.option("--depth", a.depth,
+                 "Slots on each device; by default as many as measurement calls for");
+  command.option("--format", a.format,
+                 "For a folder of outputs: png (the default, up to four channels) or npy");
+  command.option("--trace", a.trace,
+                 "A .json file for the times of every stage, which Perfetto opens");
+  a.run.declare(command,
+                "auto (the default), cpu, vulkan[:N] or opengl[:N], or several between commas");
+  return [arguments] { return run(*arguments); };
+}
+
+}  // namespace sporkle::cli

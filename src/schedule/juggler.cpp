@@ -1,0 +1,266 @@
+#include "schedule/juggler.hpp"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/host_memory.hpp"
+#include "core/spin.hpp"
+
+namespace sporkle::schedule {
+namespace {
+
+using State = Slot::State;
+
+std::size_t bytes_of(const Routine& routine) {
+  std::size_t bytes = 0;
+  for (const Routine::Port& port : routine.ports) bytes += port.bytes();
+  return bytes;
+}
+
+double guess_seconds(const hal::Capabilities& device, const Routine& routine) {
+  constexpr double kBusBytesPerSecond = 25e9;
+  constexpr double kSubmitSeconds = 20e-6;
+  const double compute = routine.plan ? routine.plan->predicted_seconds()
+                                      : routine.flops / device.machine.peak_flops();
+  if (device.is_host) return compute;
+  const double copies =
+      device.unified_memory ? 0 : static_cast<double>(bytes_of(routine)) / kBusBytesPerSecond;
+  return std::max({compute, copies, kSubmitSeconds});
+}
+
+Balancer::Cost cost_of(const BatchTimes& times, const hal::Capabilities& device) {
+  double slowest = 0;
+  double all = 0;
+  for (const std::optional<hal::Interval>& stage : times.stages) {
+    const double seconds = stage ? stage->seconds() : 0;
+    slowest = std::max(slowest, seconds);
+    all += seconds;
+  }
+  const double submitting = times.submit.seconds();
+  return {std::max(device.copy_queues ? slowest : all, submitting), all + submitting};
+}
+
+}  // namespace
+
+template <class Predicate>
+Slot* Juggler::find_slot(Predicate matches) {
+  for (Lane& lane : lanes_) {
+    if (const auto found = std::ranges::find_if(lane.slots, matches); found != lane.slots.end())
+      return &*found;
+  }
+  return nullptr;
+}
+
+template <class Predicate>
+void Juggler::await(Lock& lock, Predicate holds) {
+  constexpr double kSpinSeconds = 50e-6;
+  while (!holds()) {
+    const std::uint32_t seen = changes_;
+    lock.unlock();
+    if (!spin_until([&] { return changes_ != seen; }, kSpinSeconds)) changes_.wait(seen);
+    lock.lock();
+  }
+}
+
+void Juggler::announce(Lock& lock) {
+  ++changes_;
+  lock.unlock();
+  changes_.notify_all();
+}
+
+Juggler::~Juggler() {
+  Lock lock(mutex_);
+  is_closing_ = true;
+  announce(lock);
+  for (Lane& lane : lanes_) lane.thread.join();
+}
+
+void Juggler::add_lane(hal::Runtime& runtime, const Routine& typical) {
+  const Lock lock(mutex_);
+  Lane& lane = lanes_.emplace_back(runtime);
+  try {
+    lane.thread = std::thread(&Juggler::serve, this, std::ref(lane));
+  } catch (const std::system_error& error) {
+    lanes_.pop_back();
+    fail<DeviceError>("cannot start a thread for {}: {}", runtime.info().id, error.what());
+  }
+  balancer_.add_lane(runtime.capabilities().is_host, guess_seconds(runtime.capabilities(), typical),
+                     typical.flops);
+}
+
+void Juggler::serve(Lane& lane) {
+  const auto oldest_first = [](const Slot& slot) {
+    return std::pair(slot.state != State::in_flight, slot.batch);
+  };
+  while (true) {
+    Lock lock(mutex_);
+    await(lock, [&] {
+      return is_closing_ || std::ranges::count(lane.slots, State::in_flight, &Slot::state) > 0;
+    });
+    if (is_closing_) return;
+    Slot& slot = *std::ranges::min_element(lane.slots, {}, oldest_first);
+    lock.unlock();
+    slot.finish();
+    lock.lock();
+    balancer_.saw_finish(slot.lane, slot.routine().flops,
+                         slot.error
+                             ? std::nullopt
+                             : std::optional(cost_of(slot.times, lane.runtime.capabilities())));
+    slot.state = State::ready;
+    announce(lock);
+  }
+}
+
+bool Juggler::may_grow(std::size_t lane) const {
+  const Lane& own = lanes_[lane];
+  const int slots = static_cast<int>(own.slots.size());
+  if (depth_ > 0) return slots < depth_;
+  std::uint64_t budget = physical_memory_bytes() / 16;
+  if (const std::uint64_t memory = own.runtime.info().memory_bytes)
+    budget = std::min(budget, memory / 4);
+  return slots < 2 || (slots < balancer_.slots_needed(lane) &&
+                       (own.slots.size() + 1) * own.slot_bytes <= budget);
+}
+
+bool Juggler::find_room() {
+  // With no lane yet the first is sure to have room. Once stopped, acquire() will say why.
+  if (lanes_.empty()) return true;
+  if (is_cancelled_ || balancer_.have_all_failed()) return delivered_ == submitted_;
+  if (offered_lane_) return true;
+  const std::optional<std::size_t> lane = balancer_.choose();
+  if (lane &&
+      (std::ranges::count(lanes_[*lane].slots, State::free, &Slot::state) > 0 || may_grow(*lane))) {
+    offered_lane_ = lane;
+  }
+  return offered_lane_.has_value();
+}
+
+bool Juggler::has_room() {
+  const Lock lock(mutex_);
+  return find_room();
+}
+
+void Juggler::require_running() const {
+  if (is_cancelled_) fail<CancelledError>("the stream was cancelled");
+  if (balancer_.have_all_failed()) fail<DeviceError>("every device of the stream has failed");
+}
+
+Slot& Juggler::acquire(const Repertoire& repertoire) {
+  Lock lock(mutex_);
+  require_running();
+  find_room();
+  const std::optional<std::size_t> number = std::exchange(offered_lane_, std::nullopt);
+  if (!number) fail("the stream has no room; take the next result and drop it, until has_room()");
+  Lane& lane = lanes_[*number];
+  const auto idle = std::ranges::find(lane.slots, State::free, &Slot::state);
+  Slot& slot =
+      idle != lane.slots.end() ? *idle : lane.slots.emplace_back(lane.runtime, *number, clock_);
+  slot.state = State::filling;
+  lock.unlock();
+
+  try {
+    slot.load(repertoire(*number));
+  } catch (...) {
+    release(slot);
+    throw;
+  }
+  slot.times.fill.start = clock_.seconds();
+  return slot;
+}
+
+void Juggler::submit(Slot& slot) {
+  slot.times.fill.end = clock_.seconds();
+  Lock lock(mutex_);
+  require_running();
+  slot.batch = submitted_++;
+  Lane& lane = lanes_[slot.lane];
+  ++lane.batches;
+  lane.slot_bytes = std::max(lane.slot_bytes, bytes_of(slot.routine()));
+  balancer_.saw_submission(slot.lane, slot.routine().flops, slot.times.fill.seconds());
+  lock.unlock();
+  slot.start();
+  lock.lock();
+  slot.state = State::in_flight;
+  announce(lock);
+}
+
+Slot* Juggler::next() {
+  Lock lock(mutex_);
+  if (delivered_ == submitted_) {
+    if (is_cancelled_) about_batch(submitted_, [&] { require_running(); });
+    return nullptr;
+  }
+  const std::int64_t batch = delivered_++;
+  Slot& slot = *find_slot([&](const Slot& each) { return each.batch == batch; });
+  await(lock, [&] { return slot.state == State::ready; });
+  const std::string& device = lanes_[slot.lane].runtime.info().id;
+  lock.unlock();
+
+  slot.times.read.start = clock_.seconds();
+  if (const std::exception_ptr error = slot.error) {
+    release(slot);
+    about_batch(batch, [&] { about(device, [&] { std::rethrow_exception(error); }); });
+  }
+  return &slot;
+}
+
+void Juggler::release(Slot& slot) noexcept {
+  Lock lock(mutex_);
+  if (slot.state == State::ready) balancer_.saw_reading(clock_.seconds() - slot.times.read.start);
+  slot.state = State::free;
+  slot.batch = std::nullopt;
+  announce(lock);
+}
+
+void Juggler::cancel() {
+  Lock lock(mutex_);
+  is_cancelled_ = true;
+  announce(lock);
+}
+
+void Juggler::begin_production() {
+  const Lock lock(mutex_);
+  const auto is_held = [&](const Slot& slot) {
+    return slot.state == State::filling || (slot.batch && *slot.batch < delivered_);
+  };
+  if (is_producing_ || find_slot(is_held) != nullptr) {
+    fail("a stream cannot begin to run while it is running, or a slot or a result of it is held");
+  }
+  is_producing_ = true;
+}
+
+void Juggler::end_production() {
+  Lock lock(mutex_);
+  is_producing_ = false;
+  announce(lock);
+}
+
+bool Juggler::wait_for_room() {
+  Lock lock(mutex_);
+  // With no batch about, only the producer can be holding the slots, and acquire() will say so.
+  const auto has_batch = [](const Slot& slot) { return slot.batch.has_value(); };
+  await(lock, [&] {
+    return !is_producing_ || is_cancelled_ || find_room() || find_slot(has_batch) == nullptr;
+  });
+  return is_producing_ && !is_cancelled_;
+}
+
+bool Juggler::wait_for_batch() {
+  Lock lock(mutex_);
+  await(lock, [&] { return delivered_ < submitted_ || !is_producing_; });
+  return delivered_ < submitted_;
+}
+
+std::int64_t Juggler::submitted() {
+  const Lock lock(mutex_);
+  return submitted_;
+}
+
+Juggler::Share Juggler::share(std::size_t lane) {
+  const Lock lock(mutex_);
+  return {lanes_.at(lane).batches, static_cast<int>(lanes_.at(lane).slots.size())};
+}
+
+}  // namespace sporkle::schedule

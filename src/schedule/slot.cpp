@@ -1,0 +1,140 @@
+#include "schedule/slot.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "device/host_buffer.hpp"
+
+namespace sporkle::schedule {
+namespace {
+
+using hal::Queue;
+
+constexpr Queue kInOrder[] = {Queue::upload, Queue::compute, Queue::download};
+
+std::size_t index_of(Queue queue) {
+  return static_cast<std::size_t>(queue);
+}
+
+}  // namespace
+
+void Slot::load(const std::shared_ptr<const Routine>& routine) {
+  if (routine == routine_ && !views_are_stale_) return;
+  if (routine != routine_) {
+    stages_ = {};
+    routine_ = nullptr;
+    views_are_stale_ = true;
+    make_room(*routine);
+    if (!routine->on_host) record(*routine);
+    routine_ = routine;
+  }
+  views_.clear();
+  for (const Routine::Port& port : routine->ports) {
+    views_.emplace_back(berths_.at(port.operand).mapped->mapping(), port.dtype, port.shape);
+  }
+  views_are_stale_ = false;
+}
+
+void Slot::shorten(std::int64_t count) {
+  for (ArrayView& view : views_) {
+    if (view.shape().front() == count) continue;
+    views_are_stale_ = true;
+    Shape shape = view.shape();
+    shape.front() = count;
+    view = ArrayView(view.data(), view.dtype(), shape);
+  }
+}
+
+void Slot::make_room(const Routine& routine) {
+  const bool on_host = routine.on_host != nullptr;
+  if (std::exchange(is_on_host_, on_host) != on_host) berths_ = {};
+  const bool is_staged = !on_host && !runtime_.capabilities().unified_memory;
+
+  operands_ = routine.resident;
+  for (const Routine::Port& port : routine.ports) {
+    Berth& berth = berths_.at(port.operand);
+    const std::size_t bytes = port.bytes();
+    if (!berth.mapped || berth.mapped->size() < bytes) {
+      berth.mapped = nullptr;
+      berth.mapped = on_host ? std::make_unique<hal::HostBuffer>(bytes)
+                             : runtime_.allocate_mapped(bytes, port.direction, "a stream's slot");
+      // A short batch leaves part of it unfilled, and page faults would spoil the first timing.
+      std::memset(berth.mapped->mapping(), 0, berth.mapped->size());
+    }
+    if (is_staged && (!berth.on_device || berth.on_device->size() < bytes)) {
+      berth.on_device = runtime_.allocate(bytes, "a stream's slot");
+      pool_fence_ = runtime_.timeline().last_submitted();
+    }
+    operands_.at(port.operand) = is_staged ? berth.on_device.get() : berth.mapped.get();
+  }
+}
+
+void Slot::record(const Routine& routine) {
+  std::array lists{runtime_.command_list(), runtime_.command_list(), runtime_.command_list()};
+  routine.plan->record(lists[index_of(Queue::compute)], operands_, routine.phases);
+  for (const Routine::Port& port : routine.ports) {
+    const auto& [mapped, on_device] = berths_.at(port.operand);
+    if (!on_device) continue;
+    if (port.direction == hal::Memory::upload) {
+      lists[index_of(Queue::upload)].add(
+          hal::Copy{mapped.get(), 0, on_device.get(), 0, port.bytes()});
+    } else {
+      lists[index_of(Queue::download)].add(
+          hal::Copy{on_device.get(), 0, mapped.get(), 0, port.bytes()});
+    }
+  }
+  const auto timing = runtime_.capabilities().has_timestamps ? hal::Timing::on : hal::Timing::off;
+  for (const Queue queue : kInOrder) {
+    const hal::CommandList& commands = lists[index_of(queue)];
+    if (!commands.submissions().empty())
+      stages_[index_of(queue)] = runtime_.record(commands, timing, queue);
+  }
+}
+
+void Slot::submit() {
+  hal::Dependency after{Queue::compute, pool_fence_};
+  for (const Queue queue : kInOrder) {
+    if (const auto& stage = stages_[index_of(queue)]) after = {queue, stage->submit(after)};
+  }
+}
+
+void Slot::start() noexcept {
+  error = nullptr;
+  times.stages = {};
+  times.submit.start = clock_.seconds();
+  try {
+    if (!is_on_host_ && !runtime_.capabilities().is_host) submit();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  times.submit.end = clock_.seconds();
+}
+
+void Slot::finish() noexcept {
+  const double begun = clock_.seconds();
+  try {
+    if (is_on_host_) {
+      routine_->on_host(operands_);
+    } else if (runtime_.capabilities().is_host) {
+      submit();
+    }
+    // Each in turn, since a queue that only waits for another would seem to have hung.
+    runtime_.timeline().wait(std::exchange(pool_fence_, 0));
+    for (const Queue queue : kInOrder) {
+      if (const auto& stage = stages_[index_of(queue)]) stage->wait();
+    }
+    times.finished = clock_.seconds();
+
+    if (error || is_on_host_ || !runtime_.capabilities().has_timestamps) {
+      times.stages[index_of(Queue::compute)] = {begun, times.finished};
+      return;
+    }
+    for (std::size_t queue = 0; queue < hal::kQueues; ++queue) {
+      if (stages_[queue]) times.stages[queue] = stages_[queue]->interval();
+    }
+  } catch (...) {
+    if (!error) error = std::current_exception();
+  }
+}
+
+}  // namespace sporkle::schedule

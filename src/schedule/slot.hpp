@@ -1,0 +1,87 @@
+// Carries one batch at a time through a device: mapped memory for each port, and the recorded
+// commands that upload it, compute and download.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+
+#include "core/pinned.hpp"
+#include "core/stopwatch.hpp"
+#include "device/runtime.hpp"
+#include "schedule/routine.hpp"
+
+namespace sporkle::schedule {
+
+struct BatchTimes {
+  // By the juggler's clock.
+  hal::Interval fill;
+  hal::Interval submit;
+  double finished = 0;
+  hal::Interval read;
+
+  /// By the device's clock, and by hal::Queue. Those that the batch did not use are empty.
+  std::array<std::optional<hal::Interval>, hal::kQueues> stages;
+};
+
+/// Not thread-safe: its state says whose it is.
+class Slot : Pinned {
+ public:
+  /// A slot goes round these, or back from filling to free.
+  enum class State : std::uint8_t {
+    free,       ///< Nobody's.
+    filling,    ///< The producer's.
+    in_flight,  ///< The device's.
+    ready,      ///< The consumer's.
+  };
+
+  Slot(hal::Runtime& runtime, std::size_t lane_number, const Stopwatch& clock)
+      : lane(lane_number), runtime_(runtime), clock_(clock) {}
+
+  /// Allocates and records only if the routine is not the one that it had.
+  void load(const std::shared_ptr<const Routine>& routine);
+  /// Narrows every port's view to the first `count` along its first axis. All are still computed.
+  void shorten(std::int64_t count);
+
+  [[nodiscard]] const Routine& routine() const { return *routine_; }
+  /// By its place among the routine's ports.
+  [[nodiscard]] const ArrayView& view(std::size_t port) const { return views_.at(port); }
+  [[nodiscard]] void* data(std::size_t port) const { return const_cast<void*>(view(port).data()); }
+
+  /// These two keep any failure in `error`. The first only queues work, and leaves what would block
+  /// to the second, which returns when the batch is done.
+  void start() noexcept;
+  void finish() noexcept;
+
+  const std::size_t lane;
+  State state = State::free;
+  std::optional<std::int64_t> batch;  ///< From its submission on.
+  BatchTimes times;
+  std::exception_ptr error;
+
+ private:
+  struct Berth {
+    std::unique_ptr<hal::Buffer> mapped;
+    hal::Lease on_device;  ///< Null if kernels use the mapped buffer.
+  };
+
+  void make_room(const Routine& routine);
+  void record(const Routine& routine);
+  void submit();
+
+  hal::Runtime& runtime_;
+  const Stopwatch& clock_;
+  std::shared_ptr<const Routine> routine_;
+  std::array<Berth, plan::kMaxOperands> berths_;
+  bool is_on_host_ = false;
+  hal::Fence pool_fence_ = 0;  // Until then, the leases' last owners may still be using them.
+  plan::Operands operands_{};
+  std::vector<ArrayView> views_;
+  bool views_are_stale_ = false;
+  // By hal::Queue. They come last, since they wait for the device before the buffers go.
+  std::array<std::unique_ptr<hal::Replay>, hal::kQueues> stages_;
+};
+
+}  // namespace sporkle::schedule
