@@ -1,5 +1,5 @@
 # A thin front for CMake; scripts/with installs what each step needs.
-.PHONY: all demo test test-gpu lint format compare clean distclean configure
+.PHONY: all demo test test-gpu test-threads lint format compare clean distclean configure
 .NOTPARALLEL:
 
 PYTEST = sh -c '"$$SPORKLE_TEST_PYTHON" -m pytest'
@@ -24,6 +24,13 @@ test-gpu: configure
 	scripts/with build cmake --build --preset release
 	scripts/with build ctest --test-dir build --output-on-failure
 	scripts/with test $(PYTEST)
+
+# Mesa is not built for ThreadSanitizer, so only what it reports of Sporkle's own code counts.
+test-threads:
+	scripts/with build cmake --preset tsan
+	scripts/with build cmake --build --preset tsan --target sporkle_tests
+	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/tsan.supp" scripts/with software-gpus \
+	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*'
 
 lint:
 	scripts/with build,peers,lint scripts/lint

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <numeric>
+#include <set>
 
 #include "api/state.hpp"
 #include "common.hpp"
@@ -26,14 +28,25 @@ std::size_t bytes_of(const ArrayView& values) {
   return byte_count(values.shape(), values.dtype());
 }
 
+// A job's batches differ in the first channel of each image, which changes every output.
+void copy_first_channels(const ArrayView& batch, void* destination) {
+  const ImageAxes strides = ImageAxes::from(batch.strides(), Layout::nchw);
+  for (std::int64_t first = 0; first < batch.size(); first += strides.batch) {
+    std::copy_n(static_cast<const float*>(batch.data()) + first, strides.channels,
+                static_cast<float*>(destination) + first);
+  }
+}
+
 // A convolution, some batches for it, and each device's outputs for those, checked against float64.
 // A plan always gives the same bits, so every timed output must equal one of these.
 class Job {
  public:
   Job(const BenchLayer& layer, const std::vector<Device>& devices)
       : weights_(random_array(layer.weights)), conv(devices.front(), weights_, {}, layer.options) {
-    for (std::int64_t batch = 0; batch < kDistinctBatches; ++batch)
-      inputs_.push_back(random_array(layer.input));
+    const Array common = random_array(layer.input);
+    for (std::int64_t batch = 0; batch < kDistinctBatches; ++batch) {
+      copy_first_channels(random_array(layer.input), inputs_.emplace_back(common.view()).data());
+    }
     views_.assign(inputs_.begin(), inputs_.end());
     for (const Device& device : devices) {
       const Conv2d there(device, weights_, {}, layer.options);
@@ -95,15 +108,45 @@ double serial_loop(Job& job, std::int64_t batches) {
   return total / static_cast<double>(batches);
 }
 
-template <class Consume>
-double pump(const Job& job, const Stream& stream, std::int64_t batches, const Consume& consume) {
-  std::int64_t submitted = 0;
-  const auto produce = [&] {
-    stream.push(job.input(submitted));
-    return ++submitted < batches;
-  };
-  return microseconds_of([&] { stream.run(produce, consume); }) / static_cast<double>(batches);
-}
+enum class Filling : std::uint8_t {
+  copied,
+  /// As if another device wrote the slots: the host changes only what differs from their last
+  /// batch.
+  free,
+};
+
+class Pump {
+ public:
+  Pump(const Job& job, const StreamOptions& options, Filling filling)
+      : stream(job.conv.stream(options)), job_(job), filling_(filling) {}
+
+  double run(std::int64_t batches, const std::function<void(const Stream::Result&)>& consume) {
+    std::int64_t submitted = 0;
+    const auto produce = [&] {
+      submit(job_.input(submitted));
+      return ++submitted < batches;
+    };
+    return microseconds_of([&] { stream.run(produce, consume); }) / static_cast<double>(batches);
+  }
+
+  const Stream stream;
+
+ private:
+  void submit(const ArrayView& input) {
+    if (filling_ == Filling::copied) {
+      stream.push(input);
+      return;
+    }
+    Stream::Slot slot = stream.acquire(input.shape());
+    if (filled_.insert(slot.data()).second) std::memcpy(slot.data(), input.data(), bytes_of(input));
+    copy_first_channels(input, slot.data());
+    slot.submit();
+  }
+
+  const Job& job_;
+  Filling filling_;
+  std::set<const void*> filled_;
+};
 
 // With no kernel between them, and nothing to wait for.
 double copies_both_ways(const Device& device, std::size_t up_bytes, std::size_t down_bytes) {
@@ -148,7 +191,8 @@ std::pair<BenchLayer, Measurement> balanced_layer(const Device& device) {
     trials.emplace_back(layer, benchmark(device, layer));
   }
   return std::ranges::min(trials, {}, [](const auto& trial) {
-    return std::abs(std::log(trial.second.seconds / trial.second.upload_seconds));
+    const Measurement& times = trial.second;
+    return std::abs(times.seconds - std::midpoint(times.upload_seconds, times.download_seconds));
   });
 }
 
@@ -161,7 +205,7 @@ void compare_with_serial(const Device& device) {
   const auto place = [&](std::int64_t batch) {
     return static_cast<std::byte*>(outputs.data()) + (batch * bytes);
   };
-  const Stream stream = job.conv.stream();
+  Pump pump(job, {}, Filling::copied);
 
   std::vector<double> serial;
   std::vector<double> copies;
@@ -170,7 +214,7 @@ void compare_with_serial(const Device& device) {
     serial.push_back(serial_loop(job, kBatches));
     copies.push_back(copies_both_ways(device, bytes_of(job.input(0)), bytes));
     std::memset(outputs.data(), 0xFF, bytes_of(outputs));
-    streamed.push_back(pump(job, stream, kBatches, [&](const Stream::Result& result) {
+    streamed.push_back(pump.run(kBatches, [&](const Stream::Result& result) {
       result.read_into(place(result.batch() % kBatches), bytes);
     }));
     for (std::int64_t batch = 0; batch < kBatches; ++batch) job.require_right(batch, place(batch));
@@ -180,28 +224,32 @@ void compare_with_serial(const Device& device) {
       "| {} | {} | {:.0f}, {:.0f}, {:.0f} | {:.0f} | {:.0f} | {:.0f} | {} | {:.2f} | {:.0f}% |\n",
       device.info().id, layer.name, alone.upload_seconds * 1e6, alone.seconds * 1e6,
       alone.download_seconds * 1e6, median(copies), median(serial), median(streamed),
-      stream.shares().front().slots, median(serial) / median(streamed),
+      pump.stream.shares().front().slots, median(serial) / median(streamed),
       100 * limit / median(streamed));
 }
 
 void compare_with_cpu(const Device& gpu, const Device& cpu, const BenchLayer& layer) {
-  constexpr std::int64_t kBatches = 30 * kDistinctBatches;
+  constexpr std::int64_t kBatches = 15 * kDistinctBatches;
+  constexpr int kTurns = 15;
   Job job(layer, {gpu, cpu});
   const auto check = [&](const Stream::Result& result) {
     job.require_right(result.batch(), result.output().data());
   };
-  const Stream alone = job.conv.stream();
-  const Stream together = job.conv.stream({.devices = {gpu, cpu}});
-  std::vector<double> times_alone;
-  std::vector<double> times_together;
-  for (int round = 0; round < kRounds; ++round) {
-    times_alone.push_back(pump(job, alone, kBatches, check));
-    times_together.push_back(pump(job, together, kBatches, check));
+  fmt::print("| {} |", layer.name);
+  for (const Filling filling : {Filling::copied, Filling::free}) {
+    Pump alone(job, {}, filling);
+    Pump together(job, {.devices = {gpu, cpu}}, filling);
+    std::vector<double> times;
+    std::vector<double> speeds;
+    for (int turn = 0; turn < kTurns; ++turn) {
+      times.push_back(alone.run(kBatches, check));
+      speeds.push_back(times.back() / together.run(kBatches, check));
+    }
+    const auto share =
+        static_cast<double>(together.stream.shares().back().batches) / (kTurns * kBatches);
+    fmt::print(" {:.0f} | {:.0f}% | {:.2f} |", median(times), 100 * share, median(speeds));
   }
-  fmt::print("| {} | {:.0f} | {:.0f} | {:.0f}% | {:.2f} |\n", layer.name, median(times_alone),
-             median(times_together),
-             100.0 * static_cast<double>(together.shares().back().batches) / (kRounds * kBatches),
-             median(times_alone) / median(times_together));
+  fmt::print("\n");
 }
 
 }  // namespace
@@ -218,9 +266,8 @@ int main(int argc, char** argv) {
     for (const std::string& name : std::vector<std::string>(argv + 2, argv + argc))
       compare_with_serial(context.device(name));
     fmt::print(
-        "\n| Layer | {0}, µs | {0} and cpu, µs | The CPU's share | Speed "
-        "|\n|---|--:|--:|--:|--:|\n",
-        argv[2]);
+        "\n| Layer | Copied in: µs | The CPU's share | Speed | Filled for free: µs | The CPU's "
+        "share | Speed |\n|---|--:|--:|--:|--:|--:|--:|\n");
     for (const BenchLayer& layer : load_suite(argv[1]))
       compare_with_cpu(context.device(argv[2]), context.device("cpu"), layer);
     return 0;

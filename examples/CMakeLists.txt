@@ -1,2 +1,5 @@
-add_executable(blur blur.cpp)
-target_link_libraries(blur PRIVATE sporkle::sporkle)
+foreach(example blur stream)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE sporkle::sporkle)
+endforeach()
+add_test(NAME examples.stream COMMAND stream)

@@ -79,11 +79,13 @@ TEST(Balancer, ASlowDeviceNeverHoldsUpTheEnd) {
 
 TEST(Balancer, CorrectsAGuessEitherWay) {
   EXPECT_EQ(simulate({{.period = 100, .guess = 0.5}, {1}}, 1000).batches.front(), 1);
-  EXPECT_GT(simulate({{.period = 1, .guess = 10}, {1}}, 2000).batches.front(), 700);
+  EXPECT_GT(simulate({{.period = 1, .guess = 10}, {1}}, 3000).batches.front(), 900);
 }
 
 TEST(Balancer, LeavesTheCpuToFillSlotsWhileTheGpuKeepsUp) {
-  EXPECT_LE(simulate({{.period = 0.5, .is_host = true}, {0.9}}, 1000, 1).batches.front(), 20);
+  EXPECT_LE(simulate({{.period = 0.5, .is_host = true}, {0.9}}, 1000, 1).batches.front(), 10);
+  EXPECT_LE(simulate({{.period = 2, .is_host = true}, {1}}, 1000, 0.6).batches.front(), 10);
+  EXPECT_GT(simulate({{.period = 2, .is_host = true}, {1}}, 1000, 0.1).batches.front(), 250);
 }
 
 TEST(Balancer, KeepsToTwoSlotsWhereOneStageDominates) {

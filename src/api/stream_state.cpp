@@ -36,7 +36,7 @@ StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamO
     : planner_(std::move(planner)),
       first_(first_device(own, options.devices)),
       waiting_{first_},
-      juggler_(checked_depth(options.depth)) {
+      juggler_(checked_depth(options.depth), !options.trace.empty()) {
   if (options.devices.size() <= 1) {
     const Device& only = options.devices.empty() ? own : options.devices.front();
     if (Access::automatic(only) != nullptr) automatic_ = only;
@@ -131,15 +131,19 @@ void StreamState::release(schedule::Slot& slot) noexcept {
 
 void StreamState::fill(const schedule::Slot& slot, const ArrayView& values) {
   const std::scoped_lock lock(copying_);
-  copy_elements(values, 0, values.size(), slot.data(kInput), slot.view(kInput).dtype(),
-                Access::state(first_).host_threads());
+  ThreadPool& threads = Access::state(first_).host_threads();
+  const DType dtype = slot.view(kInput).dtype();
+  if (slot.computes_on_host()) {
+    copy_elements(values, 0, values.size(), slot.data(kInput), dtype, threads);
+  } else {
+    stream_elements(values, slot.data(kInput), dtype, threads);
+  }
 }
 
 void StreamState::read(const schedule::Slot& slot, void* destination) {
   const ArrayView& output = slot.view(kOutput);
   const std::scoped_lock lock(copying_);
-  copy_elements(output, 0, output.size(), destination, output.dtype(),
-                Access::state(first_).host_threads());
+  stream_elements(output, destination, output.dtype(), Access::state(first_).host_threads());
 }
 
 Array StreamState::output_for(const schedule::Slot& slot) const {

@@ -73,7 +73,7 @@ class StreamState : Pinned {
   std::shared_ptr<Format> format_;
   bool last_was_far_shorter_ = false;
 
-  std::mutex copying_;  // One copy with all the threads is quicker than two with one each.
+  std::mutex copying_;  // Two copies in turn, with all the threads, are quicker than two at once.
   std::optional<schedule::Trace> trace_;
   schedule::Juggler juggler_;  // Last, since its slots need the devices.
 };

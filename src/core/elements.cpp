@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "core/math.hpp"
 
 namespace sporkle {
@@ -50,6 +54,24 @@ void share_copy(std::int64_t count, std::size_t item_bytes, ThreadPool& threads,
   threads.run_without_waiting(ceil_div(count, part), std::cref(copy_part));
 }
 
+void stream_bytes(const std::byte* source, std::size_t bytes, std::byte* destination) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  constexpr std::size_t kAhead = 4 * kKiB;  // The hardware's prefetcher stops at the end of a page.
+  done = std::min(-reinterpret_cast<std::uintptr_t>(destination) % kHostAlignment, bytes);
+  std::memcpy(destination, source, done);
+  for (; done + kHostAlignment <= bytes; done += kHostAlignment) {
+    __builtin_prefetch(source + std::min(done + kAhead, bytes), 0, 2);
+    for (std::size_t at = done; at < done + kHostAlignment; at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(destination + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at)));
+    }
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(destination + done, source + done, bytes - done);
+}
+
 }  // namespace
 
 void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
@@ -92,6 +114,19 @@ void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t cou
     copy_elements(source, first + offset, part,
                   static_cast<std::byte*>(destination) + (static_cast<std::size_t>(offset) * size),
                   dtype);
+  });
+}
+
+void stream_elements(const ArrayView& source, void* destination, DType dtype, ThreadPool& threads) {
+  constexpr auto kLargeBytes = static_cast<std::int64_t>(4 * kMiB);
+  const std::int64_t bytes = source.size() * static_cast<std::int64_t>(size_of(dtype));
+  if (bytes < kLargeBytes || dtype != source.dtype() || !source.is_dense()) {
+    copy_elements(source, 0, source.size(), destination, dtype, threads);
+    return;
+  }
+  share_copy(bytes, 1, threads, [&](std::int64_t offset, std::int64_t part) {
+    stream_bytes(static_cast<const std::byte*>(source.data()) + offset,
+                 static_cast<std::size_t>(part), static_cast<std::byte*>(destination) + offset);
   });
 }
 

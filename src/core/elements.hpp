@@ -58,6 +58,9 @@ void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t cou
 /// rate.
 void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
                    void* destination, DType dtype, ThreadPool& threads);
+/// The same, for a destination that no core will read soon. If it is large, its stores pass the
+/// caches by, which saves reading each line before it is overwritten.
+void stream_elements(const ArrayView& source, void* destination, DType dtype, ThreadPool& threads);
 void copy_bytes(const void* source, std::size_t bytes, void* destination, ThreadPool& threads);
 
 }  // namespace sporkle

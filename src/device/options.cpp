@@ -8,7 +8,8 @@ namespace {
 constexpr std::string_view kFeatures[] = {
     "vulkan",          "opengl",          "avx2",           "avx512",
     "extended-limits", "float16-storage", "float-controls", "persistent-mapping",
-    "matrix-units",    "device-memory",   "unified-memory", "copy-queues"};
+    "matrix-units",    "device-memory",   "unified-memory", "copy-queues",
+    "buffer-addresses"};
 
 }  // namespace
 

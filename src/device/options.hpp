@@ -25,6 +25,7 @@ enum class Feature : std::uint8_t {
   device_memory,   ///< Without it, tensors are in system memory.
   unified_memory,  ///< Without it, streams are staged as on a discrete card.
   copy_queues,
+  buffer_addresses,  ///< Without it, Vulkan binds buffers through descriptors.
 };
 
 Feature parse_feature(std::string_view name);

@@ -54,15 +54,47 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, 32);
 #endif
 
+#ifdef BUFFER_ADDRESSES
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+#endif
+
 #ifdef VULKAN
 layout(push_constant) uniform Launch {
+  uvec2 addresses[8];
   uint first_group;
 };
 #else
 layout(location = 0) uniform uint first_group;
 #endif
 
-#define BUFFER(slot) layout(std430, binding = slot) restrict buffer
+// A kernel's buffers, by slot: after READS(0, float, x), its elements are x.at[i].
+#define READS(slot, Type, name) BUFFER(readonly restrict, slot, Type, name)
+#define WRITES(slot, Type, name) BUFFER(writeonly restrict, slot, Type, name)
+#define UPDATES(slot, Type, name) BUFFER(restrict, slot, Type, name)
+
+// An address spares the driver a descriptor's fetch, and a check of the bounds at every access.
+#ifdef BUFFER_ADDRESSES
+#define BYTES_uint16_t 2
+#define BYTES_float16_t 2
+#define BYTES_uint 4
+#define BYTES_float 4
+#define BYTES_uvec2 8
+#define BYTES_uvec4 16
+#define BYTES_vec4 16
+#define BUFFER(access, slot, Type, name)                                  \
+  layout(std430, buffer_reference, buffer_reference_align = BYTES_##Type) \
+      access buffer name##_block {                                        \
+    Type at[];                                                            \
+  };                                                                      \
+  name##_block name = name##_block(addresses[slot])
+#else
+#define BUFFER(access, slot, Type, name)                      \
+  layout(std430, binding = slot) access buffer name##_block { \
+    Type at[];                                                \
+  }                                                           \
+  name
+#endif
 
 // The workgroup's place in the whole job, which may have been cut into several launches.
 uint group_index() {

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <utility>
 
 namespace sporkle::schedule {
 namespace {
 
-// An estimate may be wrong or stale, so every device gets a batch whenever that costs this little.
-constexpr double kAffordable = 0.02;
-// Making room for a device slower than this would take more memory than its share is worth.
-constexpr double kMostSpeedRatio = 8;
 constexpr double kMostStagesAtOnce = 8;
 // Waking the lane's thread, the consumer and the producer in turn.
 constexpr double kHandoverSeconds = 150e-6;
@@ -44,6 +41,28 @@ double Balancer::seconds_for_one(const Lane& lane) const {
   return period(lane) + (lane.is_host ? host_seconds() : 0);
 }
 
+// A slower device needs a longer queue on the fastest, whose memory a small share is not worth.
+bool Balancer::is_worth_using(const Lane& lane) const {
+  constexpr double kLeastShare = 1.0 / 8;
+  // With more slots, less of them stays in the cache.
+  constexpr double kCopiesSlowDown = 2;
+  const Lane& fastest = *std::ranges::min_element(lanes_, {}, [&](const Lane& each) {
+    return std::pair(each.has_failed, seconds_for_one(each));
+  });
+  if (&lane == &fastest || lane.has_failed) return !lane.has_failed;
+  // The CPU can compute only in the time that filling and reading leave to its cores.
+  const double copying =
+      lane.is_host ? kCopiesSlowDown * (fill_seconds_.median() + read_seconds_.median()) : 0;
+  return (period(fastest) - copying) / (period(lane) + copying) >= kLeastShare;
+}
+
+// An estimate may be wrong or stale, so every device gets a batch whenever that costs little.
+bool Balancer::is_due_a_trial(const Lane& lane) const {
+  constexpr double kAffordable = 0.01;
+  return !lane.has_failed && lane.batches_in_flight == 0 &&
+         seconds_for_one(lane) < kAffordable * lane.neglected_seconds;
+}
+
 bool Balancer::have_all_failed() const {
   return !lanes_.empty() && std::ranges::all_of(lanes_, &Lane::has_failed);
 }
@@ -61,10 +80,8 @@ std::optional<std::size_t> Balancer::choose() const {
   std::optional<std::size_t> best;
   for (std::size_t index = 0; index < lanes_.size(); ++index) {
     const Lane& lane = lanes_[index];
-    if (lane.has_failed) continue;
-    if (lane.batches_in_flight == 0 && seconds_for_one(lane) < kAffordable * lane.neglected_seconds)
-      return index;
-    if (!best || finish(lane) < finish(lanes_[*best])) best = index;
+    if (is_due_a_trial(lane)) return index;
+    if (is_worth_using(lane) && (!best || finish(lane) < finish(lanes_[*best]))) best = index;
   }
   return best && awaits_first_time(lanes_[*best]) ? std::nullopt : best;
 }
@@ -82,9 +99,8 @@ int Balancer::slots_needed(std::size_t lane) const {
   // A slower device is chosen only when this one has that much longer a queue.
   double queue = 0;
   for (const Lane& other : lanes_) {
-    const double ratio = seconds_for_one(other) / period(own);
-    if (&other != &own && !other.has_failed && ratio <= kMostSpeedRatio)
-      queue = std::max(queue, ratio);
+    if (&other != &own && is_worth_using(other))
+      queue = std::max(queue, seconds_for_one(other) / period(own));
   }
   return static_cast<int>(std::ceil(std::clamp(stages, 2.0, kMostStagesAtOnce) + queue));
 }
@@ -102,10 +118,13 @@ void Balancer::saw_submission(std::size_t lane, double flops, double fill_second
 void Balancer::saw_finish(std::size_t lane, double flops, std::optional<Cost> cost) {
   Lane& own = lanes_.at(lane);
   own.flops_in_flight = --own.batches_in_flight == 0 ? 0 : own.flops_in_flight - flops;
-  if (!cost) {
-    own.has_failed = true;
-    return;
-  }
+  if (!cost) return;
+  // A first batch finds caches and threads cold, so one near enough to the guess does not overrule
+  // it.
+  constexpr double kColdStart = 4;
+  const double guess = own.seconds_per_flop.median();
+  if (!own.seconds_per_flop.is_measured() && cost->period / flops < kColdStart * guess)
+    own.seconds_per_flop.add(guess);
   own.seconds_per_flop.add(cost->period / flops);
   own.latency_in_periods.add(cost->latency / std::max(cost->period, 1e-9));
 }

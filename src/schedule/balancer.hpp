@@ -46,8 +46,10 @@ class Balancer {
   [[nodiscard]] bool have_all_failed() const;
 
   void saw_submission(std::size_t lane, double flops, double fill_seconds);
-  /// With no cost, the batch failed, and the lane is chosen no more.
+  /// The cost is known if the batch was timed.
   void saw_finish(std::size_t lane, double flops, std::optional<Cost> cost);
+  /// The lane is chosen no more.
+  void saw_failure(std::size_t lane) { lanes_.at(lane).has_failed = true; }
   void saw_reading(double seconds) { read_seconds_.add(seconds); }
 
  private:
@@ -64,6 +66,8 @@ class Balancer {
   [[nodiscard]] double period(const Lane& lane) const;
   [[nodiscard]] double host_seconds() const;
   [[nodiscard]] double seconds_for_one(const Lane& lane) const;
+  [[nodiscard]] bool is_worth_using(const Lane& lane) const;
+  [[nodiscard]] bool is_due_a_trial(const Lane& lane) const;
 
   std::vector<Lane> lanes_;
   double flops_ = 1;

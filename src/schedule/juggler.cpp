@@ -13,6 +13,8 @@ namespace {
 
 using State = Slot::State;
 
+constexpr std::int64_t kBatchesPerTiming = 8;
+
 std::size_t bytes_of(const Routine& routine) {
   std::size_t bytes = 0;
   for (const Routine::Port& port : routine.ports) bytes += port.bytes();
@@ -30,7 +32,9 @@ double guess_seconds(const hal::Capabilities& device, const Routine& routine) {
   return std::max({compute, copies, kSubmitSeconds});
 }
 
-Balancer::Cost cost_of(const BatchTimes& times, const hal::Capabilities& device) {
+std::optional<Balancer::Cost> cost_of(const BatchTimes& times, const hal::Capabilities& device) {
+  if (std::ranges::none_of(times.stages, [](const auto& stage) { return stage.has_value(); }))
+    return std::nullopt;
   double slowest = 0;
   double all = 0;
   for (const std::optional<hal::Interval>& stage : times.stages) {
@@ -39,7 +43,7 @@ Balancer::Cost cost_of(const BatchTimes& times, const hal::Capabilities& device)
     all += seconds;
   }
   const double submitting = times.submit.seconds();
-  return {std::max(device.copy_queues ? slowest : all, submitting), all + submitting};
+  return Balancer::Cost{std::max(device.copy_queues ? slowest : all, submitting), all + submitting};
 }
 
 }  // namespace
@@ -105,23 +109,22 @@ void Juggler::serve(Lane& lane) {
     slot.finish();
     lock.lock();
     balancer_.saw_finish(slot.lane, slot.routine().flops,
-                         slot.error
-                             ? std::nullopt
-                             : std::optional(cost_of(slot.times, lane.runtime.capabilities())));
+                         cost_of(slot.times, lane.runtime.capabilities()));
+    if (slot.error) balancer_.saw_failure(slot.lane);
     slot.state = State::ready;
     announce(lock);
   }
 }
 
-bool Juggler::may_grow(std::size_t lane) const {
+std::int64_t Juggler::depth_of(std::size_t lane) const {
+  if (depth_ > 0) return depth_;
   const Lane& own = lanes_[lane];
-  const int slots = static_cast<int>(own.slots.size());
-  if (depth_ > 0) return slots < depth_;
   std::uint64_t budget = physical_memory_bytes() / 16;
   if (const std::uint64_t memory = own.runtime.info().memory_bytes)
     budget = std::min(budget, memory / 4);
-  return slots < 2 || (slots < balancer_.slots_needed(lane) &&
-                       (own.slots.size() + 1) * own.slot_bytes <= budget);
+  const auto affordable =
+      static_cast<std::int64_t>(budget / std::max<std::size_t>(own.slot_bytes, 1));
+  return std::clamp<std::int64_t>(affordable, 2, balancer_.slots_needed(lane));
 }
 
 bool Juggler::find_room() {
@@ -130,10 +133,9 @@ bool Juggler::find_room() {
   if (is_cancelled_ || balancer_.have_all_failed()) return delivered_ == submitted_;
   if (offered_lane_) return true;
   const std::optional<std::size_t> lane = balancer_.choose();
-  if (lane &&
-      (std::ranges::count(lanes_[*lane].slots, State::free, &Slot::state) > 0 || may_grow(*lane))) {
+  const auto is_busy = [](const Slot& slot) { return slot.state != State::free; };
+  if (lane && std::ranges::count_if(lanes_[*lane].slots, is_busy) < depth_of(*lane))
     offered_lane_ = lane;
-  }
   return offered_lane_.has_value();
 }
 
@@ -176,11 +178,13 @@ void Juggler::submit(Slot& slot) {
   require_running();
   slot.batch = submitted_++;
   Lane& lane = lanes_[slot.lane];
+  const bool is_timed =
+      times_all_ || lane.batches < kBatchesPerTiming || lane.batches % kBatchesPerTiming == 0;
   ++lane.batches;
   lane.slot_bytes = std::max(lane.slot_bytes, bytes_of(slot.routine()));
   balancer_.saw_submission(slot.lane, slot.routine().flops, slot.times.fill.seconds());
   lock.unlock();
-  slot.start();
+  slot.start(is_timed ? hal::Timing::on : hal::Timing::off);
   lock.lock();
   slot.state = State::in_flight;
   announce(lock);

@@ -32,7 +32,8 @@ class Juggler : Pinned {
   };
 
   /// `depth` is the number of slots in a lane, or zero for as many as measurement calls for.
-  explicit Juggler(int depth) : depth_(depth) {}
+  /// A device's clock costs time to read, so only some batches are timed unless `times_all`.
+  explicit Juggler(int depth, bool times_all = false) : depth_(depth), times_all_(times_all) {}
   ~Juggler();
 
   /// Lanes are numbered as they are added. The runtime outlives the juggler.
@@ -77,7 +78,7 @@ class Juggler : Pinned {
 
   void serve(Lane& lane);
   bool find_room();
-  [[nodiscard]] bool may_grow(std::size_t lane) const;
+  [[nodiscard]] std::int64_t depth_of(std::size_t lane) const;
   void require_running() const;
 
   template <class Predicate>
@@ -87,6 +88,7 @@ class Juggler : Pinned {
   void announce(Lock& lock);
 
   int depth_;
+  bool times_all_;
   Stopwatch clock_;
 
   std::mutex mutex_;

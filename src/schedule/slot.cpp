@@ -21,7 +21,8 @@ std::size_t index_of(Queue queue) {
 void Slot::load(const std::shared_ptr<const Routine>& routine) {
   if (routine == routine_ && !views_are_stale_) return;
   if (routine != routine_) {
-    stages_ = {};
+    plain_stages_ = {};
+    timed_stages_ = {};
     routine_ = nullptr;
     views_are_stale_ = true;
     make_room(*routine);
@@ -83,27 +84,29 @@ void Slot::record(const Routine& routine) {
           hal::Copy{on_device.get(), 0, mapped.get(), 0, port.bytes()});
     }
   }
-  const auto timing = runtime_.capabilities().has_timestamps ? hal::Timing::on : hal::Timing::off;
   for (const Queue queue : kInOrder) {
     const hal::CommandList& commands = lists[index_of(queue)];
-    if (!commands.submissions().empty())
-      stages_[index_of(queue)] = runtime_.record(commands, timing, queue);
+    if (commands.submissions().empty()) continue;
+    plain_stages_[index_of(queue)] = runtime_.record(commands, hal::Timing::off, queue);
+    if (runtime_.capabilities().has_timestamps)
+      timed_stages_[index_of(queue)] = runtime_.record(commands, hal::Timing::on, queue);
   }
 }
 
 void Slot::submit() {
   hal::Dependency after{Queue::compute, pool_fence_};
   for (const Queue queue : kInOrder) {
-    if (const auto& stage = stages_[index_of(queue)]) after = {queue, stage->submit(after)};
+    if (const auto& stage = stages()[index_of(queue)]) after = {queue, stage->submit(after)};
   }
 }
 
-void Slot::start() noexcept {
+void Slot::start(hal::Timing timing) noexcept {
+  is_timed_ = timing == hal::Timing::on && runtime_.capabilities().has_timestamps;
   error = nullptr;
   times.stages = {};
   times.submit.start = clock_.seconds();
   try {
-    if (!is_on_host_ && !runtime_.capabilities().is_host) submit();
+    if (!computes_on_host()) submit();
   } catch (...) {
     error = std::current_exception();
   }
@@ -121,7 +124,7 @@ void Slot::finish() noexcept {
     // Each in turn, since a queue that only waits for another would seem to have hung.
     runtime_.timeline().wait(std::exchange(pool_fence_, 0));
     for (const Queue queue : kInOrder) {
-      if (const auto& stage = stages_[index_of(queue)]) stage->wait();
+      if (const auto& stage = stages()[index_of(queue)]) stage->wait();
     }
     times.finished = clock_.seconds();
 
@@ -129,8 +132,8 @@ void Slot::finish() noexcept {
       times.stages[index_of(Queue::compute)] = {begun, times.finished};
       return;
     }
-    for (std::size_t queue = 0; queue < hal::kQueues; ++queue) {
-      if (stages_[queue]) times.stages[queue] = stages_[queue]->interval();
+    for (std::size_t queue = 0; is_timed_ && queue < hal::kQueues; ++queue) {
+      if (stages()[queue]) times.stages[queue] = stages()[queue]->interval();
     }
   } catch (...) {
     if (!error) error = std::current_exception();

@@ -22,7 +22,7 @@ struct BatchTimes {
   double finished = 0;
   hal::Interval read;
 
-  /// By the device's clock, and by hal::Queue. Those that the batch did not use are empty.
+  /// By the device's clock, and by hal::Queue. Those that were not used, or not timed, are empty.
   std::array<std::optional<hal::Interval>, hal::kQueues> stages;
 };
 
@@ -46,13 +46,16 @@ class Slot : Pinned {
   void shorten(std::int64_t count);
 
   [[nodiscard]] const Routine& routine() const { return *routine_; }
+  [[nodiscard]] bool computes_on_host() const {
+    return is_on_host_ || runtime_.capabilities().is_host;
+  }
   /// By its place among the routine's ports.
   [[nodiscard]] const ArrayView& view(std::size_t port) const { return views_.at(port); }
   [[nodiscard]] void* data(std::size_t port) const { return const_cast<void*>(view(port).data()); }
 
   /// These two keep any failure in `error`. The first only queues work, and leaves what would block
   /// to the second, which returns when the batch is done.
-  void start() noexcept;
+  void start(hal::Timing timing) noexcept;
   void finish() noexcept;
 
   const std::size_t lane;
@@ -67,6 +70,9 @@ class Slot : Pinned {
     hal::Lease on_device;  ///< Null if kernels use the mapped buffer.
   };
 
+  using Stages = std::array<std::unique_ptr<hal::Replay>, hal::kQueues>;  // By hal::Queue.
+
+  [[nodiscard]] const Stages& stages() const { return is_timed_ ? timed_stages_ : plain_stages_; }
   void make_room(const Routine& routine);
   void record(const Routine& routine);
   void submit();
@@ -80,8 +86,10 @@ class Slot : Pinned {
   plan::Operands operands_{};
   std::vector<ArrayView> views_;
   bool views_are_stale_ = false;
-  // By hal::Queue. They come last, since they wait for the device before the buffers go.
-  std::array<std::unique_ptr<hal::Replay>, hal::kQueues> stages_;
+  bool is_timed_ = false;
+  // These come last, since they wait for the device before the buffers go.
+  Stages plain_stages_;
+  Stages timed_stages_;
 };
 
 }  // namespace sporkle::schedule

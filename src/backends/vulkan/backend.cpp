@@ -184,6 +184,14 @@ class Survey {
                                      .storageBuffer16BitAccess == VK_TRUE;
     physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
 
+    const bool buffer_addresses =
+        physical_.version >= VK_API_VERSION_1_2 &&
+        features<VkPhysicalDeviceBufferDeviceAddressFeatures>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES)
+                .bufferDeviceAddress == VK_TRUE;
+    physical_.buffer_addresses =
+        options.use(hal::Feature::buffer_addresses, buffer_addresses, info);
+
     VkPhysicalDeviceFloatControlsProperties controls{};
     if (offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) {
       controls = physical_.properties<VkPhysicalDeviceFloatControlsProperties>(

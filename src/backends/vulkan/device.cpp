@@ -20,12 +20,16 @@ Api create_logical_device(const Physical& physical) {
   auto queries = blank<VkPhysicalDeviceHostQueryResetFeatures>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES);
   queries.hostQueryReset = VK_TRUE;
+  auto addresses = blank<VkPhysicalDeviceBufferDeviceAddressFeatures>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES);
+  addresses.bufferDeviceAddress = VK_TRUE;
 
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
   const std::vector<VkDeviceQueueCreateInfo> queues = describe_queues(physical.queues);
   info.queueCreateInfoCount = static_cast<std::uint32_t>(queues.size());
   info.pQueueCreateInfos = queues.data();
   if (physical.host_resets_queries) chain(info, queries);
+  if (physical.buffer_addresses) chain(info, addresses);
   chain(info, timeline);
   chain(info, storage);
   std::vector<const char*> extensions = physical.extensions;

@@ -21,7 +21,8 @@ constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 Allocator::Allocator(const Api& api, const Physical& physical) : api_(api), physical_(physical) {
   // Buffers of one usage allow the same types, whatever their size.
   VkMemoryRequirements requirements{};
-  api.vkGetBufferMemoryRequirements(api.device, create_buffer(api, 1).get(), &requirements);
+  api.vkGetBufferMemoryRequirements(api.device, create_buffer(api, physical, 1).get(),
+                                    &requirements);
   for (std::uint32_t type = 0; type < physical.memory.memoryTypeCount; ++type) {
     const bool is_plain = (flags_of(type) & ~(kLocal | kVisible | kCoherent | kCached)) == 0;
     if (is_plain && ((requirements.memoryTypeBits >> type) & 1U) != 0) types_.push_back(type);
@@ -56,7 +57,7 @@ std::unique_ptr<hal::Buffer> Allocator::allocate_from(std::uint32_t type, std::s
   if (bytes > physical_.memory.memoryHeaps[physical_.memory.memoryTypes[type].heapIndex].size) {
     check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "vkAllocateMemory");
   }
-  return std::make_unique<Buffer>(api_, type, bytes, mapped, std::move(ticket));
+  return std::make_unique<Buffer>(api_, physical_, type, bytes, mapped, std::move(ticket));
 }
 
 std::unique_ptr<hal::Buffer> Allocator::allocate(std::size_t bytes, hal::Memory memory) {

@@ -19,7 +19,8 @@ std::string text_for(const Physical& physical, const hal::GlslSource& source) {
     return is_set ? fmt::format("#define {}\n", name) : "";
   };
   std::string preamble =
-      fmt::format("#version 450\n{}{}{}", define("SOFTWARE", physical.is_software),
+      fmt::format("#version 450\n{}{}{}{}", define("SOFTWARE", physical.is_software),
+                  define("BUFFER_ADDRESSES", physical.buffer_addresses),
                   define("FLOAT16_STORAGE", physical.float16_storage),
                   define("PRESERVE_NAN", physical.preserve_nan));
   if (const auto& units = physical.matrix_units; units && source.uses_matrix_units) {
@@ -73,13 +74,13 @@ KernelLayout::KernelLayout(const Api& api) {
   buffers = api.create(api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout, set,
                        "vkCreateDescriptorSetLayout");
 
-  const VkPushConstantRange first_group{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(std::uint32_t)};
+  const VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(PushConstants)};
   VkDescriptorSetLayout set_layout = buffers.get();
   auto info = blank<VkPipelineLayoutCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO);
   info.setLayoutCount = 1;
   info.pSetLayouts = &set_layout;
   info.pushConstantRangeCount = 1;
-  info.pPushConstantRanges = &first_group;
+  info.pPushConstantRanges = &constants;
   pipeline = api.create(api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, info,
                         "vkCreatePipelineLayout");
 }

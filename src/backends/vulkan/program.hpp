@@ -6,7 +6,13 @@
 
 namespace sporkle::vulkan {
 
-/// What every kernel takes: eight storage buffers, and its first workgroup as a push constant.
+/// As in prelude.glsl.
+struct PushConstants {
+  std::array<VkDeviceAddress, hal::baseline::kBuffers> addresses{};
+  std::uint32_t first_group = 0;
+};
+
+/// What every kernel takes: the push constants and, without addresses, eight storage buffers.
 struct KernelLayout {
   explicit KernelLayout(const Api& api);
 

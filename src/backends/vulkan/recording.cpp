@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "backends/vulkan/buffer.hpp"
 #include "core/error.hpp"
@@ -39,7 +40,8 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
   const auto launches = std::ranges::count_if(commands, [](const hal::Command& command) {
     return std::holds_alternative<hal::Launch>(command);
   });
-  if (launches > 0) reserve_descriptors(static_cast<std::uint32_t>(launches));
+  if (launches > 0 && !physical.buffer_addresses)
+    reserve_descriptors(static_cast<std::uint32_t>(launches));
 
   begin();
   if (timing == hal::Timing::on) start_clock();
@@ -108,7 +110,7 @@ void Recording::barrier(Scope earlier, Scope later) const {
                             nullptr);
 }
 
-void Recording::add(const hal::Launch& launch) const {
+void Recording::bind_descriptors(const hal::Launch& launch) const {
   VkDescriptorSetLayout set_layout = layout_.buffers.get();
   auto info = blank<VkDescriptorSetAllocateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO);
   info.descriptorPool = descriptors_.get();
@@ -128,13 +130,20 @@ void Recording::add(const hal::Launch& launch) const {
     write.pBufferInfo = &buffer;
     api_.vkUpdateDescriptorSets(api_.device, 1, &write, 0, nullptr);
   }
+  api_.vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.pipeline.get(), 0,
+                               1, &set, 0, nullptr);
+}
 
-  constexpr VkPipelineBindPoint kCompute = VK_PIPELINE_BIND_POINT_COMPUTE;
-  const auto first_group = static_cast<std::uint32_t>(launch.first_group);
-  api_.vkCmdBindPipeline(commands_, kCompute, Program::handle_of(launch.program));
-  api_.vkCmdBindDescriptorSets(commands_, kCompute, layout_.pipeline.get(), 0, 1, &set, 0, nullptr);
+void Recording::add(const hal::Launch& launch) {
+  if (std::exchange(bound_program_, launch.program) != launch.program) {
+    api_.vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE,
+                           Program::handle_of(launch.program));
+  }
+  if (descriptors_) bind_descriptors(launch);
+  PushConstants constants{.first_group = static_cast<std::uint32_t>(launch.first_group)};
+  std::ranges::transform(launch.buffers, constants.addresses.begin(), Buffer::address_of);
   api_.vkCmdPushConstants(commands_, layout_.pipeline.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                          sizeof(first_group), &first_group);
+                          sizeof(constants), &constants);
   api_.vkCmdDispatch(commands_, static_cast<std::uint32_t>(launch.groups), 1, 1);
 }
 

@@ -31,7 +31,8 @@ class Recording final : public hal::Recording {
   void reserve_descriptors(std::uint32_t launches);
   void start_clock();
   void barrier(Scope earlier, Scope later) const;
-  void add(const hal::Launch& launch) const;
+  void bind_descriptors(const hal::Launch& launch) const;
+  void add(const hal::Launch& launch);
   void add(const hal::Copy& copy) const;
 
   const Api& api_;
@@ -43,6 +44,7 @@ class Recording final : public hal::Recording {
   Owned<VkQueryPool> timestamps_;
   Owned<VkCommandPool> pool_;
   VkCommandBuffer commands_ = VK_NULL_HANDLE;
+  const hal::Program* bound_program_ = nullptr;
 };
 
 }  // namespace sporkle::vulkan

@@ -3,16 +3,12 @@
 
 layout(local_size_x = THREADS) in;
 
-writeonly BUFFER(0) Output {
-  uvec4 outputs[];
-};
-readonly BUFFER(1) Input {
-  uvec4 inputs[];
-};
+WRITES(0, uvec4, outputs);
+READS(1, uvec4, inputs);
 
 void main() {
   uint first = group_index() * QUADS + gl_LocalInvocationIndex;
   uvec4 quads[QUADS / THREADS];
-  UNROLL for (uint i = 0u; i < QUADS / THREADS; ++i) quads[i] = inputs[first + i * THREADS];
-  UNROLL for (uint i = 0u; i < QUADS / THREADS; ++i) outputs[first + i * THREADS] = quads[i];
+  UNROLL for (uint i = 0u; i < QUADS / THREADS; ++i) quads[i] = inputs.at[first + i * THREADS];
+  UNROLL for (uint i = 0u; i < QUADS / THREADS; ++i) outputs.at[first + i * THREADS] = quads[i];
 }

@@ -2,12 +2,8 @@
 
 layout(local_size_x = THREADS) in;
 
-writeonly BUFFER(0) Output {
-  float outputs[];
-};
-readonly BUFFER(1) Input {
-  float16_t inputs[];
-};
+WRITES(0, float, outputs);
+READS(1, float16_t, inputs);
 
 void main() {
   LeftMatrix(float16_t) left;

@@ -8,12 +8,8 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Input {
-  uint inputs[];
-};
-readonly BUFFER(1) Weights {
-  uint weights[];
-};
+READS(0, uint, inputs);
+READS(1, uint, weights);
 
 const uint BANDS = (OUTPUT_HEIGHT + ROWS - 1) / ROWS;
 const uint INPUT_ROWS = (ROWS - 1) * STRIDE_Y + (KERNEL_HEIGHT - 1) * DILATION_Y + 1;

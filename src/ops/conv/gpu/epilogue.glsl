@@ -4,9 +4,7 @@
 #include "activation.glsl"
 
 #if HAS_BIAS
-readonly BUFFER(2) Bias {
-  uint biases[];
-};
+READS(2, uint, biases);
 #endif
 
 float bias_of(uint filter_index) {
@@ -45,58 +43,46 @@ uint pair_bits(vec2 x) {
 #if OUTPUT_QUADS
 
 #if HAS_RESIDUAL
-readonly BUFFER(3) Residual {
-  Quad residuals[];
-};
+READS(3, Quad, residuals);
 #endif
-writeonly BUFFER(4) Output {
-  Quad outputs[];
-};
+WRITES(4, Quad, outputs);
 
 void finish(uint index, uint filter_index, vec4 sums) {
   UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] += bias_of(filter_index + i * OUTPUT_NHWC);
 #if HAS_RESIDUAL
-  sums += unpack_quad(residuals[index / 4u]);
+  sums += unpack_quad(residuals.at[index / 4u]);
 #endif
   UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] = activate(sums[i]);
 #if HALF
-  outputs[index / 4u] = uvec2(pair_bits(sums.xy), pair_bits(sums.zw));
+  outputs.at[index / 4u] = uvec2(pair_bits(sums.xy), pair_bits(sums.zw));
 #else
-  outputs[index / 4u] = sums;
+  outputs.at[index / 4u] = sums;
 #endif
 }
 
 #else
 
 #if HAS_RESIDUAL
-readonly BUFFER(3) Residual {
-  uint residuals[];
-};
+READS(3, uint, residuals);
 #endif
 
 #if !HALF
-writeonly BUFFER(4) Output {
-  float outputs[];
-};
+WRITES(4, float, outputs);
 void store(uint index, float value) {
-  outputs[index] = value;
+  outputs.at[index] = value;
 }
 #elif defined(FLOAT16_STORAGE)
-writeonly BUFFER(4) Output {
-  uint16_t outputs[];
-};
+WRITES(4, uint16_t, outputs);
 void store(uint index, float value) {
-  outputs[index] = uint16_t(half_bits(value));
+  outputs.at[index] = uint16_t(half_bits(value));
 }
 #else
-BUFFER(4) Output {
-  uint outputs[];
-};
+UPDATES(4, uint, outputs);
 // Another thread may own the word's other half.
 void store(uint index, float value) {
   uint shift = (index & 1u) * 16u;
-  atomicAnd(outputs[index >> 1], ~(0xffffu << shift));
-  atomicOr(outputs[index >> 1], half_bits(value) << shift);
+  atomicAnd(outputs.at[index >> 1], ~(0xffffu << shift));
+  atomicOr(outputs.at[index >> 1], half_bits(value) << shift);
 }
 #endif
 

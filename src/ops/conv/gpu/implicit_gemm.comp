@@ -19,16 +19,12 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Input {
 #if INPUT_QUADS
-  Quad inputs[];
+READS(0, Quad, inputs);
 #else
-  uint inputs[];
+READS(0, uint, inputs);
 #endif
-};
-readonly BUFFER(1) Packed {
-  vec4 weights[];
-};
+READS(1, vec4, weights);
 
 const uint PIXEL_THREADS = TILE_PIXELS / THREAD_PIXELS;
 const uint FILTER_THREADS = TILE_FILTERS / THREAD_FILTERS;
@@ -61,7 +57,7 @@ vec4 gather_quad(Window window, uint step_index, uint term) {
   vec4 quad = vec4(0.0);
   uint offset;
 #if INPUT_QUADS
-  if (locate_term(window, step_index, term, offset)) quad = unpack_quad(inputs[offset / 4u]);
+  if (locate_term(window, step_index, term, offset)) quad = unpack_quad(inputs.at[offset / 4u]);
 #elif CHANNELS % 4 == 0
   if (locate_term(window, step_index, term, offset)) {  // The four terms are channels of one tap.
     ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
@@ -84,7 +80,7 @@ void fetch_step(Tile tile, uint step_index) {
   ALWAYS_UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
     fetched_weights[i] =
-        weights[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
+        weights.at[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
   }
 }
 

@@ -18,16 +18,12 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Input {
 #if INPUT_OCTETS
-  uvec4 inputs[];
+READS(0, uvec4, inputs);
 #else
-  uint inputs[];
+READS(0, uint, inputs);
 #endif
-};
-readonly BUFFER(1) Packed {
-  uvec4 weights[];
-};
+READS(1, uvec4, weights);
 
 #if PARTS == 1
 #define Part float16_t
@@ -85,7 +81,7 @@ void load_term(inout Terms terms, uint i, uint offset) {
 #if HALF
   terms.quads[0][i / 2u] |= HALF_BITS(inputs, offset) << (i % 2u * 16u);
 #else
-  terms.quads[i / 4u][i % 4u] = inputs[offset];
+  terms.quads[i / 4u][i % 4u] = inputs.at[offset];
 #endif
 }
 #endif
@@ -97,7 +93,7 @@ Terms gather(Window window, uint step_index, uint term) {
 #if INPUT_OCTETS
   if (locate_term(window, step_index, term, offset)) {
     UNROLL for (uint i = 0u; i < OCTET_QUADS; ++i) {
-      terms.quads[i] = inputs[offset / 8u * OCTET_QUADS + i];
+      terms.quads[i] = inputs.at[offset / 8u * OCTET_QUADS + i];
     }
   }
 #elif CHANNELS % 8 == 0
@@ -120,7 +116,7 @@ void fetch_step(Tile tile, uint step_index) {
   UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
     fetched_weights[i] =
-        weights[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
+        weights.at[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
   }
 }
 

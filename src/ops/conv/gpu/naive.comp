@@ -7,12 +7,8 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Input {
-  uint inputs[];
-};
-readonly BUFFER(1) Weights {
-  uint weights[];
-};
+READS(0, uint, inputs);
+READS(1, uint, weights);
 
 void main() {
   uint index = group_index() * THREADS + gl_LocalInvocationIndex;

@@ -8,12 +8,8 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Weights {
-  uint weights[];
-};
-writeonly BUFFER(1) Packed {
-  uint packed_weights[];
-};
+READS(0, uint, weights);
+WRITES(1, uint, packed_weights);
 
 void main() {
   const uint PAIRS = DEPTH / 2;
@@ -35,12 +31,12 @@ void main() {
   }
 
 #if PARTS == 1
-  packed_weights[index] = bits.x | bits.y << 16;
+  packed_weights.at[index] = bits.x | bits.y << 16;
 #else
   // The input's high parts are truncated. These are rounded, so that the product of the two low
   // parts, which is left out, has no bias.
   vec2 pair = uintBitsToFloat(bits);
   vec2 high = truncated(mix(pair, before_truncation(pair), lessThan(abs(pair), vec2(1e38))));
-  packed_weights[index] = pack_bfloat16(index / PAIRS % 2u == 0u ? high : low_part(pair, high));
+  packed_weights.at[index] = pack_bfloat16(index / PAIRS % 2u == 0u ? high : low_part(pair, high));
 #endif
 }

@@ -7,12 +7,8 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Weights {
-  uint weights[];
-};
-writeonly BUFFER(1) Packed {
-  float packed_weights[];
-};
+READS(0, uint, weights);
+WRITES(1, float, packed_weights);
 
 void main() {
   const uint PER_TILE = ALL_STEPS * DEPTH * TILE_FILTERS;
@@ -27,5 +23,5 @@ void main() {
     uint source = weight_index(group * FILTERS + filter_index, channel_of(term), tap_of(term));
     weight = LOAD(weights, WEIGHTS_HALF, source);
   }
-  packed_weights[index] = weight;
+  packed_weights.at[index] = weight;
 }

@@ -65,9 +65,9 @@ uint weight_index(uint filter_index, uint channel, uint tap) {
 }
 
 // Buffers are declared as words, so that float16 needs no extension: two share a word.
-#define HALF_BITS(words, index) (words[(index) >> 1] >> (((index) & 1u) * 16u) & 0xffffu)
+#define HALF_BITS(words, index) (words.at[(index) >> 1] >> (((index) & 1u) * 16u) & 0xffffu)
 #define LOAD(words, is_half, index) \
-  ((is_half) != 0 ? unpackHalf2x16(HALF_BITS(words, index)).x : uintBitsToFloat(words[index]))
+  ((is_half) != 0 ? unpackHalf2x16(HALF_BITS(words, index)).x : uintBitsToFloat(words.at[index]))
 
 // Four neighbouring elements, read or written at once.
 #if HALF

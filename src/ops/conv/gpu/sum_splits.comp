@@ -7,15 +7,13 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(5) Partials {
-  Sum partials[];
-};
+READS(5, Sum, partials);
 
 void main() {
   const uint UNITS = OUTPUTS / UNIT;
   uint unit = group_index() * THREADS + gl_LocalInvocationIndex;
   if (unit >= UNITS) return;
   Sum sum = Sum(0.0);
-  for (uint split = 0u; split < SPLITS; ++split) sum += partials[split * UNITS + unit];
+  for (uint split = 0u; split < SPLITS; ++split) sum += partials.at[split * UNITS + unit];
   finish(unit * UNIT, filter_of(unit * UNIT), sum);
 }

@@ -7,10 +7,9 @@
 #include "epilogue.glsl"
 #define emit(split, index, filter_index, sum) finish(index, filter_index, sum)
 #else
-writeonly BUFFER(5) Partials {
-  Sum partials[];
-};
-#define emit(split, index, filter_index, sum) partials[((split) * OUTPUTS + (index)) / UNIT] = sum
+WRITES(5, Sum, partials);
+#define emit(split, index, filter_index, sum) \
+  partials.at[((split) * OUTPUTS + (index)) / UNIT] = sum
 #endif
 
 const uint PIXEL_TILES = (PIXELS + TILE_PIXELS - 1u) / TILE_PIXELS;

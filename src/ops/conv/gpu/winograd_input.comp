@@ -6,12 +6,8 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Input {
-  uint inputs[];
-};
-writeonly BUFFER(1) Transformed {
-  float transformed[];
-};
+READS(0, uint, inputs);
+WRITES(1, float, transformed);
 
 void main() {
   uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
@@ -35,7 +31,8 @@ void main() {
     UNROLL for (uint y = 0u; y < SIDE; ++y) column[y] = rows[y][x];
     column = transform_input(column);
     UNROLL for (uint y = 0u; y < SIDE; ++y) {
-      transformed[transformed_index(task, y * SIDE + x, ALL_CHANNELS, INPUT_NHWC != 0)] = column[y];
+      transformed.at[transformed_index(task, y * SIDE + x, ALL_CHANNELS, INPUT_NHWC != 0)] =
+          column[y];
     }
   }
 }

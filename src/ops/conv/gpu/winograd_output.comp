@@ -8,9 +8,7 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Products {
-  float products[];
-};
+READS(0, float, products);
 
 void main() {
   uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
@@ -21,7 +19,7 @@ void main() {
   UNROLL for (uint x = 0u; x < SIDE; ++x) {
     Line column;
     UNROLL for (uint y = 0u; y < SIDE; ++y) {
-      column[y] = products[transformed_index(task, y * SIDE + x, ALL_FILTERS, OUTPUT_NHWC != 0)];
+      column[y] = products.at[transformed_index(task, y * SIDE + x, ALL_FILTERS, OUTPUT_NHWC != 0)];
     }
     columns[x] = transform_output(column);
   }

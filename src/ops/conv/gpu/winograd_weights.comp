@@ -6,12 +6,8 @@
 
 layout(local_size_x = THREADS) in;
 
-readonly BUFFER(0) Weights {
-  uint weights[];
-};
-writeonly BUFFER(1) Transformed {
-  float transformed[];
-};
+READS(0, uint, weights);
+WRITES(1, float, transformed);
 
 void main() {
   const uint KERNELS = ALL_FILTERS * CHANNELS;
@@ -29,7 +25,7 @@ void main() {
   }
   UNROLL for (uint x = 0u; x < SIDE; ++x) {
     Line column = transform_weights(vec3(rows[0][x], rows[1][x], rows[2][x]));
-    UNROLL for (uint y = 0u; y < SIDE; ++y) transformed[(y * SIDE + x) * KERNELS + kernel] =
+    UNROLL for (uint y = 0u; y < SIDE; ++y) transformed.at[(y * SIDE + x) * KERNELS + kernel] =
         column[y];
   }
 }
