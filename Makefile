@@ -1,8 +1,9 @@
 # A thin front for CMake; scripts/with installs what each step needs.
-.PHONY: all demo test test-gpu test-threads lint format compare clean distclean configure
+.PHONY: all configure demo everything test test-gpu test-threads test-wheel wheel lint format \
+  compare install clean distclean
 .NOTPARALLEL:
 
-PYTEST = sh -c '"$$SPORKLE_TEST_PYTHON" -m pytest'
+PYTEST = sh -c '"$$SPORKLE_TEST_PYTHON" -m pytest "$$@"'
 
 all: configure
 	scripts/with build cmake --build --preset release --target sporkle_cli
@@ -13,17 +14,20 @@ configure:
 demo: all
 	build/bin/sporkle demo
 
-# On software GPUs, so that every machine tests every backend.
-test: configure
+everything: configure
+	scripts/with build,test sh -c 'cmake --preset release --log-level=WARNING \
+	  -DSPORKLE_PYTHON=ON -DPython_EXECUTABLE="$$SPORKLE_TEST_PYTHON"'
 	scripts/with build cmake --build --preset release
+
+# On software GPUs, so that every machine tests every backend.
+test: everything
 	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc)
-	scripts/with software-gpus $(PYTEST)
+	scripts/with build,software-gpus $(PYTEST)
 
 # The same tests on this machine's own drivers.
-test-gpu: configure
-	scripts/with build cmake --build --preset release
+test-gpu: everything
 	scripts/with build ctest --test-dir build --output-on-failure
-	scripts/with test $(PYTEST)
+	scripts/with build,test $(PYTEST)
 
 # Mesa is not built for ThreadSanitizer, so only what it reports of Sporkle's own code counts.
 test-threads:
@@ -32,8 +36,22 @@ test-threads:
 	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/tsan.supp" scripts/with software-gpus \
 	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*'
 
+PREFIX ?= /usr/local
+install: all
+	scripts/with build cmake --build --preset release --target sporkle_shared
+	scripts/with build cmake --install build --prefix "$(PREFIX)"
+
+wheel:
+	rm -rf dist
+	scripts/with test sh -c '"$$SPORKLE_TEST_PYTHON" -m pip wheel --no-deps --wheel-dir dist \
+	  --config-settings build-dir=build-wheel .'
+
+# Installs the wheel, and the latest commit, into new virtual environments.
+test-wheel: wheel
+	scripts/with software-gpus $(PYTEST) pytest tests/packaging/check_wheel.py
+
 lint:
-	scripts/with build,peers,lint scripts/lint
+	scripts/with build,test,peers,lint scripts/lint
 
 format:
 	scripts/with lint scripts/lint --fix
@@ -41,11 +59,11 @@ format:
 compare:
 	scripts/with build,peers cmake --preset release -DSPORKLE_PEERS=ON
 	scripts/with build,peers cmake --build --preset release \
-	  --target compare_onednn compare_auto compare_launch compare_stream
+	  --target compare_onednn compare_auto compare_launch compare_stream time_calls
 	build/bin/compare_onednn bench/suites/resnet50.json
 
 clean:
-	rm -rf build
+	rm -rf build build-tsan build-wheel dist
 
 distclean: clean
 	rm -rf .env

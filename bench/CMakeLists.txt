@@ -1,4 +1,4 @@
-foreach(program compare_auto compare_launch compare_onednn compare_stream)
+foreach(program compare_auto compare_launch compare_onednn compare_stream time_calls)
   add_executable(${program} ${program}.cpp)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${program} PRIVATE sporkle fmt::fmt)

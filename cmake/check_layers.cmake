@@ -12,6 +12,7 @@ set(schedule_uses core io device backends plan tune)
 set(ops_uses core device plan shaders)
 set(api_uses core io device plan tune schedule ops)
 set(cli_uses)
+set(bindings_uses)
 
 file(GLOB_RECURSE files RELATIVE ${SOURCE_DIR} ${SOURCE_DIR}/*.cpp ${SOURCE_DIR}/*.hpp)
 foreach(file IN LISTS files)

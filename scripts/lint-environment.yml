@@ -7,3 +7,6 @@ dependencies:
   - ruff=0.16
   - mypy=2.3
   - shellcheck=0.11
+  - pip
+  - pip:
+      - fortitude-lint~=0.10.0

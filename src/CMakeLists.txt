@@ -6,7 +6,7 @@ endfunction()
 
 add_library(sporkle STATIC)
 add_library(sporkle::sporkle ALIAS sporkle)
-sporkle_add_folders(sporkle core io device backends/cpu plan tune schedule ops api)
+sporkle_add_folders(sporkle core io device backends/cpu plan tune schedule ops api bindings/c)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.comp)
 sporkle_embed_shaders(sporkle device/prelude.glsl ${kernels})
 

@@ -1,4 +1,4 @@
-# Software GPUs for the tests, and Python for the tests of the command.
+# Software GPUs for the tests, and what the bindings and their examples need.
 # Mesa must stay out of the build environment: on the binary's library path it would replace the
 # system's Mesa and, having no hardware drivers, hide the user's GPU.
 channels:
@@ -12,3 +12,10 @@ dependencies:
   - pytest=9
   - numpy=2
   - pillow=12
+  - nanobind=2.12
+  - hypothesis=6
+  - distributed=2026.8
+  - mpi4py=4.1
+  - mpich=5
+  - gfortran=14.3
+  - pkg-config=0.29

@@ -125,13 +125,13 @@ TEST_F(Juggling, TakesMoreSlotsWhereStagesTakeSimilarTimes) {
 }
 
 TEST_F(Juggling, SharesFollowSpeed) {
-  SimulatedGpu fast{.compute = 4ms};
-  SimulatedGpu slow{.compute = 12ms};
+  SimulatedGpu fast{.compute = 10ms};
+  SimulatedGpu slow{.compute = 30ms};
   const Stream stream =
       conv_.stream({.devices = {open_alone(slow.adapter()), open_alone(fast.adapter())}});
-  run(stream, 200);
-  expect_consumed(200);
-  EXPECT_NEAR(stream.shares().front().batches, 50, 15);
+  run(stream, 120);
+  expect_consumed(120);
+  EXPECT_NEAR(stream.shares().front().batches, 30, 10);
 }
 
 TEST_F(Juggling, ADeviceThatFailsNamesItsBatchAfterTheEarlierResults) {
@@ -233,6 +233,27 @@ TEST_F(Juggling, ABatchLargerThanTheDeviceGoesThroughInPieces) {
   EXPECT_THAT(stream.shares().front().explanation.reason, ::testing::HasSubstr("pieces"));
 }
 
+TEST_F(Juggling, AFailureAmongPiecesHasItsOwnCauseAndItsBatchsNumber) {
+  hal::Adapter small = gpu_.adapter();
+  small.capabilities.max_buffer_bytes = 64 * kKiB;
+  shape_ = {2, 1, 150, 150};
+  const Conv2d conv = doubler(open_alone(small));
+  const Stream stream = conv.stream();
+  run(stream, 2);
+  gpu_.is_lost = true;
+  EXPECT_THAT([&] { run(stream, 3); }, throws_at<DeviceError>(2, "the device was lost"));
+  EXPECT_THAT([&] { conv(filled(shape_, 1)); },
+              Throws<DeviceError>(Field(&Error::batch, std::nullopt)));
+}
+
+TEST_F(Juggling, ACallerWhoHoldsEverySlotIsToldSo) {
+  const Stream stream = conv_.stream({.depth = 1});
+  EXPECT_EQ(stream.push(filled(shape_, 0)), 0);
+  const std::optional<Stream::Result> held = stream.next();
+  EXPECT_TRUE(stream.has_room());  // Or the usual loop would ask for a result that is not there.
+  EXPECT_THAT([&] { push(stream); }, throws("all held"));
+}
+
 TEST_F(Juggling, AutoOpensAGpuOnlyForAStreamThatIsWorthIt) {
   const hal::Backend backend{"gpu", [&](const hal::Options&) {
                                hal::Adapter adapter = gpu_.adapter();
@@ -259,6 +280,7 @@ TEST_F(Juggling, TheTraceHasEachBatchsStagesInOrder) {
   const TemporaryFolder folder;
   const Stream stream = conv_.stream({.trace = folder.path() / "trace.json"});
   run(stream, 12);
+  stream.finish_trace();
   const nlohmann::json trace = nlohmann::json::parse(std::ifstream(folder.path() / "trace.json"));
   std::map<int, std::map<double, std::string>> stages;
   for (const nlohmann::json& event : trace.at("traceEvents")) {

@@ -31,10 +31,11 @@ class Registry : public ::testing::Test {
   schedule::Registry machine(const Kinds& vulkan, const Kinds& opengl) {
     return {
         {backend("cpu", {DeviceKind::cpu}), backend("vulkan", vulkan), backend("opengl", opengl)},
-        {}};
+        {.local_rank = local_rank_}};
   }
 
   std::optional<DeviceKind> too_old_;
+  std::optional<int> local_rank_;
   std::string card_;
   std::vector<std::string> loaded_;
 };
@@ -66,6 +67,16 @@ TEST_F(Registry, NeverOffersAutoASoftwareRasteriser) {
   EXPECT_THAT(gpus_of(machine({software}, {software})), ElementsAre());
   EXPECT_THAT(gpus_of(machine({}, {})), ElementsAre());
   EXPECT_EQ(machine({software}, {}).find("vulkan").info.id, "vulkan:0");
+}
+
+TEST_F(Registry, GivesLocalRanksTheGpusOfTheBestKindInTurn) {
+  const Kinds node{integrated_gpu, discrete_gpu, software, discrete_gpu};
+  for (const auto& [rank, id] : {std::pair(0, "vulkan:1"), {1, "vulkan:3"}, {2, "vulkan:1"}}) {
+    local_rank_ = rank;
+    EXPECT_EQ(machine(node, {}).find("vulkan").info.id, id);
+    EXPECT_THAT(gpus_of(machine(node, {})), ElementsAre(id));
+    EXPECT_EQ(machine(node, {}).find("vulkan:0").info.id, "vulkan:0");
+  }
 }
 
 TEST_F(Registry, LoadsOnlyTheDriversThatItNeeds) {

@@ -61,6 +61,8 @@ TEST_F(OnCpu, ASequenceRefusesWhatItCouldNotReplay) {
   const Array one = filled({1, 1, 1, 1}, 1);
   const std::function<void()> bodies[] = {[&] { static_cast<void>(x_.read()); },
                                           [&] { x_.write(one); },
+                                          [&] { static_cast<void>(cpu_.tensor(one)); },
+                                          [&] { doubler_.stream().run([] { return false; }, {}); },
                                           [&] { doubler_(one); },
                                           [&] { conv2d(cpu_, one, one); },
                                           [&] { doubler_.stream().push(one); },
@@ -69,9 +71,10 @@ TEST_F(OnCpu, ASequenceRefusesWhatItCouldNotReplay) {
     EXPECT_THAT([&] { Sequence(body).run(); }, throws("cannot be part of a sequence"));
   }
   const Device other("cpu");
+  const Tensor elsewhere = other.tensor(one);
   const auto on_two = [&] {
     doubler_(x_);
-    Conv2d(other, one)(other.tensor(one));
+    Conv2d(other, one)(elsewhere);
   };
   EXPECT_THAT([&] { Sequence(on_two).run(); }, throws("must be on one device"));
   EXPECT_THAT(floats(doubler_(one)), ::testing::ElementsAre(2));

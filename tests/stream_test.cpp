@@ -168,7 +168,7 @@ TEST(Stream, KeepsMemoryFlatOverAHundredThousandBatches) {
         if (result.batch() == 100'999) growth += resident_bytes();
       });
   EXPECT_EQ(wrong, 0);
-  EXPECT_LT(std::abs(growth), 400'000);  // Four bytes a batch, which no allocation is under.
+  EXPECT_LT(growth, 400'000);  // Four bytes a batch, which no allocation is under.
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "sporkle/export.h"
+
 namespace sporkle {
 
 /// The function applied to each output last, after the bias and the residual. Passes NaN on.
@@ -27,8 +29,8 @@ struct Activation {
 };
 
 /// Reads a Kind's name, or "leaky:SLOPE".
-Activation parse_activation(std::string_view text);
+SPORKLE_API Activation parse_activation(std::string_view text);
 
-std::string to_string(const Activation& activation);
+SPORKLE_API std::string to_string(const Activation& activation);
 
 }  // namespace sporkle

@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "sporkle/export.h"
 #include "sporkle/types.hpp"
 
 namespace sporkle {
@@ -18,7 +19,7 @@ class HostRecycler;
 }  // namespace detail
 
 /// Describes elements that it does not own. Sporkle never keeps a view after a call returns.
-class ArrayView {
+class SPORKLE_API ArrayView {
  public:
   /// Dense, with the last axis contiguous.
   ArrayView(const void* data, DType dtype, const Shape& shape);
@@ -51,7 +52,7 @@ class ArrayView {
 };
 
 /// Owns dense elements. It moves; to copy one, write `Array(other.view())`.
-class Array {
+class SPORKLE_API Array {
  public:
   /// The elements start uninitialised.
   explicit Array(Shape shape, DType dtype = DType::float32);

@@ -8,6 +8,7 @@
 
 #include "sporkle/conv_options.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/report.hpp"
 
 namespace sporkle {
@@ -24,13 +25,13 @@ struct BenchLayer {
 };
 
 /// Reads a suite file (docs/formats.md), and validates each layer.
-std::vector<BenchLayer> load_suite(const std::filesystem::path& path);
+SPORKLE_API std::vector<BenchLayer> load_suite(const std::filesystem::path& path);
 
 struct BenchOptions {
   double seconds = 0.25;  ///< About how long to sample for, after warming up.
 };
 
-Measurement benchmark(const Device& device, const BenchLayer& layer,
-                      const BenchOptions& options = {});
+SPORKLE_API Measurement benchmark(const Device& device, const BenchLayer& layer,
+                                  const BenchOptions& options = {});
 
 }  // namespace sporkle

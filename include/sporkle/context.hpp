@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "sporkle/cache.hpp"
 #include "sporkle/device.hpp"
 #include "sporkle/device_info.hpp"
+#include "sporkle/export.h"
 
 namespace sporkle {
 
@@ -30,13 +32,17 @@ struct ContextOptions {
 
   /// Takes warnings, on any thread, and must not call Sporkle. Else they go to the standard error.
   std::function<void(std::string_view message)> on_warning{};
+
+  /// This process's place among those that share the machine. Where a device's number is not given,
+  /// they take its GPUs in turn. From MPI's, Slurm's or torchrun's variable; see docs/clusters.md.
+  std::optional<int> local_rank{};
 };
 
 /// Owns drivers, devices and threads, and opens each only when it is first needed.
 ///
 /// Contexts, devices, tensors and operators are handles: a copy refers to the same object. They may
 /// be destroyed in any order, and used from several threads at once.
-class Context {
+class SPORKLE_API Context {
  public:
   explicit Context(const ContextOptions& options = {});
 

@@ -13,6 +13,7 @@
 #include "sporkle/array.hpp"
 #include "sporkle/conv_options.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/report.hpp"
 #include "sporkle/stream.hpp"
 #include "sporkle/tensor.hpp"
@@ -26,7 +27,7 @@ class ConvState;
 
 /// A convolution whose weights live on a device. The first call with each input shape plans and
 /// compiles; later ones replay the plan. One plan always gives the same bits for the same input.
-class Conv2d {
+class SPORKLE_API Conv2d {
  public:
   Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias = {},
          const Conv2dOptions& options = {});
@@ -44,8 +45,16 @@ class Conv2d {
   /// pieces.
   Array operator()(const ArrayView& input, const std::optional<ArrayView>& residual = {}) const;
 
+  /// The same, into dense memory of exactly the output's size.
+  void run_into(void* output, std::size_t bytes, const ArrayView& input,
+                const std::optional<ArrayView>& residual = {}) const;
+
   /// For many batches from host to host.
   [[nodiscard]] Stream stream(const StreamOptions& options = {}) const;
+
+  /// Copies of them, as they are stored.
+  [[nodiscard]] Array weights() const;
+  [[nodiscard]] std::optional<Array> bias() const;
 
   [[nodiscard]] Shape output_shape(const Shape& input_shape) const;
 
@@ -65,15 +74,18 @@ class Conv2d {
                             const std::optional<ArrayView>& residual = {}) const;
 
  private:
+  [[nodiscard]] detail::ConvState& state() const;
+
   std::shared_ptr<detail::ConvState> state_;
 };
 
 /// One convolution from host to host. To use the same weights again, keep a Conv2d.
-Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
-             const std::optional<ArrayView>& bias = {}, const Conv2dOptions& options = {});
+SPORKLE_API Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
+                         const std::optional<ArrayView>& bias = {},
+                         const Conv2dOptions& options = {});
 
 /// The output's shape. Needs no device, so it can vet a request before one is opened.
-Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,
-                          const Conv2dOptions& options = {});
+SPORKLE_API Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,
+                                      const Conv2dOptions& options = {});
 
 }  // namespace sporkle

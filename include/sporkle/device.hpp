@@ -7,6 +7,7 @@
 
 #include "sporkle/array.hpp"
 #include "sporkle/device_info.hpp"
+#include "sporkle/export.h"
 #include "sporkle/types.hpp"
 
 namespace sporkle {
@@ -20,7 +21,7 @@ struct DeviceState;
 }  // namespace detail
 
 /// An open CPU or GPU. Results are as if its work ran in the order in which it was asked for.
-class Device {
+class SPORKLE_API Device {
  public:
   /// Short for `Context().device(name)`. Open a device once and copy the handle: two that were
   /// opened in different contexts need not accept each other's tensors.

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "sporkle/export.h"
+
 namespace sporkle {
 
 enum class DeviceKind : std::uint8_t {
@@ -16,7 +18,7 @@ enum class DeviceKind : std::uint8_t {
   software,  ///< A GPU driver that runs on the CPU, such as lavapipe.
 };
 
-std::string_view to_string(DeviceKind kind);
+SPORKLE_API std::string_view to_string(DeviceKind kind);
 
 struct DeviceInfo {
   std::string id;  ///< The name that opens it: "cpu", "vulkan:0", "opengl:1".

@@ -5,9 +5,11 @@
 #include <optional>
 #include <stdexcept>
 
+#include "sporkle/export.h"
+
 namespace sporkle {
 
-class Error : public std::runtime_error {
+class SPORKLE_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 
@@ -15,30 +17,30 @@ class Error : public std::runtime_error {
 };
 
 /// The request breaks a rule. The message gives the operation, the rule and the values received.
-class InputError : public Error {
+class SPORKLE_API InputError : public Error {
  public:
   using Error::Error;
 };
 
 /// The request was valid, but the device, its driver or the operating system failed.
-class DeviceError : public Error {
+class SPORKLE_API DeviceError : public Error {
  public:
   using Error::Error;
 };
 
-class OutOfMemoryError : public DeviceError {
+class SPORKLE_API OutOfMemoryError : public DeviceError {
  public:
   using DeviceError::DeviceError;
 };
 
 /// A stream was cancelled. Its `batch` is the first that was not computed.
-class CancelledError : public Error {
+class SPORKLE_API CancelledError : public Error {
  public:
   using Error::Error;
 };
 
 /// A bug in Sporkle.
-class InternalError : public Error {
+class SPORKLE_API InternalError : public Error {
  public:
   using Error::Error;
 };

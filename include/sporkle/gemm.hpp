@@ -9,6 +9,7 @@
 #include "sporkle/activation.hpp"
 #include "sporkle/array.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/tensor.hpp"
 
 namespace sporkle {
@@ -23,11 +24,11 @@ struct GemmOptions {
 
 /// On float32 or float16 tensors of one device. The output has the dtype of `a`.
 /// May return before the output is computed.
-Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {},
-            const GemmOptions& options = {});
+SPORKLE_API Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {},
+                        const GemmOptions& options = {});
 
 /// From host to host. Operands of any dtype but float16 are computed as float32.
-Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
-           const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {});
+SPORKLE_API Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
+                       const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {});
 
 }  // namespace sporkle

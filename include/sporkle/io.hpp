@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "sporkle/array.hpp"
+#include "sporkle/export.h"
 
 namespace sporkle {
 
@@ -19,22 +20,22 @@ struct ImageOptions {
 
 /// Reads a .npy, PNG or JPEG file, recognised by its contents. An array keeps its dtype and shape.
 /// An image becomes an upright float32 batch of one, with values from 0 to 1.
-Array load_array(const std::filesystem::path& path, const ImageOptions& image = {});
+SPORKLE_API Array load_array(const std::filesystem::path& path, const ImageOptions& image = {});
 
 /// Writes a PNG if the name ends in .png, and a .npy file if it ends in .npy or has no extension.
 /// The file is replaced whole or not at all. A PNG takes one image of up to four channels in
 /// `layout`, and clamps its values to [0, 1]. Returns how many values were clamped.
-std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values,
-                        Layout layout = Layout::nchw);
+SPORKLE_API std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values,
+                                    Layout layout = Layout::nchw);
 
 /// Throws what `save_array` would throw for this name and shape, so that long work need not be
 /// wasted.
-void check_savable(const std::filesystem::path& path, const Shape& shape,
-                   Layout layout = Layout::nchw);
+SPORKLE_API void check_savable(const std::filesystem::path& path, const Shape& shape,
+                               Layout layout = Layout::nchw);
 
 /// Reads a .npy file that need not fit in memory, by entries of its first axis. It is a handle, for
 /// one thread at a time, as is the next.
-class ArrayReader {
+class SPORKLE_API ArrayReader {
  public:
   explicit ArrayReader(const std::filesystem::path& path);
 
@@ -42,7 +43,9 @@ class ArrayReader {
   [[nodiscard]] DType dtype() const;
 
   /// Stores `count` entries densely as `dtype`, which is the file's or a floating-point one.
-  void read(std::int64_t first, std::int64_t count, void* destination, DType dtype) const;
+  /// `bytes` must be their size.
+  void read(std::int64_t first, std::int64_t count, void* destination, std::size_t bytes,
+            DType dtype) const;
 
  private:
   struct Impl;
@@ -50,7 +53,7 @@ class ArrayReader {
 };
 
 /// Writes one likewise. Nothing is replaced until it is committed.
-class ArrayWriter {
+class SPORKLE_API ArrayWriter {
  public:
   ArrayWriter(const std::filesystem::path& path, const Shape& shape, DType dtype);
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/report.hpp"
 
 namespace sporkle {
@@ -52,8 +53,8 @@ struct Probe {
   std::vector<Finding> verdict;  ///< At least one, the gravest first.
 };
 
-std::string_view to_string(Probe::Location location);
-std::string_view to_string(Probe::Cause cause);
+SPORKLE_API std::string_view to_string(Probe::Location location);
+SPORKLE_API std::string_view to_string(Probe::Cause cause);
 
 struct ProbeOptions {
   /// Returns the cache's result for this device and driver, if there is one.
@@ -64,7 +65,7 @@ struct ProbeOptions {
 
 /// Takes several seconds. The result is cached, and steers devices that are opened later. With
 /// "auto" it measures the best real GPU, however slow, or the CPU if there is none.
-Probe probe(const Device& device, const ProbeOptions& options = {});
+SPORKLE_API Probe probe(const Device& device, const ProbeOptions& options = {});
 
 struct RooflinePoint {
   std::string name;
@@ -73,7 +74,7 @@ struct RooflinePoint {
 
 /// Draws the device's roofline, with the points on it, as SVG. The file is replaced whole or not at
 /// all.
-void save_roofline(const std::filesystem::path& path, const Probe& probe,
-                   std::span<const RooflinePoint> points = {});
+SPORKLE_API void save_roofline(const std::filesystem::path& path, const Probe& probe,
+                               std::span<const RooflinePoint> points = {});
 
 }  // namespace sporkle

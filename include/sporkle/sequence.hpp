@@ -3,6 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "sporkle/export.h"
+
 namespace sporkle {
 
 namespace detail {
@@ -11,11 +13,11 @@ class SequenceState;
 
 /// Operations on tensors, recorded once and replayed as one submission. It is a handle, and keeps
 /// alive every tensor and plan that it uses.
-class Sequence {
+class SPORKLE_API Sequence {
  public:
-  /// Calls `body`, whose operations run as usual and are recorded too. They must all be on one
-  /// device, and on this thread. What could not be replayed is an InputError: reading or writing a
-  /// tensor, a call on host arrays, and a stream.
+  /// Calls `body`, whose operations on this thread run as usual and are recorded too; those on
+  /// other threads are not seen. What could not be replayed is an InputError: a second device, and
+  /// whatever moves data to or from the host.
   explicit Sequence(const std::function<void()>& body);
 
   /// Runs them again, on what the same tensors hold now. May return before they are computed.

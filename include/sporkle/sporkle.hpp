@@ -9,7 +9,9 @@
 #include "sporkle/conv.hpp"
 #include "sporkle/device.hpp"
 #include "sporkle/error.hpp"
+#include "sporkle/export.h"
 #include "sporkle/gemm.hpp"
+#include "sporkle/interrupt.hpp"
 #include "sporkle/io.hpp"
 #include "sporkle/probe.hpp"
 #include "sporkle/sequence.hpp"
@@ -20,6 +22,6 @@
 namespace sporkle {
 
 /// "MAJOR.MINOR.PATCH".
-std::string_view version();
+SPORKLE_API std::string_view version();
 
 }  // namespace sporkle

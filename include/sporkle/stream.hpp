@@ -13,6 +13,7 @@
 
 #include "sporkle/array.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/report.hpp"
 
 namespace sporkle {
@@ -29,7 +30,7 @@ struct StreamOptions {
   std::vector<Device> devices{};
   /// Slots on each device, from 1 to 64. Zero: two, and more where measurement calls for them.
   int depth = 0;
-  /// A file for the times of every stage, in Chrome's trace format. `close` completes it.
+  /// A file for the times of every stage, in Chrome's trace format. See `finish_trace`.
   std::filesystem::path trace{};
 };
 
@@ -40,11 +41,13 @@ struct StreamShare {
   Explanation explanation;  ///< Of the stream's first shape. It names the device.
 };
 
-/// Made by an operator's `stream`. Batches are numbered from 0, and their results come in that
-/// order. An Error that concerns one has its number in `batch`.
+/// Made by an operator's `stream`. Batches are numbered from 0 as they are submitted, and their
+/// results come in that order. An Error that concerns one has its number in `batch`. A batch is the
+/// operator's first input, and a result its first output.
 ///
-/// It is a handle, and thread-safe. A call may wait for a device, but never for another caller.
-class Stream {
+/// It is a handle, and thread-safe, but room that one producer has seen may be taken by another. A
+/// call may wait for a device, but never for another caller.
+class SPORKLE_API Stream {
   struct Release {
     std::shared_ptr<detail::StreamState> stream;
     void operator()(schedule::Slot* slot) const noexcept;
@@ -63,8 +66,8 @@ class Stream {
       return {static_cast<T*>(data()), size_as(dtype_of<T>())};
     }
 
-    /// Sends it off, whole or only its first `images`. Its memory is then no longer yours.
-    void submit(std::optional<std::int64_t> images = {});
+    /// Sends it off, whole or only its first `images`. Returns its number.
+    std::int64_t submit(std::optional<std::int64_t> images = {});
 
    private:
     friend class Stream;
@@ -74,7 +77,7 @@ class Stream {
     Hold hold_;
   };
 
-  /// A finished batch, in place. It keeps its slot until it is dropped.
+  /// A finished batch, in place. Its views and spans are valid only until it is dropped.
   class Result {
    public:
     [[nodiscard]] std::int64_t batch() const;
@@ -99,28 +102,28 @@ class Stream {
   };
 
   /// Calls `produce` on a thread of the stream's whenever there is room, to submit one batch or to
-  /// return false, and `consume` on this thread with each result. It returns when all are consumed,
-  /// and closes the stream. If `produce` or a device fails, earlier results are consumed first.
+  /// return false, and `consume` on this thread with each result, until all are consumed. If
+  /// `produce` or a device fails, earlier results are consumed first.
   void run(const std::function<bool()>& produce,
            const std::function<void(const Result&)>& consume) const;
 
-  /// Whether another batch can go in. If not, take the next result and drop it.
+  /// Whether another batch can go in. If not, `next` has a result to take and drop.
   [[nodiscard]] bool has_room() const;
-  /// A float32 or float16 slot. Shapes may vary from batch to batch.
+  /// The dtype is one that the operator takes in a tensor. Shapes may vary from batch to batch.
   [[nodiscard]] Slot acquire(const Shape& shape, DType dtype = DType::float32) const;
-  /// Copies a batch into a slot and submits it. Any dtype but float16 becomes float32.
-  void push(const ArrayView& batch) const;
+  /// Copies a batch into a slot, converted as the operator converts a host array, and submits it.
+  std::int64_t push(const ArrayView& batch) const;  // NOLINT(*-nodiscard)
   /// Waits for the oldest batch. Empty if none is under way. After it has thrown for one batch, it
   /// goes on with the next.
   [[nodiscard]] std::optional<Result> next() const;
 
-  /// Refuses further batches. Those submitted are still delivered; then `next` and `run` throw
-  /// CancelledError.
+  /// Refuses further batches. Those submitted are still delivered; then `next` and `run` always
+  /// throw CancelledError.
   void cancel() const;
 
-  /// Completes the trace with the results dropped so far, and reports a failure to write it.
-  /// Dropping the stream does the same in silence.
-  void close() const;
+  /// Completes the trace with the results dropped so far, and reports a failure to write it. Later
+  /// batches are not traced. Dropping the stream does the same in silence.
+  void finish_trace() const;
 
   /// For the devices that have joined; none before the first batch.
   [[nodiscard]] std::vector<StreamShare> shares() const;

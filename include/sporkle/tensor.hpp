@@ -6,6 +6,7 @@
 
 #include "sporkle/array.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/types.hpp"
 
 namespace sporkle {
@@ -16,7 +17,7 @@ struct TensorState;
 
 /// A dense array in a device's memory. Operators may return one before it is computed; passing it
 /// on or reading it needs no waiting by the caller.
-class Tensor {
+class SPORKLE_API Tensor {
  public:
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] const Shape& shape() const;
@@ -34,6 +35,8 @@ class Tensor {
 
   /// Waits, and copies the elements to the host.
   [[nodiscard]] Array read() const;
+  /// The same, into memory of exactly their size.
+  void read_into(void* destination, std::size_t bytes) const;
 
   /// Replaces the elements with `values`, which have the same shape. A floating-point tensor takes
   /// values of any dtype; any other tensor takes only its own.

@@ -8,6 +8,7 @@
 
 #include "sporkle/bench.hpp"
 #include "sporkle/device.hpp"
+#include "sporkle/export.h"
 #include "sporkle/report.hpp"
 
 namespace sporkle {
@@ -31,7 +32,7 @@ struct TuneResult {
 };
 
 /// A result for each layer. A layer that names an algorithm is tuned within that one.
-std::vector<TuneResult> tune(const Device& device, std::span<const BenchLayer> layers,
-                             const TuneOptions& options = {});
+SPORKLE_API std::vector<TuneResult> tune(const Device& device, std::span<const BenchLayer> layers,
+                                         const TuneOptions& options = {});
 
 }  // namespace sporkle

@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "sporkle/export.h"
+
 namespace sporkle {
 
 /// Extents, outermost first: an NHWC image batch has the shape {N, H, W, C}.
@@ -36,16 +38,16 @@ enum class Layout : std::uint8_t { nchw, nhwc };
 /// How much accuracy an operator may trade for speed; see docs/accuracy.md.
 enum class Precision : std::uint8_t { strict, fast };
 
-std::size_t size_of(DType dtype);
+SPORKLE_API std::size_t size_of(DType dtype);
 
-std::string_view to_string(DType dtype);
-std::string_view to_string(Layout layout);
-std::string_view to_string(Precision precision);
+SPORKLE_API std::string_view to_string(DType dtype);
+SPORKLE_API std::string_view to_string(Layout layout);
+SPORKLE_API std::string_view to_string(Precision precision);
 
 /// The inverses of to_string. An unknown name is an InputError that lists the known ones.
-DType parse_dtype(std::string_view name);
-Layout parse_layout(std::string_view name);
-Precision parse_precision(std::string_view name);
+SPORKLE_API DType parse_dtype(std::string_view name);
+SPORKLE_API Layout parse_layout(std::string_view name);
+SPORKLE_API Precision parse_precision(std::string_view name);
 
 /// The dtype of a C++ arithmetic type. Plain char has none: its sign depends on the platform.
 template <class T>

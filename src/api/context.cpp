@@ -1,5 +1,8 @@
 #include "sporkle/context.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -26,6 +29,34 @@ std::optional<int> parse_threads(std::string_view text) {
   return threads && *threads >= 1 && *threads <= kMaxThreads ? threads : std::nullopt;
 }
 
+// The first that holds a count. A launcher's own comes before Slurm's, within whose job it may run.
+std::optional<int> launcher_number(std::initializer_list<const char*> names) {
+  for (const char* const name : names) {
+    if (const auto number = parse_number<int>(environment(name)); number && *number >= 0)
+      return number;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> resolve_local_rank(std::optional<int> requested) {
+  if (requested.value_or(0) < 0)
+    fail("the local rank cannot be negative; got {}", requested.value_or(0));
+  return requested ? requested
+                   : launcher_number({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                      "MV2_COMM_WORLD_LOCAL_RANK", "PALS_LOCAL_RANKID",
+                                      "LOCAL_RANK", "SLURM_LOCALID"});
+}
+
+// Ranks that a launcher has not bound to CPUs of their own divide the machine's.
+int own_share_of_cpus() {
+  const int ranks =
+      launcher_number({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE",
+                       "PALS_LOCAL_SIZE", "LOCAL_WORLD_SIZE"})
+          .value_or(1);
+  const auto share = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN) / std::max(ranks, 1));
+  return std::clamp(share, 1, usable_cpus());
+}
+
 int resolve_threads(int requested) {
   const std::string text =
       requested != 0 ? std::to_string(requested) : environment("SPORKLE_THREADS");
@@ -37,7 +68,7 @@ int resolve_threads(int requested) {
   // OpenMP's variable lists a count per level of nesting. It is not ours to refuse.
   const std::vector<std::string> levels = split(environment("OMP_NUM_THREADS"), ',');
   const auto threads = levels.empty() ? std::nullopt : parse_threads(levels.front());
-  return threads ? *threads : usable_cpus();
+  return threads ? *threads : own_share_of_cpus();
 }
 
 // Absolute, since the program may change its working folder. Empty if the user has no home.
@@ -61,7 +92,8 @@ Warn resolve_warn(const Warn& warn) {
 hal::Options resolve(const ContextOptions& options, const Warn& warn) {
   hal::Options resolved{
       .threads = resolve_threads(options.threads),
-      .cache = std::make_shared<hal::DiskCache>(resolve_cache_dir(options.cache_dir), warn)};
+      .cache = std::make_shared<hal::DiskCache>(resolve_cache_dir(options.cache_dir), warn),
+      .local_rank = resolve_local_rank(options.local_rank)};
   for (const std::string& name :
        options.disable.empty() ? split(environment("SPORKLE_DISABLE"), ',') : options.disable) {
     resolved.disabled.insert(hal::parse_feature(name));
@@ -81,7 +113,7 @@ Context::Context(const ContextOptions& options) {
   const hal::Options resolved = resolve(options, warn);
   impl_ = std::make_shared<Impl>(
       options.device.empty() ? environment("SPORKLE_DEVICE") : options.device,
-      std::make_shared<detail::ContextState>(schedule::all_backends(resolved), resolved, warn));
+      make_process_local<detail::ContextState>(schedule::all_backends(resolved), resolved, warn));
 }
 
 std::vector<BackendInfo> Context::backends() const {

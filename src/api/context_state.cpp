@@ -22,28 +22,29 @@ Device ContextState::open(const hal::Adapter& adapter) {
   if (const auto known = devices_.find(&adapter); known != devices_.end()) return known->second;
   const Stopwatch clock;
   const Device device = Access::make(
-      std::make_shared<DeviceState>(adapter, host_threads_, recycler_, options_, warn_));
+      make_process_local<DeviceState>(adapter, host_threads_, recycler_, options_, warn_));
   chooser_.saw_opening(adapter, clock.seconds());
   return devices_.emplace(&adapter, device).first->second;
 }
 
 std::vector<Device> ContextState::open_devices() {
+  require_here();
   const std::scoped_lock lock(mutex_);
   const auto devices = std::views::values(devices_);
   return {devices.begin(), devices.end()};
 }
 
-Array ContextState::run(schedule::Job& job, const schedule::Chooser::Holds& holds,
-                        const std::function<Array(const Device&, schedule::Pick&&)>& call) {
+void ContextState::run(schedule::Job& job, const schedule::Chooser::Holds& holds,
+                       const std::function<void(const Device&, schedule::Pick&&)>& call) {
   while (true) {
     schedule::Pick pick = chooser_.choose(job, holds);
     const hal::Adapter& adapter = *pick.adapter;
     try {
       const Device device = open(adapter);
       const Stopwatch clock;
-      Array output = call(device, std::move(pick));
+      call(device, std::move(pick));
       chooser_.saw_call(job, adapter, clock.seconds());
-      return output;
+      return;
     } catch (const DeviceError& error) {
       if (!chooser_.saw_failure(job, adapter, error.what())) throw;
       warn_(fmt::format("auto moves this job off {}: {}", adapter.info.id, error.what()));

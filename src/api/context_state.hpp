@@ -21,18 +21,27 @@ class ContextState : Pinned {
   ContextState(std::vector<hal::Backend> backends, const hal::Options& options, Warn warn);
 
   [[nodiscard]] hal::DiskCache& cache() const { return *options_.cache; }
-  [[nodiscard]] schedule::Registry& registry() { return registry_; }
-  [[nodiscard]] schedule::Chooser& chooser() { return chooser_; }
+  [[nodiscard]] schedule::Registry& registry() {
+    require_here();
+    return registry_;
+  }
+  [[nodiscard]] schedule::Chooser& chooser() {
+    require_here();
+    return chooser_;
+  }
 
   /// Opens it if this is the first time.
   Device open(const hal::Adapter& adapter);
   std::vector<Device> open_devices();
 
   /// Makes the call on the device that the chooser picks, and on the next if that one fails.
-  Array run(schedule::Job& job, const schedule::Chooser::Holds& holds,
-            const std::function<Array(const Device&, schedule::Pick&&)>& call);
+  void run(schedule::Job& job, const schedule::Chooser::Holds& holds,
+           const std::function<void(const Device&, schedule::Pick&&)>& call);
 
  private:
+  void require_here() const { birthplace_.require_here("this context was made"); }
+
+  Birthplace birthplace_;
   hal::Options options_;
   Warn warn_;
   schedule::Registry registry_;

@@ -1,5 +1,6 @@
 #include "sporkle/conv.hpp"
 
+#include <cstring>
 #include <utility>
 
 #include "api/conv_state.hpp"
@@ -19,97 +20,121 @@ Conv2d::Conv2d(const Device& device, const ArrayView& weights, const std::option
                const Conv2dOptions& options) {
   conv::validate_weights(type_of(weights), bias ? std::optional(type_of(*bias)) : std::nullopt,
                          options);
-  state_ = std::make_shared<detail::ConvState>(device, weights, bias, options);
+  state_ = make_process_local<detail::ConvState>(device, weights, bias, options);
+}
+
+detail::ConvState& Conv2d::state() const {
+  Access::state(state_->origin.device());  // Refuses a forked child.
+  return *state_;
 }
 
 Tensor Conv2d::operator()(const Tensor& input, const std::optional<Tensor>& residual) const {
-  const auto request = state_->request(input, residual);
+  const auto request = state().request(input, residual);
   const conv::Problem& problem = request->problem;
-  ResidentConv& resident = state_->beside(input);
+  ResidentConv& resident = state().beside(input);
   Tensor output = resident.device().empty(request->output, problem.dtype, problem.output_layout);
-  state_->run(resident, problem, output, input, residual);
+  state().run(resident, problem, output, input, residual);
   return output;
 }
 
 void Conv2d::run_into(Tensor& output, const Tensor& input,
                       const std::optional<Tensor>& residual) const {
-  const auto request = state_->request(input, residual);
+  const auto request = state().request(input, residual);
   if (output.shape() != request->output || output.dtype() != input.dtype()) {
     conv::validate_like_output("conv2d", "output", type_of(output),
                                {request->output, input.dtype()});
   }
-  state_->run(state_->beside(input), request->problem, output, input, residual);
+  state().run(state().beside(input), request->problem, output, input, residual);
 }
 
 Array Conv2d::operator()(const ArrayView& input, const std::optional<ArrayView>& residual) const {
-  detail::refuse_while_recording("a call on host arrays");
-  const conv::Problem problem = state_->problem(input, residual);
-  if (state_->automatic == nullptr || problem.outputs() == 0) {
-    return state_->run_from_host(state_->origin.device(), problem, input, residual);
+  const conv::Problem problem = state().problem(input, residual);
+  Array output = Access::make(state().origin.device(),
+                              conv::output_shape(problem, input.shape().size()), problem.dtype);
+  state().run_from_host(problem, output, input, residual);
+  return output;
+}
+
+void Conv2d::run_into(void* output, std::size_t bytes, const ArrayView& input,
+                      const std::optional<ArrayView>& residual) const {
+  const conv::Problem problem = state().problem(input, residual);
+  const Shape shape = conv::output_shape(problem, input.shape().size());
+  require_room(output, bytes, shape, problem.dtype);
+  const ArrayView place(output, problem.dtype, shape);
+  if (is_aligned(place) && !may_overlap(place, input) &&
+      !(residual && may_overlap(place, *residual))) {
+    state().run_from_host(problem, place, input, residual);
+  } else if (bytes > 0) {
+    std::memcpy(output, (*this)(input, residual).data(), bytes);
   }
-  return state_->automatic->run(
-      *state_->job_for(problem), state_->holds(), [&](const Device& device, schedule::Pick pick) {
-        return state_->run_from_host(device, problem, input, residual, std::move(pick));
-      });
+}
+
+Array Conv2d::weights() const {
+  return detail::download(state().origin.weights());
+}
+
+std::optional<Array> Conv2d::bias() const {
+  const std::optional<Tensor>& bias = state().origin.bias();
+  return bias ? std::optional(detail::download(*bias)) : std::nullopt;
 }
 
 Stream Conv2d::stream(const StreamOptions& options) const {
   const auto planner = [state = state_](const Device& device, const Shape& shape, DType dtype) {
     return state->plan_stream(device, shape, dtype);
   };
-  return Access::make(std::make_shared<detail::StreamState>(planner, state_->device, options));
+  return Access::make(make_process_local<detail::StreamState>(planner, state().device, options));
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {
-  return conv2d_output_shape(input_shape, state_->origin.weights().shape(), state_->options);
+  return conv2d_output_shape(input_shape, state().origin.weights().shape(), state().options);
 }
 
 Explanation Conv2d::explain(const Shape& input_shape, DType dtype) const {
   const conv::Problem problem =
-      state_->problem(conv::TensorType{input_shape, storage_dtype(dtype)});
-  Device device = state_->origin.device();
+      state().problem(conv::TensorType{input_shape, storage_dtype(dtype)});
+  Device device = state().origin.device();
   schedule::Pick pick;
-  if (detail::ContextState* const automatic = state_->automatic;
+  if (detail::ContextState* const automatic = state().automatic;
       automatic != nullptr && problem.outputs() > 0) {
     automatic->chooser().home();  // Loads the drivers, so that every device is weighed.
-    pick = automatic->chooser().choose(*state_->job_for(problem), state_->holds());
+    pick = automatic->chooser().choose(*state().job_for(problem), state().holds());
     device = automatic->open(*pick.adapter);
   }
-  return state_->explain(device, problem, pick);
+  return state().explain(device, problem, pick);
 }
 
 Explanation Conv2d::explain_last() const {
-  return state_->explain_last();
+  return state().explain_last();
 }
 
 TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
   const conv::Problem problem =
-      state_->problem(conv::TensorType{input_shape, storage_dtype(dtype)});
+      state().problem(conv::TensorType{input_shape, storage_dtype(dtype)});
   if (problem.outputs() == 0) return {.choice = {"none", ""}, .complete = true};
 
   std::vector<detail::TuneJob> tunings;
   std::shared_ptr<schedule::Job> job;
-  if (detail::ContextState* const automatic = state_->automatic) {
-    job = state_->job_for(problem);
+  if (detail::ContextState* const automatic = state().automatic) {
+    job = state().job_for(problem);
     for (const hal::Adapter* const adapter : automatic->chooser().likely_devices(*job)) {
-      tunings.push_back({automatic->open(*adapter), problem, state_->options.algorithm});
+      tunings.push_back({automatic->open(*adapter), problem, state().options.algorithm});
     }
   } else {
-    tunings.push_back({state_->device, problem, state_->options.algorithm});
+    tunings.push_back({state().device, problem, state().options.algorithm});
   }
 
   const TuneResult result = detail::tune_jobs(tunings, options).front();
-  for (const detail::TuneJob& tuning : tunings) state_->on(tuning.device).forget_plan(problem);
-  if (job) state_->automatic->chooser().forget(*job);
+  for (const detail::TuneJob& tuning : tunings) state().on(tuning.device).forget_plan(problem);
+  if (job) state().automatic->chooser().forget(*job);
   return result;
 }
 
 Check Conv2d::check(const ArrayView& output, const ArrayView& input,
                     const std::optional<ArrayView>& residual) const {
-  const conv::Problem problem = state_->problem(input, residual);
+  const conv::Problem problem = state().problem(input, residual);
   conv::validate_like_output("conv2d", "output", {output.shape(), problem.dtype},
                              {conv::output_shape(problem, input.shape().size()), problem.dtype});
-  const ResidentConv& origin = state_->origin;
+  const ResidentConv& origin = state().origin;
   const ResidentConv::OnHost host = origin.to_host();
   const std::optional<ArrayView> values[] = {input, host.weights.view(), host.bias_view(), residual,
                                              output};

@@ -128,24 +128,35 @@ void ConvState::run(ResidentConv& resident, const conv::Problem& problem, const 
   remember({resident.run(problem, output, input, residual), std::move(pick), resident.device()});
 }
 
-Array ConvState::run_from_host(const Device& target, const conv::Problem& problem,
-                               const ArrayView& input, const std::optional<ArrayView>& residual,
-                               schedule::Pick pick) {
-  const Shape shape = conv::output_shape(problem, input.shape().size());
+void ConvState::run_from_host(const conv::Problem& problem, const ArrayView& output,
+                              const ArrayView& input, const std::optional<ArrayView>& residual) {
+  refuse_while_recording("a call on host arrays");
+  const auto call = [&](const Device& target, schedule::Pick pick) {
+    run_from_host_on(target, problem, output, input, residual, std::move(pick));
+  };
+  if (automatic == nullptr || problem.outputs() == 0) {
+    call(origin.device(), {});
+  } else {
+    automatic->run(*job_for(problem), holds(), call);
+  }
+}
+
+void ConvState::run_from_host_on(const Device& target, const conv::Problem& problem,
+                                 const ArrayView& output, const ArrayView& input,
+                                 const std::optional<ArrayView>& residual, schedule::Pick pick) {
   const std::optional<conv::Pieces> pieces = pieces_for(target, problem);
   if (!pieces) {
-    return compute_array(target, shape, problem.dtype, [&](const Tensor& output) {
-      run(on(target), problem, output, lend(target, input, problem.dtype),
+    compute_into(target, output, [&](const Tensor& result) {
+      run(on(target), problem, result, lend(target, input, problem.dtype),
           lend(target, residual, problem.dtype), std::move(pick));
     });
+    return;
   }
   auto account = std::make_shared<ResidentConv::Account>(account_for(target, problem, pieces));
   const ResidentConv::OnHost host = origin.to_host();
-  Array output = Access::make(target, shape, problem.dtype);
   run_in_pieces(target, {problem, "conv2d", options.algorithm}, *pieces,
                 {input, host.weights, host.bias_view(), residual}, output);
   remember({std::move(account), std::move(pick), target});
-  return output;
 }
 
 StreamPlan ConvState::plan_stream(const Device& target, const Shape& shape, DType dtype) {

@@ -48,8 +48,9 @@ class ConvState : Pinned {
   /// These two become the last call.
   void run(ResidentConv& resident, const conv::Problem& problem, const Tensor& output,
            const Tensor& input, const std::optional<Tensor>& residual, schedule::Pick pick = {});
-  Array run_from_host(const Device& target, const conv::Problem& problem, const ArrayView& input,
-                      const std::optional<ArrayView>& residual, schedule::Pick pick = {});
+  /// Writes to the memory of `output`, which is dense, aligned and its own.
+  void run_from_host(const conv::Problem& problem, const ArrayView& output, const ArrayView& input,
+                     const std::optional<ArrayView>& residual);
 
   StreamPlan plan_stream(const Device& target, const Shape& shape, DType dtype);
 
@@ -74,6 +75,9 @@ class ConvState : Pinned {
   [[nodiscard]] ResidentConv::Account account_for(const Device& target, const conv::Problem& whole,
                                                   const std::optional<conv::Pieces>& pieces) const;
   void remember(Call call);
+  void run_from_host_on(const Device& target, const conv::Problem& problem, const ArrayView& output,
+                        const ArrayView& input, const std::optional<ArrayView>& residual,
+                        schedule::Pick pick);
 
   std::mutex copying_mutex_;
   std::mutex jobs_mutex_;

@@ -1,6 +1,7 @@
 #include "sporkle/device.hpp"
 
 #include "api/context_state.hpp"
+#include "api/launch.hpp"
 #include "api/operands.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
@@ -19,6 +20,7 @@ const DeviceInfo& Device::info() const {
 }
 
 Tensor Device::tensor(const ArrayView& values, std::optional<Layout> layout) const {
+  detail::refuse_while_recording("copying an array to a tensor");
   Tensor tensor = empty(values.shape(), values.dtype(), layout);
   detail::store(tensor, values);
   return tensor;
@@ -30,14 +32,14 @@ Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layo
          to_string(*layout), format_shape(shape));
   }
   const Device home = detail::Access::fixed(*this);
-  hal::Lease buffer = home.state_->runtime.allocate(byte_count(shape, dtype), "a tensor");
+  hal::Lease buffer = detail::runtime_of(home).allocate(byte_count(shape, dtype), "a tensor");
   return detail::Access::make(
-      std::make_shared<detail::TensorState>(home, shape, dtype, layout, std::move(buffer)));
+      make_process_local<detail::TensorState>(home, shape, dtype, layout, std::move(buffer)));
 }
 
 void Device::synchronize() const {
   const auto wait = [](const Device& device) {
-    hal::Timeline& timeline = device.state_->runtime.timeline();
+    hal::Timeline& timeline = detail::runtime_of(device).timeline();
     timeline.wait(timeline.last_submitted());
   };
   if (state_) {

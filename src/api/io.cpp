@@ -87,9 +87,9 @@ DType ArrayReader::dtype() const {
   return impl_->reader.header().dtype;
 }
 
-void ArrayReader::read(std::int64_t first, std::int64_t count, void* destination,
+void ArrayReader::read(std::int64_t first, std::int64_t count, void* destination, std::size_t bytes,
                        DType dtype) const {
-  io::about(impl_->path, [&] { impl_->reader.read(first, count, destination, dtype); });
+  io::about(impl_->path, [&] { impl_->reader.read(first, count, destination, bytes, dtype); });
 }
 
 struct ArrayWriter::Impl {

@@ -32,13 +32,16 @@ void OneShot::run(const Tensor& output, const Tensors& tensors) const {
 Array OneShot::run(const Device& device, const Shape& output_shape,
                    const HostOperands& operands) const {
   refuse_while_recording("a call on host arrays");
-  const auto call = [&](const Device& on) {
+  ContextState* const automatic = Access::automatic(device);
+  Array result =
+      Access::make(automatic != nullptr ? automatic->open(automatic->registry().host()) : device,
+                   output_shape, problem.dtype);
+  const auto call = [&](const Device& on, const schedule::Pick& /*pick*/) {
     if (const auto pieces = pieces_for(on, problem)) {
-      Array output = Access::make(on, output_shape, problem.dtype);
-      run_in_pieces(on, *this, *pieces, operands, output);
-      return output;
+      run_in_pieces(on, *this, *pieces, operands, result);
+      return;
     }
-    return compute_array(on, output_shape, problem.dtype, [&](const Tensor& output) {
+    compute_into(on, result, [&](const Tensor& output) {
       const Tensor input = lend(on, operands.input, problem.dtype);
       const Tensor weights = lend(on, operands.weights, problem.weight_dtype);
       const std::optional<Tensor> bias = lend(on, operands.bias, DType::float32);
@@ -46,12 +49,14 @@ Array OneShot::run(const Device& device, const Shape& output_shape,
       run(output, {&input, &weights, address_of(bias), address_of(residual), &output});
     });
   };
-  ContextState* const automatic = Access::automatic(device);
-  if (automatic == nullptr) return call(device);
-  const auto job = automatic->chooser().job(std::make_unique<conv::Operation>(problem, name),
-                                            algorithm, schedule::Weights::sent_each_call);
-  return automatic->run(*job, nullptr,
-                        [&](const Device& on, const schedule::Pick& /*pick*/) { return call(on); });
+  if (automatic == nullptr) {
+    call(device, {});
+  } else {
+    const auto job = automatic->chooser().job(std::make_unique<conv::Operation>(problem, name),
+                                              algorithm, schedule::Weights::sent_each_call);
+    automatic->run(*job, nullptr, call);
+  }
+  return result;
 }
 
 }  // namespace sporkle::detail

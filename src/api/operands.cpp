@@ -12,8 +12,8 @@ namespace {
 Tensor wrap(const Device& device, const ArrayView& values) {
   auto buffer = std::make_shared<const hal::Buffer>(byte_count(values.shape(), values.dtype()),
                                                     const_cast<void*>(values.data()));
-  return Access::make(std::make_shared<TensorState>(device, values.shape(), values.dtype(),
-                                                    std::nullopt, std::move(buffer)));
+  return Access::make(make_process_local<TensorState>(device, values.shape(), values.dtype(),
+                                                      std::nullopt, std::move(buffer)));
 }
 
 }  // namespace
@@ -66,9 +66,8 @@ Tensor upload(const Device& device, const ArrayView& values, DType dtype) {
 }
 
 Tensor lend(const Device& device, const ArrayView& values, DType dtype) {
-  const bool aligned = reinterpret_cast<std::uintptr_t>(values.data()) % size_of(dtype) == 0;
   const bool in_place = runtime_of(device).capabilities().is_host && values.dtype() == dtype &&
-                        values.is_dense() && aligned;
+                        values.is_dense() && is_aligned(values);
   return in_place ? wrap(device, values) : upload(device, values, dtype);
 }
 
@@ -77,16 +76,17 @@ std::optional<Tensor> lend(const Device& device, const std::optional<ArrayView>&
   return values ? std::optional(lend(device, *values, dtype)) : std::nullopt;
 }
 
-Array compute_array(const Device& device, const Shape& shape, DType dtype,
-                    const std::function<void(const Tensor&)>& compute) {
-  if (runtime_of(device).capabilities().is_host) {
-    Array output = Access::make(device, shape, dtype);
+void compute_into(const Device& device, const ArrayView& output,
+                  const std::function<void(const Tensor&)>& compute) {
+  hal::Runtime& runtime = runtime_of(device);
+  if (runtime.capabilities().is_host) {
     compute(wrap(device, output));
-    return output;
+    return;
   }
-  const Tensor output = device.empty(shape, dtype);
-  compute(output);
-  return download(output);
+  const Tensor result = device.empty(output.shape(), output.dtype());
+  compute(result);
+  runtime.read(*Access::state(result).buffer, const_cast<void*>(output.data()),
+               byte_count(output.shape(), output.dtype()));
 }
 
 }  // namespace sporkle::detail

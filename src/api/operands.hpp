@@ -35,8 +35,8 @@ Tensor lend(const Device& device, const ArrayView& values, DType dtype);
 std::optional<Tensor> lend(const Device& device, const std::optional<ArrayView>& values,
                            DType dtype);
 
-/// A host array that `compute` fills through a tensor, in place if the device can.
-Array compute_array(const Device& device, const Shape& shape, DType dtype,
-                    const std::function<void(const Tensor&)>& compute);
+/// Fills the dense, aligned memory of `output` through a tensor, in place if the device can.
+void compute_into(const Device& device, const ArrayView& output,
+                  const std::function<void(const Tensor&)>& compute);
 
 }  // namespace sporkle::detail

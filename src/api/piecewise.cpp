@@ -130,6 +130,7 @@ void run_in_pieces(const Device& device, const OneShot& whole, const conv::Piece
   const auto paste_next = [&] {
     schedule::Slot* const slot = juggler.next();
     if (slot == nullptr) return false;
+    if (slot->error) std::rethrow_exception(slot->error);
     paste(slot->view(slot->routine().ports.size() - 1), pieces.at(slot->batch.value_or(0)), output,
           threads);
     juggler.release(*slot);

@@ -52,7 +52,8 @@ class SequenceState {
   }
 
   void run() {
-    if (!replay_) return;
+    if (!device_) return;
+    Access::state(*device_);  // Refuses a forked child.
     const std::scoped_lock lock(mutex_);
     const hal::Fence fence = replay_->submit();
     for (TensorState* const output : outputs_)
@@ -106,7 +107,7 @@ void refuse_while_recording(std::string_view action) {
 }  // namespace detail
 
 Sequence::Sequence(const std::function<void()>& body)
-    : state_(std::make_shared<detail::SequenceState>()) {
+    : state_(make_process_local<detail::SequenceState>()) {
   detail::refuse_while_recording("recording another");
   detail::being_recorded = state_.get();
   const ScopeExit stop([] { detail::being_recorded = nullptr; });

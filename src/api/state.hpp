@@ -10,6 +10,7 @@
 
 #include "core/host_recycler.hpp"
 #include "core/lru_cache.hpp"
+#include "core/process.hpp"
 #include "core/thread_pool.hpp"
 #include "device/runtime.hpp"
 #include "ops/conv/problem.hpp"
@@ -30,6 +31,7 @@ struct DeviceState {
 
   [[nodiscard]] ThreadPool& host_threads() const { return *tuner.bench().threads; }
 
+  Birthplace birthplace;
   std::shared_ptr<HostRecycler> recycler;
   hal::Runtime runtime;
   tuning::Tuner tuner;
@@ -59,7 +61,9 @@ struct Access {
   /// The device itself or, for "auto", the one that its tensors are on.
   static Device fixed(const Device& device);
   static DeviceState& state(const Device& device) {
-    return device.state_ ? *device.state_ : *fixed(device).state_;
+    DeviceState& state = device.state_ ? *device.state_ : *fixed(device).state_;
+    state.birthplace.require_here("this device was opened");
+    return state;
   }
   /// Null for a device that was named.
   static ContextState* automatic(const Device& device) { return device.automatic_.get(); }

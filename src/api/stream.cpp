@@ -3,6 +3,7 @@
 #include <exception>
 #include <thread>
 
+#include "api/launch.hpp"
 #include "api/stream_state.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
@@ -41,20 +42,23 @@ std::size_t Stream::Slot::size_as(DType dtype) const {
   return size_of_as(held(hold_).view(StreamState::kInput), dtype);
 }
 
-void Stream::Slot::submit(std::optional<std::int64_t> images) {
+std::int64_t Stream::Slot::submit(std::optional<std::int64_t> images) {
   schedule::Slot& slot = held(hold_);
   schedule::Juggler& juggler = hold_.get_deleter().stream->juggler();
-  about_batch(juggler.submitted(), [&] {
+  const std::int64_t batch = about_batch(juggler.submitted(), [&] {
     if (images) {
       const Shape& shape = slot.view(StreamState::kInput).shape();
-      if (!slot.routine().has_batch_axis || *images < 0 || *images > shape.front()) {
+      if (!slot.routine().has_batch_axis)
+        fail("a slot of shape {} has no batch axis to shorten", format_shape(shape));
+      if (*images < 0 || *images > shape.front()) {
         fail("a slot of shape {} does not hold a batch of {} images", format_shape(shape), *images);
       }
       slot.shorten(*images);
     }
-    juggler.submit(slot);
+    return juggler.submit(slot);
   });
   static_cast<void>(hold_.release());  // NOLINT(bugprone-unused-return-value): the juggler has it.
+  return batch;
 }
 
 std::int64_t Stream::Result::batch() const {
@@ -81,11 +85,7 @@ Array Stream::Result::read() const {
 }
 
 void Stream::Result::read_into(void* destination, std::size_t bytes) const {
-  const std::size_t needed = byte_count(output().shape(), output().dtype());
-  if (bytes != needed || (destination == nullptr && bytes > 0)) {
-    fail("a {} result of shape {} needs {} bytes; got {}", to_string(output().dtype()),
-         format_shape(output().shape()), needed, destination == nullptr ? 0 : bytes);
-  }
+  require_room(destination, bytes, output().shape(), output().dtype());
   hold_.get_deleter().stream->read(*hold_, destination);
 }
 
@@ -100,16 +100,21 @@ Stream::Slot Stream::acquire(const Shape& shape, DType dtype) const {
                      [&] { return Slot(Hold(&state_->acquire(shape, dtype), {state_})); });
 }
 
-void Stream::push(const ArrayView& batch) const {
+std::int64_t Stream::push(const ArrayView& batch) const {
   Slot slot = acquire(batch.shape(), storage_dtype(batch.dtype()));
   state_->fill(*slot.hold_, batch);
-  slot.submit();
+  return slot.submit();
 }
 
 std::optional<Stream::Result> Stream::next() const {
-  schedule::Slot* const slot = state_->juggler().next();
-  if (slot == nullptr) return std::nullopt;
-  return Result(Hold(slot, {state_}));
+  schedule::Juggler& juggler = state_->juggler();
+  Hold slot(about_batch(juggler.submitted(), [&] { return juggler.next(); }), {state_});
+  if (!slot) return std::nullopt;
+  if (slot->error) {
+    about_batch(slot->batch.value_or(0),
+                [&] { about(slot->device_id(), [&] { std::rethrow_exception(slot->error); }); });
+  }
+  return Result(std::move(slot));
 }
 
 void Stream::run(const std::function<bool()>& produce,
@@ -126,6 +131,7 @@ void Stream::run(const std::function<bool()>& produce,
     juggler.end_production();
   };
 
+  detail::refuse_while_recording("a stream");
   juggler.begin_production();
   {
     std::jthread producer;
@@ -137,15 +143,14 @@ void Stream::run(const std::function<bool()>& produce,
   }
   if (producer_error) std::rethrow_exception(producer_error);
   static_cast<void>(next());  // Throws if the stream was cancelled.
-  close();
 }
 
 void Stream::cancel() const {
   state_->juggler().cancel();
 }
 
-void Stream::close() const {
-  state_->close();
+void Stream::finish_trace() const {
+  state_->finish_trace();
 }
 
 std::vector<StreamShare> Stream::shares() const {

@@ -40,10 +40,13 @@ StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamO
   if (options.devices.size() <= 1) {
     const Device& only = options.devices.empty() ? own : options.devices.front();
     if (Access::automatic(only) != nullptr) automatic_ = only;
+    is_automatic_ = automatic_.has_value();
   }
   for (std::size_t index = 1; index < options.devices.size(); ++index) {
     const Device device = Access::fixed(options.devices[index]);
     if (std::ranges::count(waiting_, device) > 0) {
+      if (std::ranges::any_of(options.devices, Access::automatic))
+        continue;  // It may be any of the others.
       fail("a stream takes each device once; got {} twice", device.info().id);
     }
     waiting_.push_back(device);
@@ -53,8 +56,8 @@ StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamO
 
 StreamState::~StreamState() {
   try {
-    close();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): close() is there to report it.
+    finish_trace();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a call of its own reports it.
   }
 }
 
@@ -90,6 +93,11 @@ void StreamState::admit(const Device& device, Format& format) {
   if (trace_) trace_->add_lane(device.info().id);
 }
 
+void StreamState::warn_of_staying(const Error& error) const {
+  Access::state(first_).tuner.bench().warn(
+      fmt::format("auto keeps this stream on the CPU: {}", error.what()));
+}
+
 void StreamState::admit_devices(Format& format) {
   for (; !waiting_.empty(); waiting_.pop_front()) admit(waiting_.front(), format);
   format.plans.resize(lanes_.size());
@@ -104,8 +112,7 @@ void StreamState::admit_devices(Format& format) {
   try {
     if (const Device home = Access::fixed(automatic); home != first_) admit(home, format);
   } catch (const Error& error) {
-    Access::state(first_).tuner.bench().warn(
-        fmt::format("auto keeps this stream on the CPU: {}", error.what()));
+    warn_of_staying(error);
   }
 }
 
@@ -114,17 +121,29 @@ schedule::Slot& StreamState::acquire(const Shape& shape, DType dtype) {
   const std::scoped_lock lock(planning_);
   Format& format = format_for(shape, dtype);
   admit_devices(format);
+  std::size_t chosen = 0;
   const auto repertoire = [&](std::size_t lane) {
+    chosen = lane;
     std::optional<StreamPlan>& plan = format.plans.at(lane);
     if (!plan) plan = planner_(lanes_[lane].device, format.shape, format.dtype);
     return plan->routine;
   };
-  schedule::Slot& slot = juggler_.acquire(std::cref(repertoire));
+  schedule::Slot& slot = [&]() -> schedule::Slot& {
+    try {
+      return juggler_.acquire(std::cref(repertoire));
+    } catch (const DeviceError& error) {
+      if (!is_automatic_ || chosen == 0) throw;
+      warn_of_staying(error);
+      juggler_.retire(chosen);
+      return juggler_.acquire(std::cref(repertoire));
+    }
+  }();
   if (shape != format.shape) slot.shorten(shape.front());
   return slot;
 }
 
 void StreamState::release(schedule::Slot& slot) noexcept {
+  if (!birthplace_.is_here()) return;
   if (trace_ && slot.batch) trace_->add(slot, juggler_.clock().seconds());
   juggler_.release(slot);
 }
@@ -142,19 +161,22 @@ void StreamState::fill(const schedule::Slot& slot, const ArrayView& values) {
 
 void StreamState::read(const schedule::Slot& slot, void* destination) {
   const ArrayView& output = slot.view(kOutput);
+  ThreadPool& threads = Access::state(first_).host_threads();
   const std::scoped_lock lock(copying_);
-  stream_elements(output, destination, output.dtype(), Access::state(first_).host_threads());
+  stream_elements(output, destination, output.dtype(), threads);
 }
 
 Array StreamState::output_for(const schedule::Slot& slot) const {
   return Access::make(first_, slot.view(kOutput).shape(), slot.view(kOutput).dtype());
 }
 
-void StreamState::close() {
+void StreamState::finish_trace() {
+  birthplace_.require_here("this stream was made");
   if (trace_) trace_->close();
 }
 
 std::vector<StreamShare> StreamState::shares() {
+  birthplace_.require_here("this stream was made");
   const std::scoped_lock lock(planning_);
   std::vector<StreamShare> shares;
   for (const Lane& lane : lanes_) {

@@ -10,6 +10,7 @@
 
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
+#include "core/process.hpp"
 #include "schedule/juggler.hpp"
 #include "schedule/trace.hpp"
 #include "sporkle/stream.hpp"
@@ -34,7 +35,10 @@ class StreamState : Pinned {
   StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options);
   ~StreamState();
 
-  [[nodiscard]] schedule::Juggler& juggler() { return juggler_; }
+  [[nodiscard]] schedule::Juggler& juggler() {
+    birthplace_.require_here("this stream was made");
+    return juggler_;
+  }
 
   schedule::Slot& acquire(const Shape& shape, DType dtype);
   void release(schedule::Slot& slot) noexcept;
@@ -43,7 +47,7 @@ class StreamState : Pinned {
   void read(const schedule::Slot& slot, void* destination);
   [[nodiscard]] Array output_for(const schedule::Slot& slot) const;
 
-  void close();
+  void finish_trace();
   [[nodiscard]] std::vector<StreamShare> shares();
 
  private:
@@ -60,10 +64,13 @@ class StreamState : Pinned {
   Format& format_for(const Shape& shape, DType dtype);
   void admit(const Device& device, Format& format);
   void admit_devices(Format& format);
+  void warn_of_staying(const Error& error) const;
 
+  Birthplace birthplace_;
   StreamPlanner planner_;
-  Device first_;                     // Its context lends the threads and the memory for copies.
-  std::deque<Device> waiting_;       // Named, and not yet in a lane.
+  Device first_;                // Its context lends the threads and the memory for copies.
+  std::deque<Device> waiting_;  // Named, and not yet in a lane.
+  bool is_automatic_ = false;
   std::optional<Device> automatic_;  // Until its GPU has been weighed.
   double host_seconds_ = 0;          // Predicted, for the batches so far.
 

@@ -47,6 +47,12 @@ Array Tensor::read() const {
   return detail::download(*this);
 }
 
+void Tensor::read_into(void* destination, std::size_t bytes) const {
+  detail::refuse_while_recording("reading a tensor");
+  require_room(destination, bytes, shape(), dtype());
+  detail::runtime_of(device()).read(*state_->buffer, destination, bytes);
+}
+
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes what the handle points to.
 void Tensor::write(const ArrayView& values) {
   if (values.shape() != shape()) {

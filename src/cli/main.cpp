@@ -46,7 +46,9 @@ namespace {
 Exit dispatch(int argc, char** argv) {
   CLI::App app("Convolutions on any CPU or GPU, with no vendor SDK.", "sporkle");
   app.set_version_flag("--version", fmt::format("sporkle {}", version()));
-  app.footer("Exit status: 0 done, 1 a check failed, 2 bad input, 3 the device or system failed.");
+  app.footer(
+      "Exit status: 0 done, 1 a check failed, 2 bad input, 3 the device or system failed,\n130 "
+      "interrupted.");
   app.require_subcommand(0, 1);
 
   std::map<const CLI::App*, Action> actions;

@@ -31,11 +31,16 @@ CatchInterrupt::CatchInterrupt(const char* note) {
   struct sigaction action{};
   action.sa_handler = note_interrupt;
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, &previous_);
+  for (std::size_t index = 0; index < kSignals.size(); ++index) {
+    sigaction(kSignals[index], nullptr, &previous_[index]);
+    const bool is_under_nohup = kSignals[index] == SIGHUP && previous_[index].sa_handler == SIG_IGN;
+    if (!is_under_nohup) sigaction(kSignals[index], &action, nullptr);
+  }
 }
 
 CatchInterrupt::~CatchInterrupt() {
-  sigaction(SIGINT, &previous_, nullptr);
+  for (std::size_t index = 0; index < kSignals.size(); ++index)
+    sigaction(kSignals[index], &previous_[index], nullptr);
 }
 
 bool CatchInterrupt::was_caught() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <csignal>
 #include <stdexcept>
 #include <string>
@@ -32,7 +33,8 @@ class ProgressBar {
   int percent_ = -1;
 };
 
-/// While it exists, Ctrl-C only says what is left to do, and is noted. A second ends the program.
+/// While it exists, Ctrl-C, SIGTERM or SIGHUP only says what is left to do, and is noted. A second
+/// ends the program.
 class CatchInterrupt {
  public:
   /// `note` is a literal.
@@ -44,7 +46,8 @@ class CatchInterrupt {
   static bool was_caught();
 
  private:
-  struct sigaction previous_{};
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
+  std::array<struct sigaction, kSignals.size()> previous_{};
 };
 
 /// Thrown when work was stopped by Ctrl-C.

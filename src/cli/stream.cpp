@@ -118,16 +118,19 @@ Outcome convolve(const Arguments& arguments) {
   }
 
   Outcome outcome;
+  bool is_complete = false;
   const auto start = std::chrono::steady_clock::now();
   try {
     pump(stream, *source, *sink, arguments.check ? &conv : nullptr, outcome);
     sink->commit();
+    is_complete = true;
+    stream.finish_trace();
   } catch (const CheckFailed&) {
     fmt::print(stderr, "sporkle: batch {} failed its check, so it and the rest were not written\n",
                outcome.batches);
     salvage(*sink, outcome);
   } catch (...) {
-    salvage(*sink, outcome);
+    if (!is_complete) salvage(*sink, outcome);
     throw;
   }
   outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -136,8 +139,8 @@ Outcome convolve(const Arguments& arguments) {
 }
 
 std::string as_text(const Arguments& arguments, const Outcome& outcome) {
-  std::string text = fmt::format("{}: {} images in {} batches, in {:.2f} s\n", arguments.output,
-                                 outcome.images, outcome.batches, outcome.seconds);
+  std::string text = fmt::format("{}: {} image{} in {:.2f} s\n", arguments.output, outcome.images,
+                                 outcome.images == 1 ? "" : "s", outcome.seconds);
   std::vector<Row> rows{{"device", "algorithm", "batches", "slots"}};
   for (const StreamShare& share : outcome.shares) {
     const Explanation& how = share.explanation;

@@ -23,6 +23,29 @@ std::string extension_of(const fs::path& path) {
   return extension;
 }
 
+std::int64_t size_of_image(const Shape& batch) {
+  return std::reduce(batch.begin() + 1, batch.end(), std::int64_t{1}, std::multiplies());
+}
+
+bool names_image(const fs::path& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+}
+
+// Puts frame2 before frame10, by padding every number to one length.
+std::string sort_key(const fs::path& path) {
+  constexpr std::size_t kDigits = 20;
+  const std::string name = path.filename().string();
+  std::string key;
+  for (std::size_t at = 0; at < name.size();) {
+    const std::size_t digits = std::min(name.find_first_not_of("0123456789", at), name.size()) - at;
+    if (digits > 0) key.append(kDigits - std::min(digits, kDigits), '0');
+    key.append(name, at, std::max<std::size_t>(digits, 1));
+    at += std::max<std::size_t>(digits, 1);
+  }
+  return key + '\0' + name;
+}
+
 class ArraySource final : public Source {
  public:
   ArraySource(const std::string& path, std::optional<std::int64_t> images_per_batch,
@@ -35,7 +58,7 @@ class ArraySource final : public Source {
           fmt::join(first_shape, ", ")));
     }
     dtype = reader_.dtype() == DType::float16 ? DType::float16 : DType::float32;
-    images = std::exchange(first_shape.front(), 1);
+    images = first_shape.front();
     const Shape output = conv2d_output_shape(first_shape, weights.shape(), options);
     const std::int64_t per_batch = images_per_batch.value_or(ample_images(output));
     batches = images == 0 ? 0 : ((images - 1) / per_batch) + 1;
@@ -46,7 +69,9 @@ class ArraySource final : public Source {
     const std::int64_t first = batch * first_shape.front();
     const std::int64_t count = std::min(first_shape.front(), images - first);
     Stream::Slot slot = stream.acquire(first_shape, dtype);
-    reader_.read(first, count, slot.data(), dtype);
+    reader_.read(first, count, slot.data(),
+                 static_cast<std::size_t>(count * size_of_image(first_shape)) * size_of(dtype),
+                 dtype);
     slot.submit(count);
   }
 
@@ -54,10 +79,8 @@ class ArraySource final : public Source {
   // Enough to keep a device busy, and few enough that memory stays small.
   [[nodiscard]] std::int64_t ample_images(const Shape& one_output) const {
     constexpr std::int64_t kElements = std::int64_t{1} << 21;
-    const auto size = [](const Shape& shape) {
-      return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
-    };
-    return std::max<std::int64_t>(kElements / std::max(size(first_shape), size(one_output)), 1);
+    return std::max<std::int64_t>(
+        kElements / std::max(size_of_image(first_shape), size_of_image(one_output)), 1);
   }
 
   ArrayReader reader_;
@@ -66,19 +89,27 @@ class ArraySource final : public Source {
 class FolderSource final : public Source {
  public:
   FolderSource(const std::string& path, const ImageLoader& loader) : loader_(loader) {
+    std::map<std::string, fs::path> by_name;
+    int passed_over = 0;
     std::error_code error;
     for (fs::directory_iterator next(path, error); !error && next != fs::directory_iterator();
          next.increment(error)) {
-      const std::string extension = extension_of(next->path());
-      const bool is_hidden = next->path().filename().string().starts_with('.');
-      if (!is_hidden && (extension == ".png" || extension == ".jpg" || extension == ".jpeg")) {
-        files.push_back(next->path());
+      if (next->path().filename().string().starts_with('.')) continue;
+      if (names_image(next->path())) {
+        by_name.emplace(sort_key(next->path()), next->path());
+      } else {
+        ++passed_over;
       }
     }
+    for (const auto& [key, file] : by_name) files.push_back(file);
     if (error) throw InputError(fmt::format("{}: cannot list it: {}", path, error.message()));
     if (files.empty())
       throw InputError(fmt::format("{}: the folder has no .png, .jpg or .jpeg file", path));
-    std::ranges::sort(files);
+    if (passed_over > 0) {
+      fmt::print(stderr,
+                 "sporkle: passing over what is not a PNG or JPEG in {}: {} of its entries\n", path,
+                 passed_over);
+    }
     images = batches = std::ssize(files);
     first_ = loader_.load(files.front());
     first_shape = first_->shape();
@@ -91,7 +122,9 @@ class FolderSource final : public Source {
     try {
       stream.push(image);
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", file.string(), error.what()));
+      InputError named(fmt::format("{} (in {})", error.what(), file.string()));
+      named.batch = error.batch;
+      throw std::move(named);
     }
   }
 
@@ -119,7 +152,11 @@ class ArraySink final : public Sink {
   void commit() override { writer_.commit(); }
 
   std::optional<std::string> salvage() override {
-    const fs::path partial = fs::path(path_).replace_extension(".partial.npy");
+    fs::path partial = fs::path(path_).replace_extension(".partial.npy");
+    std::error_code error;
+    for (int number = 2; fs::exists(partial, error); ++number) {
+      partial = fs::path(path_).replace_extension(fmt::format(".partial-{}.npy", number));
+    }
     return writer_.commit_part(partial) ? std::optional(partial.string()) : std::nullopt;
   }
 
@@ -185,6 +222,9 @@ std::unique_ptr<Source> open_source(const std::string& path,
                                     const Array& weights, const Conv2dOptions& options) {
   std::error_code left_to_the_reader;
   if (!fs::is_directory(path, left_to_the_reader)) {
+    if (names_image(path))
+      throw InputError(
+          fmt::format("{}: for images, give stream their folder, or give conv one", path));
     return std::make_unique<ArraySource>(path, images_per_batch, weights, options);
   }
   if (images_per_batch.value_or(1) != 1) {
@@ -199,6 +239,8 @@ std::unique_ptr<Sink> open_sink(const std::string& path, const std::optional<std
   if (source.files.empty() || extension_of(path) == ".npy" || fs::is_other(path, absent)) {
     if (format.value_or("npy") != "npy")
       throw InputError("--format is for a folder of outputs; this one is a .npy file");
+    if (path.ends_with('/'))
+      throw InputError(fmt::format("the output for an array must be a .npy file; got '{}'", path));
     Shape whole = first_output;
     whole.front() = source.images;
     return std::make_unique<ArraySink>(path, source, whole);
@@ -212,7 +254,7 @@ std::unique_ptr<Sink> open_sink(const std::string& path, const std::optional<std
     throw InputError(
         fmt::format("a PNG holds up to four channels, and the output has {}", channels));
   }
-  if (path.empty() || extension_of(path) == ".png") {
+  if (path.empty() || names_image(path) || extension_of(path) == ".npz") {
     throw InputError(fmt::format("the output must be a folder or a .npy file; got '{}'", path));
   }
   return std::make_unique<FolderSink>(path, chosen, source, layout);

@@ -72,7 +72,27 @@ void stream_bytes(const std::byte* source, std::size_t bytes, std::byte* destina
   std::memcpy(destination + done, source + done, bytes - done);
 }
 
+std::pair<std::intptr_t, std::intptr_t> reach_of(const ArrayView& view) {
+  const auto size = static_cast<std::intptr_t>(size_of(view.dtype()));
+  auto first = reinterpret_cast<std::intptr_t>(view.data());
+  std::intptr_t end = first + size;
+  for (std::size_t axis = 0; axis < view.shape().size(); ++axis) {
+    (view.strides()[axis] < 0 ? first : end) +=
+        (view.shape()[axis] - 1) * view.strides()[axis] * size;
+  }
+  return {first, end};
+}
+
 }  // namespace
+
+bool is_aligned(const ArrayView& view) {
+  return reinterpret_cast<std::uintptr_t>(view.data()) % size_of(view.dtype()) == 0;
+}
+
+bool may_overlap(const ArrayView& a, const ArrayView& b) {
+  if (a.size() == 0 || b.size() == 0) return false;
+  return reach_of(a).first < reach_of(b).second && reach_of(b).first < reach_of(a).second;
+}
 
 void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,
                    void* destination, DType dtype) {

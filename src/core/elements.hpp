@@ -50,6 +50,10 @@ inline float load_float(const void* data, DType dtype, std::int64_t index) {
                                  : static_cast<const float*>(data)[index];
 }
 
+bool is_aligned(const ArrayView& view);
+/// By the first and the last byte that each reaches.
+bool may_overlap(const ArrayView& a, const ArrayView& b);
+
 /// Writes `count` elements of `source`, from the `first` in row-major order, densely as `dtype`.
 /// Any dtype converts to a floating-point one; other conversions are an InputError.
 void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,

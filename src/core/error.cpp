@@ -1,11 +1,13 @@
 #include "core/error.hpp"
 
+#include <typeinfo>
+
 namespace sporkle {
 namespace {
 
 template <class Exception>
 void rethrow_if(const Error& error, std::string_view subject, std::optional<std::int64_t> batch) {
-  if (dynamic_cast<const Exception*>(&error) == nullptr) return;
+  if (typeid(error) != typeid(Exception)) return;
   Exception longer(fmt::format("{}: {}", subject, error.what()));
   longer.batch = batch ? batch : error.batch;
   throw std::move(longer);

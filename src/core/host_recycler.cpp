@@ -31,7 +31,9 @@ HostMemory HostRecycler::take(std::size_t bytes) {
 
 void HostRecycler::give_back(HostMemory memory, std::size_t bytes) noexcept {
   if (bytes < kSmallest || bytes > max_bytes_) return;
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock(mutex_,
+                              std::try_to_lock);  // A fork may have left it locked for good.
+  if (!lock) return;
   while (idle_.size() == kMostBlocks || idle_bytes_ + bytes > max_bytes_) {
     idle_bytes_ -= idle_.front().bytes;
     idle_.erase(idle_.begin());

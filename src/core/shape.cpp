@@ -26,6 +26,14 @@ std::size_t byte_count(const Shape& shape, DType dtype) {
   return static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
 }
 
+void require_room(const void* destination, std::size_t bytes, const Shape& shape, DType dtype) {
+  const std::size_t given = destination == nullptr ? 0 : bytes;
+  if (const std::size_t needed = byte_count(shape, dtype); given != needed) {
+    fail("a {} result of shape {} needs {} bytes; got {}", to_string(dtype), format_shape(shape),
+         needed, given);
+  }
+}
+
 Strides dense_strides(const Shape& shape) {
   element_count(shape);
   Strides strides(shape.size());

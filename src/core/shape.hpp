@@ -19,6 +19,9 @@ std::int64_t element_count(const Shape& shape, std::string_view what = "an array
 
 std::size_t byte_count(const Shape& shape, DType dtype);
 
+/// Throws InputError unless the caller's memory is exactly that of such an array.
+void require_room(const void* destination, std::size_t bytes, const Shape& shape, DType dtype);
+
 Strides dense_strides(const Shape& shape);
 
 /// "[1, 3, 224, 224]".

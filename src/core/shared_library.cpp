@@ -5,12 +5,18 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/process.hpp"
 
 namespace sporkle {
 
-SharedLibrary::SharedLibrary(std::string name)
-    : name_(std::move(name)), handle_(dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ == nullptr) fail<DeviceError>("cannot load {}", dlerror());
+SharedLibrary::SharedLibrary(std::string name, const char* substitute) : name_(std::move(name)) {
+  static const Birthplace first_loader;
+  first_loader.require_here("GPU drivers were loaded");
+  handle_ = dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle_ != nullptr) return;
+  const std::string reason = dlerror();
+  if (substitute != nullptr) handle_ = dlopen(substitute, RTLD_NOW | RTLD_LOCAL);
+  if (handle_ == nullptr) fail<DeviceError>("cannot load {}", reason);
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -8,8 +8,9 @@ namespace sporkle {
 /// handlers behind that would then crash.
 class SharedLibrary {
  public:
-  /// Throws DeviceError with the dynamic loader's message.
-  explicit SharedLibrary(std::string name);
+  /// Opens `name`, else `substitute` if there is one. Throws DeviceError with the dynamic loader's
+  /// message about the first.
+  explicit SharedLibrary(std::string name, const char* substitute = nullptr);
 
   /// Throws DeviceError if the library lacks it.
   template <class Function>
@@ -21,7 +22,7 @@ class SharedLibrary {
   [[nodiscard]] void* symbol(const char* name) const;
 
   std::string name_;
-  void* handle_;
+  void* handle_ = nullptr;
 };
 
 }  // namespace sporkle

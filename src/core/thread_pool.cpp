@@ -4,12 +4,20 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
 #include "core/spin.hpp"
 
 namespace sporkle {
 namespace {
 
 constexpr double kSpinSeconds = 200e-6;
+
+void run_alone(std::int64_t count, const ThreadPool::Body& body) {
+  for (std::int64_t task = 0; task < count; ++task) {
+    if (task > 0) poll_for_interrupt();
+    body(task, 0);
+  }
+}
 
 }  // namespace
 
@@ -43,12 +51,12 @@ void ThreadPool::run_without_waiting(std::int64_t count, const Body& body) {
     run_in_turn(count, body);
     return;
   }
-  for (std::int64_t task = 0; task < count; ++task) body(task, 0);
+  run_alone(count, body);
 }
 
 void ThreadPool::run_in_turn(std::int64_t count, const Body& body) {
   if (count <= 1 || size() == 1) {
-    for (std::int64_t task = 0; task < count; ++task) body(task, 0);
+    run_alone(count, body);
     return;
   }
   start_workers();
@@ -89,11 +97,13 @@ void ThreadPool::work(int thread) {
       while (share.next.load(std::memory_order_relaxed) < share.end) {
         const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
         if (task < share.end) (*body_)(task, thread);
+        if (thread == 0) poll_for_interrupt();
       }
     }
   } catch (...) {
     const std::scoped_lock lock(error_mutex_);
     if (!error_) error_ = std::current_exception();
+    for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
   }
 }
 

@@ -29,8 +29,8 @@ class ThreadPool : Pinned {
 
   [[nodiscard]] int size() const { return static_cast<int>(shares_.size()); }
 
-  /// Runs tasks 0 to count - 1, and rethrows the first exception of any. Callers take turns, so a
-  /// task must not call it.
+  /// Runs tasks 0 to count - 1, until one throws or the caller is interrupted. Callers take turns,
+  /// so a task must not call it.
   void run(std::int64_t count, const Body& body);
   /// The same, but on the caller's thread alone rather than wait for a turn. `thread` then means
   /// nothing.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string_view>
 
@@ -35,6 +36,7 @@ struct Options {
   int threads = 1;
   std::set<Feature> disabled{};
   std::shared_ptr<DiskCache> cache = std::make_shared<DiskCache>();
+  std::optional<int> local_rank{};
 
   /// Whether a feature that the device may have `offered` is used. If so, lists it in `info`.
   bool use(Feature feature, bool offered, DeviceInfo& info) const;

@@ -91,10 +91,14 @@ Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype)
 }
 
 void Runtime::read(const Buffer& buffer, Array& values) {
-  const auto take = [&](const std::byte* mapped, std::size_t offset, std::size_t bytes) {
-    copy_bytes(mapped, bytes, static_cast<std::byte*>(values.data()) + offset, *threads_);
+  read(buffer, values.data(), byte_count(values.shape(), values.dtype()));
+}
+
+void Runtime::read(const Buffer& buffer, void* destination, std::size_t bytes) {
+  if (bytes == 0) return;
+  const auto take = [&](const std::byte* mapped, std::size_t offset, std::size_t part) {
+    copy_bytes(mapped, part, static_cast<std::byte*>(destination) + offset, *threads_);
   };
-  const std::size_t bytes = byte_count(values.shape(), values.dtype());
   if (capabilities_.is_host) {
     take(buffer.mapping(), 0, bytes);
   } else {

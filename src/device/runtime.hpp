@@ -53,6 +53,7 @@ class Runtime : Pinned {
 
   /// Fills `values` from the buffer, after all the work submitted so far.
   void read(const Buffer& buffer, Array& values);
+  void read(const Buffer& buffer, void* destination, std::size_t bytes);
 
  private:
   std::shared_ptr<ThreadPool> threads_;

@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
 #include "core/spin.hpp"
 
 namespace sporkle::hal {
 namespace {
 
 constexpr double kSpinSeconds = 200e-6;
-constexpr std::chrono::seconds kPatience(120);
+constexpr double kPatienceSeconds = 120;
 
 void raise_to(std::atomic<Fence>& value, Fence fence) {
   Fence seen = value;
@@ -41,20 +42,25 @@ bool Timeline::has_passed(Fence fence) {
 }
 
 void Timeline::wait(Fence fence) {
+  await(fence, poll_for_interrupt);
+}
+
+void Timeline::await(Fence fence, void (*between_sleeps)()) {
   if (spin_until([&] { return has_passed(fence); }, kSpinSeconds)) return;
-  while (!hung_) {
-    const Fence before = passed_;
-    device_.wait(queue_, fence, kPatience);
+  Fence before = passed_;
+  for (Stopwatch idle; !hung_; between_sleeps()) {
+    device_.wait(queue_, fence, kInterruptPeriod);
     if (has_passed(fence)) return;
-    if (passed_ == before) hung_ = true;
+    if (const Fence now = passed_; std::exchange(before, now) != now) idle = {};
+    if (idle.seconds() > kPatienceSeconds) hung_ = true;
   }
   fail<DeviceError>("{} has finished no work for {} s; its driver may have hung", device_id_,
-                    kPatience.count());
+                    kPatienceSeconds);
 }
 
 void Timeline::drain(Fence fence) noexcept {
   try {
-    wait(fence);
+    await(fence, [] {});
   } catch (const std::exception&) {
     hung_ = true;
   }

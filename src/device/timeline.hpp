@@ -26,7 +26,8 @@ class Timeline : Pinned {
   [[nodiscard]] Fence last_submitted() const { return submitted_; }
   [[nodiscard]] bool has_passed(Fence fence);
 
-  /// Polls briefly, then sleeps. Throws DeviceError if the device stops making progress.
+  /// Polls briefly, then sleeps, and can be interrupted. Throws DeviceError if the device stops
+  /// making progress.
   void wait(Fence fence);
 
   /// For destructors. It gives up on a device that has failed, and leaves the report to the next
@@ -34,6 +35,8 @@ class Timeline : Pinned {
   void drain(Fence fence) noexcept;
 
  private:
+  void await(Fence fence, void (*between_sleeps)());
+
   Device& device_;
   Queue queue_;
   std::string device_id_;

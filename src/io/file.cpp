@@ -123,9 +123,13 @@ void OutputFile::cut_and_rewind(std::uint64_t bytes) {
   }
 }
 
-void OutputFile::commit_as(const fs::path& path) {
+void OutputFile::retarget(const fs::path& path) {
+  check_writable(path);
+  std::error_code error;
+  if (!fs::equivalent(folder_of(path), folder_of(temporary_), error)) {
+    fail("it must be in the folder {}", folder_of(temporary_).string());
+  }
   target_ = path;
-  commit();
 }
 
 void OutputFile::write(const void* data, std::size_t bytes) {

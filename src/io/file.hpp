@@ -56,10 +56,10 @@ class OutputFile : Pinned {
   void flush();
   void commit();
 
-  /// Only a temporary file can go back to its start, or take another name.
+  /// Only a temporary file can go back to its start, or take another name in its folder.
   [[nodiscard]] bool is_temporary() const { return !temporary_.empty(); }
   void cut_and_rewind(std::uint64_t bytes);
-  void commit_as(const std::filesystem::path& path);
+  void retarget(const std::filesystem::path& path);
 
  private:
   [[nodiscard]] std::FILE* open_file() const;

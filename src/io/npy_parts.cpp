@@ -29,11 +29,15 @@ void NpyReader::read_elements(std::int64_t index, std::int64_t count, std::byte*
   read_npy_elements(file_, header_, destination, static_cast<std::size_t>(count) * size);
 }
 
-void NpyReader::read(std::int64_t first, std::int64_t count, void* destination, DType dtype) {
+void NpyReader::read(std::int64_t first, std::int64_t count, void* destination, std::size_t bytes,
+                     DType dtype) {
   const std::int64_t entries = header_.shape.front();
   if (first < 0 || count < 0 || count > entries - first) {
     fail("the array has {} entries; {} were asked for, from number {}", entries, count, first);
   }
+  Shape shape = header_.shape;
+  shape.front() = count;
+  require_room(destination, bytes, shape, dtype);
   if (count == 0) return;
   const std::int64_t per_entry = element_count(header_.shape) / entries;
   // The destination may be slow to read back, so bytes are never swapped there.
@@ -42,8 +46,6 @@ void NpyReader::read(std::int64_t first, std::int64_t count, void* destination, 
     return;
   }
 
-  Shape shape = header_.shape;
-  shape.front() = count;
   unconverted_.resize(byte_count(shape, header_.dtype));
   if (header_.fortran_order) {  // The first axis varies fastest, so a part lies all over the file.
     const std::size_t run_bytes = static_cast<std::size_t>(count) * size_of(header_.dtype);
@@ -87,12 +89,13 @@ void NpyWriter::commit() {
 
 bool NpyWriter::commit_part(const std::filesystem::path& path) {
   if (entries_ == 0 || !file_.is_temporary()) return false;
+  file_.retarget(path);
   Shape part = shape_;
   part.front() = entries_;
   const std::string header = npy_header(part, dtype_, npy_header(shape_, dtype_).size());
   file_.cut_and_rewind(header.size() + byte_count(part, dtype_));
   file_.write(header.data(), header.size());
-  file_.commit_as(path);
+  file_.commit();
   return true;
 }
 

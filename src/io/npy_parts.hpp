@@ -15,7 +15,8 @@ class NpyReader {
   explicit NpyReader(const std::filesystem::path& path);
 
   [[nodiscard]] const NpyHeader& header() const { return header_; }
-  void read(std::int64_t first, std::int64_t count, void* destination, DType dtype);
+  void read(std::int64_t first, std::int64_t count, void* destination, std::size_t bytes,
+            DType dtype);
 
  private:
   /// From the element at `index` in the file's own order.

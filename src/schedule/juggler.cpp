@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/host_memory.hpp"
+#include "core/interrupt.hpp"
 #include "core/spin.hpp"
 
 namespace sporkle::schedule {
@@ -19,6 +20,14 @@ std::size_t bytes_of(const Routine& routine) {
   std::size_t bytes = 0;
   for (const Routine::Port& port : routine.ports) bytes += port.bytes();
   return bytes;
+}
+
+std::uint64_t budget_for_slots(hal::Runtime& runtime) {
+  std::uint64_t on_device =
+      runtime.info().memory_bytes > 0 ? runtime.info().memory_bytes : 1024 * kMiB;
+  if (hal::Residency* const residency = runtime.residency())
+    on_device = residency->free_bytes().value_or(on_device);
+  return std::min(physical_memory_bytes() / 16, on_device / 4);
 }
 
 double guess_seconds(const hal::Capabilities& device, const Routine& routine) {
@@ -63,15 +72,18 @@ void Juggler::await(Lock& lock, Predicate holds) {
   while (!holds()) {
     const std::uint32_t seen = changes_;
     lock.unlock();
-    if (!spin_until([&] { return changes_ != seen; }, kSpinSeconds)) changes_.wait(seen);
+    const auto has_changed = [&] { return changes_ != seen; };
+    const bool is_prompt = spin_until(has_changed, kSpinSeconds);
+    poll_for_interrupt();
     lock.lock();
+    if (!is_prompt) changed_.wait_for(lock, kInterruptPeriod, has_changed);
   }
 }
 
 void Juggler::announce(Lock& lock) {
   ++changes_;
   lock.unlock();
-  changes_.notify_all();
+  changed_.notify_all();
 }
 
 Juggler::~Juggler() {
@@ -82,8 +94,9 @@ Juggler::~Juggler() {
 }
 
 void Juggler::add_lane(hal::Runtime& runtime, const Routine& typical) {
+  const std::uint64_t budget = budget_for_slots(runtime);
   const Lock lock(mutex_);
-  Lane& lane = lanes_.emplace_back(runtime);
+  Lane& lane = lanes_.emplace_back(runtime, budget);
   try {
     lane.thread = std::thread(&Juggler::serve, this, std::ref(lane));
   } catch (const std::system_error& error) {
@@ -110,7 +123,10 @@ void Juggler::serve(Lane& lane) {
     lock.lock();
     balancer_.saw_finish(slot.lane, slot.routine().flops,
                          cost_of(slot.times, lane.runtime.capabilities()));
-    if (slot.error) balancer_.saw_failure(slot.lane);
+    if (slot.error) {
+      balancer_.saw_failure(slot.lane);
+      last_failure_ = slot.error;
+    }
     slot.state = State::ready;
     announce(lock);
   }
@@ -119,19 +135,16 @@ void Juggler::serve(Lane& lane) {
 std::int64_t Juggler::depth_of(std::size_t lane) const {
   if (depth_ > 0) return depth_;
   const Lane& own = lanes_[lane];
-  std::uint64_t budget = physical_memory_bytes() / 16;
-  if (const std::uint64_t memory = own.runtime.info().memory_bytes)
-    budget = std::min(budget, memory / 4);
   const auto affordable =
-      static_cast<std::int64_t>(budget / std::max<std::size_t>(own.slot_bytes, 1));
+      static_cast<std::int64_t>(own.budget_bytes / std::max<std::size_t>(own.slot_bytes, 1));
   return std::clamp<std::int64_t>(affordable, 2, balancer_.slots_needed(lane));
 }
 
 bool Juggler::find_room() {
   // With no lane yet the first is sure to have room. Once stopped, acquire() will say why.
   if (lanes_.empty()) return true;
-  if (is_cancelled_ || balancer_.have_all_failed()) return delivered_ == submitted_;
   if (offered_lane_) return true;
+  if (is_cancelled_ || balancer_.have_all_failed()) return delivered_ == submitted_;
   const std::optional<std::size_t> lane = balancer_.choose();
   const auto is_busy = [](const Slot& slot) { return slot.state != State::free; };
   if (lane && std::ranges::count_if(lanes_[*lane].slots, is_busy) < depth_of(*lane))
@@ -141,20 +154,26 @@ bool Juggler::find_room() {
 
 bool Juggler::has_room() {
   const Lock lock(mutex_);
-  return find_room();
+  return find_room() || delivered_ == submitted_;
 }
 
-void Juggler::require_running() const {
+void Juggler::require_not_cancelled() const {
   if (is_cancelled_) fail<CancelledError>("the stream was cancelled");
-  if (balancer_.have_all_failed()) fail<DeviceError>("every device of the stream has failed");
 }
 
 Slot& Juggler::acquire(const Repertoire& repertoire) {
   Lock lock(mutex_);
-  require_running();
+  require_not_cancelled();
   find_room();
   const std::optional<std::size_t> number = std::exchange(offered_lane_, std::nullopt);
-  if (!number) fail("the stream has no room; take the next result and drop it, until has_room()");
+  if (!number) {
+    if (balancer_.have_all_failed()) std::rethrow_exception(last_failure_);
+    if (delivered_ == submitted_ && !is_producing_)
+      fail("the stream has no room: its slots are all held; drop a Result, or submit a Slot");
+    fail("the stream has no room; {}", is_producing_
+                                           ? "a producer submits one batch in each call"
+                                           : "take results and drop them, until has_room()");
+  }
   Lane& lane = lanes_[*number];
   const auto idle = std::ranges::find(lane.slots, State::free, &Slot::state);
   Slot& slot =
@@ -172,11 +191,18 @@ Slot& Juggler::acquire(const Repertoire& repertoire) {
   return slot;
 }
 
-void Juggler::submit(Slot& slot) {
+void Juggler::retire(std::size_t lane) {
+  const Lock lock(mutex_);
+  balancer_.saw_failure(lane);
+  offered_lane_ = 0;
+}
+
+std::int64_t Juggler::submit(Slot& slot) {
   slot.times.fill.end = clock_.seconds();
   Lock lock(mutex_);
-  require_running();
-  slot.batch = submitted_++;
+  require_not_cancelled();
+  const std::int64_t batch = submitted_++;
+  slot.batch = batch;
   Lane& lane = lanes_[slot.lane];
   const bool is_timed =
       times_all_ || lane.batches < kBatchesPerTiming || lane.batches % kBatchesPerTiming == 0;
@@ -188,26 +214,24 @@ void Juggler::submit(Slot& slot) {
   lock.lock();
   slot.state = State::in_flight;
   announce(lock);
+  return batch;
 }
 
 Slot* Juggler::next() {
   Lock lock(mutex_);
+  await(lock, [&] {
+    return delivered_ == submitted_ || find_slot([&](const Slot& slot) {
+                                         return slot.batch == delivered_;
+                                       })->state == State::ready;
+  });
   if (delivered_ == submitted_) {
-    if (is_cancelled_) about_batch(submitted_, [&] { require_running(); });
+    require_not_cancelled();
     return nullptr;
   }
-  const std::int64_t batch = delivered_++;
-  Slot& slot = *find_slot([&](const Slot& each) { return each.batch == batch; });
-  await(lock, [&] { return slot.state == State::ready; });
-  const std::string& device = lanes_[slot.lane].runtime.info().id;
-  lock.unlock();
-
-  slot.times.read.start = clock_.seconds();
-  if (const std::exception_ptr error = slot.error) {
-    release(slot);
-    about_batch(batch, [&] { about(device, [&] { std::rethrow_exception(error); }); });
-  }
-  return &slot;
+  Slot* const slot = find_slot([&](const Slot& each) { return each.batch == delivered_; });
+  ++delivered_;
+  slot->times.read.start = clock_.seconds();
+  return slot;
 }
 
 void Juggler::release(Slot& slot) noexcept {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -39,15 +40,18 @@ class Juggler : Pinned {
   /// Lanes are numbered as they are added. The runtime outlives the juggler.
   void add_lane(hal::Runtime& runtime, const Routine& typical);
 
-  /// Whether acquire() would not refuse for want of a slot.
+  /// If not, next() has a batch. If so, acquire() has a slot, or an error that no waiting would
+  /// cure.
   bool has_room();
   /// A slot in the state `filling`, which goes to submit() or release().
   Slot& acquire(const Repertoire& repertoire);
-  /// If it throws, the slot is still the caller's.
-  void submit(Slot& slot);
+  /// Returns the batch's number. If it throws, the slot is still the caller's.
+  std::int64_t submit(Slot& slot);
+  /// The lane gets no more batches, and the next goes to the first lane, whether it is full or not.
+  void retire(std::size_t lane);
 
-  /// Waits for the oldest batch, and gives its slot, which goes to release(), or throws its error.
-  /// Null if none is under way.
+  /// Waits for the oldest batch, and gives its slot, which may hold an error, and goes to
+  /// release(). Null if none is under way.
   Slot* next();
   void release(Slot& slot) noexcept;
 
@@ -70,6 +74,7 @@ class Juggler : Pinned {
 
   struct Lane {
     hal::Runtime& runtime;
+    std::uint64_t budget_bytes;  // For slots beyond two.
     std::deque<Slot> slots{};
     std::size_t slot_bytes = 0;
     std::int64_t batches = 0;
@@ -79,7 +84,7 @@ class Juggler : Pinned {
   void serve(Lane& lane);
   bool find_room();
   [[nodiscard]] std::int64_t depth_of(std::size_t lane) const;
-  void require_running() const;
+  void require_not_cancelled() const;
 
   template <class Predicate>
   Slot* find_slot(Predicate matches);
@@ -93,9 +98,11 @@ class Juggler : Pinned {
 
   std::mutex mutex_;
   std::atomic<std::uint32_t> changes_ = 0;
+  std::condition_variable changed_;
   std::deque<Lane> lanes_;
   Balancer balancer_;
   std::optional<std::size_t> offered_lane_;  // The choice stands from has_room() to acquire().
+  std::exception_ptr last_failure_;
   std::int64_t submitted_ = 0;
   std::int64_t delivered_ = 0;
   bool is_producing_ = false;

@@ -17,11 +17,18 @@ bool is_usable(const hal::Adapter& adapter) {
   return adapter.info.unusable_reason.empty();
 }
 
-auto merit(const hal::Adapter& adapter) {
+auto grade(const hal::Adapter& adapter) {
   const DeviceKind kind = adapter.info.kind;
   return std::tuple(is_usable(adapter), kind != DeviceKind::software,
-                    kind == DeviceKind::discrete_gpu, adapter.capabilities.machine.cores,
-                    adapter.info.memory_bytes);
+                    kind == DeviceKind::discrete_gpu);
+}
+
+auto merit(const hal::Adapter& adapter) {
+  return std::tuple(grade(adapter), adapter.capabilities.machine.cores, adapter.info.memory_bytes);
+}
+
+bool is_same_card(const hal::Adapter& a, const hal::Adapter& b) {
+  return !a.card.empty() && a.card == b.card;
 }
 
 }  // namespace
@@ -54,7 +61,20 @@ const std::vector<hal::Adapter>& Registry::adapters_of(Entry& entry) {
 
 const hal::Adapter* Registry::best_of(Entry& entry) {
   const std::vector<hal::Adapter>& adapters = adapters_of(entry);
-  return adapters.empty() ? nullptr : &*std::ranges::max_element(adapters, {}, merit);
+  if (adapters.empty()) return nullptr;
+  const hal::Adapter& best = *std::ranges::max_element(adapters, {}, merit);
+  if (!options_.local_rank) return &best;
+
+  // The best comes first, so that a lone rank gets what it would without a launcher.
+  std::vector<const hal::Adapter*> peers{&best};
+  for (const hal::Adapter& adapter : adapters) {
+    const auto is_listed = [&](const hal::Adapter* peer) {
+      return peer == &adapter || is_same_card(*peer, adapter);
+    };
+    if (grade(adapter) == grade(best) && std::ranges::none_of(peers, is_listed))
+      peers.push_back(&adapter);
+  }
+  return peers[static_cast<std::size_t>(*options_.local_rank) % peers.size()];
 }
 
 std::vector<BackendInfo> Registry::describe() {
@@ -96,9 +116,9 @@ std::vector<const hal::Adapter*> Registry::gpus() {
   for (auto entry = entries_.begin() + 1; entry != entries_.end() && gpus.empty(); ++entry) {
     for (const hal::Adapter& adapter : adapters_of(*entry)) {
       const auto is_alike = [&](const hal::Adapter* other) {
-        return other->info.name == adapter.info.name ||
-               (!adapter.card.empty() && other->card == adapter.card);
+        return other->info.name == adapter.info.name || is_same_card(*other, adapter);
       };
+      if (options_.local_rank && &adapter != best_of(*entry)) continue;
       if (is_usable(adapter) && adapter.info.kind != DeviceKind::software &&
           std::ranges::none_of(gpus, is_alike)) {
         gpus.push_back(&adapter);

@@ -19,12 +19,14 @@ class Registry : Pinned {
 
   std::vector<BackendInfo> describe();
 
-  /// "BACKEND:N", or "BACKEND" for its best. Throws an InputError that lists what there is.
+  /// "BACKEND:N", or "BACKEND" for its best, or the local rank's. Throws an InputError that lists
+  /// what there is.
   const hal::Adapter& find(std::string_view name);
 
   const hal::Adapter& host() { return find(entries_.front().backend.name); }
   /// The real GPUs of the first backend that has any, so that a card which two APIs reach counts
-  /// once. So does one under two drivers, and several of one model. The best comes first.
+  /// once. So does one under two drivers, and several of one model. The best comes first. A local
+  /// rank has only its own.
   std::vector<const hal::Adapter*> gpus();
 
  private:

@@ -49,6 +49,7 @@ class Slot : Pinned {
   [[nodiscard]] bool computes_on_host() const {
     return is_on_host_ || runtime_.capabilities().is_host;
   }
+  [[nodiscard]] const std::string& device_id() const { return runtime_.info().id; }
   /// By its place among the routine's ports.
   [[nodiscard]] const ArrayView& view(std::size_t port) const { return views_.at(port); }
   [[nodiscard]] void* data(std::size_t port) const { return const_cast<void*>(view(port).data()); }

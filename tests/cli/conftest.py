@@ -66,8 +66,3 @@ class Command:
 @pytest.fixture
 def sporkle(tmp_path, tmp_path_factory):
     return Command(tmp_path, tmp_path_factory.getbasetemp() / "cache")
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(1)

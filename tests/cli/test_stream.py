@@ -1,8 +1,9 @@
 import json
-import os
+import re
 import resource
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,9 +84,9 @@ def test_a_folder_gives_a_folder_whatever_the_sizes(sporkle, rng):
 
 
 def test_a_folder_gives_one_array_in_the_order_of_its_names(sporkle, rng):
-    images = save_images(sporkle, rng, {"2.png": (5, 6), "1.png": (5, 6)})
+    images = save_images(sporkle, rng, {"f10.png": (5, 6), "f9.png": (5, 6)})
     stream(sporkle, "in", "--layout", "nhwc")
-    expected = np.stack([images["1.png"], images["2.png"]])[..., ::-1] / 255
+    expected = np.stack([images["f9.png"], images["f10.png"]])[..., ::-1] / 255
     np.testing.assert_allclose(np.load(sporkle.folder / "y.npy"), expected, rtol=1e-6)
 
 
@@ -102,6 +103,7 @@ def test_a_failure_names_its_batch_and_keeps_the_results_before_it(sporkle, rng,
     assert "first 3 images are in y.partial.npy" in errors
     assert np.load(sporkle.folder / "y.partial.npy").shape == (3, 3, 5, 6)
     assert np.load(sporkle.folder / "y.npy").shape == (1,)
+    assert "y.partial-2.npy" in sporkle("stream", "in", "w.npy", "-o", "y.npy", status=2).stderr
 
 
 def save_zeros(path, shape):
@@ -109,7 +111,8 @@ def save_zeros(path, shape):
     np.lib.format.open_memmap(path, "w+", "f4", shape)
 
 
-def test_ctrl_c_keeps_the_results_so_far(sporkle):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_the_results_so_far(sporkle, stop):
     save_zeros(sporkle.folder / "x.npy", (1_000_000, 1, 32, 32))
     sporkle.save(w=np.ones((1, 1, 31, 31), "f4"), b=np.ones(1))
     process = sporkle.start(
@@ -128,7 +131,7 @@ def test_ctrl_c_keeps_the_results_so_far(sporkle):
     while not any(path.stat().st_size > 0 for path in sporkle.folder.glob(".sporkle-*")):
         assert process.poll() is None
         time.sleep(0.01)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     errors = process.communicate(timeout=60)[1]
     assert process.returncode == 130
     kept = np.load(sporkle.folder / "y.partial.npy")
@@ -157,12 +160,17 @@ def test_peak_memory_does_not_grow_with_the_file(sporkle):
 
     def peak_kib(images):
         save_zeros(sporkle.folder / "x.npy", (images, 3, 128, 128))
+        peak = 0
+        # wait4's figure would include what pytest itself used before the exec.
         with sporkle.start(
-            "stream", "x.npy", "w.npy", "-o", "/dev/null", "--depth", 3, "--device", "cpu"
+            "stream", "x.npy", "w.npy", "-o", "/dev/null", "--depth", 1, "--device", "cpu"
         ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss
+            while process.poll() is None:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+        assert process.returncode == 0
+        assert peak > 0
+        return peak
 
     assert peak_kib(4000) < peak_kib(400) + 2048
 
@@ -189,7 +197,7 @@ def test_the_trace_has_a_row_for_each_stage(sporkle):
         ("x.npy w.npy -o y.npy --device cpu,", "no backend has that name"),
         ("x.npy w.npy -o y.npy --device cpu --algorithm winograd", "does not apply"),
         ("one.npy w.npy -o y.npy", "must have four axes"),
-        ("in/a.png w.npy -o y.npy", "not a .npy file"),
+        ("in/a.png w.npy -o y.npy", "give stream their folder"),
         (". w.npy -o out", "has no .png"),
         ("in w.npy -o out --batch 2", "one at a time"),
         ("in w.npy -o in/", "other than the inputs'"),

@@ -19,7 +19,9 @@ namespace {
 class Device final : public hal::Device {
  public:
   explicit Device(Physical physical)
-      : physical_(std::move(physical)), context_(physical_.api, physical_.handle) {}
+      : physical_(std::move(physical)), context_(physical_.api, physical_.handle) {
+    pending_.reserve(256);
+  }
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
     return allocator_.allocate(bytes, memory);

@@ -47,7 +47,8 @@ void check(VkResult result, std::string_view call) {
 #define SPORKLE_VULKAN_LOAD(name) name = reinterpret_cast<PFN_##name>(find(#name));
 
 Instance::Instance() {
-  const SharedLibrary loader("libvulkan.so.1");
+  // The wheel carries a loader, for machines that have only a driver.
+  const SharedLibrary loader("libvulkan.so.1", "libsporkle-vulkan.so.1");
   vkGetInstanceProcAddr = loader.function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
   const auto find = [&](const char* name) { return vkGetInstanceProcAddr(handle, name); };
 

@@ -1,0 +1,42 @@
+# The shared library, the command, and the packages for CMake and pkg-config.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# The same objects as the static library. A minor release may change the layout of C++ structs.
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+file(CONFIGURE OUTPUT shared.cpp CONTENT "")
+add_library(sporkle_shared SHARED ${PROJECT_BINARY_DIR}/shared.cpp)
+set_target_properties(sporkle_shared PROPERTIES
+  OUTPUT_NAME sporkle EXPORT_NAME sporkle LINK_DEPENDS ${exports}
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(sporkle_shared INTERFACE cxx_std_20)
+target_link_libraries(sporkle_shared PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,sporkle>)
+target_link_options(sporkle_shared PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+set_target_properties(sporkle_shared sporkle_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+# A compiler from outside the system, such as conda's, has a newer C++ runtime than the system's. A
+# program that is built with the system's compiler must link and load that one.
+cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
+cmake_path(SET runtime_folder NORMALIZE ${compiler_folder}/../lib)
+set(runtime_flags)
+if(EXISTS ${runtime_folder}/libstdc++.so.6 AND NOT runtime_folder MATCHES "^(/usr)?/lib")
+  set(runtime ${runtime_folder}/libstdc++.so.6 -Wl,-rpath,${runtime_folder})
+  target_link_libraries(sporkle_shared INTERFACE ${runtime})
+  list(JOIN runtime " " runtime_flags)
+endif()
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/sporkle)
+configure_package_config_file(cmake/sporkle-config.cmake.in sporkle-config.cmake
+  INSTALL_DESTINATION ${package} PATH_VARS CMAKE_INSTALL_DATADIR)
+write_basic_package_version_file(sporkle-config-version.cmake COMPATIBILITY AnyNewerVersion)
+file(RELATIVE_PATH prefix_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/sporkle.pc.in sporkle.pc @ONLY)
+
+install(TARGETS sporkle_shared EXPORT sporkle-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS sporkle_cli)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES src/bindings/fortran/sporkle.f90 DESTINATION ${CMAKE_INSTALL_DATADIR}/sporkle)
+install(EXPORT sporkle-targets NAMESPACE sporkle:: DESTINATION ${package})
+install(FILES cmake/fortran.cmake ${PROJECT_BINARY_DIR}/sporkle-config.cmake
+  ${PROJECT_BINARY_DIR}/sporkle-config-version.cmake DESTINATION ${package})
+install(FILES ${PROJECT_BINARY_DIR}/sporkle.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

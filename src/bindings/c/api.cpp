@@ -1,0 +1,247 @@
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+
+#include "bindings/c/arguments.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): C names them.
+struct sporkle_device {
+  sporkle::Device device;
+};
+struct sporkle_tensor {
+  sporkle::Tensor tensor;
+};
+struct sporkle_conv2d {
+  sporkle::Conv2d conv;
+};
+struct sporkle_stream {
+  sporkle::Stream stream;
+  std::optional<sporkle::Stream::Result> unread{};
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+using namespace sporkle;
+using namespace sporkle::c;
+
+// Of a fixed size, so that running out of memory can be reported.
+thread_local std::array<char, 2048> last_error{};
+
+sporkle_status report(sporkle_status status, const char* message) {
+  std::strncpy(last_error.data(), message, last_error.size() - 1);
+  return status;
+}
+
+template <class Action>
+sporkle_status guarded(const Action& action) try {
+  action();
+  return SPORKLE_OK;
+} catch (const InputError& error) {
+  return report(SPORKLE_ERROR_INPUT, error.what());
+} catch (const OutOfMemoryError& error) {
+  return report(SPORKLE_ERROR_MEMORY, error.what());
+} catch (const DeviceError& error) {
+  return report(SPORKLE_ERROR_DEVICE, error.what());
+} catch (const std::bad_alloc&) {
+  return report(SPORKLE_ERROR_MEMORY, "out of memory");
+} catch (const std::exception& error) {
+  return report(SPORKLE_ERROR_INTERNAL, error.what());
+} catch (const abi::__forced_unwind&) {
+  throw;  // pthread_cancel, which is C's own.
+} catch (...) {
+  return report(SPORKLE_ERROR_INTERNAL, "an unknown exception");
+}
+
+template <class Handle, class Make>
+sporkle_status create(Handle** handle, const Make& make) {
+  return guarded([&] {
+    required(handle, "place for the new handle") = nullptr;
+    *handle = new Handle{make()};
+  });
+}
+
+std::optional<Tensor> tensor_if_any(const sporkle_tensor* handle) {
+  return handle != nullptr ? std::optional(handle->tensor) : std::nullopt;
+}
+
+}  // namespace
+
+const char* sporkle_last_error() {
+  return last_error.data();
+}
+
+const char* sporkle_version() {
+  return SPORKLE_VERSION;
+}
+
+sporkle_status sporkle_device_open(const char* name, sporkle_device** device) {
+  return create(device, [&] { return Device(&required(name, "device's name")); });
+}
+
+void sporkle_device_free(sporkle_device* device) {
+  delete device;
+}
+
+sporkle_status sporkle_device_describe(const sporkle_device* device, const char** id,
+                                       const char** name) {
+  return guarded([&] {
+    const DeviceInfo& info = required(device, "device").device.info();
+    if (id != nullptr) *id = info.id.c_str();
+    if (name != nullptr) *name = info.name.c_str();
+  });
+}
+
+sporkle_status sporkle_device_synchronize(const sporkle_device* device) {
+  return guarded([&] { required(device, "device").device.synchronize(); });
+}
+
+sporkle_status sporkle_tensor_create(const sporkle_device* device, const sporkle_array* values,
+                                     sporkle_tensor** tensor) {
+  return create(tensor, [&] {
+    const Device& on = required(device, "device").device;
+    if (required(values, "array").data != nullptr) return on.tensor(view_of(values, "array"));
+    return on.empty(shape_of(values, "array"), dtype_of(values, "array"));
+  });
+}
+
+void sporkle_tensor_free(sporkle_tensor* tensor) {
+  delete tensor;
+}
+
+sporkle_status sporkle_tensor_describe(const sporkle_tensor* tensor, sporkle_array* description) {
+  return guarded([&] {
+    const Tensor& own = required(tensor, "tensor").tensor;
+    required(description, "description") = {nullptr, static_cast<std::int32_t>(own.dtype()),
+                                            static_cast<std::int32_t>(own.shape().size()),
+                                            own.shape().data(), nullptr};
+  });
+}
+
+sporkle_status sporkle_tensor_write(sporkle_tensor* tensor, const sporkle_array* values) {
+  return guarded([&] { required(tensor, "tensor").tensor.write(view_of(values, "array")); });
+}
+
+sporkle_status sporkle_tensor_read(const sporkle_tensor* tensor, const sporkle_array* output) {
+  return guarded([&] {
+    const Tensor& own = required(tensor, "tensor").tensor;
+    const auto [data, bytes] = destination_of(output, own.shape(), own.dtype());
+    own.read_into(data, bytes);
+  });
+}
+
+sporkle_status sporkle_conv2d_create(const sporkle_device* device, const sporkle_array* weights,
+                                     const sporkle_array* bias,
+                                     const sporkle_conv2d_options* options, sporkle_conv2d** conv) {
+  return create(conv, [&] {
+    return Conv2d(required(device, "device").device, view_of(weights, "weights"),
+                  view_if_any(bias, "bias"), options_of(options));
+  });
+}
+
+void sporkle_conv2d_free(sporkle_conv2d* conv) {
+  delete conv;
+}
+
+sporkle_status sporkle_conv2d_output_shape(const sporkle_conv2d* conv, const sporkle_array* input,
+                                           int64_t* shape) {
+  return guarded([&] {
+    std::ranges::copy(required(conv, "convolution").conv.output_shape(shape_of(input, "input")),
+                      &required(shape, "place for the shape"));
+  });
+}
+
+sporkle_status sporkle_conv2d_run(const sporkle_conv2d* conv, const sporkle_array* input,
+                                  const sporkle_array* residual, const sporkle_array* output) {
+  return guarded([&] {
+    const Conv2d& own = required(conv, "convolution").conv;
+    const ArrayView values = view_of(input, "input");
+    const auto [data, bytes] =
+        destination_of(output, own.output_shape(values.shape()),
+                       values.dtype() == DType::float16 ? DType::float16 : DType::float32);
+    own.run_into(data, bytes, values, view_if_any(residual, "residual"));
+  });
+}
+
+sporkle_status sporkle_conv2d_run_tensors(const sporkle_conv2d* conv, const sporkle_tensor* input,
+                                          const sporkle_tensor* residual, sporkle_tensor* output) {
+  return guarded([&] {
+    required(conv, "convolution")
+        .conv.run_into(required(output, "output").tensor, required(input, "input").tensor,
+                       tensor_if_any(residual));
+  });
+}
+
+sporkle_status sporkle_conv2d_tune(sporkle_conv2d* conv, const sporkle_array* input,
+                                   double seconds) {
+  return guarded([&] {
+    required(conv, "convolution")
+        .conv.tune(shape_of(input, "input"), dtype_of(input, "input"), {.seconds = seconds});
+  });
+}
+
+sporkle_status sporkle_gemm(const sporkle_device* device, const sporkle_array* a,
+                            const sporkle_array* b, const sporkle_array* bias,
+                            const sporkle_gemm_options* options, const sporkle_array* output) {
+  return guarded([&] {
+    const Array product =
+        gemm(required(device, "device").device, view_of(a, "matrix a"), view_of(b, "matrix b"),
+             view_if_any(bias, "bias"), options_of(options));
+    const auto [data, bytes] = destination_of(output, product.shape(), product.dtype());
+    if (bytes > 0) std::memcpy(data, product.data(), bytes);
+  });
+}
+
+sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tensor* b,
+                                    const sporkle_tensor* bias, const sporkle_gemm_options* options,
+                                    sporkle_tensor** output) {
+  return create(output, [&] {
+    return gemm(required(a, "matrix a").tensor, required(b, "matrix b").tensor, tensor_if_any(bias),
+                options_of(options));
+  });
+}
+
+sporkle_status sporkle_stream_create(const sporkle_conv2d* conv,
+                                     const sporkle_device* const* devices, int32_t device_count,
+                                     int32_t depth, sporkle_stream** stream) {
+  return create(stream, [&] {
+    if (device_count < 0)
+      throw InputError(fmt::format("the number of devices cannot be {}", device_count));
+    StreamOptions options{.depth = depth};
+    for (std::int32_t index = 0; index < device_count; ++index) {
+      options.devices.push_back(
+          required((&required(devices, "list of devices"))[index], "device").device);
+    }
+    return required(conv, "convolution").conv.stream(options);
+  });
+}
+
+void sporkle_stream_free(sporkle_stream* stream) {
+  delete stream;
+}
+
+sporkle_status sporkle_stream_has_room(sporkle_stream* stream, int32_t* has_room) {
+  return guarded([&] {
+    required(has_room, "place for the answer") =
+        required(stream, "stream").stream.has_room() ? 1 : 0;
+  });
+}
+
+sporkle_status sporkle_stream_push(sporkle_stream* stream, const sporkle_array* batch) {
+  return guarded([&] { required(stream, "stream").stream.push(view_of(batch, "batch")); });
+}
+
+sporkle_status sporkle_stream_pop(sporkle_stream* stream, const sporkle_array* output) {
+  return guarded([&] {
+    std::optional<Stream::Result>& result = required(stream, "stream").unread;
+    if (!result) result = stream->stream.next();
+    if (!result) throw InputError("the stream has no batch under way");
+    const auto [data, bytes] =
+        destination_of(output, result->output().shape(), result->output().dtype());
+    result->read_into(data, bytes);
+    result.reset();
+  });
+}

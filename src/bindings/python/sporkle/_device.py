@@ -1,0 +1,179 @@
+"""Devices, and the tensors that live on them."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from sporkle import _arguments, _core
+from sporkle._arguments import Array, Integers
+
+# All devices share one context, made on first use. A forked child makes its own.
+_contexts: list[_core.Context] = []
+_opened: dict[str, _core.Device] = {}
+os.register_at_fork(after_in_child=_contexts.clear)
+os.register_at_fork(after_in_child=_opened.clear)
+
+
+def _context() -> _core.Context:
+    if not _contexts:
+        _contexts.append(_core.Context())
+    return _contexts[0]
+
+
+def name_of(device: "Device | str") -> str:
+    if isinstance(device, Device):
+        return device._name
+    if not isinstance(device, str):
+        raise TypeError(f"device must be a sporkle.Device or a name, such as 'cpu'; got {device!r}")
+    return device
+
+
+def opened(device: "Device | str") -> _core.Device:
+    name = name_of(device)
+    return _opened.get(name) or _opened.setdefault(name, _context().device(name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """What is known about a device without opening it."""
+
+    id: str
+    """The name that opens it, such as "cpu" or "vulkan:0"."""
+    name: str
+    kind: str
+    """As `sporkle devices` prints it."""
+    driver: str
+    memory_bytes: int
+    """Zero if the driver does not say."""
+
+
+def devices() -> list[DeviceInfo]:
+    """The devices that can be opened. `sporkle devices` says why others cannot."""
+    return [DeviceInfo(**fields) for fields in _context().devices()]
+
+
+class Device:
+    """An open "auto", "cpu", "vulkan[:N]" or "opengl[:N]". An absent one raises ValueError.
+
+    Opening a device again is free, and gives an equal object. It pickles as its name.
+    """
+
+    __slots__ = ("__weakref__", "_name")
+
+    def __init__(self, name: "Device | str" = "auto") -> None:
+        self._name: str = name_of(name)
+        opened(self)
+
+    @property
+    def info(self) -> DeviceInfo:
+        """For "auto", of the device that its tensors are on."""
+        return DeviceInfo(**opened(self).info())
+
+    def tensor(self, values: ArrayLike, dtype: DTypeLike | None = None) -> "Tensor":
+        """Copies `values` to the device. Operators take only float32 and float16 tensors."""
+        source = _arguments.array(values, "values")
+        if dtype is None:
+            return Tensor._of(opened(self).tensor(source))
+        tensor = self.empty(source.shape, dtype)
+        tensor.write(source)
+        return tensor
+
+    def empty(self, shape: Integers, dtype: DTypeLike = np.float32) -> "Tensor":
+        """A tensor whose elements are uninitialised."""
+        extents = _arguments.integers(shape, "shape")
+        return Tensor._of(opened(self).empty(extents, _arguments.dtype_name(dtype)))
+
+    def synchronize(self) -> None:
+        """Waits for all the work asked for so far."""
+        opened(self).synchronize()
+
+    def _identity(self) -> str:
+        return self._name if self._name == "auto" else self.info.id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __reduce__(self) -> tuple[type["Device"], tuple[str]]:
+        return Device, (self._name,)
+
+    def __repr__(self) -> str:
+        return f"sporkle.Device({self._name!r})"
+
+
+class Tensor:
+    """A dense array on a device, from `Device.tensor`, `Device.empty` or an operator.
+
+    An operator may return one before it is computed. Passing it on or reading it needs no waiting.
+    """
+
+    __slots__ = ("__weakref__", "_core")
+    _core: _core.Tensor
+
+    def __init__(self, *_: object) -> None:
+        raise TypeError("a tensor is made by a device: sporkle.Device(name).tensor(values)")
+
+    @staticmethod
+    def _of(core: "_core.Tensor") -> "Tensor":
+        tensor = object.__new__(Tensor)
+        tensor._core = core
+        return tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._core.shape())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._core.dtype())
+
+    @property
+    def device(self) -> Device:
+        return Device(self._core.device())
+
+    def ready(self) -> bool:
+        """Whether it has been computed."""
+        return self._core.ready()
+
+    def wait(self) -> None:
+        """Waits until it has been computed."""
+        self._core.wait()
+
+    def numpy(self) -> Array:
+        """Waits, and copies the elements to the host."""
+        return self._core.read()
+
+    def write(self, values: ArrayLike) -> None:
+        """Replaces the elements. A float tensor takes any dtype, and any other only its own."""
+        self._core.write(_arguments.array(values, "values"))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor is on a device, and cannot be read without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a tensor stays on its device; pickle or copy its numpy()")
+
+    def __repr__(self) -> str:
+        return f"<sporkle.Tensor {self.dtype} {self.shape} on {self._core.device()}>"
+
+
+def core_tensor(value: object, name: str) -> _core.Tensor:
+    """For a further operand of a call whose first is a tensor."""
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"{name} must be a sporkle.Tensor, as the first operand is; got {type(value).__name__}"
+        )
+    return value._core
+
+
+def require_beside(tensor: Tensor, device: Device | str) -> None:
+    """A call on a tensor runs where that is, so `device` may only agree."""
+    if name_of(device) != "auto" and Device(device) != tensor.device:
+        raise ValueError(f"the tensor is on {tensor.device.info.id}, but device is {name_of(device)}")

@@ -1,0 +1,23 @@
+"""A stream as an iterator."""
+
+from collections.abc import Iterator
+
+from sporkle import _arguments, _core
+from sporkle._arguments import Array
+
+
+def results_of(stream: _core.Stream, batches: Iterator[object]) -> Iterator[Array]:
+    """Keeps the stream full. A failure to feed it is raised after the results before it."""
+    pushed = popped = 0
+    while True:
+        while not stream.has_room():
+            popped += 1
+            yield stream.pop()
+        try:
+            stream.push(_arguments.array(next(batches), f"batch {pushed}"))
+        except Exception as error:
+            yield from (stream.pop() for _ in range(pushed - popped))
+            if isinstance(error, StopIteration):
+                return
+            raise
+        pushed += 1

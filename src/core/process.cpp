@@ -1,0 +1,30 @@
+#include "core/process.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "core/error.hpp"
+
+namespace sporkle {
+namespace {
+
+std::atomic<std::uint32_t> forks = 0;
+
+// getpid is a system call, and too slow for every launch.
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+
+}  // namespace
+
+std::uint32_t Birthplace::forks_so_far() {
+  return forks.load(std::memory_order_relaxed);
+}
+
+void Birthplace::refuse(std::string_view what) {
+  fail<DeviceError>(
+      "{} before this process was forked, and cannot be used in it; spawn the process instead of "
+      "forking it",
+      what);
+}
+
+}  // namespace sporkle

@@ -1,0 +1,109 @@
+#include <thread>
+
+#include "sporkle.h"
+#include "support/arrays.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+struct Floats {
+  std::vector<float> values;
+  Shape shape;
+  sporkle_array array{values.data(), SPORKLE_FLOAT32, static_cast<std::int32_t>(shape.size()), shape.data(), nullptr};
+};
+
+void expect_refusal(sporkle_status status, const std::string& message) {
+  EXPECT_EQ(status, SPORKLE_ERROR_INPUT);
+  EXPECT_THAT(sporkle_last_error(), HasSubstr(message));
+}
+
+class CApi : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    const Floats weights{{1, 10}, {1, 1, 1, 2}};
+    ASSERT_EQ(sporkle_device_open("cpu", &device_), SPORKLE_OK);
+    ASSERT_EQ(sporkle_conv2d_create(device_, &weights.array, nullptr, nullptr, &conv_), SPORKLE_OK);
+  }
+  void TearDown() override {
+    sporkle_device_free(device_);
+    sporkle_conv2d_free(conv_);
+  }
+
+  sporkle_device* device_ = nullptr;
+  sporkle_conv2d* conv_ = nullptr;
+  Floats x_{{1, 2, 3}, {1, 1, 3}};
+  Floats y_{{0, 0}, {1, 1, 2}};
+};
+
+TEST_F(CApi, ReadsAnyStrides) {
+  const Strides backwards{0, 0, -1};
+  x_.array.data = &x_.values.back();
+  x_.array.strides = backwards.data();
+  ASSERT_EQ(sporkle_conv2d_run(conv_, &x_.array, nullptr, &y_.array), SPORKLE_OK);
+  EXPECT_THAT(y_.values, ElementsAre(23, 12));
+}
+
+TEST_F(CApi, MultipliesTensors) {
+  const Floats a{{1, 2, 3, 4}, {2, 2}};
+  const Floats c{{0, 0, 0, 0}, {2, 2}};
+  sporkle_gemm_options options = SPORKLE_GEMM_DEFAULTS;
+  options.transpose_b = 1;
+  sporkle_tensor* operand = nullptr;
+  sporkle_tensor* product = nullptr;
+  sporkle_array description{};
+  EXPECT_EQ(sporkle_tensor_create(device_, &a.array, &operand), SPORKLE_OK);
+  EXPECT_EQ(sporkle_gemm_tensors(operand, operand, nullptr, &options, &product), SPORKLE_OK);
+  sporkle_tensor_free(operand);
+  EXPECT_EQ(sporkle_tensor_describe(product, &description), SPORKLE_OK);
+  EXPECT_EQ(Shape(description.shape, description.shape + description.rank), c.shape);
+  EXPECT_EQ(sporkle_tensor_read(product, &c.array), SPORKLE_OK);
+  EXPECT_THAT(c.values, ElementsAre(5, 11, 11, 25));
+  sporkle_tensor_free(product);
+}
+
+TEST_F(CApi, AStreamKeepsAResultThatDidNotSuitTheOutput) {
+  sporkle_stream* stream = nullptr;
+  ASSERT_EQ(sporkle_stream_create(conv_, nullptr, 0, 0, &stream), SPORKLE_OK);
+  EXPECT_EQ(sporkle_stream_push(stream, &x_.array), SPORKLE_OK);
+  expect_refusal(sporkle_stream_pop(stream, &x_.array), "of shape [1, 1, 2]");
+  EXPECT_EQ(sporkle_stream_pop(stream, &y_.array), SPORKLE_OK);
+  EXPECT_THAT(y_.values, ElementsAre(21, 32));
+  expect_refusal(sporkle_stream_pop(stream, &y_.array), "no batch");
+  sporkle_stream_free(stream);
+}
+
+TEST_F(CApi, RefusesWhatCCannotRuleOut) {
+  const auto run = [&](const sporkle_array& x) { return sporkle_conv2d_run(conv_, &x, nullptr, &y_.array); };
+  const float* const data = x_.values.data();
+  expect_refusal(sporkle_conv2d_run(nullptr, &x_.array, nullptr, &y_.array), "must not be null");
+  expect_refusal(run({data, 99, 3, x_.shape.data(), nullptr}), "dtype");
+  expect_refusal(run({data, SPORKLE_FLOAT32, -1, x_.shape.data(), nullptr}), "rank");
+  expect_refusal(run({data, SPORKLE_FLOAT32, 3, nullptr, nullptr}), "shape must not be null");
+  expect_refusal(run({nullptr, SPORKLE_FLOAT32, 3, x_.shape.data(), nullptr}), "null");
+
+  const sporkle_conv2d_options zeroed{};
+  sporkle_conv2d* made = conv_;
+  expect_refusal(sporkle_conv2d_create(device_, &x_.array, nullptr, &zeroed, &made), "SPORKLE_CONV2D_DEFAULTS");
+  EXPECT_EQ(made, nullptr);
+}
+
+TEST_F(CApi, ReportsALackOfMemory) {
+  const Floats huge{{}, {std::int64_t{1} << 46}};
+  sporkle_tensor* tensor = nullptr;
+  EXPECT_EQ(sporkle_tensor_create(device_, &huge.array, &tensor), SPORKLE_ERROR_MEMORY);
+}
+
+TEST_F(CApi, KeepsAMessageForEachThread) {
+  expect_refusal(sporkle_device_synchronize(nullptr), "device");
+  std::jthread([] {
+    EXPECT_STREQ(sporkle_last_error(), "");
+    expect_refusal(sporkle_stream_push(nullptr, nullptr), "must not be null");
+  }).join();
+  EXPECT_THAT(sporkle_last_error(), HasSubstr("device"));
+}
+
+}  // namespace
+}  // namespace sporkle::testing

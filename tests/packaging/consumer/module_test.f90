@@ -1,0 +1,160 @@
+! The Fortran module against plain loops. Usage: program DEVICE
+program module_test
+  use sporkle
+  implicit none
+  real :: x(9, 7, 2, 3), w(3, 2, 2, 4), bias(4)
+  character(32) :: name
+  type(sporkle_device) :: device
+
+  call get_command_argument(1, name)
+  call device%open(name)
+  call random_number(x)
+  call random_number(w)
+  call random_number(bias)
+  call options_are_in_fortrans_order()
+  call sections_work_both_ways()
+  call tensors_take_a_residual()
+  call a_stream_keeps_its_order()
+  call gemm_is_matmul()
+  call failures_set_stat()
+  call device%free()
+  print '(a)', "passed"
+
+  call device%open("abacus")
+
+contains
+
+  subroutine expect(condition, what)
+    logical, intent(in) :: condition
+    character(*), intent(in) :: what
+    if (.not. condition) error stop what
+  end subroutine
+
+  logical function near(values, expected)
+    real, intent(in) :: values(:), expected(:)
+    near = size(values) == size(expected)
+    if (near) near = norm2(values - expected) <= 5e-6*norm2(expected)
+  end function
+
+  function by_loops(input, stride, padding, dilation) result(y)
+    real, intent(in) :: input(:, :, :, :)
+    integer, intent(in) :: stride(2), padding(4), dilation(2)
+    real, allocatable :: y(:, :, :, :), padded(:, :, :)
+    integer :: whole(2), reach(2), first(2), last(2), i, j, k, n
+    whole = [size(input, 1), size(input, 2)] + padding(:2) + padding(3:)
+    reach = ([size(w, 1), size(w, 2)] - 1)*dilation
+    last = (whole - reach - 1)/stride + 1
+    allocate (y(last(1), last(2), size(w, 4), size(input, 4)))
+    allocate (padded(whole(1), whole(2), size(input, 3)), source=0.0)
+    do n = 1, size(y, 4)
+      padded(padding(1) + 1:whole(1) - padding(3), padding(2) + 1:whole(2) - padding(4), :) = input(:, :, :, n)
+      do k = 1, size(y, 3)
+        do j = 1, size(y, 2)
+          do i = 1, size(y, 1)
+            first = ([i, j] - 1)*stride + 1
+            last = first + reach
+            y(i, j, k, n) = sum(padded(first(1):last(1):dilation(1), first(2):last(2):dilation(2), :)*w(:, :, :, k))
+          end do
+        end do
+      end do
+    end do
+  end function
+
+  subroutine options_are_in_fortrans_order()
+    type(sporkle_conv2d) :: conv
+    real, allocatable :: y(:, :, :, :), expected(:, :, :, :)
+    integer :: k
+    call conv%create(device, w, bias, stride=[2, 1], padding=[0, 1, 2, 3], dilation=[1, 2])
+    allocate (expected, source=by_loops(x, [2, 1], [0, 1, 2, 3], [1, 2]))
+    do k = 1, size(bias)
+      expected(:, :, k, :) = expected(:, :, k, :) + bias(k)
+    end do
+    call expect(all(conv%output_shape(shape(x)) == shape(expected)), "output_shape")
+    allocate (y, mold=expected)
+    call conv%tune(shape(x), seconds=0.1)
+    call conv%run(x, y)
+    call expect(near([y], [expected]), "options")
+    call conv%free()
+  end subroutine
+
+  subroutine sections_work_both_ways()
+    type(sporkle_conv2d) :: conv
+    real :: y(10, 6, 4, 2)
+    y = -1
+    call conv%create(device, w, padding=[1, 0])
+    call conv%run(x(9:1:-2, :, :, 2:), y(::2, :, :, :))
+    call expect(near([y(::2, :, :, :)], [by_loops(x(9:1:-2, :, :, 2:), [1, 1], [1, 0, 1, 0], [1, 1])]), "sections")
+    call expect(all(y(2::2, :, :, :) < 0), "between the sections")
+    call conv%free()
+  end subroutine
+
+  subroutine tensors_take_a_residual()
+    type(sporkle_conv2d) :: conv
+    type(sporkle_tensor) :: input, residual, output
+    real :: r(9, 7, 4, 3), y(9, 7, 4, 3)
+    call random_number(r)
+    r = -6*r
+    call conv%create(device, w, same_padding=.true., activation="relu")
+    call input%create(device, shape(x))
+    call residual%create(device, shape(r))
+    call output%create(device, shape(y))
+    call input%write(x)
+    call residual%write(r)
+    call conv%run(input, output, residual)
+    call device%synchronize()
+    call output%read(y)
+    call expect(near([y], [max(by_loops(x, [1, 1], [1, 0, 1, 1], [1, 1]) + r, 0.0)]), "tensors")
+    call conv%free()
+    call input%free()
+    call residual%free()
+    call output%free()
+  end subroutine
+
+  subroutine a_stream_keeps_its_order()
+    type(sporkle_conv2d) :: conv
+    type(sporkle_stream) :: stream
+    real :: y(7, 6, 4, 3)
+    integer :: pushed, popped
+    call conv%create(device, w)
+    call stream%create(conv, [device], depth=2)
+    pushed = 0
+    do popped = 1, 3
+      do while (pushed < 3)
+        if (.not. stream%has_room()) exit
+        pushed = pushed + 1
+        call stream%push(x(:, :, :, pushed))
+      end do
+      call stream%pop(y(:, :, :, popped))
+    end do
+    call expect(near([y], [by_loops(x, [1, 1], [0, 0, 0, 0], [1, 1])]), "stream")
+    call stream%free()
+    call conv%free()
+  end subroutine
+
+  subroutine gemm_is_matmul()
+    real :: a(4, 6), b(6, 5), c(4, 5)
+    call random_number(a)
+    call random_number(b)
+    call sporkle_gemm(device, a, b, c, bias)
+    call expect(near([c], [matmul(a, b) + spread(bias, 2, 5)]), "gemm")
+    call sporkle_gemm(device, transpose(a), b, c, transpose_a=.true.)
+    call expect(near([c], [matmul(a, b)]), "gemm with a transposed")
+  end subroutine
+
+  subroutine failures_set_stat()
+    type(sporkle_conv2d) :: conv
+    real :: y(2, 2, 2, 2)
+    character(200) :: message
+    integer :: stat
+    call conv%run(x, y, stat=stat, errmsg=message)
+    call expect(stat == sporkle_error_input .and. index(message, "convolution") > 0, "never created")
+    call conv%create(device, w, stride=[1, 2, 3], stat=stat, errmsg=message)
+    call expect(stat == sporkle_error_input .and. index(message, "stride") > 0, "three strides")
+    call conv%create(device, w, stat=stat)
+    call expect(stat == 0, "success")
+    call conv%run(x, y, stat=stat, errmsg=message)
+    call expect(stat == sporkle_error_input .and. index(message, "[3, 4, 6, 7]") > 0, "a wrong output")
+    call conv%free()
+  end subroutine
+
+end program
