@@ -28,9 +28,13 @@ def main() -> None:
 
     python, cpp = [], []
     for _ in range(TURNS):
-        cpp.append([*map(float, subprocess.check_output([arguments.peer, arguments.device]).split())])
+        cpp.append(
+            [*map(float, subprocess.check_output([arguments.peer, arguments.device]).split())]
+        )
         timers = (timeit.Timer("conv(x)", globals={"conv": conv, "x": x}) for x in inputs.values())
-        python.append([statistics.median(timer.repeat(51, CALLS)) / CALLS * 1e6 for timer in timers])
+        python.append(
+            [statistics.median(timer.repeat(51, CALLS)) / CALLS * 1e6 for timer in timers]
+        )
     for y in conv(x), conv(conv.device.tensor(x)).numpy():
         if not np.linalg.norm(y - expected) <= 5e-6 * np.linalg.norm(expected):
             raise SystemExit("a wrong result")

@@ -19,7 +19,9 @@ int main(int argc, char** argv) {
       constexpr int kCalls = 200;
       std::vector<double> samples(51);
       for (double& sample : samples) {
-        sample = microseconds_of([&] { for (int count = 0; count < kCalls; ++count) call(); });
+        sample = microseconds_of([&] {
+          for (int count = 0; count < kCalls; ++count) call();
+        });
       }
       return median(samples) / kCalls;
     };

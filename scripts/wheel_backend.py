@@ -15,7 +15,13 @@ from scikit_build_core.build import (
     prepare_metadata_for_build_wheel,
 )
 
-__all__ = ["build_sdist", "build_wheel", "get_requires_for_build_sdist", "get_requires_for_build_wheel", "prepare_metadata_for_build_wheel"]
+__all__ = [
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_sdist",
+    "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_wheel",
+]
 
 
 def uses_conda() -> bool:
@@ -27,14 +33,20 @@ def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) 
     return [] if uses_conda() else build.get_requires_for_build_wheel(config_settings)
 
 
-def build_wheel(wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None) -> str:
+def build_wheel(
+    wheel_directory: str,
+    config_settings: dict[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
     if uses_conda():
         variables = subprocess.check_output(["scripts/with", "build", "env", "--null"], text=True)
         os.environ.update(entry.split("=", 1) for entry in variables.split("\0") if entry)
     with tempfile.TemporaryDirectory() as scratch:
         bare = Path(scratch, build.build_wheel(scratch, config_settings, metadata_directory))
         repaired = Path(scratch, "repaired")
-        subprocess.check_call([sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", repaired, bare])
+        subprocess.check_call(
+            [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", repaired, bare]
+        )
         (wheel,) = repaired.iterdir()
         shutil.copy(wheel, wheel_directory)
         return wheel.name

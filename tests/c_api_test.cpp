@@ -12,7 +12,8 @@ using ::testing::HasSubstr;
 struct Floats {
   std::vector<float> values;
   Shape shape;
-  sporkle_array array{values.data(), SPORKLE_FLOAT32, static_cast<std::int32_t>(shape.size()), shape.data(), nullptr};
+  sporkle_array array{values.data(), SPORKLE_FLOAT32, static_cast<std::int32_t>(shape.size()),
+                      shape.data(), nullptr};
 };
 
 void expect_refusal(sporkle_status status, const std::string& message) {
@@ -76,7 +77,9 @@ TEST_F(CApi, AStreamKeepsAResultThatDidNotSuitTheOutput) {
 }
 
 TEST_F(CApi, RefusesWhatCCannotRuleOut) {
-  const auto run = [&](const sporkle_array& x) { return sporkle_conv2d_run(conv_, &x, nullptr, &y_.array); };
+  const auto run = [&](const sporkle_array& x) {
+    return sporkle_conv2d_run(conv_, &x, nullptr, &y_.array);
+  };
   const float* const data = x_.values.data();
   expect_refusal(sporkle_conv2d_run(nullptr, &x_.array, nullptr, &y_.array), "must not be null");
   expect_refusal(run({data, 99, 3, x_.shape.data(), nullptr}), "dtype");
@@ -86,7 +89,8 @@ TEST_F(CApi, RefusesWhatCCannotRuleOut) {
 
   const sporkle_conv2d_options zeroed{};
   sporkle_conv2d* made = conv_;
-  expect_refusal(sporkle_conv2d_create(device_, &x_.array, nullptr, &zeroed, &made), "SPORKLE_CONV2D_DEFAULTS");
+  expect_refusal(sporkle_conv2d_create(device_, &x_.array, nullptr, &zeroed, &made),
+                 "SPORKLE_CONV2D_DEFAULTS");
   EXPECT_EQ(made, nullptr);
 }
 

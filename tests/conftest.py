@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 
-
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["SPORKLE_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "cache")

@@ -33,9 +33,17 @@ SPORKLE_API const char* sporkle_version(void);
 /* Arrays */
 
 enum {
-  SPORKLE_FLOAT32, SPORKLE_FLOAT16, SPORKLE_FLOAT64,
-  SPORKLE_INT8, SPORKLE_INT16, SPORKLE_INT32, SPORKLE_INT64,
-  SPORKLE_UINT8, SPORKLE_UINT16, SPORKLE_UINT32, SPORKLE_UINT64,
+  SPORKLE_FLOAT32,
+  SPORKLE_FLOAT16,
+  SPORKLE_FLOAT64,
+  SPORKLE_INT8,
+  SPORKLE_INT16,
+  SPORKLE_INT32,
+  SPORKLE_INT64,
+  SPORKLE_UINT8,
+  SPORKLE_UINT16,
+  SPORKLE_UINT32,
+  SPORKLE_UINT64,
   SPORKLE_BOOL
 };
 
@@ -59,7 +67,8 @@ SPORKLE_API sporkle_status sporkle_device_open(const char* name, sporkle_device*
 SPORKLE_API void sporkle_device_free(sporkle_device* device);
 
 /* Such as "vulkan:0" and "NVIDIA H200", valid as long as the device. Either pointer may be null. */
-SPORKLE_API sporkle_status sporkle_device_describe(const sporkle_device* device, const char** id, const char** name);
+SPORKLE_API sporkle_status sporkle_device_describe(const sporkle_device* device, const char** id,
+                                                   const char** name);
 SPORKLE_API sporkle_status sporkle_device_synchronize(const sporkle_device* device);
 
 /* Tensors: dense arrays on a device. Operations on them may return before they are computed. */
@@ -67,13 +76,18 @@ SPORKLE_API sporkle_status sporkle_device_synchronize(const sporkle_device* devi
 typedef struct sporkle_tensor sporkle_tensor;
 
 /* With the shape and dtype of `values` and, unless its data is null, its elements. */
-SPORKLE_API sporkle_status sporkle_tensor_create(const sporkle_device* device, const sporkle_array* values, sporkle_tensor** tensor);
+SPORKLE_API sporkle_status sporkle_tensor_create(const sporkle_device* device,
+                                                 const sporkle_array* values,
+                                                 sporkle_tensor** tensor);
 SPORKLE_API void sporkle_tensor_free(sporkle_tensor* tensor);
 
 /* Gives its dtype, rank and shape, which is valid as long as the tensor. */
-SPORKLE_API sporkle_status sporkle_tensor_describe(const sporkle_tensor* tensor, sporkle_array* description);
-SPORKLE_API sporkle_status sporkle_tensor_write(sporkle_tensor* tensor, const sporkle_array* values);
-SPORKLE_API sporkle_status sporkle_tensor_read(const sporkle_tensor* tensor, const sporkle_array* output);
+SPORKLE_API sporkle_status sporkle_tensor_describe(const sporkle_tensor* tensor,
+                                                   sporkle_array* description);
+SPORKLE_API sporkle_status sporkle_tensor_write(sporkle_tensor* tensor,
+                                                const sporkle_array* values);
+SPORKLE_API sporkle_status sporkle_tensor_read(const sporkle_tensor* tensor,
+                                               const sporkle_array* output);
 
 /* Convolutions: output = activation(conv(input, weights) + bias + residual). Weights are
  * [K, C/groups, R, S] and the bias is [K]. A bias, a residual and options may be null. */
@@ -95,19 +109,31 @@ typedef struct sporkle_conv2d_options {
   const char* algorithm;
 } sporkle_conv2d_options;
 
-#define SPORKLE_CONV2D_DEFAULTS {sizeof(sporkle_conv2d_options), {1, 1}, {0, 0, 0, 0}, 0, {1, 1}, 1, NULL, NULL, NULL, NULL}
+#define SPORKLE_CONV2D_DEFAULTS \
+  {sizeof(sporkle_conv2d_options), {1, 1}, {0, 0, 0, 0}, 0, {1, 1}, 1, NULL, NULL, NULL, NULL}
 
-SPORKLE_API sporkle_status sporkle_conv2d_create(const sporkle_device* device, const sporkle_array* weights, const sporkle_array* bias,
-    const sporkle_conv2d_options* options, sporkle_conv2d** conv);
+SPORKLE_API sporkle_status sporkle_conv2d_create(const sporkle_device* device,
+                                                 const sporkle_array* weights,
+                                                 const sporkle_array* bias,
+                                                 const sporkle_conv2d_options* options,
+                                                 sporkle_conv2d** conv);
 SPORKLE_API void sporkle_conv2d_free(sporkle_conv2d* conv);
 
 /* Stores as many extents as the input has. Its data may be null. */
-SPORKLE_API sporkle_status sporkle_conv2d_output_shape(const sporkle_conv2d* conv, const sporkle_array* input, int64_t* shape);
-SPORKLE_API sporkle_status sporkle_conv2d_run(const sporkle_conv2d* conv, const sporkle_array* input, const sporkle_array* residual, const sporkle_array* output);
-SPORKLE_API sporkle_status sporkle_conv2d_run_tensors(const sporkle_conv2d* conv, const sporkle_tensor* input, const sporkle_tensor* residual, sporkle_tensor* output);
+SPORKLE_API sporkle_status sporkle_conv2d_output_shape(const sporkle_conv2d* conv,
+                                                       const sporkle_array* input, int64_t* shape);
+SPORKLE_API sporkle_status sporkle_conv2d_run(const sporkle_conv2d* conv,
+                                              const sporkle_array* input,
+                                              const sporkle_array* residual,
+                                              const sporkle_array* output);
+SPORKLE_API sporkle_status sporkle_conv2d_run_tensors(const sporkle_conv2d* conv,
+                                                      const sporkle_tensor* input,
+                                                      const sporkle_tensor* residual,
+                                                      sporkle_tensor* output);
 
 /* Measures the fastest way to run such an input, whose data may be null, and remembers it. */
-SPORKLE_API sporkle_status sporkle_conv2d_tune(sporkle_conv2d* conv, const sporkle_array* input, double seconds);
+SPORKLE_API sporkle_status sporkle_conv2d_tune(sporkle_conv2d* conv, const sporkle_array* input,
+                                               double seconds);
 
 /* Matrix products: output[M, N] = activation(a[M, K] * b[K, N] + bias[N]). */
 
@@ -122,25 +148,32 @@ typedef struct sporkle_gemm_options {
 
 #define SPORKLE_GEMM_DEFAULTS {sizeof(sporkle_gemm_options), 0, 0, NULL, NULL, NULL}
 
-SPORKLE_API sporkle_status sporkle_gemm(const sporkle_device* device, const sporkle_array* a, const sporkle_array* b, const sporkle_array* bias,
-    const sporkle_gemm_options* options, const sporkle_array* output);
+SPORKLE_API sporkle_status sporkle_gemm(const sporkle_device* device, const sporkle_array* a,
+                                        const sporkle_array* b, const sporkle_array* bias,
+                                        const sporkle_gemm_options* options,
+                                        const sporkle_array* output);
 /* Makes a new tensor. */
-SPORKLE_API sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tensor* b, const sporkle_tensor* bias,
-    const sporkle_gemm_options* options, sporkle_tensor** output);
+SPORKLE_API sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tensor* b,
+                                                const sporkle_tensor* bias,
+                                                const sporkle_gemm_options* options,
+                                                sporkle_tensor** output);
 
 /* Streams: batches from host to host, with their transfers overlapped; see docs/streaming.md. */
 
 typedef struct sporkle_stream sporkle_stream;
 
 /* With no devices, on the convolution's own. A depth of 0 leaves the slots to Sporkle. */
-SPORKLE_API sporkle_status sporkle_stream_create(const sporkle_conv2d* conv, const sporkle_device* const* devices, int32_t device_count,
-    int32_t depth, sporkle_stream** stream);
+SPORKLE_API sporkle_status sporkle_stream_create(const sporkle_conv2d* conv,
+                                                 const sporkle_device* const* devices,
+                                                 int32_t device_count, int32_t depth,
+                                                 sporkle_stream** stream);
 SPORKLE_API void sporkle_stream_free(sporkle_stream* stream);
 
 /* Stores 1 if another batch may be pushed, and 0 if one must be popped first. */
 SPORKLE_API sporkle_status sporkle_stream_has_room(sporkle_stream* stream, int32_t* has_room);
 SPORKLE_API sporkle_status sporkle_stream_push(sporkle_stream* stream, const sporkle_array* batch);
-/* Waits for the oldest batch. If `output` does not suit its result, that is kept for the next call. */
+/* Waits for the oldest batch. If `output` does not suit its result, that is kept for the next call.
+ */
 SPORKLE_API sporkle_status sporkle_stream_pop(sporkle_stream* stream, const sporkle_array* output);
 
 #ifdef __cplusplus

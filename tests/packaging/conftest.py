@@ -20,7 +20,16 @@ def build(run, prefix, tmp_path_factory):
 
     def build(project, *options):
         folder = tmp_path_factory.mktemp("project")
-        run("cmake", "-GNinja", "-S", project, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
+        run(
+            "cmake",
+            "-GNinja",
+            "-S",
+            project,
+            "-B",
+            folder,
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+            *options,
+        )
         run("cmake", "--build", folder)
         return folder
 
@@ -34,6 +43,9 @@ def program(build):
     def program(source):
         language = {".cpp": "CXX", ".c": "C", ".f90": "Fortran"}[source.suffix]
         checks = "-DCMAKE_Fortran_FLAGS=-fcheck=all,no-array-temps"
-        return build(HERE / "consumer", f"-DLANGUAGE={language}", f"-DSOURCE={source}", checks) / "program"
+        return (
+            build(HERE / "consumer", f"-DLANGUAGE={language}", f"-DSOURCE={source}", checks)
+            / "program"
+        )
 
     return program

@@ -70,7 +70,9 @@ def test_pkg_config(run, prefix, tmp_path, command):
     (description,) = prefix.glob("lib*/**/sporkle.pc")
 
     def ask(*options):
-        return run("pkg-config", *options, "sporkle", env={"PKG_CONFIG_PATH": str(description.parent)}).stdout.strip()
+        return run(
+            "pkg-config", *options, "sporkle", env={"PKG_CONFIG_PATH": str(description.parent)}
+        ).stdout.strip()
 
     names = {"examples": ROOT / "examples", "module": ask("--variable=fortran_source")}
     words = [word.format(**names) for word in command.split()]

@@ -22,7 +22,10 @@ def test_python(run, page):
     run(sys.executable, "-c", "".join(snippets(page, "python")), env={"SPORKLE_DEVICE": "cpu"})
 
 
-@pytest.mark.parametrize(("page", "language", "suffix"), [("README.md", "cpp", "cpp"), ("docs/c.md", "c", "c"), ("docs/fortran.md", "fortran", "f90")])
+@pytest.mark.parametrize(
+    ("page", "language", "suffix"),
+    [("README.md", "cpp", "cpp"), ("docs/c.md", "c", "c"), ("docs/fortran.md", "fortran", "f90")],
+)
 def test_compiled(run, program, tmp_path, page, language, suffix):
     for snippet in snippets(page, language):
         (promised,) = re.findall(r"Prints (.*?)\.(?: \*/)?$", snippet, re.M)
@@ -40,4 +43,9 @@ def test_commands(run, prefix, tmp_path):
     commands = re.findall(r"^sporkle (.*)", "".join(snippets("README.md", "sh")), re.M)
     assert commands
     for command in commands:
-        run(prefix / "bin/sporkle", *shlex.split(command), cwd=tmp_path, env={"SPORKLE_DISABLE": "vulkan,opengl"})
+        run(
+            prefix / "bin/sporkle",
+            *shlex.split(command),
+            cwd=tmp_path,
+            env={"SPORKLE_DISABLE": "vulkan,opengl"},
+        )

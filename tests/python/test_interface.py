@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from reference import assert_close, convolve
 
 import sporkle
+from reference import assert_close, convolve
 
 
 @pytest.fixture
@@ -53,7 +53,16 @@ def test_python_copies_no_array(wrap):
     assert peak < x.nbytes / 10
 
 
-@pytest.mark.parametrize(("given", "meant"), [("same", (0, 1, 1, 2)), ("valid", (0, 0, 0, 0)), (np.int8(1), (1, 1, 1, 1)), ([2], (2, 2, 2, 2)), ((1, 2), (1, 2, 1, 2))])
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("same", (0, 1, 1, 2)),
+        ("valid", (0, 0, 0, 0)),
+        (np.int8(1), (1, 1, 1, 1)),
+        ([2], (2, 2, 2, 2)),
+        ((1, 2), (1, 2, 1, 2)),
+    ],
+)
 def test_padding_is_spelled_as_in_pytorch(x, rng, given, meant):
     w = rng.normal(size=(3, 4, 2, 4))
     assert_close(sporkle.conv2d(input=x, weight=w, padding=given), convolve(x, w, padding=meant))
@@ -121,7 +130,12 @@ def test_out_may_be_the_input_but_must_suit_the_result(x, w):
     expected = convolve(x, w, padding=(1,) * 4) + x
     assert conv(x, x, out=x) is x
     assert_close(x, expected)
-    for out in [x.astype("i4"), x.reshape(2, 4, 10, 9), np.asfortranarray(x), np.frombuffer(x.tobytes(), "f4").reshape(x.shape)]:
+    for out in [
+        x.astype("i4"),
+        x.reshape(2, 4, 10, 9),
+        np.asfortranarray(x),
+        np.frombuffer(x.tobytes(), "f4").reshape(x.shape),
+    ]:
         with pytest.raises(ValueError, match="out must be"):
             conv(x, out=out)
 
@@ -132,7 +146,11 @@ def test_a_stream_yields_in_order_from_a_reused_buffer(x, w, device):
         for scale in range(1, 12):
             yield np.multiply(x, scale, out=buffer)
 
-    results = list(sporkle.Conv2d(w, device=device).stream(batches(), devices=[device, "cpu"] if device != "cpu" else "cpu"))
+    results = list(
+        sporkle.Conv2d(w, device=device).stream(
+            batches(), devices=[device, "cpu"] if device != "cpu" else "cpu"
+        )
+    )
     assert len(results) == 11
     for scale, y in enumerate(results, 1):
         assert_close(y, scale * convolve(x, w))
@@ -162,9 +180,13 @@ def test_tuning_is_remembered(x, w):
     assert result.complete
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda conv: pickle.loads(pickle.dumps(conv))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda conv: pickle.loads(pickle.dumps(conv))]
+)
 def test_a_convolution_travels_whole(x, w, device, duplicate):
-    conv = sporkle.Conv2d(w[:, :2], w[0, :, 0, 0], (2, 1), (1, 0, 2, 3), 2, 2, "leaky:0.3", device=device)
+    conv = sporkle.Conv2d(
+        w[:, :2], w[0, :, 0, 0], (2, 1), (1, 0, 2, 3), 2, 2, "leaky:0.3", device=device
+    )
     twin = duplicate(duplicate(conv))
     assert twin.device == conv.device
     assert np.array_equal(twin(x), conv(x))

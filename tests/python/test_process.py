@@ -25,7 +25,16 @@ def endless_job():
 @pytest.fixture
 def python(run):
     def python(program, device="cpu"):
-        result = run(sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(program), device, timeout=120, env={"SPORKLE_THREADS": "2"})
+        result = run(
+            sys.executable,
+            "-W",
+            "ignore",
+            "-c",
+            PRELUDE + textwrap.dedent(program),
+            device,
+            timeout=120,
+            env={"SPORKLE_THREADS": "2"},
+        )
         assert result.stderr == ""
         return result.stdout.strip()
 

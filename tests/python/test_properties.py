@@ -1,9 +1,9 @@
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import assert_close, convolve
 
 import sporkle
+from reference import assert_close, convolve
 
 DTYPES = ["f4", "f2", "f8", ">f4", ">i2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
 pairs = lambda low, high: st.tuples(*[st.integers(low, high)] * 2)  # noqa: E731
@@ -36,16 +36,25 @@ def convolutions(draw):
     x = draw(arrays((draw(st.sampled_from([1, 2, 3, 0])), groups * channels, *image)))
     w = draw(arrays((groups * filters, channels, *taps)))
     bias = draw(st.none() | arrays((groups * filters,)))
-    return x, w, bias, {"stride": draw(pairs(1, 3)), "padding": padding, "dilation": dilation, "groups": groups}
+    return (
+        x,
+        w,
+        bias,
+        {"stride": draw(pairs(1, 3)), "padding": padding, "dilation": dilation, "groups": groups},
+    )
 
 
 def test_conv2d_matches_numpy(device):
-    @settings(max_examples=400 if device == "cpu" else 25, deadline=None, database=None, print_blob=True)
+    @settings(
+        max_examples=400 if device == "cpu" else 25, deadline=None, database=None, print_blob=True
+    )
     @given(convolutions(), st.booleans())
     def check(convolution, channels_last):
         x, w, bias, options = convolution
         if channels_last:
-            y = sporkle.conv2d(x.transpose(0, 2, 3, 1), w, bias, **options, layout="nhwc", device=device).transpose(0, 3, 1, 2)
+            y = sporkle.conv2d(
+                x.transpose(0, 2, 3, 1), w, bias, **options, layout="nhwc", device=device
+            ).transpose(0, 3, 1, 2)
         else:
             y = sporkle.conv2d(x, w, bias, **options, device=device)
         assert y.dtype == ("f2" if x.dtype == "f2" else "f4")
@@ -60,6 +69,13 @@ def test_conv2d_matches_numpy(device):
 def test_gemm_matches_numpy(data, transpose_a, transpose_b):
     m, k, n = (data.draw(st.integers(1, 20)) for _ in range(3))
     a, b, bias = (data.draw(arrays(shape)) for shape in [(m, k), (k, n), (n,)])
-    c = sporkle.gemm(a.T if transpose_a else a, b.T if transpose_b else b, bias, transpose_a=transpose_a, transpose_b=transpose_b, device="cpu")
+    c = sporkle.gemm(
+        a.T if transpose_a else a,
+        b.T if transpose_b else b,
+        bias,
+        transpose_a=transpose_a,
+        transpose_b=transpose_b,
+        device="cpu",
+    )
     a, b = a.astype("f8"), b.astype("f8")
     assert_close(c, a @ b + bias, np.sqrt((a**2 @ b**2).sum()))

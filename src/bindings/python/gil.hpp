@@ -37,7 +37,8 @@ void deliver_warnings();
 /// Runs Python's handlers of pending signals, and throws what they raise.
 void handle_signals();
 
-/// Runs `action` without the GIL. Ctrl-C abandons it; if the handler does not raise, it begins again.
+/// Runs `action` without the GIL. Ctrl-C abandons it; if the handler does not raise, it begins
+/// again.
 template <class Action>
 auto work(const Action& action) {
   struct Interrupted {};

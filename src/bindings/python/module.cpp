@@ -55,7 +55,8 @@ void bind_context(nb::module_& module) {
   using Self = Held<Context>;
   nb::class_<Self>(module, "Context")
       .def("__init__", [](Self* self) { new (self) Self(Context({.on_warning = queue_warning})); })
-      .def("device", [](Self& self, const std::string& name) -> Held<Device> {
+      .def("device",
+           [](Self& self, const std::string& name) -> Held<Device> {
              return work([&] { return self->device(name); });
            })
       .def("devices", [](Self& self) {
@@ -73,10 +74,12 @@ void bind_device(nb::module_& module) {
   using Self = Held<Device>;
   nb::class_<Self>(module, "Device")
       .def("info", [](Self& self) { return describe(work([&] { return self->info(); })); })
-      .def("tensor", [](Self& self, const Input& values) -> Held<Tensor> {
+      .def("tensor",
+           [](Self& self, const Input& values) -> Held<Tensor> {
              return work([&] { return self->tensor(view_of(values)); });
            })
-      .def("empty", [](Self& self, const Shape& shape, std::string_view dtype) -> Held<Tensor> {
+      .def("empty",
+           [](Self& self, const Shape& shape, std::string_view dtype) -> Held<Tensor> {
              return work([&] { return self->empty(shape, parse_dtype(dtype)); });
            })
       .def("synchronize", [](Self& self) { work([&] { self->synchronize(); }); });
@@ -91,26 +94,28 @@ void bind_tensor(nb::module_& module) {
       .def("ready", [](Self& self) { return work([&] { return self->ready(); }); })
       .def("wait", [](Self& self) { work([&] { self->wait(); }); })
       .def("read", [](Self& self) { return to_numpy(work([&] { return self->read(); })); })
-      .def("write", [](Self& self, const Input& values) { work([&] { self->write(view_of(values)); }); });
+      .def("write",
+           [](Self& self, const Input& values) { work([&] { self->write(view_of(values)); }); });
 }
 
 void bind_conv_options(nb::module_& module) {
   nb::class_<Conv2dOptions>(module, "Conv2dOptions")
-      .def("__init__",
-           [](Conv2dOptions* self, Pair stride, std::optional<std::array<std::int64_t, 4>> padding,
-              Pair dilation, std::int64_t groups, std::string_view activation,
-              std::string_view layout, std::string_view precision) {
-             new (self) Conv2dOptions{
-                 .stride = {stride[0], stride[1]},
-                 .padding = padding ? std::make_from_tuple<Padding>(*padding) : Padding::same(),
-                 .dilation = {dilation[0], dilation[1]},
-                 .groups = groups,
-                 .activation = parse_activation(activation),
-                 .layout = parse_layout(layout),
-                 .precision = parse_precision(precision)};
-           },
-           "stride"_a, "padding"_a.none(), "dilation"_a, "groups"_a, "activation"_a, "layout"_a,
-           "precision"_a);
+      .def(
+          "__init__",
+          [](Conv2dOptions* self, Pair stride, std::optional<std::array<std::int64_t, 4>> padding,
+             Pair dilation, std::int64_t groups, std::string_view activation,
+             std::string_view layout, std::string_view precision) {
+            new (self) Conv2dOptions{
+                .stride = {stride[0], stride[1]},
+                .padding = padding ? std::make_from_tuple<Padding>(*padding) : Padding::same(),
+                .dilation = {dilation[0], dilation[1]},
+                .groups = groups,
+                .activation = parse_activation(activation),
+                .layout = parse_layout(layout),
+                .precision = parse_precision(precision)};
+          },
+          "stride"_a, "padding"_a.none(), "dilation"_a, "groups"_a, "activation"_a, "layout"_a,
+          "precision"_a);
 }
 
 nb::dict tune(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype, double seconds) {
@@ -142,7 +147,8 @@ nb::dict explain(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype)
   return fields;
 }
 
-Held<OpenStream> open_stream(Held<Conv2d>& conv, const std::vector<Held<Device>*>& devices, int depth) {
+Held<OpenStream> open_stream(Held<Conv2d>& conv, const std::vector<Held<Device>*>& devices,
+                             int depth) {
   return work([&] {
     StreamOptions options{.depth = depth};
     for (Held<Device>* const device : devices) options.devices.push_back(**device);
@@ -153,35 +159,47 @@ Held<OpenStream> open_stream(Held<Conv2d>& conv, const std::vector<Held<Device>*
 void bind_conv(nb::module_& module) {
   using Self = Held<Conv2d>;
   nb::class_<Self>(module, "Conv2d")
-      .def("__init__",
-           [](Self* self, Held<Device>& device, const Input& weights, const Input& bias,
-              const Conv2dOptions& options) {
-             new (self) Self(work([&] { return Conv2d(*device, view_of(weights), view_if_any(bias), options); }));
-           },
-           "device"_a, "weights"_a, "bias"_a.none(), "options"_a)
-      .def("run",
-           [](Self& self, const Input& input, const Input& residual) {
-             return to_numpy(work([&] { return (*self)(view_of(input), view_if_any(residual)); }));
-           },
-           "input"_a, "residual"_a.none())
-      .def("run_into",
-           [](Self& self, const Output& output, const Input& input, const Input& residual) {
-             work([&] { self->run_into(output.data(), output.nbytes(), view_of(input), view_if_any(residual)); });
-           },
-           "output"_a.noconvert(), "input"_a, "residual"_a.none())
-      .def("run_tensors",
-           [](Self& self, Held<Tensor>& input, Held<Tensor>* residual) -> Held<Tensor> {
-             return work([&] { return (*self)(*input, tensor_if_any(residual)); });
-           },
-           "input"_a, "residual"_a.none())
-      .def("run_tensors_into",
-           [](Self& self, Held<Tensor>& output, Held<Tensor>& input, Held<Tensor>* residual) {
-             work([&] { self->run_into(*output, *input, tensor_if_any(residual)); });
-           },
-           "output"_a, "input"_a, "residual"_a.none())
-      .def("output_shape", [](Self& self, const Shape& shape) { return work([&] { return self->output_shape(shape); }); })
+      .def(
+          "__init__",
+          [](Self* self, Held<Device>& device, const Input& weights, const Input& bias,
+             const Conv2dOptions& options) {
+            new (self) Self(work(
+                [&] { return Conv2d(*device, view_of(weights), view_if_any(bias), options); }));
+          },
+          "device"_a, "weights"_a, "bias"_a.none(), "options"_a)
+      .def(
+          "run",
+          [](Self& self, const Input& input, const Input& residual) {
+            return to_numpy(work([&] { return (*self)(view_of(input), view_if_any(residual)); }));
+          },
+          "input"_a, "residual"_a.none())
+      .def(
+          "run_into",
+          [](Self& self, const Output& output, const Input& input, const Input& residual) {
+            work([&] {
+              self->run_into(output.data(), output.nbytes(), view_of(input), view_if_any(residual));
+            });
+          },
+          "output"_a.noconvert(), "input"_a, "residual"_a.none())
+      .def(
+          "run_tensors",
+          [](Self& self, Held<Tensor>& input, Held<Tensor>* residual) -> Held<Tensor> {
+            return work([&] { return (*self)(*input, tensor_if_any(residual)); });
+          },
+          "input"_a, "residual"_a.none())
+      .def(
+          "run_tensors_into",
+          [](Self& self, Held<Tensor>& output, Held<Tensor>& input, Held<Tensor>* residual) {
+            work([&] { self->run_into(*output, *input, tensor_if_any(residual)); });
+          },
+          "output"_a, "input"_a, "residual"_a.none())
+      .def("output_shape",
+           [](Self& self, const Shape& shape) {
+             return work([&] { return self->output_shape(shape); });
+           })
       .def("weights", [](Self& self) { return to_numpy(work([&] { return self->weights(); })); })
-      .def("bias", [](Self& self) {
+      .def("bias",
+           [](Self& self) {
              std::optional<Array> bias = work([&] { return self->bias(); });
              return bias ? std::optional(to_numpy(std::move(*bias))) : std::nullopt;
            })
@@ -189,10 +207,13 @@ void bind_conv(nb::module_& module) {
       .def("explain", explain)
       .def("stream", open_stream);
 
-  module.def("conv2d",
+  module.def(
+      "conv2d",
       [](Held<Device>& device, const Input& input, const Input& weights, const Input& bias,
          const Conv2dOptions& options) {
-        return to_numpy(work([&] { return conv2d(*device, view_of(input), view_of(weights), view_if_any(bias), options); }));
+        return to_numpy(work([&] {
+          return conv2d(*device, view_of(input), view_of(weights), view_if_any(bias), options);
+        }));
       },
       "device"_a, "input"_a, "weights"_a, "bias"_a.none(), "options"_a);
 }
@@ -201,7 +222,8 @@ void bind_stream(nb::module_& module) {
   using Self = Held<OpenStream>;
   nb::class_<Self>(module, "Stream")
       .def("has_room", [](Self& self) { return work([&] { return self->stream.has_room(); }); })
-      .def("push", [](Self& self, const Input& batch) { work([&] { self->stream.push(view_of(batch)); }); })
+      .def("push",
+           [](Self& self, const Input& batch) { work([&] { self->stream.push(view_of(batch)); }); })
       .def("pop", [](Self& self) {
         return to_numpy(work([&] {
           if (!self->unread) self->unread = self->stream.next();
@@ -217,15 +239,21 @@ void bind_gemm(nb::module_& module) {
   nb::class_<GemmOptions>(module, "GemmOptions")
       .def("__init__", [](GemmOptions* self, bool transpose_a, bool transpose_b,
                           std::string_view activation, std::string_view precision) {
-        new (self) GemmOptions{transpose_a, transpose_b, parse_activation(activation), parse_precision(precision)};
+        new (self) GemmOptions{transpose_a, transpose_b, parse_activation(activation),
+                               parse_precision(precision)};
       });
-  module.def("gemm",
-      [](Held<Device>& device, const Input& a, const Input& b, const Input& bias, const GemmOptions& options) {
-        return to_numpy(work([&] { return gemm(*device, view_of(a), view_of(b), view_if_any(bias), options); }));
+  module.def(
+      "gemm",
+      [](Held<Device>& device, const Input& a, const Input& b, const Input& bias,
+         const GemmOptions& options) {
+        return to_numpy(work(
+            [&] { return gemm(*device, view_of(a), view_of(b), view_if_any(bias), options); }));
       },
       "device"_a, "a"_a, "b"_a, "bias"_a.none(), "options"_a);
-  module.def("gemm_tensors",
-      [](Held<Tensor>& a, Held<Tensor>& b, Held<Tensor>* bias, const GemmOptions& options) -> Held<Tensor> {
+  module.def(
+      "gemm_tensors",
+      [](Held<Tensor>& a, Held<Tensor>& b, Held<Tensor>* bias,
+         const GemmOptions& options) -> Held<Tensor> {
         return work([&] { return gemm(*a, *b, tensor_if_any(bias), options); });
       },
       "a"_a, "b"_a, "bias"_a.none(), "options"_a);

@@ -13,7 +13,18 @@ from sporkle._device import Device, DeviceInfo, Tensor, devices
 from sporkle._gemm import gemm
 
 __version__: str = _core.version
-__all__ = ["Conv2d", "Device", "DeviceError", "DeviceInfo", "Explanation", "Tensor", "TuneResult", "conv2d", "devices", "gemm"]
+__all__ = [
+    "Conv2d",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "Explanation",
+    "Tensor",
+    "TuneResult",
+    "conv2d",
+    "devices",
+    "gemm",
+]
 
 # Pickles name these by their public home.
 for _name in __all__:

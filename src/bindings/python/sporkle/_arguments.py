@@ -53,9 +53,13 @@ def _imported(values: Any, name: str) -> Array:  # noqa: ANN401
 def output(out: object, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """`out`, if a result of this shape and dtype can be written to it in place."""
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array when the input is on the host; got {type(out).__name__}")
+        raise TypeError(
+            f"out must be a NumPy array when the input is on the host; got {type(out).__name__}"
+        )
     if out.shape != shape or out.dtype != dtype:
-        raise ValueError(f"out must be {np.dtype(dtype)} of shape {shape}; got {out.dtype} of shape {out.shape}")
+        raise ValueError(
+            f"out must be {np.dtype(dtype)} of shape {shape}; got {out.dtype} of shape {out.shape}"
+        )
     if not out.flags.carray:
         raise ValueError("out must be writable, aligned and C-contiguous")
     return out

@@ -37,7 +37,15 @@ class Explanation:
     reason: str
 
 
-def _plain_options(stride: Integers, padding: Integers | str, dilation: Integers, groups: int, activation: str | None, layout: str, precision: str) -> dict[str, Any]:
+def _plain_options(
+    stride: Integers,
+    padding: Integers | str,
+    dilation: Integers,
+    groups: int,
+    activation: str | None,
+    layout: str,
+    precision: str,
+) -> dict[str, Any]:
     """Conv2d's own arguments again, as built-in values."""
     if isinstance(padding, str) and padding not in ("same", "valid"):
         raise ValueError(f"padding must be 'same', 'valid' or integers; got {padding!r}")
@@ -66,8 +74,22 @@ class Conv2d:
     as its weights, its options and its device's name, and opens that device when it is next used.
     """
 
-    def __init__(self, weight: ArrayLike, bias: ArrayLike | None = None, stride: Integers = 1, padding: Integers | str = 0, dilation: Integers = 1, groups: int = 1, activation: str | None = None, layout: str = "nchw", precision: str = "strict", device: Device | str = "auto") -> None:
-        self._options = _plain_options(stride, padding, dilation, groups, activation, layout, precision)
+    def __init__(
+        self,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        stride: Integers = 1,
+        padding: Integers | str = 0,
+        dilation: Integers = 1,
+        groups: int = 1,
+        activation: str | None = None,
+        layout: str = "nchw",
+        precision: str = "strict",
+        device: Device | str = "auto",
+    ) -> None:
+        self._options = _plain_options(
+            stride, padding, dilation, groups, activation, layout, precision
+        )
         self._device = name_of(device)
         self._content: _core.Conv2d | tuple[Array, Array | None] = (
             _arguments.array(weight, "weight"),
@@ -78,7 +100,9 @@ class Conv2d:
     def _opened(self) -> _core.Conv2d:
         content = self._content
         if isinstance(content, tuple):
-            content = self._content = _core.Conv2d(opened(self._device), *content, _core_options(self._options))
+            content = self._content = _core.Conv2d(
+                opened(self._device), *content, _core_options(self._options)
+            )
         return content
 
     @property
@@ -86,10 +110,20 @@ class Conv2d:
         return Device(self._device)
 
     @overload
-    def __call__(self, input: Tensor, residual: Tensor | None = None, *, out: Tensor | None = None) -> Tensor: ...
+    def __call__(
+        self, input: Tensor, residual: Tensor | None = None, *, out: Tensor | None = None
+    ) -> Tensor: ...
     @overload
-    def __call__(self, input: ArrayLike, residual: ArrayLike | None = None, *, out: Array | None = None) -> Array: ...
-    def __call__(self, input: ArrayLike, residual: ArrayLike | None = None, *, out: Array | Tensor | None = None) -> Array | Tensor:
+    def __call__(
+        self, input: ArrayLike, residual: ArrayLike | None = None, *, out: Array | None = None
+    ) -> Array: ...
+    def __call__(
+        self,
+        input: ArrayLike,
+        residual: ArrayLike | None = None,
+        *,
+        out: Array | Tensor | None = None,
+    ) -> Array | Tensor:
         """`activation(conv(input) + bias + residual)`, written to `out` if that is given.
 
         A Tensor gives a Tensor, without waiting for it. Anything else gives a NumPy array.
@@ -106,14 +140,18 @@ class Conv2d:
         if out is None:
             return core.run(values, added)
         dtype = np.float16 if values.dtype == np.float16 else np.float32
-        core.run_into(_arguments.output(out, tuple(core.output_shape(values.shape)), dtype), values, added)
+        core.run_into(
+            _arguments.output(out, tuple(core.output_shape(values.shape)), dtype), values, added
+        )
         return out
 
     def output_shape(self, shape: Integers) -> tuple[int, ...]:
         """For an input of this shape."""
         return tuple(self._opened().output_shape(_arguments.integers(shape, "shape")))
 
-    def tune(self, shape: Integers, dtype: DTypeLike = np.float32, *, seconds: float = 60) -> TuneResult:
+    def tune(
+        self, shape: Integers, dtype: DTypeLike = np.float32, *, seconds: float = 60
+    ) -> TuneResult:
         """Measures the ways of running such an input, and remembers the fastest on disk.
 
         Running out of `seconds`, or Ctrl-C, keeps what has been found.
@@ -126,7 +164,9 @@ class Conv2d:
         job = _arguments.integers(shape, "shape"), _arguments.dtype_name(dtype)
         return Explanation(**self._opened().explain(*job))
 
-    def stream(self, batches: Iterable[ArrayLike], *, devices: Iterable[Device | str] = (), depth: int = 0) -> Iterator[Array]:
+    def stream(
+        self, batches: Iterable[ArrayLike], *, devices: Iterable[Device | str] = (), depth: int = 0
+    ) -> Iterator[Array]:
         """Yields each batch's result in order, with transfers and computing overlapped.
 
         It copies a batch as it takes it, and runs a few ahead. If `batches` raises, or one is
@@ -134,16 +174,23 @@ class Conv2d:
         in place of the convolution's own. `depth` fixes how many each has under way.
         """
         sharers = [devices] if isinstance(devices, Device | str) else devices
-        stream = self._opened().stream([*map(opened, sharers)], _arguments.integer(depth, "depth", bits=32))
+        stream = self._opened().stream(
+            [*map(opened, sharers)], _arguments.integer(depth, "depth", bits=32)
+        )
         return results_of(stream, iter(batches))
 
     def __getstate__(self) -> dict[str, Any]:
         content = self._content
-        weight, bias = content if isinstance(content, tuple) else (content.weights(), content.bias())
+        weight, bias = (
+            content if isinstance(content, tuple) else (content.weights(), content.bias())
+        )
         return {"weight": weight, "bias": bias, "options": self._options, "device": self._device}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._content = _arguments.array(state["weight"], "weight"), _arguments.array_if_any(state["bias"], "bias")
+        self._content = (
+            _arguments.array(state["weight"], "weight"),
+            _arguments.array_if_any(state["bias"], "bias"),
+        )
         self._options = state["options"]
         self._device = state["device"]
 
@@ -153,10 +200,46 @@ class Conv2d:
 
 
 @overload
-def conv2d(input: Tensor, weight: ArrayLike, bias: ArrayLike | None = ..., stride: Integers = ..., padding: Integers | str = ..., dilation: Integers = ..., groups: int = ..., activation: str | None = ..., layout: str = ..., precision: str = ..., device: Device | str = ...) -> Tensor: ...
+def conv2d(
+    input: Tensor,
+    weight: ArrayLike,
+    bias: ArrayLike | None = ...,
+    stride: Integers = ...,
+    padding: Integers | str = ...,
+    dilation: Integers = ...,
+    groups: int = ...,
+    activation: str | None = ...,
+    layout: str = ...,
+    precision: str = ...,
+    device: Device | str = ...,
+) -> Tensor: ...
 @overload
-def conv2d(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = ..., stride: Integers = ..., padding: Integers | str = ..., dilation: Integers = ..., groups: int = ..., activation: str | None = ..., layout: str = ..., precision: str = ..., device: Device | str = ...) -> Array: ...
-def conv2d(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Integers = 1, padding: Integers | str = 0, dilation: Integers = 1, groups: int = 1, activation: str | None = None, layout: str = "nchw", precision: str = "strict", device: Device | str = "auto") -> Array | Tensor:
+def conv2d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = ...,
+    stride: Integers = ...,
+    padding: Integers | str = ...,
+    dilation: Integers = ...,
+    groups: int = ...,
+    activation: str | None = ...,
+    layout: str = ...,
+    precision: str = ...,
+    device: Device | str = ...,
+) -> Array: ...
+def conv2d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Integers = 1,
+    padding: Integers | str = 0,
+    dilation: Integers = 1,
+    groups: int = 1,
+    activation: str | None = None,
+    layout: str = "nchw",
+    precision: str = "strict",
+    device: Device | str = "auto",
+) -> Array | Tensor:
     """One convolution, as `torch.nn.functional.conv2d`. To use the weights again, keep a Conv2d.
 
     Args:
@@ -181,5 +264,9 @@ def conv2d(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, s
     if isinstance(input, Tensor):
         require_beside(input, device)
         return Conv2d(weight, bias, **options, device=input.device)(input)
-    operands = _arguments.array(input, "input"), _arguments.array(weight, "weight"), _arguments.array_if_any(bias, "bias")
+    operands = (
+        _arguments.array(input, "input"),
+        _arguments.array(weight, "weight"),
+        _arguments.array_if_any(bias, "bias"),
+    )
     return _core.conv2d(opened(device), *operands, _core_options(options))

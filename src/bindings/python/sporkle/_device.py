@@ -176,4 +176,6 @@ def core_tensor(value: object, name: str) -> _core.Tensor:
 def require_beside(tensor: Tensor, device: Device | str) -> None:
     """A call on a tensor runs where that is, so `device` may only agree."""
     if name_of(device) != "auto" and Device(device) != tensor.device:
-        raise ValueError(f"the tensor is on {tensor.device.info.id}, but device is {name_of(device)}")
+        raise ValueError(
+            f"the tensor is on {tensor.device.info.id}, but device is {name_of(device)}"
+        )
