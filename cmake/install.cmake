@@ -12,17 +12,29 @@ set_target_properties(sporkle_shared PROPERTIES
 target_compile_features(sporkle_shared INTERFACE cxx_std_20)
 target_link_libraries(sporkle_shared PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,sporkle>)
 target_link_options(sporkle_shared PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
-set_target_properties(sporkle_shared sporkle_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# A path that changes at installation is padded with empty entries, which mean the working folder.
+set_target_properties(sporkle_shared sporkle_cli PROPERTIES
+  INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
-# A compiler from outside the system, such as conda's, has a newer C++ runtime than the system's. A
-# program that is built with the system's compiler must link and load that one.
+# A compiler from outside the system, such as conda's, comes with libraries that the system lacks.
+# Those in use are installed too, in a folder of their own. A program that is built with the
+# system's compiler must then link and load the newer C++ runtime there.
 cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
 cmake_path(SET runtime_folder NORMALIZE ${compiler_folder}/../lib)
 set(runtime_flags)
 if(EXISTS ${runtime_folder}/libstdc++.so.6 AND NOT runtime_folder MATCHES "^(/usr)?/lib")
-  set(runtime ${runtime_folder}/libstdc++.so.6 -Wl,-rpath,${runtime_folder})
-  target_link_libraries(sporkle_shared INTERFACE ${runtime})
-  list(JOIN runtime " " runtime_flags)
+  set(private ${CMAKE_INSTALL_LIBDIR}/sporkle)
+  file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(sporkle_shared PROPERTIES INSTALL_RPATH $ORIGIN/sporkle)
+  set_target_properties(sporkle_cli PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin}/sporkle)
+  install(RUNTIME_DEPENDENCY_SET libraries POST_EXCLUDE_REGEXES "^(/usr)?/lib"
+    LIBRARY DESTINATION ${private})
+
+  set(runtime FOLDER/libstdc++.so.6 -Wl,-rpath,FOLDER -Wl,-rpath-link,FOLDER)
+  string(REPLACE FOLDER "$<INSTALL_PREFIX>/${private}" for_cmake "${runtime}")
+  target_link_libraries(sporkle_shared INTERFACE "$<INSTALL_INTERFACE:${for_cmake}>")
+  string(REPLACE FOLDER "\${libdir}/sporkle" for_pkg_config "${runtime}")
+  list(JOIN for_pkg_config " " runtime_flags)
 endif()
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/sporkle)
@@ -32,7 +44,8 @@ write_basic_package_version_file(sporkle-config-version.cmake COMPATIBILITY AnyN
 file(RELATIVE_PATH prefix_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(cmake/sporkle.pc.in sporkle.pc @ONLY)
 
-install(TARGETS sporkle_shared EXPORT sporkle-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS sporkle_shared EXPORT sporkle-targets RUNTIME_DEPENDENCY_SET libraries
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS sporkle_cli)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES src/bindings/fortran/sporkle.f90 DESTINATION ${CMAKE_INSTALL_DATADIR}/sporkle)

@@ -26,7 +26,10 @@ __all__ = [
 
 def uses_conda() -> bool:
     """Without a client, the system's packages are used: pip is no place to ask for sudo."""
-    return "CXX" not in os.environ and any(map(shutil.which, ("micromamba", "mamba", "conda")))
+    began_without = Path("build/CMakeCache.txt").exists() and not Path(".env/build").exists()
+    if "CXX" in os.environ or began_without:
+        return False
+    return any(map(shutil.which, ("micromamba", "mamba", "conda")))
 
 
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:

@@ -56,7 +56,8 @@ TEST_F(CApi, MultipliesTensors) {
   sporkle_tensor* product = nullptr;
   sporkle_array description{};
   EXPECT_EQ(sporkle_tensor_create(device_, &a.array, &operand), SPORKLE_OK);
-  EXPECT_EQ(sporkle_gemm_tensors(operand, operand, nullptr, &options, &product), SPORKLE_OK);
+  EXPECT_EQ(sporkle_tensor_create(device_, &c.array, &product), SPORKLE_OK);
+  EXPECT_EQ(sporkle_gemm_tensors(operand, operand, nullptr, &options, product), SPORKLE_OK);
   sporkle_tensor_free(operand);
   EXPECT_EQ(sporkle_tensor_describe(product, &description), SPORKLE_OK);
   EXPECT_EQ(Shape(description.shape, description.shape + description.rank), c.shape);
@@ -70,6 +71,9 @@ TEST_F(CApi, AStreamKeepsAResultThatDidNotSuitTheOutput) {
   ASSERT_EQ(sporkle_stream_create(conv_, nullptr, 0, 0, &stream), SPORKLE_OK);
   EXPECT_EQ(sporkle_stream_push(stream, &x_.array), SPORKLE_OK);
   expect_refusal(sporkle_stream_pop(stream, &x_.array), "of shape [1, 1, 2]");
+  std::int32_t has_room = 1;
+  EXPECT_EQ(sporkle_stream_has_room(stream, &has_room), SPORKLE_OK);
+  EXPECT_EQ(has_room, 0);
   EXPECT_EQ(sporkle_stream_pop(stream, &y_.array), SPORKLE_OK);
   EXPECT_THAT(y_.values, ElementsAre(21, 32));
   expect_refusal(sporkle_stream_pop(stream, &y_.array), "no batch");

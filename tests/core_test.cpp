@@ -113,19 +113,25 @@ class CpuQuota : public ::testing::Test {
 TEST_F(CpuQuota, IsTheTightestOfAGroupAndItsAncestors) {
   write("proc/self/cgroup", "0::/pod/container\n");
   write("sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
-  EXPECT_EQ(cgroup_cpu_quota(root_), std::nullopt);
+  EXPECT_EQ(cgroup_cpu_limit(root_), std::nullopt);
   write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
   write("sys/fs/cgroup/cpu.max", "800000 100000\n");
-  EXPECT_EQ(cgroup_cpu_quota(root_), 3);
+  EXPECT_EQ(cgroup_cpu_limit(root_), 3);
+}
+
+TEST_F(CpuQuota, IsNoMoreThanACpuset) {
+  write("proc/self/cgroup", "0::/job\n");
+  write("sys/fs/cgroup/job/cpuset.cpus.effective", "0-3,8,10-11\n");
+  EXPECT_EQ(cgroup_cpu_limit(root_), 7);
 }
 
 TEST_F(CpuQuota, IsFoundInVersion1WhereAContainerSeesOnlyItsOwnGroup) {
   write("proc/self/cgroup", "5:cpuset:/docker/a\n4:cpu,cpuacct:/docker/a\n");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(cgroup_cpu_quota(root_), std::nullopt);
+  EXPECT_EQ(cgroup_cpu_limit(root_), std::nullopt);
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
-  EXPECT_EQ(cgroup_cpu_quota(root_), 1);
+  EXPECT_EQ(cgroup_cpu_limit(root_), 1);
 }
 
 }  // namespace

@@ -62,6 +62,16 @@ TEST_P(Gemm, SeesNewValuesInTheSameTensors) {
   EXPECT_EQ(floats(before.read()), product(a_, b_));
 }
 
+TEST_P(Gemm, WritesIntoATensorOfItsOwn) {
+  Tensor output = device_.empty({70, 44});
+  gemm_into(output, device_.tensor(a_), device_.tensor(b_));
+  EXPECT_EQ(floats(output.read()), product(a_, b_));
+
+  Tensor square = device_.tensor(filled({2, 2}, 1));
+  EXPECT_THAT([&] { gemm_into(output, square, square); }, throws("[2, 2]"));
+  EXPECT_THAT([&] { gemm_into(square, square, square); }, throws("a tensor of its own"));
+}
+
 TEST_P(Gemm, FusesBiasAndActivation) {
   const std::vector<float> a{1, 2};
   const std::vector<float> b{3, -4};

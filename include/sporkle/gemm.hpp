@@ -27,6 +27,10 @@ struct GemmOptions {
 SPORKLE_API Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {},
                         const GemmOptions& options = {});
 
+/// The same, into a tensor of the result's shape and dtype that is none of the operands.
+SPORKLE_API void gemm_into(Tensor& output, const Tensor& a, const Tensor& b,
+                           const std::optional<Tensor>& bias = {}, const GemmOptions& options = {});
+
 /// From host to host. Operands of any dtype but float16 are computed as float32.
 SPORKLE_API Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
                        const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {});

@@ -152,11 +152,10 @@ SPORKLE_API sporkle_status sporkle_gemm(const sporkle_device* device, const spor
                                         const sporkle_array* b, const sporkle_array* bias,
                                         const sporkle_gemm_options* options,
                                         const sporkle_array* output);
-/* Makes a new tensor. */
 SPORKLE_API sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tensor* b,
                                                 const sporkle_tensor* bias,
                                                 const sporkle_gemm_options* options,
-                                                sporkle_tensor** output);
+                                                sporkle_tensor* output);
 
 /* Streams: batches from host to host, with their transfers overlapped; see docs/streaming.md. */
 

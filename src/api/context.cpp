@@ -1,7 +1,5 @@
 #include "sporkle/context.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -29,32 +27,31 @@ std::optional<int> parse_threads(std::string_view text) {
   return threads && *threads >= 1 && *threads <= kMaxThreads ? threads : std::nullopt;
 }
 
-// The first that holds a count. A launcher's own comes before Slurm's, within whose job it may run.
-std::optional<int> launcher_number(std::initializer_list<const char*> names) {
-  for (const char* const name : names) {
-    if (const auto number = parse_number<int>(environment(name)); number && *number >= 0)
-      return number;
+struct Launch {
+  std::optional<int> local_rank{};
+  int local_ranks = 1;
+};
+
+// A launcher comes before those within whose job it may run, and whose variables it passes on.
+Launch find_launch() {
+  constexpr std::pair<const char*, const char*> kRankAndCount[] = {
+      {"LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+      {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+      {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+      {"MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"},
+      {"PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"},
+      {"SLURM_LOCALID", ""}};
+  for (const auto& [rank_name, count_name] : kRankAndCount) {
+    if (const auto rank = parse_number<int>(environment(rank_name)); rank && *rank >= 0)
+      return {rank, std::max(parse_number<int>(environment(count_name)).value_or(1), 1)};
   }
-  return std::nullopt;
+  return {};
 }
 
 std::optional<int> resolve_local_rank(std::optional<int> requested) {
   if (requested.value_or(0) < 0)
     fail("the local rank cannot be negative; got {}", requested.value_or(0));
-  return requested ? requested
-                   : launcher_number({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
-                                      "MV2_COMM_WORLD_LOCAL_RANK", "PALS_LOCAL_RANKID",
-                                      "LOCAL_RANK", "SLURM_LOCALID"});
-}
-
-// Ranks that a launcher has not bound to CPUs of their own divide the machine's.
-int own_share_of_cpus() {
-  const int ranks =
-      launcher_number({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE",
-                       "PALS_LOCAL_SIZE", "LOCAL_WORLD_SIZE"})
-          .value_or(1);
-  const auto share = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN) / std::max(ranks, 1));
-  return std::clamp(share, 1, usable_cpus());
+  return requested ? requested : find_launch().local_rank;
 }
 
 int resolve_threads(int requested) {
@@ -68,7 +65,7 @@ int resolve_threads(int requested) {
   // OpenMP's variable lists a count per level of nesting. It is not ours to refuse.
   const std::vector<std::string> levels = split(environment("OMP_NUM_THREADS"), ',');
   const auto threads = levels.empty() ? std::nullopt : parse_threads(levels.front());
-  return threads ? *threads : own_share_of_cpus();
+  return threads ? *threads : usable_cpus(find_launch().local_ranks);
 }
 
 // Absolute, since the program may change its working folder. Empty if the user has no home.

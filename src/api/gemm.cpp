@@ -5,6 +5,8 @@
 #include "api/one_shot.hpp"
 #include "api/operands.hpp"
 #include "core/elements.hpp"
+#include "core/error.hpp"
+#include "ops/conv/operation.hpp"
 
 namespace sporkle {
 namespace {
@@ -32,19 +34,32 @@ ArrayView zeros(const Shape& empty) {
 
 Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
             const GemmOptions& options) {
+  const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
+  Tensor output = a.device().empty(output_shape(problem), problem.dtype);
+  gemm_into(output, a, b, bias, options);
+  return output;
+}
+
+void gemm_into(Tensor& output, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
+               const GemmOptions& options) {
   conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
+  conv::validate_like_output("gemm", "output", type_of(output),
+                             {output_shape(problem), problem.dtype});
   const Device& device = a.device();
   const bool is_empty_sum = problem.channels == 0;
   if (is_empty_sum) problem.channels = 1;
   const Tensor left = is_empty_sum ? detail::upload(device, zeros(a.shape()), a.dtype()) : a;
   const Tensor right = is_empty_sum ? detail::upload(device, zeros(b.shape()), b.dtype()) : b;
-  Tensor output = device.empty(output_shape(problem), problem.dtype);
   const detail::Tensors operands{
       &left, detail::require_on(device, &right, "gemm", "matrix b"),
-      detail::require_on(device, detail::address_of(bias), "gemm", "bias"), nullptr, &output};
-  if (problem.outputs() > 0)
-    detail::OneShot{problem, "gemm", options.algorithm}.run(output, operands);
-  return output;
+      detail::require_on(device, detail::address_of(bias), "gemm", "bias"), nullptr,
+      detail::require_on(device, &output, "gemm", "output")};
+  if (problem.outputs() == 0) return;
+  if (const plan::Operands buffers = detail::buffers_of(operands);
+      std::ranges::count(buffers, buffers[conv::kOutput]) > 1) {
+    fail("gemm: the output must be a tensor of its own; got one of the operands");
+  }
+  detail::OneShot{problem, "gemm", options.algorithm}.run(output, operands);
 }
 
 Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,

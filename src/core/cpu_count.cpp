@@ -1,6 +1,7 @@
 #include "core/cpu_count.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -32,6 +33,21 @@ std::optional<int> quota_of(const fs::path& group) {
   return std::min<std::int64_t>(ceil_div(quota, period), std::numeric_limits<int>::max());
 }
 
+// Both versions give a list such as "0-3,8".
+std::optional<int> cpuset_of(const fs::path& group) {
+  std::string list;
+  std::ifstream(group / "cpuset.cpus.effective") >> list;
+  std::ifstream(group / "cpuset.effective_cpus") >> list;
+  int cpus = 0;
+  for (const std::string& range : split(list, ',')) {
+    const std::size_t dash = range.find('-');
+    const auto first = parse_number<int>(range.substr(0, dash));
+    const auto last = dash == std::string::npos ? first : parse_number<int>(range.substr(dash + 1));
+    if (first && last) cpus += *last - *first + 1;
+  }
+  return cpus > 0 ? std::optional(cpus) : std::nullopt;
+}
+
 int cpus_in_affinity_mask() {
   std::array<cpu_set_t, 16> mask{};  // One set holds only 1,024 CPUs.
   if (sched_getaffinity(0, sizeof(mask), mask.data()) == 0) {
@@ -42,7 +58,7 @@ int cpus_in_affinity_mask() {
 
 }  // namespace
 
-std::optional<int> cgroup_cpu_quota(const fs::path& root) {
+std::optional<int> cgroup_cpu_limit(const fs::path& root) {
   std::optional<int> tightest;
   std::ifstream memberships(root / "proc/self/cgroup");
   for (std::string line; std::getline(memberships, line);) {  // "ID:CONTROLLERS:PATH"
@@ -50,13 +66,13 @@ std::optional<int> cgroup_cpu_quota(const fs::path& root) {
     const std::size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && std::ranges::count(split(controllers, ','), "cpu") == 0) continue;
+    if (!controllers.empty() && controllers.find("cpu") == std::string::npos) continue;
 
     const fs::path mount = root / "sys/fs/cgroup" / controllers;
     for (fs::path group = fs::path(line.substr(second + 1)).relative_path();;
          group = group.parent_path()) {
-      if (const auto quota = quota_of(mount / group)) {
-        tightest = std::min(*quota, tightest.value_or(*quota));
+      for (const auto limit : {quota_of(mount / group), cpuset_of(mount / group)}) {
+        if (limit) tightest = std::min(*limit, tightest.value_or(*limit));
       }
       if (group.empty()) break;
     }
@@ -64,9 +80,10 @@ std::optional<int> cgroup_cpu_quota(const fs::path& root) {
   return tightest;
 }
 
-int usable_cpus() {
-  const int cpus = cpus_in_affinity_mask();
-  return std::min(cpus, cgroup_cpu_quota().value_or(cpus));
+int usable_cpus(int sharers) {
+  const auto online = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  const int shared = std::min(online, cgroup_cpu_limit().value_or(online));
+  return std::clamp(shared / sharers, 1, cpus_in_affinity_mask());
 }
 
 }  // namespace sporkle

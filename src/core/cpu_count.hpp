@@ -5,11 +5,11 @@
 
 namespace sporkle {
 
-/// The CPUs that the process may use: its affinity mask, cut to its container's quota.
-int usable_cpus();
+/// An equal share of the machine's or the container's CPUs, and no more than the affinity mask.
+int usable_cpus(int sharers = 1);
 
-/// The tightest CPU quota, rounded up, of the process's cgroup (v1 or v2) and its ancestors.
+/// The tightest cpuset or quota, rounded up, of the process's cgroup (v1 or v2) and its ancestors.
 /// `root` is where /proc and /sys are found.
-std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root = "/");
+std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root = "/");
 
 }  // namespace sporkle

@@ -72,6 +72,16 @@ def test_thread_count(sporkle, own, openmp, expected):
     assert found["cpu"]["devices"][0]["driver"] == expected
 
 
+def test_ranks_divide_the_cpus_as_the_innermost_launcher_says(sporkle):
+    def threads(**launcher):
+        env = {**NO_DRIVERS, "SPORKLE_THREADS": "", "OMP_NUM_THREADS": "", **launcher}
+        return backends(sporkle, env=env)["cpu"]["devices"][0]["driver"]
+
+    crowd = {"MPI_LOCALRANKID": "0", "MPI_LOCALNRANKS": "9999"}
+    assert threads(**crowd) == "1 thread"
+    assert threads(**crowd, LOCAL_RANK="0", LOCAL_WORLD_SIZE="1") == threads()
+
+
 def test_bad_settings_are_explained(sporkle):
     assert "SPORKLE_THREADS must be" in sporkle.refusal("devices", env={"SPORKLE_THREADS": "0"})
     assert "SPORKLE_DEVICE" in sporkle.refusal(*CONV, env={"SPORKLE_DEVICE": "gpu"})

@@ -25,13 +25,23 @@ def test_the_library_is_versioned_and_exports_only_the_api(run, prefix):
     assert re.search(r"SONAME.*libsporkle\.so\.\d+", run("readelf", "-d", library).stdout)
     symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).stdout
     headers = "".join(path.read_text() for path in (prefix / "include/sporkle").iterdir())
-    declared = set(re.findall(r"SPORKLE_API [^(;{]*?(\w+)(?:\(| \{| : )", headers))
+    declared = set(re.findall(r"(?<!define )SPORKLE_API [^(;{]*?(\w+)(?:\(| \{| : )", headers))
     exported = {re.sub(r"^(.* for )?sporkle::|\W.*", "", line) for line in symbols.splitlines()}
     assert exported == declared
 
 
-def test_the_command_is_installed(run, prefix):
+def test_the_installation_needs_nothing_of_the_checkout(run, prefix):
+    for binary in prefix / "bin/sporkle", *prefix.glob("lib*/**/libsporkle.so"):
+        assert str(ROOT) not in run("ldd", binary).stdout
     assert "cpu" in run(prefix / "bin/sporkle", "devices").stdout
+
+
+def test_no_library_is_sought_in_the_working_folder(run):
+    for binary in "bin/sporkle", "libsporkle.so":
+        for path in re.findall(
+            r"PATH.*\[(.*)\]", run("readelf", "-d", ROOT / "build" / binary).stdout
+        ):
+            assert all(path.split(":"))
 
 
 def test_the_cpp_examples(run, examples, device, tmp_path):

@@ -24,7 +24,7 @@ def endless_job():
 
 @pytest.fixture
 def python(run):
-    def python(program, device="cpu"):
+    def python(program, device="cpu", **env):
         result = run(
             sys.executable,
             "-W",
@@ -33,7 +33,7 @@ def python(run):
             PRELUDE + textwrap.dedent(program),
             device,
             timeout=120,
-            env={"SPORKLE_THREADS": "2"},
+            env={"SPORKLE_THREADS": "2", **env},
         )
         assert result.stderr == ""
         return result.stdout.strip()
@@ -152,4 +152,18 @@ def test_a_forked_child_works_or_is_told_to_spawn(python, device):
         print(os.wait()[1], conv(x).sum())
     """
     last = "36.0" if device == "cpu" else "spawn"
-    assert python(program, device).split() == [*["spawn"] * 3, "36.0", "36.0", last, "0", "36.0"]
+    printed = python(program, device, VK_INSTANCE_LAYERS="")  # Validation's exit handler hangs.
+    assert printed.split() == [*["spawn"] * 3, "36.0", "36.0", last, "0", "36.0"]
+
+
+def test_a_forked_pool_reports_a_device_that_it_cannot_use(python):
+    program = """
+        import functools, multiprocessing
+        job = functools.partial(sporkle.conv2d, weight=w, device=sporkle.Device(device))
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            try:
+                pool.map(job, [x])
+            except ValueError as error:
+                print(error)
+    """
+    assert "spawn" in python(program, "vulkan")

@@ -197,10 +197,10 @@ sporkle_status sporkle_gemm(const sporkle_device* device, const sporkle_array* a
 
 sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tensor* b,
                                     const sporkle_tensor* bias, const sporkle_gemm_options* options,
-                                    sporkle_tensor** output) {
-  return create(output, [&] {
-    return gemm(required(a, "matrix a").tensor, required(b, "matrix b").tensor, tensor_if_any(bias),
-                options_of(options));
+                                    sporkle_tensor* output) {
+  return guarded([&] {
+    gemm_into(required(output, "output").tensor, required(a, "matrix a").tensor,
+              required(b, "matrix b").tensor, tensor_if_any(bias), options_of(options));
   });
 }
 
@@ -226,7 +226,7 @@ void sporkle_stream_free(sporkle_stream* stream) {
 sporkle_status sporkle_stream_has_room(sporkle_stream* stream, int32_t* has_room) {
   return guarded([&] {
     required(has_room, "place for the answer") =
-        required(stream, "stream").stream.has_room() ? 1 : 0;
+        !required(stream, "stream").unread && stream->stream.has_room() ? 1 : 0;
   });
 }
 

@@ -2,7 +2,7 @@
 !
 ! Arrays are real32 and in Fortran's own order: x(W, H, C, N) and weights(S, R, C/groups, K). So are
 ! options: stride = [along W, along H]. A failure sets `stat` and `errmsg`, or without `stat` stops
-! the program. Objects are handles: an assignment refers to the same one, which is freed once.
+! the program. Objects are handles: an assignment refers to the same one, and only `free` ends it.
 module sporkle
   use, intrinsic :: iso_c_binding
   implicit none
@@ -17,6 +17,7 @@ module sporkle
     type(c_ptr), private :: handle = c_null_ptr
   contains
     procedure :: open => device_open
+    procedure :: id => device_id
     procedure :: name => device_name
     procedure :: synchronize => device_synchronize
     procedure :: free => device_free
@@ -200,14 +201,15 @@ contains
     terminated%address = c_loc(terminated%letters)
   end subroutine
 
-  function from_c(address) result(string)
+  !> Not a function, since gfortran shares the length of a function's string between threads.
+  subroutine from_c(address, string)
     type(c_ptr), intent(in) :: address
-    character(:), allocatable :: string
+    character(:), allocatable, intent(out) :: string
     character(kind=c_char), pointer :: letters(:)
     call c_f_pointer(address, letters, [c_length(address)])
     allocate (character(size(letters)) :: string)
     string = transfer(letters, string)
-  end function
+  end subroutine
 
   !> An option's values as a list, or `default` if it is absent.
   function listed(option, default) result(values)
@@ -245,7 +247,7 @@ contains
     character(:), allocatable :: message
     if (present(stat)) stat = 0
     if (status == 0) return
-    message = from_c(c_last_error())
+    call from_c(c_last_error(), message)
     if (index(message, "shape [") + index(message, "got [") + index(message, "weights [") > 0) then
       message = message//" (shapes are in C's order, the reverse of Fortran's)"
     end if
@@ -261,7 +263,6 @@ contains
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(text), target :: c_name
-    call self%free()
     call terminate(c_name, "auto")
     if (present(name)) call terminate(c_name, name)
     call finish(c_device_open(c_name%address, self%handle), stat, errmsg)
@@ -272,7 +273,16 @@ contains
     character(:), allocatable :: name
     type(c_ptr), target :: c_name
     call finish(c_device_describe(self%handle, c_null_ptr, c_loc(c_name)))
-    name = from_c(c_name)
+    call from_c(c_name, name)
+  end function
+
+  !> Such as "vulkan:1".
+  function device_id(self) result(id)
+    class(sporkle_device), intent(in) :: self
+    character(:), allocatable :: id
+    type(c_ptr), target :: c_id
+    call finish(c_device_describe(self%handle, c_loc(c_id), c_null_ptr))
+    call from_c(c_id, id)
   end function
 
   subroutine device_synchronize(self, stat, errmsg)
@@ -298,7 +308,6 @@ contains
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(argument), target :: form
-    call self%free()
     if (size(extents) > size(form%extents)) then
       call fail(sporkle_error_input, "a tensor has at most 15 extents", stat, errmsg)
       return
@@ -353,7 +362,6 @@ contains
     type(c_conv_options) :: options
     integer, allocatable :: strides(:), pads(:), dilations(:)
 
-    call self%free()
     allocate (strides, source=listed(stride, 1))
     allocate (pads, source=listed(padding, 0))
     allocate (dilations, source=listed(dilation, 1))
@@ -493,7 +501,6 @@ contains
     character(*), optional, intent(inout) :: errmsg
     type(c_ptr), allocatable :: handles(:)
     integer(c_int32_t) :: slots
-    call self%free()
     allocate (handles(0))
     if (present(devices)) handles = devices%handle
     slots = 0

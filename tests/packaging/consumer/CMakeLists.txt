@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES ${LANGUAGE})
 
 if(CHECKOUT)
+  enable_language(CXX)
   add_subdirectory(${CHECKOUT} sporkle)
 else()
   find_package(sporkle 0.3 REQUIRED)

@@ -8,6 +8,7 @@ program module_test
 
   call get_command_argument(1, name)
   call device%open(name)
+  call expect(index(device%id(), trim(name)) == 1 .and. len(device%name()) > 0, "id and name")
   call random_number(x)
   call random_number(w)
   call random_number(bias)
@@ -15,6 +16,7 @@ program module_test
   call sections_work_both_ways()
   call tensors_take_a_residual()
   call a_stream_keeps_its_order()
+  call a_copy_outlives_the_next_create()
   call gemm_is_matmul()
   call failures_set_stat()
   call device%free()
@@ -128,6 +130,18 @@ contains
     end do
     call expect(near([y], [by_loops(x, [1, 1], [0, 0, 0, 0], [1, 1])]), "stream")
     call stream%free()
+    call conv%free()
+  end subroutine
+
+  subroutine a_copy_outlives_the_next_create()
+    type(sporkle_conv2d) :: conv, first
+    real :: y(7, 6, 4, 3)
+    call conv%create(device, w)
+    first = conv
+    call conv%create(device, -w)
+    call first%run(x, y)
+    call expect(near([y], [by_loops(x, [1, 1], [0, 0, 0, 0], [1, 1])]), "a copy")
+    call first%free()
     call conv%free()
   end subroutine
 

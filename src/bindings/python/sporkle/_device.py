@@ -99,8 +99,12 @@ class Device:
     def __hash__(self) -> int:
         return hash(self._identity())
 
-    def __reduce__(self) -> tuple[type["Device"], tuple[str]]:
-        return Device, (self._name,)
+    def __getstate__(self) -> dict[str, str]:
+        return {"name": self._name}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        # Nothing is opened yet: a pool's worker that fails to unpickle its task leaves it hanging.
+        self._name = state["name"]
 
     def __repr__(self) -> str:
         return f"sporkle.Device({self._name!r})"
