@@ -33,6 +33,7 @@ include(cmake/dependencies.cmake)
 include(cmake/fortran.cmake)
 include(cmake/precompile.cmake)
 include(cmake/shaders.cmake)
+include(cmake/unity.cmake)
 add_subdirectory(src)
 sporkle_add_fortran(${PROJECT_SOURCE_DIR}/src/bindings/fortran/sporkle.f90)
 

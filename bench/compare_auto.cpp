@@ -56,7 +56,7 @@ bool compare_layer(const sporkle::BenchLayer& layer, const std::vector<sporkle::
   }
 
   std::vector<double> medians;
-  for (Contender& contender : contenders) {
+  for (const Contender& contender : contenders) {
     if (!contender.conv.check(contender.output, input).passed())
       throw sporkle::Error(layer.name + ": a wrong result");
     medians.push_back(median(contender.microseconds));

@@ -84,7 +84,7 @@ double cores_while_waiting(const Device& device) {
     conv.run_into(output, input);
     output.wait();
   });
-  for (double queued = 0; queued < 1e6; queued += one) conv.run_into(output, input);
+  for (int queued = 0; queued * one < 1e6; ++queued) conv.run_into(output, input);
   const std::clock_t before = std::clock();
   const double waited = microseconds_of([&] { output.wait(); });
   return static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC * 1e6 / waited;

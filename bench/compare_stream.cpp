@@ -86,11 +86,11 @@ class Job {
     return !differs;
   }
 
+  ThreadPool threads_{std::max(usable_cpus() / 2, 1)};
   Array weights_;
   std::vector<Array> inputs_;
   std::vector<ArrayView> views_;
   std::vector<Array> outputs_;
-  ThreadPool threads_{std::max(usable_cpus() / 2, 1)};
 
  public:
   const Conv2d conv;

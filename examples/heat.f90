@@ -2,7 +2,7 @@
 ! Usage: heat [DEVICE]
 program heat
   use sporkle
-  implicit none
+  implicit none (type, external)
   integer, parameter :: n = 65, steps = 100
   real, parameter :: rate = 0.2, pi = acos(-1.0)
   real :: plate(n, n, 1), stencil(3, 3, 1, 1)
@@ -27,10 +27,10 @@ program heat
     call step%run(next, now)
   end do
   call now%read(plate)
-  print '(a, f6.4, a, f6.4)', "the centre is at ", plate(33, 33, 1), "; theory says ", 1/(4*pi*rate*steps)
+  print "(a, f6.4, a, f6.4)", "the centre is at ", plate(33, 33, 1), "; theory says ", 1/(4*pi*rate*steps)
 
   call now%free()
   call next%free()
   call step%free()
   call device%free()
-end program
+end program heat

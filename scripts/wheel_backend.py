@@ -43,7 +43,7 @@ def build_wheel(
 ) -> str:
     if uses_conda():
         variables = subprocess.check_output(["scripts/with", "build", "env", "--null"], text=True)
-        os.environ.update(entry.split("=", 1) for entry in variables.split("\0") if entry)
+        os.environ.update(entry.partition("=")[::2] for entry in variables.split("\0") if entry)
     with tempfile.TemporaryDirectory() as scratch:
         bare = Path(scratch, build.build_wheel(scratch, config_settings, metadata_directory))
         repaired = Path(scratch, "repaired")

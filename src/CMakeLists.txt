@@ -30,6 +30,9 @@ if(SPORKLE_OPENGL)
   target_link_libraries(sporkle PRIVATE sporkle_egl_headers sporkle_gl_headers)
 endif()
 
+# Algorithms name their parts alike, and Highway's sources include themselves.
+sporkle_unify(sporkle EXCEPT "ops/conv/[cg]pu/|probe/kernels")
+
 add_custom_target(sporkle_check_layers
   COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR}
           -P ${PROJECT_SOURCE_DIR}/cmake/check_layers.cmake
@@ -44,5 +47,6 @@ target_include_directories(sporkle_cli PRIVATE .)
 target_link_libraries(sporkle_cli PRIVATE
   sporkle CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 sporkle_precompile(sporkle_cli <nlohmann/json.hpp>)
+sporkle_unify(sporkle_cli)
 # The command only parses and prints, so it is compiled for a short build.
 target_compile_options(sporkle_cli PRIVATE -O0)

@@ -13,6 +13,7 @@ target_compile_definitions(sporkle_tests PRIVATE
 # The work under test is in the library, so the tests themselves are compiled for a short build.
 target_compile_options(sporkle_tests PRIVATE -O0)
 sporkle_precompile(sporkle_tests <gmock/gmock.h>)
+sporkle_unify(sporkle_tests)
 target_link_libraries(sporkle_tests PRIVATE
   sporkle fmt::fmt nlohmann_json::nlohmann_json sporkle_rapidcheck GTest::gtest GTest::gmock GTest::gtest_main)
 

@@ -11,9 +11,6 @@ namespace {
 
 using ::testing::Each;
 
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
 class ConvCase : public DeviceTest {
  protected:
   // Calls `test` with the convolution on each algorithm that applies to `input`.

@@ -10,9 +10,6 @@
 namespace sporkle::testing {
 namespace {
 
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
 class Reference : public ::testing::Test {
  protected:
   [[nodiscard]] Check check(const std::vector<float>& output) const {

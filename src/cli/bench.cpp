@@ -14,7 +14,7 @@
 namespace sporkle::cli {
 namespace {
 
-struct Arguments : SuiteOptions {
+struct BenchArguments : SuiteOptions {
   bool tune = false;
   PlotOption plot;
 };
@@ -25,7 +25,7 @@ void tune_fully(const Device& device, BenchLayer layer) {
                        [&](const TuneOptions& options) { tune(device, {&layer, 1}, options); });
 }
 
-Exit bench(const Arguments& arguments) {
+Exit bench(const BenchArguments& arguments) {
   const std::vector<BenchLayer> layers = arguments.layers();
   arguments.plot.check();
   const Context context;
@@ -124,7 +124,7 @@ Exit demo(bool json) {
 }  // namespace
 
 Action declare_bench(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   arguments->declare(command);
   command.flag("--tune", arguments->tune, "First tune the layers, with no limit on the time");
   arguments->plot.declare(command);

@@ -10,7 +10,7 @@
 namespace sporkle::cli {
 namespace {
 
-struct Arguments {
+struct CacheArguments {
   std::string action;
   std::string file;
   bool json = false;
@@ -39,7 +39,7 @@ void print_info(const CacheInfo& info, bool json) {
   }
 }
 
-Exit run(const Arguments& arguments) {
+Exit run(const CacheArguments& arguments) {
   const std::string& action = arguments.action;
   const bool takes_file = action == "export" || action == "import";
   if (takes_file == arguments.file.empty()) {
@@ -62,7 +62,7 @@ Exit run(const Arguments& arguments) {
 }  // namespace
 
 Action declare_cache(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CacheArguments>();
   command.one_of("ACTION", arguments->action, {"info", "clear", "export", "import"},
                  "clear removes tuning results too");
   command.option("FILE", arguments->file, "The tuning results to export or import");

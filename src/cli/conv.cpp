@@ -14,18 +14,18 @@
 namespace sporkle::cli {
 namespace {
 
-struct Arguments : ConvArguments {
+struct OneConvArguments : ConvArguments {
   std::optional<std::string> residual;
 };
 
-struct Outcome {
+struct ConvOutcome {
   Array output;
   Explanation explanation;
   std::optional<Check> check{};
   std::int64_t shaders_compiled = 0;
 };
 
-Outcome convolve(const Arguments& arguments, const Conv2dOptions& options) {
+ConvOutcome convolve(const OneConvArguments& arguments, const Conv2dOptions& options) {
   const Array weights = arguments.load_weights();
   const Array input = ImageLoader::for_input(weights, options).load(arguments.input);
   const Shape shape = conv2d_output_shape(input.shape(), weights.shape(), options);
@@ -46,13 +46,13 @@ Outcome convolve(const Arguments& arguments, const Conv2dOptions& options) {
   // This loads the drivers, which "auto" does without for a small job, so that it weighs every
   // device.
   if (arguments.explain) static_cast<void>(device.info());
-  Outcome outcome{conv(input, residual), conv.explain_last()};
+  ConvOutcome outcome{conv(input, residual), conv.explain_last()};
   outcome.shaders_compiled = device.shaders_compiled();
   if (arguments.check) outcome.check = conv.check(outcome.output, input, residual);
   return outcome;
 }
 
-std::string as_text(const Arguments& arguments, const Outcome& outcome) {
+std::string as_text(const OneConvArguments& arguments, const ConvOutcome& outcome) {
   const Explanation& explanation = outcome.explanation;
   std::string text = fmt::format(
       "{}: {} [{}], by {} on {}\n", arguments.output, to_string(outcome.output.dtype()),
@@ -62,7 +62,7 @@ std::string as_text(const Arguments& arguments, const Outcome& outcome) {
   return text;
 }
 
-std::string as_json(const Arguments& arguments, const Outcome& outcome) {
+std::string as_json(const OneConvArguments& arguments, const ConvOutcome& outcome) {
   const Explanation& explanation = outcome.explanation;
   Json json{{"output", arguments.output},
             {"shape", outcome.output.shape()},
@@ -77,9 +77,9 @@ std::string as_json(const Arguments& arguments, const Outcome& outcome) {
   return format_json(outcome.check ? with_check(json, *outcome.check) : json);
 }
 
-Exit run(const Arguments& arguments) {
+Exit run(const OneConvArguments& arguments) {
   const Conv2dOptions options = arguments.options();
-  const Outcome outcome = convolve(arguments, options);
+  const ConvOutcome outcome = convolve(arguments, options);
   const bool passed = !outcome.check || outcome.check->passed();
   if (passed) {
     report_clamping(save_array(arguments.output, outcome.output, options.layout),
@@ -90,15 +90,16 @@ Exit run(const Arguments& arguments) {
                "zero: a long sum of terms of one sign can exceed it by rounding alone\n",
                arguments.output);
   }
-  print_report(arguments.output, (arguments.run.json ? as_json : as_text)(arguments, outcome));
+  print_report(arguments.output,
+               arguments.run.json ? as_json(arguments, outcome) : as_text(arguments, outcome));
   return passed ? Exit::done : Exit::check_failed;
 }
 
 }  // namespace
 
 Action declare_conv(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
-  Arguments& a = *arguments;
+  const auto arguments = std::make_shared<OneConvArguments>();
+  OneConvArguments& a = *arguments;
   a.declare(command, "A .npy batch or single image, a PNG or a JPEG",
             "A .npy or .png file to write");
   command.option("--residual", a.residual, "An array or image to add before the activation");

@@ -11,7 +11,7 @@
 namespace sporkle::cli {
 namespace {
 
-struct Arguments {
+struct ProbeArguments {
   std::string device = "auto";
   PlotOption plot;
   bool json = false;
@@ -85,10 +85,10 @@ std::string as_json(const Probe& probe) {
   return format_json(json);
 }
 
-Exit run(const Arguments& arguments) {
+Exit run(const ProbeArguments& arguments) {
   arguments.plot.check();
   const Probe result = probe_with_progress(Device(arguments.device), false);
-  fmt::print("{}", (arguments.json ? as_json : as_text)(result));
+  fmt::print("{}", arguments.json ? as_json(result) : as_text(result));
   if (arguments.plot.path) save_roofline(*arguments.plot.path, result);
   return Exit::done;
 }
@@ -96,7 +96,7 @@ Exit run(const Arguments& arguments) {
 }  // namespace
 
 Action declare_probe(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ProbeArguments>();
   declare_device(command, arguments->device);
   arguments->plot.declare(command);
   declare_json(command, arguments->json);

@@ -16,14 +16,14 @@
 namespace sporkle::cli {
 namespace {
 
-struct Arguments : ConvArguments {
+struct StreamArguments : ConvArguments {
   std::optional<std::string> depth;
   std::optional<std::string> batch;
   std::optional<std::string> format;
   std::optional<std::string> trace;
 };
 
-struct Outcome {
+struct StreamOutcome {
   std::int64_t images = 0;
   std::int64_t batches = 0;
   double seconds = 0;
@@ -55,7 +55,7 @@ std::vector<Device> open_devices(const std::string& list) {
 }
 
 void pump(const Stream& stream, Source& source, Sink& sink, const Conv2d* checker,
-          Outcome& outcome) {
+          StreamOutcome& outcome) {
   const CatchInterrupt interrupt("finishing the batches under way");
   ProgressBar bar("streaming");
   std::int64_t submitted = 0;
@@ -82,7 +82,7 @@ void pump(const Stream& stream, Source& source, Sink& sink, const Conv2d* checke
   }
 }
 
-void salvage(Sink& sink, const Outcome& outcome) try {
+void salvage(Sink& sink, const StreamOutcome& outcome) try {
   if (const auto place = sink.salvage()) {
     fmt::print(stderr, "sporkle: the outputs of the first {} images are in {}\n", outcome.images,
                *place);
@@ -91,7 +91,7 @@ void salvage(Sink& sink, const Outcome& outcome) try {
   fmt::print(stderr, "sporkle: the outputs so far cannot be kept: {}\n", error.what());
 }
 
-Outcome convolve(const Arguments& arguments) {
+StreamOutcome convolve(const StreamArguments& arguments) {
   const Conv2dOptions options = arguments.options();
   const auto depth = static_cast<int>(parse_count("--depth", arguments.depth, 64).value_or(0));
   if (arguments.trace && !arguments.trace->ends_with(".json")) {
@@ -117,7 +117,7 @@ Outcome convolve(const Arguments& arguments) {
     });
   }
 
-  Outcome outcome;
+  StreamOutcome outcome;
   bool is_complete = false;
   const auto start = std::chrono::steady_clock::now();
   try {
@@ -138,7 +138,7 @@ Outcome convolve(const Arguments& arguments) {
   return outcome;
 }
 
-std::string as_text(const Arguments& arguments, const Outcome& outcome) {
+std::string as_text(const StreamArguments& arguments, const StreamOutcome& outcome) {
   std::string text = fmt::format("{}: {} image{} in {:.2f} s\n", arguments.output, outcome.images,
                                  outcome.images == 1 ? "" : "s", outcome.seconds);
   std::vector<Row> rows{{"device", "algorithm", "batches", "slots"}};
@@ -153,7 +153,7 @@ std::string as_text(const Arguments& arguments, const Outcome& outcome) {
   return text;
 }
 
-std::string as_json(const Arguments& arguments, const Outcome& outcome) {
+std::string as_json(const StreamArguments& arguments, const StreamOutcome& outcome) {
   Json json{{"output", arguments.output},
             {"images", outcome.images},
             {"batches", outcome.batches},
@@ -171,17 +171,18 @@ std::string as_json(const Arguments& arguments, const Outcome& outcome) {
   return format_json(outcome.worst_check ? with_check(json, *outcome.worst_check) : json);
 }
 
-Exit run(const Arguments& arguments) {
-  const Outcome outcome = convolve(arguments);
-  print_report(arguments.output, (arguments.run.json ? as_json : as_text)(arguments, outcome));
+Exit run(const StreamArguments& arguments) {
+  const StreamOutcome outcome = convolve(arguments);
+  print_report(arguments.output,
+               arguments.run.json ? as_json(arguments, outcome) : as_text(arguments, outcome));
   return !outcome.worst_check || outcome.worst_check->passed() ? Exit::done : Exit::check_failed;
 }
 
 }  // namespace
 
 Action declare_stream(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
-  Arguments& a = *arguments;
+  const auto arguments = std::make_shared<StreamArguments>();
+  StreamArguments& a = *arguments;
   a.declare(command,
             "A .npy array with its images along the first axis, or a folder of PNGs and JPEGs",
             "A .npy file or, for a folder of images, a folder");

@@ -169,8 +169,8 @@ class ArraySink final : public Sink {
 
 class FolderSink final : public Sink {
  public:
-  FolderSink(const fs::path& folder, const std::string& format, const Source& source, Layout layout)
-      : folder_(folder), format_(format), source_(source), layout_(layout) {
+  FolderSink(const fs::path& folder, std::string format, const Source& source, Layout layout)
+      : folder_(folder), format_(std::move(format)), source_(source), layout_(layout) {
     std::map<fs::path, const fs::path*> origins;
     for (const fs::path& file : source.files) {
       if (const auto [other, is_new] = origins.emplace(output_for(file), &file); !is_new) {

@@ -12,11 +12,11 @@
 namespace sporkle::cli {
 namespace {
 
-struct Arguments : SuiteOptions {
+struct TuneArguments : SuiteOptions {
   double seconds = TuneOptions().seconds;
 };
 
-Exit run(const Arguments& arguments) {
+Exit run(const TuneArguments& arguments) {
   const std::vector<BenchLayer> layers = arguments.layers();
   const Device device(arguments.run.device);
   std::vector<TuneResult> results;
@@ -59,7 +59,7 @@ Exit run(const Arguments& arguments) {
 }  // namespace
 
 Action declare_tune(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<TuneArguments>();
   arguments->declare(command);
   command.option("--seconds", arguments->seconds, "The budget for the whole suite (60)");
   return [arguments] { return run(*arguments); };

@@ -18,7 +18,8 @@ def press_ctrl_c(after):
 
 def endless_job():
     "About 10^14 operations on two small arrays."
-    return sporkle.conv2d(np.ones((1, 1, 6000, 6000), "f4"), np.ones((4, 1, 1200, 1200), "f4"), device="cpu")
+    image, weights = np.ones((1, 1, 6000, 6000), "f4"), np.ones((4, 1, 1200, 1200), "f4")
+    return sporkle.conv2d(image, weights, device="cpu")
 """
 
 
@@ -141,7 +142,8 @@ def test_a_forked_child_works_or_is_told_to_spawn(python, device):
         results = conv.stream([x] * 9)
         next(results)
         if os.fork() == 0:
-            fresh = [lambda name=name: sporkle.conv2d(x, w, device=name) for name in ("cpu", "auto", device)]
+            names = "cpu", "auto", device
+            fresh = [lambda name=name: sporkle.conv2d(x, w, device=name) for name in names]
             for call in [lambda: conv(x), t.numpy, lambda: next(results), *fresh]:
                 try:
                     print(call().sum())

@@ -28,8 +28,7 @@ std::atomic<std::int64_t> allocations_by_program = 0;
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
   const void* const caller = __builtin_return_address(0);
   ++allocations;
-  if (std::less<const void*>()(&__executable_start, caller) &&
-      std::less<const void*>()(caller, &etext)) {
+  if (std::less<>()(&__executable_start, caller) && std::less<>()(caller, &etext)) {
     ++allocations_by_program;
   }
   void* const memory = std::malloc(std::max<std::size_t>(bytes, 1));

@@ -3,12 +3,16 @@
 #include <gmock/gmock.h>
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::testing {
+
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 Array random_array(const Shape& shape, std::uint64_t seed, DType dtype = DType::float32);
 Array filled(const Shape& shape, float value, DType dtype = DType::float32);

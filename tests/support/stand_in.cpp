@@ -23,9 +23,9 @@ class Memory final : public hal::Residency {
   const Faults& faults_;
 };
 
-class Driver final : public hal::Device {
+class StandInDriver final : public hal::Device {
  public:
-  Driver(std::unique_ptr<hal::Device> honest, const Faults& faults)
+  StandInDriver(std::unique_ptr<hal::Device> honest, const Faults& faults)
       : honest_(std::move(honest)), faults_(faults) {}
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
@@ -62,7 +62,7 @@ hal::Adapter stand_in_adapter(const Faults& faults) {
   hal::Adapter adapter = cpu::backend().discover({}).front();
   adapter.info.id = "cpu";
   adapter.open = [&faults, open = adapter.open] {
-    return std::make_unique<Driver>(open(), faults);
+    return std::make_unique<StandInDriver>(open(), faults);
   };
   return adapter;
 }

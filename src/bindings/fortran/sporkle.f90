@@ -1,11 +1,12 @@
-! Sporkle for Fortran 2018, over its C API; see docs/fortran.md.
+! Sporkle for Fortran 2018, over its C API; see docs/fortran.md. It is one file, since users
+! compile it.
 !
 ! Arrays are real32 and in Fortran's own order: x(W, H, C, N) and weights(S, R, C/groups, K). So are
 ! options: stride = [along W, along H]. A failure sets `stat` and `errmsg`, or without `stat` stops
 ! the program. Objects are handles: an assignment refers to the same one, and only `free` ends it.
 module sporkle
   use, intrinsic :: iso_c_binding
-  implicit none
+  implicit none (type, external)
   private
   public :: sporkle_device, sporkle_tensor, sporkle_conv2d, sporkle_stream, sporkle_gemm
 
@@ -21,7 +22,7 @@ module sporkle
     procedure :: name => device_name
     procedure :: synchronize => device_synchronize
     procedure :: free => device_free
-  end type
+  end type sporkle_device
 
   type :: sporkle_tensor
     type(c_ptr), private :: handle = c_null_ptr
@@ -30,7 +31,7 @@ module sporkle
     procedure :: write => tensor_write
     procedure :: read => tensor_read
     procedure :: free => tensor_free
-  end type
+  end type sporkle_tensor
 
   type :: sporkle_conv2d
     type(c_ptr), private :: handle = c_null_ptr
@@ -41,7 +42,7 @@ module sporkle
     generic :: run => conv_run, conv_run_tensors
     procedure :: tune => conv_tune
     procedure :: free => conv_free
-  end type
+  end type sporkle_conv2d
 
   type :: sporkle_stream
     type(c_ptr), private :: handle = c_null_ptr
@@ -51,7 +52,7 @@ module sporkle
     procedure :: push => stream_push
     procedure :: pop => stream_pop
     procedure :: free => stream_free
-  end type
+  end type sporkle_stream
 
   ! sporkle.h's structs.
 
@@ -59,56 +60,61 @@ module sporkle
     type(c_ptr) :: data = c_null_ptr
     integer(c_int32_t) :: dtype = 0, rank = 0
     type(c_ptr) :: shape = c_null_ptr, strides = c_null_ptr
-  end type
+  end type c_array
 
   type, bind(c) :: c_conv_options
     integer(c_size_t) :: size = 0
     integer(c_int64_t) :: stride(2) = 1, padding(4) = 0, same_padding = 0, dilation(2) = 1, groups = 1
     type(c_ptr) :: activation = c_null_ptr, layout = c_null_ptr
     type(c_ptr) :: precision = c_null_ptr, algorithm = c_null_ptr
-  end type
+  end type c_conv_options
 
   type, bind(c) :: c_gemm_options
     integer(c_size_t) :: size = 0
     integer(c_int64_t) :: transpose_a = 0, transpose_b = 0
     type(c_ptr) :: activation = c_null_ptr, precision = c_null_ptr, algorithm = c_null_ptr
-  end type
+  end type c_gemm_options
 
   !> A c_array and the extents that it points to. `address` is null for an absent array.
   type :: argument
     type(c_ptr) :: address = c_null_ptr
     type(c_array) :: array
     integer(c_int64_t) :: extents(15) = 0
-  end type
+  end type argument
 
   !> A C string. `address` is null for an absent one.
   type :: text
     type(c_ptr) :: address = c_null_ptr
     character(:, c_char), allocatable :: letters
-  end type
+  end type text
 
   ! The C functions take only a few forms.
   abstract interface
     subroutine frees(handle) bind(c)
       import
+      implicit none (type, external)
       type(c_ptr), value :: handle
-    end subroutine
+    end subroutine frees
     integer(c_int) function takes_1(a) bind(c)
       import
+      implicit none (type, external)
       type(c_ptr), value :: a
-    end function
+    end function takes_1
     integer(c_int) function takes_2(a, b) bind(c)
       import
+      implicit none (type, external)
       type(c_ptr), value :: a, b
-    end function
+    end function takes_2
     integer(c_int) function takes_3(a, b, c) bind(c)
       import
+      implicit none (type, external)
       type(c_ptr), value :: a, b, c
-    end function
+    end function takes_3
     integer(c_int) function takes_4(a, b, c, d) bind(c)
       import
+      implicit none (type, external)
       type(c_ptr), value :: a, b, c, d
-    end function
+    end function takes_4
   end interface
 
   procedure(frees), bind(c, name="sporkle_device_free") :: c_device_free
@@ -129,46 +135,54 @@ module sporkle
   interface
     integer(c_int) function c_device_open(name, device) bind(c, name="sporkle_device_open")
       import
+      implicit none (type, external)
       type(c_ptr), value :: name
       type(c_ptr), intent(out) :: device
-    end function
+    end function c_device_open
     integer(c_int) function c_tensor_create(device, values, tensor) bind(c, name="sporkle_tensor_create")
       import
+      implicit none (type, external)
       type(c_ptr), value :: device, values
       type(c_ptr), intent(out) :: tensor
-    end function
+    end function c_tensor_create
     integer(c_int) function c_conv_create(device, weights, bias, options, conv) &
         bind(c, name="sporkle_conv2d_create")
       import
+      implicit none (type, external)
       type(c_ptr), value :: device, weights, bias
       type(c_conv_options), intent(in) :: options
       type(c_ptr), intent(out) :: conv
-    end function
+    end function c_conv_create
     integer(c_int) function c_conv_tune(conv, input, seconds) bind(c, name="sporkle_conv2d_tune")
       import
+      implicit none (type, external)
       type(c_ptr), value :: conv, input
       real(c_double), value :: seconds
-    end function
+    end function c_conv_tune
     integer(c_int) function c_gemm(device, a, b, bias, options, output) bind(c, name="sporkle_gemm")
       import
+      implicit none (type, external)
       type(c_ptr), value :: device, a, b, bias, output
       type(c_gemm_options), intent(in) :: options
-    end function
+    end function c_gemm
     integer(c_int) function c_stream_create(conv, devices, count, depth, stream) &
         bind(c, name="sporkle_stream_create")
       import
+      implicit none (type, external)
       type(c_ptr), value :: conv
-      type(c_ptr), intent(in) :: devices(*)
       integer(c_int32_t), value :: count, depth
+      type(c_ptr), intent(in) :: devices(count)
       type(c_ptr), intent(out) :: stream
-    end function
+    end function c_stream_create
     type(c_ptr) function c_last_error() bind(c, name="sporkle_last_error")
       import
-    end function
+      implicit none (type, external)
+    end function c_last_error
     integer(c_size_t) function c_length(string) bind(c, name="strlen")
       import
+      implicit none (type, external)
       type(c_ptr), value :: string
-    end function
+    end function c_length
   end interface
 
 contains
@@ -182,7 +196,7 @@ contains
     described%array%rank = size(extents)
     described%array%shape = c_loc(described%extents)
     described%address = c_loc(described%array)
-  end subroutine
+  end subroutine describe
 
   !> Every caller's `values` is contiguous and a target, so the address lasts until it returns.
   subroutine lend(lent, values)
@@ -191,7 +205,7 @@ contains
     if (.not. present(values)) return
     call describe(lent, shape(values, c_int64_t))
     if (size(values, kind=c_int64_t) > 0) lent%array%data = c_loc(values)
-  end subroutine
+  end subroutine lend
 
   subroutine terminate(terminated, string)
     type(text), target, intent(out) :: terminated
@@ -199,7 +213,7 @@ contains
     if (.not. present(string)) return
     terminated%letters = trim(string)//c_null_char
     terminated%address = c_loc(terminated%letters)
-  end subroutine
+  end subroutine terminate
 
   !> Not a function, since gfortran shares the length of a function's string between threads.
   subroutine from_c(address, string)
@@ -209,7 +223,7 @@ contains
     call c_f_pointer(address, letters, [c_length(address)])
     allocate (character(size(letters)) :: string)
     string = transfer(letters, string)
-  end subroutine
+  end subroutine from_c
 
   !> An option's values as a list, or `default` if it is absent.
   function listed(option, default) result(values)
@@ -226,7 +240,7 @@ contains
     rank default
       values = [integer ::]
     end select
-  end function
+  end function listed
 
   subroutine fail(status, message, stat, errmsg)
     integer, intent(in) :: status
@@ -238,7 +252,7 @@ contains
     if (.not. present(stat)) error stop farewell
     stat = status
     if (present(errmsg)) errmsg = message
-  end subroutine
+  end subroutine fail
 
   subroutine finish(status, stat, errmsg)
     integer(c_int), intent(in) :: status
@@ -252,7 +266,7 @@ contains
       message = message//" (shapes are in C's order, the reverse of Fortran's)"
     end if
     call fail(status, message, stat, errmsg)
-  end subroutine
+  end subroutine finish
 
   ! Devices
 
@@ -266,7 +280,7 @@ contains
     call terminate(c_name, "auto")
     if (present(name)) call terminate(c_name, name)
     call finish(c_device_open(c_name%address, self%handle), stat, errmsg)
-  end subroutine
+  end subroutine device_open
 
   function device_name(self) result(name)
     class(sporkle_device), intent(in) :: self
@@ -274,7 +288,7 @@ contains
     type(c_ptr), target :: c_name
     call finish(c_device_describe(self%handle, c_null_ptr, c_loc(c_name)))
     call from_c(c_name, name)
-  end function
+  end function device_name
 
   !> Such as "vulkan:1".
   function device_id(self) result(id)
@@ -283,20 +297,20 @@ contains
     type(c_ptr), target :: c_id
     call finish(c_device_describe(self%handle, c_loc(c_id), c_null_ptr))
     call from_c(c_id, id)
-  end function
+  end function device_id
 
   subroutine device_synchronize(self, stat, errmsg)
     class(sporkle_device), intent(in) :: self
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     call finish(c_device_synchronize(self%handle), stat, errmsg)
-  end subroutine
+  end subroutine device_synchronize
 
   subroutine device_free(self)
     class(sporkle_device), intent(inout) :: self
     call c_device_free(self%handle)
     self%handle = c_null_ptr
-  end subroutine
+  end subroutine device_free
 
   ! Tensors
 
@@ -314,7 +328,7 @@ contains
     end if
     call describe(form, int(extents, c_int64_t))
     call finish(c_tensor_create(device%handle, form%address, self%handle), stat, errmsg)
-  end subroutine
+  end subroutine tensor_create
 
   subroutine tensor_write(self, values, stat, errmsg)
     class(sporkle_tensor), intent(inout) :: self
@@ -324,7 +338,7 @@ contains
     type(argument), target :: c_values
     call lend(c_values, values)
     call finish(c_tensor_write(self%handle, c_values%address), stat, errmsg)
-  end subroutine
+  end subroutine tensor_write
 
   subroutine tensor_read(self, values, stat, errmsg)
     class(sporkle_tensor), intent(in) :: self
@@ -334,13 +348,13 @@ contains
     type(argument), target :: c_values
     call lend(c_values, values)
     call finish(c_tensor_read(self%handle, c_values%address), stat, errmsg)
-  end subroutine
+  end subroutine tensor_read
 
   subroutine tensor_free(self)
     class(sporkle_tensor), intent(inout) :: self
     call c_tensor_free(self%handle)
     self%handle = c_null_ptr
-  end subroutine
+  end subroutine tensor_free
 
   ! Convolutions
 
@@ -384,7 +398,7 @@ contains
     call lend(c_weights, weights)
     if (present(bias)) call lend(c_bias, bias)
     call finish(c_conv_create(device%handle, c_weights%address, c_bias%address, options, self%handle), stat, errmsg)
-  end subroutine
+  end subroutine conv_create
 
   !> For shape(x). All zero after a failure.
   function conv_output_shape(self, input_shape, stat, errmsg) result(extents)
@@ -399,7 +413,7 @@ contains
     call describe(form, int(input_shape(:min(size(input_shape), size(form%extents))), c_int64_t))
     call finish(c_conv_output_shape(self%handle, form%address, c_loc(c_extents)), stat, errmsg)
     extents = int(c_extents(size(extents):1:-1))
-  end function
+  end function conv_output_shape
 
   !> On a batch, or on one image without the last axis.
   subroutine conv_run(self, x, y, residual, stat, errmsg)
@@ -414,7 +428,7 @@ contains
     call lend(c_y, y)
     if (present(residual)) call lend(c_residual, residual)
     call finish(c_conv_run(self%handle, c_x%address, c_residual%address, c_y%address), stat, errmsg)
-  end subroutine
+  end subroutine conv_run
 
   !> May return before `y` is computed.
   subroutine conv_run_tensors(self, x, y, residual, stat, errmsg)
@@ -434,7 +448,7 @@ contains
       end if
     end if
     call finish(c_conv_run_tensors(self%handle, x%handle, c_residual, y%handle), stat, errmsg)
-  end subroutine
+  end subroutine conv_run_tensors
 
   !> Measures the fastest way to run an input of shape(x), for up to `seconds` or a minute.
   subroutine conv_tune(self, input_shape, seconds, stat, errmsg)
@@ -449,13 +463,13 @@ contains
     if (present(seconds)) budget = seconds
     call describe(form, int(input_shape(:min(size(input_shape), size(form%extents))), c_int64_t))
     call finish(c_conv_tune(self%handle, form%address, budget), stat, errmsg)
-  end subroutine
+  end subroutine conv_tune
 
   subroutine conv_free(self)
     class(sporkle_conv2d), intent(inout) :: self
     call c_conv_free(self%handle)
     self%handle = c_null_ptr
-  end subroutine
+  end subroutine conv_free
 
   !> c = activation(matmul(a, b) + bias), with a bias for each row.
   subroutine sporkle_gemm(device, a, b, c, bias, transpose_a, transpose_b, activation, precision, stat, errmsg)
@@ -488,7 +502,7 @@ contains
     call lend(c_c, c)
     if (present(bias)) call lend(c_bias, bias)
     call finish(c_gemm(device%handle, c_b%address, c_a%address, c_bias%address, options, c_c%address), stat, errmsg)
-  end subroutine
+  end subroutine sporkle_gemm
 
   ! Streams
 
@@ -506,7 +520,7 @@ contains
     slots = 0
     if (present(depth)) slots = depth
     call finish(c_stream_create(conv%handle, handles, size(handles, kind=c_int32_t), slots, self%handle), stat, errmsg)
-  end subroutine
+  end subroutine stream_create
 
   !> Whether another batch may be pushed. If not, pop one first.
   logical function stream_has_room(self)
@@ -514,7 +528,7 @@ contains
     integer(c_int32_t), target :: answer
     call finish(c_stream_has_room(self%handle, c_loc(answer)))
     stream_has_room = answer /= 0
-  end function
+  end function stream_has_room
 
   subroutine stream_push(self, x, stat, errmsg)
     class(sporkle_stream), intent(inout) :: self
@@ -524,7 +538,7 @@ contains
     type(argument), target :: c_x
     call lend(c_x, x)
     call finish(c_stream_push(self%handle, c_x%address), stat, errmsg)
-  end subroutine
+  end subroutine stream_push
 
   !> Waits for the oldest batch.
   subroutine stream_pop(self, y, stat, errmsg)
@@ -535,12 +549,12 @@ contains
     type(argument), target :: c_y
     call lend(c_y, y)
     call finish(c_stream_pop(self%handle, c_y%address), stat, errmsg)
-  end subroutine
+  end subroutine stream_pop
 
   subroutine stream_free(self)
     class(sporkle_stream), intent(inout) :: self
     call c_stream_free(self%handle)
     self%handle = c_null_ptr
-  end subroutine
+  end subroutine stream_free
 
-end module
+end module sporkle

@@ -53,7 +53,8 @@ auto work(const Action& action) {
     try {
       if constexpr (std::is_void_v<decltype(action())>) {
         attempt();
-        return deliver_warnings();
+        deliver_warnings();
+        return;
       } else {
         auto result = attempt();
         deliver_warnings();

@@ -93,8 +93,8 @@ void Traffic::measure_launches(Probe& probe) {
 }
 
 double Traffic::read_gbs(const hal::Buffer& buffer, std::int64_t words) {
-  constexpr double kLaunchSeconds = 3e-4;
-  constexpr std::int64_t kMostGroups = 8192;
+  constexpr double kReadSeconds = 3e-4;
+  constexpr std::int64_t kMostReadGroups = 8192;
   const auto is_right = [&](const Array& output, std::int64_t groups) {
     const std::uint32_t* written = output.values<std::uint32_t>().data();
     for (std::int64_t first = 0; first < groups * kReadWords; first += kReadWords) {
@@ -114,9 +114,8 @@ double Traffic::read_gbs(const hal::Buffer& buffer, std::int64_t words) {
                               {output_.get(), &buffer, size.get()},
                               kThreads,
                               is_right};
-  const std::int64_t groups =
-      rig_.groups_for(experiment, kLaunchSeconds, ceil_div(words, kReadWords),
-                      std::min(kMostGroups, words_.size() / kThreads));
+  const std::int64_t groups = rig_.groups_for(experiment, kReadSeconds, ceil_div(words, kReadWords),
+                                              std::min(kMostReadGroups, words_.size() / kThreads));
   return gbs(groups * kReadWords, rig_.seconds(experiment, groups));
 }
 

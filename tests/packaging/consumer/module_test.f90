@@ -1,7 +1,7 @@
 ! The Fortran module against plain loops. Usage: program DEVICE
 program module_test
   use sporkle
-  implicit none
+  implicit none (type, external)
   real :: x(9, 7, 2, 3), w(3, 2, 2, 4), bias(4)
   character(32) :: name
   type(sporkle_device) :: device
@@ -20,7 +20,7 @@ program module_test
   call gemm_is_matmul()
   call failures_set_stat()
   call device%free()
-  print '(a)', "passed"
+  print "(a)", "passed"
 
   call device%open("abacus")
 
@@ -30,13 +30,13 @@ contains
     logical, intent(in) :: condition
     character(*), intent(in) :: what
     if (.not. condition) error stop what
-  end subroutine
+  end subroutine expect
 
   logical function near(values, expected)
     real, intent(in) :: values(:), expected(:)
     near = size(values) == size(expected)
     if (near) near = norm2(values - expected) <= 5e-6*norm2(expected)
-  end function
+  end function near
 
   function by_loops(input, stride, padding, dilation) result(y)
     real, intent(in) :: input(:, :, :, :)
@@ -60,7 +60,7 @@ contains
         end do
       end do
     end do
-  end function
+  end function by_loops
 
   subroutine options_are_in_fortrans_order()
     type(sporkle_conv2d) :: conv
@@ -77,7 +77,7 @@ contains
     call conv%run(x, y)
     call expect(near([y], [expected]), "options")
     call conv%free()
-  end subroutine
+  end subroutine options_are_in_fortrans_order
 
   subroutine sections_work_both_ways()
     type(sporkle_conv2d) :: conv
@@ -88,7 +88,7 @@ contains
     call expect(near([y(::2, :, :, :)], [by_loops(x(9:1:-2, :, :, 2:), [1, 1], [1, 0, 1, 0], [1, 1])]), "sections")
     call expect(all(y(2::2, :, :, :) < 0), "between the sections")
     call conv%free()
-  end subroutine
+  end subroutine sections_work_both_ways
 
   subroutine tensors_take_a_residual()
     type(sporkle_conv2d) :: conv
@@ -110,7 +110,7 @@ contains
     call input%free()
     call residual%free()
     call output%free()
-  end subroutine
+  end subroutine tensors_take_a_residual
 
   subroutine a_stream_keeps_its_order()
     type(sporkle_conv2d) :: conv
@@ -131,7 +131,7 @@ contains
     call expect(near([y], [by_loops(x, [1, 1], [0, 0, 0, 0], [1, 1])]), "stream")
     call stream%free()
     call conv%free()
-  end subroutine
+  end subroutine a_stream_keeps_its_order
 
   subroutine a_copy_outlives_the_next_create()
     type(sporkle_conv2d) :: conv, first
@@ -143,7 +143,7 @@ contains
     call expect(near([y], [by_loops(x, [1, 1], [0, 0, 0, 0], [1, 1])]), "a copy")
     call first%free()
     call conv%free()
-  end subroutine
+  end subroutine a_copy_outlives_the_next_create
 
   subroutine gemm_is_matmul()
     real :: a(4, 6), b(6, 5), c(4, 5)
@@ -153,7 +153,7 @@ contains
     call expect(near([c], [matmul(a, b) + spread(bias, 2, 5)]), "gemm")
     call sporkle_gemm(device, transpose(a), b, c, transpose_a=.true.)
     call expect(near([c], [matmul(a, b)]), "gemm with a transposed")
-  end subroutine
+  end subroutine gemm_is_matmul
 
   subroutine failures_set_stat()
     type(sporkle_conv2d) :: conv
@@ -169,6 +169,6 @@ contains
     call conv%run(x, y, stat=stat, errmsg=message)
     call expect(stat == sporkle_error_input .and. index(message, "[3, 4, 6, 7]") > 0, "a wrong output")
     call conv%free()
-  end subroutine
+  end subroutine failures_set_stat
 
-end program
+end program module_test

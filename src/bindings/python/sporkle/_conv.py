@@ -132,8 +132,8 @@ class Conv2d:
         if isinstance(input, Tensor):
             skip = None if residual is None else core_tensor(residual, "residual")
             if out is None:
-                return Tensor._of(core.run_tensors(input._core, skip))
-            core.run_tensors_into(core_tensor(out, "out"), input._core, skip)
+                return Tensor._of(core.run_tensors(input._handle, skip))
+            core.run_tensors_into(core_tensor(out, "out"), input._handle, skip)
             return out
         values = _arguments.array(input, "input")
         added = _arguments.array_if_any(residual, "residual")

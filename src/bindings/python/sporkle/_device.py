@@ -116,8 +116,8 @@ class Tensor:
     An operator may return one before it is computed. Passing it on or reading it needs no waiting.
     """
 
-    __slots__ = ("__weakref__", "_core")
-    _core: _core.Tensor
+    __slots__ = ("__weakref__", "_handle")
+    _handle: _core.Tensor
 
     def __init__(self, *_: object) -> None:
         raise TypeError("a tensor is made by a device: sporkle.Device(name).tensor(values)")
@@ -125,36 +125,36 @@ class Tensor:
     @staticmethod
     def _of(core: "_core.Tensor") -> "Tensor":
         tensor = object.__new__(Tensor)
-        tensor._core = core
+        tensor._handle = core
         return tensor
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._core.shape())
+        return tuple(self._handle.shape())
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._core.dtype())
+        return np.dtype(self._handle.dtype())
 
     @property
     def device(self) -> Device:
-        return Device(self._core.device())
+        return Device(self._handle.device())
 
     def ready(self) -> bool:
         """Whether it has been computed."""
-        return self._core.ready()
+        return self._handle.ready()
 
     def wait(self) -> None:
         """Waits until it has been computed."""
-        self._core.wait()
+        self._handle.wait()
 
     def numpy(self) -> Array:
         """Waits, and copies the elements to the host."""
-        return self._core.read()
+        return self._handle.read()
 
     def write(self, values: ArrayLike) -> None:
         """Replaces the elements. A float tensor takes any dtype, and any other only its own."""
-        self._core.write(_arguments.array(values, "values"))
+        self._handle.write(_arguments.array(values, "values"))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -165,7 +165,7 @@ class Tensor:
         raise TypeError("a tensor stays on its device; pickle or copy its numpy()")
 
     def __repr__(self) -> str:
-        return f"<sporkle.Tensor {self.dtype} {self.shape} on {self._core.device()}>"
+        return f"<sporkle.Tensor {self.dtype} {self.shape} on {self._handle.device()}>"
 
 
 def core_tensor(value: object, name: str) -> _core.Tensor:
@@ -174,7 +174,7 @@ def core_tensor(value: object, name: str) -> _core.Tensor:
         raise TypeError(
             f"{name} must be a sporkle.Tensor, as the first operand is; got {type(value).__name__}"
         )
-    return value._core
+    return value._handle
 
 
 def require_beside(tensor: Tensor, device: Device | str) -> None:

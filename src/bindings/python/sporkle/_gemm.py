@@ -58,7 +58,7 @@ def gemm(
     if isinstance(a, Tensor):
         require_beside(a, device)
         added = None if bias is None else core_tensor(bias, "bias")
-        return Tensor._of(_core.gemm_tensors(a._core, core_tensor(b, "b"), added, options))
+        return Tensor._of(_core.gemm_tensors(a._handle, core_tensor(b, "b"), added, options))
     operands = (
         _arguments.array(a, "a"),
         _arguments.array(b, "b"),
