@@ -27,6 +27,7 @@ test: everything
 # The same tests on this machine's own drivers.
 test-gpu: everything
 	scripts/with build ctest --test-dir build --output-on-failure
+	build/bin/sporkle_tests --gtest_also_run_disabled_tests --gtest_filter='*FullSize*'
 	scripts/with build,test $(PYTEST)
 
 # Mesa is not built for ThreadSanitizer, so only what it reports of Sporkle's own code counts.

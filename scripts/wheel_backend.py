@@ -47,9 +47,9 @@ def build_wheel(
     with tempfile.TemporaryDirectory() as scratch:
         bare = Path(scratch, build.build_wheel(scratch, config_settings, metadata_directory))
         repaired = Path(scratch, "repaired")
-        subprocess.check_call(
-            [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", repaired, bare]
-        )
+        # conda's start-up files mark every program as x86-64-v2, for which wheels have no tag.
+        repair = [sys.executable, "-m", "auditwheel", "repair", "--disable-isa-ext-check"]
+        subprocess.check_call([*repair, "--wheel-dir", repaired, bare])
         (wheel,) = repaired.iterdir()
         shutil.copy(wheel, wheel_directory)
         return wheel.name
