@@ -35,7 +35,7 @@ include(cmake/precompile.cmake)
 include(cmake/shaders.cmake)
 include(cmake/unity.cmake)
 add_subdirectory(src)
-sporkle_add_fortran(${PROJECT_SOURCE_DIR}/src/bindings/fortran/sporkle.f90)
+sporkle_add_fortran(${PROJECT_SOURCE_DIR}/src/bindings/fortran)
 
 if(SPORKLE_INSTALL)
   include(cmake/install.cmake)

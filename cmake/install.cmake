@@ -48,7 +48,7 @@ install(TARGETS sporkle_shared EXPORT sporkle-targets RUNTIME_DEPENDENCY_SET lib
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS sporkle_cli)
 install(DIRECTORY include/ TYPE INCLUDE)
-install(FILES src/bindings/fortran/sporkle.f90 DESTINATION ${CMAKE_INSTALL_DATADIR}/sporkle)
+install(DIRECTORY src/bindings/fortran/ DESTINATION ${CMAKE_INSTALL_DATADIR}/sporkle)
 install(EXPORT sporkle-targets NAMESPACE sporkle:: DESTINATION ${package})
 install(FILES cmake/fortran.cmake ${PROJECT_BINARY_DIR}/sporkle-config.cmake
   ${PROJECT_BINARY_DIR}/sporkle-config-version.cmake DESTINATION ${package})

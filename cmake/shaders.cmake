@@ -1,12 +1,12 @@
 # Embeds GLSL files in a target. NAME.comp becomes <shaders/NAME.hpp>, which defines
-# sporkle::shaders::NAME. It may include the .glsl files of its folder.
+# sporkle::shaders::NAME. It may include the .glsl files of its folder, and of src/device.
 function(sporkle_embed_shaders target)
   set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed_shader.cmake)
   foreach(shader IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH shader)
     cmake_path(GET shader STEM name)
     cmake_path(GET shader PARENT_PATH folder)
-    file(GLOB includes CONFIGURE_DEPENDS ${folder}/*.glsl)
+    file(GLOB includes CONFIGURE_DEPENDS ${folder}/*.glsl ${PROJECT_SOURCE_DIR}/src/device/*.glsl)
     set(header ${PROJECT_BINARY_DIR}/generated/shaders/${name}.hpp)
     add_custom_command(
       OUTPUT ${header}

@@ -6,8 +6,8 @@ endfunction()
 
 add_library(sporkle STATIC)
 add_library(sporkle::sporkle ALIAS sporkle)
-sporkle_add_folders(sporkle core io device backends/cpu plan tune schedule ops api bindings/c)
-file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.comp)
+sporkle_add_folders(sporkle core io device compiler backends/cpu plan tune schedule ops api bindings/c)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.comp compiler/emit/*.glsl compiler/emit/*.inc)
 sporkle_embed_shaders(sporkle device/prelude.glsl ${kernels})
 
 target_compile_features(sporkle PUBLIC cxx_std_20)

@@ -17,5 +17,5 @@ dependencies:
   - distributed=2026.8
   - mpi4py=4.1
   - mpich=5
-  - gfortran=14.3
+  - gfortran=15
   - pkg-config=0.29

@@ -28,6 +28,9 @@ SPORKLE_API Array load_array(const std::filesystem::path& path, const ImageOptio
 SPORKLE_API std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values,
                                     Layout layout = Layout::nchw);
 
+/// Replaces a file whole, or not at all.
+SPORKLE_API void save_bytes(const std::filesystem::path& path, std::string_view bytes);
+
 /// Throws what `save_array` would throw for this name and shape, so that long work need not be
 /// wasted.
 SPORKLE_API void check_savable(const std::filesystem::path& path, const Shape& shape,

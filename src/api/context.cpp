@@ -91,6 +91,9 @@ hal::Options resolve(const ContextOptions& options, const Warn& warn) {
       .threads = resolve_threads(options.threads),
       .cache = std::make_shared<hal::DiskCache>(resolve_cache_dir(options.cache_dir), warn),
       .local_rank = resolve_local_rank(options.local_rank)};
+  for (const char* const variable : {"CC", "SPORKLE_CC"}) {
+    if (!split(environment(variable), ' ').empty()) resolved.c_compiler = environment(variable);
+  }
   for (const std::string& name :
        options.disable.empty() ? split(environment("SPORKLE_DISABLE"), ',') : options.disable) {
     resolved.disabled.insert(hal::parse_feature(name));

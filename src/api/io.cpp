@@ -45,6 +45,10 @@ Array load_array(const std::filesystem::path& path, const ImageOptions& image) {
   });
 }
 
+void save_bytes(const std::filesystem::path& path, std::string_view bytes) {
+  io::write_text(path, bytes);
+}
+
 void check_savable(const std::filesystem::path& path, const Shape& shape, Layout layout) {
   io::about(path, [&] {
     if (names_png(path)) io::image_extents(shape, layout);

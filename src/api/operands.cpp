@@ -42,7 +42,7 @@ const Tensor* require_on(const Device& device, const Tensor* tensor, std::string
   if (tensor != nullptr && tensor->device() != device) {
     const std::string& other = tensor->device().info().id;
     fail("{}: all tensors must be on {}; got the {} on {}{}", operation, device.info().id, name,
-         other, other == device.info().id ? " as opened by another context" : "");
+         other, other == device.info().id ? " as opened a second time" : "");
   }
   return tensor;
 }

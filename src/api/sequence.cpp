@@ -16,14 +16,15 @@ namespace detail {
 class SequenceState {
  public:
   struct Call {
+    Device device;  // First, so that it closes last.
     std::shared_ptr<plan::Plan> plan;
     plan::Plan::Phases phases;
     std::array<std::optional<Tensor>, plan::kMaxOperands> tensors;
-    TensorState* output;
+    std::vector<TensorState*> outputs{};
   };
 
   void add(const Call& call) {
-    const Device& device = call.output->device;
+    const Device& device = call.device;
     if (device_ && *device_ != device) {
       fail("a sequence's operations must be on one device; got {} and then {}", device_->info().id,
            device.info().id);
@@ -45,7 +46,7 @@ class SequenceState {
       Tensors tensors{};
       std::ranges::transform(call.tensors, tensors.begin(), address_of);
       call.plan->record(commands, buffers_of(tensors), call.phases);
-      outputs.insert(call.output);
+      outputs.insert(call.outputs.begin(), call.outputs.end());
     }
     outputs_.assign(outputs.begin(), outputs.end());
     replay_ = runtime.record(commands);
@@ -85,14 +86,21 @@ plan::Operands buffers_of(const Tensors& tensors) {
 
 void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
             const Tensors& tensors, const Tensor& output) {
+  launch(plan, phases, output.device(), tensors, std::array{&output});
+}
+
+void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases, const Device& device,
+            const Tensors& tensors, std::span<const Tensor* const> outputs) {
   if (being_recorded != nullptr) {
-    SequenceState::Call call{plan, phases, {}, &Access::state(output)};
+    SequenceState::Call call{device, plan, phases, {}};
     std::ranges::transform(tensors, call.tensors.begin(), [](const Tensor* tensor) {
       return tensor != nullptr ? std::optional(*tensor) : std::nullopt;
     });
+    for (const Tensor* const output : outputs) call.outputs.push_back(&Access::state(*output));
     being_recorded->add(call);
   }
-  Access::state(output).written = plan->submit(buffers_of(tensors), phases);
+  const hal::Fence fence = plan->submit(buffers_of(tensors), phases);
+  for (const Tensor* const output : outputs) Access::state(*output).written = fence;
 }
 
 void refuse_while_recording(std::string_view action) {

@@ -101,7 +101,7 @@ Stream::Slot Stream::acquire(const Shape& shape, DType dtype) const {
 }
 
 std::int64_t Stream::push(const ArrayView& batch) const {
-  Slot slot = acquire(batch.shape(), storage_dtype(batch.dtype()));
+  Slot slot = acquire(batch.shape(), state_->slot_dtype(batch.dtype()));
   state_->fill(*slot.hold_, batch);
   return slot.submit();
 }

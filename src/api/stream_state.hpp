@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/elements.hpp"
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "core/process.hpp"
@@ -32,8 +33,11 @@ class StreamState : Pinned {
   static constexpr std::size_t kInput = 0;
   static constexpr std::size_t kOutput = 1;
 
-  StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options);
+  StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options, std::optional<DType> batch_dtype = {});
   ~StreamState();
+
+  /// What a host array becomes in a slot. Without a `batch_dtype`, as for a convolution.
+  [[nodiscard]] DType slot_dtype(DType given) const { return batch_dtype_.value_or(storage_dtype(given)); }
 
   [[nodiscard]] schedule::Juggler& juggler() {
     birthplace_.require_here("this stream was made");
@@ -68,6 +72,7 @@ class StreamState : Pinned {
 
   Birthplace birthplace_;
   StreamPlanner planner_;
+  std::optional<DType> batch_dtype_;
   Device first_;                // Its context lends the threads and the memory for copies.
   std::deque<Device> waiting_;  // Named, and not yet in a lane.
   bool is_automatic_ = false;

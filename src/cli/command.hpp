@@ -34,6 +34,7 @@ class Command {
               const char* help);
   void option(const char* name, std::string& value, const char* help);
   void option(const char* name, std::optional<std::string>& value, const char* help);
+  void option(const char* name, std::vector<std::string>& values, const char* help);
   void option(const char* name, double& value, const char* help);
   void flag(const char* name, bool& value, const char* help);
   void never_together(const char* name, const char* other);
@@ -49,6 +50,7 @@ Action declare_bench(Command& command);
 Action declare_tune(Command& command);
 Action declare_probe(Command& command);
 Action declare_cache(Command& command);
+Action declare_kernel(Command& command);
 Action declare_demo(Command& command);
 
 }  // namespace sporkle::cli

@@ -29,6 +29,10 @@ void Command::option(const char* name, std::optional<std::string>& value, const 
   app_.add_option(name, value, help);
 }
 
+void Command::option(const char* name, std::vector<std::string>& values, const char* help) {
+  app_.add_option(name, values, help);
+}
+
 void Command::option(const char* name, double& value, const char* help) {
   app_.add_option(name, value, help);
 }
@@ -61,6 +65,7 @@ Exit dispatch(int argc, char** argv) {
   add("conv", "Convolve an array or an image with weights", declare_conv);
   add("stream", "Convolve a long array or a folder of images, overlapping the stages",
       declare_stream);
+  add("kernel", "Inspect, compile or run a kernel that is written in Fortran", declare_kernel);
   add("bench", "Time convolutions on random data, and check them", declare_bench);
   add("tune", "Measure the fastest way to run each layer, and remember it", declare_tune);
   add("probe", "Measure a device, and say what holds it back", declare_probe);

@@ -21,7 +21,7 @@ std::uint32_t Birthplace::forks_so_far() {
 }
 
 void Birthplace::refuse(std::string_view what) {
-  fail<DeviceError>(
+  fail<ForkedError>(
       "{} before this process was forked, and cannot be used in it; spawn the process instead of "
       "forking it",
       what);

@@ -7,13 +7,20 @@
 #include <string_view>
 #include <utility>
 
+#include "sporkle/error.hpp"
+
 namespace sporkle {
+
+class ForkedError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
 
 /// Remembers the process that made it.
 class Birthplace {
  public:
   [[nodiscard]] bool is_here() const { return forks_ == forks_so_far(); }
-  /// Throws DeviceError, which begins with `what` and says to spawn, in any other process.
+  /// Throws ForkedError, which begins with `what` and says to spawn, in any other process.
   void require_here(std::string_view what) const {
     if (!is_here()) refuse(what);
   }

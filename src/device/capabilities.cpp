@@ -78,7 +78,10 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
   if (options.use(Feature::extended_limits, true, info)) {
     capabilities.max_groups = limits.groups;
     capabilities.shared_memory_bytes = limits.shared_memory_bytes;
+    capabilities.max_threads = limits.threads;
   }
+  capabilities.float64 = options.use(Feature::float64, limits.float64, info);
+  capabilities.int64 = options.use(Feature::int64, limits.int64, info);
   if (info.kind == DeviceKind::software) capabilities.max_loop_iterations = 65535;
   // This is predicted time, so it leaves room for a device far slower than is typical.
   capabilities.max_submission_seconds = 0.05;

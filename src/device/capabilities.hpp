@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 
 #include "core/math.hpp"
 #include "device/options.hpp"
@@ -71,6 +72,7 @@ struct Capabilities {
 
   Code code = Code::glsl;
   Simd simd = Simd::baseline;
+  std::string c_compiler;  ///< The command that makes native code for it.
 
   /// Kernels take any host memory as a buffer, and work is done when submit() returns.
   bool is_host = false;
@@ -84,12 +86,16 @@ struct Capabilities {
   /// GLSL can store a single float16.
   bool float16_storage = false;
   std::optional<MatrixUnits> matrix_units;
+  /// GLSL has these types.
+  bool float64 = false;
+  bool int64 = false;
 
   std::size_t max_buffer_bytes = 0;
   /// For a buffer that an algorithm could do without, and that must not crowd out the tensors.
   std::size_t max_scratch_bytes = 0;
   std::int64_t max_groups = kUnlimited;  ///< Per launch.
   std::size_t shared_memory_bytes = 0;   ///< Per workgroup.
+  std::int64_t max_threads = baseline::kThreads;  ///< Likewise.
 
   /// How many loop iterations, in all, one thread may run. llvmpipe silently ends loops there.
   std::int64_t max_loop_iterations = kUnlimited;
@@ -112,6 +118,8 @@ struct GpuLimits {
   std::size_t shared_memory_bytes = 0;
   std::size_t buffer_bytes = 0;
   int cores = 0;  ///< Zero if the driver does not say.
+  bool float64 = false;
+  bool int64 = false;
 };
 
 /// What both GPU backends derive from the limits. Sets `info.unusable_reason` if they are below the

@@ -71,6 +71,7 @@ class Program : Pinned {
   virtual ~Program() = default;
 
   bool compiled_from_source = false;
+  bool is_whole = false;  ///< As GlslSource::is_whole.
 };
 
 /// A kernel's buffers by binding. Those that it does not use may be null.
@@ -82,6 +83,8 @@ struct Launch {
   Bindings buffers{};
   std::int64_t first_group = 0;
   std::int64_t groups = 0;
+  std::uint32_t argument = 0;                ///< The prelude's `launch_argument`.
+  std::array<std::uint32_t, 2> planes{1, 1};  ///< Workgroups along y and z, for a whole shader.
 };
 
 /// At least one of the buffers is Memory::device.

@@ -25,7 +25,7 @@ constexpr std::size_t kDigestLength = 32;
 constexpr std::uint64_t kMaxEntryBytes = 64 * kMiB;
 
 constexpr std::string_view kSections[] = {"spirv",  "pipelines", "programs",
-                                          "checks", "tuning",    "probes"};
+                                          "checks", "tuning",    "probes", "native"};
 
 std::optional<DiskCache::Entry> read_entry(const fs::path& path) try {
   io::InputFile file(path);

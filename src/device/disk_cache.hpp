@@ -29,7 +29,7 @@ std::string digest(std::string_view text);
 class DiskCache : Pinned {
  public:
   /// Each is bounded by itself, so that compiled code never pushes out a tuning result.
-  enum class Section : std::uint8_t { spirv, pipelines, programs, checks, tuning, probes };
+  enum class Section : std::uint8_t { spirv, pipelines, programs, checks, tuning, probes, native };
 
   struct Entry {
     std::string key;
@@ -62,7 +62,7 @@ class DiskCache : Pinned {
   Warn warn_;
   std::uint64_t section_bytes_ = 0;
   std::once_flag complained_;
-  std::array<std::atomic<std::uint64_t>, 6> bytes_until_trim_{};
+  std::array<std::atomic<std::uint64_t>, 7> bytes_until_trim_{};
 };
 
 }  // namespace sporkle::hal

@@ -9,7 +9,7 @@ constexpr std::string_view kFeatures[] = {
     "vulkan",          "opengl",          "avx2",           "avx512",
     "extended-limits", "float16-storage", "float-controls", "persistent-mapping",
     "matrix-units",    "device-memory",   "unified-memory", "copy-queues",
-    "buffer-addresses"};
+    "buffer-addresses", "float64", "int64"};
 
 }  // namespace
 

@@ -27,6 +27,8 @@ enum class Feature : std::uint8_t {
   unified_memory,  ///< Without it, streams are staged as on a discrete card.
   copy_queues,
   buffer_addresses,  ///< Without it, Vulkan binds buffers through descriptors.
+  float64,
+  int64,
 };
 
 Feature parse_feature(std::string_view name);
@@ -37,6 +39,7 @@ struct Options {
   std::set<Feature> disabled{};
   std::shared_ptr<DiskCache> cache = std::make_shared<DiskCache>();
   std::optional<int> local_rank{};
+  std::string c_compiler = "cc";
 
   /// Whether a feature that the device may have `offered` is used. If so, lists it in `info`.
   bool use(Feature feature, bool offered, DeviceInfo& info) const;

@@ -16,6 +16,10 @@
 #define UNROLL ALWAYS_UNROLL
 #endif
 
+#ifdef USES_INT64
+#extension GL_ARB_gpu_shader_int64 : require
+#endif
+
 #ifdef FLOAT16_STORAGE
 #extension GL_EXT_shader_16bit_storage : require
 #endif
@@ -62,11 +66,12 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 #ifdef VULKAN
 layout(push_constant) uniform Launch {
   uvec2 addresses[8];
-  uint first_group;
+  uvec2 launch_words;
 };
 #else
-layout(location = 0) uniform uint first_group;
+layout(location = 0) uniform uvec2 launch_words;
 #endif
+#define launch_argument launch_words.y
 
 // A kernel's buffers, by slot: after READS(0, float, x), its elements are x.at[i].
 #define READS(slot, Type, name) BUFFER(readonly restrict, slot, Type, name)
@@ -78,7 +83,10 @@ layout(location = 0) uniform uint first_group;
 #define BYTES_uint16_t 2
 #define BYTES_float16_t 2
 #define BYTES_uint 4
+#define BYTES_int 4
 #define BYTES_float 4
+#define BYTES_int64_t 8
+#define BYTES_double 8
 #define BYTES_uvec2 8
 #define BYTES_uvec4 16
 #define BYTES_vec4 16
@@ -98,5 +106,5 @@ layout(location = 0) uniform uint first_group;
 
 // The workgroup's place in the whole job, which may have been cut into several launches.
 uint group_index() {
-  return first_group + gl_WorkGroupID.x;
+  return launch_words.x + gl_WorkGroupID.x;
 }

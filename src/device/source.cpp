@@ -8,7 +8,18 @@
 
 namespace sporkle::hal {
 
+GlslSource GlslSource::own(std::string name, std::string text) {
+  struct Owner {
+    std::string name;
+    std::string text;
+    Shader shader{name, text};
+  };
+  const auto owner = std::make_shared<const Owner>(std::move(name), std::move(text));
+  return {.shader = &owner->shader, .constants = {}, .owner = owner};
+}
+
 std::string GlslSource::text(std::string_view preamble) const {
+  if (is_whole) return std::string(shader->text);
   std::string text(preamble);
   for (const Constant& constant : constants) {
     ensure(std::in_range<std::int32_t>(constant.value), "a shader's constants fit in 32 bits");

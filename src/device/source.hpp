@@ -15,7 +15,7 @@
 
 namespace sporkle::hal {
 
-/// A .comp file, embedded at build time.
+/// A .comp file that is embedded at build time, or text from the kernel compiler or a user.
 struct Shader {
   std::string_view name;
   std::string_view text;
@@ -34,6 +34,12 @@ struct GlslSource {
   std::vector<Constant> constants;
   bool uses_matrix_units = false;  ///< The prelude then describes them.
 
+  /// A user's, with its own #version. It gets no prelude, and binds its buffers by number.
+  bool is_whole = false;
+  std::shared_ptr<const void> owner{};  ///< Of a shader that is not embedded.
+
+  static GlslSource own(std::string name, std::string text);
+
   bool operator==(const GlslSource&) const = default;
 
   /// The text to compile: `preamble`, which begins with #version, then the constants, the prelude
@@ -41,7 +47,7 @@ struct GlslSource {
   [[nodiscard]] std::string text(std::string_view preamble) const;
 };
 
-/// A kernel that was compiled with the library. A workgroup is one call on one thread.
+/// A kernel in machine code. A workgroup is one call on one thread.
 class NativeKernel : Pinned {
  public:
   using Buffers = std::array<void*, baseline::kBuffers>;

@@ -8,6 +8,8 @@
 #include <random>
 #include <system_error>
 
+#include "core/text.hpp"
+
 namespace sporkle::io {
 namespace {
 
@@ -149,6 +151,14 @@ void OutputFile::commit() {
   fs::rename(temporary_, target_, error);
   if (error) fail<DeviceError>("cannot replace it: {}", error.message());
   temporary_.clear();
+}
+
+std::string read_text(const std::filesystem::path& path, std::size_t most_bytes) {
+  return io::about(path, [&] {
+    InputFile file(path);
+    if (file.size() > most_bytes) fail("such a file may have at most {}", format_bytes(most_bytes));
+    return file.read(file.size());
+  });
 }
 
 void write_text(const fs::path& path, std::string_view text) {

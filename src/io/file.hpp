@@ -69,6 +69,9 @@ class OutputFile : Pinned {
   FileHandle file_;
 };
 
+/// A whole file. Its errors begin with the path.
+std::string read_text(const std::filesystem::path& path, std::size_t most_bytes);
+
 /// Replaces a whole file. Its errors begin with the path.
 void write_text(const std::filesystem::path& path, std::string_view text);
 

@@ -27,6 +27,8 @@ Plan::Plan(hal::Runtime& runtime, Recipe recipe, Packed packed)
   if (!packed_ && recipe.packed_bytes > 0) {
     packed_ = runtime.allocate(recipe.packed_bytes, "packing the weights");
   }
+  if (const auto& words = recipe.packed_words; !words.empty())
+    runtime.write(*packed_, {words, {std::ssize(words)}}, DType::uint32);
   for (std::size_t slot = 0; slot < kScratchSlots; ++slot) {
     if (const std::size_t bytes = recipe.scratch_bytes[slot])
       scratch_[slot] = runtime.allocate(bytes, "scratch memory");
@@ -66,7 +68,7 @@ void Plan::record_steps(hal::CommandList& commands, const std::vector<CompiledSt
     return slot >= kScratch ? scratch_.at(slot - kScratch).get() : operands.at(slot);
   };
   for (const auto& [step, program] : steps) {
-    hal::Launch launch{.program = program.get()};
+    hal::Launch launch{.program = program.get(), .argument = step.argument, .planes = step.planes};
     std::ranges::transform(step.bindings, launch.buffers.begin(), buffer_in);
     const std::int64_t most = groups_per_launch(step, runtime_.capabilities());
     for (; launch.first_group < step.groups; launch.first_group += launch.groups) {

@@ -14,7 +14,7 @@ namespace sporkle::plan {
 
 /// A slot below kMaxOperands is the operation's operand of that number.
 using Slot = std::size_t;
-constexpr Slot kMaxOperands = hal::baseline::kBuffers;
+constexpr Slot kMaxOperands = 32;
 constexpr Slot kPacked = kMaxOperands;  ///< Written by the pack steps, and kept.
 constexpr Slot kScratch =
     kMaxOperands + 1;  ///< The first of several, which keep nothing between runs.
@@ -27,6 +27,8 @@ struct Step {
   std::vector<Slot> bindings;
   std::int64_t groups = 0;
   double predicted_seconds = 0;
+  std::uint32_t argument = 0;  ///< These two are hal::Launch's.
+  std::array<std::uint32_t, 2> planes{1, 1};
 };
 
 struct Recipe {
@@ -37,6 +39,8 @@ struct Recipe {
 
   /// Names the packed form. Recipes for the same weights share it if their names are equal.
   std::string packing{};
+  /// What the packed buffer begins with, if no step writes it first.
+  std::vector<std::uint32_t> packed_words{};
 };
 
 }  // namespace sporkle::plan

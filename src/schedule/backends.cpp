@@ -5,6 +5,7 @@
 #include "backends/cpu/backend.hpp"
 #include "backends/opengl/backend.hpp"
 #include "backends/vulkan/backend.hpp"
+#include "backends/vulkan/spirv.hpp"
 #include "sporkle/error.hpp"
 
 namespace sporkle::schedule {
@@ -42,6 +43,14 @@ std::vector<hal::Backend> all_backends(const hal::Options& options) {
     }
   }
   return backends;
+}
+
+std::string portable_spirv([[maybe_unused]] const hal::GlslSource& source) {
+#if SPORKLE_VULKAN
+  return vulkan::compile_to_spirv(source.text("#version 450\n"), source);
+#else
+  fail("this build has no Vulkan, and so no compiler to SPIR-V");
+#endif
 }
 
 }  // namespace sporkle::schedule

@@ -10,4 +10,7 @@ namespace sporkle::schedule {
 /// in `options`, is still listed, and says so when asked for its devices.
 std::vector<hal::Backend> all_backends(const hal::Options& options);
 
+/// For any Vulkan device. Throws InputError if the build has no Vulkan.
+std::string portable_spirv(const hal::GlslSource& source);
+
 }  // namespace sporkle::schedule

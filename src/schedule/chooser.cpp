@@ -94,9 +94,12 @@ std::shared_ptr<Job> Chooser::job(std::unique_ptr<const plan::Operation> operati
                                   const std::string& algorithm, Weights weights) {
   const std::string key =
       fmt::format("{} {} {}", operation->key(), algorithm, weights == Weights::kept);
+  return job(key, estimator_of(std::move(operation), algorithm, weights));
+}
+
+std::shared_ptr<Job> Chooser::job(const std::string& key, const Estimator& estimate) {
   const std::scoped_lock lock(mutex_);
-  return jobs_.find_or_make(
-      key, [&] { return std::make_shared<Job>(std::move(operation), algorithm, weights); });
+  return jobs_.find_or_make(key, [&] { return std::make_shared<Job>(estimate); });
 }
 
 Standing& Chooser::standing(Job& job, std::size_t contender) {

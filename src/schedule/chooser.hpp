@@ -23,6 +23,16 @@ namespace sporkle::schedule {
 /// Whether a job's weights stay on a device once they are there.
 enum class Weights : std::uint8_t { kept, sent_each_call };
 
+/// What a job would ask of one device.
+struct Outlook {
+  Demand demand;
+  double weight_bytes = 0;  ///< Sent once, beside the demand.
+  bool must_compile = false;
+};
+
+/// Predicts, without opening the device. An Error says why it can never run the job.
+using Estimator = std::function<Outlook(const hal::Adapter&, const std::string& device_key, hal::DiskCache&)>;
+
 /// One operation, and what has been seen of it on each device.
 struct Job;
 struct Standing;
@@ -46,6 +56,7 @@ class Chooser : Pinned {
   /// Equal arguments give the same job, so that what one caller saw serves the next.
   std::shared_ptr<Job> job(std::unique_ptr<const plan::Operation> operation,
                            const std::string& algorithm, Weights weights);
+  std::shared_ptr<Job> job(const std::string& key, const Estimator& estimate);
 
   /// For the job's next call. If no device can run it, the home, whose error will say why.
   Pick choose(Job& job, const Holds& holds);

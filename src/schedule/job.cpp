@@ -10,36 +10,42 @@
 
 namespace sporkle::schedule {
 
-Standing::Standing(const Job& job, const hal::Adapter& adapter, const std::string& device_key,
-                   hal::DiskCache& cache) {
-  const plan::Operation& operation = *job.operation;
-  const hal::Capabilities& device = adapter.capabilities;
-
-  for (const auto& operand : operation.operands()) {
-    if (!operand) continue;
-    const auto bytes = static_cast<double>(byte_count(operand->shape, operand->dtype));
-    if (operand->role == plan::Operand::Role::weights) {
-      (job.weights == Weights::kept ? weight_bytes : demand.bytes) += bytes;
-    } else if (!device.is_host) {
-      demand.bytes += bytes;
+Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm, Weights weights) {
+  return [operation = std::move(operation), algorithm = std::move(algorithm), weights](const hal::Adapter& adapter, const std::string& device_key, hal::DiskCache& cache) {
+    const hal::Capabilities& device = adapter.capabilities;
+    Outlook outlook;
+    for (const auto& operand : operation->operands()) {
+      if (!operand) continue;
+      const auto bytes = static_cast<double>(byte_count(operand->shape, operand->dtype));
+      if (operand->role == plan::Operand::Role::weights) {
+        (weights == Weights::kept ? outlook.weight_bytes : outlook.demand.bytes) += bytes;
+      } else if (!device.is_host) {
+        outlook.demand.bytes += bytes;
+      }
     }
-  }
 
-  try {
     const auto [candidates, tuned, is_led_by_winner] = tuning::prefer(
-        tuning::ranked(tuning::proposals_for(adapter.info, device, operation), job.algorithm,
-                       operation.name(), adapter.info.id),
-        device_key, operation, job.algorithm,
+        tuning::ranked(tuning::proposals_for(adapter.info, device, *operation), algorithm,
+                       operation->name(), adapter.info.id),
+        device_key, *operation, algorithm,
         [&](const tuning::Subject& subject) { return tuning::load_result(cache, subject); });
     if (candidates.empty()) throw InputError("no algorithm applies");
     const plan::Candidate& best = candidates.front();
     if (tuned && is_led_by_winner) {
-      demand.tuned_seconds = tuned->seconds;
+      outlook.demand.tuned_seconds = tuned->seconds;
     } else {
-      demand.kernel_seconds = best.predicted_seconds;
+      outlook.demand.kernel_seconds = best.predicted_seconds;
     }
-    must_compile = adapter.has_compiled && !adapter.has_compiled(std::get<hal::GlslSource>(
-                                               operation.recipe(best, device).run.front().source));
+    outlook.must_compile = adapter.has_compiled && !adapter.has_compiled(std::get<hal::GlslSource>(
+                                               operation->recipe(best, device).run.front().source));
+    return outlook;
+  };
+}
+
+Standing::Standing(const Job& job, const hal::Adapter& adapter, const std::string& device_key,
+                   hal::DiskCache& cache) {
+  try {
+    static_cast<Outlook&>(*this) = job.estimate(adapter, device_key, cache);
   } catch (const Error& error) {
     refusal = error.what();
   }

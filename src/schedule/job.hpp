@@ -13,11 +13,10 @@
 namespace sporkle::schedule {
 
 /// A job on one device.
-struct Standing {
+struct Standing : Outlook {
   /// Enough to get past the first, which pays for memory and recording.
   static constexpr int kTrialCalls = 3;
 
-  /// Predicts, without opening the device.
   Standing(const Job& job, const hal::Adapter& adapter, const std::string& device_key,
            hal::DiskCache& cache);
 
@@ -26,9 +25,6 @@ struct Standing {
   [[nodiscard]] double seen_seconds() const;
   [[nodiscard]] bool is_measured() const { return calls >= kTrialCalls; }
 
-  Demand demand;
-  double weight_bytes = 0;  ///< Sent once, beside the demand.
-  bool must_compile = false;
   std::int64_t calls = 0;
   int trial_calls_left = kTrialCalls;
   std::array<double, 4> recent{};
@@ -38,12 +34,13 @@ struct Standing {
 };
 
 struct Job {
-  std::unique_ptr<const plan::Operation> operation;
-  std::string algorithm;
-  Weights weights;
+  Estimator estimate;
 
   std::int64_t calls = 0;
   std::vector<Standing> standings{};  ///< In the order of the chooser's contenders.
 };
+
+/// By the tuner's results, or else the cost model.
+Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm, Weights weights);
 
 }  // namespace sporkle::schedule

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/process.hpp"
 #include "core/text.hpp"
 #include "tune/probe/probe.hpp"
 #include "tune/probe/store.hpp"
@@ -43,6 +44,9 @@ const std::vector<hal::Adapter>& Registry::adapters_of(Entry& entry) {
   if (entry.discovered) return entry.adapters;
   try {
     entry.adapters = entry.backend.discover(options_);
+  } catch (const ForkedError& error) {
+    entry.reason = error.what();
+    entry.backend.remedy = "or use the CPU";
   } catch (const DeviceError& error) {
     entry.reason = error.what();
   }

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import sporkle
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 
@@ -63,7 +65,8 @@ def test_the_fortran_example(run, examples, device):
 
 
 def test_the_fortran_module(run, fortran_test, device):
-    result = run(fortran_test, device, status=1)  # It ends with a failure that has no stat.
+    arguments = device, sporkle.Device(device).info.name, ROOT / "examples/kernels"
+    result = run(fortran_test, *arguments, status=1)  # It ends with a failure that has no stat.
     assert result.stdout == "passed\n", result.stderr
     assert "'abacus' is not available" in result.stderr
 
@@ -85,7 +88,7 @@ def test_pkg_config(run, prefix, tmp_path, command):
         ).stdout.strip()
 
     names = {"examples": ROOT / "examples", "module": ask("--variable=fortran_source")}
-    words = [word.format(**names) for word in command.split()]
+    words = command.format(**names).split()
     run(*words, *shlex.split(ask("--cflags", "--libs")), cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout
 

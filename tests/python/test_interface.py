@@ -201,6 +201,17 @@ def test_a_pickle_of_the_first_format_opens():
     assert pickle.loads(stored)([[[1, 0, -1]]]).tolist() == [[[3, 0]]]
 
 
+def test_a_pickle_keeps_attributes_of_ones_own(w):
+    conv = sporkle.Conv2d(w)
+    conv.label = "edges"
+    assert pickle.loads(pickle.dumps(conv)).label == "edges"
+
+
+def test_an_array_is_not_taken_for_its_shape(x, w):
+    with pytest.raises(TypeError, match=r"\.shape; got an array$"):
+        sporkle.Conv2d(w).tune(x)
+
+
 def test_errors_pickle():
     assert type(pickle.loads(pickle.dumps(sporkle.DeviceError("lost")))) is sporkle.DeviceError
 

@@ -87,6 +87,17 @@ def test_ctrl_c_ends_a_wait_for_a_gpu_whose_work_goes_on(python):
     assert python(program, "vulkan") == "[1600.]"
 
 
+def test_ctrl_c_ends_tuning_in_the_middle_of_a_long_check(python):
+    program = """
+        press_ctrl_c(after=1)
+        try:
+            sporkle.Conv2d(np.ones((4, 1, 600, 600), "f4"), device="cpu").tune((1, 4000, 4000))
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert python(program) == "stopped"
+
+
 def test_a_handler_may_call_sporkle_and_let_the_call_go_on(python):
     program = """
         def handler(*_):

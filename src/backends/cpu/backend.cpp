@@ -61,6 +61,7 @@ std::vector<hal::Adapter> discover(const hal::Options& options) {
   adapter.info.memory_bytes = physical_memory_bytes();
   adapter.capabilities.code = hal::Code::native;
   adapter.capabilities.simd = best_simd(options, adapter.info);
+  adapter.capabilities.c_compiler = options.c_compiler;
   adapter.capabilities.is_host = true;
   adapter.capabilities.unified_memory = true;
   adapter.capabilities.max_buffer_bytes = physical_memory_bytes();

@@ -68,7 +68,7 @@
   X(PFNGLPROGRAMPARAMETERIPROC, glProgramParameteri) \
   X(PFNGLQUERYCOUNTERPROC, glQueryCounter) \
   X(PFNGLSHADERSOURCEPROC, glShaderSource) \
-  X(PFNGLUNIFORM1UIPROC, glUniform1ui) \
+  X(PFNGLUNIFORM2UIPROC, glUniform2ui) \
   X(PFNGLUSEPROGRAMPROC, glUseProgram)
 // clang-format on
 

@@ -58,8 +58,8 @@ std::string binary_of(Context& context, GLuint program) {
   return binary;
 }
 
-void compile(Context& context, const Physical& physical, GLuint program, const std::string& text,
-             std::string_view kernel) {
+void compile(Context& context, const Physical& physical, GLuint program, const hal::GlslSource& source) {
+  const std::string text = source.text(kVersion);
   const Object shader(
       context, [](const Api& gl) { return gl.glCreateShader(GL_COMPUTE_SHADER); },
       [](const Api& gl, GLuint name) { gl.glDeleteShader(name); });
@@ -79,9 +79,9 @@ void compile(Context& context, const Physical& physical, GLuint program, const s
   }
   if (property(context, program, GL_LINK_STATUS) == GL_TRUE) return;
   context.call([&](const Api& gl) {
-    fail<DeviceError>("the OpenGL driver cannot compile the kernel {}:\n{}{}", kernel,
-                      log_of(gl.glGetShaderInfoLog, shader.name()),
-                      log_of(gl.glGetProgramInfoLog, program));
+    const std::string log = log_of(gl.glGetShaderInfoLog, shader.name()) + log_of(gl.glGetProgramInfoLog, program);
+    if (source.is_whole) fail("the shader {} does not compile:\n{}", source.shader->name, log);
+    fail<DeviceError>("the OpenGL driver cannot compile the kernel {}:\n{}", source.shader->name, log);
   });
 }
 
@@ -95,11 +95,12 @@ Program::Program(Context& context, const Physical& physical, const hal::GlslSour
     : object_(
           context, [](const Api& gl) { return gl.glCreateProgram(); },
           [](const Api& gl, GLuint name) { gl.glDeleteProgram(name); }) {
+  is_whole = source.is_whole;
   const std::string key = key_of(physical, source);
   if (load_binary(context, object_.name(), physical.cache->load(kSection, key).value_or("")))
     return;
 
-  compile(context, physical, object_.name(), source.text(kVersion), source.shader->name);
+  compile(context, physical, object_.name(), source);
   compiled_from_source = true;
   const std::string binary = binary_of(context, object_.name());
   if (!binary.empty()) physical.cache->store(kSection, key, binary);

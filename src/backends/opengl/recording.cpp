@@ -18,14 +18,15 @@ void destroy_query(const Api& gl, GLuint name) {
 }
 
 void issue_command(const Api& gl, const hal::Launch& launch) {
-  constexpr GLint kFirstGroupLocation = 0;  // As in prelude.glsl.
+  constexpr GLint kLaunchWordsLocation = 0;  // As in prelude.glsl.
   gl.glUseProgram(Program::name_of(launch.program));
   // Unused slots are cleared, or they would keep a deleted buffer's memory.
   for (GLuint slot = 0; slot < launch.buffers.size(); ++slot) {
     gl.glBindBufferBase(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(launch.buffers[slot]));
   }
-  gl.glUniform1ui(kFirstGroupLocation, static_cast<GLuint>(launch.first_group));
-  gl.glDispatchCompute(static_cast<GLuint>(launch.groups), 1, 1);
+  if (!launch.program->is_whole)
+    gl.glUniform2ui(kLaunchWordsLocation, static_cast<GLuint>(launch.first_group), launch.argument);
+  gl.glDispatchCompute(static_cast<GLuint>(launch.groups), launch.planes[0], launch.planes[1]);
   // OpenGL orders everything by itself, except what shaders write.
   gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
 }

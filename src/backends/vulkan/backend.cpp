@@ -57,6 +57,8 @@ class Survey {
     } else {
       adapter.capabilities = hal::gpu_capabilities(limits(), options, info);
       choose_features(options, info);
+      physical_.float64 = adapter.capabilities.float64;
+      physical_.int64 = adapter.capabilities.int64;
       adapter.capabilities.float16_storage = physical_.float16_storage;
       adapter.capabilities.matrix_units = physical_.matrix_units;
       adapter.capabilities.unified_memory = physical_.unified_memory;
@@ -146,6 +148,8 @@ class Survey {
             .properties<VkPhysicalDeviceMaintenance3Properties>(
                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
             .maxMemoryAllocationSize;
+    auto basic = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    instance_.vkGetPhysicalDeviceFeatures2(physical_.handle, &basic);
     return {.buffers = limits.maxPerStageDescriptorStorageBuffers,
             .threads =
                 std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
@@ -153,7 +157,9 @@ class Survey {
             .shared_memory_bytes = limits.maxComputeSharedMemorySize,
             .buffer_bytes = std::min<VkDeviceSize>(
                 {limits.maxStorageBufferRange, largest_allocation, local_memory_bytes()}),
-            .cores = static_cast<int>(cores())};
+            .cores = static_cast<int>(cores()),
+.float64 = basic.features.shaderFloat64 == VK_TRUE,
+.int64 = basic.features.shaderInt64 == VK_TRUE};
   }
 
   bool use_timeline_semaphores() {

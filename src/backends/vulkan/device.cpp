@@ -23,8 +23,12 @@ Api create_logical_device(const Physical& physical) {
   auto addresses = blank<VkPhysicalDeviceBufferDeviceAddressFeatures>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES);
   addresses.bufferDeviceAddress = VK_TRUE;
+  VkPhysicalDeviceFeatures basic{};
+  basic.shaderFloat64 = physical.float64 ? VK_TRUE : VK_FALSE;
+  basic.shaderInt64 = physical.int64 ? VK_TRUE : VK_FALSE;
 
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
+  info.pEnabledFeatures = &basic;
   const std::vector<VkDeviceQueueCreateInfo> queues = describe_queues(physical.queues);
   info.queueCreateInfoCount = static_cast<std::uint32_t>(queues.size());
   info.pQueueCreateInfos = queues.data();

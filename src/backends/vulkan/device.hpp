@@ -25,6 +25,8 @@ struct Physical {
   bool host_resets_queries = false;
   double timestamp_seconds = 0;
   bool float16_storage = false;
+  bool float64 = false;
+  bool int64 = false;
   bool buffer_addresses = false;
   bool preserve_nan = false;
   bool rounds_to_float16 = false;  ///< To nearest even, keeping subnormals and NaN, when asked.

@@ -92,6 +92,7 @@ bool Program::is_cached(const Physical& physical, const hal::GlslSource& source)
 
 Program::Program(const Api& api, const Physical& physical, const KernelLayout& layout,
                  const hal::GlslSource& source) {
+  is_whole = source.is_whole;
   const std::string text = text_for(physical, source);
   const std::string spirv_key = spirv_key_of(text);
   std::optional<std::string> spirv = physical.cache->load(Section::spirv, spirv_key);

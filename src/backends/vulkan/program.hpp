@@ -10,6 +10,7 @@ namespace sporkle::vulkan {
 struct PushConstants {
   std::array<VkDeviceAddress, hal::baseline::kBuffers> addresses{};
   std::uint32_t first_group = 0;
+  std::uint32_t argument = 0;
 };
 
 /// What every kernel takes: the push constants and, without addresses, eight storage buffers.

@@ -22,6 +22,10 @@ bool is_mapped(const hal::Buffer* buffer) {
   return buffer != nullptr && buffer->mapping() != nullptr;
 }
 
+bool needs_descriptors(const Physical& physical, const hal::Launch& launch) {
+  return !physical.buffer_addresses || launch.program->is_whole;
+}
+
 bool may_write_for_host(const hal::Command& command) {
   const auto* const copy = std::get_if<hal::Copy>(&command);
   return copy != nullptr ? is_mapped(copy->destination)
@@ -37,11 +41,11 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
       layout_(layout),
       queue_(queue),
       place_(physical.queues.at(static_cast<std::size_t>(queue))) {
-  const auto launches = std::ranges::count_if(commands, [](const hal::Command& command) {
-    return std::holds_alternative<hal::Launch>(command);
+  const auto bound = std::ranges::count_if(commands, [&](const hal::Command& command) {
+    const auto* const launch = std::get_if<hal::Launch>(&command);
+    return launch != nullptr && needs_descriptors(physical, *launch);
   });
-  if (launches > 0 && !physical.buffer_addresses)
-    reserve_descriptors(static_cast<std::uint32_t>(launches));
+  if (bound > 0) reserve_descriptors(static_cast<std::uint32_t>(bound));
 
   begin();
   if (timing == hal::Timing::on) start_clock();
@@ -139,12 +143,12 @@ void Recording::add(const hal::Launch& launch) {
     api_.vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE,
                            Program::handle_of(launch.program));
   }
-  if (descriptors_) bind_descriptors(launch);
-  PushConstants constants{.first_group = static_cast<std::uint32_t>(launch.first_group)};
+  if (needs_descriptors(physical_, launch)) bind_descriptors(launch);
+  PushConstants constants{.first_group = static_cast<std::uint32_t>(launch.first_group), .argument = launch.argument};
   std::ranges::transform(launch.buffers, constants.addresses.begin(), Buffer::address_of);
   api_.vkCmdPushConstants(commands_, layout_.pipeline.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                           sizeof(constants), &constants);
-  api_.vkCmdDispatch(commands_, static_cast<std::uint32_t>(launch.groups), 1, 1);
+  api_.vkCmdDispatch(commands_, static_cast<std::uint32_t>(launch.groups), launch.planes[0], launch.planes[1]);
 }
 
 void Recording::add(const hal::Copy& copy) const {

@@ -21,6 +21,7 @@ std::string compile_to_spirv(const std::string& glsl, const hal::GlslSource& sou
   const std::string_view name = source.shader->name;
   const shaderc::SpvCompilationResult result = compile(glsl, name);
   if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
+    if (source.is_whole) fail("the shader does not compile:\n{}", result.GetErrorMessage());
     if (source.uses_matrix_units) {  // The compiler may be older than the headers.
       fail<DeviceError>("this build's shader compiler cannot compile the kernel {}:\n{}", name,
                         result.GetErrorMessage());

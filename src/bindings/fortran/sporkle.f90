@@ -1,14 +1,13 @@
-! Sporkle for Fortran 2018, over its C API; see docs/fortran.md. It is one file, since users
-! compile it.
+! Sporkle for Fortran 2018, over its C API; see docs/fortran.md.
 !
 ! Arrays are real32 and in Fortran's own order: x(W, H, C, N) and weights(S, R, C/groups, K). So are
 ! options: stride = [along W, along H]. A failure sets `stat` and `errmsg`, or without `stat` stops
 ! the program. Objects are handles: an assignment refers to the same one, and only `free` ends it.
 module sporkle
-  use, intrinsic :: iso_c_binding
+  use sporkle_c
   implicit none (type, external)
   private
-  public :: sporkle_device, sporkle_tensor, sporkle_conv2d, sporkle_stream, sporkle_gemm
+  public :: sporkle_device, sporkle_tensor, sporkle_conv2d, sporkle_kernel, sporkle_stream, sporkle_gemm
 
   !> The values of `stat`, other than 0.
   integer, parameter, public :: sporkle_error_input = 1, sporkle_error_device = 2, &
@@ -44,229 +43,39 @@ module sporkle
     procedure :: free => conv_free
   end type sporkle_conv2d
 
+  !> A kernel's argument, as it was last set or bound.
+  type :: setting
+    character(64, c_char) :: name = ""
+    type(c_ptr) :: tensor = c_null_ptr, data = c_null_ptr
+    integer(c_int32_t) :: dtype = 0, rank = 0
+    integer(c_int64_t) :: extents(15) = 0, scalar = 0
+  end type setting
+
+  type :: sporkle_kernel
+    type(c_ptr), private :: handle = c_null_ptr
+    type(setting), allocatable, private :: settings(:)
+  contains
+    procedure :: load => kernel_load
+    procedure :: set => kernel_set
+    procedure, private :: bind_real32, bind_real64, bind_int32, bind_int64, bind_logical, bind_tensor
+    generic :: bind => bind_real32, bind_real64, bind_int32, bind_int64, bind_logical, bind_tensor
+    procedure :: run => kernel_run
+    procedure :: tune => kernel_tune
+    procedure :: free => kernel_free
+  end type sporkle_kernel
+
   type :: sporkle_stream
     type(c_ptr), private :: handle = c_null_ptr
   contains
-    procedure :: create => stream_create
+    procedure, private :: stream_create, stream_of_kernel
+    generic :: create => stream_create, stream_of_kernel
     procedure :: has_room => stream_has_room
     procedure :: push => stream_push
     procedure :: pop => stream_pop
     procedure :: free => stream_free
   end type sporkle_stream
 
-  ! sporkle.h's structs.
-
-  type, bind(c) :: c_array
-    type(c_ptr) :: data = c_null_ptr
-    integer(c_int32_t) :: dtype = 0, rank = 0
-    type(c_ptr) :: shape = c_null_ptr, strides = c_null_ptr
-  end type c_array
-
-  type, bind(c) :: c_conv_options
-    integer(c_size_t) :: size = 0
-    integer(c_int64_t) :: stride(2) = 1, padding(4) = 0, same_padding = 0, dilation(2) = 1, groups = 1
-    type(c_ptr) :: activation = c_null_ptr, layout = c_null_ptr
-    type(c_ptr) :: precision = c_null_ptr, algorithm = c_null_ptr
-  end type c_conv_options
-
-  type, bind(c) :: c_gemm_options
-    integer(c_size_t) :: size = 0
-    integer(c_int64_t) :: transpose_a = 0, transpose_b = 0
-    type(c_ptr) :: activation = c_null_ptr, precision = c_null_ptr, algorithm = c_null_ptr
-  end type c_gemm_options
-
-  !> A c_array and the extents that it points to. `address` is null for an absent array.
-  type :: argument
-    type(c_ptr) :: address = c_null_ptr
-    type(c_array) :: array
-    integer(c_int64_t) :: extents(15) = 0
-  end type argument
-
-  !> A C string. `address` is null for an absent one.
-  type :: text
-    type(c_ptr) :: address = c_null_ptr
-    character(:, c_char), allocatable :: letters
-  end type text
-
-  ! The C functions take only a few forms.
-  abstract interface
-    subroutine frees(handle) bind(c)
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: handle
-    end subroutine frees
-    integer(c_int) function takes_1(a) bind(c)
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: a
-    end function takes_1
-    integer(c_int) function takes_2(a, b) bind(c)
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: a, b
-    end function takes_2
-    integer(c_int) function takes_3(a, b, c) bind(c)
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: a, b, c
-    end function takes_3
-    integer(c_int) function takes_4(a, b, c, d) bind(c)
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: a, b, c, d
-    end function takes_4
-  end interface
-
-  procedure(frees), bind(c, name="sporkle_device_free") :: c_device_free
-  procedure(frees), bind(c, name="sporkle_tensor_free") :: c_tensor_free
-  procedure(frees), bind(c, name="sporkle_conv2d_free") :: c_conv_free
-  procedure(frees), bind(c, name="sporkle_stream_free") :: c_stream_free
-  procedure(takes_1), bind(c, name="sporkle_device_synchronize") :: c_device_synchronize
-  procedure(takes_2), bind(c, name="sporkle_tensor_write") :: c_tensor_write
-  procedure(takes_2), bind(c, name="sporkle_tensor_read") :: c_tensor_read
-  procedure(takes_2), bind(c, name="sporkle_stream_has_room") :: c_stream_has_room
-  procedure(takes_2), bind(c, name="sporkle_stream_push") :: c_stream_push
-  procedure(takes_2), bind(c, name="sporkle_stream_pop") :: c_stream_pop
-  procedure(takes_3), bind(c, name="sporkle_device_describe") :: c_device_describe
-  procedure(takes_3), bind(c, name="sporkle_conv2d_output_shape") :: c_conv_output_shape
-  procedure(takes_4), bind(c, name="sporkle_conv2d_run") :: c_conv_run
-  procedure(takes_4), bind(c, name="sporkle_conv2d_run_tensors") :: c_conv_run_tensors
-
-  interface
-    integer(c_int) function c_device_open(name, device) bind(c, name="sporkle_device_open")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: name
-      type(c_ptr), intent(out) :: device
-    end function c_device_open
-    integer(c_int) function c_tensor_create(device, values, tensor) bind(c, name="sporkle_tensor_create")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: device, values
-      type(c_ptr), intent(out) :: tensor
-    end function c_tensor_create
-    integer(c_int) function c_conv_create(device, weights, bias, options, conv) &
-        bind(c, name="sporkle_conv2d_create")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: device, weights, bias
-      type(c_conv_options), intent(in) :: options
-      type(c_ptr), intent(out) :: conv
-    end function c_conv_create
-    integer(c_int) function c_conv_tune(conv, input, seconds) bind(c, name="sporkle_conv2d_tune")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: conv, input
-      real(c_double), value :: seconds
-    end function c_conv_tune
-    integer(c_int) function c_gemm(device, a, b, bias, options, output) bind(c, name="sporkle_gemm")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: device, a, b, bias, output
-      type(c_gemm_options), intent(in) :: options
-    end function c_gemm
-    integer(c_int) function c_stream_create(conv, devices, count, depth, stream) &
-        bind(c, name="sporkle_stream_create")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: conv
-      integer(c_int32_t), value :: count, depth
-      type(c_ptr), intent(in) :: devices(count)
-      type(c_ptr), intent(out) :: stream
-    end function c_stream_create
-    type(c_ptr) function c_last_error() bind(c, name="sporkle_last_error")
-      import
-      implicit none (type, external)
-    end function c_last_error
-    integer(c_size_t) function c_length(string) bind(c, name="strlen")
-      import
-      implicit none (type, external)
-      type(c_ptr), value :: string
-    end function c_length
-  end interface
-
 contains
-
-  ! From Fortran's arguments to C's, and back.
-
-  subroutine describe(described, extents)
-    type(argument), target, intent(out) :: described
-    integer(c_int64_t), intent(in) :: extents(:)
-    described%extents(:size(extents)) = extents(size(extents):1:-1)
-    described%array%rank = size(extents)
-    described%array%shape = c_loc(described%extents)
-    described%address = c_loc(described%array)
-  end subroutine describe
-
-  !> Every caller's `values` is contiguous and a target, so the address lasts until it returns.
-  subroutine lend(lent, values)
-    type(argument), target, intent(out) :: lent
-    real(c_float), target, optional, intent(in) :: values(..)
-    if (.not. present(values)) return
-    call describe(lent, shape(values, c_int64_t))
-    if (size(values, kind=c_int64_t) > 0) lent%array%data = c_loc(values)
-  end subroutine lend
-
-  subroutine terminate(terminated, string)
-    type(text), target, intent(out) :: terminated
-    character(*), optional, intent(in) :: string
-    if (.not. present(string)) return
-    terminated%letters = trim(string)//c_null_char
-    terminated%address = c_loc(terminated%letters)
-  end subroutine terminate
-
-  !> Not a function, since gfortran shares the length of a function's string between threads.
-  subroutine from_c(address, string)
-    type(c_ptr), intent(in) :: address
-    character(:), allocatable, intent(out) :: string
-    character(kind=c_char), pointer :: letters(:)
-    call c_f_pointer(address, letters, [c_length(address)])
-    allocate (character(size(letters)) :: string)
-    string = transfer(letters, string)
-  end subroutine from_c
-
-  !> An option's values as a list, or `default` if it is absent.
-  function listed(option, default) result(values)
-    integer, optional, intent(in) :: option(..)
-    integer, intent(in) :: default
-    integer, allocatable :: values(:)
-    values = [default]
-    if (.not. present(option)) return
-    select rank (option)
-    rank (0)
-      values = [option]
-    rank (1)
-      values = option
-    rank default
-      values = [integer ::]
-    end select
-  end function listed
-
-  subroutine fail(status, message, stat, errmsg)
-    integer, intent(in) :: status
-    character(*), intent(in) :: message
-    integer, optional, intent(out) :: stat
-    character(*), optional, intent(inout) :: errmsg
-    character(:), allocatable :: farewell
-    farewell = "sporkle: "//message
-    if (.not. present(stat)) error stop farewell
-    stat = status
-    if (present(errmsg)) errmsg = message
-  end subroutine fail
-
-  subroutine finish(status, stat, errmsg)
-    integer(c_int), intent(in) :: status
-    integer, optional, intent(out) :: stat
-    character(*), optional, intent(inout) :: errmsg
-    character(:), allocatable :: message
-    if (present(stat)) stat = 0
-    if (status == 0) return
-    call from_c(c_last_error(), message)
-    if (index(message, "shape [") + index(message, "got [") + index(message, "weights [") > 0) then
-      message = message//" (shapes are in C's order, the reverse of Fortran's)"
-    end if
-    call fail(status, message, stat, errmsg)
-  end subroutine finish
 
   ! Devices
 
@@ -458,11 +267,8 @@ contains
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(argument), target :: form
-    real(c_double) :: budget
-    budget = 60
-    if (present(seconds)) budget = seconds
     call describe(form, int(input_shape(:min(size(input_shape), size(form%extents))), c_int64_t))
-    call finish(c_conv_tune(self%handle, form%address, budget), stat, errmsg)
+    call finish(c_conv_tune(self%handle, form%address, budget(seconds)), stat, errmsg)
   end subroutine conv_tune
 
   subroutine conv_free(self)
@@ -484,13 +290,16 @@ contains
     type(argument), target :: c_a, c_b, c_c, c_bias
     type(text), target :: names(2)
     type(c_gemm_options) :: options
+    character(128) :: message
 
     ! C sees every matrix transposed, so it multiplies them the other way round.
     options%size = c_sizeof(options)
     if (present(transpose_a)) options%transpose_b = merge(1, 0, transpose_a)
     if (present(transpose_b)) options%transpose_a = merge(1, 0, transpose_b)
     if (size(a, 2 - int(options%transpose_b)) /= size(b, 1 + int(options%transpose_a))) then
-      call fail(sporkle_error_input, "gemm: a must have as many columns as b has rows", stat, errmsg)
+      write (message, "(a, 2(i0, ' x ', i0, :, ' and '))") "gemm: a must have as many columns as b has rows; got ", &
+        shape(a), shape(b)
+      call fail(sporkle_error_input, trim(message), stat, errmsg)
       return
     end if
     call terminate(names(1), activation)
@@ -504,7 +313,189 @@ contains
     call finish(c_gemm(device%handle, c_b%address, c_a%address, c_bias%address, options, c_c%address), stat, errmsg)
   end subroutine sporkle_gemm
 
+  ! Kernels
+
+  subroutine kernel_load(self, device, path, name, checked, stat, errmsg)
+    class(sporkle_kernel), intent(inout) :: self
+    type(sporkle_device), intent(in) :: device
+    character(*), intent(in) :: path, name
+    logical, optional, intent(in) :: checked
+    integer, optional, intent(out) :: stat
+    character(*), optional, intent(inout) :: errmsg
+    type(text), target :: c_path, c_name
+    integer(c_int32_t) :: flags
+    flags = 0
+    if (present(checked)) flags = merge(1, 0, checked)
+    call terminate(c_path, path)
+    call terminate(c_name, name)
+    if (allocated(self%settings)) deallocate (self%settings)
+    call finish(c_kernel_load(device%handle, c_path%address, c_name%address, flags, self%handle), stat, errmsg)
+  end subroutine kernel_load
+
+  subroutine keep(self, name, new)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    type(setting), value :: new
+    new%name = name(:min(len_trim(name), len(new%name) - 1))//c_null_char
+    if (.not. allocated(self%settings)) allocate (self%settings(0))
+    self%settings = [pack(self%settings, self%settings%name /= new%name), new]
+  end subroutine keep
+
+  !> Copies a scalar that the kernel only reads. One of another type is refused by `run`.
+  subroutine kernel_set(self, name, value)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    class(*), intent(in) :: value
+    select type (value)
+    type is (real(c_float))
+      call keep(self, name, setting(dtype=float64, scalar=transfer(real(value, c_double), 0_c_int64_t)))
+    type is (real(c_double))
+      call keep(self, name, setting(dtype=float64, scalar=transfer(value, 0_c_int64_t)))
+    type is (integer(c_int32_t))
+      call keep(self, name, setting(dtype=int64, scalar=value))
+    type is (integer(c_int64_t))
+      call keep(self, name, setting(dtype=int64, scalar=value))
+    type is (logical)
+      call keep(self, name, setting(dtype=boolean, scalar=merge(1, 0, value)))
+    class default
+      call keep(self, name, setting(dtype=-1))
+    end select
+  end subroutine kernel_set
+
+  subroutine keep_array(self, name, dtype, values)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    integer(c_int32_t), intent(in) :: dtype
+    type(*), target, intent(in) :: values(..)
+    type(setting) :: new
+    new = setting(dtype=dtype, rank=rank(values))
+    new%extents(new%rank:1:-1) = shape(values, c_int64_t)
+    if (size(values, kind=c_int64_t) > 0) new%data = c_loc(values)
+    call keep(self, name, new)
+  end subroutine keep_array
+
+  ! These remember where a variable is, so it must be a contiguous target.
+
+  subroutine bind_real32(self, name, values)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    real(c_float), contiguous, pointer, intent(in) :: values(..)
+    call keep_array(self, name, float32, values)
+  end subroutine bind_real32
+
+  subroutine bind_real64(self, name, values)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    real(c_double), contiguous, pointer, intent(in) :: values(..)
+    call keep_array(self, name, float64, values)
+  end subroutine bind_real64
+
+  subroutine bind_int32(self, name, values)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    integer(c_int32_t), contiguous, pointer, intent(in) :: values(..)
+    call keep_array(self, name, int32, values)
+  end subroutine bind_int32
+
+  subroutine bind_int64(self, name, values)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    integer(c_int64_t), contiguous, pointer, intent(in) :: values(..)
+    call keep_array(self, name, int64, values)
+  end subroutine bind_int64
+
+  subroutine bind_logical(self, name, values)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    logical(c_bool), contiguous, pointer, intent(in) :: values(..)
+    call keep_array(self, name, boolean, values)
+  end subroutine bind_logical
+
+  subroutine bind_tensor(self, name, tensor)
+    class(sporkle_kernel), intent(inout) :: self
+    character(*), intent(in) :: name
+    type(sporkle_tensor), intent(in) :: tensor
+    call keep(self, name, setting(tensor=tensor%handle, dtype=-1))
+  end subroutine bind_tensor
+
+  !> `arguments` points into the other two.
+  subroutine lay_out(kernel, settings, arrays, arguments)
+    type(sporkle_kernel), intent(in) :: kernel
+    type(setting), allocatable, target, intent(out) :: settings(:)
+    type(c_array), allocatable, target, intent(out) :: arrays(:)
+    type(c_argument), allocatable, intent(out) :: arguments(:)
+    integer :: i
+    allocate (settings(0))
+    if (allocated(kernel%settings)) settings = kernel%settings
+    allocate (arrays(size(settings)), arguments(size(settings)))
+    do i = 1, size(settings)
+      arrays(i) = c_array(settings(i)%data, settings(i)%dtype, settings(i)%rank, c_loc(settings(i)%extents))
+      if (.not. c_associated(arrays(i)%data)) arrays(i)%data = c_loc(settings(i)%scalar)
+      arguments(i) = c_argument(name=c_loc(settings(i)%name), tensor=settings(i)%tensor)
+      if (.not. c_associated(settings(i)%tensor)) arguments(i)%array = c_loc(arrays(i))
+    end do
+  end subroutine lay_out
+
+  subroutine kernel_run(self, stat, errmsg)
+    class(sporkle_kernel), intent(in) :: self
+    integer, optional, intent(out) :: stat
+    character(*), optional, intent(inout) :: errmsg
+    type(setting), allocatable, target :: settings(:)
+    type(c_array), allocatable, target :: arrays(:)
+    type(c_argument), allocatable :: arguments(:)
+    call lay_out(self, settings, arrays, arguments)
+    call finish(c_kernel_run(self%handle, arguments, size(arguments, kind=c_int32_t)), stat, errmsg)
+  end subroutine kernel_run
+
+  subroutine kernel_tune(self, seconds, stat, errmsg)
+    class(sporkle_kernel), intent(inout) :: self
+    real, optional, intent(in) :: seconds
+    integer, optional, intent(out) :: stat
+    character(*), optional, intent(inout) :: errmsg
+    type(setting), allocatable, target :: settings(:)
+    type(c_array), allocatable, target :: arrays(:)
+    type(c_argument), allocatable :: arguments(:)
+    call lay_out(self, settings, arrays, arguments)
+    call finish(c_kernel_tune(self%handle, arguments, size(arguments, kind=c_int32_t), budget(seconds)), stat, errmsg)
+  end subroutine kernel_tune
+
+  subroutine kernel_free(self)
+    class(sporkle_kernel), intent(inout) :: self
+    call c_kernel_free(self%handle)
+    self%handle = c_null_ptr
+  end subroutine kernel_free
+
   ! Streams
+
+  subroutine read_stream_options(devices, depth, handles, slots)
+    type(sporkle_device), optional, intent(in) :: devices(:)
+    integer, optional, intent(in) :: depth
+    type(c_ptr), allocatable, intent(out) :: handles(:)
+    integer(c_int32_t), intent(out) :: slots
+    allocate (handles(0))
+    if (present(devices)) handles = devices%handle
+    slots = 0
+    if (present(depth)) slots = depth
+  end subroutine read_stream_options
+
+  !> What has been set and bound is the same for every batch.
+  subroutine stream_of_kernel(self, kernel, devices, depth, stat, errmsg)
+    class(sporkle_stream), intent(inout) :: self
+    type(sporkle_kernel), intent(in) :: kernel
+    type(sporkle_device), optional, intent(in) :: devices(:)
+    integer, optional, intent(in) :: depth
+    integer, optional, intent(out) :: stat
+    character(*), optional, intent(inout) :: errmsg
+    type(setting), allocatable, target :: settings(:)
+    type(c_array), allocatable, target :: arrays(:)
+    type(c_argument), allocatable :: fixed(:)
+    type(c_ptr), allocatable :: handles(:)
+    integer(c_int32_t) :: slots
+    call lay_out(kernel, settings, arrays, fixed)
+    call read_stream_options(devices, depth, handles, slots)
+    call finish(c_kernel_stream(kernel%handle, fixed, size(fixed, kind=c_int32_t), handles, &
+                                size(handles, kind=c_int32_t), slots, self%handle), stat, errmsg)
+  end subroutine stream_of_kernel
 
   subroutine stream_create(self, conv, devices, depth, stat, errmsg)
     class(sporkle_stream), intent(inout) :: self
@@ -515,10 +506,7 @@ contains
     character(*), optional, intent(inout) :: errmsg
     type(c_ptr), allocatable :: handles(:)
     integer(c_int32_t) :: slots
-    allocate (handles(0))
-    if (present(devices)) handles = devices%handle
-    slots = 0
-    if (present(depth)) slots = depth
+    call read_stream_options(devices, depth, handles, slots)
     call finish(c_stream_create(conv%handle, handles, size(handles, kind=c_int32_t), slots, self%handle), stat, errmsg)
   end subroutine stream_create
 

@@ -37,11 +37,14 @@ void deliver_warnings();
 /// Runs Python's handlers of pending signals, and throws what they raise.
 void handle_signals();
 
-/// Runs `action` without the GIL. Ctrl-C abandons it; if the handler does not raise, it begins
-/// again.
+struct Interrupted {};
+
+enum class Restart : bool { never, safely };
+
+/// Runs `action` without the GIL. Ctrl-C abandons it. If the handler does not raise, it begins
+/// again, or else raises InterruptedError.
 template <class Action>
-auto work(const Action& action) {
-  struct Interrupted {};
+auto work(const Action& action, Restart restart = Restart::safely) {
   const auto attempt = [&] {
     WithoutGil released;
     const InterruptScope scope([&] {
@@ -62,6 +65,9 @@ auto work(const Action& action) {
       }
     } catch (const Interrupted&) {
       handle_signals();
+      if (restart == Restart::safely) continue;
+      PyErr_SetString(PyExc_InterruptedError, "a signal ended the kernel part of the way");
+      throw nanobind::python_error();
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include "bindings/python/arrays.hpp"
 #include "bindings/python/gil.hpp"
+#include "bindings/python/operators.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::python {
@@ -17,12 +18,6 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using Pair = std::array<std::int64_t, 2>;
-
-// The result is kept across an interruption of its copy.
-struct OpenStream {
-  Stream stream;
-  std::optional<Stream::Result> unread{};
-};
 
 std::optional<Tensor> tensor_if_any(Held<Tensor>* tensor) {
   return tensor != nullptr ? std::optional(**tensor) : std::nullopt;
@@ -119,21 +114,7 @@ void bind_conv_options(nb::module_& module) {
 }
 
 nb::dict tune(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype, double seconds) {
-  TuneResult result;
-  {
-    // Stopping by way of `progress` keeps what has been found.
-    WithoutGil released;
-    result = conv->tune(shape, parse_dtype(dtype),
-                        {seconds, [&](double /*done*/) { return !released.should_stop(); }});
-  }
-  handle_signals();
-  deliver_warnings();
-  nb::dict fields;
-  fields["algorithm"] = result.choice.algorithm;
-  fields["configuration"] = result.choice.configuration;
-  fields["seconds"] = result.seconds;
-  fields["complete"] = result.complete;
-  return fields;
+  return run_tuner(seconds, [&](const TuneOptions& options) { return conv->tune(shape, parse_dtype(dtype), options); });
 }
 
 nb::dict explain(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype) {
@@ -149,11 +130,7 @@ nb::dict explain(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype)
 
 Held<OpenStream> open_stream(Held<Conv2d>& conv, const std::vector<Held<Device>*>& devices,
                              int depth) {
-  return work([&] {
-    StreamOptions options{.depth = depth};
-    for (Held<Device>* const device : devices) options.devices.push_back(**device);
-    return OpenStream{conv->stream(options)};
-  });
+  return work([&] { return OpenStream{conv->stream(stream_options(devices, depth))}; });
 }
 
 void bind_conv(nb::module_& module) {
@@ -274,6 +251,7 @@ NB_MODULE(_core, module) {
   bind_conv(module);
   bind_stream(module);
   bind_gemm(module);
+  bind_kernels(module);
 }
 
 }  // namespace sporkle::python

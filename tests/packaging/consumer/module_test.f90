@@ -1,14 +1,17 @@
-! The Fortran module against plain loops. Usage: program DEVICE
+! The Fortran module against plain loops. Usage: program DEVICE ITS_NAME EXAMPLE_KERNELS
 program module_test
   use sporkle
   implicit none (type, external)
   real :: x(9, 7, 2, 3), w(3, 2, 2, 4), bias(4)
   character(32) :: name
+  character(256) :: description, kernels
   type(sporkle_device) :: device
 
   call get_command_argument(1, name)
   call device%open(name)
-  call expect(index(device%id(), trim(name)) == 1 .and. len(device%name()) > 0, "id and name")
+  call expect(index(device%id(), trim(name)) == 1, "id")
+  call get_command_argument(2, description)
+  call expect(device%name() == description, "name")
   call random_number(x)
   call random_number(w)
   call random_number(bias)
@@ -18,6 +21,9 @@ program module_test
   call a_stream_keeps_its_order()
   call a_copy_outlives_the_next_create()
   call gemm_is_matmul()
+  call get_command_argument(3, kernels)
+  call kernels_take_arrays_in_fortrans_order()
+  call kernels_take_scalars_and_stream()
   call failures_set_stat()
   call device%free()
   print "(a)", "passed"
@@ -154,6 +160,54 @@ contains
     call sporkle_gemm(device, transpose(a), b, c, transpose_a=.true.)
     call expect(near([c], [matmul(a, b)]), "gemm with a transposed")
   end subroutine gemm_is_matmul
+
+  subroutine kernels_take_arrays_in_fortrans_order()
+    real, target :: a(4, 6), b(6, 5), c(4, 5)
+    type(sporkle_kernel) :: kernel
+    type(sporkle_tensor) :: resident
+    call random_number(a)
+    call random_number(b)
+    call resident%create(device, shape(b))
+    call resident%write(b)
+    call kernel%load(device, trim(kernels)//"/gemm.f90", "gemm")
+    call kernel%bind("a", a)
+    call kernel%bind("b", resident)
+    call kernel%bind("c", c)
+    call kernel%run()
+    call expect(near([c], [matmul(a, b)]), "a kernel")
+    call kernel%free()
+    call resident%free()
+  end subroutine kernels_take_arrays_in_fortrans_order
+
+  subroutine kernels_take_scalars_and_stream()
+    real, target :: v(3), u(3), total
+    type(sporkle_kernel) :: kernel
+    type(sporkle_stream) :: stream
+    character(400) :: message
+    integer :: stat
+    v = [1, 2, 3]
+    u = 1
+    call kernel%load(device, trim(kernels)//"/saxpy.f90", "saxpy")
+    call kernel%set("a", 5)
+    call kernel%set("a", 2.0)
+    call kernel%bind("x", v)
+    call kernel%run(stat, message)
+    call expect(stat == sporkle_error_input .and. index(message, "'y' must be given") > 0, "a missing argument")
+    call kernel%bind("y", u)
+    call kernel%tune(0.1)
+    call kernel%run()
+    call expect(near(u, [3.0, 5.0, 7.0]), "saxpy")
+    call kernel%free()
+
+    call kernel%load(device, trim(kernels)//"/dot.f90", "dot")
+    call kernel%bind("y", u)
+    call stream%create(kernel)
+    call stream%push(v)
+    call stream%pop(total)
+    call expect(nint(total) == 34, "a kernel's stream")
+    call stream%free()
+    call kernel%free()
+  end subroutine kernels_take_scalars_and_stream
 
   subroutine failures_set_stat()
     type(sporkle_conv2d) :: conv

@@ -1,4 +1,4 @@
-"""Convolutions and matrix products on the CPU, Vulkan and OpenGL, with no vendor SDK.
+"""Convolutions, matrix products and kernels on the CPU, Vulkan and OpenGL, with no vendor SDK.
 
 >>> y = sporkle.conv2d(x, w, padding=1)
 
@@ -11,6 +11,7 @@ from sporkle._conv import Conv2d, Explanation, TuneResult, conv2d
 from sporkle._core import DeviceError
 from sporkle._device import Device, DeviceInfo, Tensor, devices
 from sporkle._gemm import gemm
+from sporkle._kernel import Kernel, KernelArgument, Shader
 
 __version__: str = _core.version
 __all__ = [
@@ -19,7 +20,7 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Explanation",
-    "Tensor",
+    "Kernel", "KernelArgument", "Shader", "Tensor",
     "TuneResult",
     "conv2d",
     "devices",

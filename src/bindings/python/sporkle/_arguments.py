@@ -1,5 +1,6 @@
 """From what users pass to what the core takes. Each refusal names its argument."""
 
+import numbers
 import operator
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, TypeAlias
@@ -25,6 +26,13 @@ def array(values: object, name: str) -> Array:
             f"got {type(values).__name__} of dtype {given.dtype}"
         )
     return given.astype(given.dtype.newbyteorder("="))
+
+
+def writable(values: object, name: str) -> Array:
+    given = values if type(values) is np.ndarray else _imported(values, name)
+    if array(given, name) is not given or not given.flags.writeable:
+        raise ValueError(f"{name} is written, so it must be writable, aligned and not byte-swapped")
+    return given
 
 
 def array_if_any(values: object, name: str) -> Array | None:
@@ -66,7 +74,10 @@ def output(out: object, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def dtype_name(dtype: DTypeLike) -> str:
-    given = np.dtype(dtype)
+    try:
+        given = np.dtype(dtype)
+    except TypeError:
+        raise TypeError(f"dtype must be one of NumPy's; got {dtype!r}") from None
     if given not in _DTYPES:
         raise TypeError(f"dtype must be a boolean, integer or float of up to 64 bits; got {given}")
     return given.name
@@ -84,16 +95,24 @@ def integer(value: Any, name: str, bits: int = 64) -> int:  # noqa: ANN401
 
 def integers(values: Any, name: str) -> tuple[int, ...]:  # noqa: ANN401
     """One integer stands for a tuple of one."""
-    is_list = np.iterable(values) and not isinstance(values, str | bytes)
+    if getattr(values, "ndim", 0) > 1:
+        raise TypeError(f"{name} takes integers, such as an array's .shape; got an array")
+    is_list = np.iterable(values) and not isinstance(values, str | bytes | set | dict)
     return tuple(integer(value, name) for value in (values if is_list else [values]))
 
 
 def repeated(values: Integers, name: str, lengths: tuple[int, ...]) -> tuple[int, ...]:
     """`values`, which has one of these lengths, repeated up to the last of them."""
-    numbers = integers(values, name)
-    if len(numbers) not in lengths:
+    given = integers(values, name)
+    if len(given) not in lengths:
         raise ValueError(f"{name} takes {' or '.join(map(str, lengths))} integers; got {values!r}")
-    return numbers * (lengths[-1] // len(numbers))
+    return given * (lengths[-1] // len(given))
+
+
+def real(value: object, name: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number; got {value!r}")
+    return float(value)
 
 
 def text(value: object, name: str) -> str:

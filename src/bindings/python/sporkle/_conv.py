@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sporkle import _arguments, _core
 from sporkle._arguments import Array, Integers
 from sporkle._device import Device, Tensor, core_tensor, name_of, opened, require_beside
-from sporkle._stream import results_of
+from sporkle._stream import results_of, stream_options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +157,7 @@ class Conv2d:
         Running out of `seconds`, or Ctrl-C, keeps what has been found.
         """
         job = _arguments.integers(shape, "shape"), _arguments.dtype_name(dtype)
-        return TuneResult(**self._opened().tune(*job, float(seconds)))
+        return TuneResult(**self._opened().tune(*job, _arguments.real(seconds, "seconds")))
 
     def explain(self, shape: Integers, dtype: DTypeLike = np.float32) -> Explanation:
         """How a host array of this shape and dtype would be run, and why."""
@@ -173,10 +173,7 @@ class Conv2d:
         refused, the earlier results are yielded first. `devices` share the batches by their speed,
         in place of the convolution's own. `depth` fixes how many each has under way.
         """
-        sharers = [devices] if isinstance(devices, Device | str) else devices
-        stream = self._opened().stream(
-            [*map(opened, sharers)], _arguments.integer(depth, "depth", bits=32)
-        )
+        stream = self._opened().stream(*stream_options(devices, depth))
         return results_of(stream, iter(batches))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -184,7 +181,9 @@ class Conv2d:
         weight, bias = (
             content if isinstance(content, tuple) else (content.weights(), content.bias())
         )
-        return {"weight": weight, "bias": bias, "options": self._options, "device": self._device}
+        own = {"weight": weight, "bias": bias, "options": self._options, "device": self._device}
+        added = vars(self).keys() - {"_content", "_options", "_device"}  # By a subclass, say.
+        return own | {"attributes": {name: vars(self)[name] for name in added}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._content = (
@@ -193,6 +192,7 @@ class Conv2d:
         )
         self._options = state["options"]
         self._device = state["device"]
+        vars(self).update(state.get("attributes", {}))
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())

@@ -140,6 +140,11 @@ class Tensor:
     def device(self) -> Device:
         return Device(self._handle.device())
 
+    @property
+    def T(self) -> "Reversed":
+        """For a Kernel: the same memory with its axes reversed, which is Fortran's own order."""
+        return Reversed(self)
+
     def ready(self) -> bool:
         """Whether it has been computed."""
         return self._handle.ready()
@@ -168,12 +173,16 @@ class Tensor:
         return f"<sporkle.Tensor {self.dtype} {self.shape} on {self._handle.device()}>"
 
 
+@dataclass(frozen=True)
+class Reversed:
+    """What `Tensor.T` gives. Only a Kernel takes it."""
+
+    T: Tensor
+
+
 def core_tensor(value: object, name: str) -> _core.Tensor:
-    """For a further operand of a call whose first is a tensor."""
     if not isinstance(value, Tensor):
-        raise TypeError(
-            f"{name} must be a sporkle.Tensor, as the first operand is; got {type(value).__name__}"
-        )
+        raise TypeError(f"{name} must be a sporkle.Tensor here; got {type(value).__name__}")
     return value._handle
 
 

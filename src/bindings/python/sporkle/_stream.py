@@ -1,9 +1,15 @@
 """A stream as an iterator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sporkle import _arguments, _core
 from sporkle._arguments import Array
+from sporkle._device import Device, opened
+
+
+def stream_options(devices: Iterable[Device | str], depth: int) -> tuple[list[_core.Device], int]:
+    sharers = [devices] if isinstance(devices, Device | str) else devices
+    return [*map(opened, sharers)], _arguments.integer(depth, "depth", bits=32)
 
 
 def results_of(stream: _core.Stream, batches: Iterator[object]) -> Iterator[Array]:

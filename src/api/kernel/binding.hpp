@@ -1,0 +1,48 @@
+// A call's arguments, checked against the kernel's, and before any device is involved.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/kernel/file.hpp"
+#include "compiler/emit/emit.hpp"
+#include "compiler/ir/host.hpp"
+#include "sporkle/kernel.hpp"
+
+namespace sporkle::detail {
+
+/// An argument that is an array, or a scalar that is written.
+struct KernelOperand {
+  const ir::Argument* argument;
+  DType dtype;  ///< On the device.
+  /// At most one of these. The view's axes are in the order of the device's memory.
+  std::optional<Tensor> tensor{};
+  std::optional<ArrayView> host{};
+  bool is_in_place = false;
+  bool is_row_major = true;
+  std::shared_ptr<const Array> converted{};  ///< Behind `host`.
+
+  [[nodiscard]] bool is_written() const { return argument->intent != Intent::in; }
+  /// Whether it is among the results.
+  [[nodiscard]] bool is_returned() const { return is_written() && !is_in_place; }
+};
+
+struct KernelBinding {
+  KernelBinding(KernelFile& file, const std::vector<KernelArgument>& arguments);
+
+  /// Of an operand that is returned. `settled` has been through the host's statements.
+  [[nodiscard]] Shape result_shape(const KernelOperand& operand, const ir::Scalars& settled) const;
+  [[nodiscard]] const Tensor* first_tensor() const;
+  /// The same for calls that take about as long.
+  [[nodiscard]] std::string job(const KernelFile& file) const;
+
+  const ir::Program& program;
+  ir::Scalars scalars;
+  std::vector<KernelOperand> operands;  ///< By slot.
+  compiler::Variant variant;            ///< But for what the device decides.
+  Shape elements;                       ///< An elemental kernel's shape.
+};
+
+}  // namespace sporkle::detail

@@ -1,0 +1,76 @@
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef uint32_t uint;
+#define EXPORT __attribute__((visibility("default")))
+#define CAST(Type, x) ((Type)(x))
+#define FRAME frame,
+#define WORD(at) frame[at]
+
+// @ decode b
+bool decode_b(const uint* frame, uint at) {
+  return frame[at] != 0;
+}
+
+// @ encode b
+void encode_b(uint* frame, uint at, bool value) {
+  frame[at] = value;
+}
+
+// @ decode ir
+$T decode_$S(const uint* frame, uint at) {
+  $T value;
+  __builtin_memcpy(&value, frame + at, sizeof value);
+  return value;
+}
+
+// @ encode ir
+void encode_$S(uint* frame, uint at, $T value) {
+  __builtin_memcpy(frame + at, &value, sizeof value);
+}
+
+// @ checked w
+// The words are those of ir::frame.
+int checked_i32(uint* frame, int offset, int lower_bound, int extent, uint place, uint subject) {
+  if (offset >= 0 && offset < extent) return offset;
+  if (__sync_bool_compare_and_swap(frame, 0, place)) {
+    frame[1] = subject;
+    frame[2] = offset;
+    frame[3] = lower_bound;
+    frame[4] = extent;
+  }
+  return 0;
+}
+
+// @ atomic_add i
+void atomic_add_$S($T* atom, $T value) {
+  __atomic_fetch_add(atom, value, __ATOMIC_RELAXED);
+}
+
+// @ atomic_add f
+void atomic_add_f32(float* atom, float value) {
+  float seen, sum;
+  __atomic_load(atom, &seen, __ATOMIC_RELAXED);
+  do sum = seen + value;
+  while (!__atomic_compare_exchange(atom, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+}
+
+// @ count_ones i
+int count_ones_$S($T x) {
+  return __builtin_popcountll(($U)x);
+}
+
+// @ leading_zeros i
+int leading_zeros_$S($T x) {
+  return x == 0 ? $BITS : __builtin_clzll(($U)x) - (64 - $BITS);
+}
+
+// @ is_nan r
+bool is_nan_$S($T x) {
+  return x != x;
+}
+
+// @ divide r
+$T divide_$S($T a, $T b) {
+  return a / b;
+}

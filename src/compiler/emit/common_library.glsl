@@ -1,0 +1,74 @@
+
+// @ divide i
+// These functions are both C and GLSL. A division must not trap.
+$T divide_$S($T a, $T b) {
+  return b == CAST($T, 0) || b == CAST($T, -1) ? CAST($T, CAST($U, a) * CAST($U, b)) : a / b;
+}
+
+// @ remainder i
+// GLSL leaves % undefined for negative operands.
+$T remainder_$S($T a, $T b) {
+  return b == CAST($T, 0) || b == CAST($T, -1) ? CAST($T, 0) : a - a / b * b;
+}
+
+// @ minimum i
+$T minimum_$S($T a, $T b) {
+  return a < b ? a : b;
+}
+
+// @ maximum i
+$T maximum_$S($T a, $T b) {
+  return a < b ? b : a;
+}
+
+// @ minimum r
+$T minimum_$S($T a, $T b) {
+  return is_nan_$S(a) || b < a ? b : a;
+}
+
+// @ maximum r
+$T maximum_$S($T a, $T b) {
+  return is_nan_$S(a) || a < b ? b : a;
+}
+
+// @ shift_left i
+$T shift_left_$S($T x, int by) {
+  return by < 0 || by >= $BITS ? CAST($T, 0) : CAST($T, CAST($U, x) << by);
+}
+
+// @ shift_right i
+$T shift_right_$S($T x, int by) {
+  return by < 0 || by >= $BITS ? CAST($T, 0) : CAST($T, CAST($U, x) >> by);
+}
+
+// @ shift_arithmetic i
+$T shift_arithmetic_$S($T x, int by) {
+  return x >> (by < 0 || by >= $BITS ? $BITS - 1 : by);
+}
+
+// @ integer_power i
+$T integer_power_$S($T base, $T exponent) {
+  $U one = CAST($U, 1);
+  $U result = one;
+  $U square = CAST($U, base);
+  if (exponent < CAST($T, 0)) {
+    if (base != CAST($T, 1) && base != CAST($T, -1)) return CAST($T, 0);
+    exponent &= CAST($T, 1);
+  }
+  for ($U rest = CAST($U, exponent); rest >= one; rest >>= 1) {
+    if ((rest & one) == one) result *= square;
+    square *= square;
+  }
+  return CAST($T, result);
+}
+
+// @ integer_power r
+$T integer_power_$S($T base, int exponent) {
+  $T result = CAST($T, 1);
+  if (exponent < 0) base = divide_$S(result, base);
+  for (uint rest = exponent < 0 ? 0u - CAST(uint, exponent) : CAST(uint, exponent); rest != 0u; rest >>= 1) {
+    if ((rest & 1u) != 0u) result *= base;
+    base *= base;
+  }
+  return result;
+}

@@ -1,0 +1,49 @@
+// From an outlined program to the text that a device compiles.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "compiler/ir/program.hpp"
+
+namespace sporkle::compiler {
+
+/// What a program is specialised to. Sizes and scalars are not among it.
+struct Variant {
+  std::set<const ir::Array*> halves{};     ///< Stored as float16.
+  std::set<const ir::Array*> row_major{};  ///< The last subscript is the contiguous one.
+  bool is_checked = false;
+
+  // For GLSL.
+  int threads = 1;  ///< In a workgroup.
+  bool is_software = false;  ///< The driver may cut loops short, and divides exactly.
+
+  bool operator==(const Variant&) const = default;
+};
+
+/// C99 with GNU extensions. For each launch N it exports:
+///   void launch_N(void* const* buffers, uint32_t block, int64_t group, void* scratch);
+///   const int64_t scratch_bytes_N;
+std::string emit_c(const ir::Program& program, const Variant& variant);
+
+/// To follow device/prelude.glsl, for which USES_INT64 is defined if the launch `needs` it.
+std::string emit_glsl(const ir::Program& program, const ir::Launch& launch, const Variant& variant);
+
+/// Iterations that a GPU's thread is best given at once.
+int batch_of(const ir::Launch& launch);
+/// Whether it sets frame::kLoopsWereCut.
+bool watches_loops(const ir::Launch& launch, const Variant& variant);
+
+/// What a launch asks of a GPU.
+struct Needs {
+  std::optional<Location> int64;
+  std::optional<Location> real64;
+  std::size_t shared_bytes = 0;
+};
+
+/// Throws Diagnostic for what no GPU has.
+Needs needs_of(const ir::Launch& launch, int threads);
+
+}  // namespace sporkle::compiler

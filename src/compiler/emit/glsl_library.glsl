@@ -1,0 +1,205 @@
+
+// @ decode b
+bool decode_b(uint at) {
+  return WORD(at) != 0u;
+}
+
+// @ encode b
+void encode_b(uint at, bool value) {
+  WORD(at) = uint(value);
+}
+
+// @ decode w
+int decode_i32(uint at) {
+  return int(WORD(at));
+}
+
+// @ encode w
+void encode_i32(uint at, int value) {
+  WORD(at) = uint(value);
+}
+
+// @ decode l
+int64_t decode_i64(uint at) {
+  return int64_t(packUint2x32(uvec2(WORD(at), WORD(at + 1u))));
+}
+
+// @ encode l
+void encode_i64(uint at, int64_t value) {
+  WORD(at) = uint(value);
+  WORD(at + 1u) = uint(value >> 32);
+}
+
+// @ decode f
+float decode_f32(uint at) {
+  return uintBitsToFloat(WORD(at));
+}
+
+// @ encode f
+void encode_f32(uint at, float value) {
+  WORD(at) = floatBitsToUint(value);
+}
+
+// @ decode d
+double decode_f64(uint at) {
+  return packDouble2x32(uvec2(WORD(at), WORD(at + 1u)));
+}
+
+// @ encode d
+void encode_f64(uint at, double value) {
+  WORD(at) = unpackDouble2x32(value).x;
+  WORD(at + 1u) = unpackDouble2x32(value).y;
+}
+
+// @ checked w
+// The words are those of ir::frame.
+int checked_i32(int offset, int lower_bound, int extent, uint place, uint subject) {
+  if (offset >= 0 && offset < extent) return offset;
+  if (atomicCompSwap(WORD(0), 0u, place) == 0u) {
+    WORD(1) = subject;
+    WORD(2) = uint(offset);
+    WORD(3) = uint(lower_bound);
+    WORD(4) = uint(extent);
+  }
+  return 0;
+}
+
+// @ watch_loops w
+// Once llvmpipe has used up a thread's iterations, it ends every loop after one.
+void watch_loops_i32() {
+  uint wanted = WORD(7);
+  uint laps = 0u;
+  KEEP_ROLLED for (uint lap = 1u; lap < wanted; lap *= 2u) ++laps;
+  if (laps != 2u) WORD(5) = 1u;
+}
+
+// @ count_ones w
+int count_ones_i32(int x) {
+  return bitCount(x);
+}
+
+// @ count_ones l
+int count_ones_i64(int64_t x) {
+  return bitCount(uint(x)) + bitCount(uint(x >> 32));
+}
+
+// @ leading_zeros w
+int leading_zeros_i32(int x) {
+  return 31 - findMSB(uint(x));
+}
+
+// @ leading_zeros l
+int leading_zeros_i64(int64_t x) {
+  return uint(x >> 32) != 0u ? 31 - findMSB(uint(x >> 32)) : 63 - findMSB(uint(x));
+}
+
+// @ is_nan f
+// By its bits, since a driver may assume that there is none.
+bool is_nan_f32(float x) {
+  return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u;
+}
+
+// @ is_nan d
+bool is_nan_f64(double x) {
+  uvec2 bits = unpackDouble2x32(x);
+  return ((bits.y & 0x7fffffffu) | uint(bits.x != 0u)) > 0x7ff00000u;
+}
+
+// @ is_finite f
+bool is_finite_f32(float x) {
+  return (floatBitsToUint(x) & 0x7f800000u) != 0x7f800000u;
+}
+
+// @ is_finite d
+bool is_finite_f64(double x) {
+  return (unpackDouble2x32(x).y & 0x7ff00000u) != 0x7ff00000u;
+}
+
+// @ copysign f
+float copysign_f32(float size, float sense) {
+  return uintBitsToFloat(floatBitsToUint(size) & 0x7fffffffu | floatBitsToUint(sense) & 0x80000000u);
+}
+
+// @ copysign d
+double copysign_f64(double size, double sense) {
+  uvec2 bits = unpackDouble2x32(size);
+  return packDouble2x32(uvec2(bits.x, bits.y & 0x7fffffffu | unpackDouble2x32(sense).y & 0x80000000u));
+}
+
+// @ add r
+$T add_$S($T a, $T b) {
+  precise $T result = a + b;
+  return result;
+}
+
+// @ subtract r
+$T subtract_$S($T a, $T b) {
+  precise $T result = a - b;
+  return result;
+}
+
+// @ multiply r
+$T multiply_$S($T a, $T b) {
+  precise $T result = a * b;
+  return result;
+}
+
+// @ fused r
+$T fused_$S($T a, $T b, $T c) {
+  precise $T result = fma(a, b, c);
+  return result;
+}
+
+// @ divide r
+// A GPU multiplies by a rough reciprocal, so that 6.0 / 3.0 may be under 2. One step mends that.
+$T divide_$S($T a, $T b) {
+  precise $T rough = a / b;
+  if (DIVIDES_EXACTLY || $BITS == 64) return rough;
+  precise $T better = rough + fma(-rough, b, a) / b;
+  return is_finite_$S(better) && rough != $T(0) ? better : rough;
+}
+
+// @ sqrt r
+$T sqrt_$S($T x) {
+  precise $T rough = sqrt(x);
+  if (DIVIDES_EXACTLY || $BITS == 64) return rough;
+  precise $T better = rough + fma(-rough, rough, x) / (rough + rough);
+  return is_finite_$S(better) ? better : rough;
+}
+
+// @ abs r
+$T abs_$S($T x) {
+  return abs(x);
+}
+
+// @ floor r
+$T floor_$S($T x) {
+  return floor(x);
+}
+
+// @ trunc r
+$T trunc_$S($T x) {
+  return trunc(x);
+}
+
+// @ round r
+// Halves go away from zero.
+$T round_$S($T x) {
+  $T whole = trunc(x);
+  return abs(subtract_$S(x, whole)) >= $T(0.5) ? whole + sign(x) : whole;
+}
+
+// @ remainder r
+// Long division, in which every step is exact.
+$T remainder_$S($T a, $T b) {
+  if (!is_finite_$S(a) || is_nan_$S(b) || b == $T(0)) return $T(uintBitsToFloat(0x7fc00000u));
+  precise $T rest = abs(a);
+  $T divisor = abs(b);
+  int least, most;
+  $T fraction = frexp(divisor, least);
+  while (rest >= divisor) {
+    $T leading = frexp(rest, most);
+    rest -= ldexp(fraction + fraction, leading < fraction ? most - 2 : most - 1);
+  }
+  return copysign_$S(rest, a);
+}

@@ -1,0 +1,102 @@
+// Prints a launch's expressions and statements in what C and GLSL have in common.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <iterator>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/emit/emit.hpp"
+#include "compiler/emit/library.hpp"
+
+namespace sporkle::compiler {
+
+class Printer : Pinned {
+ public:
+  Printer(const ir::Program& program, const ir::Launch& launch, const Variant& variant)
+      : program_(program), launch_(launch), variant_(variant) {}
+  virtual ~Printer() = default;
+
+ protected:
+  using Texts = std::vector<std::string>;
+
+  // What the two languages differ in.
+
+  /// Empty if it is the usual operator, or the library's function of that name.
+  virtual std::optional<std::string> special(const ir::Node& node) = 0;
+  virtual std::string real_literal(double value, ir::Type type) = 0;
+  virtual std::string loaded(const ir::Array& array, const std::string& place) = 0;
+  virtual std::string stored(const ir::Array& array, const std::string& place, const std::string& value) = 0;
+  virtual std::string added(const ir::Array& array, const std::string& place, const std::string& value) = 0;
+  virtual void print_barrier() = 0;
+  /// A type for the offset of an element.
+  virtual std::string widened(const std::string& offset) { return offset; }
+  virtual std::string prefix_of(const ir::Statement& /*loop*/) { return ""; }
+  /// What comes before a thread's own name.
+  virtual std::string_view owner() { return ""; }
+
+  /// No Fortran name survives as it is, so none can be reserved.
+  static std::string bare_name(const ir::Variable& variable);
+  static std::string bare_name(const ir::Array& array);
+  std::string name(const ir::Variable& variable);
+  std::string name(const ir::Array& array);
+
+  std::string literal(ir::Number value, ir::Type type);
+  std::string text(const ir::Expr& expr);
+  static std::string operation(ir::Op op, ir::Type type, const Texts& operands);
+  /// Of a load's element, in its array.
+  std::string place(const ir::Node& access);
+  std::string table_values(const ir::Array& table);
+
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    out_.append(indent_, ' ');
+    fmt::format_to(std::back_inserter(out_), format, std::forward<Args>(args)...);
+    out_ += '\n';
+  }
+  void open(std::string_view heading);
+  void close(std::string_view ending = "}");
+
+  void print(std::span<const ir::Statement> block);
+  void declare_privates(bool with_values);
+  /// These take the names `frame` and `block` to be in scope.
+  void read_fields();
+  void write_results();
+  /// In the frame.
+  static std::string partial_word(std::size_t reduction, std::string_view group);
+  void add_partials(std::string_view group);
+  void begin_accumulators();
+
+  /// Counters from the one that varies fastest, which walks along memory where it can.
+  [[nodiscard]] std::vector<std::size_t> counter_order() const;
+  /// Declares all the counters from the `first` in that order, out of a position among them.
+  void declare_counters(std::string position, std::size_t first = 0);
+  std::string count(std::size_t counter);
+
+  const ir::Program& program_;
+  const ir::Launch& launch_;
+  const Variant& variant_;
+  std::string out_;
+
+ private:
+  /// A loop or a block that is being printed.
+  struct Breakable {
+    int label;
+    bool is_left_from_afar = false;
+    bool is_passed = false;
+  };
+
+  void print(const ir::Statement& statement);
+  void print_branch(const ir::Statement& branch);
+  void print_breakable(const ir::Statement& statement);
+  void print_exit(int label);
+
+  std::vector<Breakable> breakables_;
+  std::size_t indent_ = 0;
+};
+
+}  // namespace sporkle::compiler

@@ -1,0 +1,122 @@
+// A kernel as the passes hand it on: the checker fills in the first part, and `outline` divides it
+// between the host and the device.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/ir.hpp"
+#include "core/pinned.hpp"
+#include "sporkle/kernel_info.hpp"
+
+namespace sporkle::compiler::ir {
+
+struct Argument {
+  std::string name;
+  Location at;
+  Type type;
+  Intent intent;
+  /// One of the two. A scalar that the kernel writes is an array of rank 0.
+  const Variable* scalar = nullptr;
+  const Array* array = nullptr;
+  std::vector<const Variable*> extents{};  ///< The array's, as it is given.
+};
+
+/// Every launch has one buffer of 32-bit words, the frame, at binding 0. It holds these; then the
+/// scalars that live on the device; each launch's block; and the partial results of reductions.
+namespace frame {
+// The first subscript that was out of bounds.
+constexpr int kFaultPlace = 0;  ///< line * kColumns + column, or zero.
+constexpr int kFaultSubject = 1;  ///< The array's id * kDimensions + the dimension.
+constexpr int kFaultOffset = 2;
+constexpr int kFaultLowerBound = 3;
+constexpr int kFaultExtent = 4;
+constexpr int kLoopsWereCut = 5;  ///< By a driver that limits them.
+constexpr int kPartials = 6;      ///< Where they begin. Each takes two words.
+constexpr int kFour = 7;          ///< Which no compiler can know.
+constexpr int kScalars = 8;
+constexpr int kColumns = 2048;
+constexpr int kDimensions = 8;
+constexpr int kMostPartials = 2048;  ///< For each reduction.
+
+// A block begins with these.
+constexpr int kIterations = 0;
+constexpr int kSpan = 1;      ///< Iterations per workgroup.
+constexpr int kFinishes = 2;  ///< If not zero, the launch only combines that many partial results.
+constexpr int kInputs = 3;
+}  // namespace frame
+
+/// A scalar and its word, in a block or in the frame.
+struct Field {
+  const Variable* variable;
+  int word;
+};
+
+/// The code that runs on the device. A serial launch has no counters.
+struct Launch {
+  static constexpr std::size_t kMostBuffers = 7;
+
+  Location at;
+  Block body;
+  std::vector<const Variable*> counters{};
+  std::vector<Expr> counts{};
+  std::vector<Reduction> reductions{};
+
+  std::vector<Field> inputs{};  ///< From the host, in the block.
+  int block_words = frame::kInputs;
+  std::vector<Field> residents{};  ///< From the frame.
+  std::vector<Field> results{};    ///< To the frame: a serial launch's, or one for each reduction.
+  std::vector<const Variable*> privates{};
+
+  std::vector<const Array*> buffers{};  ///< From binding 1 on.
+  std::vector<const Array*> arrays{};   ///< The others.
+  std::set<const Array*> read{};
+  std::set<const Array*> written{};
+  std::set<const Array*> atomic{};
+  bool has_loops = false;
+  bool has_barriers = false;
+
+  /// The host can work these out: an iteration's rough cost, and elements that each must touch.
+  Expr operations{};
+  std::vector<Expr> certain_accesses{};
+};
+
+/// Nodes point to its variables and arrays, so it stays where it is.
+struct Program : Pinned {
+  std::string name;
+  Location at;
+  KernelForm form = KernelForm::loops;
+  std::optional<std::array<int, 3>> local_size;
+  const Variable* thread = nullptr;  ///< A cooperative kernel's place in its workgroup, from zero.
+  std::vector<Argument> arguments;
+  std::deque<Variable> variables;
+  std::deque<Array> arrays;
+  Block body;  ///< Once outlined, the host's part.
+
+  std::vector<Launch> launches;
+  std::map<const Variable*, int> resident_words;
+  int state_words = frame::kScalars;  ///< Up to the first block.
+
+  Variable& add_variable(std::string variable, Type type) {
+    return variables.emplace_back(variables.size(), std::move(variable), type);
+  }
+};
+
+/// Refuses a concurrent loop whose iterations would pass values to each other, or out of it, in a
+/// way that cannot be kept.
+void refuse_races(const Program& program);
+
+/// Turns each concurrent loop into a launch, and so too the statements that touch an array or what
+/// came from one. Whatever surrounds them stays on the host.
+void outline(Program& program);
+
+/// Fills in all that follows from a launch's body.
+void survey(Launch& launch, const Program& program);
+
+}  // namespace sporkle::compiler::ir

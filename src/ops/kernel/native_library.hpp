@@ -1,0 +1,26 @@
+// Generated C, compiled by the system's compiler, kept in the cache, and loaded.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/pinned.hpp"
+#include "device/capabilities.hpp"
+#include "device/disk_cache.hpp"
+
+namespace sporkle::kernel {
+
+class NativeLibrary : Pinned {
+ public:
+  /// Throws DeviceError if it is not in the cache, and there is no compiler that works.
+  NativeLibrary(const std::string& code, const hal::Capabilities& device, hal::DiskCache& cache);
+  ~NativeLibrary();
+
+  [[nodiscard]] void* symbol(const std::string& name) const;
+
+ private:
+  void* handle_ = nullptr;
+  int file_ = -1;  // The loader knows a library by its path, so this stays taken until it is closed.
+};
+
+}  // namespace sporkle::kernel

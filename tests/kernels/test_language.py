@@ -1,0 +1,391 @@
+"""The subset, against gfortran. Reals are chosen so that every result is exact."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import sporkle
+
+INTEGERS = [-2147483647, -65537, -17, -7, -3, -2, -1, 0, 1, 2, 3, 7, 31, 1000, 2147483647]
+
+
+def pairs(first, second, dtype):
+    return np.array([*itertools.product(first, second)], dtype).T.copy()
+
+
+def table(write, kind, expressions, result=None):
+    """A kernel that sets row n of r to the nth expression of x and y."""
+    rows = "\n".join(f"r({n}, i) = {text}" for n, text in enumerate(expressions, 1))
+    return write(f"""
+        subroutine k(a, b, r)
+          {kind}, intent(in) :: a(:), b(:)
+          {result or kind}, intent(out) :: r({len(expressions)}, size(a))
+          {kind} :: x, y
+          integer :: i
+          do concurrent (i = 1:size(a))
+            x = a(i); y = b(i)
+            {rows}
+          end do
+        end subroutine
+    """)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("integer", "i4"), ("integer(8)", "i8")])
+def test_integer_arithmetic(write, agrees, kind, dtype):
+    a, b = pairs(INTEGERS[1:-1], [-7, -3, -2, -1, 1, 2, 3, 7], dtype)
+    expressions = """x / y; mod(x, y); modulo(x, y); x / 4; mod(x, 4_KIND); modulo(x, -4_KIND); -y**2; (-y)**3; y**(-1); y**y
+        (-1)**y; 2**3**2; sign(x, y); abs(x); dim(x, y); min(x, y, 2_KIND); max(x, y); x - y - 1; x - (y - 1)
+        -x / y * y; x * (-y); merge(x, y, x >= y .neqv. y /= 2); int(real(x) / real(y)); x / 2.0; y / 2 * 2.5d0"""
+    expressions = expressions.replace("KIND", dtype[1]).replace("\n", ";").split(";")
+    agrees(table(write, kind, expressions), a=a, b=b, r=np.zeros((len(expressions), len(a)), dtype))
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("integer", "i4"), ("integer(8)", "i8")])
+def test_bits(write, agrees, kind, dtype):
+    bits = 8 * int(dtype[1])
+    values = INTEGERS + ([-(2**62) - 5, 2**40 + 9] if bits == 64 else [])
+    a, b = pairs(values, [0, 1, 5, 31, bits - 1, bits], dtype)
+    expressions = """iand(x, y); ior(x, y); ieor(x, y); not(x); ishft(x, y); ishft(x, -y); shiftl(x, y); shiftr(x, y)
+        shifta(x, y); shifta(x, 3); ishftc(x, y); ishftc(x, -mod(int(y), 8), 8); ibits(x, y / 2, y / 2); ibset(x, y / 2)
+        ibclr(x, y / 2); merge(1, 0, btest(x, y / 2)); popcnt(x); poppar(x); leadz(x); trailz(x); dshiftl(x, y, y); dshiftr(x, y, y)
+        maskl(y, kind(x)); maskr(y, kind(x)); merge_bits(x, y, x / 3); iand(x, z'ff0'); int(b'101'); bit_size(x)
+        count([bge(x, y), bgt(x, y)]) + 4 * count([ble(x, y), blt(x, y)])""".replace("\n", ";").split(";")
+    agrees(table(write, kind, expressions), a=a, b=b, r=np.zeros((len(expressions), len(a)), dtype))
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("real", "f4"), ("double precision", "f8")])
+def test_real_arithmetic(write, agrees, kind, dtype):
+    a, b = pairs([-1e6, -7.5, -6, -2.5, -0.5, 0, 0.25, 0.5, 1.5, 2.5, 9, 12345.75], [-4, -0.5, 0.125, 2], dtype)
+    expressions = """x / y; mod(x, y); modulo(x, y); mod(x * 2.0**40, 3 * y); -y**2; y**3; y**(-2); (-2)**int(y); sign(x, y); abs(x); dim(x, y)
+        min(x, y); max(x, y, y + 1); nint(x); floor(x); ceiling(x); int(x); aint(x); anint(x); sqrt(y * y); 3 * x / 3; 7 / 2 * y
+        x + 1_8; real(nint(x, 8), 8) / 4; dble(x) + 0.1d0 - 0.1; (y + 2.0**60) - 2.0**60; huge(x); tiny(x); epsilon(x); digits(x)
+        precision(x) + 100 * range(x); kind(x * 1.0); selected_real_kind(10) + selected_int_kind(r=9); 1.e1 + .5 + 2d-1""".replace("\n", ";").split(";")
+    agrees(table(write, kind, expressions), a=a, b=b, r=np.zeros((len(expressions), len(a)), dtype))
+
+
+def test_loops_and_jumps(write, agrees):
+    path = write("""
+        subroutine k(first, last, step, r)
+          integer, intent(in) :: first(:), last(:), step(:)
+          integer, intent(out) :: r(6, size(first))
+          integer :: i, j, l, n
+          do concurrent (i = 1:size(first)) local(j, l, n)
+            n = 0
+            do j = first(i), last(i), step(i)
+              n = n + j
+            end do
+            r(1:2, i) = [n, j]
+            do j = last(i), first(i), -2
+              if (j == 1) cycle
+              n = 2 * n + 1
+            end do
+            r(3, i) = n + j
+            outer: do j = 1, 4
+              inner: do l = j, 5
+                test: if (l == last(i)) then
+                  if (j == 2) exit test
+                  cycle outer
+                else if (l + j == first(i) + 4) then
+                  exit outer
+                elseif (l == 4) then
+                  exit
+                end if test
+                n = n + 10 * j + l
+              enddo inner
+              n = n - 1
+            end do outer
+            r(4, i) = n
+            do while (abs(n) > 3)
+              n = n / 2
+            end do
+            r(5, i) = n
+            r(6, i) = 0
+            select case (first(i))
+            case default
+              r(6, i) = 4
+            case (:-2, 3)
+              r(6, i) = 1
+            case (0:1)
+              block
+                integer :: n
+                n = 7
+                if (last(i) < 0) cycle
+                r(6, i) = n
+              end block
+            end select
+          end do
+        end subroutine
+    """)
+    first, last, step = np.array([*itertools.product(range(-3, 5), range(-3, 5), [-3, -1, 1, 2])], "i4").T
+    agrees(path, first=first, last=last, step=step, r=np.zeros((6, len(first)), "i4"))
+
+
+@pytest.mark.parametrize("n", [0, 1, 700])
+def test_reductions(write, agrees, rng, n):
+    path = write("""
+        subroutine k(x, total, facts, flags)
+          integer, intent(in) :: x(:, :)
+          real(8), intent(inout) :: total
+          integer, intent(out) :: facts(9)
+          logical(1), intent(out) :: flags(4)
+          integer :: i, j, least, most, signs, bits
+          logical :: any_, odd
+          least = 99; most = -99; signs = 1; bits = 0; any_ = .false.; odd = .false.
+          do concurrent (i = 1:size(x, 1), j = size(x, 2):1:-1, x(i, j) /= 0) reduce(+:total) &
+              reduce(min:least) reduce(max:most) reduce(*:signs) reduce(ieor:bits) reduce(.or.:any_) reduce(.neqv.:odd)
+            total = total + x(i, j) / 4.0
+            least = min(least, x(i, j) + i)
+            most = max(most, x(i, j) * j)
+            signs = signs * sign(1, x(i, j))
+            bits = ieor(bits, x(i, j))
+            any_ = any_ .or. x(i, j) == 8
+            odd = odd .neqv. x(i, j) > 0
+          end do
+          facts = [least, most, signs, bits, sum(x), maxval(x), count(x > 2), dot_product(x(:, 1), x(:, 2)), product(shape(x))]
+          flags = [any_, odd, all(x > -9), minval(real(x)) > 1e30]
+        end subroutine
+    """)
+    x = rng.integers(-9, 9, (n, 3), "i4")
+    agrees(path, x=x, total=0.5, facts=np.zeros(9, "i4"), flags=np.zeros(4, bool))
+
+
+def test_whole_arrays_and_sections(write, agrees, rng):
+    path = write(
+        """
+        subroutine k(a, b, v, bounds)
+          real, intent(inout) :: a(-1:, 0:), v(:)
+          real, intent(out) :: b(size(a, 1), 2:size(a, 2) + 1)
+          integer, intent(out) :: bounds(5)
+          real :: row(3:size(a, 2) + 2)
+          integer :: j
+          b = merge(a, -a, a > 0) + w(2, 1)
+          b(::2, 3:) = twice(a(::2, 1:)) * size(v)
+          v(2:) = v(:size(v) - 1)
+          v = v(size(v):1:-1) - v(1)
+          row = a(0, :)
+          do j = 0, ubound(a, 2)
+            a(:, j) = a(:, j) + row(j + 3) * w(1, mod(j, 2) + 1)
+          end do
+          call swap(a(-1, :), b(2, :))
+          v(1:3) = v(1:3) + weights
+          bounds = [lbound(a, 1), ubound(b, dim=2), lbound(row, 1), ubound(a(2:1, :), 1), size(a(::-1, :))]
+        end subroutine
+        elemental real function twice(x)
+          real, intent(in) :: x
+          twice = 2 * x
+        end function
+        elemental subroutine swap(x, y)
+          real, intent(inout) :: x, y
+          real :: t
+          t = x; x = y; y = t
+        end subroutine
+        """,
+        head="real, parameter :: w(2, 2) = reshape([1, 2, 3, 4], [2, 2]), weights(3) = (/ 1., 2., 4. /) / 2",
+    )
+    a, v = rng.integers(-9, 9, (5, 4)).astype("f4"), rng.integers(-9, 9, 600).astype("f4")
+    agrees(path, orders="CF", a=a, b=np.zeros_like(a), v=v, bounds=np.zeros(5, "i4"))
+
+
+def test_statements_around_the_loops_keep_their_order(write, agrees):
+    path = write("""
+        subroutine k(x, limit, rounds, log)
+          integer, intent(inout) :: x(0:)
+          integer, value :: limit
+          integer, intent(out) :: rounds
+          integer, intent(inout) :: log(20)
+          integer :: i, most, n, t
+          rounds = 0
+          t = 3
+          do
+            most = 0
+            do concurrent (i = 0:ubound(x, 1)) reduce(max:most) local_init(t)
+              t = t + i
+              x(i) = x(i) / 2 + mod(t, 2)
+              most = max(most, x(i))
+            end do
+            rounds = rounds + 1
+            log(rounds) = most
+            if (most < limit) exit
+            limit = limit + 1
+            n = mod(most, 5) + rounds
+            block
+              integer :: part(n)
+              part = x(:n - 1)
+              x(1:n) = part
+            end block
+          end do
+          if (x(0) > 0) return
+          log = -1
+        end subroutine
+    """)
+    agrees(path, x=np.arange(3000, 0, -7, "i4"), limit=2, rounds=0, log=np.zeros(20, "i4"))
+
+
+def test_procedures_and_modules(write, agrees):
+    path = write("""
+        module kinds
+          use, intrinsic :: iso_fortran_env, only: long => int64, real64
+          private
+          public :: dp, long, clamp
+          integer, parameter :: dp = real64, abs = 3
+        contains
+          pure function clamp(x, high) result(y)
+            real(dp), intent(in) :: x, high
+            real(dp) :: y
+            y = high
+            if (x > high) return
+            y = x + abs
+          end function
+        end module kinds
+        module m
+          use kinds, limited => clamp
+          implicit none
+        contains
+          pure subroutine k(x, y, n)
+            real(kind=dp), dimension(:, :), intent(in) :: x
+            real*8, intent(out) :: y(3, size(x, 2))
+            integer(long), intent(out) :: n(size(x, 2))
+            real(dp) :: own(3)
+            integer(long) :: j
+            do concurrent (j = 1:size(x, 2)) local(own)
+              own = cross(x(:, j), [1._dp, 2._dp, 3._dp])
+              call lower(own(2:), n(j))
+              y(:, j) = own + limited(high=2.0_dp, x=abs(x(1, j)))
+              n(j) = n(j) * 2_long**40 + j
+            end do
+          contains
+            pure subroutine lower(part, changed)
+              real(dp), intent(inout) :: part(0:)
+              integer(long), intent(out) :: changed
+              integer :: i
+              changed = count(part > 0)
+              do concurrent (i = 0:1, part(i) > 0)
+                part(i) = part(i) - size(x)
+              end do
+            end subroutine
+          end subroutine k
+          pure function cross(a, b)
+            real(dp), intent(in) :: a(3), b(3)
+            real(dp) :: cross(3)
+            cross = [a(2) * b(3) - a(3) * b(2), a(3) * b(1) - a(1) * b(3), a(1) * b(2) - a(2) * b(1)]
+          end function
+        end module m
+    """)
+    x = np.arange(-9.0, 9).reshape(3, 6) % 5 - 2
+    agrees(path, orders="CF", x=x, y=np.zeros((3, 6)), n=np.zeros(6, "i8"))
+
+
+def test_any_name_is_legal(write, agrees):
+    path = write("""
+        SUBROUTINE K(main, float, gl_Position, a__b_, If, end, frame)
+          Integer, Intent(In) :: main(:), float
+          integer :: gl_Position(:), a__b_(2), If(2), end(2), frame(2)
+          integer :: do, real, while, then, leaving, else
+          do concurrent (do = 1:2)
+            real = main(do); while = real + 1; then = 2; leaving = 3; else = 4
+            if (while.gt.1.and.2.eq.then) then = else
+            If(do) = while
+            end(do) = then + leaving  ! A comment, with 'a quote & an ampersand &
+            gl_Position(do) = fl&
+              ! Between the lines.
+
+              &oat + &
+              real
+            a__b_(do) = 1; frame(do) = 2;;
+          EndDo
+        EndSubroutine
+    """)
+    outputs = {name: np.zeros(2, "i4") for name in ["gl_position", "a__b_", "if", "end", "frame"]}
+    agrees(path, main=np.array([5, -5], "i4"), float=9, **outputs)
+
+
+def test_seven_dimensions(write, agrees, rng):
+    path = write("""
+        subroutine k(x, y)
+          integer, intent(in) :: x(0:, :, :, -3:, :, :, 2:)
+          integer, intent(out) :: y(2, 3, 1, 2, 2, 3, 2)
+          y = x(1:0:-1, :, :, :, :, :, :) + x(0, 2, 1, -2, 1, 3, 3)
+        end subroutine
+    """)
+    x = rng.integers(0, 999, (2, 3, 1, 2, 2, 3, 2), "i4")
+    agrees(path, orders="CF", x=x, y=np.zeros_like(x))
+
+
+def test_an_elemental_kernel(write, agrees, rng):
+    path = write("""
+        elemental subroutine k(x, limit, y, above)
+          real, intent(in) :: x, limit
+          real, intent(inout) :: y
+          logical(1), intent(out) :: above
+          above = x > limit
+          if (.not. above) return
+          y = y - x
+        end subroutine
+    """)
+    x = rng.integers(-9, 9, (7, 5, 3)).astype("f4")
+    agrees(path, orders="CF", x=x, limit=2.0, y=x * 3, above=np.zeros(x.shape, bool))
+
+
+EVERYWHERE = np.geomspace(1e-30, 1e30, 1500)
+NEAR = np.linspace(0.001, 12, 1500)
+DOMAINS = {
+    "exp": (np.exp, np.linspace(-87, 88.7, 3000)),
+    "log": (np.log, [*EVERYWHERE, *NEAR]),
+    "log10": (np.log10, [*EVERYWHERE, *NEAR]),
+    "sqrt": (np.sqrt, [*EVERYWHERE, *NEAR]),
+    "sin": (np.sin, [*EVERYWHERE, *-NEAR]),
+    "cos": (np.cos, [*EVERYWHERE, *-NEAR]),
+    "tan": (np.tan, [*EVERYWHERE, *-NEAR]),
+    "asin": (np.arcsin, np.linspace(-1, 1, 3000)),
+    "acos": (np.arccos, np.linspace(-1, 1, 3000)),
+    "atan": (np.arctan, [*EVERYWHERE, *-NEAR]),
+    "sinh": (np.sinh, [*NEAR * 7.4, *-NEAR / 9]),
+    "cosh": (np.cosh, [*NEAR * 7.4, *-NEAR / 9]),
+    "tanh": (np.tanh, [*EVERYWHERE, *-NEAR]),
+    "asinh": (np.arcsinh, [*EVERYWHERE, *-NEAR]),
+    "acosh": (np.arccosh, [*EVERYWHERE + 1, *NEAR + 1]),
+    "atanh": (np.arctanh, np.linspace(-0.9999, 0.9999, 3000)),
+    "erf": (np.vectorize(math.erf), [*EVERYWHERE, *-NEAR / 3]),
+    "erfc": (np.vectorize(math.erfc), [*NEAR * 0.75, *-NEAR / 3]),
+    "atan2(x, 1 - x)": (lambda x: np.arctan2(x, (1 - x).astype("f4")), [*NEAR, *-NEAR]),
+    "hypot(x, 3 * x)": (lambda x: np.hypot(x, (3 * x).astype("f4")), [*EVERYWHERE, *-NEAR]),
+    "x**1.25": (lambda x: x**1.25, [*EVERYWHERE, *NEAR]),
+    "7.5**x": (lambda x: 7.5**x, [*NEAR * 3, *-NEAR * 3]),
+}
+
+
+def test_mathematical_functions_keep_the_documented_accuracy(write, device):
+    calls = [name if "x" in name.replace("exp", "") else f"{name}(x)" for name in DOMAINS]
+    rows = "\n".join(f"x = a({n}, i); r({n}, i) = {call}" for n, call in enumerate(calls, 1))
+    path = write(f"""
+        subroutine k(a, r)
+          real, intent(in) :: a(:, :)
+          real, intent(out) :: r(size(a, 1), size(a, 2))
+          real :: x
+          integer :: i
+          do concurrent (i = 1:size(a, 2))
+            {rows}
+          end do
+        end subroutine
+    """)
+    special = [np.nan, np.inf, -np.inf, 0]
+    a = np.array([[*domain, *special] for _, domain in DOMAINS.values()], "f4")
+    results = sporkle.Kernel(path, "k", device)(a)["r"]
+    for (name, (function, _)), x, result in zip(DOMAINS.items(), a, results, strict=True):
+        with np.errstate(all="ignore"):
+            expected = function(x.astype("f8"))
+        np.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-37, err_msg=name)
+
+
+def test_dividing_an_integer_by_zero_does_not_trap(write, device):
+    path = write("""
+        elemental subroutine k(a, b, q, r)
+          integer, intent(in) :: a, b
+          integer, intent(out) :: q, r
+          q = a / b; r = mod(a, b)
+        end subroutine
+    """)
+    results = sporkle.Kernel(path, "k", device)([5, -(2**31)], [0, -1])
+    assert (results["q"].tolist(), results["r"].tolist()) == ([0, -(2**31)], [0, 0])
