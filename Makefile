@@ -1,5 +1,5 @@
 # A thin front for CMake; scripts/with installs what each step needs.
-.PHONY: all configure demo everything test test-gpu test-threads test-wheel wheel lint format \
+.PHONY: all configure demo everything test test-gpu test-threads test-wheel fuzz wheel lint format \
   compare install clean distclean
 .NOTPARALLEL:
 
@@ -37,6 +37,10 @@ test-threads:
 	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/tsan.supp" scripts/with software-gpus \
 	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*'
 
+SECONDS ?= 600
+fuzz:
+	scripts/with build,lint scripts/fuzz $(SECONDS)
+
 PREFIX ?= /usr/local
 install: all
 	scripts/with build cmake --build --preset release --target sporkle_shared
@@ -64,7 +68,7 @@ compare:
 	build/bin/compare_onednn bench/suites/resnet50.json
 
 clean:
-	rm -rf build build-tsan build-wheel dist
+	rm -rf build build-fuzz build-tsan build-wheel dist
 
 distclean: clean
 	rm -rf .env

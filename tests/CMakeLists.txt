@@ -8,6 +8,7 @@ endif()
 add_executable(sporkle_tests ${sources})
 target_include_directories(sporkle_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(sporkle_tests PRIVATE
+  SPORKLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SPORKLE_VULKAN=$<BOOL:${SPORKLE_VULKAN}>
   SPORKLE_OPENGL=$<BOOL:${SPORKLE_OPENGL}>)
 # The work under test is in the library, so the tests themselves are compiled for a short build.
@@ -20,3 +21,10 @@ target_link_libraries(sporkle_tests PRIVATE
 include(GoogleTest)
 gtest_discover_tests(sporkle_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   PROPERTIES TIMEOUT 600 ENVIRONMENT SPORKLE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_executable(fuzz_kernels EXCLUDE_FROM_ALL fuzz/kernels.cpp)
+  target_include_directories(fuzz_kernels PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(fuzz_kernels PRIVATE sporkle fmt::fmt)
+  target_link_options(fuzz_kernels PRIVATE -fsanitize=fuzzer)
+endif()

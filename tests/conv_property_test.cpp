@@ -33,18 +33,18 @@ std::int64_t channel_count() {
   return between(0, 1) == 0 ? between(1, 70) : 8 * between(1, 18);
 }
 
-enum class Kernel : std::uint8_t { any, plain_3x3, pointwise };
+enum class FakeKernel : std::uint8_t { any, plain_3x3, pointwise };
 
-conv::Axis random_axis(Kernel kernel) {
+conv::Axis random_axis(FakeKernel kernel) {
   conv::Axis axis{.input = between(1, 24)};
   std::int64_t pad_after = 0;
-  if (kernel == Kernel::plain_3x3) axis.kernel = 3;
-  if (kernel == Kernel::any) {
+  if (kernel == FakeKernel::plain_3x3) axis.kernel = 3;
+  if (kernel == FakeKernel::any) {
     axis.kernel = between(1, 5);
     axis.stride = mostly(1, 4);
     axis.dilation = mostly(1, 4);
   }
-  if (kernel != Kernel::pointwise) {
+  if (kernel != FakeKernel::pointwise) {
     axis.pad = between(0, 3);
     pad_after = between(0, 3);
   }
@@ -66,8 +66,8 @@ conv::Problem random_problem() {
     problem.channels = std::max<std::int64_t>(channel_count() / problem.groups / 2, 1);
     problem.filters = channel_count();
   }
-  const Kernel kernel =
-      std::array{Kernel::any, Kernel::any, Kernel::any, Kernel::plain_3x3, Kernel::pointwise}.at(
+  const FakeKernel kernel =
+      std::array{FakeKernel::any, FakeKernel::any, FakeKernel::any, FakeKernel::plain_3x3, FakeKernel::pointwise}.at(
           static_cast<std::size_t>(between(0, 4)));
   problem.y = random_axis(kernel);
   problem.x = random_axis(kernel);

@@ -27,7 +27,7 @@ REFUSALS = [
     ("integer(^2) :: h", "integers of kind 2"),
     ("real :: ^kept = 0", "initial values"),
     ("t = ^gamma(t)", "'gamma' is not declared, and the kernel language has no such intrinsic"),
-    ("t = sum(x, ^dim=1)", "here 'sum' has no argument 'dim'"),
+    ("t = sum(x, dim=^1)", "here 'sum' has no argument 'dim'"),
     ("t = ^q", "'q' is not declared"),
     ("t = 1 +^", "expected an expression, but the statement ends"),
     ("t = ^é", "outside ASCII"),

@@ -70,7 +70,7 @@ std::optional<hal::MatrixUnits> find_matrix_units(const Physical& physical) {
   auto head = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
   chain_features(head, features, physical.has_extension("VK_KHR_shader_bfloat16"));
   physical.instance->vkGetPhysicalDeviceFeatures2(physical.handle, &head);
-  if ((features.matrix.cooperativeMatrix & features.memory_model.vulkanMemoryModel &
+  if ((features.matrix.cooperativeMatrix & features.memory_model.vulkanMemoryModel & features.memory_model.vulkanMemoryModelDeviceScope &
        features.float16.shaderFloat16 & features.subgroups.computeFullSubgroups) == VK_FALSE) {
     return std::nullopt;
   }
@@ -98,6 +98,7 @@ std::shared_ptr<void> enable_matrix_units(const hal::MatrixUnits& units,
   extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   features->matrix.cooperativeMatrix = VK_TRUE;
   features->memory_model.vulkanMemoryModel = VK_TRUE;
+  features->memory_model.vulkanMemoryModelDeviceScope = VK_TRUE;  // Or no kernel may use atomics.
   features->float16.shaderFloat16 = VK_TRUE;
   features->subgroups.computeFullSubgroups = VK_TRUE;
 #ifdef VK_KHR_shader_bfloat16

@@ -141,7 +141,7 @@ contains
 
   subroutine tensor_write(self, values, stat, errmsg)
     class(sporkle_tensor), intent(inout) :: self
-    real(c_float), contiguous, target, intent(in) :: values(..)
+    real(c_float), contiguous, intent(in) :: values(..)
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(argument), target :: c_values
@@ -173,8 +173,8 @@ contains
                          activation, layout, precision, stat, errmsg)
     class(sporkle_conv2d), intent(inout) :: self
     type(sporkle_device), intent(in) :: device
-    real(c_float), contiguous, target, intent(in) :: weights(:, :, :, :)
-    real(c_float), contiguous, target, optional, intent(in) :: bias(:)
+    real(c_float), contiguous, intent(in) :: weights(:, :, :, :)
+    real(c_float), contiguous, optional, intent(in) :: bias(:)
     integer, optional, intent(in) :: stride(..), padding(..), dilation(..), groups
     logical, optional, intent(in) :: same_padding
     character(*), optional, intent(in) :: activation, layout, precision
@@ -185,9 +185,11 @@ contains
     type(c_conv_options) :: options
     integer, allocatable :: strides(:), pads(:), dilations(:)
 
-    allocate (strides, source=listed(stride, 1))
-    allocate (pads, source=listed(padding, 0))
-    allocate (dilations, source=listed(dilation, 1))
+    allocate (strides, dilations, source=[1])
+    allocate (pads, source=[0])
+    if (present(stride)) strides = listed(stride)
+    if (present(padding)) pads = listed(padding)
+    if (present(dilation)) dilations = listed(dilation)
     if (all(size(strides) /= [1, 2]) .or. all(size(dilations) /= [1, 2]) .or. all(size(pads) /= [1, 2, 4])) then
       call fail(sporkle_error_input, "stride and dilation take 1 or 2 numbers, and padding 1, 2 or 4", stat, errmsg)
       return
@@ -227,9 +229,9 @@ contains
   !> On a batch, or on one image without the last axis.
   subroutine conv_run(self, x, y, residual, stat, errmsg)
     class(sporkle_conv2d), intent(in) :: self
-    real(c_float), contiguous, target, intent(in) :: x(..)
+    real(c_float), contiguous, intent(in) :: x(..)
     real(c_float), contiguous, target, intent(inout) :: y(..)
-    real(c_float), contiguous, target, optional, intent(in) :: residual(..)
+    real(c_float), contiguous, optional, intent(in) :: residual(..)
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(argument), target :: c_x, c_y, c_residual
@@ -280,9 +282,9 @@ contains
   !> c = activation(matmul(a, b) + bias), with a bias for each row.
   subroutine sporkle_gemm(device, a, b, c, bias, transpose_a, transpose_b, activation, precision, stat, errmsg)
     type(sporkle_device), intent(in) :: device
-    real(c_float), contiguous, target, intent(in) :: a(:, :), b(:, :)
+    real(c_float), contiguous, intent(in) :: a(:, :), b(:, :)
     real(c_float), contiguous, target, intent(inout) :: c(:, :)
-    real(c_float), contiguous, target, optional, intent(in) :: bias(:)
+    real(c_float), contiguous, optional, intent(in) :: bias(:)
     logical, optional, intent(in) :: transpose_a, transpose_b
     character(*), optional, intent(in) :: activation, precision
     integer, optional, intent(out) :: stat
@@ -520,7 +522,7 @@ contains
 
   subroutine stream_push(self, x, stat, errmsg)
     class(sporkle_stream), intent(inout) :: self
-    real(c_float), contiguous, target, intent(in) :: x(..)
+    real(c_float), contiguous, intent(in) :: x(..)
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(argument), target :: c_x

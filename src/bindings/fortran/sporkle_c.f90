@@ -221,7 +221,8 @@ contains
     described%address = c_loc(described%array)
   end subroutine describe
 
-  !> Every caller's `values` is contiguous and a target, so the address lasts until it returns.
+  !> Every caller's `values` is contiguous, so the address lasts until it returns. Inputs are not
+  !> targets there as well: gfortran 15 would then pass transpose(a) with the shape of a.
   subroutine lend(lent, values)
     type(argument), target, intent(out) :: lent
     real(c_float), target, optional, intent(in) :: values(..)
@@ -248,13 +249,10 @@ contains
     string = transfer(letters, string)
   end subroutine from_c
 
-  !> An option's values as a list, or `default` if it is absent.
-  function listed(option, default) result(values)
-    integer, optional, intent(in) :: option(..)
-    integer, intent(in) :: default
+  !> An option's values. It is present: gfortran 15 crashes on passing an absent one.
+  function listed(option) result(values)
+    integer, intent(in) :: option(..)
     integer, allocatable :: values(:)
-    values = [default]
-    if (.not. present(option)) return
     select rank (option)
     rank (0)
       values = [option]

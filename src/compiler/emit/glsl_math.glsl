@@ -71,8 +71,8 @@ float log_one_plus_f32(float x) {
 float pow_f32(float x, float y) {
   bool is_whole = y == trunc(y);
   if (is_whole && abs(y) <= 16.0) return integer_power_f32(x, int(y));
-  if (is_nan_f32(x) || is_nan_f32(y) || (x < 0.0 && !is_whole)) return x == 1.0 ? x : not_a_number_f32();
-  float sense = x < 0.0 && trunc(y * 0.5) != y * 0.5 ? -1.0 : 1.0;
+  if (is_nan_f32(x) || is_nan_f32(y) || (x < 0.0 && is_finite_f32(x) && !is_whole)) return x == 1.0 ? x : not_a_number_f32();
+  float sense = x < 0.0 && is_whole && trunc(y * 0.5) != y * 0.5 ? -1.0 : 1.0;
   x = abs(x);
   if (x == 1.0) return sense;
   if (x == 0.0 || !is_finite_f32(x) || abs(y) > 1e18) return (x > 1.0) == (y > 0.0) ? sense * infinity_f32() : 0.0;
@@ -234,6 +234,7 @@ float near_erf_f32(float x) {
 // @ far_erfc f
 // For x from 1 up, by the even part of Laplace's continued fraction.
 float far_erfc_f32(float x) {
+  if (is_nan_f32(x)) return x;
   if (x > 11.0) return 0.0;
   float z = 2.0 * x * x;
   float tail = 0.0;
@@ -245,7 +246,7 @@ float far_erfc_f32(float x) {
 
 // @ erf f
 float erf_f32(float x) {
-  return abs(x) < 1.0 ? near_erf_f32(x) : copysign_f32(1.0 - far_erfc_f32(abs(x)), x);
+  return abs(x) < 1.0 || is_nan_f32(x) ? near_erf_f32(x) : copysign_f32(1.0 - far_erfc_f32(abs(x)), x);
 }
 
 // @ erfc f

@@ -30,7 +30,8 @@ constexpr std::size_t kMostBytes = 64 * kMiB;
 std::string flags_for(hal::Simd simd) {
   std::string flags = "-O3 -shared -fPIC -fvisibility=hidden -fno-math-errno -fno-trapping-math -ffp-contract=fast -fopenmp-simd -w";
   if (simd >= hal::Simd::avx2) flags += " -mavx2 -mfma -mf16c -mbmi2 -mpopcnt";
-  if (simd >= hal::Simd::avx512) flags += " -mavx512f -mavx512vl -mavx512dq -mavx512bw";
+  // Wider vectors would straddle a cache line at almost every access of a stencil.
+  if (simd >= hal::Simd::avx512) flags += " -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=256";
   return flags;
 }
 

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples/kernels"
+DOT = EXAMPLES / "dot.f90"
+
+
+def test_inspect_shows_arguments_bindings_and_the_block(sporkle):
+    saxpy, elemental = sporkle.json("kernel", "inspect", EXAMPLES / "saxpy.f90")["kernels"]
+    assert (saxpy["local_size"], elemental["form"]) == ([256, 1, 1], "elemental")
+    assert saxpy["arguments"][2] == {"name": "y", "dtype": "float32", "rank": 1, "intent": "inout"}
+    (launch,) = saxpy["launches"]
+    assert launch["bindings"] == ["(frame)", "x", "y"]
+    assert launch["block"][3] == {"name": "a", "dtype": "float32", "offset": 12}
+    assert "12  float32  a" in sporkle("kernel", "inspect", EXAMPLES / "saxpy.f90", "SAXPY").stdout
+
+
+@pytest.mark.parametrize(("target", "start"), [("c", b"#include"), ("glsl", b"#version"), ("spirv", b"\x03\x02\x23\x07")])
+def test_compile_writes_the_generated_code(sporkle, target, start):
+    sporkle("kernel", "compile", DOT, "dot", "--emit", target, "-o", "code")
+    assert (sporkle.folder / "code").read_bytes().startswith(start)
+
+
+def test_run_writes_a_file_for_each_output(sporkle, device):
+    a, b = np.arange(6.0).reshape(2, 3), np.asfortranarray(np.arange(12).reshape(3, 4))
+    sporkle.save(a=a, b=b)
+    sporkle("kernel", "run", EXAMPLES / "gemm.f90", "gemm", "A=a.npy", "b=b.npy", "k=3", "-o", "new/out", "--device", device)
+    np.testing.assert_array_equal(np.load(sporkle.folder / "new/out/c.npy"), (a @ b).astype("f4"), strict=True)
+
+
+def test_run_takes_fortrans_numbers_and_leaves_its_inputs(sporkle):
+    sporkle.save(x=np.ones(2), y=np.arange(2))
+    before = sporkle.files()
+    sporkle("kernel", "run", EXAMPLES / "saxpy.f90", "saxpy", "a=-2.5d0", "x=x.npy", "y=y.npy", "-o", "out", "--tune")
+    assert np.load(sporkle.folder / "out/y.npy").tolist() == [-2.5, -1.5]
+    assert sporkle.files() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", DOT, "dot", "x"], "needs -o"),
+        (["run", DOT, "dot", "x", "-o", "out"], "NAME=VALUE"),
+        (["run", DOT, "dot", "x=absent.npy", "-o", "out"], "absent.npy"),
+        (["run", DOT, "-o", "out"], "needs the kernel's name"),
+        (["compile", DOT, "dot", "--emit", "ptx"], "c, glsl or spirv"),
+        (["compile", DOT, "dot", "--emit", "glsl", "--launch", "4"], "has 3 launches"),
+        (["inspect", "absent.f90"], "absent.f90"),
+    ],
+)
+def test_refusals(sporkle, arguments, message):
+    assert message in sporkle.refusal("kernel", *arguments)

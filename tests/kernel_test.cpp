@@ -1,0 +1,97 @@
+// Kernels from C++: recording, "auto", and devices without their optional features. The language is
+// tested against gfortran in tests/kernels.
+#include <random>
+
+#include "fuzz/compile_everything.hpp"
+#include "io/file.hpp"
+#include "support/arrays.hpp"
+#include "support/devices.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+const std::filesystem::path kExampleKernels = SPORKLE_SOURCE_DIR "/examples/kernels";
+
+class UserKernel : public DeviceTest {
+ protected:
+  [[nodiscard]] Kernel example(const std::string& name) const { return {device_, kExampleKernels / (name + ".f90"), name}; }
+};
+SPORKLE_ON_EVERY_DEVICE(UserKernel);
+
+TEST_P(UserKernel, WritesInPlaceOrReturns) {
+  const std::vector<float> x{1, 2, 3};
+  std::vector<float> y{10, 20, 30};
+  const Kernel saxpy = example("saxpy");
+  const KernelResults results = saxpy({{"a", 2}, {"x", ArrayView(x, {3})}, {"y", ArrayView(y, {3})}});
+  EXPECT_THAT(floats(results.arrays.at("y")), ElementsAre(12, 24, 36));
+  EXPECT_TRUE(saxpy({{"a", -0.5}, {"x", ArrayView(x, {3})}, {"y", InPlace(y)}}).arrays.empty());
+  EXPECT_THAT(y, ElementsAre(9.5, 19, 28.5));
+}
+
+TEST_P(UserKernel, IsRecordedAndReplayed) {
+  Tensor x = device_.tensor(filled({5001}, 1, DType::float16));
+  const Tensor y = device_.tensor(filled({5001}, 0, DType::float16));
+  const Tensor total = device_.empty({});
+  const Sequence sequence([&] {
+    example("saxpy")({{"a", 2}, {"x", x}, {"y", y}});
+    example("dot")({{"x", x}, {"y", y}, {"total", total}});
+  });
+  x.write(filled({5001}, 3));
+  sequence.run();
+  total.wait();
+  EXPECT_THAT(floats(total.read()), ElementsAre(5001 * 3 * 8));
+}
+
+TEST_P(UserKernel, ThatWaitsCannotBeRecorded) {
+  const Kernel kernel = Kernel::from_source(device_, "subroutine k(x); real :: x(:)\nif (x(1) > 0) x = 0; end", "k");
+  const Tensor x = device_.tensor(filled({4}, 1));
+  EXPECT_THAT([&] { Sequence([&] { kernel({{"x", x}}); }); }, throws("kernel:2:5: a kernel that decides here"));
+}
+
+TEST_P(UserKernel, HasMoreWorkgroupsThanOneLaunchHolds) {
+  const Kernel kernel = Kernel::from_source(device_, "!@kernel(local_size=1)\nelemental subroutine k(x); real, intent(inout) :: x; x = sqrt(x); end", "k");
+  EXPECT_THAT(floats(kernel({{"x", filled({300'000}, 4)}}).arrays.at("x")), ::testing::Each(2));
+}
+
+TEST(UserKernelOnAGpu, NeedsItsSixtyFourBitTypes) {
+  for (const auto& [feature, type, message] : {std::array{"float64", "real(8)", "no 64-bit reals"}, {"int64", "integer(8)", "no 64-bit integers"}}) {
+    const Context context({.disable = {feature}});
+    const std::string source = fmt::format("elemental subroutine k(x); {}, intent(inout) :: x; x = x + 1; end", type);
+    for (const TestDevice& device : test_devices()) {
+      if (device.name == "cpu" || !device.disable.empty()) continue;
+      EXPECT_THAT([&] { Kernel::from_source(context.device(device.name), source, "k")({{"x", 1}}); }, throws(message));
+    }
+  }
+}
+
+TEST(UserKernelOnAuto, RunsAgainAndAgain) {
+  const Kernel dot(Device("auto"), kExampleKernels / "dot.f90", "dot");
+  for (int call = 1; call < 70; ++call) {
+    const Array x = filled({100}, static_cast<float>(call));
+    EXPECT_THAT(floats(dot({{"x", x}, {"y", x}}).arrays.at("total")), ElementsAre(100 * call * call));
+  }
+}
+
+// A short, seeded pass of the fuzz target: pieces of the examples are moved about.
+TEST(KernelCompiler, RefusesOrCompilesWhateverItIsGiven) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  int compiled = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(kExampleKernels)) {
+    const std::string original = io::read_text(entry.path(), kMiB);
+    for (int trial = 0; trial < 400; ++trial) {
+      const auto place = [&] { return random() % original.size(); };
+      std::string text = original;
+      const std::string piece = original.substr(place(), random() % 12);
+      const std::size_t at = place();
+      text.replace(at, random() % 6, piece);
+      compiled += compile_everything(text) ? 1 : 0;
+    }
+  }
+  EXPECT_GT(compiled, 100);
+  EXPECT_LT(compiled, 2000);
+}
+
+}  // namespace
+}  // namespace sporkle::testing
