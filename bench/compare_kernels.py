@@ -39,7 +39,9 @@ end
 rng = np.random.default_rng()
 
 
-def seconds_each(*calls: Callable[[], object], wait: Callable[[], None] = lambda: None) -> list[float]:
+def seconds_each(
+    *calls: Callable[[], object], wait: Callable[[], None] = lambda: None
+) -> list[float]:
     """They take turns of about 50 ms. The first third of the turns warm up."""
 
     def turn(call: Callable[[], object], repeats: int) -> float:
@@ -64,7 +66,9 @@ def compare_bandwidth(device: sporkle.Device, probed: float) -> None:
     x, y = rng.standard_normal((2, n), "f4")
     tensors = {"x": device.tensor(x), "y": device.tensor(y)}
     total = device.tensor(np.float32("nan"))
-    saxpy, dot = (sporkle.Kernel(EXAMPLES / f"{name}.f90", name, device) for name in ("saxpy", "dot"))
+    saxpy, dot = (
+        sporkle.Kernel(EXAMPLES / f"{name}.f90", name, device) for name in ("saxpy", "dot")
+    )
     times = seconds_each(lambda: saxpy(a=0.5, **tensors), wait=device.synchronize)
     tensors["y"].write(y)
     require_right(saxpy(a=0.5, **tensors)["y"].numpy(), 0.5 * x.astype("f8") + y)
@@ -73,7 +77,9 @@ def compare_bandwidth(device: sporkle.Device, probed: float) -> None:
     require_right(total.numpy(), x.astype("f8") @ y, n**0.5)
     for name, arrays, seconds in zip(("saxpy", "dot"), (3, 2), times, strict=True):
         rate = arrays * 4 * n / seconds / 1e9
-        print(f"| {device.info.id} | {name}, 2²⁷ | {rate:.0f} GB/s | {probed:.0f} | {rate / probed:.0%} |")
+        print(
+            f"| {device.info.id} | {name}, 2²⁷ | {rate:.0f} GB/s | {probed:.0f} | {rate / probed:.0%} |"
+        )
 
 
 def compare_gemm(device: sporkle.Device, source: Path) -> None:
@@ -95,13 +101,17 @@ def compare_gemm(device: sporkle.Device, source: Path) -> None:
 def build_with_gfortran(folder: Path) -> ctypes.CDLL:
     (folder / "wrappers.f90").write_text(WRAPPERS)
     sources = [str(EXAMPLES / "saxpy.f90"), str(EXAMPLES / "heat.f90"), "wrappers.f90"]
-    subprocess.check_call(["gfortran", "-O3", "-march=native", "-shared", "-fPIC", *sources], cwd=folder)
+    subprocess.check_call(
+        ["gfortran", "-O3", "-march=native", "-shared", "-fPIC", *sources], cwd=folder
+    )
     return ctypes.CDLL(str(folder / "a.out"))
 
 
 def compare_with_gfortran(peer: ctypes.CDLL) -> None:
     cpu = sporkle.Device("cpu")
-    saxpy, heat = (sporkle.Kernel(EXAMPLES / f"{name}.f90", name, cpu) for name in ("saxpy", "heat"))
+    saxpy, heat = (
+        sporkle.Kernel(EXAMPLES / f"{name}.f90", name, cpu) for name in ("saxpy", "heat")
+    )
 
     def compare(name: str, start: NDArray[Any], *calls: Callable[[NDArray[Any]], object]) -> None:
         own, theirs = start.copy("F"), start.copy("F")
@@ -110,15 +120,27 @@ def compare_with_gfortran(peer: ctypes.CDLL) -> None:
         calls[0](own)
         calls[1](theirs)
         require_right(own, theirs)
-        print(f"| {cpu.info.driver} | {name} | {times[0] * 1e6:.0f} µs | {times[1] * 1e6:.0f} | {times[1] / times[0]:.0%} |")
+        print(
+            f"| {cpu.info.driver} | {name} | {times[0] * 1e6:.0f} µs | {times[1] * 1e6:.0f} | {times[1] / times[0]:.0%} |"
+        )
 
     def address(array: NDArray[Any]) -> ctypes.c_void_p:
         return ctypes.c_void_p(array.ctypes.data)
 
     x, y = rng.standard_normal((2, 2**23), "f4")
-    compare("saxpy, 2²³", y, lambda y: saxpy(0.5, x, y), lambda y: peer.c_saxpy(len(x), ctypes.c_float(0.5), address(x), address(y)))
+    compare(
+        "saxpy, 2²³",
+        y,
+        lambda y: saxpy(0.5, x, y),
+        lambda y: peer.c_saxpy(len(x), ctypes.c_float(0.5), address(x), address(y)),
+    )
     plate = rng.standard_normal((1024, 1024), "f4")
-    compare("heat, 1024², 20 steps", plate, lambda u: heat(u, 0.2, 20), lambda u: peer.c_heat(len(u), address(u), ctypes.c_float(0.2), 20))
+    compare(
+        "heat, 1024², 20 steps",
+        plate,
+        lambda u: heat(u, 0.2, 20),
+        lambda u: peer.c_heat(len(u), address(u), ctypes.c_float(0.2), 20),
+    )
 
 
 def main() -> None:

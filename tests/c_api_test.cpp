@@ -82,11 +82,16 @@ TEST_F(CApi, AStreamKeepsAResultThatDidNotSuitTheOutput) {
 
 TEST_F(CApi, RunsAKernel) {
   sporkle_kernel* kernel = nullptr;
-  ASSERT_EQ(sporkle_kernel_load(device_, SPORKLE_SOURCE_DIR "/examples/kernels/saxpy.f90", "saxpy", SPORKLE_KERNEL_CHECKED, &kernel), SPORKLE_OK);
+  ASSERT_EQ(sporkle_kernel_load(device_, SPORKLE_SOURCE_DIR "/examples/kernels/saxpy.f90", "saxpy",
+                                SPORKLE_KERNEL_CHECKED, &kernel),
+            SPORKLE_OK);
   const Floats a{{2}, {}};
   const Floats x{{1, 2}, {2}};
   const Floats y{{5, 5}, {2}};
-  const sporkle_argument arguments[] = {{"a", &a.array, nullptr, 0}, {"x", &x.array, nullptr, 0}, {"y", &y.array, nullptr, 0}, {"z", nullptr, nullptr, 0}};
+  const sporkle_argument arguments[] = {{"a", &a.array, nullptr, 0},
+                                        {"x", &x.array, nullptr, 0},
+                                        {"y", &y.array, nullptr, 0},
+                                        {"z", nullptr, nullptr, 0}};
   EXPECT_EQ(sporkle_kernel_run(kernel, arguments, 3), SPORKLE_OK);
   EXPECT_THAT(y.values, ElementsAre(7, 9));
   expect_refusal(sporkle_kernel_run(kernel, arguments, 4), "either an array or a tensor");

@@ -66,9 +66,9 @@ conv::Problem random_problem() {
     problem.channels = std::max<std::int64_t>(channel_count() / problem.groups / 2, 1);
     problem.filters = channel_count();
   }
-  const FakeKernel kernel =
-      std::array{FakeKernel::any, FakeKernel::any, FakeKernel::any, FakeKernel::plain_3x3, FakeKernel::pointwise}.at(
-          static_cast<std::size_t>(between(0, 4)));
+  const FakeKernel kernel = std::array{FakeKernel::any, FakeKernel::any, FakeKernel::any,
+                                       FakeKernel::plain_3x3, FakeKernel::pointwise}
+                                .at(static_cast<std::size_t>(between(0, 4)));
   problem.y = random_axis(kernel);
   problem.x = random_axis(kernel);
   problem.input_layout = layout();

@@ -16,7 +16,9 @@ const std::filesystem::path kExampleKernels = SPORKLE_SOURCE_DIR "/examples/kern
 
 class UserKernel : public DeviceTest {
  protected:
-  [[nodiscard]] Kernel example(const std::string& name) const { return {device_, kExampleKernels / (name + ".f90"), name}; }
+  [[nodiscard]] Kernel example(const std::string& name) const {
+    return {device_, kExampleKernels / (name + ".f90"), name};
+  }
 };
 SPORKLE_ON_EVERY_DEVICE(UserKernel);
 
@@ -24,7 +26,8 @@ TEST_P(UserKernel, WritesInPlaceOrReturns) {
   const std::vector<float> x{1, 2, 3};
   std::vector<float> y{10, 20, 30};
   const Kernel saxpy = example("saxpy");
-  const KernelResults results = saxpy({{"a", 2}, {"x", ArrayView(x, {3})}, {"y", ArrayView(y, {3})}});
+  const KernelResults results =
+      saxpy({{"a", 2}, {"x", ArrayView(x, {3})}, {"y", ArrayView(y, {3})}});
   EXPECT_THAT(floats(results.arrays.at("y")), ElementsAre(12, 24, 36));
   EXPECT_TRUE(saxpy({{"a", -0.5}, {"x", ArrayView(x, {3})}, {"y", InPlace(y)}}).arrays.empty());
   EXPECT_THAT(y, ElementsAre(9.5, 19, 28.5));
@@ -45,23 +48,32 @@ TEST_P(UserKernel, IsRecordedAndReplayed) {
 }
 
 TEST_P(UserKernel, ThatWaitsCannotBeRecorded) {
-  const Kernel kernel = Kernel::from_source(device_, "subroutine k(x); real :: x(:)\nif (x(1) > 0) x = 0; end", "k");
+  const Kernel kernel =
+      Kernel::from_source(device_, "subroutine k(x); real :: x(:)\nif (x(1) > 0) x = 0; end", "k");
   const Tensor x = device_.tensor(filled({4}, 1));
-  EXPECT_THAT([&] { Sequence([&] { kernel({{"x", x}}); }); }, throws("kernel:2:5: a kernel that decides here"));
+  EXPECT_THAT([&] { Sequence([&] { kernel({{"x", x}}); }); },
+              throws("kernel:2:5: a kernel that decides here"));
 }
 
 TEST_P(UserKernel, HasMoreWorkgroupsThanOneLaunchHolds) {
-  const Kernel kernel = Kernel::from_source(device_, "!@kernel(local_size=1)\nelemental subroutine k(x); real, intent(inout) :: x; x = sqrt(x); end", "k");
+  const Kernel kernel = Kernel::from_source(device_,
+                                            "!@kernel(local_size=1)\nelemental subroutine k(x); "
+                                            "real, intent(inout) :: x; x = sqrt(x); end",
+                                            "k");
   EXPECT_THAT(floats(kernel({{"x", filled({300'000}, 4)}}).arrays.at("x")), ::testing::Each(2));
 }
 
 TEST(UserKernelOnAGpu, NeedsItsSixtyFourBitTypes) {
-  for (const auto& [feature, type, message] : {std::array{"float64", "real(8)", "no 64-bit reals"}, {"int64", "integer(8)", "no 64-bit integers"}}) {
+  for (const auto& [feature, type, message] : {std::array{"float64", "real(8)", "no 64-bit reals"},
+                                               {"int64", "integer(8)", "no 64-bit integers"}}) {
     const Context context({.disable = {feature}});
-    const std::string source = fmt::format("elemental subroutine k(x); {}, intent(inout) :: x; x = x + 1; end", type);
+    const std::string source =
+        fmt::format("elemental subroutine k(x); {}, intent(inout) :: x; x = x + 1; end", type);
     for (const TestDevice& device : test_devices()) {
       if (device.name == "cpu" || !device.disable.empty()) continue;
-      EXPECT_THAT([&] { Kernel::from_source(context.device(device.name), source, "k")({{"x", 1}}); }, throws(message));
+      EXPECT_THAT(
+          [&] { Kernel::from_source(context.device(device.name), source, "k")({{"x", 1}}); },
+          throws(message));
     }
   }
 }
@@ -70,7 +82,8 @@ TEST(UserKernelOnAuto, RunsAgainAndAgain) {
   const Kernel dot(Device("auto"), kExampleKernels / "dot.f90", "dot");
   for (int call = 1; call < 70; ++call) {
     const Array x = filled({100}, static_cast<float>(call));
-    EXPECT_THAT(floats(dot({{"x", x}, {"y", x}}).arrays.at("total")), ElementsAre(100 * call * call));
+    EXPECT_THAT(floats(dot({{"x", x}, {"y", x}}).arrays.at("total")),
+                ElementsAre(100 * call * call));
   }
 }
 

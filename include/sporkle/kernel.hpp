@@ -64,16 +64,19 @@ struct KernelOptions {
 class SPORKLE_API Kernel {
  public:
   /// `name` is a subroutine's, or MODULE::SUBROUTINE.
-  Kernel(const Device& device, const std::filesystem::path& path, std::string_view name, const KernelOptions& options = {});
+  Kernel(const Device& device, const std::filesystem::path& path, std::string_view name,
+         const KernelOptions& options = {});
   /// `file_name` is only for messages.
   static Kernel from_source(const Device& device, std::string_view source, std::string_view name,
-                            const KernelOptions& options = {}, std::string_view file_name = "kernel");
+                            const KernelOptions& options = {},
+                            std::string_view file_name = "kernel");
 
   [[nodiscard]] const KernelInfo& info() const;
 
   /// An output whose shape follows from the rest may be left out, and so may an integer that is the
   /// extent of an array. With tensors alone, it may return before they are computed.
-  KernelResults operator()(const std::vector<KernelArgument>& arguments) const;  // NOLINT(*-nodiscard)
+  KernelResults operator()(
+      const std::vector<KernelArgument>& arguments) const;  // NOLINT(*-nodiscard)
 
   /// Measures local sizes on copies of the arguments, and remembers the fastest for such arguments.
   /// There is nothing to measure on the CPU, or if the kernel states one.
@@ -81,7 +84,8 @@ class SPORKLE_API Kernel {
 
   /// Each batch is the first intent(in) array that `fixed` leaves out, and its result is the first
   /// such intent(out) argument. `fixed` is copied.
-  [[nodiscard]] Stream stream(const std::vector<KernelArgument>& fixed = {}, const StreamOptions& options = {}) const;
+  [[nodiscard]] Stream stream(const std::vector<KernelArgument>& fixed = {},
+                              const StreamOptions& options = {}) const;
 
  private:
   explicit Kernel(std::shared_ptr<detail::KernelState> state);

@@ -34,7 +34,7 @@ struct KernelInfo {
   };
   struct Launch {
     int line;
-    bool is_serial;  ///< One thread runs it.
+    bool is_serial;                     ///< One thread runs it.
     std::vector<std::string> bindings;  ///< What each holds, by its number.
     std::vector<Scalar> block;
   };
@@ -51,7 +51,7 @@ SPORKLE_API std::vector<KernelInfo> inspect_kernels(const std::filesystem::path&
 
 /// The generated code for a target, "c", "glsl" or "spirv", when arrays are in Fortran's order.
 /// There is one text for C; otherwise one for each launch.
-SPORKLE_API std::vector<std::string> compile_kernel(const std::filesystem::path& path, std::string_view name,
-                                                    std::string_view target);
+SPORKLE_API std::vector<std::string> compile_kernel(const std::filesystem::path& path,
+                                                    std::string_view name, std::string_view target);
 
 }  // namespace sporkle

@@ -179,8 +179,9 @@ SPORKLE_API sporkle_status sporkle_stream_pop(sporkle_stream* stream, const spor
 
 typedef struct sporkle_kernel sporkle_kernel;
 
-/* One of `array` and `tensor`, and it is written in place if the kernel writes it. An array may have
- * any strides, and a scalar is one of rank 0. The shape {m, n} is a(m, n), or if `reversed` a(n, m). */
+/* One of `array` and `tensor`, and it is written in place if the kernel writes it. An array may
+ * have any strides, and a scalar is one of rank 0. The shape {m, n} is a(m, n), or if `reversed`
+ * a(n, m). */
 typedef struct sporkle_argument {
   const char* name;
   const sporkle_array* array;
@@ -190,14 +191,23 @@ typedef struct sporkle_argument {
 
 enum { SPORKLE_KERNEL_CHECKED = 1 }; /* Reports a subscript that is out of bounds. */
 
-SPORKLE_API sporkle_status sporkle_kernel_load(const sporkle_device* device, const char* path, const char* name, uint32_t flags, sporkle_kernel** kernel);
+SPORKLE_API sporkle_status sporkle_kernel_load(const sporkle_device* device, const char* path,
+                                               const char* name, uint32_t flags,
+                                               sporkle_kernel** kernel);
 SPORKLE_API void sporkle_kernel_free(sporkle_kernel* kernel);
 
-SPORKLE_API sporkle_status sporkle_kernel_run(const sporkle_kernel* kernel, const sporkle_argument* arguments, int32_t count);
-SPORKLE_API sporkle_status sporkle_kernel_tune(sporkle_kernel* kernel, const sporkle_argument* arguments, int32_t count, double seconds);
-/* A batch is the first intent(in) array that `fixed` leaves out, and its result the first such intent(out) one. */
-SPORKLE_API sporkle_status sporkle_kernel_stream(const sporkle_kernel* kernel, const sporkle_argument* fixed, int32_t count,
-    const sporkle_device* const* devices, int32_t device_count, int32_t depth, sporkle_stream** stream);
+SPORKLE_API sporkle_status sporkle_kernel_run(const sporkle_kernel* kernel,
+                                              const sporkle_argument* arguments, int32_t count);
+SPORKLE_API sporkle_status sporkle_kernel_tune(sporkle_kernel* kernel,
+                                               const sporkle_argument* arguments, int32_t count,
+                                               double seconds);
+/* A batch is the first intent(in) array that `fixed` leaves out, and its result the first such
+ * intent(out) one. */
+SPORKLE_API sporkle_status sporkle_kernel_stream(const sporkle_kernel* kernel,
+                                                 const sporkle_argument* fixed, int32_t count,
+                                                 const sporkle_device* const* devices,
+                                                 int32_t device_count, int32_t depth,
+                                                 sporkle_stream** stream);
 
 #ifdef __cplusplus
 }

@@ -24,8 +24,8 @@ plan::Operands buffers_of(const Tensors& tensors);
 void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
             const Tensors& tensors, const Tensor& output);
 /// `outputs` are among the tensors.
-void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases, const Device& device,
-            const Tensors& tensors, std::span<const Tensor* const> outputs);
+void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
+            const Device& device, const Tensors& tensors, std::span<const Tensor* const> outputs);
 
 /// Throws InputError if this thread is recording a Sequence.
 void refuse_while_recording(std::string_view action);

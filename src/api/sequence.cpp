@@ -89,8 +89,8 @@ void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
   launch(plan, phases, output.device(), tensors, std::array{&output});
 }
 
-void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases, const Device& device,
-            const Tensors& tensors, std::span<const Tensor* const> outputs) {
+void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
+            const Device& device, const Tensors& tensors, std::span<const Tensor* const> outputs) {
   if (being_recorded != nullptr) {
     SequenceState::Call call{device, plan, phases, {}};
     std::ranges::transform(tensors, call.tensors.begin(), [](const Tensor* tensor) {

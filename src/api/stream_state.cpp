@@ -32,7 +32,8 @@ Device first_device(const Device& own, const std::vector<Device>& named) {
 
 }  // namespace
 
-StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options, std::optional<DType> batch_dtype)
+StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options,
+                         std::optional<DType> batch_dtype)
     : planner_(std::move(planner)),
       batch_dtype_(batch_dtype),
       first_(first_device(own, options.devices)),

@@ -33,11 +33,14 @@ class StreamState : Pinned {
   static constexpr std::size_t kInput = 0;
   static constexpr std::size_t kOutput = 1;
 
-  StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options, std::optional<DType> batch_dtype = {});
+  StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options,
+              std::optional<DType> batch_dtype = {});
   ~StreamState();
 
   /// What a host array becomes in a slot. Without a `batch_dtype`, as for a convolution.
-  [[nodiscard]] DType slot_dtype(DType given) const { return batch_dtype_.value_or(storage_dtype(given)); }
+  [[nodiscard]] DType slot_dtype(DType given) const {
+    return batch_dtype_.value_or(storage_dtype(given));
+  }
 
   [[nodiscard]] schedule::Juggler& juggler() {
     birthplace_.require_here("this stream was made");

@@ -16,8 +16,8 @@ namespace sporkle::compiler {
 /// These bound the compiler's time, memory and stack.
 namespace limits {
 constexpr std::size_t kSourceBytes = kMiB;
-constexpr int kNesting = 200;      ///< Of parentheses, and of constructs and calls together.
-constexpr int kChain = 1000;       ///< Operations that each take the result of the one before.
+constexpr int kNesting = 200;         ///< Of parentheses, and of constructs and calls together.
+constexpr int kChain = 1000;          ///< Operations that each take the result of the one before.
 constexpr int kOperations = 300'000;  ///< In one kernel, with its calls expanded.
 }  // namespace limits
 

@@ -93,8 +93,8 @@ struct Capabilities {
   std::size_t max_buffer_bytes = 0;
   /// For a buffer that an algorithm could do without, and that must not crowd out the tensors.
   std::size_t max_scratch_bytes = 0;
-  std::int64_t max_groups = kUnlimited;  ///< Per launch.
-  std::size_t shared_memory_bytes = 0;   ///< Per workgroup.
+  std::int64_t max_groups = kUnlimited;           ///< Per launch.
+  std::size_t shared_memory_bytes = 0;            ///< Per workgroup.
   std::int64_t max_threads = baseline::kThreads;  ///< Likewise.
 
   /// How many loop iterations, in all, one thread may run. llvmpipe silently ends loops there.

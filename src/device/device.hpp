@@ -83,7 +83,7 @@ struct Launch {
   Bindings buffers{};
   std::int64_t first_group = 0;
   std::int64_t groups = 0;
-  std::uint32_t argument = 0;                ///< The prelude's `launch_argument`.
+  std::uint32_t argument = 0;                 ///< The prelude's `launch_argument`.
   std::array<std::uint32_t, 2> planes{1, 1};  ///< Workgroups along y and z, for a whole shader.
 };
 

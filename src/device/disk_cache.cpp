@@ -24,8 +24,8 @@ constexpr std::string_view kHeader = "sporkle cache 1\n";
 constexpr std::size_t kDigestLength = 32;
 constexpr std::uint64_t kMaxEntryBytes = 64 * kMiB;
 
-constexpr std::string_view kSections[] = {"spirv",  "pipelines", "programs",
-                                          "checks", "tuning",    "probes", "native"};
+constexpr std::string_view kSections[] = {"spirv",  "pipelines", "programs", "checks",
+                                          "tuning", "probes",    "native"};
 
 std::optional<DiskCache::Entry> read_entry(const fs::path& path) try {
   io::InputFile file(path);

@@ -15,7 +15,8 @@ uint half_bits(float x) {
   uint bits = magnitude < SMALLEST_NORMAL
                   ? uint(roundEven(abs(x) * 16777216.0))
                   : (magnitude - EXPONENT_BIASES + 0xfffu + ((magnitude >> 13) & 1u)) >> 13;
-  return (magnitude > 0x7f800000u ? 0x7e00u : min(bits, 0x7c00u)) | ((floatBitsToUint(x) >> 16) & 0x8000u);
+  return (magnitude > 0x7f800000u ? 0x7e00u : min(bits, 0x7c00u)) |
+         ((floatBitsToUint(x) >> 16) & 0x8000u);
 }
 
 uint pair_bits(vec2 x) {

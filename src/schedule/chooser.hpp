@@ -31,7 +31,8 @@ struct Outlook {
 };
 
 /// Predicts, without opening the device. An Error says why it can never run the job.
-using Estimator = std::function<Outlook(const hal::Adapter&, const std::string& device_key, hal::DiskCache&)>;
+using Estimator =
+    std::function<Outlook(const hal::Adapter&, const std::string& device_key, hal::DiskCache&)>;
 
 /// One operation, and what has been seen of it on each device.
 struct Job;

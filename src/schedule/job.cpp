@@ -10,8 +10,10 @@
 
 namespace sporkle::schedule {
 
-Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm, Weights weights) {
-  return [operation = std::move(operation), algorithm = std::move(algorithm), weights](const hal::Adapter& adapter, const std::string& device_key, hal::DiskCache& cache) {
+Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm,
+                       Weights weights) {
+  return [operation = std::move(operation), algorithm = std::move(algorithm), weights](
+             const hal::Adapter& adapter, const std::string& device_key, hal::DiskCache& cache) {
     const hal::Capabilities& device = adapter.capabilities;
     Outlook outlook;
     for (const auto& operand : operation->operands()) {
@@ -36,8 +38,9 @@ Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::st
     } else {
       outlook.demand.kernel_seconds = best.predicted_seconds;
     }
-    outlook.must_compile = adapter.has_compiled && !adapter.has_compiled(std::get<hal::GlslSource>(
-                                               operation->recipe(best, device).run.front().source));
+    outlook.must_compile =
+        adapter.has_compiled && !adapter.has_compiled(std::get<hal::GlslSource>(
+                                    operation->recipe(best, device).run.front().source));
     return outlook;
   };
 }

@@ -41,6 +41,7 @@ struct Job {
 };
 
 /// By the tuner's results, or else the cost model.
-Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm, Weights weights);
+Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm,
+                       Weights weights);
 
 }  // namespace sporkle::schedule

@@ -17,7 +17,9 @@ def test_inspect_shows_arguments_bindings_and_the_block(sporkle):
     assert "12  float32  a" in sporkle("kernel", "inspect", EXAMPLES / "saxpy.f90", "SAXPY").stdout
 
 
-@pytest.mark.parametrize(("target", "start"), [("c", b"#include"), ("glsl", b"#version"), ("spirv", b"\x03\x02\x23\x07")])
+@pytest.mark.parametrize(
+    ("target", "start"), [("c", b"#include"), ("glsl", b"#version"), ("spirv", b"\x03\x02\x23\x07")]
+)
 def test_compile_writes_the_generated_code(sporkle, target, start):
     sporkle("kernel", "compile", DOT, "dot", "--emit", target, "-o", "code")
     assert (sporkle.folder / "code").read_bytes().startswith(start)
@@ -26,14 +28,39 @@ def test_compile_writes_the_generated_code(sporkle, target, start):
 def test_run_writes_a_file_for_each_output(sporkle, device):
     a, b = np.arange(6.0).reshape(2, 3), np.asfortranarray(np.arange(12).reshape(3, 4))
     sporkle.save(a=a, b=b)
-    sporkle("kernel", "run", EXAMPLES / "gemm.f90", "gemm", "A=a.npy", "b=b.npy", "k=3", "-o", "new/out", "--device", device)
-    np.testing.assert_array_equal(np.load(sporkle.folder / "new/out/c.npy"), (a @ b).astype("f4"), strict=True)
+    sporkle(
+        "kernel",
+        "run",
+        EXAMPLES / "gemm.f90",
+        "gemm",
+        "A=a.npy",
+        "b=b.npy",
+        "k=3",
+        "-o",
+        "new/out",
+        "--device",
+        device,
+    )
+    np.testing.assert_array_equal(
+        np.load(sporkle.folder / "new/out/c.npy"), (a @ b).astype("f4"), strict=True
+    )
 
 
 def test_run_takes_fortrans_numbers_and_leaves_its_inputs(sporkle):
     sporkle.save(x=np.ones(2), y=np.arange(2))
     before = sporkle.files()
-    sporkle("kernel", "run", EXAMPLES / "saxpy.f90", "saxpy", "a=-2.5d0", "x=x.npy", "y=y.npy", "-o", "out", "--tune")
+    sporkle(
+        "kernel",
+        "run",
+        EXAMPLES / "saxpy.f90",
+        "saxpy",
+        "a=-2.5d0",
+        "x=x.npy",
+        "y=y.npy",
+        "-o",
+        "out",
+        "--tune",
+    )
     assert np.load(sporkle.folder / "out/y.npy").tolist() == [-2.5, -1.5]
     assert sporkle.files() == before
 

@@ -8,7 +8,13 @@ import pytest
 import sporkle
 
 ROOT = Path(__file__).parents[2]
-TYPES = {"float32": "real", "float64": "real(8)", "int32": "integer", "int64": "integer(8)", "bool": "logical(1)"}
+TYPES = {
+    "float32": "real",
+    "float64": "real(8)",
+    "int32": "integer",
+    "int64": "integer(8)",
+    "bool": "logical(1)",
+}
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +25,9 @@ def write(tmp_path_factory):
     def write(procedures, head=""):
         path = folder / f"{next(numbers)}.f90"
         if not procedures.lstrip().startswith("module"):
-            procedures = f"module m; {head}; contains\n{textwrap.dedent(procedures).strip()}\nend module\n"
+            procedures = (
+                f"module m; {head}; contains\n{textwrap.dedent(procedures).strip()}\nend module\n"
+            )
         path.write_text(procedures)
         return path
 
@@ -37,7 +45,8 @@ def gfortran(run, tmp_path_factory):
         arrays = {each.name: np.asarray(values[each.name], each.dtype) for each in arguments}
         written = [each.name for each in arguments if each.intent != "in"]
         declarations = "\n".join(
-            f"{TYPES[array.dtype.name]} :: a_{key}" + (f"({str(array.shape)[1:-1].rstrip(',')})" if array.ndim else "")
+            f"{TYPES[array.dtype.name]} :: a_{key}"
+            + (f"({str(array.shape)[1:-1].rstrip(',')})" if array.ndim else "")
             for key, array in arrays.items()
         )
         every, outputs = (", ".join(f"a_{key}" for key in keys) for keys in (arrays, written))
@@ -47,13 +56,31 @@ def gfortran(run, tmp_path_factory):
         )
         (folder / "data").write_bytes(b"".join(array.tobytes("F") for array in arrays.values()))
         module = ROOT / "src/bindings/fortran/sporkle_kernel.f90"
-        run("gfortran", "-w", "-fcheck=bounds", "-ffree-line-length-none", module, path, "main.f90", cwd=folder)
+        run(
+            "gfortran",
+            "-w",
+            "-fcheck=bounds",
+            "-ffree-line-length-none",
+            module,
+            path,
+            "main.f90",
+            cwd=folder,
+        )
         run(folder / "a.out", cwd=folder)
         with (folder / "data").open("rb") as data:
-            return {key: np.fromfile(data, arrays[key].dtype, arrays[key].size).reshape(arrays[key].shape, order="F") for key in written}
+            return {
+                key: np.fromfile(data, arrays[key].dtype, arrays[key].size).reshape(
+                    arrays[key].shape, order="F"
+                )
+                for key in written
+            }
 
     def gfortran(path, name, **values):
-        key = path.read_text(), name, repr([np.asarray(value).tobytes() for value in values.values()])
+        key = (
+            path.read_text(),
+            name,
+            repr([np.asarray(value).tobytes() for value in values.values()]),
+        )
         if key not in known:
             known[key] = call(path, name, values)
         return known[key]
@@ -69,8 +96,15 @@ def agrees(gfortran, device):
         expected = gfortran(path, name, **values)
         kernel = sporkle.Kernel(path, name, device)
         for order in orders:
-            results = kernel(**{key: value.copy(order) if isinstance(value, np.ndarray) else value for key, value in values.items()})
+            results = kernel(
+                **{
+                    key: value.copy(order) if isinstance(value, np.ndarray) else value
+                    for key, value in values.items()
+                }
+            )
             for key, value in expected.items():
-                np.testing.assert_array_equal(results[key], value, f"{key}, of\n{path.read_text()}", strict=True)
+                np.testing.assert_array_equal(
+                    results[key], value, f"{key}, of\n{path.read_text()}", strict=True
+                )
 
     return agrees

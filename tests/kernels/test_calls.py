@@ -71,14 +71,20 @@ def test_tensors_stay_on_their_device(shift, x, device):
 
 
 def test_float16_is_computed_in_float32_and_rounded_once(write, device):
-    path = write("elemental subroutine k(x); real, intent(inout) :: x; x = (x * 1000 + 1) / 1000; end")
-    x = np.linspace(-6e4, 6e4, 1001).astype("f2") / np.float16(64) ** (np.arange(1001, dtype="f2") % 3)
+    path = write(
+        "elemental subroutine k(x); real, intent(inout) :: x; x = (x * 1000 + 1) / 1000; end"
+    )
+    x = np.linspace(-6e4, 6e4, 1001).astype("f2") / np.float16(64) ** (
+        np.arange(1001, dtype="f2") % 3
+    )
     expected = ((x.astype("f8") * 1000 + 1) / 1000).astype("f2")
     assert_array_equal(sporkle.Kernel(path, "k", device)(x)["x"], expected, strict=True)
 
 
 def test_a_shape_follows_from_an_assignment(write, x):
-    path = write("subroutine k(x, y, z); real, intent(in) :: x(:, :); real, intent(out) :: y(:, :), z(:)\ny = -x; z(1) = 0; end")
+    path = write(
+        "subroutine k(x, y, z); real, intent(in) :: x(:, :); real, intent(out) :: y(:, :), z(:)\ny = -x; z(1) = 0; end"
+    )
     kernel = sporkle.Kernel(path, "k", "cpu")
     assert_array_equal(kernel(x, z=[0])["y"], -x)
     with pytest.raises(ValueError, match="'z' must be given, since its shape does not follow"):
@@ -102,7 +108,9 @@ def test_a_shape_follows_from_an_assignment(write, x):
     ],
 )
 def test_arguments_are_checked(shift, x, changes, error, message):
-    arguments = {name: value for name, value in ({"x": x, "by": 1} | changes).items() if value is not None}
+    arguments = {
+        name: value for name, value in ({"x": x, "by": 1} | changes).items() if value is not None
+    }
     with pytest.raises(error, match=message):
         sporkle.Kernel(shift, "k")(**arguments)
 
@@ -129,7 +137,10 @@ GATHER = """
 def test_the_checked_mode_reports_a_subscript_with_its_line(write, device):
     kernel = sporkle.Kernel(write(GATHER), "k", device, checked=True)
     y = np.zeros(3, "f4")
-    with pytest.raises(ValueError, match="8:12: subscript 1 of 'x' is out of bounds: it is 2, and the bounds are -1:1"):
+    with pytest.raises(
+        ValueError,
+        match="8:12: subscript 1 of 'x' is out of bounds: it is 2, and the bounds are -1:1",
+    ):
         kernel([4, 5, 6], [0, 2, 1], y)
     assert kernel([4, 5, 6], [0, -1, 1], y)["y"].tolist() == [5, 4, 6]
 
@@ -195,8 +206,12 @@ def test_a_stream(shift, x, device):
 
 
 def test_a_kernel_that_waits_is_not_streamed(write):
-    path = write("subroutine k(x, y); real, intent(in) :: x(:); real, intent(out) :: y(size(x))\nif (x(1) > 0) y = x; end")
-    with pytest.raises(ValueError, match="3:1?[0-9]: a kernel that decides here by a value from the device cannot"):
+    path = write(
+        "subroutine k(x, y); real, intent(in) :: x(:); real, intent(out) :: y(size(x))\nif (x(1) > 0) y = x; end"
+    )
+    with pytest.raises(
+        ValueError, match="3:1?[0-9]: a kernel that decides here by a value from the device cannot"
+    ):
         next(sporkle.Kernel(path, "k", "cpu").stream([[1.0]]))
 
 
@@ -223,8 +238,13 @@ def test_the_cpu_needs_a_compiler_only_once(run, write, tmp_path):
     program = f"import sporkle; print(sporkle.Kernel('{write(SHIFT)}', 'k', 'cpu')(x=[[1, 2]], by=1)['total'])"
     cache = {"SPORKLE_CACHE_DIR": str(tmp_path)}
     without = cache | {"SPORKLE_CC": "no-such-cc"}
-    assert "DeviceError: k: a kernel needs a C compiler" in run(sys.executable, "-c", program, env=without, status=1).stderr
-    assert [run(sys.executable, "-c", program, env=env).stdout for env in (cache, without)] == ["5.0\n"] * 2
+    assert (
+        "DeviceError: k: a kernel needs a C compiler"
+        in run(sys.executable, "-c", program, env=without, status=1).stderr
+    )
+    assert [run(sys.executable, "-c", program, env=env).stdout for env in (cache, without)] == [
+        "5.0\n"
+    ] * 2
 
 
 SHADER = """#version 450
@@ -247,7 +267,10 @@ def test_a_shader(tmp_path, device):
     assert_array_equal(y.numpy(), np.outer(range(3), range(4)))
     with pytest.raises(ValueError, match="has 2 bindings; got 1"):
         sporkle.Shader(path, on)(1, x)
-    for old, new, message in [("x[at.x]", "q", "does not compile"), ("readonly buffer", "uniform", "only storage")]:
+    for old, new, message in [
+        ("x[at.x]", "q", "does not compile"),
+        ("readonly buffer", "uniform", "only storage"),
+    ]:
         path.write_text(SHADER.replace(old, new))
         with pytest.raises(ValueError, match=message):
             sporkle.Shader(path, on)

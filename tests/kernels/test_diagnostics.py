@@ -49,11 +49,20 @@ REFUSALS = [
     ("i = ^thread_index()", "needs a cooperative kernel"),
     ("call atomic_add(^t, 1.0)", "each thread has its own"),
     ("do concurrent (i = 1:n); ^exit; end do", "nothing may leave a concurrent loop"),
-    ("t = 0; do concurrent (i = 1:n); t = ^t + x(i); end do", "no value here; name it there in reduce"),
+    (
+        "t = 0; do concurrent (i = 1:n); t = ^t + x(i); end do",
+        "no value here; name it there in reduce",
+    ),
     ("do concurrent (i = 1:n); if (x(i) > 0) t = i; end do; s = ^t", "no value after it"),
     ("do concurrent (i = 1:n); ^s = s + x(i); end do", "would all update this"),
-    ("real :: w(2); do concurrent (i = 1:n); ^w = x(i); y(i) = w(1); end do", "would all update this"),
-    ("do concurrent (i = 1:n); block; real :: ^w(n); end block; end do", "its shape must be constant"),
+    (
+        "real :: w(2); do concurrent (i = 1:n); ^w = x(i); y(i) = w(1); end do",
+        "would all update this",
+    ),
+    (
+        "do concurrent (i = 1:n); block; real :: ^w(n); end block; end do",
+        "its shape must be constant",
+    ),
     ("real :: a(2), b(3); ^a = b", "differ in extent 1: it is 3, and must be 2"),
     ("real, dimension(n) :: a, b, c, d, e, f; ^y = a + b + c + d + e + f + x", "at most 7 arrays"),
 ]

@@ -27,7 +27,16 @@ def poison(*shape, order="C"):
 
 def test_gfortran_takes_them(run, tmp_path):
     module = ROOT / "src/bindings/fortran/sporkle_kernel.f90"
-    run("gfortran", "-c", "-std=f2023", "-Wall", "-Werror", module, *EXAMPLES.iterdir(), cwd=tmp_path)
+    run(
+        "gfortran",
+        "-c",
+        "-std=f2023",
+        "-Wall",
+        "-Werror",
+        module,
+        *EXAMPLES.iterdir(),
+        cwd=tmp_path,
+    )
 
 
 @pytest.mark.parametrize("n", [0, 1, 1023, 2_200_003])

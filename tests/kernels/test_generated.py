@@ -36,7 +36,9 @@ class Writer:
         kind = self.pick(*kinds)
         if depth == 0:
             literal = f"({self.random.randint(-9, 9)}{dict(i='', l='_8', r='.25', d='.5d0')[kind]})"
-            return self.pick(f"{kind}1", f"{kind}2", literal, self.as_kind(kind, self.pick("i1", *self.loops)))
+            return self.pick(
+                f"{kind}1", f"{kind}2", literal, self.as_kind(kind, self.pick("i1", *self.loops))
+            )
         a, b = (self.number(self.pick("il", "ilrd"), depth - 1) for _ in range(2))
         m, n = (self.as_kind(kind, self.number(kind, depth - 1)) for _ in range(2))
         whole = self.number("il", depth - 1)
@@ -69,7 +71,10 @@ class Writer:
         if choice < 0.2:
             return f"if ({self.condition(1)}) then\n{self.block(depth - 1)}\nelse\n{self.block(depth - 1)}\nend if"
         if choice < 0.3:
-            cases = "\n".join(f"case {values}\n{self.block(depth - 1)}" for values in ["(:-3, 0)", "(2:9)", "default"])
+            cases = "\n".join(
+                f"case {values}\n{self.block(depth - 1)}"
+                for values in ["(:-3, 0)", "(2:9)", "default"]
+            )
             return f"select case (int({self.number('il', 1)}))\n{cases}\nend select"
         if choice < 0.55:
             return self.loop(depth)
@@ -85,12 +90,16 @@ class Writer:
 def kernel_of(seed):
     """An odd seed's is elemental. An even one's also computes on the host, before its loop."""
     writer = Writer(seed)
-    declarations = "".join(f"{KINDS[name[0]]} :: {name}\n" for name in VARIABLES) + "integer :: j0, j1, j2\n"
+    declarations = (
+        "".join(f"{KINDS[name[0]]} :: {name}\n" for name in VARIABLES) + "integer :: j0, j1, j2\n"
+    )
     body = "\n".join(writer.block(3) for _ in range(3))
     digest = " + ".join(f"{name} * 512d0**{n % 4}" for n, name in enumerate(VARIABLES))
 
     def start(x):
-        return "".join(f"{name} = mod({x} * {2 * n + 1}, 29.0)\n" for n, name in enumerate(VARIABLES))
+        return "".join(
+            f"{name} = mod({x} * {2 * n + 1}, 29.0)\n" for n, name in enumerate(VARIABLES)
+        )
 
     if seed % 2:
         dummies = "real, intent(in) :: a, x\nreal(8), intent(out) :: y"

@@ -51,17 +51,25 @@ def test_bits(write, agrees, kind, dtype):
         shifta(x, y); shifta(x, 3); ishftc(x, y); ishftc(x, -mod(int(y), 8), 8); ibits(x, y / 2, y / 2); ibset(x, y / 2)
         ibclr(x, y / 2); merge(1, 0, btest(x, y / 2)); popcnt(x); poppar(x); leadz(x); trailz(x); dshiftl(x, y, y); dshiftr(x, y, y)
         maskl(y, kind(x)); maskr(y, kind(x)); merge_bits(x, y, x / 3); iand(x, z'ff0'); int(b'101'); bit_size(x)
-        count([bge(x, y), bgt(x, y)]) + 4 * count([ble(x, y), blt(x, y)])""".replace("\n", ";").split(";")
+        count([bge(x, y), bgt(x, y)]) + 4 * count([ble(x, y), blt(x, y)])""".replace(
+        "\n", ";"
+    ).split(";")
     agrees(table(write, kind, expressions), a=a, b=b, r=np.zeros((len(expressions), len(a)), dtype))
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("real", "f4"), ("double precision", "f8")])
 def test_real_arithmetic(write, agrees, kind, dtype):
-    a, b = pairs([-1e6, -7.5, -6, -2.5, -0.5, 0, 0.25, 0.5, 1.5, 2.5, 9, 12345.75], [-4, -0.5, 0.125, 2], dtype)
+    a, b = pairs(
+        [-1e6, -7.5, -6, -2.5, -0.5, 0, 0.25, 0.5, 1.5, 2.5, 9, 12345.75],
+        [-4, -0.5, 0.125, 2],
+        dtype,
+    )
     expressions = """x / y; mod(x, y); modulo(x, y); mod(x * 2.0**40, 3 * y); -y**2; y**3; y**(-2); (-2)**int(y); sign(x, y); abs(x); dim(x, y)
         min(x, y); max(x, y, y + 1); nint(x); floor(x); ceiling(x); int(x); aint(x); anint(x); sqrt(y * y); 3 * x / 3; 7 / 2 * y
         x + 1_8; real(nint(x, 8), 8) / 4; dble(x) + 0.1d0 - 0.1; (y + 2.0**60) - 2.0**60; huge(x); tiny(x); epsilon(x); digits(x)
-        precision(x) + 100 * range(x); kind(x * 1.0); selected_real_kind(10) + selected_int_kind(r=9); 1.e1 + .5 + 2d-1""".replace("\n", ";").split(";")
+        precision(x) + 100 * range(x); kind(x * 1.0); selected_real_kind(10) + selected_int_kind(r=9); 1.e1 + .5 + 2d-1""".replace(
+        "\n", ";"
+    ).split(";")
     agrees(table(write, kind, expressions), a=a, b=b, r=np.zeros((len(expressions), len(a)), dtype))
 
 
@@ -118,7 +126,9 @@ def test_loops_and_jumps(write, agrees):
           end do
         end subroutine
     """)
-    first, last, step = np.array([*itertools.product(range(-3, 5), range(-3, 5), [-3, -1, 1, 2])], "i4").T
+    first, last, step = np.array(
+        [*itertools.product(range(-3, 5), range(-3, 5), [-3, -1, 1, 2])], "i4"
+    ).T
     agrees(path, first=first, last=last, step=step, r=np.zeros((6, len(first)), "i4"))
 
 

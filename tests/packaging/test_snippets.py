@@ -17,9 +17,15 @@ def snippets(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/kernels.md"])
 def test_python(run, page):
-    run(sys.executable, "-c", "".join(snippets(page, "python")), env={"SPORKLE_DEVICE": "cpu"})
+    run(
+        sys.executable,
+        "-c",
+        "".join(snippets(page, "python")),
+        env={"SPORKLE_DEVICE": "cpu"},
+        cwd=ROOT,
+    )
 
 
 @pytest.mark.parametrize(

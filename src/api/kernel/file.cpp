@@ -20,13 +20,15 @@ using detail::KernelFile;
 
 std::string qualified_name(const syntax::File& file, const syntax::Procedure* kernel) {
   for (const syntax::Module& module : file.modules) {
-    if (std::ranges::any_of(module.procedures, [&](const syntax::Procedure& each) { return &each == kernel; }))
+    if (std::ranges::any_of(module.procedures,
+                            [&](const syntax::Procedure& each) { return &each == kernel; }))
       return module.name.text + "::" + kernel->name.text;
   }
   return kernel->name.text;
 }
 
-const syntax::Procedure* find_kernel(const syntax::File& file, const compiler::Source& source, const std::string& name) {
+const syntax::Procedure* find_kernel(const syntax::File& file, const compiler::Source& source,
+                                     const std::string& name) {
   std::vector<const syntax::Procedure*> found;
   std::vector<std::string> names;
   for (const syntax::Procedure* const kernel : compiler::kernels_of(file)) {
@@ -34,22 +36,30 @@ const syntax::Procedure* find_kernel(const syntax::File& file, const compiler::S
     if (kernel->name.text == name || names.back() == name) found.push_back(kernel);
   }
   if (found.size() == 1) return found.front();
-  fail("{} has {} kernel named '{}'; its kernels are: {}", source.name(), found.empty() ? "no" : "more than one", name, fmt::join(names, ", "));
+  fail("{} has {} kernel named '{}'; its kernels are: {}", source.name(),
+       found.empty() ? "no" : "more than one", name, fmt::join(names, ", "));
 }
 
 KernelInfo describe(const compiler::ir::Program& program) {
   KernelInfo info{program.name, program.form, program.local_size, {}, {}};
   kernel::operands_of(program);
   for (const compiler::ir::Argument& argument : program.arguments) {
-    const int rank = program.form == KernelForm::elemental ? 0 : static_cast<int>(argument.extents.size());
-    info.arguments.push_back({argument.name, detail::dtype_of(argument.type), rank, argument.intent});
+    const int rank =
+        program.form == KernelForm::elemental ? 0 : static_cast<int>(argument.extents.size());
+    info.arguments.push_back(
+        {argument.name, detail::dtype_of(argument.type), rank, argument.intent});
   }
   for (const compiler::ir::Launch& launch : program.launches) {
-    KernelInfo::Launch& described = info.launches.emplace_back(launch.at.line, launch.counters.empty());
+    KernelInfo::Launch& described =
+        info.launches.emplace_back(launch.at.line, launch.counters.empty());
     described.bindings = {"(frame)"};
-    for (const compiler::ir::Array* const array : launch.buffers) described.bindings.push_back(array->name);
-    described.block = {{"(iterations)", DType::uint32, 0}, {"(span)", DType::uint32, 4}, {"(parts)", DType::uint32, 8}};
-    for (const auto& [variable, word] : launch.inputs) described.block.push_back({variable->name, detail::dtype_of(variable->type), word * 4});
+    for (const compiler::ir::Array* const array : launch.buffers)
+      described.bindings.push_back(array->name);
+    described.block = {{"(iterations)", DType::uint32, 0},
+                       {"(span)", DType::uint32, 4},
+                       {"(parts)", DType::uint32, 8}};
+    for (const auto& [variable, word] : launch.inputs)
+      described.block.push_back({variable->name, detail::dtype_of(variable->type), word * 4});
   }
   return info;
 }
@@ -59,13 +69,15 @@ KernelInfo describe(const compiler::ir::Program& program) {
 namespace detail {
 
 DType dtype_of(ir::Type type) {
-  constexpr DType kDTypes[] = {DType::boolean, DType::int32, DType::int64, DType::float32, DType::float64};
+  constexpr DType kDTypes[] = {DType::boolean, DType::int32, DType::int64, DType::float32,
+                               DType::float64};
   return kDTypes[static_cast<int>(type)];
 }
 
 std::string lower_case(std::string_view name) {
   std::string lower(name);
-  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  for (char& letter : lower)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return lower;
 }
 
@@ -74,7 +86,8 @@ KernelFile::KernelFile(compiler::Source source, std::string_view name)
       syntax_(source_.explaining([this] { return compiler::parse(source_); })),
       kernel_(find_kernel(syntax_, source_, lower_case(name))),
       info_(source_.explaining([this] { return describe(program()); })),
-      identity_(fmt::format("kernel {} {}", qualified_name(syntax_, kernel_), hal::digest(source_.text()))) {}
+      identity_(fmt::format("kernel {} {}", qualified_name(syntax_, kernel_),
+                            hal::digest(source_.text()))) {}
 
 compiler::Source KernelFile::read(const std::filesystem::path& path) {
   return {path.string(), io::read_text(path, compiler::limits::kSourceBytes)};
@@ -104,21 +117,26 @@ std::vector<KernelInfo> inspect_kernels(const std::filesystem::path& path) {
   return source.explaining([&] {
     const syntax::File file = compiler::parse(source);
     std::vector<KernelInfo> kernels;
-    for (const syntax::Procedure* const kernel : compiler::kernels_of(file)) kernels.push_back(describe(*compiler::check(file, *kernel)));
+    for (const syntax::Procedure* const kernel : compiler::kernels_of(file))
+      kernels.push_back(describe(*compiler::check(file, *kernel)));
     return kernels;
   });
 }
 
-std::vector<std::string> compile_kernel(const std::filesystem::path& path, std::string_view name, std::string_view target) {
-  if (target != "c" && target != "glsl" && target != "spirv") fail("a kernel compiles to c, glsl or spirv; got '{}'", target);
+std::vector<std::string> compile_kernel(const std::filesystem::path& path, std::string_view name,
+                                        std::string_view target) {
+  if (target != "c" && target != "glsl" && target != "spirv")
+    fail("a kernel compiles to c, glsl or spirv; got '{}'", target);
   KernelFile file(KernelFile::read(path), name);
   const compiler::ir::Program& program = file.program();
   const compiler::Variant variant{.threads = kernel::threads_of(program)};
   if (target == "c") return {emit_c(program, variant)};
   std::vector<std::string> launches;
   for (const compiler::ir::Launch& launch : program.launches) {
-    const hal::GlslSource glsl = file.source().explaining([&] { return kernel::glsl_of(program, launch, variant); });
-    launches.push_back(target == "glsl" ? glsl.text("#version 450\n") : schedule::portable_spirv(glsl));
+    const hal::GlslSource glsl =
+        file.source().explaining([&] { return kernel::glsl_of(program, launch, variant); });
+    launches.push_back(target == "glsl" ? glsl.text("#version 450\n")
+                                        : schedule::portable_spirv(glsl));
   }
   return launches;
 }

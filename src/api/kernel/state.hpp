@@ -20,26 +20,33 @@ struct KernelSite : Pinned {
 
   /// The tuned one, if there is one.
   int threads_for(const KernelFile& file, const KernelBinding& binding);
-  std::shared_ptr<const kernel::Code> code_for(const ir::Program& program, const compiler::Variant& variant);
+  std::shared_ptr<const kernel::Code> code_for(const ir::Program& program,
+                                               const compiler::Variant& variant);
 
   Device device;  // First, so that it closes last.
   std::mutex mutex;
   LruCache<std::string, int> local_sizes{16};
-  LruCache<std::pair<const ir::Program*, compiler::Variant>, std::shared_ptr<const kernel::Code>> codes{16};
-  LruCache<std::pair<std::shared_ptr<const kernel::Code>, kernel::Segment>, std::shared_ptr<plan::Plan>> plans{16};
+  LruCache<std::pair<const ir::Program*, compiler::Variant>, std::shared_ptr<const kernel::Code>>
+      codes{16};
+  LruCache<std::pair<std::shared_ptr<const kernel::Code>, kernel::Segment>,
+           std::shared_ptr<plan::Plan>>
+      plans{16};
 };
 
 /// Thread-safe.
 class KernelState : Pinned {
  public:
-  KernelState(Device own, compiler::Source source, std::string_view name, const KernelOptions& options)
+  KernelState(Device own, compiler::Source source, std::string_view name,
+              const KernelOptions& options)
       : device(std::move(own)), file(std::move(source), name), is_checked(options.is_checked) {}
 
   /// `on` is not "auto".
   KernelSite& site(const Device& on);
   /// Where a call with tensors runs.
   [[nodiscard]] Device beside(const Tensor& tensor) const;
-  [[nodiscard]] compiler::Variant variant_for(const KernelBinding& binding, const hal::Capabilities& capabilities, int threads) const;
+  [[nodiscard]] compiler::Variant variant_for(const KernelBinding& binding,
+                                              const hal::Capabilities& capabilities,
+                                              int threads) const;
 
   /// Names the kernel in an Error, and points a Diagnostic at its line.
   template <class Action>
@@ -61,7 +68,8 @@ class KernelState : Pinned {
 };
 
 /// Without `threads`, the site chooses.
-KernelResults run_kernel(KernelState& state, const KernelBinding& binding, const Device& device, std::optional<int> threads = {});
+KernelResults run_kernel(KernelState& state, const KernelBinding& binding, const Device& device,
+                         std::optional<int> threads = {});
 
 constexpr std::string_view kLocalSize = "local_size=";  ///< Begins a tuned configuration.
 

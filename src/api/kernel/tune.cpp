@@ -18,14 +18,16 @@ bool agrees(const Array& result, const Array& expected) {
   const Array wanted(expected, DType::float64);
   double error = 0;
   double size = 0;
-  for (const double* value = got.values<double>().data(); const double target : wanted.values<double>()) {
+  for (const double* value = got.values<double>().data();
+       const double target : wanted.values<double>()) {
     const double other = *value++;
     if (std::isfinite(target) != std::isfinite(other)) return false;
     if (!std::isfinite(target)) continue;
     error += (other - target) * (other - target);
     size += target * target;
   }
-  const bool is_rounded = result.dtype() == DType::float16 || result.dtype() == DType::float32 || result.dtype() == DType::float64;
+  const bool is_rounded = result.dtype() == DType::float16 || result.dtype() == DType::float32 ||
+                          result.dtype() == DType::float64;
   return std::sqrt(error) <= (is_rounded ? 1e-3 : 0) * std::sqrt(size);
 }
 
@@ -36,15 +38,21 @@ class Rehearsal {
       : state_(state), binding_(binding), device_(std::move(device)) {
     // A first run gives the outputs that were left out their shapes.
     for (detail::KernelOperand& operand : binding_.operands) {
-      if (operand.tensor) adopt(operand, detail::download(*operand.tensor));
-      else if (operand.host) adopt(operand, Array(*operand.host));
+      if (operand.tensor)
+        adopt(operand, detail::download(*operand.tensor));
+      else if (operand.host)
+        adopt(operand, Array(*operand.host));
     }
     const KernelResults first = run_kernel(state_, binding_, device_, kernel::kDefaultThreads);
     for (detail::KernelOperand& operand : binding_.operands) {
       if (!operand.tensor) {
         const std::string& name = operand.argument->name;
-        Array zeros(first.tensors.contains(name) ? first.tensors.at(name).shape() : first.arrays.at(name).shape(), operand.dtype);
-        std::ranges::fill_n(static_cast<std::byte*>(zeros.data()), zeros.size() * static_cast<std::int64_t>(size_of(operand.dtype)), std::byte());
+        Array zeros(first.tensors.contains(name) ? first.tensors.at(name).shape()
+                                                 : first.arrays.at(name).shape(),
+                    operand.dtype);
+        std::ranges::fill_n(static_cast<std::byte*>(zeros.data()),
+                            zeros.size() * static_cast<std::int64_t>(size_of(operand.dtype)),
+                            std::byte());
         adopt(operand, std::move(zeros));
       }
     }
@@ -91,7 +99,8 @@ std::map<int, double> contenders_of(Rehearsal& rehearsal, const std::function<bo
   const std::vector<Array> expected = rehearsal.outputs(kernel::kDefaultThreads);
   std::map<int, double> seconds{{kernel::kDefaultThreads, std::numeric_limits<double>::infinity()}};
   for (const int threads : {128, 512, 64, 1024}) {
-    if (may_try(threads) && std::ranges::equal(rehearsal.outputs(threads), expected, agrees)) seconds[threads] = seconds[kernel::kDefaultThreads];
+    if (may_try(threads) && std::ranges::equal(rehearsal.outputs(threads), expected, agrees))
+      seconds[threads] = seconds[kernel::kDefaultThreads];
   }
   return seconds;
 }
@@ -101,36 +110,51 @@ std::map<int, double> contenders_of(Rehearsal& rehearsal, const std::function<bo
 TuneResult Kernel::tune(const std::vector<KernelArgument>& arguments, const TuneOptions& options) {
   return state_->explaining([&]() -> TuneResult {
     detail::refuse_while_recording("tuning");
-    if (!(options.seconds > 0)) fail("the time for tuning must be above zero; got {}", options.seconds);
+    if (!(options.seconds > 0))
+      fail("the time for tuning must be above zero; got {}", options.seconds);
     const detail::KernelBinding binding(state_->file, arguments);
     const Tensor* const tensor = binding.first_tensor();
-    const Device device = tensor != nullptr ? state_->beside(*tensor) : detail::Access::fixed(state_->device);
+    const Device device =
+        tensor != nullptr ? state_->beside(*tensor) : detail::Access::fixed(state_->device);
     const tuning::Workbench& bench = detail::Access::state(device).tuner.bench();
     const hal::Capabilities& capabilities = bench.runtime.capabilities();
-    const auto choice_of = [](int threads) { return Choice{"kernel", fmt::format("{}{}", detail::kLocalSize, threads)}; };
-    if (binding.program.local_size || capabilities.is_host) return {.choice = choice_of(kernel::threads_of(binding.program)), .complete = true};
+    const auto choice_of = [](int threads) {
+      return Choice{"kernel", fmt::format("{}{}", detail::kLocalSize, threads)};
+    };
+    if (binding.program.local_size || capabilities.is_host)
+      return {.choice = choice_of(kernel::threads_of(binding.program)), .complete = true};
     const tuning::Subject subject{bench.device_key(), binding.job(state_->file)};
     const auto known = tuning::load_result(*bench.cache, subject);
-    if (known && known->release == SPORKLE_VERSION) return {.choice = known->winner, .seconds = known->seconds, .complete = true};
+    if (known && known->release == SPORKLE_VERSION)
+      return {.choice = known->winner, .seconds = known->seconds, .complete = true};
 
     // Everything is compiled first, and then timed in turns, so that all meet the same clock.
     constexpr double kTimingSeconds = 0.6;
     const Stopwatch clock;
     bool is_complete = true;
-    const auto goes_on = [&] { return is_complete = is_complete && clock.seconds() < options.seconds && (!options.progress || options.progress(clock.seconds() / options.seconds)); };
+    const auto goes_on = [&] {
+      return is_complete =
+                 is_complete && clock.seconds() < options.seconds &&
+                 (!options.progress || options.progress(clock.seconds() / options.seconds));
+    };
     Rehearsal rehearsal(*state_, binding, device);
     std::map<int, double> times = contenders_of(rehearsal, [&](int threads) {
-      return goes_on() && threads <= capabilities.max_threads && std::ranges::all_of(binding.program.launches, [&](const compiler::ir::Launch& launch) {
-        return compiler::needs_of(launch, threads).shared_bytes <= capabilities.shared_memory_bytes;
-      });
+      return goes_on() && threads <= capabilities.max_threads &&
+             std::ranges::all_of(binding.program.launches, [&](const compiler::ir::Launch& launch) {
+               return compiler::needs_of(launch, threads).shared_bytes <=
+                      capabilities.shared_memory_bytes;
+             });
     });
     const Stopwatch timing;
-    for (int round = 0; round == 0 || ((round < 3 || timing.seconds() < kTimingSeconds) && goes_on()); ++round) {
+    for (int round = 0;
+         round == 0 || ((round < 3 || timing.seconds() < kTimingSeconds) && goes_on()); ++round) {
       for (auto& [threads, least] : times) least = std::min(least, rehearsal.seconds(threads));
     }
 
-    const auto [threads, seconds] = *std::ranges::min_element(times, {}, [](const auto& entry) { return entry.second; });
-    const tuning::Result result{choice_of(threads), seconds, {}, {}, is_complete ? SPORKLE_VERSION : ""};
+    const auto [threads, seconds] =
+        *std::ranges::min_element(times, {}, [](const auto& entry) { return entry.second; });
+    const tuning::Result result{
+        choice_of(threads), seconds, {}, {}, is_complete ? SPORKLE_VERSION : ""};
     const bool is_saved = tuning::store_result(*bench.cache, subject, result);
     detail::KernelSite& site = state_->site(device);
     const std::scoped_lock lock(site.mutex);

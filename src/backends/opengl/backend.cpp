@@ -59,8 +59,8 @@ hal::GpuLimits limits_of(const Api& gl, const std::set<std::string>& extensions)
               static_cast<std::size_t>(integer(gl, GL_MAX_COMPUTE_SHARED_MEMORY_SIZE)),
           .buffer_bytes = static_cast<std::size_t>(integer(gl, GL_MAX_SHADER_STORAGE_BLOCK_SIZE)),
           .cores = counts_cores ? static_cast<int>(integer(gl, kMultiprocessors)) : 0,
-.float64 = true,
-.int64 = extensions.contains("GL_ARB_gpu_shader_int64")};
+          .float64 = true,
+          .int64 = extensions.contains("GL_ARB_gpu_shader_int64")};
 }
 
 // OpenGL says nothing about a device until it has a context there.

@@ -58,7 +58,8 @@ std::string binary_of(Context& context, GLuint program) {
   return binary;
 }
 
-void compile(Context& context, const Physical& physical, GLuint program, const hal::GlslSource& source) {
+void compile(Context& context, const Physical& physical, GLuint program,
+             const hal::GlslSource& source) {
   const std::string text = source.text(kVersion);
   const Object shader(
       context, [](const Api& gl) { return gl.glCreateShader(GL_COMPUTE_SHADER); },
@@ -79,9 +80,11 @@ void compile(Context& context, const Physical& physical, GLuint program, const h
   }
   if (property(context, program, GL_LINK_STATUS) == GL_TRUE) return;
   context.call([&](const Api& gl) {
-    const std::string log = log_of(gl.glGetShaderInfoLog, shader.name()) + log_of(gl.glGetProgramInfoLog, program);
+    const std::string log =
+        log_of(gl.glGetShaderInfoLog, shader.name()) + log_of(gl.glGetProgramInfoLog, program);
     if (source.is_whole) fail("the shader {} does not compile:\n{}", source.shader->name, log);
-    fail<DeviceError>("the OpenGL driver cannot compile the kernel {}:\n{}", source.shader->name, log);
+    fail<DeviceError>("the OpenGL driver cannot compile the kernel {}:\n{}", source.shader->name,
+                      log);
   });
 }
 

@@ -158,8 +158,8 @@ class Survey {
             .buffer_bytes = std::min<VkDeviceSize>(
                 {limits.maxStorageBufferRange, largest_allocation, local_memory_bytes()}),
             .cores = static_cast<int>(cores()),
-.float64 = basic.features.shaderFloat64 == VK_TRUE,
-.int64 = basic.features.shaderInt64 == VK_TRUE};
+            .float64 = basic.features.shaderFloat64 == VK_TRUE,
+            .int64 = basic.features.shaderInt64 == VK_TRUE};
   }
 
   bool use_timeline_semaphores() {

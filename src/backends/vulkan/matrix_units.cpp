@@ -70,8 +70,9 @@ std::optional<hal::MatrixUnits> find_matrix_units(const Physical& physical) {
   auto head = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
   chain_features(head, features, physical.has_extension("VK_KHR_shader_bfloat16"));
   physical.instance->vkGetPhysicalDeviceFeatures2(physical.handle, &head);
-  if ((features.matrix.cooperativeMatrix & features.memory_model.vulkanMemoryModel & features.memory_model.vulkanMemoryModelDeviceScope &
-       features.float16.shaderFloat16 & features.subgroups.computeFullSubgroups) == VK_FALSE) {
+  if ((features.matrix.cooperativeMatrix & features.memory_model.vulkanMemoryModel &
+       features.memory_model.vulkanMemoryModelDeviceScope & features.float16.shaderFloat16 &
+       features.subgroups.computeFullSubgroups) == VK_FALSE) {
     return std::nullopt;
   }
   const std::vector<hal::MatrixShape> shapes = shapes_for(physical, VK_COMPONENT_TYPE_FLOAT16_KHR);

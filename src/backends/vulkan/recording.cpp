@@ -144,11 +144,13 @@ void Recording::add(const hal::Launch& launch) {
                            Program::handle_of(launch.program));
   }
   if (needs_descriptors(physical_, launch)) bind_descriptors(launch);
-  PushConstants constants{.first_group = static_cast<std::uint32_t>(launch.first_group), .argument = launch.argument};
+  PushConstants constants{.first_group = static_cast<std::uint32_t>(launch.first_group),
+                          .argument = launch.argument};
   std::ranges::transform(launch.buffers, constants.addresses.begin(), Buffer::address_of);
   api_.vkCmdPushConstants(commands_, layout_.pipeline.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                           sizeof(constants), &constants);
-  api_.vkCmdDispatch(commands_, static_cast<std::uint32_t>(launch.groups), launch.planes[0], launch.planes[1]);
+  api_.vkCmdDispatch(commands_, static_cast<std::uint32_t>(launch.groups), launch.planes[0],
+                     launch.planes[1]);
 }
 
 void Recording::add(const hal::Copy& copy) const {

@@ -78,17 +78,21 @@ std::span<const Item> list_of(const Item* items, std::int32_t count, std::string
   return {count > 0 ? &required(items, name) : nullptr, static_cast<std::size_t>(count)};
 }
 
-StreamOptions stream_options(const sporkle_device* const* devices, std::int32_t count, std::int32_t depth) {
+StreamOptions stream_options(const sporkle_device* const* devices, std::int32_t count,
+                             std::int32_t depth) {
   StreamOptions options{.depth = depth};
-  for (const sporkle_device* const device : list_of(devices, count, "list of devices")) options.devices.push_back(required(device, "device").device);
+  for (const sporkle_device* const device : list_of(devices, count, "list of devices"))
+    options.devices.push_back(required(device, "device").device);
   return options;
 }
 
 std::vector<KernelArgument> kernel_arguments(const sporkle_argument* given, std::int32_t count) {
   std::vector<KernelArgument> arguments;
   for (const auto& [name, array, tensor, reversed] : list_of(given, count, "list of arguments")) {
-    KernelArgument& argument = arguments.emplace_back(&required(name, "argument's name"), false, reversed != 0);
-    if ((array == nullptr) == (tensor == nullptr)) throw InputError(fmt::format("the argument '{}' needs either an array or a tensor", name));
+    KernelArgument& argument =
+        arguments.emplace_back(&required(name, "argument's name"), false, reversed != 0);
+    if ((array == nullptr) == (tensor == nullptr))
+      throw InputError(fmt::format("the argument '{}' needs either an array or a tensor", name));
     if (tensor != nullptr) argument.value = tensor->tensor;
     if (array != nullptr) argument.value = InPlace(view_of(array, "argument"));
   }
@@ -234,7 +238,9 @@ sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tenso
 sporkle_status sporkle_stream_create(const sporkle_conv2d* conv,
                                      const sporkle_device* const* devices, int32_t device_count,
                                      int32_t depth, sporkle_stream** stream) {
-  return create(stream, [&] { return required(conv, "convolution").conv.stream(stream_options(devices, device_count, depth)); });
+  return create(stream, [&] {
+    return required(conv, "convolution").conv.stream(stream_options(devices, device_count, depth));
+  });
 }
 
 void sporkle_stream_free(sporkle_stream* stream) {
@@ -250,7 +256,8 @@ sporkle_status sporkle_stream_has_room(sporkle_stream* stream, int32_t* has_room
 
 sporkle_status sporkle_stream_push(sporkle_stream* stream, const sporkle_array* batch) {
   return guarded([&] {
-    if (!required(stream, "stream").stream.has_room()) throw InputError("the stream is full; pop a result first");
+    if (!required(stream, "stream").stream.has_room())
+      throw InputError("the stream is full; pop a result first");
     stream->stream.push(view_of(batch, "batch"));
   });
 }
@@ -267,10 +274,13 @@ sporkle_status sporkle_stream_pop(sporkle_stream* stream, const sporkle_array* o
   });
 }
 
-sporkle_status sporkle_kernel_load(const sporkle_device* device, const char* path, const char* name, uint32_t flags, sporkle_kernel** kernel) {
+sporkle_status sporkle_kernel_load(const sporkle_device* device, const char* path, const char* name,
+                                   uint32_t flags, sporkle_kernel** kernel) {
   return create(kernel, [&] {
-    if (flags > SPORKLE_KERNEL_CHECKED) throw InputError(fmt::format("this release has no kernel flags {}", flags));
-    return Kernel(required(device, "device").device, &required(path, "path"), &required(name, "kernel's name"), {.is_checked = flags != 0});
+    if (flags > SPORKLE_KERNEL_CHECKED)
+      throw InputError(fmt::format("this release has no kernel flags {}", flags));
+    return Kernel(required(device, "device").device, &required(path, "path"),
+                  &required(name, "kernel's name"), {.is_checked = flags != 0});
   });
 }
 
@@ -278,17 +288,25 @@ void sporkle_kernel_free(sporkle_kernel* kernel) {
   delete kernel;
 }
 
-sporkle_status sporkle_kernel_run(const sporkle_kernel* kernel, const sporkle_argument* arguments, int32_t count) {
+sporkle_status sporkle_kernel_run(const sporkle_kernel* kernel, const sporkle_argument* arguments,
+                                  int32_t count) {
   return guarded([&] { required(kernel, "kernel").kernel(kernel_arguments(arguments, count)); });
 }
 
-sporkle_status sporkle_kernel_tune(sporkle_kernel* kernel, const sporkle_argument* arguments, int32_t count, double seconds) {
-  return guarded([&] { required(kernel, "kernel").kernel.tune(kernel_arguments(arguments, count), {.seconds = seconds}); });
+sporkle_status sporkle_kernel_tune(sporkle_kernel* kernel, const sporkle_argument* arguments,
+                                   int32_t count, double seconds) {
+  return guarded([&] {
+    required(kernel, "kernel")
+        .kernel.tune(kernel_arguments(arguments, count), {.seconds = seconds});
+  });
 }
 
-sporkle_status sporkle_kernel_stream(const sporkle_kernel* kernel, const sporkle_argument* fixed, int32_t count,
-                                     const sporkle_device* const* devices, int32_t device_count, int32_t depth, sporkle_stream** stream) {
+sporkle_status sporkle_kernel_stream(const sporkle_kernel* kernel, const sporkle_argument* fixed,
+                                     int32_t count, const sporkle_device* const* devices,
+                                     int32_t device_count, int32_t depth, sporkle_stream** stream) {
   return create(stream, [&] {
-    return required(kernel, "kernel").kernel.stream(kernel_arguments(fixed, count), stream_options(devices, device_count, depth));
+    return required(kernel, "kernel")
+        .kernel.stream(kernel_arguments(fixed, count),
+                       stream_options(devices, device_count, depth));
   });
 }

@@ -114,7 +114,9 @@ void bind_conv_options(nb::module_& module) {
 }
 
 nb::dict tune(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype, double seconds) {
-  return run_tuner(seconds, [&](const TuneOptions& options) { return conv->tune(shape, parse_dtype(dtype), options); });
+  return run_tuner(seconds, [&](const TuneOptions& options) {
+    return conv->tune(shape, parse_dtype(dtype), options);
+  });
 }
 
 nb::dict explain(Held<Conv2d>& conv, const Shape& shape, std::string_view dtype) {

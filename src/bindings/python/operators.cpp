@@ -11,7 +11,8 @@ StreamOptions stream_options(const std::vector<Held<Device>*>& devices, int dept
 }
 
 // Stopping between two steps keeps all that has been found, so Ctrl-C waits a second for that.
-nanobind::dict run_tuner(double seconds, const std::function<TuneResult(const TuneOptions&)>& tune) {
+nanobind::dict run_tuner(double seconds,
+                         const std::function<TuneResult(const TuneOptions&)>& tune) {
   constexpr int kPatientPolls = 20;
   TuneResult result;
   try {

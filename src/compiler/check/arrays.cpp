@@ -11,16 +11,20 @@ namespace {
 bool overlaps(const ir::Block& iteration) {
   const ir::Expr& target = iteration.back().operands[0];
   bool found = false;
-  ir::for_each_node(iteration, [&](const ir::Expr& node) { found |= node->array == target->array && !ir::same(node, target); });
+  ir::for_each_node(iteration, [&](const ir::Expr& node) {
+    found |= node->array == target->array && !ir::same(node, target);
+  });
   return found;
 }
 
 }  // namespace
 
-Checker::Progression Checker::progression(const Expr& first, const Expr& last, const Expression& step) {
+Checker::Progression Checker::progression(const Expr& first, const Expr& last,
+                                          const Expression& step) {
   const ir::Type type = first->type;
   Progression steps{build_.freeze(first, "first"), ir::integer(1, type), {}};
-  if (!step.is_absent()) steps.step = build_.freeze(ir::convert(integer_of(step, "a step"), type), "step");
+  if (!step.is_absent())
+    steps.step = build_.freeze(ir::convert(integer_of(step, "a step"), type), "step");
   if (ir::same(steps.step, ir::integer(0, type))) refuse(step.at, "a step cannot be zero");
   const Expr count = (ir::convert(last, type) - steps.first + steps.step) / steps.step;
   steps.count = build_.freeze(ir::apply(ir::Op::maximum, {count, ir::integer(0, type)}), "count");
@@ -29,8 +33,11 @@ Checker::Progression Checker::progression(const Expr& first, const Expr& last, c
 
 Value Checker::subscripted(const Value& array, const Expression& reference) {
   if (array.rank() != reference.operands.size() || array.rank() == 0)
-    refuse(reference.at, "'{}' has {} dimensions; got {} subscripts", reference.text, array.rank(), reference.operands.size());
-  const auto is_range = [](const Expression& subscript) { return subscript.kind == Expression::Kind::range; };
+    refuse(reference.at, "'{}' has {} dimensions; got {} subscripts", reference.text, array.rank(),
+           reference.operands.size());
+  const auto is_range = [](const Expression& subscript) {
+    return subscript.kind == Expression::Kind::range;
+  };
   const bool is_section = std::ranges::any_of(reference.operands, is_range);
   Value section{.type = array.type, .is_variable = array.is_variable};
   std::vector<Progression> axes;  // One subscript has no step.
@@ -39,7 +46,8 @@ Value Checker::subscripted(const Value& array, const Expression& reference) {
     const std::size_t axis = axes.size();
     const auto offset_of = [&](const Expression& index, const Expr& otherwise) {
       if (index.is_absent()) return otherwise;
-      return ir::convert(integer_of(index, "a subscript"), ir::Type::int32) - array.lower_bound(axis);
+      return ir::convert(integer_of(index, "a subscript"), ir::Type::int32) -
+             array.lower_bound(axis);
     };
     if (!is_range(subscript)) {
       const Expr offset = offset_of(subscript, nullptr);
@@ -49,13 +57,16 @@ Value Checker::subscripted(const Value& array, const Expression& reference) {
     const bool is_whole = std::ranges::all_of(subscript.operands, &Expression::is_absent);
     const Expr first = offset_of(subscript.operands[0], ir::integer(0));
     const Expr last = offset_of(subscript.operands[1], array.extents[axis] - ir::integer(1));
-    axes.push_back(is_whole ? Progression{first, ir::integer(1), array.extents[axis]} : progression(first, last, subscript.operands[2]));
+    axes.push_back(is_whole ? Progression{first, ir::integer(1), array.extents[axis]}
+                            : progression(first, last, subscript.operands[2]));
     section.extents.push_back(axes.back().count);
   }
-  section.element = [element = array.element, axes, at = reference.at](Offsets offsets, Location /*later*/) {
+  section.element = [element = array.element, axes, at = reference.at](Offsets offsets,
+                                                                       Location /*later*/) {
     std::vector<Expr> outer;
     auto next = offsets.begin();
-    for (const Progression& axis : axes) outer.push_back(axis.step ? axis.first + (*next++ * axis.step) : axis.first);
+    for (const Progression& axis : axes)
+      outer.push_back(axis.step ? axis.first + (*next++ * axis.step) : axis.first);
     return element(outer, at);
   };
   return section;
@@ -65,21 +76,28 @@ Value Checker::constructed(const Expression& constructor) {
   std::vector<Expr> items;
   for (const Expression& item : constructor.operands) {
     items.push_back(build_.freeze(scalar_of(item, "an item of an array constructor")));
-    if (items.back()->type != items.front()->type) refuse(item.at, "the items of an array constructor must have one type");
+    if (items.back()->type != items.front()->type)
+      refuse(item.at, "the items of an array constructor must have one type");
   }
   const Value list = Value::of(items);
-  return std::ranges::all_of(items, &ir::Node::is_constant) ? table("constants", list, list, constructor.at) : list;
+  return std::ranges::all_of(items, &ir::Node::is_constant)
+             ? table("constants", list, list, constructor.at)
+             : list;
 }
 
 void Checker::conform(const Value& value, const Value& model, Location at) {
   if (value.rank() == 0) return;
-  if (value.rank() != model.rank()) refuse(at, "an array of {} dimensions meets one of {}", value.rank(), model.rank());
+  if (value.rank() != model.rank())
+    refuse(at, "an array of {} dimensions meets one of {}", value.rank(), model.rank());
   for (std::size_t axis = 0; axis < value.rank(); ++axis)
-    build_.match(value.extents[axis], model.extents[axis], fmt::format("these arrays differ in extent {}", axis + 1), at);
+    build_.match(value.extents[axis], model.extents[axis],
+                 fmt::format("these arrays differ in extent {}", axis + 1), at);
 }
 
-Value Checker::elementwise(std::vector<Value> operands, Location at, std::function<Expr(Offsets)> rule) {
-  const auto model = std::ranges::find_if(operands, [](const Value& operand) { return operand.rank() > 0; });
+Value Checker::elementwise(std::vector<Value> operands, Location at,
+                           std::function<Expr(Offsets)> rule) {
+  const auto model =
+      std::ranges::find_if(operands, [](const Value& operand) { return operand.rank() > 0; });
   Value result;
   if (model != operands.end()) {
     result.extents = model->extents;
@@ -91,14 +109,21 @@ Value Checker::elementwise(std::vector<Value> operands, Location at, std::functi
   std::vector<Expr> samples;  // Of each operand's type, to find the result's.
   if (result.rank() > 0) {
     for (const Value& operand : operands)
-      samples.push_back(operand.rank() == 0 ? operand.element({}, at) : ir::read(build_.variable("sample", operand.type)));
-    build_.collect([&] { build_.concurrent({ir::integer(1)}, at, [&](Offsets /*none*/) { result.type = rule(samples)->type; }); });
+      samples.push_back(operand.rank() == 0 ? operand.element({}, at)
+                                            : ir::read(build_.variable("sample", operand.type)));
+    build_.collect([&] {
+      build_.concurrent({ir::integer(1)}, at,
+                        [&](Offsets /*none*/) { result.type = rule(samples)->type; });
+    });
   }
   // Shared, since a value is copied as it is passed on.
-  result.element = [this, operands = std::make_shared<const std::vector<Value>>(std::move(operands)), rule = std::move(rule)](Offsets offsets, Location where) {
+  result.element = [this,
+                    operands = std::make_shared<const std::vector<Value>>(std::move(operands)),
+                    rule = std::move(rule)](Offsets offsets, Location where) {
     build_.spend(1, where);
     std::vector<Expr> elements;
-    for (const Value& operand : *operands) elements.push_back(operand.element(operand.rank() > 0 ? offsets : Offsets(), where));
+    for (const Value& operand : *operands)
+      elements.push_back(operand.element(operand.rank() > 0 ? offsets : Offsets(), where));
     return rule(elements);
   };
   return result.rank() > 0 ? result : Value::of(result.element({}, at));
@@ -142,7 +167,9 @@ void Checker::assign(const Value& target, const Value& value, Location at) {
 ir::Expr Checker::reduced(ir::Op op, const Value& array, Location at) {
   const Builder::Fold fold = build_.fold(op, "total", array.type);
   const Expr total = ir::read(*fold.accumulator);
-  const auto add_element = [&](Offsets offsets) { build_.assign(total, ir::apply(op, {total, array.element(offsets, at)}), at); };
+  const auto add_element = [&](Offsets offsets) {
+    build_.assign(total, ir::apply(op, {total, array.element(offsets, at)}), at);
+  };
   return build_.concurrent(array.extents, at, add_element, {&fold, 1}).front();
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 Expr any_is_zero(const std::vector<Expr>& counts) {
   Expr found = ir::logical(false);
-  for (const Expr& count : counts) found = ir::apply(ir::Op::or_, {found, ir::less(count, ir::integer(1, count->type))});
+  for (const Expr& count : counts)
+    found = ir::apply(ir::Op::or_, {found, ir::less(count, ir::integer(1, count->type))});
   return found;
 }
 
@@ -24,31 +25,42 @@ Value Value::of(const Expr& scalar) {
 }
 
 Value Value::of(const ir::Variable& variable) {
-  return {variable.type, {}, [&variable](Offsets /*none*/, Location at) { return ir::read(variable, at); }, {}, !variable.is_fixed};
+  return {variable.type,
+          {},
+          [&variable](Offsets /*none*/, Location at) { return ir::read(variable, at); },
+          {},
+          !variable.is_fixed};
 }
 
 Value Value::of(const ir::Array& array) {
   const auto element = [&array](Offsets offsets, Location at) {
     return ir::load(array, {offsets.begin(), offsets.end()}, at);
   };
-  return {array.type, array.extents, element, array.lower_bounds, array.storage != ir::Array::Storage::table};
+  return {array.type, array.extents, element, array.lower_bounds,
+          array.storage != ir::Array::Storage::table};
 }
 
 Value Value::of(const std::vector<Expr>& items) {
-  return {items.front()->type, {ir::integer(std::ssize(items))}, [items](Offsets offsets, Location /*at*/) {
-    if (offsets[0]->is_constant()) return items[std::clamp<std::int64_t>(offsets[0]->value.integer, 0, std::ssize(items) - 1)];
-    Expr chosen = items.back();
-    for (std::int64_t index = std::ssize(items) - 1; index-- > 0;)
-      chosen = ir::select(ir::apply(ir::Op::equal, {offsets[0], ir::integer(index)}), items[index], chosen);
-    return chosen;
-  }};
+  return {items.front()->type,
+          {ir::integer(std::ssize(items))},
+          [items](Offsets offsets, Location /*at*/) {
+            if (offsets[0]->is_constant())
+              return items[std::clamp<std::int64_t>(offsets[0]->value.integer, 0,
+                                                    std::ssize(items) - 1)];
+            Expr chosen = items.back();
+            for (std::int64_t index = std::ssize(items) - 1; index-- > 0;)
+              chosen = ir::select(ir::apply(ir::Op::equal, {offsets[0], ir::integer(index)}),
+                                  items[index], chosen);
+            return chosen;
+          }};
 }
 
 void Builder::spend(int operations, Location at) {
   if (at.line != 0) latest_ = at;
   spent_ += operations;
   if (spent_ > limits::kOperations)
-    refuse(latest_, "with its calls expanded, this kernel has more than {} operations", limits::kOperations);
+    refuse(latest_, "with its calls expanded, this kernel has more than {} operations",
+           limits::kOperations);
 }
 
 void Builder::add(ir::Statement statement) {
@@ -79,10 +91,12 @@ ir::Variable& Builder::variable(std::string name, ir::Type type) {
 Expr Builder::freeze(const Expr& value, std::string_view name) {
   constexpr int kCheap = 7;
   const auto may_change = [](const ir::Node& node) {
-    return node.op == ir::Op::load || node.op >= ir::Op::sqrt || (node.variable != nullptr && !node.variable->is_fixed);
+    return node.op == ir::Op::load || node.op >= ir::Op::sqrt ||
+           (node.variable != nullptr && !node.variable->is_fixed);
   };
   if (value->size <= kCheap && !ir::any_node(value, may_change)) return value;
-  ir::Variable& copy = variable(value->variable != nullptr ? value->variable->name : std::string(name), value->type);
+  ir::Variable& copy =
+      variable(value->variable != nullptr ? value->variable->name : std::string(name), value->type);
   copy.is_fixed = true;
   assign(ir::read(copy), value, value->at);
   return ir::read(copy, value->at);
@@ -91,15 +105,21 @@ Expr Builder::freeze(const Expr& value, std::string_view name) {
 ir::Array& Builder::array(std::string name, ir::Type type, std::vector<Expr> extents, Location at) {
   constexpr std::int64_t kMostOwnElements = 4096;
   using enum ir::Array::Storage;
-  ir::Array& array = program_.arrays.emplace_back(program_.arrays.size(), std::move(name), type, is_in_thread_ ? own : scratch);
+  ir::Array& array = program_.arrays.emplace_back(program_.arrays.size(), std::move(name), type,
+                                                  is_in_thread_ ? own : scratch);
   array.lower_bounds.assign(extents.size(), ir::integer(1));
   array.extents = std::move(extents);
   if (!is_in_thread_) {
-    add({.kind = ir::Statement::Kind::reserve, .at = at, .operands = array.extents, .array = &array});
+    add({.kind = ir::Statement::Kind::reserve,
+         .at = at,
+         .operands = array.extents,
+         .array = &array});
   } else if (!std::ranges::all_of(array.extents, &ir::Node::is_constant)) {
-    refuse(at, "each thread would have its own array '{}', so its shape must be constant", array.name);
+    refuse(at, "each thread would have its own array '{}', so its shape must be constant",
+           array.name);
   } else if (array.size() > kMostOwnElements) {
-    refuse(at, "each thread would have its own array '{}', which may have at most {} elements", array.name, kMostOwnElements);
+    refuse(at, "each thread would have its own array '{}', which may have at most {} elements",
+           array.name, kMostOwnElements);
   }
   return array;
 }
@@ -107,9 +127,13 @@ ir::Array& Builder::array(std::string name, ir::Type type, std::vector<Expr> ext
 void Builder::match(const Expr& extent, const Expr& expected, std::string subject, Location at) {
   if (ir::same(extent, expected)) return;
   if (extent->is_constant() && expected->is_constant())
-    refuse(at, "{}: it is {}, and must be {}", subject, extent->value.integer, expected->value.integer);
+    refuse(at, "{}: it is {}, and must be {}", subject, extent->value.integer,
+           expected->value.integer);
   if (!is_in_thread_)
-    add({.kind = ir::Statement::Kind::match, .at = at, .operands = {extent, expected}, .subject = std::move(subject)});
+    add({.kind = ir::Statement::Kind::match,
+         .at = at,
+         .operands = {extent, expected},
+         .subject = std::move(subject)});
 }
 
 void Builder::exit(int label, Location at) {
@@ -119,7 +143,11 @@ void Builder::exit(int label, Location at) {
 // What a constant condition rules out is not even checked, since it may index out of bounds.
 void Builder::branch(const Expr& condition, const Body& body, const Body& otherwise) {
   if (!condition->is_constant()) {
-    add({ir::Statement::Kind::branch, condition->at, {condition}, collect(body), collect(otherwise)});
+    add({ir::Statement::Kind::branch,
+         condition->at,
+         {condition},
+         collect(body),
+         collect(otherwise)});
   } else {
     block(new_label(), condition->value.integer != 0 ? body : otherwise);
   }
@@ -132,7 +160,8 @@ void Builder::block(int label, const Body& body) {
   };
   if (!statements.empty() && is_own_exit(statements.back())) statements.pop_back();
   bool is_left = false;
-  ir::for_each_statement(statements, [&](const ir::Statement& statement) { is_left |= is_own_exit(statement); });
+  ir::for_each_statement(
+      statements, [&](const ir::Statement& statement) { is_left |= is_own_exit(statement); });
   if (is_left) {
     add({.kind = ir::Statement::Kind::block, .body = std::move(statements), .label = label});
   } else {
@@ -161,11 +190,13 @@ void Builder::nest_loops(std::span<const Expr> counts, Offsets counters, const B
     assign(counter, counter + ir::integer(1), {});
   };
   assign(counter, ir::integer(0), {});
-  loop(new_label(), ir::less(counter, ir::convert(counts.back(), ir::Type::int32)), iteration, counts.back());
+  loop(new_label(), ir::less(counter, ir::convert(counts.back(), ir::Type::int32)), iteration,
+       counts.back());
 }
 
 std::vector<Expr> Builder::concurrent(const std::vector<Expr>& counts, Location at,
-                                      const std::function<void(Offsets)>& body, std::span<const Fold> folds) {
+                                      const std::function<void(Offsets)>& body,
+                                      std::span<const Fold> folds) {
   ir::Statement statement{ir::Statement::Kind::concurrent, at, counts};
   std::vector<Expr> counters;
   for (std::size_t axis = 0; axis < counts.size(); ++axis) {
@@ -176,7 +207,8 @@ std::vector<Expr> Builder::concurrent(const std::vector<Expr>& counts, Location 
   }
   std::vector<Expr> results;
   for (const auto& [op, accumulator] : folds) {
-    const ir::Variable& result = is_in_thread_ ? *accumulator : variable(accumulator->name, accumulator->type);
+    const ir::Variable& result =
+        is_in_thread_ ? *accumulator : variable(accumulator->name, accumulator->type);
     statement.reductions.push_back({op, accumulator, &result});
     results.push_back(ir::read(result, at));
     // A launch sets it, unless there is none.

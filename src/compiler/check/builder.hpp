@@ -60,7 +60,8 @@ class Builder {
   void branch(const ir::Expr& condition, const Body& body, const Body& otherwise = {});
   /// A block that an exit may leave.
   void block(int label, const Body& body);
-  void loop(int label, const ir::Expr& condition, const Body& body, const ir::Expr& trips = nullptr);
+  void loop(int label, const ir::Expr& condition, const Body& body,
+            const ir::Expr& trips = nullptr);
 
   struct Fold {
     ir::Op op;
@@ -71,7 +72,8 @@ class Builder {
   /// Independent iterations over frozen counts: a launch or, inside a thread, plain loops. Returns
   /// the folds' results.
   std::vector<ir::Expr> concurrent(const std::vector<ir::Expr>& counts, Location at,
-                                   const std::function<void(Offsets)>& body, std::span<const Fold> folds = {});
+                                   const std::function<void(Offsets)>& body,
+                                   std::span<const Fold> folds = {});
 
  private:
   void nest_loops(std::span<const ir::Expr> counts, Offsets counters, const Body& body);

@@ -6,16 +6,24 @@
 
 namespace sporkle::compiler {
 
-Checker::Actuals Checker::associate(const Expression& call, const std::vector<std::string_view>& dummies, std::size_t required) {
+Checker::Actuals Checker::associate(const Expression& call,
+                                    const std::vector<std::string_view>& dummies,
+                                    std::size_t required) {
   Actuals actuals(dummies.size());
   for (std::size_t position = 0; const Expression& actual : call.operands) {
-    const std::size_t index = actual.keyword.empty() ? position++ : std::ranges::find(dummies, actual.keyword) - dummies.begin();
-    if (index >= dummies.size() && actual.keyword.empty()) refuse(actual.at, "here '{}' takes at most {} arguments", call.text, dummies.size());
-    if (index >= dummies.size()) refuse(actual.at, "here '{}' has no argument '{}'", call.text, actual.keyword);
-    if (std::exchange(actuals[index], &actual) != nullptr) refuse(actual.at, "the argument '{}' is given twice", dummies[index]);
+    const std::size_t index = actual.keyword.empty()
+                                  ? position++
+                                  : std::ranges::find(dummies, actual.keyword) - dummies.begin();
+    if (index >= dummies.size() && actual.keyword.empty())
+      refuse(actual.at, "here '{}' takes at most {} arguments", call.text, dummies.size());
+    if (index >= dummies.size())
+      refuse(actual.at, "here '{}' has no argument '{}'", call.text, actual.keyword);
+    if (std::exchange(actuals[index], &actual) != nullptr)
+      refuse(actual.at, "the argument '{}' is given twice", dummies[index]);
   }
   for (std::size_t index = 0; index < required; ++index) {
-    if (actuals[index] == nullptr) refuse(call.at, "'{}' needs its argument '{}'", call.text, dummies[index]);
+    if (actuals[index] == nullptr)
+      refuse(call.at, "'{}' needs its argument '{}'", call.text, dummies[index]);
   }
   return actuals;
 }
@@ -23,10 +31,16 @@ Checker::Actuals Checker::associate(const Expression& call, const std::vector<st
 Value Checker::bind_dummy(const syntax::Declaration& dummy, const Value& actual, Location at) {
   const std::string& name = dummy.name.text;
   const Value shape = shape_of(dummy);
-  if (actual.type != shape.type) refuse(at, "the argument '{}' must be {}; got {}", name, name_of(shape.type), name_of(actual.type));
-  if (actual.rank() != shape.rank()) refuse(at, "the argument '{}' must have {} dimensions; got {}", name, shape.rank(), actual.rank());
-  if (dummy.intent >= syntax::Intent::out && !actual.is_variable) refuse(at, "the argument '{}' is written, so it must be a variable", name);
-  if (dummy.is_value && shape.rank() > 0) unsupported(dummy.name.at, "arrays with the attribute 'value'");
+  if (actual.type != shape.type)
+    refuse(at, "the argument '{}' must be {}; got {}", name, name_of(shape.type),
+           name_of(actual.type));
+  if (actual.rank() != shape.rank())
+    refuse(at, "the argument '{}' must have {} dimensions; got {}", name, shape.rank(),
+           actual.rank());
+  if (dummy.intent >= syntax::Intent::out && !actual.is_variable)
+    refuse(at, "the argument '{}' is written, so it must be a variable", name);
+  if (dummy.is_value && shape.rank() > 0)
+    unsupported(dummy.name.at, "arrays with the attribute 'value'");
 
   Value bound = actual;
   bound.is_variable &= dummy.intent != syntax::Intent::in;
@@ -34,8 +48,11 @@ Value Checker::bind_dummy(const syntax::Declaration& dummy, const Value& actual,
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
     if (!shape.extents[axis]) continue;
     bound.extents[axis] = build_.freeze(shape.extents[axis], "extent");
-    // Fortran lets the last extent be less than the actual's. Any other difference would reshape it.
-    if (axis + 1 < shape.rank()) build_.match(actual.extents[axis], bound.extents[axis], fmt::format("extent {} of '{}' is wrong", axis + 1, name), at);
+    // Fortran lets the last extent be less than the actual's. Any other difference would reshape
+    // it.
+    if (axis + 1 < shape.rank())
+      build_.match(actual.extents[axis], bound.extents[axis],
+                   fmt::format("extent {} of '{}' is wrong", axis + 1, name), at);
   }
   if (shape.rank() > 0) return bound;
 
@@ -47,15 +64,19 @@ Value Checker::bind_dummy(const syntax::Declaration& dummy, const Value& actual,
   }
   if (!bound.is_variable) return Value::of(build_.freeze(scalar, name));
   if (scalar->array == nullptr) return bound;
-  std::vector<Expr> offsets = scalar->operands;  // The element stays the same if its subscripts change.
+  std::vector<Expr> offsets =
+      scalar->operands;  // The element stays the same if its subscripts change.
   for (Expr& offset : offsets) offset = build_.freeze(offset);
-  bound.element = [&array = *scalar->array, offsets](Offsets /*none*/, Location where) { return ir::load(array, offsets, where); };
+  bound.element = [&array = *scalar->array, offsets](Offsets /*none*/, Location where) {
+    return ir::load(array, offsets, where);
+  };
   return bound;
 }
 
 void Checker::check_procedure(const syntax::Procedure& procedure) {
   for (const auto& [name, at] : procedure.dummies) {
-    if (!scope_->symbols.contains(name)) refuse(at, "the argument '{}' is not declared; kernels have no implicit types", name);
+    if (!scope_->symbols.contains(name))
+      refuse(at, "the argument '{}' is not declared; kernels have no implicit types", name);
   }
   declare_locals(procedure.specification);
   declare_procedures(procedure.procedures);
@@ -71,20 +92,24 @@ Value Checker::expand(const Callee& callee, const std::vector<Value>& actuals, L
   if (std::ranges::count(callers_, &procedure) > 0) unsupported(at, "recursion");
   const Inside inside(*this, callee.host);
   callers_.push_back(&procedure);  // Its declarations may call functions too.
-  declare_dummies(procedure.specification, [&](const syntax::Declaration& declaration) -> std::optional<Value> {
-    const auto dummy = std::ranges::find(procedure.dummies, declaration.name.text, &syntax::Name::text);
-    if (dummy == procedure.dummies.end()) return std::nullopt;
-    return bind_dummy(declaration, actuals[dummy - procedure.dummies.begin()], at);
-  });
+  declare_dummies(
+      procedure.specification, [&](const syntax::Declaration& declaration) -> std::optional<Value> {
+        const auto dummy =
+            std::ranges::find(procedure.dummies, declaration.name.text, &syntax::Name::text);
+        if (dummy == procedure.dummies.end()) return std::nullopt;
+        return bind_dummy(declaration, actuals[dummy - procedure.dummies.begin()], at);
+      });
   check_procedure(procedure);
   callers_.pop_back();
   if (!procedure.result) return Value::of(ir::logical(false));
 
   const auto result = scope_->symbols.find(procedure.result->text);
   if (result == scope_->symbols.end() || !std::holds_alternative<Value>(result->second))
-    refuse(procedure.result->at, "the result '{}' is not declared; kernels have no implicit types", procedure.result->text);
+    refuse(procedure.result->at, "the result '{}' is not declared; kernels have no implicit types",
+           procedure.result->text);
   Value value = std::get<Value>(result->second);
-  if (procedure.is_elemental && value.rank() > 0) refuse(procedure.name.at, "an elemental function's result must be a scalar");
+  if (procedure.is_elemental && value.rank() > 0)
+    refuse(procedure.name.at, "an elemental function's result must be a scalar");
   value.is_variable = false;
   value.lower_bounds.clear();
   return value;
@@ -98,16 +123,20 @@ Value Checker::call(const Callee& callee, const Expression& call) {
   for (const Expression* const actual : associate(call, dummies, dummies.size())) {
     actuals.push_back(value_of(*actual));
     // A subroutine might change what an expression's elements are made from.
-    const bool is_expression = actual->kind == Expression::Kind::operation || (actual->kind == Expression::Kind::reference && !std::get_if<Value>(scope_->find(actual->text)));
+    const bool is_expression = actual->kind == Expression::Kind::operation ||
+                               (actual->kind == Expression::Kind::reference &&
+                                !std::get_if<Value>(scope_->find(actual->text)));
     if (!procedure.result && is_expression) actuals.back() = copy_of(actuals.back(), actual->at);
   }
-  const auto model = std::ranges::find_if(actuals, [](const Value& actual) { return actual.rank() > 0; });
+  const auto model =
+      std::ranges::find_if(actuals, [](const Value& actual) { return actual.rank() > 0; });
   if (!procedure.is_elemental || model == actuals.end()) return expand(callee, actuals, call.at);
 
   if (procedure.result) {
     return elementwise(actuals, call.at, [this, callee, at = call.at](Offsets elements) {
       std::vector<Value> scalars(elements.size());
-      std::ranges::transform(elements, scalars.begin(), [](const Expr& element) { return Value::of(element); });
+      std::ranges::transform(elements, scalars.begin(),
+                             [](const Expr& element) { return Value::of(element); });
       return expand(callee, scalars, at).element({}, at);
     });
   }
@@ -118,7 +147,8 @@ Value Checker::call(const Callee& callee, const Expression& call) {
   build_.concurrent(model->extents, call.at, [&](Offsets offsets) {
     std::vector<Value> elements;
     for (const Value& actual : actuals) {
-      elements.push_back(Value::of(actual.element(actual.rank() > 0 ? offsets : Offsets(), call.at)));
+      elements.push_back(
+          Value::of(actual.element(actual.rank() > 0 ? offsets : Offsets(), call.at)));
       elements.back().is_variable = actual.is_variable;
     }
     expand(callee, elements, call.at);
@@ -134,7 +164,8 @@ void Checker::call_subroutine(const Expression& call) {
   }
   const auto* const callee = std::get_if<Callee>(symbol);
   if (callee == nullptr || callee->procedure->result)
-    refuse(call.at, "'{}' is not a subroutine of this file, or one from 'use sporkle_kernel'", call.text);
+    refuse(call.at, "'{}' is not a subroutine of this file, or one from 'use sporkle_kernel'",
+           call.text);
   this->call(*callee, call);
 }
 

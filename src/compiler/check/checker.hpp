@@ -16,7 +16,8 @@ namespace sporkle::compiler {
 
 class Checker : Pinned {
  public:
-  Checker(const syntax::File& file, ir::Program& program) : file_(file), program_(program), build_(program) {}
+  Checker(const syntax::File& file, ir::Program& program)
+      : file_(file), program_(program), build_(program) {}
 
   // kernel.cpp
   void check_kernel(const syntax::Procedure& kernel, const std::set<std::string>& scalars);
@@ -46,7 +47,8 @@ class Checker : Pinned {
   /// Makes a new scope the current one for as long as it exists.
   class Inside : Pinned {
    public:
-    Inside(Checker& checker, const Scope* host) : scope_(host), current_(checker.scope_), outer_(std::exchange(current_, &scope_)) {}
+    Inside(Checker& checker, const Scope* host)
+        : scope_(host), current_(checker.scope_), outer_(std::exchange(current_, &scope_)) {}
     ~Inside() { current_ = outer_; }
 
    private:
@@ -104,7 +106,8 @@ class Checker : Pinned {
   Expr reduced(ir::Op op, const Value& array, Location at);
 
   // calls.cpp
-  static Actuals associate(const Expression& call, const std::vector<std::string_view>& dummies, std::size_t required);
+  static Actuals associate(const Expression& call, const std::vector<std::string_view>& dummies,
+                           std::size_t required);
   Value call(const Callee& callee, const Expression& call);
   Value bind_dummy(const syntax::Declaration& dummy, const Value& actual, Location at);
   /// Checks a procedure's body where it is called. Returns a function's result.

@@ -17,12 +17,14 @@ ir::Expr bit_pattern(const syntax::Expression& literal) {
   std::uint64_t bits = 0;
   const char* const last = std::to_address(text.end());
   const auto [end, error] = std::from_chars(text.data() + 1, last, bits, text[0] == 'b' ? 2 : base);
-  if (error != std::errc() || end != last) refuse(literal.at, "this is not a pattern of up to 64 bits");
+  if (error != std::errc() || end != last)
+    refuse(literal.at, "this is not a pattern of up to 64 bits");
   return ir::integer(static_cast<std::int64_t>(bits), ir::Type::int64);
 }
 
 void require_logical(const ir::Expr& operand, const syntax::Expression& operation) {
-  if (operand->type != ir::Type::logical) refuse(operation.at, "'{}' takes logicals; got {}", operation.text, name_of(operand->type));
+  if (operand->type != ir::Type::logical)
+    refuse(operation.at, "'{}' takes logicals; got {}", operation.text, name_of(operand->type));
 }
 
 ir::Expr unary(const syntax::Expression& operation, const ir::Expr& operand) {
@@ -35,7 +37,8 @@ ir::Expr unary(const syntax::Expression& operation, const ir::Expr& operand) {
   return operation.text == "-" ? ir::apply(Op::negate, {operand}, operation.at) : operand;
 }
 
-ir::Expr connective(const syntax::Expression& operation, const ir::Expr& left, const ir::Expr& right) {
+ir::Expr connective(const syntax::Expression& operation, const ir::Expr& left,
+                    const ir::Expr& right) {
   require_logical(left, operation);
   require_logical(right, operation);
   if (operation.text == ".and." || operation.text == ".or.")
@@ -54,12 +57,14 @@ ir::Expr comparison(const std::string& symbol, const ir::Expr& a, const ir::Expr
 }  // namespace
 
 ir::Type promoted(const ir::Expr& a, const ir::Expr& b, std::string_view operation, Location at) {
-  if (a->type == ir::Type::logical || b->type == ir::Type::logical) refuse(at, "'{}' takes numbers; got a logical", operation);
+  if (a->type == ir::Type::logical || b->type == ir::Type::logical)
+    refuse(at, "'{}' takes numbers; got a logical", operation);
   return std::max(a->type, b->type);
 }
 
 void require_assignable(ir::Type from, ir::Type to, Location at) {
-  if ((from == ir::Type::logical) != (to == ir::Type::logical)) refuse(at, "{} does not convert to {}", name_of(from), name_of(to));
+  if ((from == ir::Type::logical) != (to == ir::Type::logical))
+    refuse(at, "{} does not convert to {}", name_of(from), name_of(to));
 }
 
 ir::Expr Checker::literal(const Expression& expression) {
@@ -70,17 +75,21 @@ ir::Expr Checker::literal(const Expression& expression) {
   if (underscore != std::string::npos) {
     const std::string suffix = expression.text.substr(underscore + 1);
     const std::optional<int> bytes = parse_number<int>(suffix);
-    kind = bytes ? ir::integer(*bytes) : scalar_of({Expression::Kind::name, expression.at, suffix}, "a kind");
+    kind = bytes ? ir::integer(*bytes)
+                 : scalar_of({Expression::Kind::name, expression.at, suffix}, "a kind");
   }
-  const ir::Type type = kind_of(expression.kind == Expression::Kind::real ? real : integer, kind, expression.at);
+  const ir::Type type =
+      kind_of(expression.kind == Expression::Kind::real ? real : integer, kind, expression.at);
   const auto parsed = [&]<class T>(T) {
     const std::optional<T> number = parse_number<T>(digits);
     if (!number) refuse(expression.at, "this number is out of the range of {}", name_of(type));
     return *number;
   };
   std::ranges::replace(digits, 'd', 'e');
-  if (ir::is_real(type)) return ir::constant(type, {.real = type == ir::Type::real32 ? parsed(0.0F) : parsed(0.0)});
-  return ir::integer(type == ir::Type::int32 ? parsed(std::int32_t{}) : parsed(std::int64_t{}), type);
+  if (ir::is_real(type))
+    return ir::constant(type, {.real = type == ir::Type::real32 ? parsed(0.0F) : parsed(0.0)});
+  return ir::integer(type == ir::Type::int32 ? parsed(std::int32_t{}) : parsed(std::int64_t{}),
+                     type);
 }
 
 ir::Expr Checker::arithmetic(const Expression& operation, const Expr& left, const Expr& right) {
@@ -93,10 +102,17 @@ ir::Expr Checker::arithmetic(const Expression& operation, const Expr& left, cons
       const Expr base = build_.freeze(a);
       return base * base;
     }
-    return ir::apply(Op::integer_power, {a, ir::is_real(type) ? ir::convert(right, ir::Type::int32) : b}, operation.at);
+    return ir::apply(Op::integer_power,
+                     {a, ir::is_real(type) ? ir::convert(right, ir::Type::int32) : b},
+                     operation.at);
   }
-  if (symbol == "/" && ir::is_integer(type) && ir::same(b, ir::integer(0, type))) refuse(operation.at, "this divides by zero");
-  for (const auto& [text, op] : {std::pair("+", Op::add), {"-", Op::subtract}, {"*", Op::multiply}, {"/", Op::divide}, {"**", Op::pow}}) {
+  if (symbol == "/" && ir::is_integer(type) && ir::same(b, ir::integer(0, type)))
+    refuse(operation.at, "this divides by zero");
+  for (const auto& [text, op] : {std::pair("+", Op::add),
+                                 {"-", Op::subtract},
+                                 {"*", Op::multiply},
+                                 {"/", Op::divide},
+                                 {"**", Op::pow}}) {
     if (symbol == text) return ir::apply(op, {a, b}, operation.at);
   }
   return comparison(symbol, a, b);
@@ -107,7 +123,8 @@ Value Checker::operation(const Expression& expression) {
   for (const Expression& operand : expression.operands) operands.push_back(value_of(operand));
   return elementwise(std::move(operands), expression.at, [this, &expression](Offsets values) {
     if (values.size() == 1) return unary(expression, values[0]);
-    return expression.text.starts_with('.') ? connective(expression, values[0], values[1]) : arithmetic(expression, values[0], values[1]);
+    return expression.text.starts_with('.') ? connective(expression, values[0], values[1])
+                                            : arithmetic(expression, values[0], values[1]);
   });
 }
 
@@ -118,21 +135,26 @@ Value Checker::reference(const Expression& expression) {
   if (const auto* const value = std::get_if<Value>(symbol)) {
     if (has_list) return subscripted(*value, expression);
     Value named = *value;
-    named.element = [element = value->element, at = expression.at](Offsets offsets, Location /*later*/) { return element(offsets, at); };
+    named.element = [element = value->element, at = expression.at](
+                        Offsets offsets, Location /*later*/) { return element(offsets, at); };
     return named;
   }
-  if (!has_list && symbol == nullptr) refuse(expression.at, "'{}' is not declared; kernels have no implicit types", name);
+  if (!has_list && symbol == nullptr)
+    refuse(expression.at, "'{}' is not declared; kernels have no implicit types", name);
   if (!has_list) unsupported(expression.at, "procedures as values");
-  if (const auto* const builtin = std::get_if<Builtin>(symbol)) return workgroup_function(builtin->name, expression);
+  if (const auto* const builtin = std::get_if<Builtin>(symbol))
+    return workgroup_function(builtin->name, expression);
   if (symbol == nullptr) return intrinsic(expression);
-  if (!std::get<Callee>(*symbol).procedure->result) refuse(expression.at, "'{}' is a subroutine, so it needs 'call'", name);
+  if (!std::get<Callee>(*symbol).procedure->result)
+    refuse(expression.at, "'{}' is a subroutine, so it needs 'call'", name);
   return call(std::get<Callee>(*symbol), expression);
 }
 
 Value Checker::value_of(const Expression& expression) {
   using enum Expression::Kind;
   build_.spend(1, expression.at);
-  if (++depth_ > limits::kChain + limits::kNesting) refuse(expression.at, "with its calls expanded, this is nested too deeply");
+  if (++depth_ > limits::kChain + limits::kNesting)
+    refuse(expression.at, "with its calls expanded, this is nested too deeply");
   const ScopeExit leave([this] { --depth_; });
   switch (expression.kind) {
     case integer:
@@ -162,13 +184,15 @@ ir::Expr Checker::scalar_of(const Expression& expression, std::string_view role)
 
 ir::Expr Checker::integer_of(const Expression& expression, std::string_view role) {
   Expr value = scalar_of(expression, role);
-  if (!ir::is_integer(value->type)) refuse(expression.at, "{} must be an integer; got {}", role, name_of(value->type));
+  if (!ir::is_integer(value->type))
+    refuse(expression.at, "{} must be an integer; got {}", role, name_of(value->type));
   return value;
 }
 
 ir::Expr Checker::condition_of(const Expression& expression) {
   Expr value = scalar_of(expression, "a condition");
-  if (value->type != ir::Type::logical) refuse(expression.at, "a condition must be a logical; got {}", name_of(value->type));
+  if (value->type != ir::Type::logical)
+    refuse(expression.at, "a condition must be a logical; got {}", name_of(value->type));
   return value;
 }
 
@@ -181,7 +205,9 @@ std::int64_t Checker::constant_of(const Expression& expression, std::string_view
 Value Checker::variable_of(const Expression& expression) {
   Value value = value_of(expression);
   if (!value.is_variable)
-    refuse(expression.at, "this cannot be assigned: it is intent(in), a parameter, a loop's index, or no variable");
+    refuse(
+        expression.at,
+        "this cannot be assigned: it is intent(in), a parameter, a loop's index, or no variable");
   return value;
 }
 

@@ -21,17 +21,24 @@ void require_class(char letter, ir::Type type, const syntax::Expression& call, L
 
 // Like gfortran, it lets kinds differ where the wider one changes no value: not for bits.
 std::vector<ir::Type> operand_types(std::string_view classes, std::span<const Value> values,
-                                    std::span<const syntax::Expression* const> actuals, const syntax::Expression& call) {
-  const auto class_of = [&](std::size_t index) { return classes[std::min(index, classes.size() - 1)]; };
+                                    std::span<const syntax::Expression* const> actuals,
+                                    const syntax::Expression& call) {
+  const auto class_of = [&](std::size_t index) {
+    return classes[std::min(index, classes.size() - 1)];
+  };
   std::optional<ir::Type> common;
   for (std::size_t index = 0; index < values.size(); ++index) {
     const ir::Type type = values[index].type;
     const bool is_pattern = actuals[index]->kind == syntax::Expression::Kind::bits;
-    if (is_pattern && call.text != "int" && classes[0] != 'i') refuse(actuals[index]->at, "a bit pattern must be inside int() or a bit intrinsic");
-    require_class(class_of(index) == '=' ? classes[0] : class_of(index), type, call, actuals[index]->at);
+    if (is_pattern && call.text != "int" && classes[0] != 'i')
+      refuse(actuals[index]->at, "a bit pattern must be inside int() or a bit intrinsic");
+    require_class(class_of(index) == '=' ? classes[0] : class_of(index), type, call,
+                  actuals[index]->at);
     if (is_pattern || (index > 0 && class_of(index) != '=')) continue;
-    if (common && *common != type && (ir::is_real(*common) != ir::is_real(type) || classes[0] == 'i' || classes[0] == 'a'))
-      refuse(actuals[index]->at, "'{}' takes arguments of one type; got {} and {}", call.text, name_of(*common), name_of(type));
+    if (common && *common != type &&
+        (ir::is_real(*common) != ir::is_real(type) || classes[0] == 'i' || classes[0] == 'a'))
+      refuse(actuals[index]->at, "'{}' takes arguments of one type; got {} and {}", call.text,
+             name_of(*common), name_of(type));
     common = std::max(common.value_or(type), type);
   }
   std::vector<ir::Type> types;
@@ -50,11 +57,14 @@ std::optional<Value> Checker::elemental_intrinsic(const Expression& call) {
   if (elemental == nullptr) return std::nullopt;
   const bool is_chain = call.text == "min" || call.text == "max";
   std::vector<std::string> names = split(elemental->dummies, ' ');
-  while (is_chain && names.size() < call.operands.size()) names.push_back(fmt::format("a{}", names.size() + 1));
-  Actuals actuals = associate(call, {names.begin(), names.end()}, call.text == "ishftc" ? 2 : elemental->classes.size());
+  while (is_chain && names.size() < call.operands.size())
+    names.push_back(fmt::format("a{}", names.size() + 1));
+  Actuals actuals = associate(call, {names.begin(), names.end()},
+                              call.text == "ishftc" ? 2 : elemental->classes.size());
 
   std::optional<ir::Type> kind;
-  if (const Expression* const given = names.back() == "kind" ? std::exchange(actuals.back(), nullptr) : nullptr) {
+  if (const Expression* const given =
+          names.back() == "kind" ? std::exchange(actuals.back(), nullptr) : nullptr) {
     using enum syntax::TypeName::Base;
     kind = kind_of(elemental->gives_real ? real : integer, scalar_of(*given, "a kind"), given->at);
   }
@@ -76,17 +86,20 @@ Value Checker::reshaped(const Expression& call) {
   const Actuals actuals = associate(call, {"source", "shape"}, 2);
   const Value source = value_of(*actuals[0]);
   const Value shape = value_of(*actuals[1]);
-  if (source.rank() != 1 || !source.extents[0]->is_constant() || shape.rank() != 1 || shape.type != ir::Type::int32 ||
-      !shape.extents[0]->is_constant() || shape.extents[0]->value.integer < 1 || shape.extents[0]->value.integer > 7)
+  if (source.rank() != 1 || !source.extents[0]->is_constant() || shape.rank() != 1 ||
+      shape.type != ir::Type::int32 || !shape.extents[0]->is_constant() ||
+      shape.extents[0]->value.integer < 1 || shape.extents[0]->value.integer > 7)
     refuse(call.at, "here 'reshape' takes a list of constants, and a constant shape");
   Value result{source.type};
   Expr size = ir::whole(1, ir::Type::real64);
   for (std::int64_t axis = 0; axis < shape.extents[0]->value.integer; ++axis) {
     result.extents.push_back(shape.element(std::array{ir::integer(axis)}, call.at));
-    if (result.extents.back()->value.integer < 1) refuse(actuals[1]->at, "here 'reshape' takes constant, positive extents");
+    if (result.extents.back()->value.integer < 1)
+      refuse(actuals[1]->at, "here 'reshape' takes constant, positive extents");
     size = size * ir::convert(result.extents.back(), ir::Type::real64);
   }
-  if (size->value.real > static_cast<double>(source.extents[0]->value.integer)) refuse(call.at, "the source has too few elements for this shape");
+  if (size->value.real > static_cast<double>(source.extents[0]->value.integer))
+    refuse(call.at, "the source has too few elements for this shape");
   return table("constants", result, source, call.at);
 }
 
@@ -97,8 +110,10 @@ std::optional<Value> Checker::array_intrinsic(const Expression& call) {
     char takes;
     ir::Op op;
   };
-  constexpr Row kReductions[] = {{"sum", 'n', add}, {"product", 'n', multiply}, {"minval", 'n', minimum}, {"maxval", 'n', maximum},
-                                 {"all", 'l', and_}, {"any", 'l', or_}, {"count", 'l', add}, {"dot_product", 'n', add}};
+  constexpr Row kReductions[] = {{"sum", 'n', add},        {"product", 'n', multiply},
+                                 {"minval", 'n', minimum}, {"maxval", 'n', maximum},
+                                 {"all", 'l', and_},       {"any", 'l', or_},
+                                 {"count", 'l', add},      {"dot_product", 'n', add}};
   if (call.text == "reshape") return reshaped(call);
   const Row* const row = std::ranges::find(kReductions, call.text, &Row::name);
   if (row == std::end(kReductions)) return std::nullopt;
@@ -114,19 +129,23 @@ std::optional<Value> Checker::array_intrinsic(const Expression& call) {
   const Value terms = elementwise(operands, call.at, [&](Offsets elements) {
     if (call.text == "count") return ir::select(elements[0], ir::integer(1), ir::integer(0));
     const ir::Type type = std::max(elements.front()->type, elements.back()->type);
-    return elements.size() == 1 ? elements[0] : ir::convert(elements[0], type) * ir::convert(elements[1], type);
+    return elements.size() == 1 ? elements[0]
+                                : ir::convert(elements[0], type) * ir::convert(elements[1], type);
   });
   Expr total = reduced(row->op, terms, call.at);
-  if (ir::is_real(terms.type) && (row->op == minimum || row->op == maximum)) {  // Of nothing, it is finite.
+  if (ir::is_real(terms.type) &&
+      (row->op == minimum || row->op == maximum)) {  // Of nothing, it is finite.
     const Expr huge = largest_of(terms.type);
     for (const Expr& extent : terms.extents)
-      total = ir::select(ir::less(extent, ir::integer(1)), row->op == minimum ? huge : ir::apply(negate, {huge}), total);
+      total = ir::select(ir::less(extent, ir::integer(1)),
+                         row->op == minimum ? huge : ir::apply(negate, {huge}), total);
   }
   return Value::of(total);
 }
 
 Value Checker::intrinsic(const Expression& call) {
-  for (const auto find : {&Checker::elemental_intrinsic, &Checker::array_intrinsic, &Checker::inquiry}) {
+  for (const auto find :
+       {&Checker::elemental_intrinsic, &Checker::array_intrinsic, &Checker::inquiry}) {
     if (std::optional<Value> value = (this->*find)(call)) return std::move(*value);
   }
   refuse(call.at, "'{}' is not declared, and the kernel language has no such intrinsic", call.text);

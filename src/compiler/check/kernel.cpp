@@ -22,7 +22,8 @@ Intent intent_of(const syntax::Declaration& dummy) {
   return dummy.intent == syntax::Intent::inout ? Intent::inout : Intent::in;
 }
 
-ir::Variable& given(ir::Program& program, const std::string& argument, std::string name, ir::Type type) {
+ir::Variable& given(ir::Program& program, const std::string& argument, std::string name,
+                    ir::Type type) {
   ir::Variable& variable = program.add_variable(std::move(name), type);
   variable.argument = argument;
   variable.is_fixed = true;
@@ -30,14 +31,20 @@ ir::Variable& given(ir::Program& program, const std::string& argument, std::stri
 }
 
 // `shape` has the type, and null for each extent that is not a constant.
-Value add_array_argument(ir::Program& program, const syntax::Declaration& dummy, const Value& shape) {
+Value add_array_argument(ir::Program& program, const syntax::Declaration& dummy,
+                         const Value& shape) {
   const std::string& name = dummy.name.text;
-  ir::Array& array = program.arrays.emplace_back(program.arrays.size(), name, shape.type, ir::Array::Storage::argument);
-  ir::Argument& argument = program.arguments.emplace_back(name, dummy.name.at, shape.type, intent_of(dummy), nullptr, &array);
+  ir::Array& array = program.arrays.emplace_back(program.arrays.size(), name, shape.type,
+                                                 ir::Array::Storage::argument);
+  ir::Argument& argument = program.arguments.emplace_back(name, dummy.name.at, shape.type,
+                                                          intent_of(dummy), nullptr, &array);
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    argument.extents.push_back(&given(program, name, fmt::format("size({},{})", name, axis + 1), ir::Type::int32));
+    argument.extents.push_back(
+        &given(program, name, fmt::format("size({},{})", name, axis + 1), ir::Type::int32));
     const ir::Expr& declared = shape.extents[axis];
-    array.extents.push_back(declared && declared->is_constant() ? declared : ir::read(*argument.extents.back(), dummy.name.at));
+    array.extents.push_back(declared && declared->is_constant()
+                                ? declared
+                                : ir::read(*argument.extents.back(), dummy.name.at));
     array.lower_bounds.push_back(shape.lower_bound(axis));
   }
   Value value = Value::of(array);
@@ -45,7 +52,8 @@ Value add_array_argument(ir::Program& program, const syntax::Declaration& dummy,
   return value;
 }
 
-ir::Variable& add_scalar_argument(ir::Program& program, const syntax::Declaration& dummy, ir::Type type) {
+ir::Variable& add_scalar_argument(ir::Program& program, const syntax::Declaration& dummy,
+                                  ir::Type type) {
   ir::Variable& scalar = given(program, dummy.name.text, dummy.name.text, type);
   program.arguments.push_back({dummy.name.text, dummy.name.at, type, Intent::in, &scalar});
   return scalar;
@@ -64,8 +72,11 @@ Value Checker::bind_argument(const syntax::Declaration& dummy) {
   Value value = add_array_argument(program_, dummy, shape);
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
     if (!shape.extents[axis]) continue;
-    if (ir::any_node(shape.extents[axis], [](const ir::Node& node) { return node.array != nullptr && node.array->is_buffer(); }))
-      refuse(at, "an argument's shape may depend only on sizes, and on scalars that are not written");
+    if (ir::any_node(shape.extents[axis], [](const ir::Node& node) {
+          return node.array != nullptr && node.array->is_buffer();
+        }))
+      refuse(at,
+             "an argument's shape may depend only on sizes, and on scalars that are not written");
     build_.match(ir::read(*program_.arguments.back().extents[axis], at), shape.extents[axis],
                  fmt::format("extent {} of the argument '{}' is wrong", axis + 1, name), at);
   }
@@ -89,15 +100,18 @@ void Checker::check_elemental(const Callee& kernel, const std::set<std::string>&
   const syntax::Procedure& procedure = *kernel.procedure;
   const Inside inside(*this, kernel.host);
   Expr count;
-  declare_dummies(procedure.specification, [&](const syntax::Declaration& dummy) -> std::optional<Value> {
-    if (!lists(procedure.dummies, dummy.name.text)) return std::nullopt;
-    if (!dummy.bounds.empty()) refuse(dummy.name.at, "an elemental subroutine's arguments are scalars");
-    const ir::Type type = type_of(dummy.type);
-    if (intent_of(dummy) == Intent::in && scalars.contains(dummy.name.text)) return Value::of(add_scalar_argument(program_, dummy, type));
-    Value array = add_array_argument(program_, dummy, {type, {nullptr}});
-    if (!count) count = array.extents.front();
-    return array;
-  });
+  declare_dummies(procedure.specification,
+                  [&](const syntax::Declaration& dummy) -> std::optional<Value> {
+                    if (!lists(procedure.dummies, dummy.name.text)) return std::nullopt;
+                    if (!dummy.bounds.empty())
+                      refuse(dummy.name.at, "an elemental subroutine's arguments are scalars");
+                    const ir::Type type = type_of(dummy.type);
+                    if (intent_of(dummy) == Intent::in && scalars.contains(dummy.name.text))
+                      return Value::of(add_scalar_argument(program_, dummy, type));
+                    Value array = add_array_argument(program_, dummy, {type, {nullptr}});
+                    if (!count) count = array.extents.front();
+                    return array;
+                  });
   read_local_size(procedure);
   build_.concurrent({count ? count : ir::integer(1)}, procedure.name.at, [&](Offsets offsets) {
     std::vector<Value> elements;
@@ -110,12 +124,14 @@ void Checker::check_elemental(const Callee& kernel, const std::set<std::string>&
   });
 }
 
-void Checker::check_cooperative(const syntax::Procedure& kernel, const std::vector<Expression>& groups) {
+void Checker::check_cooperative(const syntax::Procedure& kernel,
+                                const std::vector<Expression>& groups) {
   if (!program_.local_size) program_.local_size = {kDefaultThreads, 1, 1};
   program_.thread = &program_.add_variable("thread", ir::Type::int32);
   program_.variables.back().is_fixed = true;
   for (const Expression& count : groups)
-    group_counts_.push_back(build_.freeze(ir::convert(integer_of(count, "a number of workgroups"), ir::Type::int32), "groups"));
+    group_counts_.push_back(build_.freeze(
+        ir::convert(integer_of(count, "a number of workgroups"), ir::Type::int32), "groups"));
   const std::vector<Expr> counts = group_counts_;
   group_counts_.resize(3, ir::integer(1));
   build_.concurrent(counts, kernel.name.at, [&](Offsets offsets) {
@@ -136,12 +152,16 @@ void Checker::settle_arguments(const syntax::Procedure& kernel) {
   });
   written.erase(nullptr);
   for (ir::Argument& argument : program_.arguments) {
-    if (argument.intent == Intent::in && written.contains(argument.array)) argument.intent = Intent::inout;
+    if (argument.intent == Intent::in && written.contains(argument.array))
+      argument.intent = Intent::inout;
     if (!written.contains(argument.scalar)) continue;
     ir::Variable& copy = program_.variables[argument.scalar->id];
     copy.argument.clear();
     argument.scalar = &given(program_, argument.name, argument.name, argument.type);
-    program_.body.insert(program_.body.begin(), {ir::Statement::Kind::assign, argument.at, {ir::read(copy), ir::read(*argument.scalar, argument.at)}});
+    program_.body.insert(program_.body.begin(),
+                         {ir::Statement::Kind::assign,
+                          argument.at,
+                          {ir::read(copy), ir::read(*argument.scalar, argument.at)}});
   }
   std::ranges::sort(program_.arguments, {}, [&](const ir::Argument& argument) {
     return std::ranges::find(kernel.dummies, argument.name, &syntax::Name::text);
@@ -150,7 +170,8 @@ void Checker::settle_arguments(const syntax::Procedure& kernel) {
 
 void Checker::check_kernel(const syntax::Procedure& kernel, const std::set<std::string>& scalars) {
   constexpr std::size_t kMostArguments = 255;
-  if (kernel.dummies.size() > kMostArguments) refuse(kernel.name.at, "a kernel may have at most {} arguments", kMostArguments);
+  if (kernel.dummies.size() > kMostArguments)
+    refuse(kernel.name.at, "a kernel may have at most {} arguments", kMostArguments);
   const Callee callee = enter_file(kernel);
   const bool has_groups = kernel.directive && !kernel.directive->groups.empty();
   program_.name = kernel.name.text;
@@ -162,7 +183,9 @@ void Checker::check_kernel(const syntax::Procedure& kernel, const std::set<std::
   } else {
     const Inside inside(*this, callee.host);
     declare_dummies(kernel.specification, [&](const syntax::Declaration& declaration) {
-      return lists(kernel.dummies, declaration.name.text) ? std::optional(bind_argument(declaration)) : std::nullopt;
+      return lists(kernel.dummies, declaration.name.text)
+                 ? std::optional(bind_argument(declaration))
+                 : std::nullopt;
     });
     read_local_size(kernel);
     program_.form = has_groups ? KernelForm::cooperative : KernelForm::loops;
@@ -177,10 +200,12 @@ void Checker::check_kernel(const syntax::Procedure& kernel, const std::set<std::
 
 std::vector<const syntax::Procedure*> kernels_of(const syntax::File& file) {
   std::vector<const syntax::Procedure*> kernels;
-  const auto add = [&](const std::vector<syntax::Procedure>& procedures, const syntax::Specification& access) {
+  const auto add = [&](const std::vector<syntax::Procedure>& procedures,
+                       const syntax::Specification& access) {
     for (const syntax::Procedure& procedure : procedures) {
       const std::string& name = procedure.name.text;
-      const bool is_public = access.is_private ? lists(access.public_names, name) : !lists(access.private_names, name);
+      const bool is_public =
+          access.is_private ? lists(access.public_names, name) : !lists(access.private_names, name);
       if (!procedure.result && (procedure.directive || is_public)) kernels.push_back(&procedure);
     }
   };
@@ -189,7 +214,8 @@ std::vector<const syntax::Procedure*> kernels_of(const syntax::File& file) {
   return kernels;
 }
 
-std::shared_ptr<const ir::Program> check(const syntax::File& file, const syntax::Procedure& kernel, const std::set<std::string>& scalars) {
+std::shared_ptr<const ir::Program> check(const syntax::File& file, const syntax::Procedure& kernel,
+                                         const std::set<std::string>& scalars) {
   const auto program = std::make_shared<ir::Program>();
   Checker(file, *program).check_kernel(kernel, scalars);
   ir::refuse_races(*program);

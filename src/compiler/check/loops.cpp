@@ -13,10 +13,16 @@ ir::Op reduction_named(const syntax::Name& name, ir::Type type) {
     bool fits;
   };
   const bool is_logical = type == ir::Type::logical;
-  for (const Row& row : {Row{"+", add, !is_logical}, {"*", multiply, !is_logical}, {"min", minimum, !is_logical},
-                         {"max", maximum, !is_logical}, {"iand", bit_and, ir::is_integer(type)},
-                         {"ior", bit_or, ir::is_integer(type)}, {"ieor", bit_xor, ir::is_integer(type)},
-                         {".and.", and_, is_logical}, {".or.", or_, is_logical}, {".eqv.", equal, is_logical},
+  for (const Row& row : {Row{"+", add, !is_logical},
+                         {"*", multiply, !is_logical},
+                         {"min", minimum, !is_logical},
+                         {"max", maximum, !is_logical},
+                         {"iand", bit_and, ir::is_integer(type)},
+                         {"ior", bit_or, ir::is_integer(type)},
+                         {"ieor", bit_xor, ir::is_integer(type)},
+                         {".and.", and_, is_logical},
+                         {".or.", or_, is_logical},
+                         {".eqv.", equal, is_logical},
                          {".neqv.", bit_xor, is_logical}}) {
     if (row.name == name.text && row.fits) return row.op;
   }
@@ -32,12 +38,15 @@ void Checker::check_do(const syntax::Statement& loop) {
   Value variable = variable_of(name);
   const Expr index = integer_of(name, "a loop's variable");
   const Expr first = ir::convert(integer_of(range[0], "a loop's bound"), index->type);
-  const Expr last = build_.freeze(ir::convert(integer_of(range[1], "a loop's bound"), index->type), "last");
+  const Expr last =
+      build_.freeze(ir::convert(integer_of(range[1], "a loop's bound"), index->type), "last");
   const Progression steps = progression(first, last, range[2]);
   build_.assign(index, steps.first, loop.at);
 
   Expr trips_left;
-  Expr goes_on = ir::apply(ir::Op::less_or_equal, steps.step->value.integer > 0 ? std::vector{index, last} : std::vector{last, index}, loop.at);
+  Expr goes_on = ir::apply(
+      ir::Op::less_or_equal,
+      steps.step->value.integer > 0 ? std::vector{index, last} : std::vector{last, index}, loop.at);
   if (!steps.step->is_constant()) {
     trips_left = ir::read(build_.variable("left", index->type));
     build_.assign(trips_left, steps.count, loop.at);
@@ -61,14 +70,16 @@ void Checker::check_while(const syntax::Statement& loop) {
   const Construct construct{loop.label, build_.new_label(), build_.new_label()};
   build_.loop(construct.exit, ir::logical(true), [&] {
     if (!loop.operands[0].is_absent())
-      build_.branch(ir::negation(condition_of(loop.operands[0])), [&] { build_.exit(construct.exit, loop.at); });
+      build_.branch(ir::negation(condition_of(loop.operands[0])),
+                    [&] { build_.exit(construct.exit, loop.at); });
     within(construct, [&] { check_body(loop.body); });
   });
 }
 
 void Checker::localize(const syntax::Locality& locality, const Value& outer) {
   const auto& [name, at] = locality.variable;
-  Value own = outer.rank() == 0 ? Value::of(build_.variable(name, outer.type)) : Value::of(build_.array(name, outer.type, outer.extents, at));
+  Value own = outer.rank() == 0 ? Value::of(build_.variable(name, outer.type))
+                                : Value::of(build_.array(name, outer.type, outer.extents, at));
   own.lower_bounds = outer.lower_bounds;
   if (locality.kind == syntax::Locality::Kind::local_init) assign(own, outer, at);
   scope_->declare(locality.variable, own);
@@ -95,7 +106,8 @@ void Checker::check_concurrent(const syntax::Statement& loop) {
     if (kind != syntax::Locality::Kind::reduce) continue;
     if (outers.back().rank() > 0) unsupported(variable.at, "reductions of arrays; use atomic_add");
     totals.push_back(outers.back());
-    folds.push_back(build_.fold(reduction_named(operation, totals.back().type), variable.text, totals.back().type));
+    folds.push_back(build_.fold(reduction_named(operation, totals.back().type), variable.text,
+                                totals.back().type));
   }
 
   const auto iteration = [&](Offsets counters) {
@@ -103,7 +115,8 @@ void Checker::check_concurrent(const syntax::Statement& loop) {
     for (std::size_t axis = 0; axis < indices.size(); ++axis) {
       const auto& [first, step, count] = indices[axis];
       const Expression& name = loop.operands[2 * axis];
-      scope_->declare({name.text, name.at}, Value::of(first + (ir::convert(counters[axis], first->type) * step)));
+      scope_->declare({name.text, name.at},
+                      Value::of(first + (ir::convert(counters[axis], first->type) * step)));
     }
     const Expression& mask = loop.operands.back();
     build_.branch(mask.is_absent() ? ir::logical(true) : condition_of(mask), [&] {

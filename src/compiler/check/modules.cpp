@@ -7,21 +7,39 @@ namespace sporkle::compiler {
 
 void Checker::define_builtin_modules() {
   const auto define = [this](const std::string& module, const std::string& name, Symbol symbol) {
-    exports_[module][name] = &modules_[module].symbols.emplace(name, std::move(symbol)).first->second;
+    exports_[module][name] =
+        &modules_[module].symbols.emplace(name, std::move(symbol)).first->second;
   };
-  for (const auto& [name, bytes] : {std::pair("int8", 1), {"int16", 2}, {"int32", 4}, {"int64", 8}, {"real32", 4}, {"real64", 8}, {"real128", 16}})
+  for (const auto& [name, bytes] : {std::pair("int8", 1),
+                                    {"int16", 2},
+                                    {"int32", 4},
+                                    {"int64", 8},
+                                    {"real32", 4},
+                                    {"real64", 8},
+                                    {"real128", 16}})
     define("iso_fortran_env", name, Value::of(ir::integer(bytes)));
-  for (const auto& [name, bytes] : {std::pair("c_bool", 1), {"c_int", 4}, {"c_int32_t", 4}, {"c_int64_t", 8}, {"c_long", 8},
-        {"c_long_long", 8}, {"c_size_t", 8}, {"c_float", 4}, {"c_double", 8}})
+  for (const auto& [name, bytes] : {std::pair("c_bool", 1),
+                                    {"c_int", 4},
+                                    {"c_int32_t", 4},
+                                    {"c_int64_t", 8},
+                                    {"c_long", 8},
+                                    {"c_long_long", 8},
+                                    {"c_size_t", 8},
+                                    {"c_float", 4},
+                                    {"c_double", 8}})
     define("iso_c_binding", name, Value::of(ir::integer(bytes)));
-  for (const char* const name : {"thread_index", "group_index", "global_index", "group_size", "group_count", "barrier", "atomic_add"})
+  for (const char* const name : {"thread_index", "group_index", "global_index", "group_size",
+                                 "group_count", "barrier", "atomic_add"})
     define("sporkle_kernel", name, Builtin{name});
 }
 
 void Checker::import_names(const syntax::Use& use) {
   const auto module = exports_.find(use.module.text);
   if (module == exports_.end()) {
-    refuse(use.module.at, "the module '{}' must come earlier in this file, or be iso_fortran_env, iso_c_binding or sporkle_kernel", use.module.text);
+    refuse(use.module.at,
+           "the module '{}' must come earlier in this file, or be iso_fortran_env, iso_c_binding "
+           "or sporkle_kernel",
+           use.module.text);
   }
   const auto add = [&](const syntax::Name& name, const Symbol* symbol) {
     build_.spend(1, name.at);
@@ -31,12 +49,14 @@ void Checker::import_names(const syntax::Use& use) {
   for (const auto& [local, original] : use.items) {
     const auto found = module->second.find(original.text);
     if (found == module->second.end())
-      refuse(original.at, "the module '{}' gives kernels nothing named '{}'", use.module.text, original.text);
+      refuse(original.at, "the module '{}' gives kernels nothing named '{}'", use.module.text,
+             original.text);
     add(local, found->second);
   }
   if (use.is_only) return;
   for (const auto& [name, symbol] : module->second) {
-    if (std::ranges::none_of(use.items, [&](const syntax::Use::Item& item) { return item.original.text == name; }))
+    if (std::ranges::none_of(
+            use.items, [&](const syntax::Use::Item& item) { return item.original.text == name; }))
       add({name, use.module.at}, symbol);
   }
 }
@@ -47,7 +67,8 @@ void Checker::define_module(const syntax::Module& module) {
   if (!is_new) refuse(module.name.at, "there is already a module '{}'", module.name.text);
   scope_ = &entry->second;
   for (const syntax::Declaration& declaration : specification.declarations) {
-    if (!declaration.is_parameter) unsupported(declaration.name.at, "module variables; make this a parameter or an argument");
+    if (!declaration.is_parameter)
+      unsupported(declaration.name.at, "module variables; make this a parameter or an argument");
   }
   for (const syntax::Use& use : specification.uses) import_names(use);
   declare_procedures(module.procedures);
@@ -70,7 +91,8 @@ Callee Checker::enter_file(const syntax::Procedure& kernel) {
   Callee found{&kernel, &externals_};
   for (const syntax::Module& module : file_.modules) {
     define_module(module);
-    if (std::ranges::any_of(module.procedures, [&](const syntax::Procedure& each) { return &each == &kernel; }))
+    if (std::ranges::any_of(module.procedures,
+                            [&](const syntax::Procedure& each) { return &each == &kernel; }))
       found.host = scope_;
   }
   return found;

@@ -37,7 +37,8 @@ struct Scope : Pinned {
   }
 
   void declare(const syntax::Name& name, Symbol symbol) {
-    if (!symbols.emplace(name.text, std::move(symbol)).second) refuse(name.at, "'{}' is declared twice", name.text);
+    if (!symbols.emplace(name.text, std::move(symbol)).second)
+      refuse(name.at, "'{}' is declared twice", name.text);
   }
 
   const Scope* host;

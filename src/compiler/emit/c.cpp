@@ -30,7 +30,10 @@ class CPrinter final : public Printer {
       parameters.push_back(fmt::format("{}* restrict {}", element_of(*array), name(*array)));
       arguments.push_back(fmt::format("buffers[{}]", arguments.size()));
     }
-    open(fmt::format("static void run_{0}({1}, uint block, int64_t group, struct workgroup_{0}* restrict workgroup)", number, fmt::join(parameters, ", ")));
+    open(
+        fmt::format("static void run_{0}({1}, uint block, int64_t group, struct workgroup_{0}* "
+                    "restrict workgroup)",
+                    number, fmt::join(parameters, ", ")));
     declare_uniforms();
     if (launch_.counters.empty()) {
       print_iteration();
@@ -41,7 +44,9 @@ class CPrinter final : public Printer {
       print_span();
     }
     close();
-    open(fmt::format("\nEXPORT void launch_{}(void* const* buffers, uint block, int64_t group, void* scratch)", number));
+    open(fmt::format(
+        "\nEXPORT void launch_{}(void* const* buffers, uint block, int64_t group, void* scratch)",
+        number));
     line("run_{}({}, block, group, scratch);", number, fmt::join(arguments, ", "));
     close();
     return out_;
@@ -50,45 +55,58 @@ class CPrinter final : public Printer {
  private:
   std::optional<std::string> special(const ir::Node& node) override {
     using enum ir::Op;
-    if (!ir::is_real(node.type) || (node.op < abs && node.op != remainder && node.op != divide)) return std::nullopt;
+    if (!ir::is_real(node.type) || (node.op < abs && node.op != remainder && node.op != divide))
+      return std::nullopt;
     Texts operands;
     for (const ir::Expr& operand : node.operands) operands.push_back(text(operand));
     if (node.op == divide) return fmt::format("({} / {})", operands[0], operands[1]);
     std::string_view function = name_of(node.op);
     if (node.op == abs || node.op == remainder) function = node.op == abs ? "fabs" : "fmod";
-    return fmt::format("__builtin_{}{}({})", function, node.type == ir::Type::real32 ? "f" : "", fmt::join(operands, ", "));
+    return fmt::format("__builtin_{}{}({})", function, node.type == ir::Type::real32 ? "f" : "",
+                       fmt::join(operands, ", "));
   }
 
   std::string real_literal(double value, ir::Type type) override {
     const std::string_view suffix = type == ir::Type::real32 ? "f" : "";
     if (std::isnan(value)) return fmt::format("__builtin_nan{}(\"\")", suffix);
-    if (std::isinf(value)) return fmt::format("({}__builtin_inf{}())", value < 0 ? "-" : "", suffix);
+    if (std::isinf(value))
+      return fmt::format("({}__builtin_inf{}())", value < 0 ? "-" : "", suffix);
     return fmt::format("({:.{}e}{})", value, suffix.empty() ? 16 : 8, suffix);
   }
 
   std::string loaded(const ir::Array& array, const std::string& place) override {
     const std::string element = fmt::format("{}[{}]", name(array), place);
-    return element_of(array) == spelling_of(array.type) ? element : fmt::format("CAST({}, {})", spelling_of(array.type), element);
+    return element_of(array) == spelling_of(array.type)
+               ? element
+               : fmt::format("CAST({}, {})", spelling_of(array.type), element);
   }
 
-  std::string stored(const ir::Array& array, const std::string& place, const std::string& value) override {
+  std::string stored(const ir::Array& array, const std::string& place,
+                     const std::string& value) override {
     return fmt::format("{}[{}] = {}", name(array), place, value);
   }
 
-  std::string added(const ir::Array& array, const std::string& place, const std::string& value) override {
+  std::string added(const ir::Array& array, const std::string& place,
+                    const std::string& value) override {
     if (!array.is_buffer()) return fmt::format("{}[{}] += {}", name(array), place, value);
-    return fmt::format("atomic_add_{}(&{}[{}], {})", suffix_of(array.type), name(array), place, value);
+    return fmt::format("atomic_add_{}(&{}[{}], {})", suffix_of(array.type), name(array), place,
+                       value);
   }
 
   // Threads take turns, each running up to its next barrier.
-  void print_barrier() override { line("own->resume = {0}; is_waiting = true; goto next_thread; resume_{0}:;", ++barriers_); }
+  void print_barrier() override {
+    line("own->resume = {0}; is_waiting = true; goto next_thread; resume_{0}:;", ++barriers_);
+  }
 
-  std::string widened(const std::string& offset) override { return fmt::format("CAST(int64_t, {})", offset); }
+  std::string widened(const std::string& offset) override {
+    return fmt::format("CAST(int64_t, {})", offset);
+  }
   std::string_view owner() override { return launch_.has_barriers ? "own->" : ""; }
 
   [[nodiscard]] std::string_view element_of(const ir::Array& array) const {
     if (variant_.halves.contains(&array)) return "_Float16";
-    return array.type == ir::Type::logical && array.is_buffer() ? "uint8_t" : spelling_of(array.type);
+    return array.type == ir::Type::logical && array.is_buffer() ? "uint8_t"
+                                                                : spelling_of(array.type);
   }
 
   [[nodiscard]] int threads() const {
@@ -98,7 +116,8 @@ class CPrinter final : public Printer {
 
   void declare_workgroup(std::size_t number) {
     for (const ir::Array* const array : launch_.arrays) {
-      if (array->storage == ir::Array::Storage::shared) line("{} {}[{}];", spelling_of(array->type), name(*array), array->size());
+      if (array->storage == ir::Array::Storage::shared)
+        line("{} {}[{}];", spelling_of(array->type), name(*array), array->size());
     }
     if (!launch_.has_barriers) return;
     open(fmt::format("struct thread_{}", number));
@@ -110,13 +129,17 @@ class CPrinter final : public Printer {
   void declare_uniforms() {
     for (const ir::Array* const array : launch_.arrays) {
       const std::string_view type = spelling_of(array->type);
-      if (array->storage == ir::Array::Storage::table) line("static const {} {}[] = {{{}}};", type, name(*array), table_values(*array));
-      if (array->storage == ir::Array::Storage::shared) line("{0}* {1} = workgroup->{1};", type, name(*array));
+      if (array->storage == ir::Array::Storage::table)
+        line("static const {} {}[] = {{{}}};", type, name(*array), table_values(*array));
+      if (array->storage == ir::Array::Storage::shared)
+        line("{0}* {1} = workgroup->{1};", type, name(*array));
     }
     for (const auto* const fields : {&launch_.inputs, &launch_.residents}) {
-      for (const auto& [variable, word] : *fields) line("{} {};", spelling_of(variable->type), name(*variable));
+      for (const auto& [variable, word] : *fields)
+        line("{} {};", spelling_of(variable->type), name(*variable));
     }
-    for (const ir::Reduction& reduction : launch_.reductions) line("{} {};", spelling_of(reduction.result->type), name(*reduction.accumulator));
+    for (const ir::Reduction& reduction : launch_.reductions)
+      line("{} {};", spelling_of(reduction.result->type), name(*reduction.accumulator));
     read_fields();
     begin_accumulators();
   }
@@ -129,19 +152,25 @@ class CPrinter final : public Printer {
 
   // Only this lets the compiler reorder a sum.
   void allow_simd_reductions() {
-    static const std::map<ir::Op, std::string_view> operators{{ir::Op::add, "+"}, {ir::Op::multiply, "*"}, {ir::Op::minimum, "min"}, {ir::Op::maximum, "max"}};
+    static const std::map<ir::Op, std::string_view> operators{{ir::Op::add, "+"},
+                                                              {ir::Op::multiply, "*"},
+                                                              {ir::Op::minimum, "min"},
+                                                              {ir::Op::maximum, "max"}};
     std::string clauses;
     for (const auto& [op, accumulator, result] : launch_.reductions) {
       if (!operators.contains(op)) return;
       clauses += fmt::format(" reduction({}:{})", operators.at(op), name(*accumulator));
     }
-    if (!clauses.empty() && launch_.atomic.empty() && launch_.arrays.empty() && !variant_.is_checked) line("#pragma omp simd{}", clauses);
+    if (!clauses.empty() && launch_.atomic.empty() && launch_.arrays.empty() &&
+        !variant_.is_checked)
+      line("#pragma omp simd{}", clauses);
   }
 
   void print_span() {
     if (!launch_.reductions.empty()) {
       open(fmt::format("if (WORD(block + {}u) != 0)", ir::frame::kFinishes));
-      open(fmt::format("for (uint part = 0; part < WORD(block + {}u); ++part)", ir::frame::kFinishes));
+      open(fmt::format("for (uint part = 0; part < WORD(block + {}u); ++part)",
+                       ir::frame::kFinishes));
       add_partials("part");
       close();
       write_results();
@@ -150,7 +179,8 @@ class CPrinter final : public Printer {
     }
     const std::size_t fastest = counter_order().front();
     line("int64_t span = WORD(block + {}u);", ir::frame::kSpan);
-    line("int64_t end = minimum_i64(WORD(block + {}u), (group + 1) * span);", ir::frame::kIterations);
+    line("int64_t end = minimum_i64(WORD(block + {}u), (group + 1) * span);",
+         ir::frame::kIterations);
     open("for (int64_t at = group * span; at < end;)");
     line("uint row = at / {0}; int first = at % {0};", count(fastest));
     line("int stop = minimum_i64({}, first + end - at);", count(fastest));
@@ -162,12 +192,14 @@ class CPrinter final : public Printer {
     close();
     close();
     for (std::size_t index = 0; const ir::Reduction& reduction : launch_.reductions)
-      line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type), partial_word(index++, "group"), name(*reduction.accumulator));
+      line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type),
+           partial_word(index++, "group"), name(*reduction.accumulator));
   }
 
   void print_threads(std::size_t number) {
     declare_counters("group");
-    const std::string each_thread = fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", name(*program_.thread), threads());
+    const std::string each_thread =
+        fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", name(*program_.thread), threads());
     if (!launch_.has_barriers) {
       open(each_thread);
       print_iteration();
@@ -175,15 +207,19 @@ class CPrinter final : public Printer {
       return;
     }
     int barriers = 0;
-    ir::for_each_statement(launch_.body, [&](const ir::Statement& statement) { barriers += statement.kind == ir::Statement::Kind::barrier ? 1 : 0; });
+    ir::for_each_statement(launch_.body, [&](const ir::Statement& statement) {
+      barriers += statement.kind == ir::Statement::Kind::barrier ? 1 : 0;
+    });
     line("{} workgroup->threads[{}].resume = 0;", each_thread, name(*program_.thread));
     open("for (bool is_waiting = true; is_waiting;)");
     line("is_waiting = false;");
     open(each_thread);
-    line("struct thread_{}* restrict own = &workgroup->threads[{}];", number, name(*program_.thread));
+    line("struct thread_{}* restrict own = &workgroup->threads[{}];", number,
+         name(*program_.thread));
     line("int leaving = 0;");
     line("if (own->resume < 0) continue;");
-    for (int barrier = 1; barrier <= barriers; ++barrier) line("if (own->resume == {0}) goto resume_{0};", barrier);
+    for (int barrier = 1; barrier <= barriers; ++barrier)
+      line("if (own->resume == {0}) goto resume_{0};", barrier);
     print(launch_.body);
     while (barriers_ < barriers) line("resume_{}:;", ++barriers_);  // Those after an exit.
     line("own->resume = -1;");
@@ -199,8 +235,10 @@ class CPrinter final : public Printer {
 
 std::string emit_c(const ir::Program& program, const Variant& variant) {
   std::string code;
-  for (std::size_t number = 0; const ir::Launch& launch : program.launches) code += CPrinter(program, launch, variant).print_launch(number++);
-  const std::string library = fmt::format("{}\n{}", shaders::c_library.text, shaders::common_library.text);
+  for (std::size_t number = 0; const ir::Launch& launch : program.launches)
+    code += CPrinter(program, launch, variant).print_launch(number++);
+  const std::string library =
+      fmt::format("{}\n{}", shaders::c_library.text, shaders::common_library.text);
   return link_library(library, code) + code;
 }
 

@@ -66,7 +66,8 @@ $T integer_power_$S($T base, $T exponent) {
 $T integer_power_$S($T base, int exponent) {
   $T result = CAST($T, 1);
   if (exponent < 0) base = divide_$S(result, base);
-  for (uint rest = exponent < 0 ? 0u - CAST(uint, exponent) : CAST(uint, exponent); rest != 0u; rest >>= 1) {
+  for (uint rest = exponent < 0 ? 0u - CAST(uint, exponent) : CAST(uint, exponent); rest != 0u;
+       rest >>= 1) {
     if ((rest & 1u) != 0u) result *= base;
     base *= base;
   }

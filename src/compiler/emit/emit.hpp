@@ -17,7 +17,7 @@ struct Variant {
   bool is_checked = false;
 
   // For GLSL.
-  int threads = 1;  ///< In a workgroup.
+  int threads = 1;           ///< In a workgroup.
   bool is_software = false;  ///< The driver may cut loops short, and divides exactly.
 
   bool operator==(const Variant&) const = default;

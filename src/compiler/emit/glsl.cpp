@@ -20,14 +20,16 @@ constexpr int kBatch = 4;
 const ir::Statement* deferred_store(const ir::Launch& launch) {
   if (launch.has_loops || launch.counters.empty() || launch.body.empty()) return nullptr;
   const ir::Statement& last = launch.body.back();
-  const ir::Array* const array = last.kind == ir::Statement::Kind::assign ? last.operands[0]->array : nullptr;
+  const ir::Array* const array =
+      last.kind == ir::Statement::Kind::assign ? last.operands[0]->array : nullptr;
   return array != nullptr && array->is_buffer() ? &last : nullptr;
 }
 
 // Zero unless it is worth unrolling. A thread's array stays in registers only if its loops are.
 std::int64_t short_trips(const ir::Statement& loop) {
   constexpr std::int64_t kMostTrips = 16;
-  const std::int64_t trips = loop.trips && loop.trips->is_constant() ? loop.trips->value.integer : 0;
+  const std::int64_t trips =
+      loop.trips && loop.trips->is_constant() ? loop.trips->value.integer : 0;
   return trips <= kMostTrips ? trips : 0;
 }
 
@@ -35,7 +37,8 @@ std::int64_t unrolled_size(const ir::Block& block) {
   std::int64_t size = 0;
   for (const ir::Statement& statement : block) {
     const std::int64_t inner = unrolled_size(statement.body) + unrolled_size(statement.otherwise);
-    size += 1 + std::min<std::int64_t>(inner * std::max<std::int64_t>(short_trips(statement), 1), INT32_MAX);
+    size += 1 + std::min<std::int64_t>(inner * std::max<std::int64_t>(short_trips(statement), 1),
+                                       INT32_MAX);
   }
   return size;
 }
@@ -81,16 +84,20 @@ class GlslPrinter final : public Printer {
     if (node.op != add && node.op != subtract && node.op != multiply) return std::nullopt;
     const std::string_view sign = node.op == subtract ? "-" : "";
     if (node.op != multiply && b->op == multiply)
-      return fmt::format("fused_{}({}{}, {}, {})", suffix, sign, text(b->operands[0]), text(b->operands[1]), text(a));
+      return fmt::format("fused_{}({}{}, {}, {})", suffix, sign, text(b->operands[0]),
+                         text(b->operands[1]), text(a));
     if (node.op != multiply && a->op == multiply)
-      return fmt::format("fused_{}({}, {}, {}{})", suffix, text(a->operands[0]), text(a->operands[1]), sign, text(b));
+      return fmt::format("fused_{}({}, {}, {}{})", suffix, text(a->operands[0]),
+                         text(a->operands[1]), sign, text(b));
     return fmt::format("{}_{}({}, {})", name_of(node.op), suffix, text(a), text(b));
   }
 
   std::string real_literal(double value, ir::Type type) override {
     if (!std::isfinite(value))
-      return fmt::format("{}(uintBitsToFloat({:#x}u))", spelling_of(type), std::bit_cast<std::uint32_t>(static_cast<float>(value)));
-    return type == ir::Type::real32 ? fmt::format("({:.8e})", value) : fmt::format("({:.16e}lf)", value);
+      return fmt::format("{}(uintBitsToFloat({:#x}u))", spelling_of(type),
+                         std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+    return type == ir::Type::real32 ? fmt::format("({:.8e})", value)
+                                    : fmt::format("({:.16e}lf)", value);
   }
 
   /// The macro that makes an array's access functions, if its elements are not stored as they are.
@@ -100,24 +107,31 @@ class GlslPrinter final : public Printer {
     return array.type == ir::Type::real32 && launch_.atomic.contains(&array) ? "ATOMIC_REALS" : "";
   }
 
-  std::string elements(const ir::Array& array) { return name(array) + (array.is_buffer() ? ".at" : ""); }
-
-  std::string loaded(const ir::Array& array, const std::string& place) override {
-    return packing_of(array).empty() ? fmt::format("{}[{}]", elements(array), place) : fmt::format("load_{}({})", name(array), place);
+  std::string elements(const ir::Array& array) {
+    return name(array) + (array.is_buffer() ? ".at" : "");
   }
 
-  std::string stored(const ir::Array& array, const std::string& place, const std::string& value) override {
+  std::string loaded(const ir::Array& array, const std::string& place) override {
+    return packing_of(array).empty() ? fmt::format("{}[{}]", elements(array), place)
+                                     : fmt::format("load_{}({})", name(array), place);
+  }
+
+  std::string stored(const ir::Array& array, const std::string& place,
+                     const std::string& value) override {
     if (packing_of(array).empty()) return fmt::format("{}[{}] = {}", elements(array), place, value);
     return fmt::format("store_{}({}, {})", name(array), place, value);
   }
 
-  std::string added(const ir::Array& array, const std::string& place, const std::string& value) override {
-    if (array.type == ir::Type::int32) return fmt::format("atomicAdd({}[{}], {})", elements(array), place, value);
+  std::string added(const ir::Array& array, const std::string& place,
+                    const std::string& value) override {
+    if (array.type == ir::Type::int32)
+      return fmt::format("atomicAdd({}[{}], {})", elements(array), place, value);
     return fmt::format("add_to_{}({}, {})", name(array), place, value);
   }
 
   void print_barrier() override {
-    const bool shares_buffers = std::ranges::any_of(launch_.buffers, [this](const ir::Array* array) { return is_exchanged(array); });
+    const bool shares_buffers = std::ranges::any_of(
+        launch_.buffers, [this](const ir::Array* array) { return is_exchanged(array); });
     line("{}barrier();", shares_buffers ? "groupMemoryBarrier(); " : "");
   }
 
@@ -134,9 +148,11 @@ class GlslPrinter final : public Printer {
   [[nodiscard]] int threads() const { return launch_.counters.empty() ? 1 : variant_.threads; }
 
   void declare_buffers() {
-    line("// Line {}.\nlayout(local_size_x = {}) in;\nconst uint THREADS = {}u;", launch_.at.line, threads(), threads());
+    line("// Line {}.\nlayout(local_size_x = {}) in;\nconst uint THREADS = {}u;", launch_.at.line,
+         threads(), threads());
     line("const bool DIVIDES_EXACTLY = {};", variant_.is_software);
-    const bool writes_frame = !launch_.results.empty() || variant_.is_checked || watches_loops(launch_, variant_);
+    const bool writes_frame =
+        !launch_.results.empty() || variant_.is_checked || watches_loops(launch_, variant_);
     line("{}(0, uint, frame);", writes_frame ? "UPDATES" : "READS");
     for (int binding = 1; const ir::Array* const array : launch_.buffers) {
       std::string_view type = packing_of(*array).empty() ? spelling_of(array->type) : "uint";
@@ -153,47 +169,63 @@ class GlslPrinter final : public Printer {
     line("LOADS_{}(load_{}, {})", packing, name(array), elements(array));
     if (!launch_.written.contains(&array)) return;
     line("STORES_{}(store_{}, {})", packing, name(array), elements(array));
-    if (launch_.atomic.contains(&array)) line("ADDS_TO_REALS(add_to_{}, {})", name(array), elements(array));
+    if (launch_.atomic.contains(&array))
+      line("ADDS_TO_REALS(add_to_{}, {})", name(array), elements(array));
   }
 
   void declare_globals() {
     for (const ir::Array* const array : launch_.arrays) {
       const std::string_view type = packing_of(*array).empty() ? spelling_of(array->type) : "uint";
       const std::int64_t size = std::max<std::int64_t>(array->size(), 1);
-      if (array->storage == ir::Array::Storage::table) line("const {0} {1}[{2}] = {0}[]({3});", type, name(*array), size, table_values(*array));
-      if (array->storage == ir::Array::Storage::shared) line("shared {} {}[{}];", type, name(*array), size);
+      if (array->storage == ir::Array::Storage::table)
+        line("const {0} {1}[{2}] = {0}[]({3});", type, name(*array), size, table_values(*array));
+      if (array->storage == ir::Array::Storage::shared)
+        line("shared {} {}[{}];", type, name(*array), size);
       declare_access(*array);
     }
     for (const ir::Array* const array : launch_.buffers) declare_access(*array);
     for (const auto* const fields : {&launch_.inputs, &launch_.residents}) {
-      for (const auto& [variable, word] : *fields) line("{} {};", spelling_of(variable->type), name(*variable));
+      for (const auto& [variable, word] : *fields)
+        line("{} {};", spelling_of(variable->type), name(*variable));
     }
     for (const ir::Reduction& reduction : launch_.reductions)
-      line("{0} {1};\nshared {0} each_{1}[THREADS];", spelling_of(reduction.result->type), name(*reduction.accumulator));
+      line("{0} {1};\nshared {0} each_{1}[THREADS];", spelling_of(reduction.result->type),
+           name(*reduction.accumulator));
   }
 
-  [[nodiscard]] const ir::Statement* deferred() const { return program_.thread == nullptr ? deferred_store(launch_) : nullptr; }
+  [[nodiscard]] const ir::Statement* deferred() const {
+    return program_.thread == nullptr ? deferred_store(launch_) : nullptr;
+  }
 
   void print_iteration() {
     const ir::Statement* const store = deferred();
-    open(fmt::format("\nvoid iteration(uint at{})", store != nullptr ? fmt::format(", out int place, out {} value", spelling_of(store->operands[0]->type)) : ""));
+    open(fmt::format("\nvoid iteration(uint at{})",
+                     store != nullptr ? fmt::format(", out int place, out {} value",
+                                                    spelling_of(store->operands[0]->type))
+                                      : ""));
     declare_counters("at");
-    if (program_.thread != nullptr) line("int {} = int(gl_LocalInvocationIndex);", name(*program_.thread));
+    if (program_.thread != nullptr)
+      line("int {} = int(gl_LocalInvocationIndex);", name(*program_.thread));
     line("int leaving = 0;");
     declare_privates(true);
     print(std::span(launch_.body).first(launch_.body.size() - (store != nullptr ? 1 : 0)));
-    if (store != nullptr) line("place = {};\n  value = {};", place(*store->operands[0]), text(store->operands[1]));
+    if (store != nullptr)
+      line("place = {};\n  value = {};", place(*store->operands[0]), text(store->operands[1]));
     close();
   }
 
   void print_batches(int batch) {
-    open(fmt::format("KEEP_ROLLED for (; at + {}u * THREADS < end; at += {}u * THREADS)", batch - 1, batch));
+    open(fmt::format("KEEP_ROLLED for (; at + {}u * THREADS < end; at += {}u * THREADS)", batch - 1,
+                     batch));
     const ir::Statement* const store = deferred();
-    if (store != nullptr) line("int places[{0}];\n    {1} values[{0}];", batch, spelling_of(store->operands[0]->type));
+    if (store != nullptr)
+      line("int places[{0}];\n    {1} values[{0}];", batch, spelling_of(store->operands[0]->type));
     for (int lane = 0; lane < batch; ++lane)
-      line("iteration(at + {}u * THREADS{});", lane, store != nullptr ? fmt::format(", places[{0}], values[{0}]", lane) : "");
+      line("iteration(at + {}u * THREADS{});", lane,
+           store != nullptr ? fmt::format(", places[{0}], values[{0}]", lane) : "");
     for (int lane = 0; store != nullptr && lane < batch; ++lane)
-      line("{};", stored(*store->operands[0]->array, fmt::format("places[{}]", lane), fmt::format("values[{}]", lane)));
+      line("{};", stored(*store->operands[0]->array, fmt::format("places[{}]", lane),
+                         fmt::format("values[{}]", lane)));
     close();
   }
 
@@ -212,13 +244,16 @@ class GlslPrinter final : public Printer {
     open("for (uint part = thread; part < parts; part += THREADS)");
     add_partials("part");
     close();
-    open(fmt::format("for (uint reach = {}u; reach > 0u; reach /= 2u)", std::bit_ceil(static_cast<unsigned>(threads())) / 2));
+    open(fmt::format("for (uint reach = {}u; reach > 0u; reach /= 2u)",
+                     std::bit_ceil(static_cast<unsigned>(threads())) / 2));
     for (const ir::Reduction& reduction : launch_.reductions)
-      line("if (thread >= reach && thread < 2u * reach) each_{0}[thread] = {0};", name(*reduction.accumulator));
+      line("if (thread >= reach && thread < 2u * reach) each_{0}[thread] = {0};",
+           name(*reduction.accumulator));
     line("barrier();");
     for (const auto& [op, accumulator, result] : launch_.reductions) {
       const std::string own = name(*accumulator);
-      line("if (thread < reach && thread + reach < THREADS) {} = {};", own, operation(op, result->type, {own, fmt::format("each_{}[thread + reach]", own)}));
+      line("if (thread < reach && thread + reach < THREADS) {} = {};", own,
+           operation(op, result->type, {own, fmt::format("each_{}[thread + reach]", own)}));
     }
     close();
     open("if (thread == 0u && parts != 0u)");
@@ -226,7 +261,8 @@ class GlslPrinter final : public Printer {
     close();
     open("if (thread == 0u && parts == 0u)");
     for (std::size_t index = 0; const ir::Reduction& reduction : launch_.reductions)
-      line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type), partial_word(index++, "group_index()"), name(*reduction.accumulator));
+      line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type),
+           partial_word(index++, "group_index()"), name(*reduction.accumulator));
     close();
   }
 };
@@ -235,12 +271,14 @@ class GlslPrinter final : public Printer {
 
 int batch_of(const ir::Launch& launch) {
   constexpr double kLight = 200;
-  const bool is_light = !launch.has_loops && launch.operations->is_constant() && launch.operations->value.real < kLight;
+  const bool is_light = !launch.has_loops && launch.operations->is_constant() &&
+                        launch.operations->value.real < kLight;
   return is_light && (deferred_store(launch) != nullptr || !launch.reductions.empty()) ? kBatch : 1;
 }
 
 bool watches_loops(const ir::Launch& launch, const Variant& variant) {
-  return variant.is_software && (launch.has_loops || !launch.reductions.empty() || !launch.atomic.empty());
+  return variant.is_software &&
+         (launch.has_loops || !launch.reductions.empty() || !launch.atomic.empty());
 }
 
 Needs needs_of(const ir::Launch& launch, int threads) {
@@ -262,15 +300,19 @@ Needs needs_of(const ir::Launch& launch, int threads) {
     needs.shared_bytes += threads * bits_of(reduction.result->type) / 8;
   }
   for (const ir::Array* const array : launch.arrays) {
-    if (array->storage == ir::Array::Storage::shared) needs.shared_bytes += array->size() * bits_of(array->type) / 8;
+    if (array->storage == ir::Array::Storage::shared)
+      needs.shared_bytes += array->size() * bits_of(array->type) / 8;
   }
   return needs;
 }
 
-std::string emit_glsl(const ir::Program& program, const ir::Launch& launch, const Variant& variant) {
+std::string emit_glsl(const ir::Program& program, const ir::Launch& launch,
+                      const Variant& variant) {
   const auto [head, code] = GlslPrinter(program, launch, variant).print_launch();
-  const std::string library = fmt::format("{}\n{}\n{}", shaders::glsl_library.text, shaders::common_library.text, shaders::glsl_math.text);
-  return fmt::format("{}{}{}{}", shaders::glsl_macros.text, head, link_library(library, code), code);
+  const std::string library = fmt::format("{}\n{}\n{}", shaders::glsl_library.text,
+                                          shaders::common_library.text, shaders::glsl_math.text);
+  return fmt::format("{}{}{}{}", shaders::glsl_macros.text, head, link_library(library, code),
+                     code);
 }
 
 }  // namespace sporkle::compiler

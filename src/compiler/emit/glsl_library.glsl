@@ -69,7 +69,7 @@ int checked_i32(int offset, int lower_bound, int extent, uint place, uint subjec
 void watch_loops_i32() {
   uint wanted = WORD(7);
   uint laps = 0u;
-  KEEP_ROLLED for (uint lap = 1u; lap < wanted; lap *= 2u) ++laps;
+  KEEP_ROLLED for (uint lap = 1u; lap < wanted; lap *= 2u)++ laps;
   if (laps != 2u) WORD(5) = 1u;
 }
 
@@ -117,13 +117,15 @@ bool is_finite_f64(double x) {
 
 // @ copysign f
 float copysign_f32(float size, float sense) {
-  return uintBitsToFloat(floatBitsToUint(size) & 0x7fffffffu | floatBitsToUint(sense) & 0x80000000u);
+  return uintBitsToFloat(floatBitsToUint(size) & 0x7fffffffu |
+                         floatBitsToUint(sense) & 0x80000000u);
 }
 
 // @ copysign d
 double copysign_f64(double size, double sense) {
   uvec2 bits = unpackDouble2x32(size);
-  return packDouble2x32(uvec2(bits.x, bits.y & 0x7fffffffu | unpackDouble2x32(sense).y & 0x80000000u));
+  return packDouble2x32(
+      uvec2(bits.x, bits.y & 0x7fffffffu | unpackDouble2x32(sense).y & 0x80000000u));
 }
 
 // @ add r

@@ -14,9 +14,14 @@ float infinity_f32() {
 // @ scaled_exp f
 // exp(r) * 2^n, for |r| up to 0.4.
 float scaled_exp_f32(float r, float n) {
-  precise float series = 1.0 + r * (1.0 + r * (1.0 / 2 + r * (1.0 / 6 + r * (1.0 / 24 + r * (1.0 / 120 + r * (1.0 / 720 + r * (1.0 / 5040)))))));
+  precise float series =
+      1.0 +
+      r * (1.0 + r * (1.0 / 2 +
+                      r * (1.0 / 6 +
+                           r * (1.0 / 24 + r * (1.0 / 120 + r * (1.0 / 720 + r * (1.0 / 5040)))))));
   int power = int(clamp(n, -250.0, 250.0));
-  precise float result = series * intBitsToFloat((power / 2 + 127) << 23) * intBitsToFloat((power - power / 2 + 127) << 23);
+  precise float result = series * intBitsToFloat((power / 2 + 127) << 23) *
+                         intBitsToFloat((power - power / 2 + 127) << 23);
   return result;
 }
 
@@ -38,7 +43,8 @@ float log_fraction_f32(float x, out int power) {
   }
   precise float s = divide_f32(m - 1.0, m + 1.0);
   precise float z = s * s;
-  precise float result = 2.0 * s + 2.0 * s * z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9))));
+  precise float result =
+      2.0 * s + 2.0 * s * z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9))));
   return result;
 }
 
@@ -71,11 +77,13 @@ float log_one_plus_f32(float x) {
 float pow_f32(float x, float y) {
   bool is_whole = y == trunc(y);
   if (is_whole && abs(y) <= 16.0) return integer_power_f32(x, int(y));
-  if (is_nan_f32(x) || is_nan_f32(y) || (x < 0.0 && is_finite_f32(x) && !is_whole)) return x == 1.0 ? x : not_a_number_f32();
+  if (is_nan_f32(x) || is_nan_f32(y) || (x < 0.0 && is_finite_f32(x) && !is_whole))
+    return x == 1.0 ? x : not_a_number_f32();
   float sense = x < 0.0 && is_whole && trunc(y * 0.5) != y * 0.5 ? -1.0 : 1.0;
   x = abs(x);
   if (x == 1.0) return sense;
-  if (x == 0.0 || !is_finite_f32(x) || abs(y) > 1e18) return (x > 1.0) == (y > 0.0) ? sense * infinity_f32() : 0.0;
+  if (x == 0.0 || !is_finite_f32(x) || abs(y) > 1e18)
+    return (x > 1.0) == (y > 0.0) ? sense * infinity_f32() : 0.0;
   int power;
   precise float small = y * log_fraction_f32(x, power) * 1.44269504;
   // With twelve bits of y, the product with the power is exact.
@@ -91,22 +99,25 @@ float pow_f32(float x, float y) {
 // Returns |x| less a multiple of pi / 2, by multiplying its digits with the bits of 2 / pi that
 // matter at its size.
 float quarter_turns_f32(float x, out uint turns) {
-  const uint BITS[8] = uint[](0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
+  const uint BITS[8] = uint[](0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u,
+                              0x3c439041u, 0xfe5163abu);
   turns = 0u;
   if (!is_finite_f32(x)) return not_a_number_f32();
   if (abs(x) < 0.785) return abs(x);
   uint first = (floatBitsToUint(x) >> 23 & 0xffu) - 120u;
   uint digits = floatBitsToUint(x) & 0x7fffffu | 0x800000u;
   uint word = first / 32u;
-  uvec3 window = uvec3(BITS[word], BITS[word + 1u], BITS[word + 2u]) << (first % 32u) |
-                 uvec3(BITS[word + 1u], BITS[word + 2u], BITS[word + 3u]) >> 1 >> (31u - first % 32u);
+  uvec3 window =
+      uvec3(BITS[word], BITS[word + 1u], BITS[word + 2u]) << (first % 32u) |
+      uvec3(BITS[word + 1u], BITS[word + 2u], BITS[word + 3u]) >> 1 >> (31u - first % 32u);
   uvec3 upper, lower;
   umulExtended(uvec3(digits), window, upper, lower);
   uint carry;
   uint low = uaddCarry(lower.y, upper.z, carry);
   uint high = lower.x + upper.y + carry;
   turns = (high + 0x20000000u) >> 30;
-  precise float fraction = float(int(high - (turns << 30)) + int(low >> 31)) + float(int(low)) * (1.0 / 4294967296.0);
+  precise float fraction =
+      float(int(high - (turns << 30)) + int(low >> 31)) + float(int(low)) * (1.0 / 4294967296.0);
   return fraction * (1.57079633 / 1073741824.0);
 }
 
@@ -114,8 +125,11 @@ float quarter_turns_f32(float x, out uint turns) {
 // sin(r + turns * pi / 2).
 float turned_sine_f32(float r, uint turns) {
   precise float z = r * r;
-  precise float sine = r - r * z * (1.0 / 6 - z * (1.0 / 120 - z * (1.0 / 5040 - z * (1.0 / 362880))));
-  precise float cosine = 1.0 - z * (1.0 / 2 - z * (1.0 / 24 - z * (1.0 / 720 - z * (1.0 / 40320 - z * (1.0 / 3628800)))));
+  precise float sine =
+      r - r * z * (1.0 / 6 - z * (1.0 / 120 - z * (1.0 / 5040 - z * (1.0 / 362880))));
+  precise float cosine =
+      1.0 -
+      z * (1.0 / 2 - z * (1.0 / 24 - z * (1.0 / 720 - z * (1.0 / 40320 - z * (1.0 / 3628800)))));
   float value = (turns & 1u) == 0u ? sine : cosine;
   return (turns & 2u) == 0u ? value : -value;
 }
@@ -143,11 +157,18 @@ float tan_f32(float x) {
 float atan2_f32(float y, float x) {
   const float PI = 3.14159265;
   if (is_nan_f32(x) || is_nan_f32(y)) return not_a_number_f32();
-  float t = abs(y) == abs(x) ? float(y != 0.0) : divide_f32(min(abs(x), abs(y)), max(abs(x), abs(y)));
+  float t =
+      abs(y) == abs(x) ? float(y != 0.0) : divide_f32(min(abs(x), abs(y)), max(abs(x), abs(y)));
   bool is_steep = t > 0.41421356;
   precise float s = is_steep ? divide_f32(t - 1.0, t + 1.0) : t;
   precise float z = s * s;
-  precise float angle = s - s * z * (1.0 / 3 - z * (1.0 / 5 - z * (1.0 / 7 - z * (1.0 / 9 - z * (1.0 / 11 - z * (1.0 / 13 - z * (1.0 / 15 - z * (1.0 / 17))))))));
+  precise float angle =
+      s - s * z *
+              (1.0 / 3 -
+               z * (1.0 / 5 -
+                    z * (1.0 / 7 -
+                         z * (1.0 / 9 -
+                              z * (1.0 / 11 - z * (1.0 / 13 - z * (1.0 / 15 - z * (1.0 / 17))))))));
   if (is_steep) angle += PI / 4;
   if (abs(y) > abs(x)) angle = PI / 2 - angle;
   if (floatBitsToInt(x) < 0) angle = PI - angle;
@@ -194,7 +215,10 @@ float cosh_f32(float x) {
 // @ sinh f
 float sinh_f32(float x) {
   precise float z = x * x;
-  if (z < 1.0) return x + x * z * (1.0 / 6 + z * (1.0 / 120 + z * (1.0 / 5040 + z * (1.0 / 362880 + z * (1.0 / 39916800)))));
+  if (z < 1.0)
+    return x + x * z *
+                   (1.0 / 6 +
+                    z * (1.0 / 120 + z * (1.0 / 5040 + z * (1.0 / 362880 + z * (1.0 / 39916800)))));
   return copysign_f32(cosh_f32(x) - exp_f32(-abs(x)), x);
 }
 
@@ -215,19 +239,31 @@ float asinh_f32(float x) {
 float acosh_f32(float x) {
   if (x > 1e6) return log_f32(x) + 0.693147181;
   precise float excess = x - 1.0;
-  return excess < 0.0 ? not_a_number_f32() : log_one_plus_f32(excess + sqrt_f32(excess * (x + 1.0)));
+  return excess < 0.0 ? not_a_number_f32()
+                      : log_one_plus_f32(excess + sqrt_f32(excess * (x + 1.0)));
 }
 
 // @ atanh f
 float atanh_f32(float x) {
-  return copysign_f32(0.5 * log_one_plus_f32(divide_f32(2.0 * abs(x), subtract_f32(1.0, abs(x)))), x);
+  return copysign_f32(0.5 * log_one_plus_f32(divide_f32(2.0 * abs(x), subtract_f32(1.0, abs(x)))),
+                      x);
 }
 
 // @ near_erf f
 // For |x| up to 1.
 float near_erf_f32(float x) {
   precise float z = x * x;
-  precise float series = 1.0 - z * (1.0 / 3 - z * (1.0 / 10 - z * (1.0 / 42 - z * (1.0 / 216 - z * (1.0 / 1320 - z * (1.0 / 9360 - z * (1.0 / 75600 - z * (1.0 / 685440 - z * (1.0 / 6894720 - z * (1.0 / 76204800))))))))));
+  precise float series =
+      1.0 -
+      z * (1.0 / 3 -
+           z * (1.0 / 10 -
+                z * (1.0 / 42 -
+                     z * (1.0 / 216 -
+                          z * (1.0 / 1320 -
+                               z * (1.0 / 9360 -
+                                    z * (1.0 / 75600 -
+                                         z * (1.0 / 685440 -
+                                              z * (1.0 / 6894720 - z * (1.0 / 76204800))))))))));
   return 1.12837917 * x * series;
 }
 
@@ -238,7 +274,8 @@ float far_erfc_f32(float x) {
   if (x > 11.0) return 0.0;
   float z = 2.0 * x * x;
   float tail = 0.0;
-  for (float k = 24.0; k > 0.0; --k) tail = (2.0 * k - 1.0) * (2.0 * k) / (z + 4.0 * k + 1.0 - tail);
+  for (float k = 24.0; k > 0.0; --k)
+    tail = (2.0 * k - 1.0) * (2.0 * k) / (z + 4.0 * k + 1.0 - tail);
   precise float high = uintBitsToFloat(floatBitsToUint(x) & 0xfffff000u);  // Its square is exact.
   precise float low = (high - x) * (high + x);
   return divide_f32(1.12837917 * x, z + 1.0 - tail) * exp_f32(low) * exp_f32(-high * high);
@@ -246,7 +283,8 @@ float far_erfc_f32(float x) {
 
 // @ erf f
 float erf_f32(float x) {
-  return abs(x) < 1.0 || is_nan_f32(x) ? near_erf_f32(x) : copysign_f32(1.0 - far_erfc_f32(abs(x)), x);
+  return abs(x) < 1.0 || is_nan_f32(x) ? near_erf_f32(x)
+                                       : copysign_f32(1.0 - far_erfc_f32(abs(x)), x);
 }
 
 // @ erfc f

@@ -1,8 +1,9 @@
 // The functions that generated code calls, kept as text beside this file.
 //
 // A line "// @ NAME KINDS" begins the function NAME_$S, for each of the kinds of type listed: b for
-// logical, i for integers (w and l for the two), and r for reals (f and d). $S is the type's suffix, $T
-// the type, $U its unsigned twin, and $BITS its width. A function may call only earlier ones.
+// logical, i for integers (w and l for the two), and r for reals (f and d). $S is the type's
+// suffix, $T the type, $U its unsigned twin, and $BITS its width. A function may call only earlier
+// ones.
 #pragma once
 
 #include <string>

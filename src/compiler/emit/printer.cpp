@@ -30,7 +30,8 @@ bool is_safe_operand(const ir::Node& node) {
   const ir::Node& last = *node.operands.back();
   if (!ir::is_integer(node.type) || !last.is_constant()) return false;
   if (node.op == Op::divide) return last.value.integer > 0;
-  return last.value.integer >= 0 && last.value.integer < bits_of(node.type) && node.op == Op::shift_arithmetic;
+  return last.value.integer >= 0 && last.value.integer < bits_of(node.type) &&
+         node.op == Op::shift_arithmetic;
 }
 
 }  // namespace
@@ -44,7 +45,8 @@ std::string Printer::bare_name(const ir::Array& array) {
 }
 
 std::string Printer::name(const ir::Variable& variable) {
-  const bool is_own = !owner().empty() && std::ranges::binary_search(launch_.privates, variable.id, {}, &ir::Variable::id);
+  const bool is_own = !owner().empty() && std::ranges::binary_search(launch_.privates, variable.id,
+                                                                     {}, &ir::Variable::id);
   return std::string(is_own ? owner() : "") + bare_name(variable);
 }
 
@@ -58,17 +60,22 @@ std::string Printer::literal(ir::Number value, ir::Type type) {
   const std::string_view suffix = type == ir::Type::int64 ? "L" : "";
   if (value.integer >= 0) return fmt::format("{}{}", value.integer, suffix);
   const bool is_least = value == ir::identity_of(Op::maximum, type)->value;
-  return is_least ? fmt::format("({}{} - 1{})", value.integer + 1, suffix, suffix) : fmt::format("({}{})", value.integer, suffix);
+  return is_least ? fmt::format("({}{} - 1{})", value.integer + 1, suffix, suffix)
+                  : fmt::format("({}{})", value.integer, suffix);
 }
 
 std::string Printer::operation(Op op, ir::Type type, const Texts& operands) {
   static const std::map<Op, std::string_view> symbols{
-      {Op::equal, "=="}, {Op::less, "<"}, {Op::less_or_equal, "<="}, {Op::and_, "&&"}, {Op::or_, "||"}, {Op::add, "+"},
-      {Op::subtract, "-"}, {Op::multiply, "*"}, {Op::bit_and, "&"}, {Op::bit_or, "|"}, {Op::bit_xor, "^"}};
+      {Op::equal, "=="},  {Op::less, "<"},   {Op::less_or_equal, "<="}, {Op::and_, "&&"},
+      {Op::or_, "||"},    {Op::add, "+"},    {Op::subtract, "-"},       {Op::multiply, "*"},
+      {Op::bit_and, "&"}, {Op::bit_or, "|"}, {Op::bit_xor, "^"}};
   if (op == Op::select) return fmt::format("({} ? {} : {})", operands[0], operands[1], operands[2]);
-  if (op == Op::not_ || op == Op::negate) return fmt::format("({}{})", op == Op::not_ ? '!' : '-', operands[0]);
-  if (op == Op::bit_xor && type == ir::Type::logical) return fmt::format("({} != {})", operands[0], operands[1]);
-  if (const auto symbol = symbols.find(op); symbol != symbols.end()) return fmt::format("({} {} {})", operands[0], symbol->second, operands[1]);
+  if (op == Op::not_ || op == Op::negate)
+    return fmt::format("({}{})", op == Op::not_ ? '!' : '-', operands[0]);
+  if (op == Op::bit_xor && type == ir::Type::logical)
+    return fmt::format("({} != {})", operands[0], operands[1]);
+  if (const auto symbol = symbols.find(op); symbol != symbols.end())
+    return fmt::format("({} {} {})", operands[0], symbol->second, operands[1]);
   return fmt::format("{}_{}({})", name_of(op), suffix_of(type), fmt::join(operands, ", "));
 }
 
@@ -79,8 +86,10 @@ std::string Printer::text(const ir::Expr& expr) {
   if (std::optional<std::string> own = special(*expr)) return std::move(*own);
   Texts operands;
   for (const ir::Expr& operand : expr->operands) operands.push_back(text(operand));
-  if (expr->op == Op::convert) return fmt::format("CAST({}, {})", spelling_of(expr->type), operands[0]);
-  if (is_safe_operand(*expr)) return fmt::format("({} {} {})", operands[0], expr->op == Op::divide ? "/" : ">>", operands[1]);
+  if (expr->op == Op::convert)
+    return fmt::format("CAST({}, {})", spelling_of(expr->type), operands[0]);
+  if (is_safe_operand(*expr))
+    return fmt::format("({} {} {})", operands[0], expr->op == Op::divide ? "/" : ">>", operands[1]);
   return operation(expr->op, expr->operands[0]->type, operands);
 }
 
@@ -93,8 +102,11 @@ std::string Printer::place(const ir::Node& access) {
     std::string offset = text(access.operands[axis]);
     const std::string extent = text(array.extents[axis]);
     if (variant_.is_checked) {
-      const int where = (access.at.line * ir::frame::kColumns) + std::min(access.at.column, ir::frame::kColumns - 1);
-      offset = fmt::format("checked_i32(FRAME {}, {}, {}, {}u, {}u)", offset, text(array.lower_bounds[axis]), extent, where, (array.id * ir::frame::kDimensions) + axis);
+      const int where = (access.at.line * ir::frame::kColumns) +
+                        std::min(access.at.column, ir::frame::kColumns - 1);
+      offset = fmt::format("checked_i32(FRAME {}, {}, {}, {}u, {}u)", offset,
+                           text(array.lower_bounds[axis]), extent, where,
+                           (array.id * ir::frame::kDimensions) + axis);
     }
     place = step == 0 ? widened(offset) : fmt::format("({} * {} + {})", place, extent, offset);
   }
@@ -142,11 +154,13 @@ void Printer::print_exit(int label) {
 
 void Printer::print_breakable(const ir::Statement& statement) {
   const bool is_loop = statement.kind == ir::Statement::Kind::loop;
-  open(is_loop ? fmt::format("{}while ({})", prefix_of(statement), text(statement.operands[0])) : "do");
+  open(is_loop ? fmt::format("{}while ({})", prefix_of(statement), text(statement.operands[0]))
+               : "do");
   breakables_.push_back({statement.label});
   print(statement.body);
   close(is_loop ? "}" : "} while (false);");
-  if (breakables_.back().is_left_from_afar) line("if (leaving == {}) leaving = 0;", statement.label);
+  if (breakables_.back().is_left_from_afar)
+    line("if (leaving == {}) leaving = 0;", statement.label);
   if (breakables_.back().is_passed) line("if (leaving != 0) break;");
   breakables_.pop_back();
 }
@@ -159,7 +173,8 @@ void Printer::print(const ir::Statement& statement) {
     if (target.variable != nullptr) {
       line("{} = {};", name(*target.variable), value);
     } else {
-      line("{};", statement.kind == assign ? stored(*target.array, place(target), value) : added(*target.array, place(target), value));
+      line("{};", statement.kind == assign ? stored(*target.array, place(target), value)
+                                           : added(*target.array, place(target), value));
     }
   } else if (statement.kind == branch) {
     print_branch(statement);
@@ -181,38 +196,47 @@ void Printer::print(std::span<const ir::Statement> block) {
 
 void Printer::declare_privates(bool with_values) {
   for (const ir::Variable* const variable : launch_.privates)
-    line("{} {}{};", spelling_of(variable->type), bare_name(*variable), with_values ? " = " + literal({}, variable->type) : "");
+    line("{} {}{};", spelling_of(variable->type), bare_name(*variable),
+         with_values ? " = " + literal({}, variable->type) : "");
   for (const ir::Array* const array : launch_.arrays) {
     if (array->storage == ir::Array::Storage::own)
-      line("{} {}[{}];", spelling_of(array->type), bare_name(*array), std::max<std::int64_t>(array->size(), 1));
+      line("{} {}[{}];", spelling_of(array->type), bare_name(*array),
+           std::max<std::int64_t>(array->size(), 1));
   }
 }
 
 void Printer::read_fields() {
-  for (const auto& [variable, word] : launch_.inputs) line("{} = decode_{}(FRAME block + {}u);", name(*variable), suffix_of(variable->type), word);
-  for (const auto& [variable, word] : launch_.residents) line("{} = decode_{}(FRAME {}u);", name(*variable), suffix_of(variable->type), word);
+  for (const auto& [variable, word] : launch_.inputs)
+    line("{} = decode_{}(FRAME block + {}u);", name(*variable), suffix_of(variable->type), word);
+  for (const auto& [variable, word] : launch_.residents)
+    line("{} = decode_{}(FRAME {}u);", name(*variable), suffix_of(variable->type), word);
 }
 
 void Printer::write_results() {
   for (std::size_t index = 0; const auto& [variable, word] : launch_.results) {
-    const ir::Variable& value = launch_.reductions.empty() ? *variable : *launch_.reductions[index++].accumulator;
+    const ir::Variable& value =
+        launch_.reductions.empty() ? *variable : *launch_.reductions[index++].accumulator;
     line("encode_{}(FRAME {}u, {});", suffix_of(value.type), word, name(value));
   }
 }
 
 std::string Printer::partial_word(std::size_t reduction, std::string_view group) {
-  return fmt::format("WORD({}u) + 2u * ({}u + {})", ir::frame::kPartials, reduction * ir::frame::kMostPartials, group);
+  return fmt::format("WORD({}u) + 2u * ({}u + {})", ir::frame::kPartials,
+                     reduction * ir::frame::kMostPartials, group);
 }
 
 void Printer::add_partials(std::string_view group) {
   for (std::size_t index = 0; const auto& [op, accumulator, result] : launch_.reductions) {
-    const std::string partial = fmt::format("decode_{}(FRAME {})", suffix_of(result->type), partial_word(index++, group));
-    line("{} = {};", name(*accumulator), operation(op, result->type, {name(*accumulator), partial}));
+    const std::string partial =
+        fmt::format("decode_{}(FRAME {})", suffix_of(result->type), partial_word(index++, group));
+    line("{} = {};", name(*accumulator),
+         operation(op, result->type, {name(*accumulator), partial}));
   }
 }
 
 void Printer::begin_accumulators() {
-  for (const auto& [op, accumulator, result] : launch_.reductions) line("{} = {};", name(*accumulator), text(ir::identity_of(op, result->type)));
+  for (const auto& [op, accumulator, result] : launch_.reductions)
+    line("{} = {};", name(*accumulator), text(ir::identity_of(op, result->type)));
 }
 
 std::vector<std::size_t> Printer::counter_order() const {
@@ -225,11 +249,16 @@ std::vector<std::size_t> Printer::counter_order() const {
     const std::size_t rank = access->operands.size();
     const double weight = launch_.written.contains(access->array) ? 1.5 : 1;
     for (std::size_t axis = 0; axis < rank; ++axis) {
-      const std::size_t distance = variant_.row_major.contains(access->array) ? rank - 1 - axis : axis;
-      ir::for_each_node(access->operands[axis], [&](const ir::Expr& node) { closeness[node->variable] += weight / static_cast<double>(1U << (3 * distance)); });
+      const std::size_t distance =
+          variant_.row_major.contains(access->array) ? rank - 1 - axis : axis;
+      ir::for_each_node(access->operands[axis], [&](const ir::Expr& node) {
+        closeness[node->variable] += weight / static_cast<double>(1U << (3 * distance));
+      });
     }
   });
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t counter) { return closeness[launch_.counters[counter]]; });
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t counter) {
+    return closeness[launch_.counters[counter]];
+  });
   return order;
 }
 
@@ -241,7 +270,8 @@ void Printer::declare_counters(std::string position, std::size_t first) {
   const std::vector<std::size_t> order = counter_order();
   for (std::size_t index = first; index < order.size(); ++index) {
     const std::string extent = count(order[index]);
-    line("int {} = CAST(int, {}{});", name(*launch_.counters[order[index]]), position, index + 1 < order.size() ? " % " + extent : "");
+    line("int {} = CAST(int, {}{});", name(*launch_.counters[order[index]]), position,
+         index + 1 < order.size() ? " % " + extent : "");
     position += " / " + extent;
   }
 }

@@ -30,8 +30,10 @@ class Printer : Pinned {
   virtual std::optional<std::string> special(const ir::Node& node) = 0;
   virtual std::string real_literal(double value, ir::Type type) = 0;
   virtual std::string loaded(const ir::Array& array, const std::string& place) = 0;
-  virtual std::string stored(const ir::Array& array, const std::string& place, const std::string& value) = 0;
-  virtual std::string added(const ir::Array& array, const std::string& place, const std::string& value) = 0;
+  virtual std::string stored(const ir::Array& array, const std::string& place,
+                             const std::string& value) = 0;
+  virtual std::string added(const ir::Array& array, const std::string& place,
+                            const std::string& value) = 0;
   virtual void print_barrier() = 0;
   /// A type for the offset of an element.
   virtual std::string widened(const std::string& offset) { return offset; }

@@ -14,7 +14,8 @@ namespace {
 template <class T>
 T power_by_squaring(T base, std::int64_t exponent) {
   T result = 1;
-  for (auto rest = exponent < 0 ? -static_cast<std::uint64_t>(exponent) : exponent; rest != 0; rest /= 2) {
+  for (auto rest = exponent < 0 ? -static_cast<std::uint64_t>(exponent) : exponent; rest != 0;
+       rest /= 2) {
     if (rest % 2 != 0) result *= base;
     base *= base;
   }
@@ -122,15 +123,20 @@ Number compute(Op op, Type type, Number a, Number b) {
 
 Number converted(Number value, Type from, Type to) {
   if (to == Type::real32)
-    return {.real = is_real(from) ? static_cast<float>(value.real) : static_cast<float>(value.integer)};
-  if (to == Type::real64) return {.real = is_real(from) ? value.real : static_cast<double>(value.integer)};
-  if (is_real(from)) value.integer = std::abs(value.real) < 0x1p63 ? static_cast<std::int64_t>(value.real) : INT64_MIN;
+    return {.real =
+                is_real(from) ? static_cast<float>(value.real) : static_cast<float>(value.integer)};
+  if (to == Type::real64)
+    return {.real = is_real(from) ? value.real : static_cast<double>(value.integer)};
+  if (is_real(from))
+    value.integer =
+        std::abs(value.real) < 0x1p63 ? static_cast<std::int64_t>(value.real) : INT64_MIN;
   return {.integer = to == Type::int64 ? value.integer : static_cast<std::int32_t>(value.integer)};
 }
 
 std::uint64_t to_bits(Number value, Type type) {
   if (type == Type::real32) return std::bit_cast<std::uint32_t>(static_cast<float>(value.real));
-  return type == Type::real64 ? std::bit_cast<std::uint64_t>(value.real) : static_cast<std::uint64_t>(value.integer);
+  return type == Type::real64 ? std::bit_cast<std::uint64_t>(value.real)
+                              : static_cast<std::uint64_t>(value.integer);
 }
 
 Number from_bits(std::uint64_t bits, Type type) {

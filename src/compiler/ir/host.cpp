@@ -10,7 +10,8 @@ namespace {
 
 // An extent is max(n, 0), which settles n as well as n itself would.
 const Variable* variable_behind(const Expr& extent) {
-  if (extent->op == Op::maximum && same(extent->operands[1], integer(0))) return variable_behind(extent->operands[0]);
+  if (extent->op == Op::maximum && same(extent->operands[1], integer(0)))
+    return variable_behind(extent->operands[0]);
   return extent->op == Op::convert ? variable_behind(extent->operands[0]) : extent->variable;
 }
 
@@ -30,29 +31,37 @@ class Interpreter {
  private:
   static constexpr int kNoExit = 0;
 
-  [[nodiscard]] std::int64_t integer_of(const Expr& expr) const { return scalars_.evaluate(expr).integer; }
+  [[nodiscard]] std::int64_t integer_of(const Expr& expr) const {
+    return scalars_.evaluate(expr).integer;
+  }
 
   void settle_size_argument(const Statement& match) {
     const Variable* const given = match.operands[0]->variable;
     const Variable* const wanted = variable_behind(match.operands[1]);
-    if (scalars_.is_missing(wanted) && given != nullptr && !given->argument.empty() && !scalars_.is_missing(given))
+    if (scalars_.is_missing(wanted) && given != nullptr && !given->argument.empty() &&
+        !scalars_.is_missing(given))
       scalars_.set(*wanted, scalars_.get(*given, match.at));
   }
 
   void match(const Statement& statement) {
     for (const std::size_t side : {0, 1}) {
-      if (const Variable* const open = variable_behind(statement.operands[side]); scalars_.is_missing(open))
+      if (const Variable* const open = variable_behind(statement.operands[side]);
+          scalars_.is_missing(open))
         scalars_.set(*open, scalars_.evaluate(statement.operands[1 - side]));
     }
     const std::int64_t first = integer_of(statement.operands[0]);
     const std::int64_t second = integer_of(statement.operands[1]);
-    if (first != second) refuse(statement.at, "{}: it is {}, and must be {}", statement.subject, first, second);
+    if (first != second)
+      refuse(statement.at, "{}: it is {}, and must be {}", statement.subject, first, second);
   }
 
-  [[nodiscard]] std::int64_t product_of(const std::vector<Expr>& counts, Location at, std::string_view unit) const {
+  [[nodiscard]] std::int64_t product_of(const std::vector<Expr>& counts, Location at,
+                                        std::string_view unit) const {
     std::int64_t product = 1;
     for (const Expr& count : counts)
-      product = std::min(product * std::clamp<std::int64_t>(integer_of(count), 0, kMostElements + 1), kMostElements + 1);
+      product =
+          std::min(product * std::clamp<std::int64_t>(integer_of(count), 0, kMostElements + 1),
+                   kMostElements + 1);
     if (product > kMostElements) refuse(at, "this has more than {} {}", kMostElements, unit);
     return product;
   }
@@ -62,7 +71,8 @@ class Interpreter {
       const std::int64_t offset = integer_of(access.operands[dimension]);
       const std::int64_t extent = integer_of(access.array->extents[dimension]);
       if (offset < 0 || offset >= extent)
-        refuse_subscript(access.at, *access.array, dimension, offset, integer_of(access.array->lower_bounds[dimension]), extent);
+        refuse_subscript(access.at, *access.array, dimension, offset,
+                         integer_of(access.array->lower_bounds[dimension]), extent);
     }
   }
 
@@ -72,7 +82,8 @@ class Interpreter {
     if (iterations == 0) return;
     for (const bool is_last : {true, false}) {
       for (std::size_t axis = 0; axis < launch.counters.size(); ++axis)
-        scalars_.set(*launch.counters[axis], {.integer = is_last ? integer_of(launch.counts[axis]) - 1 : 0});
+        scalars_.set(*launch.counters[axis],
+                     {.integer = is_last ? integer_of(launch.counts[axis]) - 1 : 0});
       for (const Expr& access : launch.certain_accesses) require_in_bounds(*access);
     }
     executor_.launch(launch, iterations);
@@ -93,7 +104,8 @@ class Interpreter {
     using enum Statement::Kind;
     const std::vector<Expr>& operands = statement.operands;
     if (statement.kind == exit) return statement.label;
-    if (statement.kind == branch) return execute(integer_of(operands[0]) != 0 ? statement.body : statement.otherwise);
+    if (statement.kind == branch)
+      return execute(integer_of(operands[0]) != 0 ? statement.body : statement.otherwise);
     if (statement.kind == loop || statement.kind == block) {
       const int label = statement.kind == loop ? repeat(statement) : execute(statement.body);
       return label == statement.label ? kNoExit : label;
@@ -128,8 +140,8 @@ class Interpreter {
 
 Number Scalars::get(const Variable& variable, Location at) const {
   if (is_missing(&variable)) {
-    refuse(at, "the argument '{}' must be given, since {} not follow from the others", variable.argument,
-           variable.name == variable.argument ? "it does" : "its shape does");
+    refuse(at, "the argument '{}' must be given, since {} not follow from the others",
+           variable.argument, variable.name == variable.argument ? "it does" : "its shape does");
   }
   return values_[variable.id].value_or(Number{});
 }
@@ -140,14 +152,18 @@ Number Scalars::evaluate(const Expr& expr) const {
   if (expr->op == Op::variable) return get(*expr->variable, expr->at);
   if (expr->op == Op::load) {
     std::vector<Expr> offsets(operands.size());
-    std::ranges::transform(operands, offsets.begin(), [this](const Expr& offset) { return constant(Type::int32, evaluate(offset)); });
+    std::ranges::transform(operands, offsets.begin(), [this](const Expr& offset) {
+      return constant(Type::int32, evaluate(offset));
+    });
     return load(*expr->array, std::move(offsets), expr->at)->value;
   }
   const Number first = evaluate(operands[0]);
   if (expr->op == Op::convert) return converted(first, operands[0]->type, expr->type);
   if (expr->op == Op::select) return evaluate(operands[first.integer != 0 ? 1 : 2]);
-  if ((expr->op == Op::and_ && first.integer == 0) || (expr->op == Op::or_ && first.integer != 0)) return first;
-  return compute(expr->op, operands[0]->type, first, operands.size() > 1 ? evaluate(operands[1]) : first);
+  if ((expr->op == Op::and_ && first.integer == 0) || (expr->op == Op::or_ && first.integer != 0))
+    return first;
+  return compute(expr->op, operands[0]->type, first,
+                 operands.size() > 1 ? evaluate(operands[1]) : first);
 }
 
 void interpret(const Program& program, Scalars& scalars, Executor& executor) {
@@ -156,8 +172,8 @@ void interpret(const Program& program, Scalars& scalars, Executor& executor) {
 
 void refuse_subscript(Location at, const Array& array, std::size_t dimension, std::int64_t offset,
                       std::int64_t lower_bound, std::int64_t extent) {
-  refuse(at, "subscript {} of '{}' is out of bounds: it is {}, and the bounds are {}:{}", dimension + 1, array.name,
-         lower_bound + offset, lower_bound, lower_bound + extent - 1);
+  refuse(at, "subscript {} of '{}' is out of bounds: it is {}, and the bounds are {}:{}",
+         dimension + 1, array.name, lower_bound + offset, lower_bound, lower_bound + extent - 1);
 }
 
 }  // namespace sporkle::compiler::ir

@@ -27,7 +27,9 @@ bool is(const Expr& expr, std::int64_t value) {
 
 // Gathers an integer sum's constants at its end, so that the offset of a(i + 1) is one addition.
 Expr simplified_sum(Op op, const Expr& a, const Expr& b) {
-  const auto has_constant = [](const Expr& sum) { return sum->op == Op::add && sum->operands[1]->is_constant(); };
+  const auto has_constant = [](const Expr& sum) {
+    return sum->op == Op::add && sum->operands[1]->is_constant();
+  };
   if (is(b, 0)) return a;
   if (op == Op::subtract && b->is_constant()) return a + apply(Op::negate, {b});
   if (op == Op::add && a->is_constant()) return b + a;
@@ -111,13 +113,18 @@ Expr load(const Array& array, std::vector<Expr> offsets, Location at) {
   for (std::size_t axis = offsets.size(); axis-- > 0;) {
     const Node& extent = *array.extents[axis];
     const std::int64_t offset = offsets[axis]->value.integer;
-    if (offsets[axis]->is_constant() && (offset < 0 || (extent.is_constant() && offset >= extent.value.integer)))
+    if (offsets[axis]->is_constant() &&
+        (offset < 0 || (extent.is_constant() && offset >= extent.value.integer)))
       refuse(at, "subscript {} of '{}' is out of bounds", axis + 1, array.name);
     if (array.storage == Array::Storage::table) index = (index * extent.value.integer) + offset;
   }
   if (array.storage == Array::Storage::table && std::ranges::all_of(offsets, &Node::is_constant))
     return constant(array.type, array.values.at(static_cast<std::size_t>(index)));
-  return make({.op = Op::load, .type = array.type, .at = at, .operands = std::move(offsets), .array = &array});
+  return make({.op = Op::load,
+               .type = array.type,
+               .at = at,
+               .operands = std::move(offsets),
+               .array = &array});
 }
 
 Expr convert(const Expr& value, Type type) {
@@ -131,7 +138,8 @@ Expr apply(Op op, std::vector<Expr> operands, Location at) {
   if (op >= Op::equal && op <= Op::or_) type = Type::logical;
   if (op == Op::count_ones || op == Op::leading_zeros) type = Type::int32;
   if (op != Op::select && std::ranges::all_of(operands, &Node::is_constant))
-    return constant(type, compute(op, operands[0]->type, operands[0]->value, operands.back()->value));
+    return constant(type,
+                    compute(op, operands[0]->type, operands[0]->value, operands.back()->value));
   if (Expr simpler = simplified(op, operands)) return simpler;
   return make({.op = op, .type = type, .at = at, .operands = std::move(operands)});
 }
@@ -149,8 +157,9 @@ Expr identity_of(Op op, Type type) {
 }
 
 bool same(const Expr& a, const Expr& b) {
-  return a->op == b->op && a->type == b->type && a->value == b->value && a->variable == b->variable &&
-         a->array == b->array && std::ranges::equal(a->operands, b->operands, same);
+  return a->op == b->op && a->type == b->type && a->value == b->value &&
+         a->variable == b->variable && a->array == b->array &&
+         std::ranges::equal(a->operands, b->operands, same);
 }
 
 void for_each_node(const Expr& expr, const std::function<void(const Expr&)>& visit) {
@@ -173,7 +182,9 @@ void for_each_statement(const Block& block, const std::function<void(const State
 }
 
 bool any_node(const Expr& expr, const std::function<bool(const Node&)>& test) {
-  return test(*expr) || std::ranges::any_of(expr->operands, [&](const Expr& operand) { return any_node(operand, test); });
+  return test(*expr) || std::ranges::any_of(expr->operands, [&](const Expr& operand) {
+           return any_node(operand, test);
+         });
 }
 
 bool escapes(const Statement& statement) {

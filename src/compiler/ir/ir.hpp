@@ -16,9 +16,15 @@ namespace sporkle::compiler::ir {
 /// In the order in which mixed arithmetic promotes them.
 enum class Type : std::uint8_t { logical, int32, int64, real32, real64 };
 
-constexpr bool is_integer(Type type) { return type == Type::int32 || type == Type::int64; }
-constexpr bool is_real(Type type) { return type == Type::real32 || type == Type::real64; }
-constexpr int bits_of(Type type) { return type == Type::int64 || type == Type::real64 ? 64 : 32; }
+constexpr bool is_integer(Type type) {
+  return type == Type::int32 || type == Type::int64;
+}
+constexpr bool is_real(Type type) {
+  return type == Type::real32 || type == Type::real64;
+}
+constexpr int bits_of(Type type) {
+  return type == Type::int64 || type == Type::real64 ? 64 : 32;
+}
 /// As Fortran spells it.
 std::string_view name_of(Type type);
 
@@ -150,15 +156,31 @@ Expr convert(const Expr& value, Type type);
 /// The operands already have the types that the operation takes.
 Expr apply(Op op, std::vector<Expr> operands, Location at = {});
 
-inline Expr operator+(const Expr& a, const Expr& b) { return apply(Op::add, {a, b}); }
-inline Expr operator-(const Expr& a, const Expr& b) { return apply(Op::subtract, {a, b}); }
-inline Expr operator*(const Expr& a, const Expr& b) { return apply(Op::multiply, {a, b}); }
-inline Expr operator/(const Expr& a, const Expr& b) { return apply(Op::divide, {a, b}); }
-inline Expr less(const Expr& a, const Expr& b) { return apply(Op::less, {a, b}); }
-inline Expr negation(const Expr& a) { return apply(Op::not_, {a}); }
-inline Expr select(const Expr& test, const Expr& a, const Expr& b) { return apply(Op::select, {test, a, b}); }
+inline Expr operator+(const Expr& a, const Expr& b) {
+  return apply(Op::add, {a, b});
+}
+inline Expr operator-(const Expr& a, const Expr& b) {
+  return apply(Op::subtract, {a, b});
+}
+inline Expr operator*(const Expr& a, const Expr& b) {
+  return apply(Op::multiply, {a, b});
+}
+inline Expr operator/(const Expr& a, const Expr& b) {
+  return apply(Op::divide, {a, b});
+}
+inline Expr less(const Expr& a, const Expr& b) {
+  return apply(Op::less, {a, b});
+}
+inline Expr negation(const Expr& a) {
+  return apply(Op::not_, {a});
+}
+inline Expr select(const Expr& test, const Expr& a, const Expr& b) {
+  return apply(Op::select, {test, a, b});
+}
 /// A whole number, in any numeric type.
-inline Expr whole(std::int64_t value, Type type) { return convert(integer(value, Type::int64), type); }
+inline Expr whole(std::int64_t value, Type type) {
+  return convert(integer(value, Type::int64), type);
+}
 
 /// The value that a reduction by `op` begins with.
 Expr identity_of(Op op, Type type);

@@ -10,7 +10,8 @@ namespace {
 using Kind = Statement::Kind;
 
 bool holds_host_statement(const Statement& statement) {
-  return statement.kind >= Kind::concurrent || std::ranges::any_of(statement.body, holds_host_statement) ||
+  return statement.kind >= Kind::concurrent ||
+         std::ranges::any_of(statement.body, holds_host_statement) ||
          std::ranges::any_of(statement.otherwise, holds_host_statement);
 }
 
@@ -23,12 +24,14 @@ class Outliner {
   explicit Outliner(Program& program) : program_(program) {}
 
   void run() {
-    for (std::size_t known = SIZE_MAX; std::exchange(known, residents_.size()) != residents_.size();)
+    for (std::size_t known = SIZE_MAX;
+         std::exchange(known, residents_.size()) != residents_.size();)
       find_residents(program_.body);
     program_.body = lower(std::move(program_.body));
     for (const Variable& variable : program_.variables) {
       if (residents_.contains(&variable))
-        program_.resident_words[&variable] = std::exchange(program_.state_words, program_.state_words + 2);
+        program_.resident_words[&variable] =
+            std::exchange(program_.state_words, program_.state_words + 2);
     }
     for (Launch& launch : program_.launches) survey(launch, program_);
   }
@@ -36,14 +39,17 @@ class Outliner {
  private:
   [[nodiscard]] bool needs_device(const Expr& expr) const {
     return any_node(expr, [&](const Node& node) {
-      return residents_.contains(node.variable) || (node.array != nullptr && node.array->storage != Array::Storage::table);
+      return residents_.contains(node.variable) ||
+             (node.array != nullptr && node.array->storage != Array::Storage::table);
     });
   }
 
   [[nodiscard]] bool touches_device(const Statement& statement) const {
     const auto touches = [this](const Statement& inner) { return touches_device(inner); };
-    return std::ranges::any_of(statement.operands, [this](const Expr& expr) { return needs_device(expr); }) ||
-           std::ranges::any_of(statement.body, touches) || std::ranges::any_of(statement.otherwise, touches);
+    return std::ranges::any_of(statement.operands,
+                               [this](const Expr& expr) { return needs_device(expr); }) ||
+           std::ranges::any_of(statement.body, touches) ||
+           std::ranges::any_of(statement.otherwise, touches);
   }
 
   [[nodiscard]] bool is_serial(const Statement& statement) const {
@@ -70,7 +76,9 @@ class Outliner {
   }
 
   void add_launch(Launch launch, Block& host) {
-    host.push_back({.kind = Kind::launch, .at = launch.at, .label = static_cast<int>(program_.launches.size())});
+    host.push_back({.kind = Kind::launch,
+                    .at = launch.at,
+                    .label = static_cast<int>(program_.launches.size())});
     program_.launches.push_back(std::move(launch));
   }
 
@@ -79,7 +87,8 @@ class Outliner {
     const Location at = statement.at;
     Block alone;
     alone.push_back(std::move(statement));
-    if (!host.empty() && host.back().kind == Kind::launch && program_.launches.back().counters.empty()) {
+    if (!host.empty() && host.back().kind == Kind::launch &&
+        program_.launches.back().counters.empty()) {
       for_each_node(alone, [&](const Expr& node) { serial_arrays_.insert(node->array); });
       serial_arrays_.erase(nullptr);
       if (serial_arrays_.size() <= Launch::kMostBuffers) {
@@ -110,7 +119,8 @@ class Outliner {
     std::vector<const Variable*> assigned;
     for_each_statement(loop.body, [&](const Statement& inner) {
       const Variable* const target = assigned_by(inner);
-      if (target != nullptr && (assigned_outside_.contains(target) || residents_.contains(target)) &&
+      if (target != nullptr &&
+          (assigned_outside_.contains(target) || residents_.contains(target)) &&
           std::ranges::count(assigned, target) == 0)
         assigned.push_back(target);
     });
@@ -142,7 +152,9 @@ class Outliner {
       for (Expr& operand : statement.operands) operand = fetched(operand, statement.at, host);
       if (statement.kind == Kind::concurrent) {
         pass_outer_values(statement, host);
-        add_launch({statement.at, std::move(statement.body), statement.counters, statement.operands, statement.reductions}, host);
+        add_launch({statement.at, std::move(statement.body), statement.counters, statement.operands,
+                    statement.reductions},
+                   host);
         continue;
       }
       statement.body = lower(std::move(statement.body));

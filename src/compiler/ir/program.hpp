@@ -32,7 +32,7 @@ struct Argument {
 /// scalars that live on the device; each launch's block; and the partial results of reductions.
 namespace frame {
 // The first subscript that was out of bounds.
-constexpr int kFaultPlace = 0;  ///< line * kColumns + column, or zero.
+constexpr int kFaultPlace = 0;    ///< line * kColumns + column, or zero.
 constexpr int kFaultSubject = 1;  ///< The array's id * kDimensions + the dimension.
 constexpr int kFaultOffset = 2;
 constexpr int kFaultLowerBound = 3;

@@ -29,15 +29,19 @@ void refuse_shared_temporaries(const Statement& loop) {
   };
   std::map<const Array*, Location> fixed_stores;
   std::map<const Array*, int> loads;
-  const std::function<void(const Block&, bool)> follow = [&](const Block& block, bool is_conditional) {
+  const std::function<void(const Block&, bool)> follow = [&](const Block& block,
+                                                             bool is_conditional) {
     for (const Statement& statement : block) {
       if (statement.kind == Statement::Kind::assign) {
         const Expr& target = statement.operands[0];
-        if (target->variable != nullptr && (is_conditional || varies(statement.operands[1]))) varying.insert(target->variable);
-        if (target->array != nullptr && target->array->is_buffer() && !varies(target)) fixed_stores.emplace(target->array, target->at);
+        if (target->variable != nullptr && (is_conditional || varies(statement.operands[1])))
+          varying.insert(target->variable);
+        if (target->array != nullptr && target->array->is_buffer() && !varies(target))
+          fixed_stores.emplace(target->array, target->at);
         --loads[target->array];
       }
-      const bool depends = is_conditional || (statement.kind == Statement::Kind::branch && varies(statement.operands[0]));
+      const bool depends = is_conditional || (statement.kind == Statement::Kind::branch &&
+                                              varies(statement.operands[0]));
       follow(statement.body, depends);
       follow(statement.otherwise, depends);
     }
@@ -47,8 +51,10 @@ void refuse_shared_temporaries(const Statement& loop) {
   for (const auto& [array, at] : fixed_stores) {
     // An argument's element may be meant for the one iteration that a condition picks.
     if (loads[array] > 0 && (array->storage == Array::Storage::scratch || array->extents.empty())) {
-      refuse(at, "the iterations of the concurrent loop on line {1} would all update this; name '{0}' "
-             "there in reduce(...:{0}) or local({0})", array->name, loop.at.line);
+      refuse(at,
+             "the iterations of the concurrent loop on line {1} would all update this; name '{0}' "
+             "there in reduce(...:{0}) or local({0})",
+             array->name, loop.at.line);
     }
   }
 }
@@ -58,7 +64,8 @@ void follow_definitions(const Block& block, Undefined& undefined, bool is_in_loo
 void follow_concurrent(const Statement& loop, Undefined& undefined) {
   refuse_shared_temporaries(loop);
   for_each_statement(loop.body, [&](const Statement& inner) {
-    const Variable* const target = inner.kind == Statement::Kind::assign ? inner.operands[0]->variable : nullptr;
+    const Variable* const target =
+        inner.kind == Statement::Kind::assign ? inner.operands[0]->variable : nullptr;
     if (target != nullptr && !target->is_private) undefined[target] = loop.at.line;
   });
   Undefined inside = undefined;
@@ -68,7 +75,8 @@ void follow_concurrent(const Statement& loop, Undefined& undefined) {
 // Within a concurrent loop, any assignment so far counts. Elsewhere, only one that is certain.
 void follow_definitions(const Block& block, Undefined& undefined, bool is_in_loop) {
   for (const Statement& statement : block) {
-    const Variable* const target = statement.kind == Statement::Kind::assign ? statement.operands[0]->variable : nullptr;
+    const Variable* const target =
+        statement.kind == Statement::Kind::assign ? statement.operands[0]->variable : nullptr;
     for (const Expr& operand : std::span(statement.operands).subspan(target != nullptr ? 1 : 0))
       require_defined(operand, undefined, is_in_loop);
     undefined.erase(target);

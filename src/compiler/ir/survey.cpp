@@ -36,14 +36,16 @@ Uses find_uses(Launch& launch) {
   for_each_statement(launch.body, [&](const Statement& statement) {
     launch.has_loops |= statement.kind == Statement::Kind::loop;
     launch.has_barriers |= statement.kind == Statement::Kind::barrier;
-    const Node* const target = statement.kind <= Statement::Kind::atomic_add ? statement.operands[0].get() : nullptr;
+    const Node* const target =
+        statement.kind <= Statement::Kind::atomic_add ? statement.operands[0].get() : nullptr;
     if (target != nullptr && target->variable != nullptr) uses.assigned.insert(target->variable);
     if (target != nullptr && target->array != nullptr) launch.written.insert(target->array);
     if (statement.kind == Statement::Kind::atomic_add) launch.atomic.insert(target->array);
     for (const Expr& operand : statement.operands) {
       uses.add(operand);
       for_each_node(operand, [&](const Expr& node) {
-        if (node.get() != target || &operand != statement.operands.data()) launch.read.insert(node->array);
+        if (node.get() != target || &operand != statement.operands.data())
+          launch.read.insert(node->array);
       });
     }
   });
@@ -102,7 +104,8 @@ Expr operations_of(const Block& block, const Launch& launch) {
 void find_certain_accesses(const Expr& expr, Launch& launch) {
   if (expr->array != nullptr && !expr->operands.empty()) {
     const auto known = [&](const Expr& each) { return host_knows(each, launch); };
-    if (std::ranges::all_of(expr->operands, known) && std::ranges::all_of(expr->array->extents, known) &&
+    if (std::ranges::all_of(expr->operands, known) &&
+        std::ranges::all_of(expr->array->extents, known) &&
         std::ranges::all_of(expr->array->lower_bounds, known))
       launch.certain_accesses.push_back(expr);
   }
@@ -116,16 +119,21 @@ void find_certain_accesses(const Expr& expr, Launch& launch) {
 void survey(Launch& launch, const Program& program) {
   Uses uses = find_uses(launch);
   place_scalars(launch, uses, program);
-  for (const Array* const array : uses.arrays) (array->is_buffer() ? launch.buffers : launch.arrays).push_back(array);
+  for (const Array* const array : uses.arrays)
+    (array->is_buffer() ? launch.buffers : launch.arrays).push_back(array);
   if (launch.buffers.size() > Launch::kMostBuffers) {
     refuse(launch.at, "one launch may use at most {} arrays and output scalars; this uses {}",
-           Launch::kMostBuffers, fmt::join(launch.buffers | std::views::transform(&Array::name), ", "));
+           Launch::kMostBuffers,
+           fmt::join(launch.buffers | std::views::transform(&Array::name), ", "));
   }
   constexpr std::int64_t kMostLocalElements = 65536;
   std::int64_t elements = 0;
   for (const Array* const array : launch.arrays) elements += array->size();
   if (elements > kMostLocalElements)
-    refuse(launch.at, "the local, shared and constant arrays of one launch may have at most {} elements in all", kMostLocalElements);
+    refuse(
+        launch.at,
+        "the local, shared and constant arrays of one launch may have at most {} elements in all",
+        kMostLocalElements);
   launch.operations = operations_of(launch.body, launch);
   for (const Statement& statement : launch.body) {
     for (const Expr& operand : statement.operands) find_certain_accesses(operand, launch);

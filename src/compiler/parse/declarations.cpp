@@ -58,7 +58,8 @@ void parse_declarations(Cursor& in, const syntax::TypeName& type, syntax::Specif
   constexpr int kMostNames = 1000;  // Each gets a copy of the attributes.
   int names = 0;
   do {
-    if (++names > kMostNames) refuse(in.at(), "a statement may declare at most {} names", kMostNames);
+    if (++names > kMostNames)
+      refuse(in.at(), "a statement may declare at most {} names", kMostNames);
     syntax::Declaration& declaration = into.declarations.emplace_back(common);
     declaration.name = in.expect_name();
     if (in.sees("(")) declaration.bounds = parse_arguments(in);

@@ -15,10 +15,10 @@ enum Level : std::uint8_t { kEquivalence, kOr, kAnd, kComparison, kSum, kProduct
 
 Level level_of(const Token& token) {
   constexpr std::pair<std::string_view, Level> kLevels[] = {
-      {".eqv.", kEquivalence}, {".neqv.", kEquivalence}, {".or.", kOr}, {".and.", kAnd},
-      {"==", kComparison}, {"/=", kComparison}, {"<", kComparison}, {"<=", kComparison},
-      {">", kComparison}, {">=", kComparison}, {"+", kSum}, {"-", kSum}, {"*", kProduct},
-      {"/", kProduct}, {"**", kPower}};
+      {".eqv.", kEquivalence}, {".neqv.", kEquivalence}, {".or.", kOr},      {".and.", kAnd},
+      {"==", kComparison},     {"/=", kComparison},      {"<", kComparison}, {"<=", kComparison},
+      {">", kComparison},      {">=", kComparison},      {"+", kSum},        {"-", kSum},
+      {"*", kProduct},         {"/", kProduct},          {"**", kPower}};
   if (token.kind != Token::Kind::symbol) return kNone;
   for (const auto& [text, level] : kLevels) {
     if (token.text == text) return level;
@@ -82,10 +82,12 @@ Expression parse_level(Cursor& in, int least) {
   } else {
     left = parse_primary(in);
   }
-  for (Level level = level_of(in.peek()); level != kNone && level >= least; level = level_of(in.peek())) {
+  for (Level level = level_of(in.peek()); level != kNone && level >= least;
+       level = level_of(in.peek())) {
     const Token& symbol = in.take();
     Expression right = parse_level(in, level == kPower ? kPower : level + 1);
-    left = compound(Expression::Kind::operation, symbol, list_of(std::move(left), std::move(right)));
+    left =
+        compound(Expression::Kind::operation, symbol, list_of(std::move(left), std::move(right)));
   }
   return left;
 }

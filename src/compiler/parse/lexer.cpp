@@ -64,7 +64,9 @@ class Scanner {
     return next_ + ahead < line_.text.size() ? line_.text[next_ + ahead] : '\0';
   }
 
-  std::string take(std::size_t count) { return line_.text.substr(std::exchange(next_, next_ + count), count); }
+  std::string take(std::size_t count) {
+    return line_.text.substr(std::exchange(next_, next_ + count), count);
+  }
 
   std::string take_while(bool (*belongs)(char)) {
     std::size_t count = 0;
@@ -112,7 +114,8 @@ class Scanner {
 
   std::string dotted() {
     constexpr std::pair<std::string_view, std::string_view> kComparisons[] = {
-        {".eq.", "=="}, {".ne.", "/="}, {".lt.", "<"}, {".le.", "<="}, {".gt.", ">"}, {".ge.", ">="}};
+        {".eq.", "=="}, {".ne.", "/="}, {".lt.", "<"},
+        {".le.", "<="}, {".gt.", ">"},  {".ge.", ">="}};
     std::string text = take(dotted_length());
     for (const auto& [old, modern] : kComparisons) {
       if (text == old) return std::string(modern);
@@ -122,7 +125,8 @@ class Scanner {
   }
 
   std::string symbol(Location at) {
-    for (const std::string_view pair : {"**", "==", "/=", "<=", ">=", "::", "=>", "(/", "/)", "//"}) {
+    for (const std::string_view pair :
+         {"**", "==", "/=", "<=", ">=", "::", "=>", "(/", "/)", "//"}) {
       if (peek() == pair[0] && peek(1) == pair[1]) return take(2);
     }
     if (peek() == '#') unsupported(at, "preprocessor directives");
@@ -139,7 +143,8 @@ class Scanner {
     if (is_quote(peek())) return {Kind::string, quoted(at)};
     if (!is_letter(peek())) return {Kind::symbol, symbol(at)};
     std::string name = take_while(is_in_name);
-    if ((name == "b" || name == "o" || name == "z") && is_quote(peek())) return {Kind::bits, name + quoted(at)};
+    if ((name == "b" || name == "o" || name == "z") && is_quote(peek()))
+      return {Kind::bits, name + quoted(at)};
     if (name.size() > kLongestName) refuse(at, "a name has at most {} characters", kLongestName);
     return {Kind::name, std::move(name)};
   }
@@ -168,7 +173,8 @@ void scan_directive(std::string_view comment, Location at, std::vector<Token>& t
   LogicalLine directive;
   directive.append(comment.substr(1, comment.find('!', 1) - 1), {at.line, at.column + 1});
   const std::string& text = directive.text;
-  const std::string_view word(text.begin() + 1, std::find_if_not(text.begin() + 1, text.end(), is_in_name));
+  const std::string_view word(text.begin() + 1,
+                              std::find_if_not(text.begin() + 1, text.end(), is_in_name));
   if (word == "kernel" || word == "shared") Scanner(directive, tokens).scan();
 }
 
@@ -180,9 +186,12 @@ std::vector<Token> tokenize(const Source& source) {
   std::optional<Location> continuation;
   char quote = '\0';
   int number = 0;
-  for (std::string_view rest = source.text(); !rest.empty(); rest.remove_prefix(rest.find('\n') + 1)) {
+  for (std::string_view rest = source.text(); !rest.empty();
+       rest.remove_prefix(rest.find('\n') + 1)) {
     ++number;
-    const auto place = [&](std::size_t index) { return Location{number, static_cast<int>(index) + 1}; };
+    const auto place = [&](std::size_t index) {
+      return Location{number, static_cast<int>(index) + 1};
+    };
     const std::string_view line = rest.substr(0, rest.find('\n'));
     const std::size_t comment = start_of_comment(line, quote);
     const std::string_view code = line.substr(0, comment);
@@ -190,7 +199,8 @@ std::vector<Token> tokenize(const Source& source) {
       first = continuation && code[first] == '&' ? first + 1 : 0;
       if (continuation && first == 0) joined.append(" ", place(0));
       std::size_t end = code.find_last_not_of(kBlanks) + 1;
-      continuation = end > first && code[end - 1] == '&' ? std::optional(place(--end)) : std::nullopt;
+      continuation =
+          end > first && code[end - 1] == '&' ? std::optional(place(--end)) : std::nullopt;
       joined.append(code.substr(first, end - first), place(first));
     }
     if (continuation) continue;
@@ -199,7 +209,8 @@ std::vector<Token> tokenize(const Source& source) {
     scan_directive(line.substr(comment), place(comment), tokens);
   }
   if (continuation) refuse(*continuation, "no line follows this continuation");
-  tokens.push_back({Token::Kind::end_of_file, "", tokens.empty() ? Location{1, 1} : tokens.back().at});
+  tokens.push_back(
+      {Token::Kind::end_of_file, "", tokens.empty() ? Location{1, 1} : tokens.back().at});
   return tokens;
 }
 

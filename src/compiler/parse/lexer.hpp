@@ -14,7 +14,7 @@ struct Token {
     name,  ///< Keywords too, since Fortran reserves none.
     integer,
     real,
-    bits,    ///< Such as z'ff', which becomes "zff".
+    bits,  ///< Such as z'ff', which becomes "zff".
     string,
     symbol,  ///< Comparisons are spelled as ==, and "@" begins a directive.
     end_of_statement,

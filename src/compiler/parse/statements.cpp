@@ -26,7 +26,8 @@ syntax::Expression parse_index(Cursor& in) {
 // The rest of a line that continues or ends a construct.
 void finish_line(Cursor& in, const Statement& construct) {
   if (in.sees_name() && !in.accept(construct.label))
-    refuse(in.at(), "the construct that begins on line {} does not have this name", construct.at.line);
+    refuse(in.at(), "the construct that begins on line {} does not have this name",
+           construct.at.line);
   in.expect_end();
 }
 
@@ -137,7 +138,8 @@ void parse_concurrent(Cursor& in, Statement& loop) {
     const syntax::Expression index = parse_index(in);
     if (type) loop.specification.declarations.push_back({{index.text, index.at}, *type});
     syntax::Expression range = parse_subscript(in);
-    if (range.kind != syntax::Expression::Kind::range || range.operands[0].is_absent() || range.operands[1].is_absent())
+    if (range.kind != syntax::Expression::Kind::range || range.operands[0].is_absent() ||
+        range.operands[1].is_absent())
       refuse(range.at, "expected FIRST:LAST or FIRST:LAST:STEP");
     loop.operands.push_back(index);
     loop.operands.push_back(std::move(range));
@@ -197,7 +199,8 @@ Statement parse_statement(Cursor& in) {
 }
 
 bool sees_any(const Cursor& in, std::initializer_list<std::string_view> keywords) {
-  return std::ranges::any_of(keywords, [&](std::string_view words) { return in.sees_keyword(words); });
+  return std::ranges::any_of(keywords,
+                             [&](std::string_view words) { return in.sees_keyword(words); });
 }
 
 }  // namespace
@@ -208,16 +211,47 @@ void refuse_foreign_statement(const Cursor& in) {
   if (in.sees("@ kernel")) refuse(at, "!@kernel must come just before a subroutine");
   if (in.sees("@ shared")) refuse(at, "!@shared must come among a kernel's declarations");
   if (sees_any(in, {"type", "class"})) unsupported(at, "derived types");
-  if (sees_any(in, {"character", "complex"})) unsupported(at, fmt::format("the type {}", in.peek().text));
-  if (sees_any(in, {"print", "write", "read", "open", "close", "inquire", "format", "flush", "rewind"}))
+  if (sees_any(in, {"character", "complex"}))
+    unsupported(at, fmt::format("the type {}", in.peek().text));
+  if (sees_any(in,
+               {"print", "write", "read", "open", "close", "inquire", "format", "flush", "rewind"}))
     unsupported(at, fmt::format("input or output, such as '{}'", in.peek().text));
   if (sees_any(in, {"dimension", "parameter", "intent", "value"}))
     unsupported(at, fmt::format("'{}' as a statement; make it an attribute", in.peek().text));
-  for (const std::string_view words :
-       {"go to", "stop", "error stop", "allocate", "deallocate", "nullify", "where", "forall", "associate",
-        "select type", "select rank", "interface", "abstract interface", "procedure", "external", "intrinsic",
-        "implicit", "common", "equivalence", "data", "save", "namelist", "include", "import", "entry",
-        "enum", "optional", "pointer", "target", "allocatable", "program", "submodule", "critical", "sync"}) {
+  for (const std::string_view words : {"go to",
+                                       "stop",
+                                       "error stop",
+                                       "allocate",
+                                       "deallocate",
+                                       "nullify",
+                                       "where",
+                                       "forall",
+                                       "associate",
+                                       "select type",
+                                       "select rank",
+                                       "interface",
+                                       "abstract interface",
+                                       "procedure",
+                                       "external",
+                                       "intrinsic",
+                                       "implicit",
+                                       "common",
+                                       "equivalence",
+                                       "data",
+                                       "save",
+                                       "namelist",
+                                       "include",
+                                       "import",
+                                       "entry",
+                                       "enum",
+                                       "optional",
+                                       "pointer",
+                                       "target",
+                                       "allocatable",
+                                       "program",
+                                       "submodule",
+                                       "critical",
+                                       "sync"}) {
     if (in.sees_keyword(words)) unsupported(at, fmt::format("the statement '{}'", words));
   }
 }

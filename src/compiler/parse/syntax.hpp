@@ -73,7 +73,7 @@ struct Specification {
   std::vector<Use> uses;
   std::vector<Declaration> declarations;
   std::vector<Name> shared;
-  bool is_private = false;         ///< By default.
+  bool is_private = false;  ///< By default.
   std::vector<Name> public_names;
   std::vector<Name> private_names;
 };

@@ -8,7 +8,8 @@ namespace {
 
 syntax::Directive parse_directive(Cursor& in) {
   syntax::Directive directive;
-  for (syntax::Expression& setting : in.sees("(") ? parse_arguments(in) : std::vector<syntax::Expression>()) {
+  for (syntax::Expression& setting :
+       in.sees("(") ? parse_arguments(in) : std::vector<syntax::Expression>()) {
     if (setting.keyword != "local_size" && setting.keyword != "groups")
       refuse(setting.at, "!@kernel takes local_size=... and groups=...");
     auto& values = setting.keyword == "groups" ? directive.groups : directive.local_size;
@@ -76,8 +77,10 @@ syntax::Procedure parse_procedure(Cursor& in) {
     in.expect(")");
   }
   if (is_function) procedure.result = result;
-  if (in.sees("bind")) in.skip_statement();
-  else in.expect_end();
+  if (in.sees("bind"))
+    in.skip_statement();
+  else
+    in.expect_end();
 
   procedure.specification = parse_specification(in);
   if (type) procedure.specification.declarations.push_back({result, *type});

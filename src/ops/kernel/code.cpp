@@ -13,7 +13,8 @@ class Entry final : public hal::NativeKernel {
   Entry(std::shared_ptr<const NativeLibrary> library, std::size_t launch, std::uint32_t block)
       : library_(std::move(library)),
         function_(reinterpret_cast<Function>(library_->symbol(fmt::format("launch_{}", launch)))),
-        scratch_bytes_(*static_cast<const std::int64_t*>(library_->symbol(fmt::format("scratch_bytes_{}", launch)))),
+        scratch_bytes_(*static_cast<const std::int64_t*>(
+            library_->symbol(fmt::format("scratch_bytes_{}", launch)))),
         block_(block) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return scratch_bytes_; }
@@ -37,32 +38,38 @@ int threads_of(const ir::Program& program, int chosen) {
   return x * y * z;
 }
 
-void require_able(const ir::Program& program, const compiler::Variant& variant, const hal::Capabilities& device) {
+void require_able(const ir::Program& program, const compiler::Variant& variant,
+                  const hal::Capabilities& device) {
   using compiler::refuse;
   if (device.code == hal::Code::native) return;
   if (variant.threads > device.max_threads)
-    refuse(program.at, "a workgroup on this device has at most {} threads; this has {}", device.max_threads, variant.threads);
+    refuse(program.at, "a workgroup on this device has at most {} threads; this has {}",
+           device.max_threads, variant.threads);
   for (const ir::Launch& launch : program.launches) {
     const compiler::Needs needs = compiler::needs_of(launch, variant.threads);
     if (needs.real64 && !device.float64) refuse(*needs.real64, "this device has no 64-bit reals");
     if (needs.int64 && !device.int64) refuse(*needs.int64, "this device has no 64-bit integers");
     if (needs.shared_bytes > device.shared_memory_bytes) {
-      refuse(launch.at, "a workgroup on this device shares at most {}; this needs {}", format_bytes(device.shared_memory_bytes), format_bytes(needs.shared_bytes));
+      refuse(launch.at, "a workgroup on this device shares at most {}; this needs {}",
+             format_bytes(device.shared_memory_bytes), format_bytes(needs.shared_bytes));
     }
   }
 }
 
-hal::GlslSource glsl_of(const ir::Program& program, const ir::Launch& launch, const compiler::Variant& variant) {
+hal::GlslSource glsl_of(const ir::Program& program, const ir::Launch& launch,
+                        const compiler::Variant& variant) {
   const bool uses_int64 = compiler::needs_of(launch, variant.threads).int64.has_value();
   hal::GlslSource source = hal::GlslSource::own(program.name, emit_glsl(program, launch, variant));
   if (uses_int64) source.constants.push_back({"USES_INT64", 1});
   return source;
 }
 
-Code::Code(const ir::Program& program, const compiler::Variant& variant, const hal::Capabilities& device, hal::DiskCache& cache) {
+Code::Code(const ir::Program& program, const compiler::Variant& variant,
+           const hal::Capabilities& device, hal::DiskCache& cache) {
   require_able(program, variant, device);
   if (device.code == hal::Code::glsl) {
-    for (const ir::Launch& launch : program.launches) shaders_.push_back(glsl_of(program, launch, variant));
+    for (const ir::Launch& launch : program.launches)
+      shaders_.push_back(glsl_of(program, launch, variant));
   } else if (!program.launches.empty()) {
     library_ = std::make_shared<NativeLibrary>(emit_c(program, variant), device, cache);
   }

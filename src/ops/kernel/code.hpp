@@ -20,13 +20,16 @@ constexpr int kDefaultThreads = 256;
 int threads_of(const ir::Program& program, int chosen = kDefaultThreads);
 
 /// Throws Diagnostic for what the GPU cannot run.
-void require_able(const ir::Program& program, const compiler::Variant& variant, const hal::Capabilities& device);
+void require_able(const ir::Program& program, const compiler::Variant& variant,
+                  const hal::Capabilities& device);
 
-hal::GlslSource glsl_of(const ir::Program& program, const ir::Launch& launch, const compiler::Variant& variant);
+hal::GlslSource glsl_of(const ir::Program& program, const ir::Launch& launch,
+                        const compiler::Variant& variant);
 
 class Code {
  public:
-  Code(const ir::Program& program, const compiler::Variant& variant, const hal::Capabilities& device, hal::DiskCache& cache);
+  Code(const ir::Program& program, const compiler::Variant& variant,
+       const hal::Capabilities& device, hal::DiskCache& cache);
 
   /// `block` is where the launch's words are in the frame.
   [[nodiscard]] hal::Source source(std::size_t launch, std::uint32_t block) const;

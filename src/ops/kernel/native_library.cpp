@@ -28,10 +28,13 @@ constexpr std::size_t kMostBytes = 64 * kMiB;
 
 // Not -march=native: machines with other processors may share the cache.
 std::string flags_for(hal::Simd simd) {
-  std::string flags = "-O3 -shared -fPIC -fvisibility=hidden -fno-math-errno -fno-trapping-math -ffp-contract=fast -fopenmp-simd -w";
+  std::string flags =
+      "-O3 -shared -fPIC -fvisibility=hidden -fno-math-errno -fno-trapping-math -ffp-contract=fast "
+      "-fopenmp-simd -w";
   if (simd >= hal::Simd::avx2) flags += " -mavx2 -mfma -mf16c -mbmi2 -mpopcnt";
   // Wider vectors would straddle a cache line at almost every access of a stencil.
-  if (simd >= hal::Simd::avx512) flags += " -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=256";
+  if (simd >= hal::Simd::avx512)
+    flags += " -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=256";
   return flags;
 }
 
@@ -46,19 +49,25 @@ void run_command(std::vector<std::string> words, const fs::path& log) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const ScopeExit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT,
+                                   S_IRUSR | S_IWUSR);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
-  if (const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ)) {
-    fail<DeviceError>("a kernel needs a C compiler on the CPU, and '{}' cannot be run ({}); install gcc or clang, "
-                      "or name one in SPORKLE_CC", words[0], errno_text(error));
+  if (const int error =
+          posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ)) {
+    fail<DeviceError>(
+        "a kernel needs a C compiler on the CPU, and '{}' cannot be run ({}); install gcc or "
+        "clang, "
+        "or name one in SPORKLE_CC",
+        words[0], errno_text(error));
   }
   int status = 0;  // It stays so in a program that ignores SIGCHLD, and then the output tells.
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   if (status != 0) {
     constexpr std::size_t kShown = 2000;
-    fail<DeviceError>("the C compiler '{}' failed:\n{}", words[0], io::read_text(log, kMostBytes).substr(0, kShown));
+    fail<DeviceError>("the C compiler '{}' failed:\n{}", words[0],
+                      io::read_text(log, kMostBytes).substr(0, kShown));
   }
 }
 
@@ -66,7 +75,8 @@ std::string compile_c(const std::string& code, const std::string& command) {
   std::error_code error;
   const fs::path temporaries = fs::temp_directory_path(error);
   std::string pattern = (error ? fs::path("/tmp") : temporaries) / "sporkle-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) fail<DeviceError>("cannot make the folder {}: {}", pattern, errno_text(errno));
+  if (mkdtemp(pattern.data()) == nullptr)
+    fail<DeviceError>("cannot make the folder {}: {}", pattern, errno_text(errno));
   const fs::path folder = pattern;
   const ScopeExit remove([&] { fs::remove_all(folder, error); });
   try {
@@ -82,14 +92,16 @@ std::string compile_c(const std::string& code, const std::string& command) {
 
 }  // namespace
 
-NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& device, hal::DiskCache& cache) {
+NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& device,
+                             hal::DiskCache& cache) {
   constexpr auto kSection = hal::DiskCache::Section::native;
   const std::string flags = flags_for(device.simd);
   utsname system{};
   uname(&system);
   std::string runtime(confstr(_CS_GNU_LIBC_VERSION, nullptr, 0), '\0');
   confstr(_CS_GNU_LIBC_VERSION, runtime.data(), runtime.size());
-  const std::string key = fmt::format("{} {} {} {}", static_cast<const char*>(system.machine), runtime.c_str(), flags, hal::digest(code));
+  const std::string key = fmt::format("{} {} {} {}", static_cast<const char*>(system.machine),
+                                      runtime.c_str(), flags, hal::digest(code));
   std::optional<std::string> binary = cache.load(kSection, key);
   if (!binary) {
     binary = compile_c(code, device.c_compiler + ' ' + flags);
@@ -100,7 +112,8 @@ NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& d
   file_ = memfd_create("sporkle-kernel", MFD_CLOEXEC);
   if (file_ < 0) fail<DeviceError>("cannot load a compiled kernel: {}", errno_text(errno));
   const bool is_written = write(file_, binary->data(), binary->size()) == std::ssize(*binary);
-  if (is_written) handle_ = dlopen(fmt::format("/proc/self/fd/{}", file_).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (is_written)
+    handle_ = dlopen(fmt::format("/proc/self/fd/{}", file_).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) {
     const std::string reason = is_written ? dlerror() : "out of memory";
     close(file_);

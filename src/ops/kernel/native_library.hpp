@@ -20,7 +20,8 @@ class NativeLibrary : Pinned {
 
  private:
   void* handle_ = nullptr;
-  int file_ = -1;  // The loader knows a library by its path, so this stays taken until it is closed.
+  int file_ =
+      -1;  // The loader knows a library by its path, so this stays taken until it is closed.
 };
 
 }  // namespace sporkle::kernel

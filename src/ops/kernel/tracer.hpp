@@ -45,9 +45,11 @@ class Tracer final : public ir::Executor {
  public:
   /// Runs the segment so far, and returns the program's `state_words` of the frame afterwards.
   /// `reason` and `at` say why the host waits.
-  using Flush = std::function<std::vector<std::uint32_t>(std::string_view reason, compiler::Location at)>;
+  using Flush =
+      std::function<std::vector<std::uint32_t>(std::string_view reason, compiler::Location at)>;
 
-  Tracer(const ir::Program& program, const ir::Scalars& scalars, const hal::Capabilities& device, int threads, Flush flush);
+  Tracer(const ir::Program& program, const ir::Scalars& scalars, const hal::Capabilities& device,
+         int threads, Flush flush);
 
   [[nodiscard]] const Segment& segment() const { return segment_; }
   [[nodiscard]] bool has_flushed() const { return has_flushed_; }
@@ -58,8 +60,10 @@ class Tracer final : public ir::Executor {
   void reserve(const ir::Array& scratch, std::int64_t elements) override;
 
  private:
-  [[nodiscard]] std::int64_t span_of(const ir::Launch& launch, std::int64_t iterations, double operations) const;
-  [[nodiscard]] double predict(const ir::Launch& launch, double iterations, std::int64_t groups, double operations) const;
+  [[nodiscard]] std::int64_t span_of(const ir::Launch& launch, std::int64_t iterations,
+                                     double operations) const;
+  [[nodiscard]] double predict(const ir::Launch& launch, double iterations, std::int64_t groups,
+                               double operations) const;
   void flush(std::string_view reason, compiler::Location at);
 
   const ir::Program& program_;

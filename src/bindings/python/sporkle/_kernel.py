@@ -35,7 +35,14 @@ class Kernel:
     pickles with its source, and opens its device when it is next used.
     """
 
-    def __init__(self, path: str | os.PathLike[str], name: str, device: Device | str = "auto", *, checked: bool = False) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        name: str,
+        device: Device | str = "auto",
+        *,
+        checked: bool = False,
+    ) -> None:
         self._file = os.fsencode(path).decode(errors="replace")
         self._source = Path(path).read_bytes()
         self._name = _arguments.text(name, "name")
@@ -46,16 +53,26 @@ class Kernel:
 
     def _load(self) -> tuple[_core.Kernel, tuple[KernelArgument, ...]]:
         if self._loaded is None:
-            core = _core.Kernel(opened(self._device), self._source, self._name, self._checked, self._file)
+            core = _core.Kernel(
+                opened(self._device), self._source, self._name, self._checked, self._file
+            )
             rows = core.signature()
-            self._loaded = core, tuple(KernelArgument(name, np.dtype(dtype), rank, intent) for name, dtype, rank, intent in rows)
+            self._loaded = (
+                core,
+                tuple(
+                    KernelArgument(name, np.dtype(dtype), rank, intent)
+                    for name, dtype, rank, intent in rows
+                ),
+            )
         return self._loaded
 
     @property
     def arguments(self) -> tuple[KernelArgument, ...]:
         return self._load()[1]
 
-    def _sort(self, given: Iterable[tuple[str, object]]) -> tuple[list[tuple[str, Array, bool]], list[tuple[str, _core.Tensor, bool]]]:
+    def _sort(
+        self, given: Iterable[tuple[str, object]]
+    ) -> tuple[list[tuple[str, Array, bool]], list[tuple[str, _core.Tensor, bool]]]:
         """Into host arrays, each in place or not; and tensors, each reversed or not."""
         written = {argument.name for argument in self.arguments if argument.intent != "in"}
         arrays, tensors = [], []
@@ -63,7 +80,9 @@ class Kernel:
             if isinstance(value, Tensor | Reversed):
                 tensor = value.T if isinstance(value, Reversed) else value
                 tensors.append((name, tensor._handle, tensor is not value))
-            elif name.lower() in written and not isinstance(value, int | float | np.generic | list | tuple):
+            elif name.lower() in written and not isinstance(
+                value, int | float | np.generic | list | tuple
+            ):
                 arrays.append((name, _arguments.writable(value, name), True))
             else:
                 arrays.append((name, _arguments.array(value, name), False))
@@ -79,7 +98,10 @@ class Kernel:
         core, arguments = self._load()
         if len(positional) > len(arguments):
             raise TypeError(f"{self._name} takes {len(arguments)} arguments; got {len(positional)}")
-        given = [*zip((argument.name for argument in arguments), positional, strict=False), *named.items()]
+        given = [
+            *zip((argument.name for argument in arguments), positional, strict=False),
+            *named.items(),
+        ]
         made = core.call(*self._sort(given))
         values = {name.lower(): value for name, value in given}
         for name, value in made.items():
@@ -88,12 +110,25 @@ class Kernel:
 
     def tune(self, arguments: Mapping[str, object], *, seconds: float = 60) -> TuneResult:
         """Measures local sizes on copies of the arguments, and remembers the fastest on disk."""
-        return TuneResult(**self._load()[0].tune(*self._sort(arguments.items()), _arguments.real(seconds, "seconds")))
+        return TuneResult(
+            **self._load()[0].tune(
+                *self._sort(arguments.items()), _arguments.real(seconds, "seconds")
+            )
+        )
 
-    def stream(self, batches: Iterable[ArrayLike], fixed: Mapping[str, object] | None = None, *, devices: Iterable[Device | str] = (), depth: int = 0) -> Iterator[Array]:
+    def stream(
+        self,
+        batches: Iterable[ArrayLike],
+        fixed: Mapping[str, object] | None = None,
+        *,
+        devices: Iterable[Device | str] = (),
+        depth: int = 0,
+    ) -> Iterator[Array]:
         """As `Conv2d.stream`. A batch is the first intent(in) array that `fixed` leaves out, and
         its result the first such intent(out) argument."""
-        stream = self._load()[0].stream(*self._sort((fixed or {}).items()), *stream_options(devices, depth))
+        stream = self._load()[0].stream(
+            *self._sort((fixed or {}).items()), *stream_options(devices, depth)
+        )
         return results_of(stream, iter(batches))
 
     def __getstate__(self) -> dict[str, Any]:
