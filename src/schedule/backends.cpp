@@ -7,6 +7,7 @@
 #include "backends/vulkan/backend.hpp"
 #include "backends/vulkan/spirv.hpp"
 #include "sporkle/error.hpp"
+#include "core/error.hpp"
 
 namespace sporkle::schedule {
 namespace {

@@ -25,7 +25,7 @@ def endless_job():
 
 @pytest.fixture
 def python(run):
-    def python(program, device="cpu", **env):
+    def python(program, device="cpu"):
         result = run(
             sys.executable,
             "-W",
@@ -34,7 +34,7 @@ def python(run):
             PRELUDE + textwrap.dedent(program),
             device,
             timeout=120,
-            env={"SPORKLE_THREADS": "2", **env},
+            env={"SPORKLE_THREADS": "2"},
         )
         assert result.stderr == ""
         return result.stdout.strip()
@@ -165,7 +165,7 @@ def test_a_forked_child_works_or_is_told_to_spawn(python, device):
         print(os.wait()[1], conv(x).sum())
     """
     last = "36.0" if device == "cpu" else "spawn"
-    printed = python(program, device, VK_INSTANCE_LAYERS="")  # Validation's exit handler hangs.
+    printed = python(program, device)
     assert printed.split() == [*["spawn"] * 3, "36.0", "36.0", last, "0", "36.0"]
 
 
