@@ -12,7 +12,8 @@ contains
     integer, intent(in) :: m, n, k
     real, intent(in) :: a(0:m - 1, 0:k - 1), b(0:k - 1, 0:n - 1)
     real, intent(out) :: c(0:m - 1, 0:n - 1)
-    real :: a_tile(0:tile - 1, 0:depth - 1, 0:1), b_tile(0:tile - 1, 0:depth - 1, 0:1)
+    ! The padding staggers the stores over the banks of shared memory.
+    real :: a_tile(0:tile - 1, 0:depth - 1, 0:1), b_tile(0:tile + 3, 0:depth - 1, 0:1)
     !@shared a_tile, b_tile
     real :: sums(0:7, 0:7), a_next(0:fetches - 1), b_next(0:fetches - 1), x(0:7), y(0:7)
     integer :: t, top, left, row, column, step, stage, i, j, p
@@ -20,15 +21,16 @@ contains
     t = thread_index() - 1
     top = (group_index(1) - 1)*tile
     left = (group_index(2) - 1)*tile
-    row = 4*ibits(t, 0, 4)
-    column = 4*ibits(t, 4, 4)
+    ! Each 32 threads make 8 x 4 squares, so that they share what they load.
+    row = 4*(ibits(t, 1, 3) + 8*ibits(t, 5, 1))
+    column = 4*(ibits(t, 0, 1) + 2*ibits(t, 4, 1) + 4*ibits(t, 6, 2))
     sums = 0
     call fetch(0)
     do step = 0, (k + depth - 1)/depth - 1
       stage = iand(step, 1)
       do i = 0, fetches - 1
         a_tile(ibits(t, 0, 7), ibits(t, 7, 1) + 2*i, stage) = a_next(i)
-        b_tile(ibits(t, 1, 7), 4*ibits(t, 0, 1) + i, stage) = b_next(i)
+        b_tile(ibits(t, 3, 5) + 32*i, ibits(t, 0, 3), stage) = b_next(i)
       end do
       call barrier()
       call fetch((step + 1)*depth)
@@ -63,20 +65,20 @@ contains
       integer, intent(in) :: first
       integer :: a_row, b_column, a_term, b_term, f
       a_row = min(top + ibits(t, 0, 7), m - 1)
-      b_column = min(left + ibits(t, 1, 7), n - 1)
+      b_column = left + ibits(t, 3, 5)
       a_term = first + ibits(t, 7, 1)
-      b_term = first + 4*ibits(t, 0, 1)
+      b_term = first + ibits(t, 0, 3)
       if (first + depth <= k) then
         do f = 0, fetches - 1
           a_next(f) = a(a_row, a_term + 2*f)
-          b_next(f) = b(b_term + f, b_column)
+          b_next(f) = b(b_term, min(b_column + 32*f, n - 1))
         end do
       else
         a_next = 0
         b_next = 0
         do f = 0, fetches - 1
           if (a_term + 2*f < k) a_next(f) = a(a_row, a_term + 2*f)
-          if (b_term + f < k) b_next(f) = b(b_term + f, b_column)
+          if (b_term < k) b_next(f) = b(b_term, min(b_column + 32*f, n - 1))
         end do
       end if
     end subroutine fetch

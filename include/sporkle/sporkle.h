@@ -179,14 +179,18 @@ SPORKLE_API sporkle_status sporkle_stream_pop(sporkle_stream* stream, const spor
 
 typedef struct sporkle_kernel sporkle_kernel;
 
-/* One of `array` and `tensor`, and it is written in place if the kernel writes it. An array may
- * have any strides, and a scalar is one of rank 0. The shape {m, n} is a(m, n), or if `reversed`
- * a(n, m). */
+enum {
+  SPORKLE_ARGUMENT_REVERSED = 1, /* The shape {m, n} is a(n, m), and not a(m, n). */
+  SPORKLE_ARGUMENT_READ_ONLY = 2 /* A kernel that would write it is refused. */
+};
+
+/* One of `array` and `tensor`, which is written in place if the kernel writes it. An array may have
+ * any strides, and a scalar is one of rank 0. */
 typedef struct sporkle_argument {
   const char* name;
   const sporkle_array* array;
   sporkle_tensor* tensor;
-  int32_t reversed;
+  uint32_t flags;
 } sporkle_argument;
 
 enum { SPORKLE_KERNEL_CHECKED = 1 }; /* Reports a subscript that is out of bounds. */

@@ -166,7 +166,11 @@ void run_on_files(const KernelCommand& command) {
                        {"file", path},
                        {"dtype", to_string(values.dtype())},
                        {"shape", values.shape()}});
-    text += fmt::format("{}: {} {}\n", path, to_string(values.dtype()), values.shape());
+    const Array number =
+        values.shape().empty() ? Array(values, DType::float64) : Array({0}, DType::float64);
+    text += fmt::format("{}: {} {}\n", path, to_string(values.dtype()),
+                        number.size() == 1 ? fmt::format("{:.9g}", number.values<double>()[0])
+                                           : fmt::format("{}", values.shape()));
   }
   fmt::print("{}", command.json ? format_json({{"outputs", outputs}}) : text);
 }

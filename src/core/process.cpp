@@ -26,7 +26,8 @@ void shield_exit_handlers_from_children() {
     static_cast<void>(std::fflush(nullptr));
     _exit(status);
   };
-  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { on_exit(kLeave, nullptr); });
+  [[maybe_unused]] static const int once =
+      pthread_atfork(nullptr, nullptr, [] { on_exit(kLeave, nullptr); });
 }
 
 std::uint32_t Birthplace::forks_so_far() {

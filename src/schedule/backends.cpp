@@ -6,8 +6,8 @@
 #include "backends/opengl/backend.hpp"
 #include "backends/vulkan/backend.hpp"
 #include "backends/vulkan/spirv.hpp"
-#include "sporkle/error.hpp"
 #include "core/error.hpp"
+#include "sporkle/error.hpp"
 
 namespace sporkle::schedule {
 namespace {

@@ -103,8 +103,6 @@ def agrees(gfortran, device):
                 }
             )
             for key, value in expected.items():
-                np.testing.assert_array_equal(
-                    results[key], value, f"{key}, of\n{path.read_text()}", strict=True
-                )
+                np.testing.assert_array_equal(results[key], value, f"{key}, of {path}", strict=True)
 
     return agrees

@@ -102,7 +102,7 @@ def test_a_shape_follows_from_an_assignment(write, x):
         ({"by": [1]}, ValueError, "'by' is a scalar"),
         ({"by": "1"}, TypeError, "by must be"),
         ({"n": 4}, ValueError, "extent 1 of the argument 'x' is wrong: it is 5, and must be 4"),
-        ({"x": np.ones(5)}, ValueError, r"'x' has 2 dimensions; got the shape \[5\]"),
+        ({"x": np.ones(5)}, ValueError, r"'x' has rank 2; got the shape \[5\]"),
         ({"y": np.ones((5, 2))}, ValueError, "written in place must be float32; got float64"),
         ({"y": np.broadcast_to(np.float32(0), (5, 2))}, ValueError, "must be writable"),
     ],
@@ -265,7 +265,7 @@ def test_a_shader(tmp_path, device):
     x, y = on.tensor(np.arange(4, dtype="i4")), on.empty((3, 4), "i4")
     sporkle.Shader(path, on)((2, 3), x, y)
     assert_array_equal(y.numpy(), np.outer(range(3), range(4)))
-    with pytest.raises(ValueError, match="has 2 bindings; got 1"):
+    with pytest.raises(ValueError, match="each binding, so 2; got 1"):
         sporkle.Shader(path, on)(1, x)
     for old, new, message in [
         ("x[at.x]", "q", "does not compile"),

@@ -37,7 +37,7 @@ REFUSALS = [
     ("t = real(^z'3f800000')", "bit pattern"),
     ("i = ^3000000000", "out of the range of integer"),
     ("i = n ^/ 0", "divides by zero"),
-    ("t = ^x(1, 2)", "'x' has 1 dimensions; got 2 subscripts"),
+    ("t = ^x(1, 2)", "'x' has rank 1; the number of subscripts is 2"),
     ("t = ^x(0)", "subscript 1 of 'x' is out of bounds"),
     ("t = x(^[1, 2])", "a subscript must be a scalar"),
     ("if (^n) t = 1", "a condition must be a logical"),
@@ -62,6 +62,13 @@ REFUSALS = [
     (
         "do concurrent (i = 1:n); block; real :: ^w(n); end block; end do",
         "its shape must be constant",
+    ),
+    ("do concurrent (i = 1:n); ^y(1) = y(1) + x(i); end do", "would all update this"),
+    ("do concurrent (i = 2:n); y(i) = ^y(i - 1); end do", "another iteration"),
+    ("real :: w(2); do concurrent (i = 1:n, i > 0); ^w = i; y(i) = w(1); end do", "local(w)"),
+    (
+        "do; do concurrent (i = 1:n); t = i; end do; if (n > 0) exit; t = 0; end do; s = ^t",
+        "after it",
     ),
     ("real :: a(2), b(3); ^a = b", "differ in extent 1: it is 3, and must be 2"),
     ("real, dimension(n) :: a, b, c, d, e, f; ^y = a + b + c + d + e + f + x", "at most 7 arrays"),

@@ -287,6 +287,75 @@ def test_procedures_and_modules(write, agrees):
     agrees(path, orders="CF", x=x, y=np.zeros((3, 6)), n=np.zeros(6, "i8"))
 
 
+def test_loops_that_span_the_integers(write, agrees):
+    path = write("""
+        elemental subroutine k(first, last, step, trips, fixed, sign)
+          integer, intent(in) :: first, last, step
+          integer, intent(out) :: trips, fixed, sign
+          integer :: i
+          trips = 0; fixed = 0
+          do i = first, last, step
+            trips = trips + 1
+          end do
+          do i = first, last, 500000000
+            fixed = fixed + 1
+          end do
+          sign = merge(1, 0, (last - 1) + trips / 9 > 0)
+        end subroutine
+    """)
+    most = 2**31 - 1
+    first, last, step = np.array(
+        [(1, 2e9, 1e9), (-15e8, 15e8, 5e8), (most - 3, most, 2), (2e9, -2e9, -7e8)], "i4"
+    ).T
+    agrees(path, first=first, last=last, step=step, trips=first, fixed=first, sign=first)
+
+
+def test_every_conversion_is_made(write, agrees):
+    path = write("""
+        elemental subroutine k(d, i, l, lost, rounded, negated)
+          real(8), intent(in) :: d
+          integer, intent(in) :: i
+          integer(8), intent(in) :: l
+          real(8), intent(out) :: lost, negated
+          integer, intent(out) :: rounded
+          lost = d - real(d)
+          rounded = int(real(i))
+          negated = mod(l, 23_8) * (-mod(i, 7)) + dble(-l) + int(-l) + dble(-real(i)) + int(-d, 8) + popcnt(-l)
+        end subroutine
+    """)
+    i = np.arange(2**24 - 4, 2**24 + 9, dtype="i4")
+    agrees(path, d=i / 3, i=i, l=5 - i.astype("i8") % 11, lost=i * 1.0, rounded=i, negated=i * 1.0)
+
+
+def test_columns_and_reshaped_arguments_within_an_iteration(write, agrees, rng):
+    path = write("""
+        subroutine k(a, p, r)
+          integer, intent(inout) :: a(:, :)
+          integer, intent(in) :: p
+          integer, intent(out) :: r(3)
+          integer :: j
+          do concurrent (j = 2:size(a, 2))
+            a(:, j) = a(:, j) - a(1, j) * a(:, 1)
+            a(:size(a, 1) - 1, j) = a(2:, j) * 2
+          end do
+          do concurrent (j = 1:2)
+            r(j) = pick(a, p, j)
+          end do
+          r(3) = sum_then_clear(a * 2, a(:, 1))
+        end subroutine
+        pure integer function pick(x, p, j)
+          integer, intent(in) :: p, j, x(p, 5)
+          pick = x(j, 4)
+        end function
+        integer function sum_then_clear(x, y)
+          integer :: x(6), y(:)
+          y = 0
+          sum_then_clear = sum(x(1:6))
+        end function
+    """)
+    agrees(path, orders="CF", a=rng.integers(-9, 9, (4, 6), "i4"), p=2, r=np.zeros(3, "i4"))
+
+
 def test_any_name_is_legal(write, agrees):
     path = write("""
         SUBROUTINE K(main, float, gl_Position, a__b_, If, end, frame)

@@ -205,8 +205,8 @@ void order_scratch_alike(const ir::Program& program, compiler::Variant& variant)
 
 void set_extents(const ir::Argument& argument, const Shape& shape, ir::Scalars& scalars) {
   if (shape.size() != argument.extents.size())
-    fail("the argument '{}' has {} dimensions; got the shape {}", argument.name,
-         argument.extents.size(), format_shape(shape));
+    fail("the argument '{}' has rank {}; got the shape {}", argument.name, argument.extents.size(),
+         format_shape(shape));
   if (element_count(shape) > ir::kMostElements ||
       std::ranges::any_of(shape, [](std::int64_t extent) { return extent > ir::kMostElements; }))
     fail("the argument '{}' may have at most {} elements; got the shape {}", argument.name,
@@ -276,7 +276,8 @@ std::string KernelBinding::job(const KernelFile& file) const {
       key += fmt::format(" {}={}", variable->name, scalars.get(*variable, {}).integer);
   };
   for (const ir::Argument& argument : program.arguments) {
-    if (argument.scalar != nullptr) add(argument.scalar);
+    if (argument.scalar != nullptr && program.sizing.contains(argument.scalar))
+      add(argument.scalar);
     std::ranges::for_each(argument.extents, add);
     if (variant.halves.contains(argument.array)) key += " float16";
     if (variant.row_major.contains(argument.array)) key += " row-major";

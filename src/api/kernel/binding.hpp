@@ -43,6 +43,8 @@ struct KernelBinding {
   std::vector<KernelOperand> operands;  ///< By slot.
   compiler::Variant variant;            ///< But for what the device decides.
   Shape elements;                       ///< An elemental kernel's shape.
+  /// A run has begun to change the caller's memory, so it must not be tried again.
+  mutable bool has_written = false;
 };
 
 }  // namespace sporkle::detail

@@ -92,12 +92,19 @@ KernelResults Kernel::operator()(const std::vector<KernelArgument>& arguments) c
     if (automatic == nullptr) return run_kernel(*state_, binding, state_->device);
 
     KernelResults results;
+    std::exception_ptr failure;
     const auto job =
         automatic->chooser().job(fmt::format("{} {}", state_->serial, binding.job(state_->file)),
                                  estimator_for(state_, binding));
     automatic->run(*job, nullptr, [&](const Device& device, const schedule::Pick& /*pick*/) {
-      results = run_kernel(*state_, binding, device);
+      try {
+        results = run_kernel(*state_, binding, device);
+      } catch (const DeviceError&) {
+        if (!binding.has_written) throw;
+        failure = std::current_exception();
+      }
     });
+    if (failure) std::rethrow_exception(failure);
     return results;
   });
 }

@@ -120,6 +120,7 @@ class KernelRun : Pinned {
     std::vector<const Tensor*> outputs;
     for (std::size_t slot = 0; slot < places_.size(); ++slot) {
       tensors.at(slot) = &places_[slot].tensor;
+      binding_.has_written |= places_[slot].is_lent && binding_.operands[slot].is_written();
       if (slot < binding_.operands.size() && binding_.operands[slot].is_written())
         outputs.push_back(tensors.at(slot));
     }
@@ -174,6 +175,8 @@ class KernelRun : Pinned {
                              place.result ? std::move(*place.result) : download(place.tensor));
     } else if (operand.is_in_place && operand.host && !place.is_lent) {
       const ArrayView& view = *operand.host;
+      place.tensor.wait();
+      binding_.has_written = true;
       if (view.is_dense()) {
         place.tensor.read_into(const_cast<void*>(view.data()),
                                byte_count(view.shape(), view.dtype()));

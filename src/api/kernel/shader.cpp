@@ -83,7 +83,8 @@ void Shader::run(const std::array<std::int64_t, 3>& groups,
                  const std::vector<Tensor>& tensors) const {
   hal::Runtime& runtime = detail::runtime_of(impl_->device);
   if (tensors.size() != impl_->bindings)
-    fail("the shader has {} bindings; got {} tensors", impl_->bindings, tensors.size());
+    fail("the shader needs a tensor for each binding, so {}; got {}", impl_->bindings,
+         tensors.size());
   const std::int64_t most = runtime.capabilities().max_groups;
   if (std::ranges::min(groups) < 0 || groups[0] > most ||
       std::max(groups[1], groups[2]) > hal::baseline::kGroups)

@@ -1,4 +1,5 @@
 #include <cxxabi.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <array>
@@ -86,11 +87,22 @@ StreamOptions stream_options(const sporkle_device* const* devices, std::int32_t 
   return options;
 }
 
-std::vector<KernelArgument> kernel_arguments(const sporkle_argument* given, std::int32_t count) {
+std::vector<KernelArgument> kernel_arguments(const Kernel& kernel, const sporkle_argument* given,
+                                             std::int32_t count) {
   std::vector<KernelArgument> arguments;
-  for (const auto& [name, array, tensor, reversed] : list_of(given, count, "list of arguments")) {
-    KernelArgument& argument =
-        arguments.emplace_back(&required(name, "argument's name"), false, reversed != 0);
+  for (const auto& [name, array, tensor, flags] : list_of(given, count, "list of arguments")) {
+    KernelArgument& argument = arguments.emplace_back(&required(name, "argument's name"), false,
+                                                      (flags & SPORKLE_ARGUMENT_REVERSED) != 0);
+    if (flags > (SPORKLE_ARGUMENT_REVERSED | SPORKLE_ARGUMENT_READ_ONLY))
+      throw InputError(fmt::format("this release has no argument flags {}", flags));
+    const auto writes_it = [&](const KernelInfo::Argument& dummy) {
+      return dummy.intent != Intent::in &&
+             strcasecmp(dummy.name.c_str(), argument.name.c_str()) == 0;
+    };
+    if ((flags & SPORKLE_ARGUMENT_READ_ONLY) != 0 &&
+        std::ranges::any_of(kernel.info().arguments, writes_it))
+      throw InputError(
+          fmt::format("the argument '{}' is written, so it must be given as a variable", name));
     if ((array == nullptr) == (tensor == nullptr))
       throw InputError(fmt::format("the argument '{}' needs either an array or a tensor", name));
     if (tensor != nullptr) argument.value = tensor->tensor;
@@ -290,14 +302,18 @@ void sporkle_kernel_free(sporkle_kernel* kernel) {
 
 sporkle_status sporkle_kernel_run(const sporkle_kernel* kernel, const sporkle_argument* arguments,
                                   int32_t count) {
-  return guarded([&] { required(kernel, "kernel").kernel(kernel_arguments(arguments, count)); });
+  return guarded([&] {
+    required(kernel, "kernel")
+        .kernel(kernel_arguments(required(kernel, "kernel").kernel, arguments, count));
+  });
 }
 
 sporkle_status sporkle_kernel_tune(sporkle_kernel* kernel, const sporkle_argument* arguments,
                                    int32_t count, double seconds) {
   return guarded([&] {
     required(kernel, "kernel")
-        .kernel.tune(kernel_arguments(arguments, count), {.seconds = seconds});
+        .kernel.tune(kernel_arguments(required(kernel, "kernel").kernel, arguments, count),
+                     {.seconds = seconds});
   });
 }
 
@@ -306,7 +322,7 @@ sporkle_status sporkle_kernel_stream(const sporkle_kernel* kernel, const sporkle
                                      int32_t device_count, int32_t depth, sporkle_stream** stream) {
   return create(stream, [&] {
     return required(kernel, "kernel")
-        .kernel.stream(kernel_arguments(fixed, count),
+        .kernel.stream(kernel_arguments(required(kernel, "kernel").kernel, fixed, count),
                        stream_options(devices, device_count, depth));
   });
 }

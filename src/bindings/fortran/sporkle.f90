@@ -7,7 +7,7 @@ module sporkle
   use sporkle_c
   implicit none (type, external)
   private
-  public :: sporkle_device, sporkle_tensor, sporkle_conv2d, sporkle_kernel, sporkle_stream, sporkle_gemm
+  public :: sporkle_device, sporkle_tensor, sporkle_conv2d, sporkle_loaded_kernel, sporkle_stream, sporkle_gemm
 
   !> The values of `stat`, other than 0.
   integer, parameter, public :: sporkle_error_input = 1, sporkle_error_device = 2, &
@@ -51,7 +51,7 @@ module sporkle
     integer(c_int64_t) :: extents(15) = 0, scalar = 0
   end type setting
 
-  type :: sporkle_kernel
+  type :: sporkle_loaded_kernel
     type(c_ptr), private :: handle = c_null_ptr
     type(setting), allocatable, private :: settings(:)
   contains
@@ -62,7 +62,7 @@ module sporkle
     procedure :: run => kernel_run
     procedure :: tune => kernel_tune
     procedure :: free => kernel_free
-  end type sporkle_kernel
+  end type sporkle_loaded_kernel
 
   type :: sporkle_stream
     type(c_ptr), private :: handle = c_null_ptr
@@ -318,7 +318,7 @@ contains
   ! Kernels
 
   subroutine kernel_load(self, device, path, name, checked, stat, errmsg)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     type(sporkle_device), intent(in) :: device
     character(*), intent(in) :: path, name
     logical, optional, intent(in) :: checked
@@ -335,7 +335,7 @@ contains
   end subroutine kernel_load
 
   subroutine keep(self, name, new)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     type(setting), value :: new
     new%name = name(:min(len_trim(name), len(new%name) - 1))//c_null_char
@@ -345,7 +345,7 @@ contains
 
   !> Copies a scalar that the kernel only reads. One of another type is refused by `run`.
   subroutine kernel_set(self, name, value)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     class(*), intent(in) :: value
     select type (value)
@@ -365,7 +365,7 @@ contains
   end subroutine kernel_set
 
   subroutine keep_array(self, name, dtype, values)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     integer(c_int32_t), intent(in) :: dtype
     type(*), target, intent(in) :: values(..)
@@ -379,42 +379,42 @@ contains
   ! These remember where a variable is, so it must be a contiguous target.
 
   subroutine bind_real32(self, name, values)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     real(c_float), contiguous, pointer, intent(in) :: values(..)
     call keep_array(self, name, float32, values)
   end subroutine bind_real32
 
   subroutine bind_real64(self, name, values)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     real(c_double), contiguous, pointer, intent(in) :: values(..)
     call keep_array(self, name, float64, values)
   end subroutine bind_real64
 
   subroutine bind_int32(self, name, values)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     integer(c_int32_t), contiguous, pointer, intent(in) :: values(..)
     call keep_array(self, name, int32, values)
   end subroutine bind_int32
 
   subroutine bind_int64(self, name, values)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     integer(c_int64_t), contiguous, pointer, intent(in) :: values(..)
     call keep_array(self, name, int64, values)
   end subroutine bind_int64
 
   subroutine bind_logical(self, name, values)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     logical(c_bool), contiguous, pointer, intent(in) :: values(..)
     call keep_array(self, name, boolean, values)
   end subroutine bind_logical
 
   subroutine bind_tensor(self, name, tensor)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
     type(sporkle_tensor), intent(in) :: tensor
     call keep(self, name, setting(tensor=tensor%handle, dtype=-1))
@@ -422,7 +422,7 @@ contains
 
   !> `arguments` points into the other two.
   subroutine lay_out(kernel, settings, arrays, arguments)
-    type(sporkle_kernel), intent(in) :: kernel
+    type(sporkle_loaded_kernel), intent(in) :: kernel
     type(setting), allocatable, target, intent(out) :: settings(:)
     type(c_array), allocatable, target, intent(out) :: arrays(:)
     type(c_argument), allocatable, intent(out) :: arguments(:)
@@ -434,12 +434,14 @@ contains
       arrays(i) = c_array(settings(i)%data, settings(i)%dtype, settings(i)%rank, c_loc(settings(i)%extents))
       if (.not. c_associated(arrays(i)%data)) arrays(i)%data = c_loc(settings(i)%scalar)
       arguments(i) = c_argument(name=c_loc(settings(i)%name), tensor=settings(i)%tensor)
-      if (.not. c_associated(settings(i)%tensor)) arguments(i)%array = c_loc(arrays(i))
+      if (c_associated(settings(i)%tensor)) cycle
+      arguments(i)%array = c_loc(arrays(i))
+      if (settings(i)%rank == 0 .and. .not. c_associated(settings(i)%data)) arguments(i)%flags = read_only
     end do
   end subroutine lay_out
 
   subroutine kernel_run(self, stat, errmsg)
-    class(sporkle_kernel), intent(in) :: self
+    class(sporkle_loaded_kernel), intent(in) :: self
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
     type(setting), allocatable, target :: settings(:)
@@ -450,7 +452,7 @@ contains
   end subroutine kernel_run
 
   subroutine kernel_tune(self, seconds, stat, errmsg)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     real, optional, intent(in) :: seconds
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
@@ -462,7 +464,7 @@ contains
   end subroutine kernel_tune
 
   subroutine kernel_free(self)
-    class(sporkle_kernel), intent(inout) :: self
+    class(sporkle_loaded_kernel), intent(inout) :: self
     call c_kernel_free(self%handle)
     self%handle = c_null_ptr
   end subroutine kernel_free
@@ -483,7 +485,7 @@ contains
   !> What has been set and bound is the same for every batch.
   subroutine stream_of_kernel(self, kernel, devices, depth, stat, errmsg)
     class(sporkle_stream), intent(inout) :: self
-    type(sporkle_kernel), intent(in) :: kernel
+    type(sporkle_loaded_kernel), intent(in) :: kernel
     type(sporkle_device), optional, intent(in) :: devices(:)
     integer, optional, intent(in) :: depth
     integer, optional, intent(out) :: stat

@@ -4,6 +4,8 @@ module sporkle_c
   implicit none (type, external)
   public
 
+  integer(c_int32_t), parameter :: reversed = 1, read_only = 2
+
   ! sporkle.h's structs.
 
   type, bind(c) :: c_array
@@ -27,7 +29,7 @@ module sporkle_c
 
   type, bind(c) :: c_argument
     type(c_ptr) :: name = c_null_ptr, array = c_null_ptr, tensor = c_null_ptr
-    integer(c_int32_t) :: reversed = 1
+    integer(c_int32_t) :: flags = reversed
   end type c_argument
 
   !> sporkle.h's dtypes.

@@ -7,12 +7,25 @@
 namespace sporkle::compiler {
 namespace {
 
-// Whether an iteration reads an element that another may write. The last statement is its store.
-bool overlaps(const ir::Block& iteration) {
-  const ir::Expr& target = iteration.back().operands[0];
+// Whether an iteration may read an element that another has written. Its last statement is its
+// store. If the iterations run in order, one may read ahead.
+bool overlaps(const ir::Block& iteration, Offsets counters, bool is_in_order) {
+  const ir::Node& target = *iteration.back().operands[0];
+  const auto is_counter = [&](const ir::Node& node) {
+    return node.variable != nullptr &&
+           std::ranges::count(counters, node.variable, &ir::Node::variable) > 0;
+  };
   bool found = false;
   ir::for_each_node(iteration, [&](const ir::Expr& node) {
-    found |= node->array == target->array && !ir::same(node, target);
+    for (std::size_t axis = 0; node->array == target.array && axis < target.operands.size();
+         ++axis) {
+      const ir::Expr& stored = target.operands[axis];
+      if (!ir::any_node(stored, is_counter)) continue;
+      const std::optional<std::int64_t> ahead =
+          ir::constant_difference(node->operands[axis], stored);
+      const bool ascends = counters.size() == 1 && is_counter(*ir::without_constant(stored));
+      found |= ahead != 0 && !(is_in_order && ascends && ahead > 0);
+    }
   });
   return found;
 }
@@ -26,15 +39,28 @@ Checker::Progression Checker::progression(const Expr& first, const Expr& last,
   if (!step.is_absent())
     steps.step = build_.freeze(ir::convert(integer_of(step, "a step"), type), "step");
   if (ir::same(steps.step, ir::integer(0, type))) refuse(step.at, "a step cannot be zero");
-  const Expr count = (ir::convert(last, type) - steps.first + steps.step) / steps.step;
-  steps.count = build_.freeze(ir::apply(ir::Op::maximum, {count, ir::integer(0, type)}), "count");
+  const Expr zero = ir::integer(0, type);
+  const Expr one = ir::integer(1, type);
+  if (ir::same(steps.step, one)) {
+    steps.count = build_.freeze(
+        ir::apply(ir::Op::maximum, {ir::convert(last, type) - steps.first + one, zero}), "count");
+    return steps;
+  }
+  // The distance may need all the bits.
+  const Expr end = build_.freeze(ir::convert(last, type), "last");
+  const Expr is_down = ir::less(steps.step, zero);
+  const Expr low = ir::select(is_down, end, steps.first);
+  const Expr high = ir::select(is_down, steps.first, end);
+  const Expr strides = ir::apply(ir::Op::divide_unsigned,
+                                 {high - low, ir::select(is_down, zero - steps.step, steps.step)});
+  steps.count = build_.freeze(ir::select(ir::less(high, low), zero, strides + one), "count");
   return steps;
 }
 
 Value Checker::subscripted(const Value& array, const Expression& reference) {
   if (array.rank() != reference.operands.size() || array.rank() == 0)
-    refuse(reference.at, "'{}' has {} dimensions; got {} subscripts", reference.text, array.rank(),
-           reference.operands.size());
+    refuse(reference.at, "'{}' has rank {}; the number of subscripts is {}", reference.text,
+           array.rank(), reference.operands.size());
   const auto is_range = [](const Expression& subscript) {
     return subscript.kind == Expression::Kind::range;
   };
@@ -131,7 +157,7 @@ Value Checker::elementwise(std::vector<Value> operands, Location at,
 
 Value Checker::copy_of(const Value& value, Location at) {
   if (value.rank() == 0) return Value::of(build_.freeze(value.element({}, at)));
-  Value copy = Value::of(build_.array("temporary", value.type, value.extents, at));
+  Value copy = Value::of(build_.array("(temporary)", value.type, value.extents, at));
   assign(copy, value, at);
   return copy;
 }
@@ -146,6 +172,7 @@ void Checker::assign(const Value& target, const Value& value, Location at) {
     return;
   }
   const Value source = value.rank() == 0 ? copy_of(value, at) : value;
+  const bool is_in_order = build_.is_in_thread();
   bool needs_copy = false;
   ir::Block direct = build_.collect([&] {
     build_.concurrent(target.extents, at, [&](Offsets offsets) {
@@ -153,7 +180,7 @@ void Checker::assign(const Value& target, const Value& value, Location at) {
         const Expr computed = source.element(source.rank() > 0 ? offsets : Offsets(), at);
         build_.assign(target.element(offsets, at), computed, at);
       });
-      needs_copy = overlaps(iteration);
+      needs_copy = overlaps(iteration, offsets, is_in_order);
       for (ir::Statement& statement : iteration) build_.add(std::move(statement));
     });
   });

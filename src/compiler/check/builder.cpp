@@ -115,8 +115,9 @@ ir::Array& Builder::array(std::string name, ir::Type type, std::vector<Expr> ext
          .operands = array.extents,
          .array = &array});
   } else if (!std::ranges::all_of(array.extents, &ir::Node::is_constant)) {
-    refuse(at, "each thread would have its own array '{}', so its shape must be constant",
-           array.name);
+    refuse(at, "each thread would have its own {}, so its shape must be constant",
+           array.name.starts_with('(') ? "copy of this array expression"
+                                       : fmt::format("array '{}'", array.name));
   } else if (array.size() > kMostOwnElements) {
     refuse(at, "each thread would have its own array '{}', which may have at most {} elements",
            array.name, kMostOwnElements);

@@ -28,15 +28,49 @@ Checker::Actuals Checker::associate(const Expression& call,
   return actuals;
 }
 
+// An explicit shape takes the actual's elements in their order. That is slow, so where the host can
+// tell that the two agree, they must.
+Value Checker::with_extents(const Value& actual, const std::vector<Expr>& extents,
+                            const std::string& name, Location at) {
+  Value bound = actual;
+  bound.extents.clear();
+  bool is_reshaped = extents.size() != actual.rank();
+  for (const Expr& declared : extents) {
+    const std::size_t axis = bound.rank();
+    const Expr& extent = bound.extents.emplace_back(build_.freeze(declared, "extent"));
+    if (is_reshaped || axis + 1 == extents.size() || ir::same(extent, actual.extents[axis]))
+      continue;
+    is_reshaped =
+        build_.is_in_thread() || (extent->is_constant() && actual.extents[axis]->is_constant());
+    if (!is_reshaped)
+      build_.match(actual.extents[axis], extent,
+                   fmt::format("extent {} of '{}' is wrong", axis + 1, name), at);
+  }
+  if (!is_reshaped) return bound;
+  bound.element = [this, actual, own = bound.extents](Offsets offsets, Location where) {
+    Expr rest = offsets.back();
+    for (std::size_t axis = own.size() - 1; axis-- > 0;) rest = (rest * own[axis]) + offsets[axis];
+    std::vector<Expr> outer;
+    for (const Expr& extent : std::span(actual.extents).first(actual.rank() - 1)) {
+      rest = build_.freeze(rest);
+      outer.push_back(ir::apply(ir::Op::remainder, {rest, extent}));
+      rest = rest / extent;
+    }
+    outer.push_back(rest);
+    return actual.element(outer, where);
+  };
+  return bound;
+}
+
 Value Checker::bind_dummy(const syntax::Declaration& dummy, const Value& actual, Location at) {
   const std::string& name = dummy.name.text;
   const Value shape = shape_of(dummy);
   if (actual.type != shape.type)
     refuse(at, "the argument '{}' must be {}; got {}", name, name_of(shape.type),
            name_of(actual.type));
-  if (actual.rank() != shape.rank())
-    refuse(at, "the argument '{}' must have {} dimensions; got {}", name, shape.rank(),
-           actual.rank());
+  const bool is_explicit = shape.rank() > 0 && std::ranges::count(shape.extents, nullptr) == 0;
+  if (actual.rank() != shape.rank() && (!is_explicit || actual.rank() == 0))
+    refuse(at, "the argument '{}' must have rank {}; got {}", name, shape.rank(), actual.rank());
   if (dummy.intent >= syntax::Intent::out && !actual.is_variable)
     refuse(at, "the argument '{}' is written, so it must be a variable", name);
   if (dummy.is_value && shape.rank() > 0)
@@ -45,15 +79,7 @@ Value Checker::bind_dummy(const syntax::Declaration& dummy, const Value& actual,
   Value bound = actual;
   bound.is_variable &= dummy.intent != syntax::Intent::in;
   bound.lower_bounds = shape.lower_bounds;
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    if (!shape.extents[axis]) continue;
-    bound.extents[axis] = build_.freeze(shape.extents[axis], "extent");
-    // Fortran lets the last extent be less than the actual's. Any other difference would reshape
-    // it.
-    if (axis + 1 < shape.rank())
-      build_.match(actual.extents[axis], bound.extents[axis],
-                   fmt::format("extent {} of '{}' is wrong", axis + 1, name), at);
-  }
+  if (is_explicit) return with_extents(bound, shape.extents, name, at);
   if (shape.rank() > 0) return bound;
 
   const Expr scalar = actual.element({}, at);
@@ -122,11 +148,12 @@ Value Checker::call(const Callee& callee, const Expression& call) {
   std::vector<Value> actuals;
   for (const Expression* const actual : associate(call, dummies, dummies.size())) {
     actuals.push_back(value_of(*actual));
-    // A subroutine might change what an expression's elements are made from.
+    // Any but a pure function might change what an expression's elements are made from.
     const bool is_expression = actual->kind == Expression::Kind::operation ||
                                (actual->kind == Expression::Kind::reference &&
                                 !std::get_if<Value>(scope_->find(actual->text)));
-    if (!procedure.result && is_expression) actuals.back() = copy_of(actuals.back(), actual->at);
+    if (!(procedure.result && procedure.is_pure) && is_expression)
+      actuals.back() = copy_of(actuals.back(), actual->at);
   }
   const auto model =
       std::ranges::find_if(actuals, [](const Value& actual) { return actual.rank() > 0; });

@@ -109,6 +109,8 @@ class Checker : Pinned {
   static Actuals associate(const Expression& call, const std::vector<std::string_view>& dummies,
                            std::size_t required);
   Value call(const Callee& callee, const Expression& call);
+  Value with_extents(const Value& actual, const std::vector<Expr>& extents, const std::string& name,
+                     Location at);
   Value bind_dummy(const syntax::Declaration& dummy, const Value& actual, Location at);
   /// Checks a procedure's body where it is called. Returns a function's result.
   Value expand(const Callee& callee, const std::vector<Value>& actuals, Location at);

@@ -97,11 +97,11 @@ ir::Expr Checker::arithmetic(const Expression& operation, const Expr& left, cons
   const ir::Type type = promoted(left, right, symbol, operation.at);
   const Expr a = ir::convert(left, type);
   const Expr b = ir::convert(right, type);
+  if (symbol == "**" && ir::same(b, ir::whole(2, type))) {
+    const Expr base = build_.freeze(a);
+    return base * base;
+  }
   if (symbol == "**" && ir::is_integer(right->type)) {
-    if (right->is_constant() && right->value.integer == 2) {
-      const Expr base = build_.freeze(a);
-      return base * base;
-    }
     return ir::apply(Op::integer_power,
                      {a, ir::is_real(type) ? ir::convert(right, ir::Type::int32) : b},
                      operation.at);
@@ -205,9 +205,9 @@ std::int64_t Checker::constant_of(const Expression& expression, std::string_view
 Value Checker::variable_of(const Expression& expression) {
   Value value = value_of(expression);
   if (!value.is_variable)
-    refuse(
-        expression.at,
-        "this cannot be assigned: it is intent(in), a parameter, a loop's index, or no variable");
+    refuse(expression.at,
+           "this cannot be assigned: it is intent(in), a scalar argument with no intent, a "
+           "constant, or a loop's index");
   return value;
 }
 

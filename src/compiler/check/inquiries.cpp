@@ -31,7 +31,7 @@ std::map<std::string_view, ir::Expr> model_of(ir::Type type) {
 }
 
 std::map<std::string_view, ir::Expr> facts_of(ir::Type type) {
-  if (type == ir::Type::logical) return {{"kind", ir::integer(4)}};
+  if (type == ir::Type::logical) return {};  // Its kind is not kept.
   if (ir::is_real(type))
     return type == ir::Type::real32 ? model_of<float>(type) : model_of<double>(type);
   return type == ir::Type::int32 ? model_of<std::int32_t>(type) : model_of<std::int64_t>(type);

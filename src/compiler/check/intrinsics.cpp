@@ -53,7 +53,8 @@ std::vector<ir::Type> operand_types(std::string_view classes, std::span<const Va
 }  // namespace
 
 std::optional<Value> Checker::elemental_intrinsic(const Expression& call) {
-  const Elemental* const elemental = find_elemental(call.text);
+  const Elemental* const elemental =
+      find_elemental(call.text == "atan" && call.operands.size() == 2 ? "atan2" : call.text);
   if (elemental == nullptr) return std::nullopt;
   const bool is_chain = call.text == "min" || call.text == "max";
   std::vector<std::string> names = split(elemental->dummies, ' ');

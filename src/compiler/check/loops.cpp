@@ -44,13 +44,12 @@ void Checker::check_do(const syntax::Statement& loop) {
   build_.assign(index, steps.first, loop.at);
 
   Expr trips_left;
-  Expr goes_on = ir::apply(
-      ir::Op::less_or_equal,
-      steps.step->value.integer > 0 ? std::vector{index, last} : std::vector{last, index}, loop.at);
-  if (!steps.step->is_constant()) {
+  Expr goes_on = ir::apply(ir::Op::less_or_equal, {index, last}, loop.at);
+  if (!ir::same(steps.step, ir::integer(1, index->type))) {
     trips_left = ir::read(build_.variable("left", index->type));
     build_.assign(trips_left, steps.count, loop.at);
-    goes_on = ir::less(ir::integer(0, index->type), trips_left);
+    goes_on =
+        ir::negation(ir::apply(ir::Op::equal, {trips_left, ir::integer(0, index->type)}, loop.at));
   }
 
   const Inside inside(*this, scope_);

@@ -98,9 +98,14 @@ class CPrinter final : public Printer {
     line("own->resume = {0}; is_waiting = true; goto next_thread; resume_{0}:;", ++barriers_);
   }
 
-  std::string widened(const std::string& offset) override {
-    return fmt::format("CAST(int64_t, {})", offset);
+  // In 64 bits, where nothing wraps, so that the C compiler sees a loop walk along memory.
+  std::string offset_text(const ir::Expr& offset) override {
+    if (offset->op < ir::Op::add || offset->op > ir::Op::multiply)
+      return fmt::format("CAST(int64_t, {})", text(offset));
+    return operation(offset->op, ir::Type::int64,
+                     {offset_text(offset->operands[0]), offset_text(offset->operands[1])});
   }
+
   std::string_view owner() override { return launch_.has_barriers ? "own->" : ""; }
 
   [[nodiscard]] std::string_view element_of(const ir::Array& array) const {

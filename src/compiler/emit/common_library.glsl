@@ -1,14 +1,26 @@
 
+// @ magnitude i
+// These functions are both C and GLSL.
+$U magnitude_$S($T x) {
+  return x < CAST($T, 0) ? CAST($U, 0) - CAST($U, x) : CAST($U, x);
+}
+
+// @ divide_unsigned i
+$T divide_unsigned_$S($T a, $T b) {
+  return b == CAST($T, 0) ? b : CAST($T, CAST($U, a) / CAST($U, b));
+}
+
 // @ divide i
-// These functions are both C and GLSL. A division must not trap.
+// On magnitudes: that cannot trap, and drivers get the signed kind wrong.
 $T divide_$S($T a, $T b) {
-  return b == CAST($T, 0) || b == CAST($T, -1) ? CAST($T, CAST($U, a) * CAST($U, b)) : a / b;
+  $T size = divide_unsigned_$S(CAST($T, magnitude_$S(a)), CAST($T, magnitude_$S(b)));
+  return (a < CAST($T, 0)) != (b < CAST($T, 0)) ? -size : size;
 }
 
 // @ remainder i
-// GLSL leaves % undefined for negative operands.
 $T remainder_$S($T a, $T b) {
-  return b == CAST($T, 0) || b == CAST($T, -1) ? CAST($T, 0) : a - a / b * b;
+  $T size = b == CAST($T, 0) ? b : CAST($T, magnitude_$S(a) % magnitude_$S(b));
+  return a < CAST($T, 0) ? -size : size;
 }
 
 // @ minimum i

@@ -56,6 +56,7 @@ class GlslPrinter final : public Printer {
     open("\nvoid main()");
     line("uint block = launch_argument;");
     line("uint thread = gl_LocalInvocationIndex;");
+    line("unknown_zero = int(WORD({}u)) - 4;", ir::frame::kFour);
     read_fields();
     begin_accumulators();
     if (launch_.counters.empty()) {
@@ -79,6 +80,8 @@ class GlslPrinter final : public Printer {
     const ir::Expr& a = node.operands.front();
     const ir::Expr& b = node.operands.back();
     const std::string_view suffix = suffix_of(a->type);
+    if (node.op == convert && (a->type != ir::Type::int32 || node.type != ir::Type::real32))
+      return fmt::format("{}(hidden_{}({}))", spelling_of(node.type), suffix, text(a));
     if (!ir::is_real(a->type)) return std::nullopt;
     if (node.op == equal && ir::same(a, b)) return fmt::format("(!is_nan_{}({}))", suffix, text(a));
     if (node.op != add && node.op != subtract && node.op != multiply) return std::nullopt;
@@ -93,11 +96,13 @@ class GlslPrinter final : public Printer {
   }
 
   std::string real_literal(double value, ir::Type type) override {
+    if (const auto bits = std::bit_cast<std::uint64_t>(value); type == ir::Type::real64)
+      return fmt::format("packDouble2x32(uvec2({:#x}u, {:#x}u)) /* {} */", bits & UINT32_MAX,
+                         bits >> 32, value);
     if (!std::isfinite(value))
-      return fmt::format("{}(uintBitsToFloat({:#x}u))", spelling_of(type),
+      return fmt::format("uintBitsToFloat({:#x}u)",
                          std::bit_cast<std::uint32_t>(static_cast<float>(value)));
-    return type == ir::Type::real32 ? fmt::format("({:.8e})", value)
-                                    : fmt::format("({:.16e}lf)", value);
+    return fmt::format("({:.8e})", value);
   }
 
   /// The macro that makes an array's access functions, if its elements are not stored as they are.
@@ -150,7 +155,7 @@ class GlslPrinter final : public Printer {
   void declare_buffers() {
     line("// Line {}.\nlayout(local_size_x = {}) in;\nconst uint THREADS = {}u;", launch_.at.line,
          threads(), threads());
-    line("const bool DIVIDES_EXACTLY = {};", variant_.is_software);
+    line("const bool DIVIDES_EXACTLY = {};\nint unknown_zero;", variant_.is_software);
     const bool writes_frame =
         !launch_.results.empty() || variant_.is_checked || watches_loops(launch_, variant_);
     line("{}(0, uint, frame);", writes_frame ? "UPDATES" : "READS");
@@ -178,7 +183,8 @@ class GlslPrinter final : public Printer {
       const std::string_view type = packing_of(*array).empty() ? spelling_of(array->type) : "uint";
       const std::int64_t size = std::max<std::int64_t>(array->size(), 1);
       if (array->storage == ir::Array::Storage::table)
-        line("const {0} {1}[{2}] = {0}[]({3});", type, name(*array), size, table_values(*array));
+        line("{4}{0} {1}[{2}] = {0}[]({3});", type, name(*array), size, table_values(*array),
+             array->type == ir::Type::real64 ? "" : "const ");
       if (array->storage == ir::Array::Storage::shared)
         line("shared {} {}[{}];", type, name(*array), size);
       declare_access(*array);

@@ -26,8 +26,9 @@ int64_t decode_i64(uint at) {
 
 // @ encode l
 void encode_i64(uint at, int64_t value) {
-  WORD(at) = uint(value);
-  WORD(at + 1u) = uint(value >> 32);
+  uvec2 words = unpackUint2x32(uint64_t(value + int64_t(unknown_zero)));
+  WORD(at) = words.x;
+  WORD(at + 1u) = words.y;
 }
 
 // @ decode f
@@ -73,6 +74,19 @@ void watch_loops_i32() {
   if (laps != 2u) WORD(5) = 1u;
 }
 
+// @ hidden i
+// The same value, from an operation that no driver can see through. Mesa drops a conversion that
+// the next one reverses, and NVIDIA fails on one of a negated value.
+$T hidden_$S($T x) {
+  return x + $T(unknown_zero);
+}
+
+// @ hidden r
+$T hidden_$S($T x) {
+  precise $T same = x * $T(unknown_zero + 1);
+  return same;
+}
+
 // @ count_ones w
 int count_ones_i32(int x) {
   return bitCount(x);
@@ -80,6 +94,7 @@ int count_ones_i32(int x) {
 
 // @ count_ones l
 int count_ones_i64(int64_t x) {
+  x = hidden_i64(x);
   return bitCount(uint(x)) + bitCount(uint(x >> 32));
 }
 
@@ -90,6 +105,7 @@ int leading_zeros_i32(int x) {
 
 // @ leading_zeros l
 int leading_zeros_i64(int64_t x) {
+  x = hidden_i64(x);
   return uint(x >> 32) != 0u ? 31 - findMSB(uint(x >> 32)) : 63 - findMSB(uint(x));
 }
 
@@ -156,7 +172,7 @@ $T fused_$S($T a, $T b, $T c) {
 // A GPU multiplies by a rough reciprocal, so that 6.0 / 3.0 may be under 2. One step mends that.
 $T divide_$S($T a, $T b) {
   precise $T rough = a / b;
-  if (DIVIDES_EXACTLY || $BITS == 64) return rough;
+  if (DIVIDES_EXACTLY) return rough;
   precise $T better = rough + fma(-rough, b, a) / b;
   return is_finite_$S(better) && rough != $T(0) ? better : rough;
 }
@@ -164,7 +180,7 @@ $T divide_$S($T a, $T b) {
 // @ sqrt r
 $T sqrt_$S($T x) {
   precise $T rough = sqrt(x);
-  if (DIVIDES_EXACTLY || $BITS == 64) return rough;
+  if (DIVIDES_EXACTLY) return rough;
   precise $T better = rough + fma(-rough, rough, x) / (rough + rough);
   return is_finite_$S(better) ? better : rough;
 }

@@ -25,15 +25,6 @@ std::string mangled(char kind, std::size_t id, std::string_view name) {
   return result;
 }
 
-// The library's functions guard against the rest.
-bool is_safe_operand(const ir::Node& node) {
-  const ir::Node& last = *node.operands.back();
-  if (!ir::is_integer(node.type) || !last.is_constant()) return false;
-  if (node.op == Op::divide) return last.value.integer > 0;
-  return last.value.integer >= 0 && last.value.integer < bits_of(node.type) &&
-         node.op == Op::shift_arithmetic;
-}
-
 }  // namespace
 
 std::string Printer::bare_name(const ir::Variable& variable) {
@@ -88,8 +79,6 @@ std::string Printer::text(const ir::Expr& expr) {
   for (const ir::Expr& operand : expr->operands) operands.push_back(text(operand));
   if (expr->op == Op::convert)
     return fmt::format("CAST({}, {})", spelling_of(expr->type), operands[0]);
-  if (is_safe_operand(*expr))
-    return fmt::format("({} {} {})", operands[0], expr->op == Op::divide ? "/" : ">>", operands[1]);
   return operation(expr->op, expr->operands[0]->type, operands);
 }
 
@@ -99,7 +88,8 @@ std::string Printer::place(const ir::Node& access) {
   std::string place = "0";
   for (std::size_t step = 0; step < rank; ++step) {
     const std::size_t axis = variant_.row_major.contains(&array) ? step : rank - 1 - step;
-    std::string offset = text(access.operands[axis]);
+    std::string offset =
+        variant_.is_checked ? text(access.operands[axis]) : offset_text(access.operands[axis]);
     const std::string extent = text(array.extents[axis]);
     if (variant_.is_checked) {
       const int where = (access.at.line * ir::frame::kColumns) +
@@ -108,7 +98,7 @@ std::string Printer::place(const ir::Node& access) {
                            text(array.lower_bounds[axis]), extent, where,
                            (array.id * ir::frame::kDimensions) + axis);
     }
-    place = step == 0 ? widened(offset) : fmt::format("({} * {} + {})", place, extent, offset);
+    place = step == 0 ? offset : fmt::format("({} * {} + {})", place, extent, offset);
   }
   return place;
 }

@@ -35,8 +35,7 @@ class Printer : Pinned {
   virtual std::string added(const ir::Array& array, const std::string& place,
                             const std::string& value) = 0;
   virtual void print_barrier() = 0;
-  /// A type for the offset of an element.
-  virtual std::string widened(const std::string& offset) { return offset; }
+  virtual std::string offset_text(const ir::Expr& offset) { return text(offset); }
   virtual std::string prefix_of(const ir::Statement& /*loop*/) { return ""; }
   /// What comes before a thread's own name.
   virtual std::string_view owner() { return ""; }

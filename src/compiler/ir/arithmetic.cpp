@@ -38,6 +38,7 @@ std::int64_t compute_integer(Op op, Signed a, std::int64_t other) {
     case Op::subtract:         return wrapped(x - y);
     case Op::multiply:         return wrapped(x * y);
     case Op::divide:           return b == 0 || b == -1 ? wrapped(x * y) : a / b;
+    case Op::divide_unsigned:  return b == 0 ? 0 : wrapped(x / y);
     case Op::remainder:        return b == 0 || b == -1 ? 0 : a % b;
     case Op::integer_power:    return other < 0 && a != 1 && a != -1 ? 0 : wrapped(power_by_squaring(x, other));
     case Op::minimum:          return std::min(a, b);

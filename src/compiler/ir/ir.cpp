@@ -74,7 +74,7 @@ std::string_view name_of(Op op) {
   constexpr std::string_view kNames[] = {
       "constant", "variable", "load", "convert", "select",
       "equal", "less", "less_or_equal", "not", "and", "or",
-      "negate", "add", "subtract", "multiply", "divide", "remainder", "integer_power",
+      "negate", "add", "subtract", "multiply", "divide", "divide_unsigned", "remainder", "integer_power",
       "minimum", "maximum", "bit_and", "bit_or", "bit_xor", "count_ones", "leading_zeros",
       "shift_left", "shift_right", "shift_arithmetic",
       "abs", "copysign", "floor", "trunc", "round", "sqrt",
@@ -160,6 +160,18 @@ bool same(const Expr& a, const Expr& b) {
   return a->op == b->op && a->type == b->type && a->value == b->value &&
          a->variable == b->variable && a->array == b->array &&
          std::ranges::equal(a->operands, b->operands, same);
+}
+
+const Expr& without_constant(const Expr& sum) {
+  return sum->op == Op::add && sum->operands[1]->is_constant() ? sum->operands[0] : sum;
+}
+
+std::optional<std::int64_t> constant_difference(const Expr& a, const Expr& b) {
+  if (!same(without_constant(a), without_constant(b))) return std::nullopt;
+  const auto constant_of = [](const Expr& sum) {
+    return without_constant(sum) == sum ? 0 : sum->operands[1]->value.integer;
+  };
+  return constant_of(a) - constant_of(b);
 }
 
 void for_each_node(const Expr& expr, const std::function<void(const Expr&)>& visit) {

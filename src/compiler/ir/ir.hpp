@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,7 +43,7 @@ enum class Op : std::uint8_t {
   constant, variable, load,
   convert, select,
   equal, less, less_or_equal, not_, and_, or_,
-  negate, add, subtract, multiply, divide,
+  negate, add, subtract, multiply, divide, divide_unsigned,
   remainder,      ///< With the sign of the dividend.
   integer_power,  ///< Any number to an integer of its own width, or an int32.
   minimum, maximum,
@@ -186,6 +187,9 @@ inline Expr whole(std::int64_t value, Type type) {
 Expr identity_of(Op op, Type type);
 
 bool same(const Expr& a, const Expr& b);
+/// Of an integer sum.
+const Expr& without_constant(const Expr& sum);
+std::optional<std::int64_t> constant_difference(const Expr& a, const Expr& b);
 
 /// These visit everything, outermost first.
 void for_each_node(const Expr& expr, const std::function<void(const Expr&)>& visit);

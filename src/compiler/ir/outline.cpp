@@ -19,6 +19,24 @@ const Variable* assigned_by(const Statement& statement) {
   return statement.kind == Kind::assign ? statement.operands[0]->variable : nullptr;
 }
 
+void find_sizing(Program& program) {
+  const auto add = [&](const Expr& expr) {
+    for_each_node(expr, [&](const Expr& node) { program.sizing.insert(node->variable); });
+  };
+  for (const Launch& launch : program.launches) {
+    add(launch.operations);
+    std::ranges::for_each(launch.counts, add);
+  }
+  for (std::size_t known = SIZE_MAX;
+       std::exchange(known, program.sizing.size()) != program.sizing.size();) {
+    for_each_statement(program.body, [&](const Statement& statement) {
+      if (statement.kind == Kind::loop ||
+          (statement.kind == Kind::assign && program.sizing.contains(assigned_by(statement))))
+        add(statement.operands.back());
+    });
+  }
+}
+
 class Outliner {
  public:
   explicit Outliner(Program& program) : program_(program) {}
@@ -174,6 +192,7 @@ class Outliner {
 
 void outline(Program& program) {
   Outliner(program).run();
+  find_sizing(program);
 }
 
 }  // namespace sporkle::compiler::ir

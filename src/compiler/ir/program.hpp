@@ -100,6 +100,7 @@ struct Program : Pinned {
   Block body;  ///< Once outlined, the host's part.
 
   std::vector<Launch> launches;
+  std::set<const Variable*> sizing;  ///< The host's scalars that decide how much work there is.
   std::map<const Variable*, int> resident_words;
   int state_words = frame::kScalars;  ///< Up to the first block.
 

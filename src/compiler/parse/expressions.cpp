@@ -93,7 +93,8 @@ Expression parse_level(Cursor& in, int least) {
 }
 
 Expression parse_bound(Cursor& in) {
-  if (in.sees("*")) unsupported(in.at(), "assumed-size arrays; write (:) for (*)");
+  if (in.sees("*"))
+    unsupported(in.at(), "assumed-size arrays; give the extent or, for an argument, (:)");
   const bool is_absent = in.sees(":") || in.sees("::") || in.sees(",") || in.sees(")");
   return is_absent ? Expression{.at = in.at()} : parse_expression(in);
 }

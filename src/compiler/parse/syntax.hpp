@@ -132,6 +132,7 @@ struct Procedure {
   std::vector<Name> dummies{};
   std::optional<Name> result{};  ///< A function's.
   bool is_elemental = false;
+  bool is_pure = false;
   std::optional<Directive> directive{};
   Specification specification{};
   Body body{};

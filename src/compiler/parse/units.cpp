@@ -41,11 +41,14 @@ std::optional<syntax::TypeName> parse_prefixes(Cursor& in, syntax::Procedure& pr
   std::optional<syntax::TypeName> type;
   while (true) {
     if (in.sees("recursive")) unsupported(in.at(), "recursion");
-    if (in.accept("elemental")) {
-      procedure.is_elemental = true;
+    if (in.sees("impure"))
+      unsupported(in.at(), "'impure', whose elements would have to run in order");
+    if (in.sees("elemental") || in.sees("pure")) {
+      procedure.is_elemental |= in.take().text == "elemental";
+      procedure.is_pure = true;
     } else if (auto found = parse_type(in)) {
       type = std::move(found);
-    } else if (!in.accept("pure") && !in.accept("impure") && !in.accept("non_recursive")) {
+    } else if (!in.accept("non_recursive")) {
       return type;
     }
   }

@@ -163,7 +163,7 @@ contains
 
   subroutine kernels_take_arrays_in_fortrans_order()
     real, target :: a(4, 6), b(6, 5), c(4, 5)
-    type(sporkle_kernel) :: kernel
+    type(sporkle_loaded_kernel) :: kernel
     type(sporkle_tensor) :: resident
     call random_number(a)
     call random_number(b)
@@ -181,7 +181,7 @@ contains
 
   subroutine kernels_take_scalars_and_stream()
     real, target :: v(3), u(3), total
-    type(sporkle_kernel) :: kernel
+    type(sporkle_loaded_kernel) :: kernel
     type(sporkle_stream) :: stream
     character(400) :: message
     integer :: stat
@@ -193,6 +193,9 @@ contains
     call kernel%bind("x", v)
     call kernel%run(stat, message)
     call expect(stat == sporkle_error_input .and. index(message, "'y' must be given") > 0, "a missing argument")
+    call kernel%set("y", 1.0)
+    call kernel%run(stat, message)
+    call expect(stat == sporkle_error_input .and. index(message, "as a variable") > 0, "a lost result")
     call kernel%bind("y", u)
     call kernel%tune(0.1)
     call kernel%run()
