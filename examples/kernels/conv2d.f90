@@ -1,6 +1,8 @@
 module convolution
   use sporkle_kernel, only: barrier, group_index, thread_index
   implicit none (type, external)
+  private
+  public :: conv2d
   integer, parameter :: side = 16, taps = 3, filters_at_once = 8
 contains
   ! A 3 x 3 convolution of x(width, height, channels) with w(3, 3, channels, filters), padded with

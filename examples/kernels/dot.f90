@@ -1,5 +1,7 @@
 module products
   implicit none (type, external)
+  private
+  public :: dot
 contains
   pure subroutine dot(n, x, y, total)
     integer, intent(in) :: n

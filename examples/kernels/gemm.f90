@@ -1,6 +1,8 @@
 module matrices
   use sporkle_kernel, only: barrier, group_index, thread_index
   implicit none (type, external)
+  private
+  public :: gemm
   integer, parameter :: tile = 128, depth = 8, threads = 256
   integer, parameter :: fetches = tile*depth/threads
 contains

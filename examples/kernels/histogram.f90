@@ -1,6 +1,8 @@
 module counting
   use sporkle_kernel, only: atomic_add, barrier, group_index, thread_index
   implicit none (type, external)
+  private
+  public :: histogram
   integer, parameter :: bins = 256, per_group = 16*bins
 contains
   ! Adds how often each value from 0 to 255 occurs to `counts`. A workgroup counts its share in

@@ -1,5 +1,7 @@
 module unfolding
   implicit none (type, external)
+  private
+  public :: im2col
 contains
   ! Makes each window of image(width, height, channels) a column, so that a convolution becomes a
   ! matrix product. `taps` is odd, and the image is padded with zeros.

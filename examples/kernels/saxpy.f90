@@ -1,6 +1,8 @@
 ! sporkle kernel run saxpy.f90 saxpy a=2 x=x.npy y=y.npy -o out
 module vectors
   implicit none (type, external)
+  private
+  public :: saxpy, scale_and_add
 contains
   !@kernel(local_size=256)
   pure subroutine saxpy(a, x, y)

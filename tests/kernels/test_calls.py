@@ -210,7 +210,7 @@ def test_a_kernel_that_waits_is_not_streamed(write):
         "subroutine k(x, y); real, intent(in) :: x(:); real, intent(out) :: y(size(x))\nif (x(1) > 0) y = x; end"
     )
     with pytest.raises(
-        ValueError, match="3:1?[0-9]: a kernel that decides here by a value from the device cannot"
+        ValueError, match=r"3:1?[0-9]: a kernel that decides here by a value from the device cannot"
     ):
         next(sporkle.Kernel(path, "k", "cpu").stream([[1.0]]))
 

@@ -107,7 +107,8 @@ def kernel_of(seed):
     dummies = "real, intent(in) :: a, x(:)\nreal(8), intent(out) :: y(:)\ninteger :: n"
     loop = f"do concurrent (n = 1:size(x)) local_init({', '.join(VARIABLES)}) local(j0, j1, j2)"
     before = start("a") + writer.block(3, most=5)
-    return f"subroutine k(a, x, y)\n{dummies}\n{declarations}{before}\n{loop}\ni1 = x(n); r2 = x(n)\n{body}\ny(n) = {digest}\nend do\nend"
+    iteration = f"i1 = x(n); r2 = x(n)\n{body}\ny(n) = {digest}"
+    return f"subroutine k(a, x, y)\n{dummies}\n{declarations}{before}\n{loop}\n{iteration}\nend do\nend"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -64,7 +64,8 @@ def test_real_arithmetic(write, agrees, kind, dtype):
         [-4, -0.5, 0.125, 2],
         dtype,
     )
-    expressions = """x / y; mod(x, y); modulo(x, y); mod(x * 2.0**40, 3 * y); -y**2; y**3; y**(-2); (-2)**int(y); sign(x, y); abs(x); dim(x, y)
+    expressions = """x / y; mod(x, y); modulo(x, y); mod(x * 2.0**40, 3 * y); -y**2; y**3; y**(-2); (-2)**int(y)
+        sign(x, y); abs(x); dim(x, y)
         min(x, y); max(x, y, y + 1); nint(x); floor(x); ceiling(x); int(x); aint(x); anint(x); sqrt(y * y); 3 * x / 3; 7 / 2 * y
         x + 1_8; real(nint(x, 8), 8) / 4; dble(x) + 0.1d0 - 0.1; (y + 2.0**60) - 2.0**60; huge(x); tiny(x); epsilon(x); digits(x)
         precision(x) + 100 * range(x); kind(x * 1.0); selected_real_kind(10) + selected_int_kind(r=9); 1.e1 + .5 + 2d-1""".replace(

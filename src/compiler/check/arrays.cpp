@@ -90,6 +90,7 @@ Value Checker::subscripted(const Value& array, const Expression& reference) {
   section.element = [element = array.element, axes, at = reference.at](Offsets offsets,
                                                                        Location /*later*/) {
     std::vector<Expr> outer;
+    outer.reserve(axes.size());
     auto next = offsets.begin();
     for (const Progression& axis : axes)
       outer.push_back(axis.step ? axis.first + (*next++ * axis.step) : axis.first);

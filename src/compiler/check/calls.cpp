@@ -151,7 +151,7 @@ Value Checker::call(const Callee& callee, const Expression& call) {
     // Any but a pure function might change what an expression's elements are made from.
     const bool is_expression = actual->kind == Expression::Kind::operation ||
                                (actual->kind == Expression::Kind::reference &&
-                                !std::get_if<Value>(scope_->find(actual->text)));
+                                std::get_if<Value>(scope_->find(actual->text)) == nullptr);
     if (!(procedure.result && procedure.is_pure) && is_expression)
       actuals.back() = copy_of(actuals.back(), actual->at);
   }

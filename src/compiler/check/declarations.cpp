@@ -60,6 +60,7 @@ Value Checker::table(const std::string& name, const Value& shape, const Value& v
   build_.spend(static_cast<int>(array.size()), at);
   for (std::int64_t index = 0; index < array.size(); ++index) {
     std::vector<Expr> offsets;
+    offsets.reserve(values.rank());
     std::int64_t rest = index;
     for (const Expr& extent : values.extents)
       offsets.push_back(

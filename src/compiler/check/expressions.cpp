@@ -120,6 +120,7 @@ ir::Expr Checker::arithmetic(const Expression& operation, const Expr& left, cons
 
 Value Checker::operation(const Expression& expression) {
   std::vector<Value> operands;
+  operands.reserve(expression.operands.size());
   for (const Expression& operand : expression.operands) operands.push_back(value_of(operand));
   return elementwise(std::move(operands), expression.at, [this, &expression](Offsets values) {
     if (values.size() == 1) return unary(expression, values[0]);

@@ -67,6 +67,7 @@ Value Checker::bounds_inquiry(const Expression& call) {
                             : kind_of(syntax::TypeName::Base::integer,
                                       scalar_of(*actuals[2], "a kind"), actuals[2]->at);
   std::vector<Expr> bounds;
+  bounds.reserve(array.rank());
   for (std::size_t axis = 0; axis < array.rank(); ++axis)
     bounds.push_back(ir::convert(bound_of(call.text, array, axis), type));
 
@@ -75,7 +76,7 @@ Value Checker::bounds_inquiry(const Expression& call) {
     for (const Expr& extent : std::span(bounds).subspan(1)) size = size * extent;
     return Value::of(size);
   }
-  const Value list = Value::of(bounds);
+  Value list = Value::of(bounds);
   if (actuals[1] == nullptr) return list;
   const Expr axis = build_.freeze(
       ir::convert(integer_of(*actuals[1], "a dimension"), ir::Type::int32) - ir::integer(1));

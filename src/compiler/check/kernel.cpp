@@ -89,7 +89,8 @@ void Checker::read_local_size(const syntax::Procedure& kernel) {
   std::int64_t threads = 1;
   for (std::size_t axis = 0; const Expression& size : kernel.directive->local_size) {
     const std::int64_t along = constant_of(size, "the local size");
-    if (along < 1 || along > kMostThreads || (threads *= along) > kMostThreads)
+    threads *= std::clamp<std::int64_t>(along, 0, kMostThreads + 1);
+    if (threads < 1 || threads > kMostThreads)
       refuse(size.at, "a workgroup has from 1 to {} threads", kMostThreads);
     sizes.at(axis++) = static_cast<int>(along);
   }

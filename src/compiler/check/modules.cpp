@@ -55,8 +55,8 @@ void Checker::import_names(const syntax::Use& use) {
   }
   if (use.is_only) return;
   for (const auto& [name, symbol] : module->second) {
-    if (std::ranges::none_of(
-            use.items, [&](const syntax::Use::Item& item) { return item.original.text == name; }))
+    if (std::ranges::none_of(use.items,
+                             [&](const auto& item) { return item.original.text == name; }))
       add({name, use.module.at}, symbol);
   }
 }

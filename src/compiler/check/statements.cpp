@@ -48,7 +48,7 @@ void Checker::check_jump(const syntax::Statement& jump) {
   for (const Construct& construct : std::views::reverse(constructs_)) {
     const bool is_named = jump.label.empty() ? construct.cycle != 0 : construct.name == jump.label;
     const bool is_target = jump.kind == return_ ? &construct == &constructs_.front() : is_named;
-    if (construct.is_concurrent && !(is_target && jump.kind == cycle))
+    if (construct.is_concurrent && (!is_target || jump.kind != cycle))
       refuse(jump.at, "nothing may leave a concurrent loop early");
     if (!is_target) continue;
     if (jump.kind == cycle && construct.cycle == 0)

@@ -24,22 +24,6 @@ class Printer : Pinned {
  protected:
   using Texts = std::vector<std::string>;
 
-  // What the two languages differ in.
-
-  /// Empty if it is the usual operator, or the library's function of that name.
-  virtual std::optional<std::string> special(const ir::Node& node) = 0;
-  virtual std::string real_literal(double value, ir::Type type) = 0;
-  virtual std::string loaded(const ir::Array& array, const std::string& place) = 0;
-  virtual std::string stored(const ir::Array& array, const std::string& place,
-                             const std::string& value) = 0;
-  virtual std::string added(const ir::Array& array, const std::string& place,
-                            const std::string& value) = 0;
-  virtual void print_barrier() = 0;
-  virtual std::string offset_text(const ir::Expr& offset) { return text(offset); }
-  virtual std::string prefix_of(const ir::Statement& /*loop*/) { return ""; }
-  /// What comes before a thread's own name.
-  virtual std::string_view owner() { return ""; }
-
   /// No Fortran name survives as it is, so none can be reserved.
   static std::string bare_name(const ir::Variable& variable);
   static std::string bare_name(const ir::Array& array);
@@ -84,6 +68,22 @@ class Printer : Pinned {
   std::string out_;
 
  private:
+  // What the two languages differ in.
+
+  /// Empty if it is the usual operator, or the library's function of that name.
+  virtual std::optional<std::string> special(const ir::Node& node) = 0;
+  virtual std::string real_literal(double value, ir::Type type) = 0;
+  virtual std::string loaded(const ir::Array& array, const std::string& place) = 0;
+  virtual std::string stored(const ir::Array& array, const std::string& place,
+                             const std::string& value) = 0;
+  virtual std::string added(const ir::Array& array, const std::string& place,
+                            const std::string& value) = 0;
+  virtual void print_barrier() = 0;
+  virtual std::string offset_text(const ir::Expr& offset) { return text(offset); }
+  virtual std::string prefix_of(const ir::Statement& /*loop*/) { return ""; }
+  /// What comes before a thread's own name.
+  virtual std::string_view owner() { return ""; }
+
   /// A loop or a block that is being printed.
   struct Breakable {
     int label;

@@ -162,7 +162,7 @@ bool same(const Expr& a, const Expr& b) {
          std::ranges::equal(a->operands, b->operands, same);
 }
 
-const Expr& without_constant(const Expr& sum) {
+Expr without_constant(const Expr& sum) {
   return sum->op == Op::add && sum->operands[1]->is_constant() ? sum->operands[0] : sum;
 }
 

@@ -188,7 +188,7 @@ Expr identity_of(Op op, Type type);
 
 bool same(const Expr& a, const Expr& b);
 /// Of an integer sum.
-const Expr& without_constant(const Expr& sum);
+Expr without_constant(const Expr& sum);
 std::optional<std::int64_t> constant_difference(const Expr& a, const Expr& b);
 
 /// These visit everything, outermost first.

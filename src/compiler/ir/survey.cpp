@@ -40,7 +40,8 @@ Uses find_uses(Launch& launch) {
         statement.kind <= Statement::Kind::atomic_add ? statement.operands[0].get() : nullptr;
     if (target != nullptr && target->variable != nullptr) uses.assigned.insert(target->variable);
     if (target != nullptr && target->array != nullptr) launch.written.insert(target->array);
-    if (statement.kind == Statement::Kind::atomic_add) launch.atomic.insert(target->array);
+    if (statement.kind == Statement::Kind::atomic_add)
+      launch.atomic.insert(statement.operands[0]->array);
     for (const Expr& operand : statement.operands) {
       uses.add(operand);
       for_each_node(operand, [&](const Expr& node) {
