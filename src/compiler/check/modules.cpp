@@ -46,7 +46,9 @@ void Checker::import_names(const syntax::Use& use) {
     if (scope_->imports.emplace(name.text, symbol).first->second != symbol)
       refuse(name.at, "'{}' comes from two modules; use them with 'only'", name.text);
   };
+  std::set<std::string> listed;
   for (const auto& [local, original] : use.items) {
+    listed.insert(original.text);
     const auto found = module->second.find(original.text);
     if (found == module->second.end())
       refuse(original.at, "the module '{}' gives kernels nothing named '{}'", use.module.text,
@@ -55,9 +57,7 @@ void Checker::import_names(const syntax::Use& use) {
   }
   if (use.is_only) return;
   for (const auto& [name, symbol] : module->second) {
-    if (std::ranges::none_of(use.items,
-                             [&](const auto& item) { return item.original.text == name; }))
-      add({name, use.module.at}, symbol);
+    if (!listed.contains(name)) add({name, use.module.at}, symbol);
   }
 }
 
