@@ -35,7 +35,7 @@ test-threads:
 	scripts/with build cmake --preset tsan
 	scripts/with build cmake --build --preset tsan --target sporkle_tests
 	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/tsan.supp" scripts/with software-gpus \
-	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*'
+	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*:UserKernel.*'
 
 SECONDS ?= 600
 fuzz:

@@ -176,6 +176,7 @@ void compare_suite(const char* path, std::int64_t batch) {
 
 int main(int argc, char** argv) {
   try {
+    static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
     if (argc != 2 && argc != 3)
       throw sporkle::InputError("usage: compare_onednn SUITE.json [BATCH]");
     compare_suite(argv[1], argc == 3 ? std::stoll(argv[2]) : 1);

@@ -7,7 +7,7 @@
 
 namespace sporkle {
 
-/// While one exists, long waits and long CPU work on its thread call `poll` about 20 times a
+/// While one exists, waits and long CPU work on its thread call `poll` about 20 times a
 /// second. An exception from that abandons the call, and leaves what it was writing unspecified; a
 /// GPU still finishes what it has been given. `poll` must not call Sporkle, or throw an Error.
 class SPORKLE_API InterruptScope {

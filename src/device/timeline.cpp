@@ -42,6 +42,7 @@ bool Timeline::has_passed(Fence fence) {
 }
 
 void Timeline::wait(Fence fence) {
+  poll_for_interrupt();  // A loop of short waits would otherwise never do so.
   await(fence, poll_for_interrupt);
 }
 

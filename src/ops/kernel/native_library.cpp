@@ -29,7 +29,8 @@ constexpr std::size_t kMostBytes = 64 * kMiB;
 // Not -march=native: machines with other processors may share the cache.
 std::string flags_for(hal::Simd simd) {
   std::string flags =
-      "-O3 -fwrapv -shared -fPIC -fvisibility=hidden -fno-math-errno -fno-trapping-math "
+      "-O3 -funroll-loops -fwrapv -shared -fPIC -fvisibility=hidden -fno-math-errno "
+      "-fno-trapping-math "
       "-ffp-contract=fast "
       "-fopenmp-simd -w";
   if (simd >= hal::Simd::avx2) flags += " -mavx2 -mfma -mf16c -mbmi2 -mpopcnt";
