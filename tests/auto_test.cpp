@@ -227,5 +227,29 @@ TEST_F(Auto, TunesTheDeviceThatWillRunTheJob) {
   EXPECT_FALSE(conv.explain_last().tuned);
 }
 
+TEST_F(Auto, WeighsAKernelByItsLoops) {
+  // The loop's exit is at once, which no prediction can know.
+  const Kernel kernel = Kernel::from_source(automatic(), R"(
+    elemental subroutine k(n, x)
+      integer, intent(in) :: n
+      real, intent(inout) :: x
+      integer :: i
+      do i = 1, n
+        x = x + 1
+        if (x > 0) exit
+      end do
+    end)",
+                                            "k");
+  const auto opens_gpu = [&](std::int64_t trips) {
+    EXPECT_THAT(floats(kernel({{"n", trips}, {"x", filled({1000}, 1)}}).arrays.at("x")),
+                ::testing::Each(2));
+    return std::ranges::any_of(context_->open_devices(),
+                               [](const Device& device) { return device.info().id == "gpu:0"; });
+  };
+  EXPECT_FALSE(opens_gpu(1));
+  EXPECT_FALSE(has_loaded_driver_);
+  EXPECT_TRUE(opens_gpu(1'000'000'000));
+}
+
 }  // namespace
 }  // namespace sporkle::testing

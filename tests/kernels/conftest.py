@@ -1,4 +1,5 @@
 import itertools
+import re
 import textwrap
 from pathlib import Path
 
@@ -35,11 +36,24 @@ def write(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def gfortran(run, tmp_path_factory):
+def need_locality(run):
+    """Skips where the system's gfortran is too old. conda's, which CI uses, never is."""
+
+    def need_locality():
+        if int(run("gfortran", "-dumpversion").stdout.split(".")[0]) < 15:
+            pytest.skip("`local` and `reduce` need gfortran 15")
+
+    return need_locality
+
+
+@pytest.fixture(scope="session")
+def gfortran(run, need_locality, tmp_path_factory):
     """Calls a kernel of the module m as ordinary Fortran, and gives what it wrote."""
     known = {}
 
     def call(path, name, values):
+        if re.search(r"(local|local_init|reduce)\(", path.read_text()):
+            need_locality()
         folder = tmp_path_factory.mktemp("gfortran")
         arguments = sporkle.Kernel(path, name, "cpu").arguments
         arrays = {each.name: np.asarray(values[each.name], each.dtype) for each in arguments}

@@ -25,7 +25,8 @@ def poison(*shape, order="C"):
     return np.full(shape, np.nan, "f4", order)
 
 
-def test_gfortran_takes_them(run, tmp_path):
+def test_gfortran_takes_them(run, need_locality, tmp_path):
+    need_locality()
     module = ROOT / "src/bindings/fortran/sporkle_kernel.f90"
     run(
         "gfortran",
