@@ -12,12 +12,14 @@ namespace {
 
 using ::testing::ElementsAre;
 
-const std::filesystem::path kExampleKernels = SPORKLE_SOURCE_DIR "/examples/kernels";
+std::filesystem::path example_kernels() {
+  return SPORKLE_SOURCE_DIR "/examples/kernels";
+}
 
 class UserKernel : public DeviceTest {
  protected:
   [[nodiscard]] Kernel example(const std::string& name) const {
-    return {device_, kExampleKernels / (name + ".f90"), name};
+    return {device_, example_kernels() / (name + ".f90"), name};
   }
 };
 SPORKLE_ON_EVERY_DEVICE(UserKernel);
@@ -79,7 +81,7 @@ TEST(UserKernelOnAGpu, NeedsItsSixtyFourBitTypes) {
 }
 
 TEST(UserKernelOnAuto, RunsAgainAndAgain) {
-  const Kernel dot(Device("auto"), kExampleKernels / "dot.f90", "dot");
+  const Kernel dot(Device("auto"), example_kernels() / "dot.f90", "dot");
   for (int call = 1; call < 70; ++call) {
     const Array x = filled({100}, static_cast<float>(call));
     EXPECT_THAT(floats(dot({{"x", x}, {"y", x}}).arrays.at("total")),
@@ -91,7 +93,7 @@ TEST(UserKernelOnAuto, RunsAgainAndAgain) {
 TEST(KernelCompiler, RefusesOrCompilesWhateverItIsGiven) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int compiled = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(kExampleKernels)) {
+  for (const auto& entry : std::filesystem::directory_iterator(example_kernels())) {
     const std::string original = io::read_text(entry.path(), kMiB);
     for (int trial = 0; trial < 400; ++trial) {
       const auto place = [&] { return random() % original.size(); };

@@ -71,7 +71,7 @@ class Source {
   [[nodiscard]] std::string explain(const Diagnostic& diagnostic) const;
 
   template <class Action>
-  auto explaining(const Action& action) const {
+  [[nodiscard]] auto explaining(const Action& action) const {
     try {
       return action();
     } catch (const Diagnostic& diagnostic) {

@@ -177,16 +177,20 @@ Shape align_elements(std::vector<KernelOperand>& operands) {
   return common.value_or(Shape());
 }
 
+// An array on the host that is only read, or is not dense, gets copied.
+bool share_memory(const KernelOperand& written, const KernelOperand& other) {
+  if (written.tensor && other.tensor)
+    return &Access::state(*written.tensor) == &Access::state(*other.tensor);
+  if (!written.host || !other.host || !other.is_in_place) return false;
+  return written.host->is_dense() && other.host->is_dense() &&
+         may_overlap(*written.host, *other.host);
+}
+
 void refuse_aliases(const std::vector<KernelOperand>& operands) {
   for (const KernelOperand& written : operands) {
     for (const KernelOperand& other : operands) {
       if (!written.is_in_place || &other == &written) continue;
-      const bool is_same_tensor = written.tensor && other.tensor &&
-                                  &Access::state(*written.tensor) == &Access::state(*other.tensor);
-      const bool overlaps = written.host && other.host && other.is_in_place &&
-                            written.host->is_dense() && other.host->is_dense() &&
-                            may_overlap(*written.host, *other.host);
-      if (is_same_tensor || overlaps)
+      if (share_memory(written, other))
         fail("'{}' is written, so it cannot share its memory with '{}'", written.argument->name,
              other.argument->name);
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <mutex>
+#include <utility>
 
 #include "api/launch.hpp"
 #include "api/operands.hpp"
@@ -47,7 +48,8 @@ std::size_t count_bindings(std::string_view glsl) {
         (words[at - 1] != "(" && words[at - 1] != ","))
       continue;
     const auto number = parse_number<std::size_t>(words[at + 2]);
-    if (!number || *number >= (words[at] == "set" ? 1 : hal::baseline::kBuffers) ||
+    if (!number ||
+        std::cmp_greater_equal(*number, words[at] == "set" ? 1 : hal::baseline::kBuffers) ||
         (words[at + 3] != ")" && words[at + 3] != ","))
       fail("a binding must be a number from 0 to {}, in set 0", hal::baseline::kBuffers - 1);
     if (words[at] == "binding") count = std::max(count, *number + 1);

@@ -50,7 +50,7 @@ class KernelState : Pinned {
 
   /// Names the kernel in an Error, and points a Diagnostic at its line.
   template <class Action>
-  auto explaining(const Action& action) const {
+  [[nodiscard]] auto explaining(const Action& action) const {
     birthplace_.require_here("this kernel was loaded");
     return about(file.info().name, [&] { return file.source().explaining(action); });
   }

@@ -34,8 +34,8 @@ bool agrees(const Array& result, const Array& expected) {
 // The arguments as tensors of its own, which are put back before each run.
 class Rehearsal {
  public:
-  Rehearsal(detail::KernelState& state, const detail::KernelBinding& binding, Device device)
-      : state_(state), binding_(binding), device_(std::move(device)) {
+  Rehearsal(detail::KernelState& state, detail::KernelBinding binding, Device device)
+      : state_(state), binding_(std::move(binding)), device_(std::move(device)) {
     // A first run gives the outputs that were left out their shapes.
     for (detail::KernelOperand& operand : binding_.operands) {
       if (operand.tensor)
@@ -70,6 +70,7 @@ class Rehearsal {
   std::vector<Array> outputs(int threads) {
     seconds(threads);
     std::vector<Array> values;
+    values.reserve(outputs_.size());
     for (const Output& output : outputs_) values.push_back(detail::download(output.tensor));
     return values;
   }

@@ -74,7 +74,7 @@ Destination destination_of(const sporkle_array* output, const Shape& shape, DTyp
 Conv2dOptions options_of(const sporkle_conv2d_options* given) {
   if (given == nullptr) return {};
   check_size(*given, "SPORKLE_CONV2D_DEFAULTS");
-  const auto [top, left, bottom, right] = given->padding;
+  const auto& [top, left, bottom, right] = given->padding;
   Conv2dOptions options{
       .stride = {given->stride[0], given->stride[1]},
       .padding = given->same_padding != 0 ? Padding::same() : Padding(top, left, bottom, right),

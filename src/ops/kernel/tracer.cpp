@@ -110,7 +110,8 @@ double Tracer::predict(const ir::Launch& launch, double iterations, std::int64_t
   const bool is_cooperative = program_.form == KernelForm::cooperative;
   const double threads = is_cooperative ? iterations * threads_ : iterations;
   // A CPU runs a cooperative kernel's threads one by one, and vectorises the rest at best in part.
-  const double width = device_.is_host ? (is_cooperative ? 1 : machine.lanes / 4.0) : machine.lanes;
+  const double host_width = is_cooperative ? 1 : machine.lanes / 4.0;
+  const double width = device_.is_host ? host_width : machine.lanes;
   const double lanes =
       std::min(threads, width * static_cast<double>(std::min<std::int64_t>(groups, machine.cores)));
   const double bytes = threads * static_cast<double>(launch.buffers.size() * sizeof(float));
