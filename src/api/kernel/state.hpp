@@ -10,6 +10,7 @@
 
 #include "api/kernel/binding.hpp"
 #include "api/state.hpp"
+#include "core/error.hpp"
 #include "ops/kernel/tracer.hpp"
 
 namespace sporkle::detail {
