@@ -1,6 +1,7 @@
 #include "device/replay.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace sporkle::hal {
 
@@ -28,11 +29,13 @@ Fence Replay::submit(Dependency after) {
 Interval Replay::interval() const {
   wait();
   if (recordings_.empty()) return {};
-  const Interval first = recordings_.front()->interval();
-  if (recordings_.size() == 1) return first;
-  // The clock may have wrapped between them.
-  return {first.start,
-          std::max(recordings_.back()->interval().end, first.start + elapsed_seconds())};
+  Interval whole = recordings_.front()->interval();
+  for (const auto& recording : recordings_ | std::views::drop(1)) {
+    const Interval next = recording->interval();
+    // The clock may have wrapped between them.
+    whole.end = std::max(next.end, whole.end + next.seconds());
+  }
+  return whole;
 }
 
 double Replay::elapsed_seconds() const {
