@@ -9,6 +9,7 @@
 #include "backends/opengl/memory.hpp"
 #include "backends/opengl/program.hpp"
 #include "backends/opengl/recording.hpp"
+#include "core/cpu_count.hpp"
 #include "core/error.hpp"
 
 namespace sporkle::opengl {
@@ -21,6 +22,12 @@ class Device final : public hal::Device {
   explicit Device(Physical physical)
       : physical_(std::move(physical)), context_(physical_.api, physical_.handle) {
     pending_.reserve(256);
+    // Some drivers compile one program at a time until they are asked for threads.
+    if (physical_.compiles_in_background) {
+      context_.call([](const Api& gl) {
+        gl.glMaxShaderCompilerThreadsARB(static_cast<GLuint>(usable_cpus()));
+      });
+    }
   }
 
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
