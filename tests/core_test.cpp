@@ -5,7 +5,7 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "core/cpu_count.hpp"
+#include "core/cgroup.hpp"
 #include "core/elements.hpp"
 #include "core/lru_cache.hpp"
 #include "core/shape.hpp"
@@ -132,6 +132,23 @@ TEST_F(CpuQuota, IsFoundInVersion1WhereAContainerSeesOnlyItsOwnGroup) {
   EXPECT_EQ(cgroup_cpu_limit(root_), std::nullopt);
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(cgroup_cpu_limit(root_), 1);
+}
+
+using MemoryQuota = CpuQuota;
+
+TEST_F(MemoryQuota, IsTheTightestOfAGroupAndItsAncestors) {
+  write("proc/self/cgroup", "0::/pod/container\n");
+  write("sys/fs/cgroup/pod/container/memory.max", "max\n");
+  EXPECT_EQ(cgroup_memory_limit(root_), std::nullopt);
+  write("sys/fs/cgroup/pod/memory.max", "8589934592\n");
+  write("sys/fs/cgroup/memory.max", "17179869184\n");
+  EXPECT_EQ(cgroup_memory_limit(root_), 8589934592U);
+}
+
+TEST_F(MemoryQuota, IsFoundInVersion1) {
+  write("proc/self/cgroup", "4:cpu:/docker/a\n3:memory:/docker/a\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "1048576\n");
+  EXPECT_EQ(cgroup_memory_limit(root_), 1048576U);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/cgroup.hpp"
 #include "core/error.hpp"
 #include "core/math.hpp"
 #include "core/text.hpp"
@@ -12,7 +13,11 @@
 namespace sporkle {
 
 std::size_t physical_memory_bytes() {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static const std::size_t kBytes = [] {
+    const auto fitted = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    return std::min(fitted, cgroup_memory_limit().value_or(fitted));
+  }();
+  return kBytes;
 }
 
 HostMemory allocate_host(std::size_t bytes) {

@@ -19,6 +19,7 @@ using HostMemory = std::unique_ptr<std::byte, FreeHostMemory>;
 /// might grant that, and kill the process when it is used.
 HostMemory allocate_host(std::size_t bytes);
 
+/// The machine's, or its container's limit if that is lower.
 std::size_t physical_memory_bytes();
 
 }  // namespace sporkle
