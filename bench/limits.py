@@ -109,6 +109,9 @@ REFUSALS: dict[str, Callable[[], str]] = {
     "An empty PNG that claims 2³⁰ pixels": lambda: conv(png_header(1 << 15)),
     "A suite of 1 GiB": lambda: "bench " + write("s.json", b"[", 1 << 30),
     "A suite nested a million deep": lambda: "bench " + write("s.json", b"[" * 10**6),
+    "A suite of 300,000 empty layers": lambda: (
+        "bench " + write("s.json", b"[" + b"{}," * 300_000 + b"{}]")
+    ),
     "A layer of 2⁶⁰ elements": lambda: (
         "bench "
         + write(
