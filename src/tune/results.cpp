@@ -61,6 +61,18 @@ std::vector<std::pair<Subject, Result>> read_file(const std::filesystem::path& p
   return results;
 }
 
+// What either found to be wrong is remembered, and does not win if the other's winner can.
+Result merged(const Result& own, const Result& imported) {
+  const bool own_is_better = own.release == SPORKLE_VERSION &&
+                             own.tried.size() > imported.tried.size() &&
+                             !imported.wrong.contains(label(own.winner));
+  Result result = own_is_better || own.wrong.contains(label(imported.winner)) ? own : imported;
+  for (const Result* const each : {&own, &imported})
+    result.wrong.insert(each->wrong.begin(), each->wrong.end());
+  result.wrong.erase(label(result.winner));  // Each ruled out the other's; this machine's stands.
+  return result;
+}
+
 }  // namespace
 
 Subject subject_of(const std::string& device_key, const plan::Operation& operation,
@@ -123,8 +135,7 @@ std::int64_t import_results(hal::DiskCache& cache, const std::filesystem::path& 
   const auto results = io::about(path, [&] { return read_file(path); });
   for (const auto& [subject, result] : results) {
     const std::optional<Result> own = load_result(cache, subject);
-    if (own && own->release == SPORKLE_VERSION && own->tried.size() > result.tried.size()) continue;
-    if (!store_result(cache, subject, result)) {
+    if (!store_result(cache, subject, own ? merged(*own, result) : result)) {
       fail<DeviceError>("cannot import {}: there is no cache that can be written", path.string());
     }
   }

@@ -161,6 +161,17 @@ def test_a_version_1_result_is_used(sporkle, algorithm, configuration):
     assert set(configuration.split()) <= set(report["configuration"].split())
 
 
+def test_an_import_does_not_bring_back_what_was_wrong(sporkle):
+    own = {**VERSION_1["results"][0], "wrong": ["winograd"]}
+    theirs = {**own, "algorithm": "winograd", "tried": ["naive", "winograd"], "wrong": ["direct"]}
+    for result in own, theirs:
+        (sporkle.folder / "in.json").write_text(json.dumps({**VERSION_1, "results": [result]}))
+        sporkle("cache", "import", "in.json")
+    sporkle("cache", "export", "out.json")
+    [kept] = json.loads((sporkle.folder / "out.json").read_text())["results"]
+    assert (kept["algorithm"], kept["wrong"]) == ("naive", ["direct", "winograd"])
+
+
 def test_an_imported_configuration_that_is_not_offered_is_ignored(sporkle):
     sporkle(*TUNE)
     sporkle("cache", "export", "tuned.json")
