@@ -3,10 +3,12 @@
 #include <deque>
 #include <limits>
 
+#include "api/context_state.hpp"
 #include "api/model/state.hpp"
 #include "api/operands.hpp"
 #include "core/random.hpp"
 #include "core/stopwatch.hpp"
+#include "schedule/backends.hpp"
 #include "tune/measure.hpp"
 
 namespace sporkle {
@@ -35,6 +37,15 @@ void compare(const Array& output, const Array& reference, Check& check) {
   check.error = std::max(check.error, std::sqrt(difference / size));
 }
 
+// With the cache, threads, features and warnings of the device's context.
+Device host_beside(const Device& device) {
+  const tuning::Workbench& bench = detail::Access::state(device).tuner.bench();
+  const hal::Options options{
+      .threads = bench.threads->size(), .disabled = bench.disabled, .cache = bench.cache};
+  detail::ContextState context(schedule::all_backends(options), options, bench.warn);
+  return context.open(context.registry().host());
+}
+
 // A model's operands on a device, and what its outputs should be.
 class ModelTrial {
  public:
@@ -56,7 +67,7 @@ class ModelTrial {
     }
     upload();
 
-    const Device cpu("cpu");
+    const Device cpu = host_beside(device);
     ModelOptions plain{.skip_passes = model::optional_passes()};
     std::erase(plain.skip_passes, "reuse-memory");
     const model::Schedule unfused = model::schedule_for(state.network, variant.signature, plain);
