@@ -45,6 +45,58 @@ TEST_P(UserKernel, IsRecordedAndReplayed) {
   EXPECT_THAT(floats(total.read()), ElementsAre(5001 * 3 * 8));
 }
 
+TEST_P(UserKernel, WithALongLoopIsRightOrRefusedInAReplayAndAStream) {
+  const Kernel kernel = Kernel::from_source(device_, R"(
+      elemental subroutine k(steps, x)
+        real, intent(in) :: steps
+        real, intent(out) :: x
+        integer :: i
+        x = 1
+        do i = 1, int(steps)
+          x = mod(int(x) * 5 + i, 1009)
+        end do
+      end)",
+                                            "k");
+  const auto after = [](int steps) {
+    int x = 1;
+    for (int i = 1; i <= steps; ++i) x = ((x * 5) + i) % 1009;
+    return ElementsAre(x);
+  };
+  Tensor steps = device_.tensor(filled({1}, 10));
+  const Tensor x = device_.empty({1});
+  const Sequence sequence([&] { kernel({{"steps", steps}, {"x", x}}); });
+  const Stream stream = kernel.stream({});
+  const auto replayed = [&](float count) {
+    steps.write(filled({1}, count));
+    sequence.run();
+    return floats(x.read());
+  };
+  const auto streamed = [&](float count) {
+    stream.push(filled({1}, count));
+    const auto result = stream.next();
+    return result ? floats(result->read()) : std::vector<float>();
+  };
+  for (const auto& run : {std::function(replayed), std::function(streamed)}) {
+    EXPECT_THAT(run(20), after(20));
+    try {
+      EXPECT_THAT(run(100'000), after(100'000));
+    } catch (const InputError& error) {
+      EXPECT_EQ(device_.info().kind, DeviceKind::software);
+      EXPECT_THAT(error.what(), ::testing::HasSubstr("ends a thread's loops"));
+    }
+  }
+  steps.write(filled({1}, 30));
+  kernel({{"steps", steps}, {"x", x}});
+  EXPECT_THAT(floats(x.read()), after(30));
+}
+
+TEST_P(UserKernel, TakesATuningBudgetOfZero) {
+  const Array x = filled({1000}, 1);
+  EXPECT_EQ(example("saxpy").tune({{"a", 2}, {"x", x}, {"y", x}}, {.seconds = 0}).choice.algorithm,
+            "kernel");
+  EXPECT_THAT([&] { example("saxpy").tune({}, {.seconds = -1}); }, throws("zero or more seconds"));
+}
+
 TEST_P(UserKernel, ThatWaitsCannotBeRecorded) {
   const Kernel kernel =
       Kernel::from_source(device_, "subroutine k(x); real :: x(:)\nif (x(1) > 0) x = 0; end", "k");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,6 +27,10 @@ void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
 /// `outputs` are among the tensors.
 void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
             const Device& device, const Tensors& tensors, std::span<const Tensor* const> outputs);
+
+/// If this thread is recording a Sequence, has it call `check` after every replay, and returns
+/// true.
+bool check_each_replay(const std::function<void()>& check);
 
 /// Throws InputError if this thread is recording a Sequence.
 void refuse_while_recording(std::string_view action);

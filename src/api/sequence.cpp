@@ -33,8 +33,11 @@ class SequenceState {
     calls_.push_back(call);
   }
 
+  void add_check(const std::function<void()>& check) { checks_.push_back(check); }
+
   void add(const SequenceState& other) {
     for (const Call& call : other.calls_) add(call);
+    for (const auto& check : other.checks_) add_check(check);
   }
 
   void seal() {
@@ -59,11 +62,13 @@ class SequenceState {
     const hal::Fence fence = replay_->submit();
     for (TensorState* const output : outputs_)
       output->written.store(fence, std::memory_order_release);
+    for (const auto& check : checks_) check();
   }
 
  private:
   std::optional<Device> device_;  // First, so that it closes last.
   std::vector<Call> calls_;
+  std::vector<std::function<void()>> checks_;
   std::vector<TensorState*> outputs_;
   std::mutex mutex_;
   std::unique_ptr<hal::Replay> replay_;  // Last, since it waits for the device.
@@ -101,6 +106,11 @@ void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
   }
   const hal::Fence fence = plan->submit(buffers_of(tensors), phases);
   for (const Tensor* const output : outputs) Access::state(*output).written = fence;
+}
+
+bool check_each_replay(const std::function<void()>& check) {
+  if (being_recorded != nullptr) being_recorded->add_check(check);
+  return being_recorded != nullptr;
 }
 
 void refuse_while_recording(std::string_view action) {

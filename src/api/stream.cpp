@@ -124,9 +124,13 @@ std::optional<Stream::Result> Stream::next() const {
   schedule::Juggler& juggler = state_->juggler();
   Hold slot(about_batch(juggler.submitted(), [&] { return juggler.next(); }), {state_});
   if (!slot) return std::nullopt;
-  if (slot->error) {
-    about_batch(slot->batch.value_or(0),
-                [&] { about(slot->device_id(), [&] { std::rethrow_exception(slot->error); }); });
+  if (slot->error || slot->routine().check) {
+    about_batch(slot->batch.value_or(0), [&] {
+      about(slot->device_id(), [&] {
+        if (slot->error) std::rethrow_exception(slot->error);
+        slot->routine().check();
+      });
+    });
   }
   return Result(std::move(slot));
 }

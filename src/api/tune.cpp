@@ -26,11 +26,15 @@ TuneResult tune_job(const detail::TuneJob& job, const std::function<bool(double)
 
 }  // namespace
 
-std::vector<TuneResult> detail::tune_jobs(std::span<const TuneJob> jobs,
-                                          const TuneOptions& options) {
+void detail::require_budget(const TuneOptions& options) {
   if (std::isnan(options.seconds) || options.seconds < 0) {
     fail("tune: the budget must be zero or more seconds; got {}", options.seconds);
   }
+}
+
+std::vector<TuneResult> detail::tune_jobs(std::span<const TuneJob> jobs,
+                                          const TuneOptions& options) {
+  require_budget(options);
   const Stopwatch clock;
   bool stopped = false;
   std::vector<TuneResult> results(jobs.size());

@@ -16,6 +16,8 @@ struct TuneJob {
   std::string name{};  ///< Begins its errors.
 };
 
+void require_budget(const TuneOptions& options);
+
 /// Shares the budget among the jobs.
 std::vector<TuneResult> tune_jobs(std::span<const TuneJob> jobs, const TuneOptions& options);
 

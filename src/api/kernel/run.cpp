@@ -154,10 +154,9 @@ class KernelRun : Pinned {
                           ? make_plan()
                           : site_.plans.find_or_make(key, [this] { return make_plan(); });
     submit(plan);
-    const auto watches = [this](const ir::Launch& launch) {
-      return watches_loops(launch, variant_);
-    };
-    if (!variant_.is_checked && std::ranges::none_of(program_.launches, watches)) return;
+    const std::function<void()> watch = loop_watch(program_, variant_, runtime_, plan);
+    if (!variant_.is_checked && !watch) return;
+    if (watch && check_each_replay(watch)) site_.plans.erase(key);  // A replay may leave a fault.
     try {
       read_state(*plan);
     } catch (...) {

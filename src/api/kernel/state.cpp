@@ -1,10 +1,24 @@
 #include "api/kernel/state.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "api/operands.hpp"
 #include "core/text.hpp"
 #include "tune/results.hpp"
 
 namespace sporkle::detail {
+
+std::function<void()> loop_watch(const ir::Program& program, const compiler::Variant& variant,
+                                 hal::Runtime& runtime, std::shared_ptr<plan::Plan> plan) {
+  const auto watches = [&](const ir::Launch& launch) { return watches_loops(launch, variant); };
+  if (std::ranges::none_of(program.launches, watches)) return {};
+  return [&runtime, plan = std::move(plan)] {
+    std::array<std::uint32_t, ir::frame::kLoopsWereCut + 1> state{};
+    runtime.read(*plan->packed(), state.data(), sizeof(state));
+    if (state.back() != 0) fail("{}", kernel::kLoopsWereCutMessage);
+  };
+}
 
 int KernelSite::threads_for(const KernelFile& file, const KernelBinding& binding) {
   const tuning::Workbench& bench = Access::state(device).tuner.bench();

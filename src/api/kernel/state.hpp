@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -67,6 +68,11 @@ class KernelState : Pinned {
   std::mutex mutex_;
   std::map<const DeviceState*, KernelSite> sites_;
 };
+
+/// Empty unless the device may cut the program's loops short. Else it waits for the plan's runs,
+/// and throws if any of them was cut. The device must outlive it.
+std::function<void()> loop_watch(const ir::Program& program, const compiler::Variant& variant,
+                                 hal::Runtime& runtime, std::shared_ptr<plan::Plan> plan);
 
 /// Without `threads`, the site chooses.
 KernelResults run_kernel(KernelState& state, const KernelBinding& binding, const Device& device,

@@ -53,8 +53,8 @@ detail::StreamPlan plan_batches(detail::KernelState& state, const detail::Kernel
   hal::Runtime& runtime = detail::runtime_of(device);
   const compiler::ir::Program& program = binding.program;
   const int threads = site.threads_for(state.file, binding);
-  const auto code =
-      site.code_for(program, state.variant_for(binding, runtime.capabilities(), threads));
+  const compiler::Variant variant = state.variant_for(binding, runtime.capabilities(), threads);
+  const auto code = site.code_for(program, variant);
   compiler::ir::Scalars scalars = binding.scalars;
   kernel::Tracer tracer(
       program, scalars, runtime.capabilities(), threads,
@@ -90,6 +90,7 @@ detail::StreamPlan plan_batches(detail::KernelState& state, const detail::Kernel
     routine->on_host = [](const plan::Operands& /*operands*/) {};
   } else {
     routine->plan = std::make_shared<plan::Plan>(runtime, tracer.segment().recipe(program, *code));
+    routine->check = detail::loop_watch(program, variant, runtime, routine->plan);
   }
   routine->flops = static_cast<double>(routine->ports[0].bytes() + 1);
   Explanation explanation;

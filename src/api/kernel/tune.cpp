@@ -6,6 +6,7 @@
 #include "api/kernel/state.hpp"
 #include "api/launch.hpp"
 #include "api/operands.hpp"
+#include "api/tune.hpp"
 #include "core/elements.hpp"
 #include "core/stopwatch.hpp"
 #include "tune/results.hpp"
@@ -110,8 +111,7 @@ std::map<int, double> contenders_of(Rehearsal& rehearsal, const std::function<bo
 TuneResult Kernel::tune(const std::vector<KernelArgument>& arguments, const TuneOptions& options) {
   return state_->explaining([&]() -> TuneResult {
     detail::refuse_while_recording("tuning");
-    if (!(options.seconds > 0))
-      fail("the time for tuning must be above zero; got {}", options.seconds);
+    detail::require_budget(options);
     const detail::KernelBinding binding(state_->file, arguments);
     const Tensor* const tensor = binding.first_tensor();
     const Device device =

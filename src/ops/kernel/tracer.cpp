@@ -60,10 +60,7 @@ void require_no_fault(const ir::Program& program, std::span<const std::uint32_t>
         program.arrays.at(subject / frame::kDimensions), subject % frame::kDimensions,
         number(frame::kFaultOffset), number(frame::kFaultLowerBound), number(frame::kFaultExtent));
   }
-  if (state[frame::kLoopsWereCut] != 0)
-    compiler::refuse(program.at,
-                     "this software driver ends a thread's loops after 65,535 iterations, and this "
-                     "call needs more; use another device");
+  if (state[frame::kLoopsWereCut] != 0) compiler::refuse(program.at, "{}", kLoopsWereCutMessage);
 }
 
 Tracer::Tracer(const ir::Program& program, const ir::Scalars& scalars,

@@ -38,6 +38,10 @@ struct Segment {
   [[nodiscard]] double predicted_seconds() const;
 };
 
+constexpr std::string_view kLoopsWereCutMessage =
+    "this software driver ends a thread's loops after 65,535 iterations, and this call needs more; "
+    "use another device";
+
 /// Throws Diagnostic if the frame's first words report a fault.
 void require_no_fault(const ir::Program& program, std::span<const std::uint32_t> state);
 
