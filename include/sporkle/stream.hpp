@@ -127,7 +127,7 @@ class SPORKLE_API Stream {
   void cancel() const;
 
   /// Completes the trace with the results dropped so far, and reports a failure to write it. Later
-  /// batches are not traced. Dropping the stream does the same in silence.
+  /// batches are not traced. Dropping a stream that has run does the same in silence.
   void finish_trace() const;
 
   /// For the devices that have joined; none before the first batch.

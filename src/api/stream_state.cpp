@@ -57,6 +57,7 @@ StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamO
 }
 
 StreamState::~StreamState() {
+  if (lanes_.empty()) return;  // Nothing ran, so an older trace stays.
   try {
     finish_trace();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a call of its own reports it.

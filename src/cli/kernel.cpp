@@ -10,6 +10,7 @@
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
+#include "cli/output_folder.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -144,21 +145,31 @@ void run_on_files(const KernelCommand& command) {
   Kernel kernel(Device(command.device), command.file, command.name,
                 {.is_checked = command.is_checked});
   std::deque<Array> arrays;
+  std::vector<std::string> inputs;
   std::vector<KernelArgument> arguments;
   for (const std::string& pair : command.values) {
     const std::size_t sign = pair.find('=');
     if (sign == std::string::npos)
       throw InputError(fmt::format("an argument is NAME=VALUE or NAME=FILE.npy; got '{}'", pair));
+    const std::string name = pair.substr(0, sign);
     const std::string value = pair.substr(sign + 1);
-    const auto scalar = scalar_in(value);
-    arguments.push_back(
-        {pair.substr(0, sign), scalar ? *scalar : arrays.emplace_back(load_array(value)).view()});
+    if (const auto scalar = scalar_in(value)) {
+      arguments.push_back({name, *scalar});
+    } else if (std::filesystem::exists(value, error) || error) {
+      arguments.push_back({name, arrays.emplace_back(load_array(value)).view()});
+      inputs.push_back(value);
+    } else {
+      throw InputError(
+          fmt::format("the argument '{}': '{}' is neither a number nor a file", name, value));
+    }
+  }
+  for (const KernelInfo::Argument& argument : kernel.info().arguments) {
+    if (argument.intent != Intent::in) require_apart(folder / (argument.name + ".npy"), inputs);
   }
   if (command.tune) kernel.tune(arguments);
   const KernelResults results = kernel(arguments);
 
-  if (create_directories(folder, error); error)
-    throw InputError(fmt::format("cannot make the folder {}: {}", command.output, error.message()));
+  make_output_folder(folder);
   Json outputs = Json::array();
   std::string text;
   for (const auto& [name, values] : results.arrays) {
@@ -177,6 +188,20 @@ void run_on_files(const KernelCommand& command) {
   fmt::print("{}", command.json ? format_json({{"outputs", outputs}}) : text);
 }
 
+void warn_of_unused_options(const KernelCommand& command) {
+  const auto warn_if = [&](bool is_unused, std::string_view option) {
+    if (is_unused) fmt::print(stderr, "sporkle: kernel {} ignores {}\n", command.action, option);
+  };
+  warn_if(command.action == "inspect" && !command.output.empty(), "-o");
+  warn_if(command.action != "compile" && !command.target.empty(), "--emit");
+  warn_if((command.action != "compile" || command.target == "c") && !command.launch.empty(),
+          "--launch");
+  warn_if(command.action == "compile" && command.json, "--json");
+  warn_if(command.action != "run" && command.is_checked, "--check-bounds");
+  warn_if(command.action != "run" && command.tune, "--tune");
+  warn_if(command.action != "run" && command.device != "auto", "--device");
+}
+
 Exit run(const KernelCommand& command) {
   if (command.action != "inspect" && command.name.empty())
     throw InputError(
@@ -184,6 +209,7 @@ Exit run(const KernelCommand& command) {
   if (command.action != "run" && !command.values.empty())
     throw InputError(
         fmt::format("only kernel run takes arguments; got '{}'", command.values.front()));
+  warn_of_unused_options(command);
   if (command.action == "inspect") inspect(command);
   if (command.action == "compile") compile(command);
   if (command.action == "run") run_on_files(command);

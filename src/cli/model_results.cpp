@@ -4,14 +4,16 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <fstream>
 #include <numeric>
 #include <set>
 
 #include "cli/conv_inputs.hpp"
+#include "cli/image_files.hpp"
+#include "cli/output_folder.hpp"
 #include "cli/photo.hpp"
-#include "cli/stream_files.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -46,9 +48,15 @@ std::vector<std::string> made_distinct(std::vector<std::string> names) {
 std::vector<std::string> read_labels(const std::string& path) {
   constexpr std::uintmax_t kMostBytes = 16 << 20;
   std::error_code error;
+  const bool is_regular = std::filesystem::is_regular_file(path, error);
+  if (error) throw InputError(fmt::format("{}: cannot open it: {}", path, error.message()));
+  if (!is_regular || std::filesystem::file_size(path, error) > kMostBytes)
+    throw InputError(fmt::format("{}: labels must be a regular file, of up to 16 MiB", path));
   std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::file_size(path, error) > kMostBytes)
-    throw InputError(fmt::format("{}: cannot read it as a file of labels, of up to 16 MiB", path));
+  if (!file) {
+    throw InputError(
+        fmt::format("{}: cannot open it: {}", path, std::generic_category().message(errno)));
+  }
   std::string text(std::istreambuf_iterator<char>(file), {});
   if (text.find('\0') != std::string::npos)
     throw InputError(fmt::format("{}: labels must be text in UTF-8, and not UTF-16", path));
@@ -101,12 +109,7 @@ ModelResults::ModelResults(ResultOptions options, std::vector<ModelPort> ports,
   if (names_image(*options_.folder) || lower_extension(*options_.folder) == ".npy")
     throw InputError(
         fmt::format("-o takes a folder, for a file of each output; got '{}'", *options_.folder));
-  std::error_code error;
-  if (!images.empty() && equivalent(images.front().parent_path(), *options_.folder, error))
-    throw InputError(*options_.folder + ": the outputs need a folder other than the inputs'");
-  if (std::filesystem::create_directories(*options_.folder, error); error)
-    throw InputError(
-        fmt::format("cannot make the folder {}: {}", *options_.folder, error.message()));
+  make_output_folder(*options_.folder, images);
 }
 
 std::string ModelResults::file_for(std::size_t output) const {
@@ -117,12 +120,8 @@ std::string ModelResults::file_for(std::size_t output) const {
 }
 
 void ModelResults::require_apart_from(const std::vector<std::string>& inputs) const {
-  for (std::size_t output = 0; options_.folder && output < ports_.size(); ++output) {
-    for (const std::string& input : inputs) {
-      if (std::error_code error; std::filesystem::equivalent(input, file_for(output), error))
-        throw InputError(input + ": an output would replace this input; give -o another folder");
-    }
-  }
+  for (std::size_t output = 0; options_.folder && output < ports_.size(); ++output)
+    require_apart(file_for(output), inputs);
 }
 
 Json ModelResults::save(std::size_t output, const ArrayView& values) {
@@ -171,6 +170,7 @@ std::string ModelResults::add(const std::vector<ArrayView>& outputs) {
   if (!images_.empty()) entry["input"] = images_[entries_.size()];
   const bool ranks = options_.top || options_.labels ||
                      (!options_.folder && classes_in(outputs.front().shape()) > 0);
+  if (ranks) entry["top"] = best_classes(outputs.front());  // It may refuse, so before any saving.
   for (std::size_t output = 0; output < outputs.size(); ++output) {
     entry["outputs"].push_back(save(output, outputs[output]));
     if (options_.folder || !ranks || outputs.size() > 1) {
@@ -179,7 +179,6 @@ std::string ModelResults::add(const std::vector<ArrayView>& outputs) {
     }
   }
   if (ranks && outputs.size() > 1) text += fmt::format("the best of {}:\n", ports_.front().name);
-  if (ranks) entry["top"] = best_classes(outputs.front());
   for (std::size_t image = 0; ranks && image < entry["top"].size(); ++image) {
     if (entry["top"].size() > 1) text += fmt::format("image {}:\n", image);
     for (const Json& best : entry["top"][image]) {

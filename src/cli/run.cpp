@@ -6,11 +6,11 @@
 #include <ranges>
 
 #include "cli/command.hpp"
+#include "cli/image_files.hpp"
 #include "cli/model_results.hpp"
 #include "cli/model_steps.hpp"
 #include "cli/photo.hpp"
 #include "cli/progress.hpp"
-#include "cli/stream_files.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -75,9 +75,9 @@ struct RunInputs {
         file = images.front();
         streamed = &port;
       }
-      has_image = has_image || names_image(file);
-      arrays.emplace(port.name,
-                     names_image(file) ? arguments.photo.load(file, port) : load_array(file));
+      const bool is_image = holds_image(file);
+      has_image = has_image || is_image;
+      arrays.emplace(port.name, is_image ? arguments.photo.load(file, port) : load_array(file));
     }
     if (arguments.photo.any() && !has_image)
       throw InputError(
@@ -157,8 +157,14 @@ Exit run_model(const RunArguments& arguments) {
     if (!arguments.json) fmt::print("{}", text);
   };
   if (inputs.streamed != nullptr) {
-    run_as_stream(model, inputs, arguments.photo,
-                  {.devices = devices, .trace = arguments.trace.value_or("")}, take);
+    const StreamOptions streaming{.devices = devices, .trace = arguments.trace.value_or("")};
+    try {
+      run_as_stream(model, inputs, arguments.photo, streaming, take);
+    } catch (const InputError& error) {
+      if (!inputs.images.empty()) throw;
+      throw InputError(fmt::format("{} (--trace runs the model as a stream of '{}')", error.what(),
+                                   inputs.streamed->name));
+    }
   } else {
     run_once(model, inputs, take);
   }

@@ -8,6 +8,8 @@
 #include <map>
 #include <numeric>
 
+#include "cli/image_files.hpp"
+#include "cli/output_folder.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -17,20 +19,6 @@ namespace fs = std::filesystem;
 
 std::int64_t size_of_image(const Shape& batch) {
   return std::reduce(batch.begin() + 1, batch.end(), std::int64_t{1}, std::multiplies());
-}
-
-// Puts frame2 before frame10, by padding every number to one length.
-std::string sort_key(const fs::path& path) {
-  constexpr std::size_t kDigits = 20;
-  const std::string name = path.filename().string();
-  std::string key;
-  for (std::size_t at = 0; at < name.size();) {
-    const std::size_t digits = std::min(name.find_first_not_of("0123456789", at), name.size()) - at;
-    if (digits > 0) key.append(kDigits - std::min(digits, kDigits), '0');
-    key.append(name, at, std::max<std::size_t>(digits, 1));
-    at += std::max<std::size_t>(digits, 1);
-  }
-  return key + '\0' + name;
 }
 
 class ArraySource final : public Source {
@@ -113,10 +101,12 @@ class ArraySink final : public Sink {
   void commit() override { writer_.commit(); }
 
   std::optional<std::string> salvage() override {
-    fs::path partial = fs::path(path_).replace_extension(".partial.npy");
     std::error_code error;
+    fs::path target = path_;  // The results are on the disk that any links lead to.
+    while (fs::is_symlink(target, error)) target = target.parent_path() / fs::read_symlink(target);
+    fs::path partial = fs::path(target).replace_extension(".partial.npy");
     for (int number = 2; fs::exists(partial, error); ++number) {
-      partial = fs::path(path_).replace_extension(fmt::format(".partial-{}.npy", number));
+      partial = fs::path(target).replace_extension(fmt::format(".partial-{}.npy", number));
     }
     return writer_.commit_part(partial) ? std::optional(partial.string()) : std::nullopt;
   }
@@ -140,15 +130,7 @@ class FolderSink final : public Sink {
                                      other->first.string()));
       }
     }
-    std::error_code error;
-    if (fs::equivalent(folder, source.files.front().parent_path(), error)) {
-      throw InputError(
-          fmt::format("{}: the outputs need a folder other than the inputs'", folder.string()));
-    }
-    fs::create_directories(folder, error);
-    if (error)
-      throw InputError(
-          fmt::format("{}: cannot make the folder: {}", folder.string(), error.message()));
+    make_output_folder(folder, source.files);
   }
 
   void write(const Stream::Result& result) override {
@@ -178,51 +160,12 @@ class FolderSink final : public Sink {
 
 }  // namespace
 
-bool names_image(const fs::path& path) {
-  const std::string extension = lower_extension(path);
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
-}
-
-std::vector<fs::path> list_images(const std::string& path) {
-  std::vector<fs::path> files;
-  std::map<std::string, fs::path> by_name;
-  int passed_over = 0;
-  std::error_code error;
-  for (fs::directory_iterator next(path, error); !error && next != fs::directory_iterator();
-       next.increment(error)) {
-    if (next->path().filename().string().starts_with('.')) continue;
-    if (names_image(next->path())) {
-      by_name.emplace(sort_key(next->path()), next->path());
-    } else {
-      ++passed_over;
-    }
-  }
-  files.reserve(by_name.size());
-  for (const auto& [key, file] : by_name) files.push_back(file);
-  if (error) throw InputError(fmt::format("{}: cannot list it: {}", path, error.message()));
-  if (files.empty())
-    throw InputError(fmt::format("{}: the folder has no .png, .jpg or .jpeg file", path));
-  if (passed_over > 0) {
-    fmt::print(stderr, "sporkle: passing over what is not a PNG or JPEG in {}: {} of its entries\n",
-               path, passed_over);
-  }
-  return files;
-}
-
-void push_image(const Stream& stream, const Array& image, const fs::path& file) try {
-  stream.push(image);
-} catch (const InputError& error) {
-  InputError named(fmt::format("{} (in {})", error.what(), file.string()));
-  named.batch = error.batch;
-  throw std::move(named);
-}
-
 std::unique_ptr<Source> open_source(const std::string& path,
                                     std::optional<std::int64_t> images_per_batch,
                                     const Array& weights, const Conv2dOptions& options) {
   std::error_code left_to_the_reader;
   if (!fs::is_directory(path, left_to_the_reader)) {
-    if (names_image(path))
+    if (holds_image(path))
       throw InputError(
           fmt::format("{}: for images, give stream their folder, or give conv one", path));
     return std::make_unique<ArraySource>(path, images_per_batch, weights, options);

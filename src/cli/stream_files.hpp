@@ -13,12 +13,6 @@
 
 namespace sporkle::cli {
 
-bool names_image(const std::filesystem::path& path);
-/// A folder's PNGs and JPEGs, with frame2 before frame10. There is at least one.
-std::vector<std::filesystem::path> list_images(const std::string& path);
-/// A refusal names the file.
-void push_image(const Stream& stream, const Array& image, const std::filesystem::path& file);
-
 class Source {
  public:
   virtual ~Source() = default;

@@ -123,7 +123,7 @@ bool DiskCache::store(Section section, std::string_view key, std::string_view va
   const std::string contents = std::string(kHeader) + digest(body) + '\n' + body;
   io::OutputFile file(folder_of(section) / digest(key));
   file.write(contents.data(), contents.size());
-  file.commit();
+  file.commit(io::OutputFile::Worth::rebuildable);
 
   // Listing a folder is slow, so it is done at a process's first entry and seldom after.
   std::atomic<std::uint64_t>& credit = bytes_until_trim_.at(static_cast<std::size_t>(section));

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <optional>
 #include <random>
 #include <system_error>
 
@@ -25,20 +26,35 @@ fs::file_status status_of(const fs::path& path) {
   return fs::status(path, ignored);
 }
 
-// The file behind any symbolic links, which need not exist yet.
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+// Of a name such as /dev/fd/1.
+std::optional<int> descriptor_named(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::equivalent(folder_of(path), "/proc/self/fd", absent)) return std::nullopt;
+  return parse_number<int>(path.filename().string());
+}
+
+// The file or the descriptor behind any symbolic links, which need not exist yet.
 fs::path follow_links(fs::path path) {
   constexpr int kMaxLinks = 40;
   for (int links = 0; links < kMaxLinks; ++links) {
     std::error_code not_a_link;
     const fs::path next = fs::read_symlink(path, not_a_link);
-    if (not_a_link) return path;
+    if (not_a_link || descriptor_named(path)) return path;
     path = path.parent_path() / next;
   }
   fail("cannot write it: too many levels of symbolic links");
 }
 
-fs::path folder_of(const fs::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
+// Closes the descriptor if it gives null.
+FileHandle adopt(int descriptor) {
+  if (descriptor < 0) return nullptr;
+  FileHandle file(fdopen(descriptor, "wb"));
+  if (!file) close(descriptor);
+  return file;
 }
 
 std::string link_to(std::FILE* file) {
@@ -48,10 +64,7 @@ std::string link_to(std::FILE* file) {
 // Null if the file system has no such files, or there is no /proc to name one through.
 FileHandle create_nameless(const fs::path& folder) {
   constexpr mode_t kAsTheUmaskSays = 0666;
-  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kAsTheUmaskSays);
-  if (descriptor < 0) return nullptr;
-  FileHandle file(fdopen(descriptor, "wb"));
-  if (!file) close(descriptor);
+  FileHandle file = adopt(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kAsTheUmaskSays));
   if (file && access(link_to(file.get()).c_str(), F_OK) != 0) file.reset();
   return file;
 }
@@ -97,20 +110,26 @@ void OutputFile::check_writable(const fs::path& path) {
   if (path.empty()) fail("the output needs a name");
   const fs::file_status status = status_of(path);
   if (fs::is_directory(status)) fail("this is a folder, not a file");
+  const fs::path target = follow_links(path);
+  if (descriptor_named(target)) {
+    if (!fs::exists(status)) fail("cannot write it: no such file is open");
+    return;
+  }
   if (fs::exists(status) && access(path.c_str(), W_OK) != 0) {
     fail("cannot write it: {}", last_error());
   }
-  const fs::path folder = folder_of(follow_links(path));
+  const fs::path folder = folder_of(target);
   if (!fs::is_other(status) && access((folder / "").c_str(), W_OK | X_OK) != 0) {
     fail("cannot write in the folder {}: {}", folder.string(), last_error());
   }
 }
 
-OutputFile::OutputFile(const fs::path& path) {
-  if (fs::is_other(status_of(path))) {
+OutputFile::OutputFile(const fs::path& path) : target_(follow_links(path)) {
+  if (const auto descriptor = descriptor_named(target_)) {
+    file_ = adopt(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));  // Keeps its position, or its appending.
+  } else if (fs::is_other(status_of(path))) {
     file_.reset(std::fopen(path.c_str(), "wbe"));
   } else {
-    target_ = follow_links(path);
     temporary_ =
         folder_of(target_) / fmt::format("{}{:08x}.tmp", kTemporaryPrefix, std::random_device()());
     file_ = create_nameless(folder_of(target_));
@@ -158,8 +177,14 @@ void OutputFile::write(const void* data, std::size_t bytes) {
   }
 }
 
-void OutputFile::commit() {
+void OutputFile::commit(Worth worth) {
   flush();
+  // Else a power cut could keep the new name and lose the data, and so both versions.
+  const bool replaces = is_temporary() && fs::exists(status_of(target_));
+  if (replaces && worth == Worth::precious && fdatasync(fileno(open_file())) != 0 &&
+      errno != EINVAL) {
+    fail<DeviceError>("cannot write it: {}", last_error());
+  }
   // A link cannot replace a file, as a rename can.
   if (is_nameless_ && linkat(AT_FDCWD, link_to(open_file()).c_str(), AT_FDCWD, temporary_.c_str(),
                              AT_SYMLINK_FOLLOW) != 0) {

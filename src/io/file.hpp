@@ -42,10 +42,12 @@ class InputFile {
 
 /// Takes its name in commit(), so that a failure leaves what was there. Until then it has none, and
 /// vanishes even if the process is killed; on a file system that needs one, it has a hidden one.
-/// A device or a pipe, such as /dev/stdout, cannot be replaced, and is written directly.
+/// A device, a pipe or an open descriptor, such as /dev/stdout, is written directly.
 class OutputFile : Pinned {
  public:
   static constexpr std::string_view kTemporaryPrefix = ".sporkle-";
+  /// A precious file reaches the disk before it replaces another.
+  enum class Worth : std::uint8_t { precious, rebuildable };
 
   explicit OutputFile(const std::filesystem::path& path);
   ~OutputFile();
@@ -55,7 +57,7 @@ class OutputFile : Pinned {
 
   void write(const void* data, std::size_t bytes);
   void flush();
-  void commit();
+  void commit(Worth worth = Worth::precious);
 
   /// Only a temporary file can go back to its start, or take another name in its folder.
   [[nodiscard]] bool is_temporary() const { return !temporary_.empty(); }

@@ -79,3 +79,15 @@ def test_run_takes_fortrans_numbers_and_leaves_its_inputs(sporkle):
 )
 def test_refusals(sporkle, arguments, message):
     assert message in sporkle.refusal("kernel", *arguments)
+
+
+def test_run_refuses_to_replace_an_input(sporkle):
+    sporkle.save(x=np.ones(2), y=np.arange(2))
+    saxpy = ["kernel", "run", EXAMPLES / "saxpy.f90", "saxpy", "x=x.npy", "y=y.npy", "-o", "."]
+    assert "y.npy: an output would replace this input" in sporkle.refusal(*saxpy, "a=2")
+    assert "'a': '2,5' is neither a number nor a file" in sporkle.refusal(*saxpy, "a=2,5")
+
+
+def test_another_actions_option_gets_a_warning(sporkle):
+    assert "inspect ignores --emit" in sporkle("kernel", "inspect", DOT, "--emit", "c").stderr
+    assert sporkle("kernel", "compile", DOT, "dot", "--emit", "c").stderr == ""

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import onnx
@@ -160,3 +161,29 @@ def test_refusals(sporkle, net, rng, arguments, message):
     (sporkle.folder / "few.txt").write_text("cat\ndog\n")
     (sporkle.folder / "wide.txt").write_text("\n".join(NAMES), "utf-16")
     assert message in sporkle.refusal("run", *arguments)
+
+
+def test_an_image_is_known_by_its_contents(sporkle, rng):
+    identity(sporkle, [1, 30, 40, 3], "u1")
+    pixels = photo(sporkle.folder / "in.png", rng)
+    (sporkle.folder / "in.png").rename(sporkle.folder / "in.jfif")
+    sporkle("run", "same.onnx", "in.jfif", "-o", "out")
+    np.testing.assert_array_equal(np.load(sporkle.folder / "out/y.npy"), pixels[None])
+
+
+@pytest.mark.usefixtures("net")
+def test_bad_labels_are_refused_before_anything_is_saved(sporkle):
+    os.mkfifo(sporkle.folder / "pipe")
+    (sporkle.folder / "short.txt").write_text("one\ntwo\n")
+    causes = {"pipe": "a regular file", "absent": "No such file", "short.txt": "has 2 labels"}
+    for labels, cause in causes.items():
+        assert cause in sporkle.refusal("run", "net.onnx", "x.npy", "-o", ".", "--labels", labels)
+
+
+def test_a_model_that_cannot_be_traced_says_why(sporkle):
+    g = Graph()
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(g.Shape(g.input("x", [2])), dtype="i8"))
+    sporkle.save(x=np.ones(2))
+    assert "--trace runs the model as a stream of 'x'" in sporkle.refusal(
+        "run", "m.onnx", "x.npy", "--trace", "t.json"
+    )

@@ -106,6 +106,33 @@ def test_a_failure_names_its_batch_and_keeps_the_results_before_it(sporkle, rng,
     assert "y.partial-2.npy" in sporkle("stream", "in", "w.npy", "-o", "y.npy", status=2).stderr
 
 
+def test_partial_results_lie_beside_a_links_target(sporkle, rng):
+    save_images(sporkle, rng, {"0.png": (5, 6), "1.png": (5, 7)})
+    (sporkle.folder / "scratch").mkdir()
+    (sporkle.folder / "y.npy").symlink_to("scratch/big.npy")
+    sporkle("stream", "in", "w.npy", "-o", "y.npy", status=2)
+    assert np.load(sporkle.folder / "scratch/big.partial.npy").shape == (1, 3, 5, 6)
+
+
+def test_a_refusal_leaves_an_older_trace(sporkle):
+    sporkle.save(x=np.ones((2, 3, 4, 4)), w=WEIGHTS)
+    (sporkle.folder / "t.json").write_text("older")
+    sporkle.refusal("stream", "x.npy", "w.npy", "-o", "absent/y.npy", "--trace", "t.json")
+
+
+@pytest.mark.parametrize("command", ["conv", "stream"])
+def test_an_open_descriptor_is_written_where_it_stands(sporkle, command):
+    x = np.ones((2, 3, 4, 4))
+    sporkle.save(x=x, w=WEIGHTS)
+    with open(sporkle.folder / "log", "a+b", buffering=0) as log:
+        log.write(b"older")
+        number = log.fileno()
+        sporkle(command, "x.npy", "w.npy", "-o", f"/dev/fd/{number}", pass_fds=[number])
+        log.seek(0)
+        assert log.read(5) == b"older"
+        np.testing.assert_array_equal(np.load(log), mixed(x))
+
+
 def save_zeros(path, shape):
     """As a sparse file."""
     np.lib.format.open_memmap(path, "w+", "f4", shape)
