@@ -9,7 +9,11 @@
 
 namespace sporkle {
 
+#if defined(__aarch64__) && !defined(__clang__) && __GNUC__ < 13
+using Half = __fp16;  // There, only C has the standard name.
+#else
 using Half = _Float16;
+#endif
 
 /// Calls `visitor` with a zero of the C++ type that stores `dtype`.
 template <class Visitor>

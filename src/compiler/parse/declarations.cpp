@@ -36,7 +36,8 @@ syntax::Intent parse_intent(Cursor& in) {
 }
 
 void parse_declarations(Cursor& in, const syntax::TypeName& type, syntax::Specification& into) {
-  syntax::Declaration common{{}, type};
+  syntax::Declaration common{};
+  common.type = type;
   std::vector<syntax::Name>* access = nullptr;
   while (in.accept(",")) {
     const syntax::Name attribute = in.expect_name();

@@ -18,6 +18,7 @@ constexpr std::string_view kFile = R"(// Generated from the kernels in src/ops/b
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "core/elements.hpp"
 #include "device/highway.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -29,7 +30,9 @@ HWY_BEFORE_NAMESPACE();
 namespace sporkle::builtin::HWY_NAMESPACE {{
 namespace {{
 #define restrict __restrict
+#define _Float16 sporkle::Half
 {kernels}
+#undef _Float16
 #undef restrict
 Precompiled entry(std::size_t definition) {{
   static constexpr Precompiled kEntries[] = {{{entries}}};
