@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "core/error.hpp"
+#include "core/math.hpp"
 #include "core/text.hpp"
 #include "device/toolchain.hpp"
 
@@ -15,7 +16,7 @@ namespace sporkle::kernel {
 namespace {
 
 // Not -march=native: machines with other processors may share the cache.
-std::string flags_for(hal::Simd simd) {
+std::string flags_for(hal::Simd simd, std::size_t code_bytes) {
   std::string flags =
       "-O3 -funroll-loops -fwrapv -shared -fPIC -fvisibility=hidden -fno-math-errno "
       "-fno-trapping-math "
@@ -25,6 +26,9 @@ std::string flags_for(hal::Simd simd) {
   // Wider vectors would straddle a cache line at almost every access of a stencil.
   if (simd >= hal::Simd::avx512)
     flags += " -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=256";
+  // GCC would hoist thousands of constants, and take quadratic time to find them registers.
+  constexpr std::size_t kLongCode = 128 * kKiB;
+  if (code_bytes > kLongCode) flags += " -fno-gcse";
   return flags;
 }
 
@@ -33,7 +37,7 @@ std::string flags_for(hal::Simd simd) {
 NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& device,
                              hal::DiskCache& cache) {
   constexpr auto kSection = hal::DiskCache::Section::native;
-  const std::string flags = flags_for(device.simd);
+  const std::string flags = flags_for(device.simd, code.size());
   utsname system{};
   uname(&system);
   std::string runtime(confstr(_CS_GNU_LIBC_VERSION, nullptr, 0), '\0');
