@@ -55,7 +55,8 @@ test-arm:
 test-memory:
 	scripts/with build cmake --preset asan
 	scripts/with build cmake --build --preset asan --target sporkle_tests
-	scripts/with build,software-gpus ctest --test-dir build-asan --output-on-failure --parallel $$(nproc)
+	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/lsan.supp scripts/with build,software-gpus \
+	  ctest --test-dir build-asan --output-on-failure --parallel $$(nproc)
 
 # Mesa is not built for ThreadSanitizer, so only what it reports of Sporkle's own code counts.
 test-threads:
