@@ -122,6 +122,10 @@ REFUSALS: dict[str, Callable[[], str]] = {
     "Parentheses 400,000 deep": lambda: kernel("x = " + "(" * 400_000 + "x" + ")" * 400_000),
     "An expression of 400,000 terms": lambda: kernel("x = x" + "+x" * 400_000),
     "A model of 3 GiB": lambda: "run " + write("m.onnx", b"\x08\x0a", 3 << 30) + " x.npy -o out",
+    "A resize to 2⁴⁰ elements": lambda: model(
+        [helper.make_node("Resize", ["0", "", "", "sizes"], ["1"])],
+        {"sizes": np.array([1, 1 << 22, 16, 1 << 14])},
+    ),
     "A model that computes a constant of 4 GiB": lambda: model(
         [
             helper.make_node("ConstantOfShape", ["shape"], ["zeros"]),

@@ -23,14 +23,18 @@ Node map_node(std::string name, std::string_view function, const std::vector<Id>
   return {std::move(name), Map{{{std::move(link)}}}, std::move(inputs), output};
 }
 
-Id Graph::add(Value value) {
-  if (value.shape.size() > builtin::kMaxRank ||
-      element_count(value.shape, "a tensor") > compiler::ir::kMostElements ||
-      std::ranges::any_of(value.shape,
+void require_within_limits(const Shape& shape) {
+  if (shape.size() > builtin::kMaxRank ||
+      element_count(shape, "a tensor") > compiler::ir::kMostElements ||
+      std::ranges::any_of(shape,
                           [](auto extent) { return extent > compiler::ir::kMostElements; })) {
     fail("a model's tensor may have at most {} axes and 2^31 - 1 elements; got {}",
-         builtin::kMaxRank, format_shape(value.shape));
+         builtin::kMaxRank, format_shape(shape));
   }
+}
+
+Id Graph::add(Value value) {
+  require_within_limits(value.shape);
   values.push_back(std::move(value));
   return values.size() - 1;
 }

@@ -140,4 +140,7 @@ class Uses {
   std::vector<int> readers_;
 };
 
+/// Throws InputError if no tensor of a model may have that shape.
+void require_within_limits(const Shape& shape);
+
 }  // namespace sporkle::model

@@ -188,3 +188,11 @@ def test_damage_gives_an_error_or_a_result(rng):
             sporkle.load(bytes(damaged), "cpu").run({"image": np.ones((1, 3, 8, 8))})
             ran += 1
     assert 0 < ran < 1500
+
+
+def test_a_resize_is_refused_by_its_whole_shape_before_any_axis_is_done():
+    g = Graph()
+    x = g.input("x", [1, 2, 7, 8])
+    sizes = g.constant([1, 16_580_607, 100, 1000])
+    g.nodes.append(helper.make_node("Resize", [x, "", "", sizes], ["y"]))
+    assert "2^31 - 1 elements; got [1, 16580607, 100, 1000]" in refusal(g.bytes("y"))

@@ -164,16 +164,18 @@ Id Builder::resample(Id x, const Resample& how, std::int64_t length, std::int64_
                      const std::function<Tap(std::int64_t, std::int64_t)>& tap_of) {
   if (length < 0 || taps > kMostTableEntries || length > kMostTableEntries / taps)
     fail("{} results of {} taps each are too many along one axis", length, taps);
+  const std::int64_t source_length = shape(x)[how.axis];
   Shape result = shape(x);
+  result[how.axis] = length;
+  require_within_limits(result);  // Before the tables, which take long to fill.
   Array sources({length, taps}, DType::int32);
   Array weights({length, taps});
   for (std::int64_t entry = 0; entry < length * taps; ++entry) {
     const auto [source, weight] = tap_of(entry / taps, entry % taps);
-    ensure(source < result[how.axis], "a table stays inside its axis");
+    ensure(source < source_length, "a table stays inside its axis");
     store_number(sources, entry, source);
     store_number(weights, entry, weight);
   }
-  result[how.axis] = length;
   return emit(how,
               {x, constant(Constant(std::move(sources))), constant(Constant(std::move(weights)))},
               result, dtype(x));

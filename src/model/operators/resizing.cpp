@@ -153,6 +153,10 @@ Outputs lower_resize(Builder& b, const Call& call) {
       stretch.last = region[stretches.size() + index++];
     }
   }
+  Shape whole = b.shape(x);
+  for (const Stretch& stretch : stretches)
+    whole[stretch.axis] = static_cast<std::int64_t>(stretch.output);
+  require_within_limits(whole);  // Before the first axis's tables.
   for (const Stretch& stretch : stretches) {
     const bool is_same =
         stretch.exact_output == stretch.input && stretch.first == 0 && stretch.last == 1;
