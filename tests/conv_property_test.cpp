@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <set>
 
 #include "ops/conv/operation.hpp"
@@ -59,8 +60,12 @@ conv::Problem random_problem() {
   const auto layout = [] { return static_cast<Layout>(between(0, 1)); };
   conv::Problem problem;
   problem.batch = mostly(1, 3);
-  if (between(0, 4) == 4) {
+  if (between(0, 2) == 2) {  // Depthwise, or in narrow groups.
     problem.groups = between(1, 40);
+    if (between(0, 1) == 1) {
+      problem.channels = between(1, 9);
+      problem.filters = between(1, 9);
+    }
   } else {
     problem.groups = mostly(1, 3);
     problem.channels = std::max<std::int64_t>(channel_count() / problem.groups / 2, 1);
@@ -113,6 +118,7 @@ class ConvProperty : public DeviceTest {
 SPORKLE_ON_EVERY_DEVICE(ConvProperty);
 
 TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
+  std::map<std::string_view, int> right;
   EXPECT_TRUE(rc::check([&] {
     for (int round = 0; round < (compiles_each_problem() ? 1 : 18); ++round) {
       const conv::Operation operation(random_problem());
@@ -124,9 +130,11 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
         const auto result =
             is_right_between_guards(trial, proposal.candidates[static_cast<std::size_t>(index)]);
         if (!result) RC_FAIL(result.message());
+        ++right[proposal.algorithm];
       }
     }
   }));
+  for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
 }
 
 // Random choice would leave some tile shapes untried.

@@ -10,6 +10,7 @@ using Algorithm = plan::Algorithm<Problem>;
 Algorithm cpu_implicit_gemm();
 Algorithm cpu_winograd();
 Algorithm cpu_depthwise();
+Algorithm cpu_grouped();
 Algorithm cpu_naive();
 Algorithm gpu_implicit_gemm();
 Algorithm gpu_matrix_gemm();

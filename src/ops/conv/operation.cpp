@@ -9,9 +9,9 @@ namespace sporkle::conv {
 namespace {
 
 std::vector<Algorithm> algorithms() {
-  return {cpu_implicit_gemm(), cpu_winograd(),          cpu_depthwise(), cpu_naive(),
-          gpu_implicit_gemm(), gpu_matrix_gemm(),       gpu_winograd(),  gpu_depthwise(),
-          gpu_naive(),         portable_implicit_gemm()};
+  return {cpu_implicit_gemm(), cpu_winograd(),      cpu_depthwise(),         cpu_grouped(),
+          cpu_naive(),         gpu_implicit_gemm(), gpu_matrix_gemm(),       gpu_winograd(),
+          gpu_depthwise(),     gpu_naive(),         portable_implicit_gemm()};
 }
 
 std::string spell(const Axis& axis) {
@@ -35,7 +35,9 @@ std::string Operation::key() const {
 std::unique_ptr<plan::Operation> Operation::miniature() const {
   const bool depthwise = problem_.channels == 1 && problem_.filters == 1;
   const Problem small{.batch = 2,
-                      .groups = depthwise ? 20 : 1,
+                      .groups = depthwise                      ? 20
+                                : problem_.has_narrow_groups() ? 3
+                                                               : 1,
                       .channels = depthwise ? 1 : 12,
                       .filters = depthwise ? 1 : 20,
                       .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},

@@ -79,6 +79,12 @@ struct Problem {
 
   [[nodiscard]] std::int64_t taps() const { return y.kernel * x.kernel; }
 
+  /// As in ResNeXt and RegNet, or depthwise with a multiplier.
+  [[nodiscard]] bool has_narrow_groups() const {
+    const std::int64_t width = std::max(channels, filters);
+    return groups > 1 && width > 1 && width <= 32;
+  }
+
   /// The products in one output's sum.
   [[nodiscard]] std::int64_t terms() const { return channels * taps(); }
 

@@ -6,6 +6,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
+constexpr std::int64_t kLanes = hn::MaxLanes(Floats());
 
 HWY_INLINE Vector splat(float value) {
   return hn::Set(Floats(), value);
@@ -13,6 +14,12 @@ HWY_INLINE Vector splat(float value) {
 
 HWY_INLINE Vector clamp(Vector x, float low, float high) {
   return hn::Min(hn::Max(x, splat(low)), splat(high));
+}
+
+// The comparisons leave a NaN as it is.
+HWY_INLINE Vector clamp_numbers(Vector x, Clamp limits) {
+  x = hn::IfThenElse(hn::Lt(x, splat(limits.least)), splat(limits.least), x);
+  return hn::IfThenElse(hn::Gt(x, splat(limits.most)), splat(limits.most), x);
 }
 
 // Highway's Exp needs a bounded argument. The bounds also keep results clear of subnormals.

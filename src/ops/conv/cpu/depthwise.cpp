@@ -1,6 +1,5 @@
-// One filter per channel. There is no matrix product here, so vectors run along whatever the layout
-// makes contiguous: a line is 16 columns of one channel in NCHW, and 16 channels of one pixel in
-// NHWC.
+// One filter per channel. There is no matrix product here, so in NHWC a line is 16 channels of one
+// pixel. In NCHW it is the narrowest case of grouped.cpp.
 #include <algorithm>
 #include <memory>
 #include <vector>
@@ -23,26 +22,20 @@ class Kernel final : public hal::NativeKernel {
       : problem_(problem),
         grid_(grid),
         simd_(simd),
-        planar_(problem.input_layout == Layout::nchw),
-        channels_(planar_ ? 1 : kLine),
-        columns_(planar_ ? kLine : 1),
-        patch_(problem, grid, channels_, planar_),
+        patch_(problem, grid, kLine),
         tap_offsets_(patch_.term_offsets(1)),
-        max_lines_(grid.height * ceil_div(grid.width, columns_)) {}
+        max_lines_(grid.height * grid.width) {}
 
-  [[nodiscard]] Panels panels() const {
-    if (planar_) return {problem_.groups, 1, problem_.taps(), kLine, true};
-    return {1, problem_.groups, problem_.taps(), kLine};
-  }
+  [[nodiscard]] Panels panels() const { return {1, problem_.groups, problem_.taps(), kLine}; }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
     constexpr double kWorkgroupStart = 300;  // Cycles.
-    const auto loaded = static_cast<double>(patch_.elements_per_channel() * channels_);
+    const auto loaded = static_cast<double>(patch_.elements_per_channel() * kLine);
     const auto sums = static_cast<double>(max_lines_ * kLine);
     const double cycles =
         (sums * static_cast<double>(problem_.taps() + 2) / static_cast<double>(simd_.lanes)) +
-        (loaded * (patch_.gathers() ? 1.0 : 0.25)) + kWorkgroupStart;
-    return {.groups = grid_.count(problem_) * ceil_div(problem_.groups, channels_),
+        (loaded * 0.25) + kWorkgroupStart;
+    return {.groups = grid_.count(problem_) * ceil_div(problem_.groups, kLine),
             .operations = cycles * machine.lanes,
             .bytes = (loaded + (2 * sums)) * sizeof(float),
             .footprint = problem_.image_bytes()};
@@ -55,21 +48,19 @@ class Kernel final : public hal::NativeKernel {
 
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
     // Consecutive workgroups read neighbouring memory.
-    const std::int64_t tiles = grid_.count(problem_);
-    const std::int64_t panel_count = ceil_div(problem_.groups, channels_);
-    const std::int64_t panel = planar_ ? workgroup / tiles : workgroup % panel_count;
-    const Tile tile = grid_.at(problem_, planar_ ? workgroup % tiles : workgroup / panel_count);
-    const std::int64_t first_channel = panel * channels_;
-    const std::int64_t channels = std::min(channels_, problem_.groups - first_channel);
-    const std::int64_t row_lines = ceil_div(tile.width, columns_);
-    const std::int64_t lines = tile.height * row_lines;
+    const std::int64_t panel_count = ceil_div(problem_.groups, kLine);
+    const std::int64_t panel = workgroup % panel_count;
+    const Tile tile = grid_.at(problem_, workgroup / panel_count);
+    const std::int64_t first_channel = panel * kLine;
+    const std::int64_t channels = std::min(kLine, problem_.groups - first_channel);
+    const std::int64_t lines = tile.height * tile.width;
 
     auto* const patch = reinterpret_cast<float*>(scratch);
     float* const sums = patch + patch_.floats();
     float* const spare = sums + (max_lines_ * kLine);
     auto* const line_offsets = reinterpret_cast<std::int64_t*>(spare + (max_lines_ * kLine));
     for (std::int64_t y = 0, *next = line_offsets; y < tile.height; ++y) {
-      for (std::int64_t x = 0; x < tile.width; x += columns_) *next++ = patch_.pixel_offset(y, x);
+      for (std::int64_t x = 0; x < tile.width; ++x) *next++ = patch_.pixel_offset(y, x);
     }
 
     patch_.clear_padding(tile, patch);
@@ -78,7 +69,7 @@ class Kernel final : public hal::NativeKernel {
         static_cast<const float*>(buffers[kWeights]) + (panel * panels().floats_each());
     simd_.multiply_lines({patch, line_offsets, lines, tap_offsets_.data(), problem_.taps(),
                           bias + kLine, bias, sums});
-    const ImageAxes strides{0, 1, row_lines * kLine, channels_};
+    const ImageAxes strides{0, 1, tile.width * kLine, kLine};
     finish(simd_, problem_, tile, {sums, strides, lines * kLine, first_channel, channels}, buffers,
            spare);
   }
@@ -87,24 +78,19 @@ class Kernel final : public hal::NativeKernel {
   Problem problem_;
   TileGrid grid_;
   const SimdKernels& simd_;
-  bool planar_;
-  std::int64_t channels_;  // Per line, as is the next.
-  std::int64_t columns_;
   Patch patch_;
   std::vector<std::int64_t> tap_offsets_;
   std::int64_t max_lines_;
 };
 
-// In float32 and NHWC, a workgroup can instead take whole rows, with no copy in or out. That loads
+// In float32, a workgroup can instead take whole rows, with no copy in or out. That loads
 // a weight for every product, and so suits small windows.
 class RowKernel final : public hal::NativeKernel {
  public:
   RowKernel(const Problem& problem, std::int64_t rows, const SimdKernels& simd)
       : problem_(problem), rows_(rows), simd_(simd) {}
 
-  static bool applies(const Problem& problem) {
-    return problem.input_layout == Layout::nhwc && problem.dtype == DType::float32;
-  }
+  static bool applies(const Problem& problem) { return problem.dtype == DType::float32; }
 
   [[nodiscard]] Panels panels() const { return {1, problem_.groups, problem_.taps(), kLine}; }
 
@@ -160,11 +146,11 @@ std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/)
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
+  if (problem.input_layout == Layout::nchw) return cpu_grouped().configurations(problem, device);
   // The sums, the patch and the residual share L1.
   const auto floats = static_cast<std::int64_t>(device.machine.near_bytes / sizeof(float) / 3);
-  const std::int64_t pixels = problem.input_layout == Layout::nchw ? floats : floats / kLine;
   std::vector<plan::Estimate> estimates;
-  for (const TileGrid& grid : tile_grids(problem, pixels)) {
+  for (const TileGrid& grid : tile_grids(problem, floats / kLine)) {
     const Kernel kernel(problem, grid, simd_kernels(device.simd));
     estimates.push_back({{{{"height", grid.height}, {"width", grid.width}}},
                          plan::predict_seconds(kernel.workload(device.machine), device.machine)});
@@ -179,6 +165,8 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
+  if (problem.input_layout == Layout::nchw)
+    return cpu_grouped().recipe(problem, configuration, device);
   const auto recipe_of = [&](const auto& kernel) {
     plan::Recipe recipe = kernel->panels().recipe(problem);
     recipe.run = {plan::make_step(kernel, {kInput, plan::kPacked, kBias, kResidual, kOutput},

@@ -4,6 +4,20 @@
 
 namespace sporkle::conv {
 
+std::optional<Clamp> clamp_in_registers(const Problem& problem) {
+  if (problem.dtype != DType::float32) return {};
+  switch (problem.activation.kind) {
+    case Activation::Kind::none:
+      return Clamp();
+    case Activation::Kind::relu:
+      return Clamp{.least = 0};
+    case Activation::Kind::relu6:
+      return Clamp{.least = 0, .most = 6};
+    default:
+      return {};
+  }
+}
+
 void finish(const SimdKernels& simd, const Problem& problem, const Tile& tile, const SumBlock& sums,
             const hal::NativeKernel::Buffers& buffers, float* spare) {
   const ImageAxes out = problem.output().strides(problem.output_layout);

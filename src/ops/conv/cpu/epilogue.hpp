@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "device/source.hpp"
 #include "ops/conv/cpu/simd.hpp"
@@ -8,6 +9,9 @@
 #include "ops/conv/problem.hpp"
 
 namespace sporkle::conv {
+
+/// The activation, if finished sums can leave the registers as outputs.
+std::optional<Clamp> clamp_in_registers(const Problem& problem);
 
 /// Finished sums, bias included, for some filters of a tile.
 struct SumBlock {

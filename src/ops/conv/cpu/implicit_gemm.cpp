@@ -5,12 +5,13 @@
 // the chunk's patch, which stays in L2, and multiplies it with each panel's weights, which stay in
 // L1, a few pixels at a time in registers.
 #include <algorithm>
-#include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
+#include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/panel.hpp"
 #include "ops/conv/cpu/patch.hpp"
 #include "plan/cost_model.hpp"
@@ -107,14 +108,6 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
           .footprint = problem.image_bytes()};
 }
 
-// Whether finished sums can leave the registers as outputs, for a panel that is full.
-bool can_deliver(const Problem& problem) {
-  using enum Activation::Kind;
-  const Activation::Kind kind = problem.activation.kind;
-  return problem.output_layout == Layout::nhwc && problem.dtype == DType::float32 &&
-         (kind == none || kind == relu || kind == relu6);
-}
-
 // A copy of the patch pays only if many panels read it.
 bool can_read_in_place(const Tiling& tiling) {
   constexpr std::int64_t kMostPanels = 4;
@@ -129,7 +122,8 @@ class Kernel final : public hal::NativeKernel {
   explicit Kernel(const Tiling& tiling)
       : t_(tiling),
         term_offsets_(tiling.patch.term_offsets(tiling.blocking.channels)),
-        delivers_(can_deliver(tiling.problem)),
+        clamp_(tiling.problem.output_layout == Layout::nhwc ? clamp_in_registers(tiling.problem)
+                                                            : std::nullopt),
         reads_in_place_(can_read_in_place(tiling)) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
@@ -215,20 +209,17 @@ class Kernel final : public hal::NativeKernel {
   // It has no output if the panel must go through the epilogue.
   [[nodiscard]] Delivery delivery_for(const Buffers& buffers, std::int64_t group,
                                       std::int64_t panel, const std::int64_t* places) const {
-    constexpr float kUnbounded = std::numeric_limits<float>::infinity();
     const Problem& problem = t_.problem;
-    if (!delivers_ || (panel + 1) * t_.panels.width > problem.filters) return {};
+    if (!clamp_ || (panel + 1) * t_.panels.width > problem.filters) return {};
     const std::int64_t filter = (group * problem.filters) + (panel * t_.panels.width);
-    const Activation::Kind kind = problem.activation.kind;
     return {static_cast<float*>(buffers[kOutput]) + filter,
             problem.has_residual ? static_cast<const float*>(buffers[kResidual]) + filter : nullptr,
-            places, kind == Activation::Kind::none ? -kUnbounded : 0,
-            kind == Activation::Kind::relu6 ? 6 : kUnbounded};
+            places, *clamp_};
   }
 
   Tiling t_;
   std::vector<std::int64_t> term_offsets_;
-  bool delivers_;
+  std::optional<Clamp> clamp_;  // If full panels go straight from the registers to the output.
   bool reads_in_place_;
 };
 

@@ -4,10 +4,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sporkle::conv::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr std::int64_t kLanes = hn::MaxLanes(Floats());
-
 // Six pixels by this many vectors of sums fill three quarters of the registers.
 constexpr int kMaxVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 
@@ -39,13 +35,10 @@ HWY_INLINE void add_term(const float* const (&pixels)[kPixels], std::int64_t off
   }
 }
 
-// The comparisons leave a NaN as it is.
 template <int kPixels, int kVectors>
 HWY_INLINE void deliver(const Delivery delivery, std::int64_t first_pixel,
                         const Vector (&sums)[kPixels][kVectors]) {
   constexpr Floats kTag;
-  const Vector least = hn::Set(kTag, delivery.least);
-  const Vector most = hn::Set(kTag, delivery.most);
   HWY_UNROLL(8)
   for (int p = 0; p < kPixels; ++p) {
     const std::int64_t place = delivery.places[first_pixel + p];
@@ -54,9 +47,7 @@ HWY_INLINE void deliver(const Delivery delivery, std::int64_t first_pixel,
       Vector x = sums[p][v];
       if (delivery.residual != nullptr)
         x = hn::Add(x, hn::LoadU(kTag, delivery.residual + place + (v * kLanes)));
-      x = hn::IfThenElse(hn::Lt(x, least), least, x);
-      hn::StoreU(hn::IfThenElse(hn::Gt(x, most), most, x), kTag,
-                 delivery.output + place + (v * kLanes));
+      hn::StoreU(clamp_numbers(x, delivery.clamp), kTag, delivery.output + place + (v * kLanes));
     }
   }
 }

@@ -16,11 +16,10 @@ class PackKernel final : public hal::NativeKernel {
 
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
     auto [first, used, row] = panels_.begin(problem_, buffers, panel);
-    const std::int64_t step = panels_.repeated ? 0 : 1;
     for (std::int64_t term = 0; term < panels_.terms; ++term, row += panels_.width) {
       for (std::int64_t i = 0; i < used; ++i) {
-        row[i] = load_float(buffers[0], problem_.weight_dtype,
-                            problem_.weight_index(first + (i * step), term));
+        row[i] =
+            load_float(buffers[0], problem_.weight_dtype, problem_.weight_index(first + i, term));
       }
     }
   }
@@ -40,11 +39,11 @@ Panels::Begun Panels::begin(const Problem& problem, const hal::NativeKernel::Buf
                             std::int64_t panel) const {
   const std::int64_t in_set = panel % per_set() * width;
   const std::int64_t first = (panel / per_set() * filters) + in_set;
-  const std::int64_t used = repeated ? width : std::min(width, filters - in_set);
+  const std::int64_t used = std::min(width, filters - in_set);
   float* const row = static_cast<float*>(buffers[2]) + (panel * floats_each());
   std::fill_n(row, floats_each(), 0.0F);
   for (std::int64_t i = 0; problem.bias_dtype && i < used; ++i) {
-    row[i] = load_float(buffers[1], *problem.bias_dtype, repeated ? first : first + i);
+    row[i] = load_float(buffers[1], *problem.bias_dtype, first + i);
   }
   return {first, used, row + width};
 }
@@ -55,7 +54,7 @@ plan::Recipe Panels::recipe(const Problem& problem) const {
                     {kWeights, kBias, plan::kPacked},
                     count}},
           .packed_bytes = static_cast<std::size_t>(count * floats_each()) * sizeof(float),
-          .packing = fmt::format("{} sets of panels of {}, repeated: {}", sets, width, repeated)};
+          .packing = fmt::format("{} sets of panels of {}", sets, width)};
 }
 
 }  // namespace sporkle::conv

@@ -14,7 +14,6 @@ struct Panels {
   std::int64_t filters;  ///< Per set.
   std::int64_t terms;
   std::int64_t width;
-  bool repeated = false;  ///< A set is one filter, which fills its rows.
 
   [[nodiscard]] std::int64_t per_set() const;
   [[nodiscard]] std::int64_t floats_each() const { return (terms + 1) * width; }

@@ -72,24 +72,45 @@ Patch::Run Patch::run_of(const Side& side, std::int64_t first, std::int64_t outp
   return {start + (begin * step), step, (strip * side.tap_step) + begin, end - begin};
 }
 
-void Patch::load(const SimdKernels& simd, const Tile& tile, std::int64_t first_channel,
-                 std::int64_t channels, const void* input, float* patch) const {
+Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run& rows,
+                             const Run& columns) const {
   const ImageAxes& in = input_strides_;
-  for (std::int64_t r = 0; r < (y_.per_tap ? y_.axis.kernel : 1); ++r) {
+  // A step that is never taken may be too large to multiply.
+  const ImageAxes steps{0, in.channels, rows.count > 1 ? in.height * rows.source_step : 0,
+                        in.width * (columns.count > 1 ? columns.source_step : 1)};
+  return {make_box(layout_, {1, channels, rows.count, columns.count}, steps, strides_),
+          (tile.image * in.batch) + (rows.source * in.height) + (columns.source * in.width),
+          (rows.target * strides_.height) + (columns.target * strides_.width)};
+}
+
+template <class Visit>
+void Patch::for_each_strip(const Tile& tile, std::int64_t channels, Visit visit) const {
+  for (std::int64_t r = 0; r < y_.strips(); ++r) {
     const Run rows = run_of(y_, tile.y, tile.height, r);
-    for (std::int64_t s = 0; s < (x_.per_tap ? x_.axis.kernel : 1); ++s) {
+    for (std::int64_t s = 0; s < x_.strips(); ++s) {
       const Run columns = run_of(x_, tile.x, tile.width, s);
-      if (rows.count <= 0 || columns.count <= 0) continue;
-      // A step that is never taken may be too large to multiply.
-      const ImageAxes steps{0, in.channels, rows.count > 1 ? in.height * rows.source_step : 0,
-                            in.width * (columns.count > 1 ? columns.source_step : 1)};
-      const std::int64_t first = (tile.image * in.batch) + (first_channel * in.channels) +
-                                 (rows.source * in.height) + (columns.source * in.width);
-      simd.load(make_box(layout_, {1, channels, rows.count, columns.count}, steps, strides_),
-                element_at(input, dtype_, first), dtype_,
-                patch + (rows.target * strides_.height) + (columns.target * strides_.width));
+      if (rows.count > 0 && columns.count > 0) visit(strip_of(tile, channels, rows, columns));
     }
   }
+}
+
+void Patch::load(const SimdKernels& simd, const Tile& tile, std::int64_t first_channel,
+                 std::int64_t channels, const void* input, float* patch) const {
+  for_each_strip(tile, channels,
+                 [&](const Strip& strip) { load(simd, strip, first_channel, input, patch); });
+}
+
+std::span<const Patch::Strip> Patch::list_strips(const Tile& tile, std::int64_t channels,
+                                                 Strip* room) const {
+  std::size_t count = 0;
+  for_each_strip(tile, channels, [&](const Strip& strip) { room[count++] = strip; });
+  return {room, count};
+}
+
+void Patch::load(const SimdKernels& simd, const Strip& strip, std::int64_t first_channel,
+                 const void* input, float* patch) const {
+  const std::int64_t first = strip.source + (first_channel * input_strides_.channels);
+  simd.load(strip.box, element_at(input, dtype_, first), dtype_, patch + strip.target);
 }
 
 }  // namespace sporkle::conv

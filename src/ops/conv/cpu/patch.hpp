@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "ops/conv/cpu/simd.hpp"
@@ -44,11 +45,26 @@ class Patch {
   void load(const SimdKernels& simd, const Tile& tile, std::int64_t first_channel,
             std::int64_t channels, const void* input, float* patch) const;
 
+  /// One of the copies that make up a load.
+  struct Strip {
+    Box box;
+    std::int64_t source;  ///< In the first channel.
+    std::int64_t target;
+  };
+
+  /// For many small loads of one tile, which would each take longer to work out than to do.
+  [[nodiscard]] std::int64_t max_strips() const { return y_.strips() * x_.strips(); }
+  std::span<const Strip> list_strips(const Tile& tile, std::int64_t channels, Strip* room) const;
+  void load(const SimdKernels& simd, const Strip& strip, std::int64_t first_channel,
+            const void* input, float* patch) const;
+
  private:
   // One axis of the patch: either the whole stretch of input that the windows cover or, where
   // strides or dilations leave that mostly unread, a separate strip for each tap.
   struct Side {
     Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step);
+
+    [[nodiscard]] std::int64_t strips() const { return per_tap ? axis.kernel : 1; }
 
     Axis axis;
     bool per_tap;
@@ -66,6 +82,10 @@ class Patch {
   };
 
   static Run run_of(const Side& side, std::int64_t first, std::int64_t outputs, std::int64_t strip);
+  [[nodiscard]] Strip strip_of(const Tile& tile, std::int64_t channels, const Run& rows,
+                               const Run& columns) const;
+  template <class Visit>
+  void for_each_strip(const Tile& tile, std::int64_t channels, Visit visit) const;
 
   Layout layout_;
   DType dtype_;

@@ -22,8 +22,9 @@
 #include "ops/conv/cpu/move-inl.hpp"
 #include "ops/conv/cpu/multiply-inl.hpp"
 #include "ops/conv/cpu/winograd-inl.hpp"
-// It uses the first and the third.
+// These use the first three.
 #include "ops/conv/cpu/depthwise-inl.hpp"
+#include "ops/conv/cpu/planes-inl.hpp"
 
 namespace sporkle::conv::HWY_NAMESPACE {
 
@@ -34,6 +35,7 @@ const SimdKernels& kernels() {
                                         .max_vectors = kMaxVectors,
                                         .multiply_panel = multiply_panel,
                                         .multiply_lines = multiply_lines,
+                                        .multiply_planes = multiply_planes<>,
                                         .convolve_row = convolve_row,
                                         .transform_input = transform_input,
                                         .transform_output = transform_output,

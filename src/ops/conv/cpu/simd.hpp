@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
+#include <span>
 
 #include "device/capabilities.hpp"
 #include "ops/conv/problem.hpp"
@@ -23,14 +25,23 @@ struct Box {
   std::array<std::int64_t, 3> scratch_strides;
 };
 
+/// An activation that only limits a number, and leaves a NaN as it is.
+struct Clamp {
+  static constexpr float kUnbounded = std::numeric_limits<float>::infinity();
+
+  float least = -kUnbounded;
+  float most = kUnbounded;
+
+  [[nodiscard]] bool is_open() const { return least == -kUnbounded && most == kUnbounded; }
+};
+
 /// Where finished sums go straight from the registers: a float32 tensor whose filters are
 /// neighbours.
 struct Delivery {
   float* output = nullptr;
   const float* residual = nullptr;       ///< May be null.
   const std::int64_t* places = nullptr;  ///< Of each pixel, in both.
-  float least = 0;                       ///< The activation is a clamp to these.
-  float most = 0;
+  Clamp clamp{};
 };
 
 /// sums[pixel][filter] += patch[pixel_offsets[pixel] + term_offsets[term]] * weights[term][filter],
@@ -60,6 +71,40 @@ struct LineProduct {
   const float* weights;
   const float* bias;
   float* sums;
+};
+
+/// Up to a vector of neighbouring outputs in one row.
+struct Span {
+  std::int64_t offset;  ///< In the patch.
+  std::int64_t place;   ///< In the first filter's output.
+  std::size_t pixels;
+};
+
+/// A float32 plane for each filter.
+struct PlaneDelivery {
+  float* output = nullptr;
+  const float* residual = nullptr;  ///< May be null.
+  std::int64_t filter_stride = 0;
+  std::int64_t filters = 0;
+  Clamp clamp{};
+
+  /// The planes from `filter` on, out of `all`.
+  [[nodiscard]] PlaneDelivery from(std::int64_t filter, std::int64_t all) const {
+    return {output + (filter * filter_stride),
+            residual != nullptr ? residual + (filter * filter_stride) : nullptr, filter_stride,
+            all - filter, clamp};
+  }
+};
+
+/// output[filter][span.place + i] = bias[filter] + the sum of patch[span.offset +
+/// term_offsets[term] + i] * weights[term][filter], for one panel of `width` filters.
+struct PlaneProduct {
+  const float* patch;
+  std::span<const Span> spans;
+  std::span<const std::int64_t> term_offsets;
+  const float* panel;
+  std::int64_t width;
+  PlaneDelivery delivery;
 };
 
 /// One row of a depthwise convolution's outputs, between float32 NHWC tensors.
@@ -97,6 +142,7 @@ struct SimdKernels {
 
   void (*multiply_panel)(const PanelProduct&);
   void (*multiply_lines)(const LineProduct&);
+  void (*multiply_planes)(const PlaneProduct&);
   void (*convolve_row)(const DepthwiseRow&);
   void (*transform_input)(const WinogradTiles&);
   void (*transform_output)(const WinogradTiles&);
