@@ -1,6 +1,10 @@
 // The vocabulary that arrays, tensors and operators share.
 #pragma once
 
+#if __cplusplus <= 201703L
+#error "Sporkle's C++ headers need -std=c++20 or later; <sporkle.h> does not"
+#endif
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>

@@ -55,8 +55,8 @@ Exit dispatch(int argc, char** argv) {
   CLI::App app("Convolutions and networks on any CPU or GPU, with no vendor SDK.", "sporkle");
   app.set_version_flag("--version", fmt::format("sporkle {}", version()));
   app.footer(
-      "Exit status: 0 done, 1 a check failed, 2 bad input, 3 the device or system failed,\n130 "
-      "interrupted.");
+      "Exit status: 0 done, 1 a check failed, 2 bad input,\n"
+      "3 the device or system failed, 130 interrupted.");
   app.require_subcommand(0, 1);
 
   std::map<const CLI::App*, Action> actions;
@@ -84,6 +84,8 @@ Exit dispatch(int argc, char** argv) {
     app.exit(request);
     return Exit::done;
   } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty() && argc > 1 && argv[1][0] != '-')
+      throw InputError(fmt::format("there is no command '{}' (see --help)", argv[1]));
     std::string_view message = error.what();  // Some versions of CLI11 begin it with our name.
     if (message.starts_with("sporkle: ")) message.remove_prefix(message.find(' ') + 1);
     throw InputError(fmt::format("{} (see --help)", message));

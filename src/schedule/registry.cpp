@@ -101,6 +101,7 @@ std::vector<BackendInfo> Registry::describe() {
 }
 
 const hal::Adapter& Registry::find(std::string_view name) {
+  if (name.find(',') != std::string_view::npos) refuse(name, "only a stream takes several devices");
   const std::size_t colon = name.find(':');
   const auto entry = std::ranges::find_if(
       entries_, [&](const Entry& each) { return each.backend.name == name.substr(0, colon); });

@@ -95,6 +95,8 @@ def test_a_failed_check_exits_with_1_and_writes_nothing(sporkle):
         ("--bias absent.npy", "absent.npy: cannot open it: No such file"),
         ("--residual x.npy", "the residual must be float32 [1, 5, 38, 38]"),
         ("--device cpu --algorithm depthwise", "does not apply on cpu: it needs as many groups"),
+        ("--device cpu --algorithm grouped", "does not apply on cpu: it needs several groups"),
+        ("--device vulkan,cpu", "only a stream takes several devices"),
         ("--frobnicate", "--frobnicate"),
     ],
 )
@@ -114,6 +116,10 @@ def test_bad_options_are_explained(job, options, message):
 )
 def test_bad_outputs_are_explained(job, output, message):
     assert message in job.refusal(*CONV[:-1], output)
+
+
+def test_an_unknown_command_is_named(job):
+    assert "there is no command 'convolve'" in job.refusal("convolve", *CONV[1:])
 
 
 def test_an_output_larger_than_memory_is_refused(job):

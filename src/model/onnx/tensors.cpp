@@ -87,7 +87,9 @@ Constant from_typed_fields(const SporkleOnnx__Tensor& tensor, const Shape& shape
 
 const std::string& Files::external(const std::string& location) {
   if (const auto found = externals.find(location); found != externals.end()) return found->second;
-  if (!path) fail("its data is in '{}', which is not among the external files", location);
+  if (!path)
+    fail("its data is in '{}', which is not among the external files; load the model by its path",
+         location);
   return externals[location] = io::read_text(resolve_beside(*path, location),
                                              std::numeric_limits<std::size_t>::max());
 }
