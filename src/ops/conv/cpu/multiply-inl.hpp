@@ -21,6 +21,15 @@ struct Prefetch {
   std::int64_t step;
 };
 
+// Keeps the compiler from putting the multiply-add off. With only 16 registers, GCC would reorder
+// an unrolled loop until sums spill.
+HWY_INLINE void accumulate(Vector x, Vector weight, Vector& sum) {
+  sum = hn::MulAdd(x, weight, sum);
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+x"(sum.raw));
+#endif
+}
+
 template <int kPixels, int kVectors>
 HWY_INLINE void add_term(const float* const (&pixels)[kPixels], std::int64_t offset,
                          const float* weights, Vector (&sums)[kPixels][kVectors]) {
@@ -31,7 +40,7 @@ HWY_INLINE void add_term(const float* const (&pixels)[kPixels], std::int64_t off
   for (int p = 0; p < kPixels; ++p) {
     const Vector x = hn::Set(Floats(), pixels[p][offset]);
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) sums[p][v] = hn::MulAdd(x, w[v], sums[p][v]);
+    for (int v = 0; v < kVectors; ++v) accumulate(x, w[v], sums[p][v]);
   }
 }
 

@@ -48,7 +48,7 @@ void multiply_spans(const PlaneProduct& product, const Span* spans) {
     for (int s = 0; s < kSpans; ++s) {
       const Vector x = hn::LoadU(Floats(), pixels[s] + offset);
       HWY_UNROLL(4)
-      for (int f = 0; f < kFilters; ++f) sums[s][f] = hn::MulAdd(x, w[f], sums[s][f]);
+      for (int f = 0; f < kFilters; ++f) accumulate(x, w[f], sums[s][f]);
     }
   }
   deliver_spans(product, spans, sums);
