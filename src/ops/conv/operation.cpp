@@ -34,10 +34,9 @@ std::string Operation::key() const {
 // Keeps what decides which features a kernel uses. The sizes leave partial tiles.
 std::unique_ptr<plan::Operation> Operation::miniature() const {
   const bool depthwise = problem_.channels == 1 && problem_.filters == 1;
+  const std::int64_t groups = problem_.has_narrow_groups() ? 3 : 1;
   const Problem small{.batch = 2,
-                      .groups = depthwise                      ? 20
-                                : problem_.has_narrow_groups() ? 3
-                                                               : 1,
+                      .groups = depthwise ? 20 : groups,
                       .channels = depthwise ? 1 : 12,
                       .filters = depthwise ? 1 : 20,
                       .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},

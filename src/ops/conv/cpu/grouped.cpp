@@ -45,8 +45,8 @@ class GroupKernel final : public hal::NativeKernel {
         max_spans_(grid.height * ceil_div(grid.width, simd.lanes)),
         sum_floats_(round_up(max_spans_ * simd.lanes * filters_, kLine)),
         panels_{problem.groups, problem.filters, problem.terms(),
-                std::min<std::int64_t>(std::bit_ceil(static_cast<std::size_t>(problem.filters)),
-                                       simd.max_vectors)},
+                std::min(static_cast<int>(std::bit_ceil(static_cast<unsigned>(problem.filters))),
+                         simd.max_vectors)},
         clamp_(transposes_output_ ? std::nullopt : clamp_in_registers(problem)) {
     for (std::int64_t channel = 0; channel < problem.channels; ++channel) {
       for (const std::int64_t tap : patch_.term_offsets(1))
