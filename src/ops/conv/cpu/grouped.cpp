@@ -48,8 +48,9 @@ class GroupKernel final : public hal::NativeKernel {
                 std::min(static_cast<int>(std::bit_ceil(static_cast<unsigned>(problem.filters))),
                          simd.max_vectors)},
         clamp_(transposes_output_ ? std::nullopt : clamp_in_registers(problem)) {
+    const std::vector<std::int64_t> taps = patch_.term_offsets(1);
     for (std::int64_t channel = 0; channel < problem.channels; ++channel) {
-      for (const std::int64_t tap : patch_.term_offsets(1))
+      for (const std::int64_t tap : taps)
         term_offsets_.push_back((channel * plane_) + within_plane(tap));
     }
   }

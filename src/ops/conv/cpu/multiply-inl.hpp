@@ -121,15 +121,14 @@ void multiply_block(const PanelProduct& product, std::int64_t first_pixel, Prefe
 template <int kVectors, int... kFewer>
 void multiply_blocks(const PanelProduct& product, std::integer_sequence<int, kFewer...> /*sizes*/) {
   constexpr std::array kBlocks = {multiply_block<kFewer + 1, kVectors>...};
-  const auto blocks = ceil_div<std::int64_t>(product.pixels, kBlocks.size());
-  const std::int64_t least = product.pixels / blocks;
-  const std::int64_t longer = product.pixels % blocks;
+  const EvenSplit<std::int64_t> split(product.pixels, kBlocks.size());
+  const std::int64_t blocks = split.parts();
 
   // The blocks share the prefetching evenly.
   Prefetch prefetch{product.next_weights, std::min(kLanes * kVectors * kUnroll / blocks,
                                                    prefetched_lines(kVectors) * kLine)};
   for (std::int64_t block = 0, pixel = 0; block < blocks; ++block) {
-    const std::int64_t pixels = least + (block < longer ? 1 : 0);
+    const std::int64_t pixels = split.size_of(block);
     kBlocks[static_cast<std::size_t>(pixels - 1)](product, pixel, prefetch);
     prefetch.next += prefetch.step * (product.terms / kUnroll);
     pixel += pixels;

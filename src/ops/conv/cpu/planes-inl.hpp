@@ -58,13 +58,10 @@ template <int kFilters, int... kFewer>
 void multiply_span_blocks(const PlaneProduct& product,
                           std::integer_sequence<int, kFewer...> /*sizes*/) {
   constexpr std::array kBlocks = {multiply_spans<kFewer + 1, kFilters>...};
-  const auto all = static_cast<unsigned>(product.spans.size());
-  const unsigned blocks = ceil_div(all, kBlocks.size());
-  const unsigned least = all / blocks;
-  const unsigned longer = all % blocks;
+  const EvenSplit split(static_cast<unsigned>(product.spans.size()), kBlocks.size());
   const Span* spans = product.spans.data();
-  for (std::size_t block = 0; block < blocks; ++block) {
-    const std::size_t count = least + (block < longer ? 1 : 0);
+  for (unsigned block = 0; block < split.parts(); ++block) {
+    const std::size_t count = split.size_of(block);
     kBlocks[count - 1](product, spans);
     spans += count;
   }
