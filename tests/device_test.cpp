@@ -3,8 +3,10 @@
 #include <iterator>
 #include <numeric>
 
+#include "backends/cpu/backend.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
+#include "support/wrapped_device.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -79,6 +81,36 @@ TEST_P(Runtime, ReplaysCommandsInOrderOnARisingTimeline) {
   Array result({4});
   runtime_.read(*a, result);
   EXPECT_THAT(floats(result), ::testing::ElementsAre(3, 4, 1, 2));
+}
+
+// Mapped and device memory come from one heap, which holds one buffer.
+class CrampedDevice final : public WrappedDevice {
+ public:
+  using WrappedDevice::WrappedDevice;
+
+  std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory /*memory*/) override {
+    if (heap_.use_count() > 1) throw OutOfMemoryError("the heap is full");
+    return std::make_unique<Occupant>(bytes, heap_);
+  }
+
+ private:
+  struct Occupant final : hal::Buffer {
+    Occupant(std::size_t bytes, std::shared_ptr<int> taken)
+        : Buffer(bytes), heap(std::move(taken)) {}
+    std::shared_ptr<int> heap;
+  };
+
+  std::shared_ptr<int> heap_ = std::make_shared<int>();
+};
+
+TEST(BufferPool, GivesUpIdleBuffersForAMappedOne) {
+  hal::Adapter adapter = cpu::backend().discover({}).front();
+  adapter.open = [open = adapter.open] { return std::make_unique<CrampedDevice>(open()); };
+  hal::Runtime runtime(adapter);
+  hal::Lease tensor = runtime.allocate(16, "a tensor");
+  EXPECT_THROW(runtime.allocate_mapped(16, hal::Memory::upload, "a slot"), OutOfMemoryError);
+  tensor.reset();
+  EXPECT_NE(runtime.allocate_mapped(16, hal::Memory::upload, "a slot"), nullptr);
 }
 
 // The loader passes over a layer that it cannot find, which would silently end all validation.

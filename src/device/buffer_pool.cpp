@@ -71,6 +71,17 @@ std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
   return buffer;
 }
 
+std::unique_ptr<Buffer> BufferPool::allocate_mapped(std::size_t bytes, Memory memory) {
+  try {
+    return device_.allocate(bytes, memory);
+  } catch (const OutOfMemoryError&) {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) throw;
+    trim_to(0);
+  }
+  return device_.allocate(bytes, memory);
+}
+
 void BufferPool::give_back(const Buffer* buffer) noexcept {
   const std::scoped_lock lock(mutex_);
   const auto entry = std::ranges::find_if(

@@ -33,6 +33,9 @@ class BufferPool : Pinned {
   /// At least `bytes`, which may be zero and may not exceed max_buffer_bytes.
   Lease acquire(std::size_t bytes);
 
+  /// Never pooled. Idle buffers make room for it, as they may share its memory.
+  std::unique_ptr<Buffer> allocate_mapped(std::size_t bytes, Memory memory);
+
  private:
   struct Entry {
     std::unique_ptr<Buffer> buffer;

@@ -41,7 +41,7 @@ Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<Threa
             [this, warn](std::string_view spill) {
               if (warn) warn(fmt::format("{}: {}", info_.id, spill));
             }),
-      staging_(*device_, timeline()) {}
+      staging_(*device_, timeline(), pool_) {}
 
 Lease Runtime::allocate(std::size_t bytes, std::string_view what) {
   return allocating(*this, bytes, what, [&] { return pool_.acquire(bytes); });
@@ -50,7 +50,7 @@ Lease Runtime::allocate(std::size_t bytes, std::string_view what) {
 std::unique_ptr<Buffer> Runtime::allocate_mapped(std::size_t bytes, Memory memory,
                                                  std::string_view what) {
   return allocating(*this, bytes, what, [&] {
-    return device_->allocate(round_up(std::max<std::size_t>(bytes, 1), kBufferGrain), memory);
+    return pool_.allocate_mapped(round_up(std::max<std::size_t>(bytes, 1), kBufferGrain), memory);
   });
 }
 

@@ -48,7 +48,8 @@ Staging::Slot& Staging::next_slot(Direction& direction, std::size_t bytes) {
   Slot& slot = direction.slots[direction.turn++ % direction.slots.size()];
   timeline_.wait(slot.last_use);
   if (!slot.buffer || slot.buffer->size() < bytes) {
-    slot.buffer = device_.allocate(std::max(std::bit_ceil(bytes), kSmallestSlot), direction.memory);
+    slot.buffer =
+        pool_.allocate_mapped(std::max(std::bit_ceil(bytes), kSmallestSlot), direction.memory);
   }
   return slot;
 }

@@ -11,6 +11,7 @@
 
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
+#include "device/buffer_pool.hpp"
 #include "device/device.hpp"
 #include "device/replay.hpp"
 #include "device/timeline.hpp"
@@ -23,7 +24,8 @@ class Staging : Pinned {
   /// multiples of every element size.
   using Visitor = std::function<void(std::byte* mapped, std::size_t offset, std::size_t bytes)>;
 
-  Staging(Device& device, Timeline& timeline) : device_(device), timeline_(timeline) {}
+  Staging(Device& device, Timeline& timeline, BufferPool& pool)
+      : device_(device), timeline_(timeline), pool_(pool) {}
 
   /// Returns once `fill` has produced everything; the copies may still be running.
   Fence upload(const Buffer& destination, std::size_t bytes, const Visitor& fill);
@@ -49,6 +51,7 @@ class Staging : Pinned {
 
   Device& device_;
   Timeline& timeline_;
+  BufferPool& pool_;
   Direction up_{Memory::upload};
   Direction down_{Memory::download};
 };
