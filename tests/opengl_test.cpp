@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/opengl/api.hpp"
+#include "backends/opengl/program.hpp"
 #include "core/scope_exit.hpp"
 #include "core/shared_library.hpp"
 #include "support/arrays.hpp"
@@ -37,6 +38,28 @@ TEST(OpenGl, LeavesTheCallersContextAsItWas) {
   EXPECT_EQ(gl.glGetError(), GLenum{GL_NO_ERROR});
   // This fails if closing the device terminated the display that both share.
   EXPECT_TRUE(gl.eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, context));
+}
+
+// A lost context answers no query.
+TEST(OpenGl, ReportsAResetDuringACompilation) {
+  const auto gl = std::make_shared<opengl::Api>();
+  const std::string id = Device("opengl").info().id;
+  opengl::Physical physical{.api = gl,
+                            .handle = gl->devices().at(std::stoul(id.substr(id.find(':') + 1))),
+                            .cache = std::make_shared<hal::DiskCache>(),
+                            .program_key = {}};
+  hal::GlslSource source =
+      hal::GlslSource::own("empty", "#version 430\nlayout(local_size_x = 1) in;\nvoid main() {}\n");
+  source.is_whole = true;
+  gl->glGetProgramiv = [](GLuint /*program*/, GLenum /*name*/, GLint* /*value*/) {};
+  gl->glGetGraphicsResetStatusARB = [] { return GLenum{GL_UNKNOWN_CONTEXT_RESET}; };
+
+  for (const bool in_background : {false, true}) {
+    physical.compiles_in_background = in_background;
+    opengl::Context context(gl, physical.handle);
+    EXPECT_THAT([&] { opengl::Program(context, physical, source); },
+                ::testing::ThrowsMessage<DeviceError>(::testing::HasSubstr("the GPU was reset")));
+  }
 }
 
 }  // namespace

@@ -27,7 +27,10 @@ std::string log_of(PFNGLGETSHADERINFOLOGPROC get_log, GLuint name) {
 
 GLint property(Context& context, GLuint program, GLenum name) {
   GLint value = 0;
-  context.call([&](const Api& gl) { gl.glGetProgramiv(program, name, &value); });
+  context.call([&](const Api& gl) {
+    gl.glGetProgramiv(program, name, &value);
+    if (value == 0) context.check_not_reset();  // A lost context leaves the value as it was.
+  });
   return value;
 }
 
