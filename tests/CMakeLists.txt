@@ -8,6 +8,9 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp amd/*_test.cpp amd/rig.cpp fuzz/p
 if(NOT SPORKLE_OPENGL)
   list(FILTER sources EXCLUDE REGEX opengl_test)
 endif()
+if(NOT SPORKLE_VULKAN)
+  list(FILTER sources EXCLUDE REGEX vulkan_test)
+endif()
 add_executable(sporkle_tests ${sources})
 target_include_directories(sporkle_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(sporkle_tests PRIVATE
@@ -21,6 +24,9 @@ sporkle_unify(sporkle_tests)
 target_link_libraries(sporkle_tests PRIVATE
   sporkle sporkle_stand_in fmt::fmt nlohmann_json::nlohmann_json sporkle_rapidcheck
   GTest::gtest GTest::gmock GTest::gtest_main)
+if(SPORKLE_VULKAN)
+  target_link_libraries(sporkle_tests PRIVATE sporkle_vulkan_headers)
+endif()
 
 include(GoogleTest)
 gtest_discover_tests(sporkle_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

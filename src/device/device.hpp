@@ -143,8 +143,9 @@ class Device : Pinned {
   /// Sleeps until the fence has passed, or the time is up.
   virtual void wait(Queue queue, Fence fence, std::chrono::nanoseconds timeout) = 0;
 
-  /// Work that has not finished is about to lose its memory. A backend that has no driver to keep
-  /// that safe must stop the work, and fail from then on.
+  /// Work that has not finished is about to lose its memory. Unless its driver keeps that
+  /// safe, a backend must hold on to the memory until the work ends, or else stop the work and fail
+  /// from then on.
   virtual void abandon() noexcept {}
 
   /// Null if there is only one kind of memory.

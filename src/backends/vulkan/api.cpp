@@ -44,6 +44,11 @@ void check(VkResult result, std::string_view call) {
   throw DeviceError(message);
 }
 
+bool lists(std::span<const VkExtensionProperties> extensions, std::string_view name) {
+  return std::ranges::any_of(extensions,
+                             [&](const auto& each) { return each.extensionName == name; });
+}
+
 #define SPORKLE_VULKAN_LOAD(name) name = reinterpret_cast<PFN_##name>(find(#name));
 
 Instance::Instance() {
@@ -64,13 +69,24 @@ Instance::Instance() {
   application.apiVersion = version;
   auto info = blank<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
   info.pApplicationInfo = &application;
+#ifdef VK_KHR_portability_enumeration
+  // Without this, the loader hides the drivers that are layers over other APIs, such as Metal.
+  static constexpr const char* kPortability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+  const auto SPORKLE_VULKAN_LOAD(vkEnumerateInstanceExtensionProperties);
+  if (lists(enumerate<VkExtensionProperties>(vkEnumerateInstanceExtensionProperties, nullptr),
+            kPortability)) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &kPortability;
+  }
+#endif
   const auto SPORKLE_VULKAN_LOAD(vkCreateInstance);
   check(vkCreateInstance(&info, nullptr, &handle), "vkCreateInstance");
   SPORKLE_VULKAN_INSTANCE_FUNCTIONS(SPORKLE_VULKAN_LOAD)
 }
 
 Instance::~Instance() {
-  vkDestroyInstance(handle, nullptr);
+  if (!has_stuck_device) vkDestroyInstance(handle, nullptr);
 }
 
 Api::Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical, std::uint32_t version,
@@ -90,7 +106,11 @@ Api::Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical, std::
 }
 
 Api::~Api() {
-  vkDestroyDevice(device, nullptr);
+  if (disposal.catch_up()) {
+    vkDestroyDevice(device, nullptr);
+  } else {
+    instance->has_stuck_device = true;
+  }
 }
 
 }  // namespace sporkle::vulkan

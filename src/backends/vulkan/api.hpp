@@ -3,13 +3,16 @@
 
 #include <vulkan/vulkan_core.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <vector>
 
+#include "backends/vulkan/disposal.hpp"
 #include "core/pinned.hpp"
 
 // clang-format off
@@ -70,6 +73,8 @@ std::vector<Item> enumerate(Function function, Args... args) {
   return items;
 }
 
+bool lists(std::span<const VkExtensionProperties> extensions, std::string_view name);
+
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
@@ -87,6 +92,7 @@ struct Instance : Pinned {
   PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr = nullptr;
   VkInstance handle = VK_NULL_HANDLE;
   std::uint32_t version = 0;
+  mutable std::atomic<bool> has_stuck_device = false;
   SPORKLE_VULKAN_INSTANCE_FUNCTIONS(SPORKLE_VULKAN_DECLARE)
 };
 
@@ -94,6 +100,7 @@ struct Instance : Pinned {
 struct Api : Pinned {
   Api(std::shared_ptr<const Instance> owner, VkPhysicalDevice physical, std::uint32_t version,
       const VkDeviceCreateInfo& info);
+  /// Leaves the device and its instance to the operating system if they are still at work.
   ~Api();
 
   /// Calls a vkCreate function, and pairs the result with its vkDestroy function.
@@ -108,12 +115,15 @@ struct Api : Pinned {
 
   template <class Handle, class Destroy>
   Owned<Handle> own(Handle handle, Destroy destroy) const {
-    return {handle, [owner = device, destroy](Handle owned) { destroy(owner, owned, nullptr); }};
+    return {handle, [this, destroy](Handle owned) {
+              disposal.dispose([=, owner = device] { destroy(owner, owned, nullptr); });
+            }};
   }
 
   std::shared_ptr<const Instance> instance;
   std::vector<std::uint32_t> queue_families;
   VkDevice device = VK_NULL_HANDLE;
+  mutable Disposal disposal;
   SPORKLE_VULKAN_DEVICE_FUNCTIONS(SPORKLE_VULKAN_DECLARE)
 };
 

@@ -232,14 +232,7 @@ class Survey {
 };
 
 std::vector<hal::Adapter> discover(const hal::Options& options) {
-  const auto instance = std::make_shared<const Instance>();
-  std::vector<hal::Adapter> adapters;
-  for (VkPhysicalDevice handle :
-       enumerate<VkPhysicalDevice>(instance->vkEnumeratePhysicalDevices, instance->handle)) {
-    adapters.push_back(Survey(instance, handle).adapter(options));
-  }
-  if (adapters.empty()) fail<DeviceError>("the installed Vulkan drivers found no device");
-  return adapters;
+  return adapters_of(std::make_shared<const Instance>(), options);
 }
 
 std::vector<std::string> notes() {
@@ -250,6 +243,17 @@ std::vector<std::string> notes() {
 }
 
 }  // namespace
+
+std::vector<hal::Adapter> adapters_of(const std::shared_ptr<const Instance>& instance,
+                                      const hal::Options& options) {
+  std::vector<hal::Adapter> adapters;
+  for (VkPhysicalDevice handle :
+       enumerate<VkPhysicalDevice>(instance->vkEnumeratePhysicalDevices, instance->handle)) {
+    adapters.push_back(Survey(instance, handle).adapter(options));
+  }
+  if (adapters.empty()) fail<DeviceError>("the installed Vulkan drivers found no device");
+  return adapters;
+}
 
 hal::Backend backend() {
   return {.name = "vulkan",

@@ -37,6 +37,9 @@ Api create_logical_device(const Physical& physical) {
   chain(info, timeline);
   chain(info, storage);
   std::vector<const char*> extensions = physical.extensions;
+  // A driver that has this demands it. What it leaves out of Vulkan is all for graphics.
+  constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
+  if (physical.has_extension(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
   const std::shared_ptr<void> matrix_features =
       physical.matrix_units ? enable_matrix_units(*physical.matrix_units, extensions, info)
                             : nullptr;
@@ -50,7 +53,12 @@ class Device final : public hal::Device {
   explicit Device(Physical physical)
       : physical_(std::move(physical)), api_(create_logical_device(physical_)), layout_(api_) {}
 
+  ~Device() override {
+    if (!api_.disposal.catch_up()) api_.disposal.postpone([] { return false; });
+  }
+
   std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
+    api_.disposal.catch_up();
     return allocator_.allocate(bytes, memory);
   }
 
@@ -71,6 +79,10 @@ class Device final : public hal::Device {
 
   void wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds timeout) override {
     queues_.wait(queue, fence, timeout);
+  }
+
+  void abandon() noexcept override {
+    api_.disposal.postpone([this] { return queues_.are_idle(); });
   }
 
   hal::Residency* residency() override { return &allocator_; }

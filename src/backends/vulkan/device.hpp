@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -39,8 +38,7 @@ struct Physical {
   std::string pipeline_key;  ///< The same wherever a cached pipeline is valid.
 
   [[nodiscard]] bool has_extension(std::string_view name) const {
-    return std::ranges::any_of(offered_extensions,
-                               [&](const auto& each) { return each.extensionName == name; });
+    return lists(offered_extensions, name);
   }
 
   template <class Structure>

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "backends/vulkan/buffer.hpp"
@@ -18,6 +19,25 @@ constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
 }  // namespace
 
+// Drivers list the plainest and fastest types first, so the first of equal merit is the best.
+std::uint32_t choose_memory_type(const Physical& physical, std::span<const std::uint32_t> allowed,
+                                 hal::Memory memory) {
+  const bool is_local = memory == hal::Memory::device && physical.device_memory;
+  const VkMemoryPropertyFlags needed = is_local ? kLocal : kVisible | kCoherent;
+  const auto merit = [&](std::uint32_t type) {
+    const VkMemoryPropertyFlags flags = physical.memory.memoryTypes[type].propertyFlags;
+    return std::array{(flags & needed) == needed,
+                      // The host reads uncached memory many times more slowly.
+                      memory == hal::Memory::download && (flags & kCached) != 0,
+                      // It may see as little as 256 MiB of a card's own memory.
+                      physical.has_own_memory && (flags & kLocal) == 0};
+  };
+  const auto best = std::ranges::max_element(allowed, {}, merit);
+  if (best == allowed.end() || !merit(*best).front())
+    fail<DeviceError>("the Vulkan driver offers no memory with the properties {:#x}", needed);
+  return *best;
+}
+
 Allocator::Allocator(const Api& api, const Physical& physical) : api_(api), physical_(physical) {
   // Buffers of one usage allow the same types, whatever their size.
   VkMemoryRequirements requirements{};
@@ -31,20 +51,6 @@ Allocator::Allocator(const Api& api, const Physical& physical) : api_(api), phys
 
 VkMemoryPropertyFlags Allocator::flags_of(std::uint32_t type) const {
   return physical_.memory.memoryTypes[type].propertyFlags;
-}
-
-// Drivers list the plainest and fastest types first, so the first that fits is the best.
-std::uint32_t Allocator::type_for(hal::Memory memory) const {
-  const bool is_local = memory == hal::Memory::device && physical_.device_memory;
-  const VkMemoryPropertyFlags needed = is_local ? kLocal : kVisible | kCoherent;
-  // The host reads uncached memory many times more slowly.
-  const VkMemoryPropertyFlags wanted = memory == hal::Memory::download ? needed | kCached : needed;
-  for (const VkMemoryPropertyFlags flags : {wanted, needed}) {
-    for (const std::uint32_t type : types_) {
-      if ((flags_of(type) & flags) == flags) return type;
-    }
-  }
-  fail<DeviceError>("the Vulkan driver offers no memory with the properties {:#x}", needed);
 }
 
 std::unique_ptr<hal::Buffer> Allocator::allocate_from(std::uint32_t type, std::size_t bytes,

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "backends/vulkan/api.hpp"
@@ -10,7 +11,11 @@
 
 namespace sporkle::vulkan {
 
-/// Chooses among a device's memory types, and allocates from them.
+/// The best of the `allowed` memory types, which are in the driver's order.
+std::uint32_t choose_memory_type(const Physical& physical, std::span<const std::uint32_t> allowed,
+                                 hal::Memory memory);
+
+/// Allocates from a device's memory types.
 class Allocator final : public hal::Residency {
  public:
   Allocator(const Api& api, const Physical& physical);
@@ -22,7 +27,9 @@ class Allocator final : public hal::Residency {
   std::optional<std::uint64_t> free_bytes() override;
 
  private:
-  [[nodiscard]] std::uint32_t type_for(hal::Memory memory) const;
+  [[nodiscard]] std::uint32_t type_for(hal::Memory memory) const {
+    return choose_memory_type(physical_, types_, memory);
+  }
   [[nodiscard]] VkMemoryPropertyFlags flags_of(std::uint32_t type) const;
   std::unique_ptr<hal::Buffer> allocate_from(std::uint32_t type, std::size_t bytes, bool mapped);
 

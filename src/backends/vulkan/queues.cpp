@@ -1,6 +1,7 @@
 #include "backends/vulkan/queues.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace sporkle::vulkan {
 namespace {
@@ -108,6 +109,8 @@ hal::Fence Queues::completed(hal::Queue queue) const {
   hal::Fence fence = 0;
   check(api_.vkGetSemaphoreCounterValue(api_.device, timeline_of(queue), &fence),
         "vkGetSemaphoreCounterValue");
+  // Some drivers report a lost device only by releasing every waiter.
+  if (fence == std::numeric_limits<hal::Fence>::max()) check(VK_ERROR_DEVICE_LOST, "a submission");
   return fence;
 }
 
@@ -119,6 +122,15 @@ void Queues::wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds t
   info.pValues = &fence;
   check(api_.vkWaitSemaphores(api_.device, &info, static_cast<std::uint64_t>(timeout.count())),
         "vkWaitSemaphores");
+}
+
+bool Queues::are_idle() const noexcept {
+  return std::ranges::all_of(lines_, [&](const Line& line) {
+    hal::Fence fence = 0;
+    const VkResult result =
+        api_.vkGetSemaphoreCounterValue(api_.device, line.timeline.get(), &fence);
+    return result == VK_ERROR_DEVICE_LOST || (result == VK_SUCCESS && fence >= line.submitted);
+  });
 }
 
 }  // namespace sporkle::vulkan

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -45,11 +46,14 @@ class Queues : Pinned {
   [[nodiscard]] hal::Fence completed(hal::Queue queue) const;
   void wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds timeout) const;
 
+  /// Whether all work has finished, or was lost with the device.
+  [[nodiscard]] bool are_idle() const noexcept;
+
  private:
   struct Line {
     VkQueue handle = VK_NULL_HANDLE;
     Owned<VkSemaphore> timeline;
-    hal::Fence submitted = 0;
+    std::atomic<hal::Fence> submitted = 0;
   };
 
   [[nodiscard]] VkSemaphore timeline_of(hal::Queue queue) const {
