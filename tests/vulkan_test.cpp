@@ -101,12 +101,12 @@ class VulkanDriver : public ::testing::Test {
   }
 
   // Submits a copy, whose wait must fail. Then drops all that it used. Returns the error.
-  std::string fail_a_copy() {
+  std::string fail_a_copy(hal::Queue queue = hal::Queue::compute) {
     const hal::Lease target = runtime_->allocate(16, "a test");
     const auto source = runtime_->allocate_mapped(16, hal::Memory::upload, "a test");
     hal::CommandList commands = runtime_->command_list();
     commands.add(hal::Copy{source.get(), 0, target.get(), 0, 16});
-    const auto replay = runtime_->record(commands);
+    const auto replay = runtime_->record(commands, hal::Timing::off, queue);
     replay->submit();
     try {
       replay->wait();
@@ -135,6 +135,19 @@ TEST_F(VulkanDriver, KeepsTheMemoryOfSlowWorkUntilItEnds) {
   EXPECT_TRUE(script.closed_device);
 }
 
+TEST_F(VulkanDriver, LendsNoBufferAgainThatALateUploadMayOverwrite) {
+  open();
+  const auto next_lease = [&] { return runtime_->allocate(16, "a test")->id(); };
+  const std::uint64_t target = next_lease();
+  script.reported_fence = 0;
+  EXPECT_THAT(fail_a_copy(hal::Queue::upload), ::testing::HasSubstr("may have hung"));
+  EXPECT_NE(next_lease(), target);
+
+  script.reported_fence.reset();
+  const std::uint64_t pooled = next_lease();
+  EXPECT_EQ(next_lease(), pooled);
+}
+
 // In a process of its own, as the device is leaked on purpose.
 TEST_F(VulkanDriver, LeavesAStuckDeviceOpen) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
@@ -142,6 +155,7 @@ TEST_F(VulkanDriver, LeavesAStuckDeviceOpen) {
     open();
     script.reported_fence = 0;
     fail_a_copy();
+    instance_->vkDestroyInstance = [](VkInstance, const VkAllocationCallbacks*) { std::_Exit(1); };
     runtime_.reset();
     instance_.reset();
     std::_Exit(script.frees + (script.closed_device ? 1 : 0));

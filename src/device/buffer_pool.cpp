@@ -22,10 +22,11 @@ std::size_t size_class(std::size_t bytes) {
 
 }  // namespace
 
-BufferPool::BufferPool(Device& device, Timeline& timeline, std::size_t max_buffer_bytes,
-                       std::size_t max_idle_bytes, Warn on_spill)
+BufferPool::BufferPool(Device& device, std::span<Timeline, kQueues> timelines,
+                       std::size_t max_buffer_bytes, std::size_t max_idle_bytes, Warn on_spill)
     : device_(device),
-      timeline_(timeline),
+      timeline_(timelines.front()),
+      copy_timelines_(timelines.subspan(1)),
       max_buffer_bytes_(max_buffer_bytes),
       max_idle_bytes_(max_idle_bytes),
       on_spill_(std::move(on_spill)) {}
@@ -87,6 +88,12 @@ void BufferPool::give_back(const Buffer* buffer) noexcept {
   const auto entry = std::ranges::find_if(
       leased_, [&](const Entry& leased) { return leased.buffer.get() == buffer; });
   entry->last_use = timeline_.last_submitted();
+  if (std::ranges::any_of(copy_timelines_, &Timeline::has_abandoned_work)) {
+    // A late copy could overwrite what the next owner puts there.
+    timeline_.drain(entry->last_use);
+    leased_.erase(entry);
+    return;
+  }
   idle_.splice(idle_.begin(), leased_, entry);
   idle_bytes_ += buffer->size();
   trim_to(max_idle_bytes_);

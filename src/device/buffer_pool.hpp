@@ -8,6 +8,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "core/pinned.hpp"
 #include "core/warn.hpp"
@@ -26,7 +27,7 @@ class BufferPool : Pinned {
 
   /// `on_spill` is told, once, when a buffer may have gone to system memory. After that, the
   /// pool no longer empties itself to make room.
-  BufferPool(Device& device, Timeline& timeline, std::size_t max_buffer_bytes,
+  BufferPool(Device& device, std::span<Timeline, kQueues> timelines, std::size_t max_buffer_bytes,
              std::size_t max_idle_bytes, Warn on_spill);
   ~BufferPool();
 
@@ -48,6 +49,7 @@ class BufferPool : Pinned {
 
   Device& device_;
   Timeline& timeline_;
+  std::span<Timeline> copy_timelines_;
   std::size_t max_buffer_bytes_;
   std::size_t max_idle_bytes_;
   Warn on_spill_;

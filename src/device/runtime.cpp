@@ -37,7 +37,7 @@ Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<Threa
       timelines_{Timeline(*device_, Queue::compute, info_.id, capabilities_.patience_seconds),
                  Timeline(*device_, Queue::upload, info_.id, capabilities_.patience_seconds),
                  Timeline(*device_, Queue::download, info_.id, capabilities_.patience_seconds)},
-      pool_(*device_, timeline(), capabilities_.max_buffer_bytes, max_idle_bytes(info_),
+      pool_(*device_, timelines_, capabilities_.max_buffer_bytes, max_idle_bytes(info_),
             [this, warn](std::string_view spill) {
               if (warn) warn(fmt::format("{}: {}", info_.id, spill));
             }),

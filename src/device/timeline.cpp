@@ -66,7 +66,16 @@ void Timeline::drain(Fence fence) noexcept {
     await(fence, [] {});
   } catch (const std::exception&) {
     hung_ = true;
+    raise_to(abandoned_, fence);
     device_.abandon();
+  }
+}
+
+bool Timeline::has_abandoned_work() noexcept {
+  try {
+    return !has_passed(abandoned_);
+  } catch (const std::exception&) {
+    return true;
   }
 }
 

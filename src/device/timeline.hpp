@@ -34,6 +34,9 @@ class Timeline : Pinned {
   /// call that needs the device.
   void drain(Fence fence) noexcept;
 
+  /// Whether work that `drain` gave up on has yet to finish.
+  [[nodiscard]] bool has_abandoned_work() noexcept;
+
  private:
   void await(Fence fence, void (*between_sleeps)());
 
@@ -44,6 +47,7 @@ class Timeline : Pinned {
   std::mutex submitting_;
   std::atomic<Fence> submitted_ = 0;
   std::atomic<Fence> passed_ = 0;
+  std::atomic<Fence> abandoned_ = 0;
   std::atomic<bool> hung_ = false;
 };
 

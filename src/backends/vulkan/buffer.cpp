@@ -20,7 +20,10 @@ Owned<VkBuffer> create_buffer(const Api& api, const Physical& physical, std::siz
 
 Buffer::Buffer(const Api& api, const Physical& physical, std::uint32_t memory_type,
                std::size_t bytes, bool mapped, std::shared_ptr<const void> ticket)
-    : hal::Buffer(bytes), ticket_(std::move(ticket)), buffer_(create_buffer(api, physical, bytes)) {
+    : hal::Buffer(bytes),
+      disposal_(api.disposal),
+      ticket_(std::move(ticket)),
+      buffer_(create_buffer(api, physical, bytes)) {
   VkMemoryRequirements requirements{};
   api.vkGetBufferMemoryRequirements(api.device, buffer_.get(), &requirements);
   auto allocation = blank<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "backends/vulkan/api.hpp"
 #include "backends/vulkan/device.hpp"
 #include "device/device.hpp"
@@ -14,6 +16,9 @@ class Buffer final : public hal::Buffer {
   /// `ticket` is held for as long as the allocation exists.
   Buffer(const Api& api, const Physical& physical, std::uint32_t memory_type, std::size_t bytes,
          bool mapped, std::shared_ptr<const void> ticket);
+  ~Buffer() override {
+    disposal_.dispose([ticket = std::move(ticket_)] {});
+  }
 
   static VkBuffer handle_of(const hal::Buffer* buffer) {
     return static_cast<const Buffer*>(buffer)->buffer_.get();
@@ -24,6 +29,7 @@ class Buffer final : public hal::Buffer {
   }
 
  private:
+  Disposal& disposal_;
   std::shared_ptr<const void> ticket_;
   Owned<VkDeviceMemory> memory_;
   Owned<VkBuffer> buffer_;

@@ -82,7 +82,8 @@ class Device final : public hal::Device {
   }
 
   void abandon() noexcept override {
-    api_.disposal.postpone([this] { return queues_.are_idle(); });
+    queues_.abandon();
+    api_.disposal.postpone([this] { return queues_.has_ended_abandoned_work(); });
   }
 
   hal::Residency* residency() override { return &allocator_; }

@@ -17,7 +17,7 @@ class Disposal : Pinned {
   void postpone(std::function<bool()> is_over) noexcept;
 
   template <class Destroy>
-  void dispose(Destroy destroy) noexcept {
+  void dispose(const Destroy& destroy) noexcept {
     if (catch_up()) {
       destroy();
       return;

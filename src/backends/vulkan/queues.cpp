@@ -124,12 +124,17 @@ void Queues::wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds t
         "vkWaitSemaphores");
 }
 
-bool Queues::are_idle() const noexcept {
+void Queues::abandon() noexcept {
+  const std::scoped_lock lock(abandoning_);
+  for (Line& line : lines_) line.abandoned = line.submitted.load();
+}
+
+bool Queues::has_ended_abandoned_work() const noexcept {
   return std::ranges::all_of(lines_, [&](const Line& line) {
     hal::Fence fence = 0;
     const VkResult result =
         api_.vkGetSemaphoreCounterValue(api_.device, line.timeline.get(), &fence);
-    return result == VK_ERROR_DEVICE_LOST || (result == VK_SUCCESS && fence >= line.submitted);
+    return result == VK_ERROR_DEVICE_LOST || (result == VK_SUCCESS && fence >= line.abandoned);
   });
 }
 

@@ -46,14 +46,16 @@ class Queues : Pinned {
   [[nodiscard]] hal::Fence completed(hal::Queue queue) const;
   void wait(hal::Queue queue, hal::Fence fence, std::chrono::nanoseconds timeout) const;
 
-  /// Whether all work has finished, or was lost with the device.
-  [[nodiscard]] bool are_idle() const noexcept;
+  /// Marks all the work submitted so far. It ends when it finishes, or when the device is lost.
+  void abandon() noexcept;
+  [[nodiscard]] bool has_ended_abandoned_work() const noexcept;
 
  private:
   struct Line {
     VkQueue handle = VK_NULL_HANDLE;
     Owned<VkSemaphore> timeline;
     std::atomic<hal::Fence> submitted = 0;
+    std::atomic<hal::Fence> abandoned = 0;
   };
 
   [[nodiscard]] VkSemaphore timeline_of(hal::Queue queue) const {
@@ -62,6 +64,7 @@ class Queues : Pinned {
 
   const Api& api_;
   std::mutex submitting_;
+  std::mutex abandoning_;  // A submission to a hung device may never return.
   std::array<Line, hal::kQueues> lines_;
 };
 
