@@ -120,6 +120,26 @@ TEST_P(ConvCase, NanAndInfinityReachExactlyTheirWindows) {
   }
 }
 
+// Each of these four pixels takes another place in a tile.
+TEST_P(ConvCase, NanReachesOnlyItsStridedOrDilatedWindows) {
+  Array input = random_array({1, 3, 24, 24}, 1);
+  for (const auto& [y, x] : {std::pair(4U, 4U), {5U, 17U}, {18U, 6U}, {19U, 19U}})
+    input.values<float>()[(y * 24) + x] = kNan;
+  const auto expect_spoilt = [&](const Conv2dOptions& options, int windows) {
+    bool ran_winograd = false;
+    for_each_algorithm(input, random_array({5, 3, 3, 3}, 2), options, [&](const Conv2d& conv) {
+      const Array output = run(conv, input);
+      EXPECT_EQ(std::ranges::count_if(floats(output), [](float y) { return std::isnan(y); }),
+                5 * windows);
+      EXPECT_TRUE(passes(conv.check(output, input)));
+      ran_winograd |= conv.explain_last().choice.algorithm == "winograd";
+    });
+    EXPECT_EQ(ran_winograd, runtime_.capabilities().is_host);
+  };
+  expect_spoilt({.stride = 2, .padding = 1}, 1 + 4 + 1 + 4);
+  expect_spoilt({.padding = 3, .dilation = 3}, 4 * 9);
+}
+
 TEST_P(ConvCase, FastKeepsTheRangeOfFloat32) {
   for (const float scale : {1e-30F, 1e30F}) {
     Array input = random_array({1, 16, 8, 8}, 1);

@@ -34,12 +34,14 @@ std::int64_t channel_count() {
   return between(0, 1) == 0 ? between(1, 70) : 8 * between(1, 18);
 }
 
-enum class FakeKernel : std::uint8_t { any, plain_3x3, pointwise };
+enum class FakeKernel : std::uint8_t { any, plain_3x3, pointwise, strided_3x3, dilated_3x3 };
 
 conv::Axis random_axis(FakeKernel kernel) {
   conv::Axis axis{.input = between(1, 24)};
   std::int64_t pad_after = 0;
-  if (kernel == FakeKernel::plain_3x3) axis.kernel = 3;
+  if (kernel != FakeKernel::pointwise) axis.kernel = 3;
+  if (kernel == FakeKernel::strided_3x3) axis.stride = 2;
+  if (kernel == FakeKernel::dilated_3x3) axis.dilation = between(1, 6);
   if (kernel == FakeKernel::any) {
     axis.kernel = between(1, 5);
     axis.stride = mostly(1, 4);
@@ -71,9 +73,10 @@ conv::Problem random_problem() {
     problem.channels = std::max<std::int64_t>(channel_count() / problem.groups / 2, 1);
     problem.filters = channel_count();
   }
-  const FakeKernel kernel = std::array{FakeKernel::any, FakeKernel::any, FakeKernel::any,
-                                       FakeKernel::plain_3x3, FakeKernel::pointwise}
-                                .at(static_cast<std::size_t>(between(0, 4)));
+  using enum FakeKernel;
+  constexpr std::array kKernels{any,       any,       any,       any,         plain_3x3,
+                                plain_3x3, pointwise, pointwise, strided_3x3, dilated_3x3};
+  const FakeKernel kernel = kKernels.at(static_cast<std::size_t>(between(0, kKernels.size() - 1)));
   problem.y = random_axis(kernel);
   problem.x = random_axis(kernel);
   problem.input_layout = layout();
@@ -134,6 +137,10 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
       }
     }
   }));
+  if (!compiles_each_problem()) {
+    for (const char* name : {"planar-gemm", "winograd", "depthwise", "grouped"})
+      EXPECT_GT(right[name], 0) << name;
+  }
   for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
 }
 

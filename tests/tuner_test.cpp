@@ -39,7 +39,8 @@ class Tuner : public ::testing::Test {
                       .check(tuner_->choose(operation_, "").candidate));
   }
 
-  // Of the CPU's kernels, only the implicit GEMM needs more than a few lines of scratch memory.
+  // Of the kernels that apply, only the implicit GEMM needs more than a few lines of scratch
+  // memory.
   void break_implicit_gemm() {
     faults_.miscompiles = [](const hal::NativeKernel& kernel) {
       return kernel.scratch_bytes() > kKiB;
@@ -53,8 +54,8 @@ class Tuner : public ::testing::Test {
   std::shared_ptr<ThreadPool> threads_ = std::make_shared<ThreadPool>(1);
   std::unique_ptr<hal::Runtime> runtime_;
   std::unique_ptr<tuning::Tuner> tuner_;
-  conv::Operation operation_{
-      conv::validate_layer({.input = {1, 16, 30, 30}, .weights = {64, 16, 3, 2}})};
+  conv::Operation operation_{conv::validate_layer(
+      {.input = {1, 16, 30, 30}, .weights = {64, 16, 3, 2}, .options = {.layout = Layout::nhwc}})};
 };
 
 TEST_F(Tuner, RemembersItsWinnerAndMeasuresNothingTwice) {
@@ -137,6 +138,32 @@ TEST_F(Tuner, APassHoldsForOneDriverOnly) {
 TEST_F(Tuner, FailsRatherThanBeWrongIfEveryAlgorithmIs) {
   faults_.miscompiles = [](const hal::NativeKernel& /*kernel*/) { return true; };
   EXPECT_THAT([&] { explain(); }, throws<DeviceError>("no algorithm can run it on cpu"));
+}
+
+// A stored winner counts only if it is still a candidate. Version 0.4.0 could store these.
+TEST_F(Tuner, OffersTheWinnersOfEarlierReleases) {
+  hal::Capabilities cpu;
+  cpu.code = hal::Code::native;
+  cpu.machine.near_bytes = 32 * kKiB;
+  cpu.machine.private_bytes = 512 * kKiB;
+  const auto offers = [&](const BenchLayer& layer, const std::string& winner) {
+    for (const plan::Proposal& proposal :
+         conv::Operation(conv::validate_layer(layer)).proposals(cpu)) {
+      for (const plan::Candidate& candidate : proposal.candidates) {
+        if (tuning::label(candidate.describe()) == winner) return true;
+      }
+    }
+    return false;
+  };
+  EXPECT_TRUE(offers({.input = {1, 1024, 14, 14},
+                      .weights = {256, 1024, 1, 1},
+                      .options = {.layout = Layout::nhwc}},
+                     "implicit-gemm height=1 width=18 vectors=2 panels=4 channels=256"));
+  EXPECT_TRUE(offers({.input = {1, 64, 58, 58}, .weights = {64, 64, 3, 3}},
+                     "winograd tile=2 height=4 width=28 vectors=2 panels=4"));
+  EXPECT_TRUE(
+      offers({.input = {1, 256, 30, 30}, .weights = {256, 8, 3, 3}, .options = {.groups = 32}},
+             "grouped height=14 width=28 bundles=1"));
 }
 
 // Users' stored results are found by this spelling.

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 namespace sporkle {
@@ -20,20 +21,8 @@ constexpr T round_up(T value, std::type_identity_t<T> multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
-/// Cuts total > 0 into the fewest parts of at most `most`, whose sizes differ by at most one.
-template <std::integral T>
-class EvenSplit {
- public:
-  constexpr EvenSplit(T total, std::type_identity_t<T> most)
-      : parts_(ceil_div(total, most)), least_(total / parts_), longer_(total % parts_) {}
-
-  [[nodiscard]] constexpr T parts() const { return parts_; }
-  [[nodiscard]] constexpr T size_of(T part) const { return least_ + (part < longer_ ? 1 : 0); }
-
- private:
-  T parts_;
-  T least_;
-  T longer_;
-};
+constexpr double as_double(std::int64_t value) {
+  return static_cast<double>(value);
+}
 
 }  // namespace sporkle

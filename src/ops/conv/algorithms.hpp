@@ -11,6 +11,7 @@ Algorithm cpu_implicit_gemm();
 Algorithm cpu_winograd();
 Algorithm cpu_depthwise();
 Algorithm cpu_grouped();
+Algorithm cpu_planar_gemm();
 Algorithm cpu_naive();
 Algorithm gpu_implicit_gemm();
 Algorithm gpu_matrix_gemm();

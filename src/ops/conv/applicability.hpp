@@ -15,14 +15,6 @@ inline std::string depthwise_refusal(const Problem& problem) {
   return problem.input_layout == problem.output_layout ? "" : "it cannot transpose";
 }
 
-inline std::string winograd_refusal(const Problem& problem) {
-  const auto suits = [](const Axis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return suits(problem.y) && suits(problem.x) ? ""
-                                              : "it needs a 3x3 kernel with no stride or dilation";
-}
-
 /// Tiles of 4 spread a NaN, and round several times worse.
 inline std::int64_t largest_winograd_tile(const Problem& problem) {
   return problem.precision == Precision::fast ? 4 : 2;

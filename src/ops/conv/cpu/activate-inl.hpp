@@ -4,22 +4,19 @@ HWY_BEFORE_NAMESPACE();
 namespace sporkle::conv::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr std::int64_t kLanes = hn::MaxLanes(Floats());
-
-HWY_INLINE Vector splat(float value) {
-  return hn::Set(Floats(), value);
-}
-
 HWY_INLINE Vector clamp(Vector x, float low, float high) {
   return hn::Min(hn::Max(x, splat(low)), splat(high));
 }
 
-// The comparisons leave a NaN as it is.
+// Leaves a NaN as it is.
 HWY_INLINE Vector clamp_numbers(Vector x, Clamp limits) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Here these give their second operand if either is NaN.
+  return hn::Min(splat(limits.most), hn::Max(splat(limits.least), x));
+#else
   x = hn::IfThenElse(hn::Lt(x, splat(limits.least)), splat(limits.least), x);
   return hn::IfThenElse(hn::Gt(x, splat(limits.most)), splat(limits.most), x);
+#endif
 }
 
 // Highway's Exp needs a bounded argument. The bounds also keep results clear of subnormals.
@@ -73,11 +70,11 @@ HWY_INLINE Vector apply(Activation activation, Vector x) {
 
 inline void activate(float* values, const float* residual, std::int64_t count,
                      Activation activation) {
-  constexpr Floats kTag;
-  for (std::int64_t i = 0; i < count; i += std::int64_t{hn::MaxLanes(kTag)}) {
-    Vector x = hn::Load(kTag, values + i);
-    if (residual != nullptr) x = hn::Add(x, hn::Load(kTag, residual + i));
-    hn::Store(hn::IfThenElse(hn::IsNaN(x), x, apply(activation, x)), kTag, values + i);
+  for (std::int64_t i = 0; i < count; i += kLanes) {
+    const auto left = static_cast<std::size_t>(count - i);
+    Vector x = load_some(values + i, left);
+    if (residual != nullptr) x = hn::Add(x, load_some(residual + i, left));
+    store_some(hn::IfThenElse(hn::IsNaN(x), x, apply(activation, x)), values + i, left);
   }
 }
 

@@ -1,7 +1,8 @@
 // One filter per channel. There is no matrix product here, so in NHWC a line is 16 channels of one
-// pixel. In NCHW it is the narrowest case of grouped.cpp.
+// pixel. In NCHW it is the narrowest case of `grouped`.
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/math.hpp"
@@ -88,7 +89,7 @@ class Kernel final : public hal::NativeKernel {
 class RowKernel final : public hal::NativeKernel {
  public:
   RowKernel(const Problem& problem, std::int64_t rows, const SimdKernels& simd)
-      : problem_(problem), rows_(rows), simd_(simd) {}
+      : problem_(problem), rows_(rows), simd_(simd), clamp_(clamp_in_registers(problem)) {}
 
   static bool applies(const Problem& problem) { return problem.dtype == DType::float32; }
 
@@ -100,7 +101,7 @@ class RowKernel final : public hal::NativeKernel {
     const auto pixels = static_cast<double>(rows_ * problem_.x.output);
     const auto vectors = static_cast<double>(ceil_div(problem_.groups, simd_.lanes));
     const double cycles =
-        (pixels * (kPixelStart + (vectors * 1.4 * static_cast<double>(problem_.taps() + 2)))) +
+        (pixels * (kPixelStart + (vectors * 1.25 * static_cast<double>(problem_.taps() + 2)))) +
         kWorkgroupStart;
     const std::int64_t groups = ceil_div(problem_.batch * problem_.y.output, rows_);
     return {.groups = groups,
@@ -118,6 +119,7 @@ class RowKernel final : public hal::NativeKernel {
       const std::int64_t source =
           count > 0 ? (row / p.y.output * p.y.input) + p.y.source(row % p.y.output, first) : 0;
       const std::int64_t place = row * p.x.output * p.groups;
+      float* const output = static_cast<float*>(buffers[kOutput]) + place;
       simd_.convolve_row(
           {.input = static_cast<const float*>(buffers[kInput]) + (source * input_row),
            .rows = count,
@@ -129,8 +131,9 @@ class RowKernel final : public hal::NativeKernel {
            .panel_floats = static_cast<std::size_t>(panels().floats_each()),
            .residual =
                p.has_residual ? static_cast<const float*>(buffers[kResidual]) + place : nullptr,
-           .output = static_cast<float*>(buffers[kOutput]) + place,
-           .activation = p.activation});
+           .output = output,
+           .clamp = clamp_.value_or(Clamp())});
+      if (!clamp_) simd_.activate(output, nullptr, p.x.output * p.groups, p.activation);
     }
   }
 
@@ -138,6 +141,7 @@ class RowKernel final : public hal::NativeKernel {
   Problem problem_;
   std::int64_t rows_;
   const SimdKernels& simd_;
+  std::optional<Clamp> clamp_;
 };
 
 std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/) {

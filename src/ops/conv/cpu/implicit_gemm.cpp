@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/math.hpp"
@@ -72,7 +73,7 @@ struct Tiling {
 plan::Workload Tiling::workload(const hal::Machine& machine) const {
   // In cycles.
   constexpr double kWorkgroupStart = 300;
-  constexpr double kPerLoadedRow = 3;
+  constexpr double kPerRow = 3;
   const double per_loaded = patch.gathers() ? 1.0 : 0.15;
   const bool transposes = problem.output_layout == Layout::nchw;
   const bool finishes_in_l1 =
@@ -80,7 +81,6 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
       machine.near_bytes * 3 / 4;
   const double per_output = (transposes ? 0.45 : 0.2) * (finishes_in_l1 ? 1 : 1.5);
 
-  const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
   const double pixels = as_double(blocking.grid.pixels());
   const double per_panel =
       multiply_cycles(simd, blocking.vectors, blocking.grid.pixels(), problem.terms()) +
@@ -90,18 +90,19 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   const double loaded_rows = problem.input_layout == Layout::nchw
                                  ? as_double(problem.channels * blocking.grid.height)
                                  : as_double(patch.elements_per_channel() * chunks);
-  const double cycles = (per_panel * as_double(blocking.panels)) + (loaded * per_loaded) +
-                        (loaded_rows * kPerLoadedRow) + (pixels * filters * per_output) +
-                        kWorkgroupStart;
+  const double stored_rows = transposes ? filters * as_double(blocking.grid.height) : 0;
+  // With one tap in NCHW, every term reads another line.
+  const double slowdown = problem.input_layout == Layout::nchw && problem.taps() == 1 ? 1.05 : 1;
+  const double cycles = (per_panel * slowdown * as_double(blocking.panels)) +
+                        (loaded * per_loaded) + ((loaded_rows + stored_rows) * kPerRow) +
+                        (pixels * filters * per_output) + kWorkgroupStart;
   const std::int64_t groups = tiles * problem.groups * panel_runs;
 
-  // Weights that fit in L2 stay there for a thread's next tiles.
   const double weights = filters * as_double(problem.terms());
-  const bool weights_stay =
-      weights * sizeof(float) <= static_cast<double>(machine.private_bytes) / 2;
-  const double uses =
-      weights_stay ? as_double(std::min(tiles, ceil_div(groups, machine.cores))) : 1;
-  const double floats = loaded + (weights / uses) + (2 * filters * pixels);
+  // No configuration takes over half of L2.
+  const double scratch = static_cast<double>(machine.private_bytes) / sizeof(float) / 2;
+  const double floats =
+      loaded + weights_fetched(weights, scratch, tiles, groups, machine) + (2 * filters * pixels);
   return {.groups = groups,
           .operations = cycles * machine.lanes,
           .bytes = floats * sizeof(float),
@@ -223,15 +224,21 @@ class Kernel final : public hal::NativeKernel {
   bool reads_in_place_;
 };
 
-// As many channels as keep a panel's weights within a quarter of L1, in whole lines where possible.
-std::int64_t chunk_channels(const Problem& problem, std::int64_t panel_width,
-                            const hal::Machine& machine) {
+// As many channels as keep a panel's weights within `bytes`, in whole lines where possible.
+std::int64_t chunk_channels(const Problem& problem, std::int64_t panel_width, std::size_t bytes) {
   constexpr std::int64_t kFewestTerms = 128;  // Or starting each block would dominate.
-  const auto terms =
-      static_cast<std::int64_t>(machine.near_bytes / 4 / sizeof(float)) / panel_width;
+  const auto terms = static_cast<std::int64_t>(bytes / sizeof(float)) / panel_width;
   const std::int64_t most = ceil_div(std::max(terms, kFewestTerms), problem.taps());
   const std::int64_t even = ceil_div(problem.channels, ceil_div(problem.channels, most));
   return std::min(problem.channels, even > kLine / 2 ? round_up(even, kLine) : even);
+}
+
+// The weights get a quarter of L1, or half where the pixels only pass through it.
+std::set<std::int64_t> chunk_sizes(const Problem& problem, std::int64_t panel_width,
+                                   const hal::Machine& machine) {
+  const bool passes = problem.taps() == 1 && problem.input_layout == Layout::nhwc;
+  return {chunk_channels(problem, panel_width, machine.near_bytes / 4),
+          chunk_channels(problem, panel_width, machine.near_bytes / (passes ? 2 : 4))};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& original,
@@ -242,20 +249,23 @@ std::vector<plan::Estimate> configurations(const Problem& original,
   const auto cache_floats = static_cast<std::int64_t>(device.machine.private_bytes / sizeof(float));
 
   std::vector<plan::Estimate> estimates;
-  for (std::int64_t vectors = 1; vectors <= simd.max_vectors; vectors *= 2) {
-    const std::int64_t channels = chunk_channels(problem, vectors * simd.lanes, device.machine);
-    const std::int64_t all_panels = ceil_div(problem.filters, vectors * simd.lanes);
-    for (const TileGrid& grid : tile_grids(problem, kMaxTilePixels)) {
-      for (std::int64_t panels = 1;; panels = std::min(2 * panels, all_panels)) {
-        const Tiling tiling(problem, {grid, vectors, panels, channels}, simd);
-        const bool fits = tiling.patch.floats() + tiling.sum_floats() <= cache_floats / 2;
-        if (fits || estimates.empty()) {
-          estimates.push_back(
-              {tiling.blocking.configuration(),
-               plan::predict_seconds(tiling.workload(device.machine), device.machine)});
-        }
-        if (panels == all_panels) break;
+  const auto add_runs_of_panels = [&](Blocking blocking) {
+    const std::int64_t all_panels = ceil_div(problem.filters, blocking.vectors * simd.lanes);
+    for (;; blocking.panels = std::min(2 * blocking.panels, all_panels)) {
+      const Tiling tiling(problem, blocking, simd);
+      const bool fits = tiling.patch.floats() + tiling.sum_floats() <= cache_floats / 2;
+      if (fits || estimates.empty()) {
+        estimates.push_back(
+            {blocking.configuration(),
+             plan::predict_seconds(tiling.workload(device.machine), device.machine)});
       }
+      if (blocking.panels == all_panels) return;
+    }
+  };
+  for (std::int64_t vectors = 1; vectors <= simd.max_vectors; vectors *= 2) {
+    for (const std::int64_t channels : chunk_sizes(problem, vectors * simd.lanes, device.machine)) {
+      for (const TileGrid& grid : tile_grids(problem, kMaxTilePixels))
+        add_runs_of_panels({grid, vectors, 1, channels});
     }
   }
   return estimates;

@@ -4,27 +4,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sporkle::conv::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// These two touch at most `count` floats. Highway has its own only from version 1.1.
-HWY_INLINE Vector load_some(const float* from, std::size_t count) {
-#if HWY_MAJOR == 1 && HWY_MINOR == 0
-  float lanes[kLanes] = {};
-  std::copy_n(from, std::min<std::size_t>(count, kLanes), lanes);
-  return hn::LoadU(Floats(), lanes);
-#else
-  return hn::LoadN(Floats(), from, count);
-#endif
-}
-
-HWY_INLINE void store_some(Vector x, float* to, std::size_t count) {
-#if HWY_MAJOR == 1 && HWY_MINOR == 0
-  float lanes[kLanes];
-  hn::StoreU(x, Floats(), lanes);
-  std::copy_n(lanes, std::min<std::size_t>(count, kLanes), to);
-#else
-  hn::StoreN(x, Floats(), to, count);
-#endif
-}
-
 // Where the hardware cannot convert float16, Highway's emulation mishandles infinity and NaN.
 constexpr bool kConvertsHalves = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2;
 

@@ -21,12 +21,12 @@ struct Prefetch {
   std::int64_t step;
 };
 
-// Keeps the compiler from putting the multiply-add off. With only 16 registers, GCC would reorder
-// an unrolled loop until sums spill.
+// With only 16 registers, GCC would reorder an unrolled loop until sums move about or spill.
 HWY_INLINE void accumulate(Vector x, Vector weight, Vector& sum) {
-  sum = hn::MulAdd(x, weight, sum);
 #if HWY_TARGET == HWY_AVX2
-  asm volatile("" : "+x"(sum.raw));
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(weight.raw));
+#else
+  sum = hn::MulAdd(x, weight, sum);
 #endif
 }
 
@@ -62,7 +62,8 @@ HWY_INLINE void deliver(const Delivery delivery, std::int64_t first_pixel,
 }
 
 template <int kPixels, int kVectors>
-void multiply_block(const PanelProduct& product, std::int64_t first_pixel, Prefetch prefetch) {
+HWY_INLINE void multiply_block(const PanelProduct& product, std::int64_t first_pixel,
+                               Prefetch& prefetch) {
   constexpr Floats kTag;
   constexpr std::int64_t kWidth = kVectors * kLanes;
   float* const stored = product.sums + (first_pixel * kWidth);
@@ -117,22 +118,26 @@ void multiply_block(const PanelProduct& product, std::int64_t first_pixel, Prefe
   }
 }
 
-// Cuts the pixels into blocks of nearly equal size, since a short one cannot fill the pipelines.
+template <int kPixels, int kVectors>
+Prefetch multiply_equal_blocks(const PanelProduct& given, std::int64_t first_pixel,
+                               std::int64_t end, Prefetch prefetch) {
+  const PanelProduct product = given;  // No store can change a copy, so it is read only once.
+  for (std::int64_t pixel = first_pixel; pixel < end; pixel += kPixels)
+    multiply_block<kPixels, kVectors>(product, pixel, prefetch);
+  return prefetch;
+}
+
 template <int kVectors, int... kFewer>
 void multiply_blocks(const PanelProduct& product, std::integer_sequence<int, kFewer...> /*sizes*/) {
-  constexpr std::array kBlocks = {multiply_block<kFewer + 1, kVectors>...};
-  const EvenSplit<std::int64_t> split(product.pixels, kBlocks.size());
-  const std::int64_t blocks = split.parts();
+  constexpr std::array kBySize = {multiply_equal_blocks<kFewer + 1, kVectors>...};
+  const EvenSplit split(static_cast<unsigned>(product.pixels), kBySize.size());
 
   // The blocks share the prefetching evenly.
-  Prefetch prefetch{product.next_weights, std::min(kLanes * kVectors * kUnroll / blocks,
-                                                   prefetched_lines(kVectors) * kLine)};
-  for (std::int64_t block = 0, pixel = 0; block < blocks; ++block) {
-    const std::int64_t pixels = split.size_of(block);
-    kBlocks[static_cast<std::size_t>(pixels - 1)](product, pixel, prefetch);
-    prefetch.next += prefetch.step * (product.terms / kUnroll);
-    pixel += pixels;
-  }
+  Prefetch prefetch{product.next_weights,
+                    std::min<std::int64_t>(unsigned{kLanes * kVectors * kUnroll} / split.blocks,
+                                           prefetched_lines(kVectors) * kLine)};
+  if (split.in_longer > 0) prefetch = kBySize[split.least](product, 0, split.in_longer, prefetch);
+  kBySize[split.least - 1](product, split.in_longer, product.pixels, prefetch);
 }
 
 template <int kVectors = kMaxVectors>

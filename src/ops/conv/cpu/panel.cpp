@@ -11,13 +11,22 @@ double multiply_cycles(const SimdKernels& simd, std::int64_t vectors, std::int64
                        std::int64_t terms) {
   constexpr double kMultiplyAddLatency = 4;
   constexpr double kBlockStart = 30;
+  constexpr double kCallStart = 40;
   const auto blocks = static_cast<double>(
       ceil_div(pixels, pixels_in_registers(static_cast<int>(vectors), simd.max_vectors)));
   const double block_pixels = static_cast<double>(pixels) / blocks;
   const double multiply_adds = block_pixels * static_cast<double>(vectors) / 2;
   const double loads = (block_pixels + static_cast<double>(vectors) + 2) / 2;
   const double per_term = std::max({multiply_adds, loads, kMultiplyAddLatency}) + (loads / 8);
-  return blocks * ((per_term * static_cast<double>(terms)) + kBlockStart);
+  return kCallStart + (blocks * ((per_term * static_cast<double>(terms)) + kBlockStart));
+}
+
+double weights_fetched(double weights, double scratch, std::int64_t tiles, std::int64_t groups,
+                       const hal::Machine& machine) {
+  const bool stay =
+      (weights + scratch) * sizeof(float) <= static_cast<double>(machine.private_bytes);
+  return stay ? weights / static_cast<double>(std::min(tiles, ceil_div(groups, machine.cores)))
+              : weights;
 }
 
 void finish_panel(const SimdKernels& simd, const Problem& problem, const Panels& panels,

@@ -14,6 +14,11 @@ namespace sporkle::conv {
 double multiply_cycles(const SimdKernels& simd, std::int64_t vectors, std::int64_t pixels,
                        std::int64_t terms);
 
+/// For the cost model: how many of its `weights` each of `groups` workgroups must fetch. Those that
+/// fit in L2 beside its `scratch` stay there for a thread's next `tiles`. Sizes are in floats.
+double weights_fetched(double weights, double scratch, std::int64_t tiles, std::int64_t groups,
+                       const hal::Machine& machine);
+
 /// One panel's finished sums for a tile, as [row][column][filter].
 struct PanelSums {
   float* values;

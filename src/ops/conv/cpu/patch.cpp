@@ -12,14 +12,19 @@ std::int64_t stretch(const Axis& axis, std::int64_t outputs) {
   return ((outputs - 1) * axis.stride) + ((axis.kernel - 1) * axis.dilation) + 1;
 }
 
+std::int64_t count_strips(const Axis& axis) {
+  return axis.dilation == 1 ? std::min(axis.kernel, axis.stride) : axis.kernel;
+}
+
 }  // namespace
 
 Patch::Side::Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step)
     : axis(geometry),
-      per_tap(axis.kernel * tile < stretch(axis, tile) || (needs_unit_step && axis.stride > 1)),
-      extent(per_tap ? axis.kernel * tile : stretch(axis, tile)),
-      output_step(per_tap ? 1 : axis.stride),
-      tap_step(per_tap ? tile : axis.dilation) {}
+      is_cut(axis.kernel * tile < stretch(axis, tile) || (needs_unit_step && axis.stride > 1)),
+      strips(is_cut ? count_strips(axis) : 1),
+      strip_length(is_cut ? tile + ((axis.kernel - 1) / strips) : stretch(axis, tile)),
+      extent(strips * strip_length),
+      output_step(is_cut ? 1 : axis.stride) {}
 
 Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
              bool contiguous_rows)
@@ -38,7 +43,7 @@ Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels
 }
 
 bool Patch::gathers() const {
-  return layout_ == Layout::nchw && x_.per_tap && x_.axis.stride > 1;
+  return layout_ == Layout::nchw && x_.is_cut && x_.axis.stride > 1;
 }
 
 std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
@@ -46,8 +51,8 @@ std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
   for (std::int64_t c = 0; c < channels; ++c) {
     for (std::int64_t r = 0; r < y_.axis.kernel; ++r) {
       for (std::int64_t s = 0; s < x_.axis.kernel; ++s) {
-        offsets.push_back((c * strides_.channels) + (r * y_.tap_step * strides_.height) +
-                          (s * x_.tap_step * strides_.width));
+        offsets.push_back((c * strides_.channels) + (y_.offset_of(r) * strides_.height) +
+                          (x_.offset_of(s) * strides_.width));
       }
     }
   }
@@ -64,12 +69,13 @@ Patch::Run Patch::run_of(const Side& side, std::int64_t first, std::int64_t outp
                          std::int64_t strip) {
   const Axis& axis = side.axis;
   const std::int64_t start = axis.source(first, strip);
-  const std::int64_t step = side.per_tap ? axis.stride : 1;
-  const std::int64_t length = side.per_tap ? outputs : stretch(axis, outputs);
+  const std::int64_t step = side.is_cut ? axis.stride : 1;
+  const std::int64_t length =
+      side.is_cut ? outputs + ((axis.kernel - 1 - strip) / side.strips) : stretch(axis, outputs);
   const std::int64_t begin = start < 0 ? ceil_div(-start, step) : 0;
   const std::int64_t end =
       start < axis.input ? std::min(length, ceil_div(axis.input - start, step)) : 0;
-  return {start + (begin * step), step, (strip * side.tap_step) + begin, end - begin};
+  return {start + (begin * step), step, (strip * side.strip_length) + begin, end - begin};
 }
 
 Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run& rows,
@@ -85,9 +91,9 @@ Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run&
 
 template <class Visit>
 void Patch::for_each_strip(const Tile& tile, std::int64_t channels, Visit visit) const {
-  for (std::int64_t r = 0; r < y_.strips(); ++r) {
+  for (std::int64_t r = 0; r < y_.strips; ++r) {
     const Run rows = run_of(y_, tile.y, tile.height, r);
-    for (std::int64_t s = 0; s < x_.strips(); ++s) {
+    for (std::int64_t s = 0; s < x_.strips; ++s) {
       const Run columns = run_of(x_, tile.x, tile.width, s);
       if (rows.count > 0 && columns.count > 0) visit(strip_of(tile, channels, rows, columns));
     }

@@ -27,6 +27,7 @@ class Patch {
 
   [[nodiscard]] std::int64_t elements_per_channel() const { return y_.extent * x_.extent; }
 
+  [[nodiscard]] std::int64_t columns() const { return x_.extent; }
   [[nodiscard]] std::int64_t channel_stride() const { return strides_.channels; }
   /// Whether loading must pick single elements out of the input's rows.
   [[nodiscard]] bool gathers() const;
@@ -53,24 +54,28 @@ class Patch {
   };
 
   /// For many small loads of one tile, which would each take longer to work out than to do.
-  [[nodiscard]] std::int64_t max_strips() const { return y_.strips() * x_.strips(); }
+  [[nodiscard]] std::int64_t max_strips() const { return y_.strips * x_.strips; }
   std::span<const Strip> list_strips(const Tile& tile, std::int64_t channels, Strip* room) const;
   void load(const SimdKernels& simd, const Strip& strip, std::int64_t first_channel,
             const void* input, float* patch) const;
 
  private:
   // One axis of the patch: either the whole stretch of input that the windows cover or, where
-  // strides or dilations leave that mostly unread, a separate strip for each tap.
+  // strides or dilations leave that mostly unread, strips of what each tap reads. Taps that lie a
+  // stride apart share a strip.
   struct Side {
     Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step);
 
-    [[nodiscard]] std::int64_t strips() const { return per_tap ? axis.kernel : 1; }
+    [[nodiscard]] std::int64_t offset_of(std::int64_t tap) const {
+      return (tap % strips * strip_length) + (tap / strips * axis.dilation);
+    }
 
     Axis axis;
-    bool per_tap;
+    bool is_cut;
+    std::int64_t strips;
+    std::int64_t strip_length;
     std::int64_t extent;
     std::int64_t output_step;
-    std::int64_t tap_step;
   };
 
   // The part of one strip that lies within the image.

@@ -6,77 +6,88 @@ namespace sporkle::conv::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <int kSpans, int kFilters>
-HWY_INLINE void deliver_spans(const PlaneProduct& product, const Span* spans,
+HWY_INLINE void deliver_spans(const PlaneDelivery to, const Span* spans,
                               const Vector (&sums)[kSpans][kFilters]) {
-  const PlaneDelivery to = product.delivery;
-  const bool is_plain = to.residual == nullptr && to.clamp.is_open();
   HWY_UNROLL(8)
   for (int s = 0; s < kSpans; ++s) {
     const Span span = spans[s];
-    HWY_UNROLL(4)
+    HWY_UNROLL(6)
     for (int f = 0; f < kFilters; ++f) {
       if (f >= to.filters) break;
       const std::int64_t place = span.place + (f * to.filter_stride);
       Vector x = sums[s][f];
-      if (!is_plain) {
-        if (to.residual != nullptr) x = hn::Add(x, load_some(to.residual + place, span.pixels));
-        x = clamp_numbers(x, to.clamp);
-      }
-      store_some(x, to.output + place, span.pixels);
+      if (to.residual != nullptr) x = hn::Add(x, load_some(to.residual + place, span.pixels));
+      store_some(clamp_numbers(x, to.clamp), to.output + place, span.pixels);
     }
   }
 }
 
+// The registers hold the sums and the shorter of the two operands.
 template <int kSpans, int kFilters>
-void multiply_spans(const PlaneProduct& product, const Span* spans) {
-  const float* weights = product.panel;
-  const float* pixels[kSpans];
-  Vector sums[kSpans][kFilters];
+HWY_INLINE void add_term_to_spans(const float* const (&pixels)[kSpans], std::int64_t offset,
+                                  const float* weights, Vector (&sums)[kSpans][kFilters]) {
+  constexpr bool kHoldsWeights = kFilters <= kSpans;
+  constexpr int kHeld = std::min(kFilters, kSpans);
+  constexpr int kPassing = std::max(kFilters, kSpans);
+  const auto operand = [&](bool is_weight, int i) HWY_ATTR {
+    return is_weight ? splat(weights[i]) : hn::LoadU(Floats(), pixels[i] + offset);
+  };
+  Vector held[kHeld];
+  HWY_UNROLL(4)
+  for (int i = 0; i < kHeld; ++i) held[i] = operand(kHoldsWeights, i);
   HWY_UNROLL(8)
-  for (int s = 0; s < kSpans; ++s) {
-    pixels[s] = product.patch + spans[s].offset;
-    asm("" : "+r"(pixels[s]));  // Or the compiler adds the patch's address again for each term.
+  for (int j = 0; j < kPassing; ++j) {
+    const Vector passing = operand(!kHoldsWeights, j);
     HWY_UNROLL(4)
-    for (int f = 0; f < kFilters; ++f) sums[s][f] = splat(weights[f]);
+    for (int i = 0; i < kHeld; ++i)
+      accumulate(passing, held[i], kHoldsWeights ? sums[j][i] : sums[i][j]);
   }
-  for (const std::int64_t offset : product.term_offsets) {
-    weights += kFilters;
-    Vector w[kFilters];
-    HWY_UNROLL(4)
-    for (int f = 0; f < kFilters; ++f) w[f] = splat(weights[f]);
+}
+
+template <int kSpans, int kFilters>
+void multiply_spans(const PlaneProduct& product, const Span* spans, const Span* end) {
+  const std::int64_t width = product.width;
+  for (; spans != end; spans += kSpans) {
+    const float* weights = product.panel;
+    const float* pixels[kSpans];
+    Vector sums[kSpans][kFilters];
     HWY_UNROLL(8)
     for (int s = 0; s < kSpans; ++s) {
-      const Vector x = hn::LoadU(Floats(), pixels[s] + offset);
-      HWY_UNROLL(4)
-      for (int f = 0; f < kFilters; ++f) accumulate(x, w[f], sums[s][f]);
+      pixels[s] = product.patch + spans[s].offset;
+      asm("" : "+r"(pixels[s]));  // Or the compiler adds the patch's address again for each term.
+      HWY_UNROLL(6)
+      for (int f = 0; f < kFilters; ++f) sums[s][f] = splat(weights[f]);
     }
+    for (const std::int64_t offset : product.term_offsets) {
+      weights += width;
+      add_term_to_spans(pixels, offset, weights, sums);
+    }
+    deliver_spans(product.delivery, spans, sums);
   }
-  deliver_spans(product, spans, sums);
 }
 
 template <int kFilters, int... kFewer>
 void multiply_span_blocks(const PlaneProduct& product,
                           std::integer_sequence<int, kFewer...> /*sizes*/) {
-  constexpr std::array kBlocks = {multiply_spans<kFewer + 1, kFilters>...};
-  const EvenSplit split(static_cast<unsigned>(product.spans.size()), kBlocks.size());
-  const Span* spans = product.spans.data();
-  for (unsigned block = 0; block < split.parts(); ++block) {
-    const std::size_t count = split.size_of(block);
-    kBlocks[count - 1](product, spans);
-    spans += count;
-  }
+  constexpr std::array kBySize = {multiply_spans<kFewer + 1, kFilters>...};
+  const EvenSplit split(static_cast<unsigned>(product.spans.size()), kBySize.size());
+  const Span* const first = product.spans.data();
+  const Span* const shorter = first + split.in_longer;
+  if (shorter != first) kBySize[split.least](product, first, shorter);
+  kBySize[split.least - 1](product, shorter, first + product.spans.size());
 }
 
-template <int kFilters = kMaxVectors>
+template <int kFilters = kMaxPlanes>
 void multiply_planes(const PlaneProduct& product) {
   if constexpr (kFilters > 1) {
-    if (product.width < kFilters) {
-      multiply_planes<kFilters / 2>(product);
+    constexpr int kFewer = std::max(kFilters - 2, 1);
+    if (std::min(product.width, product.delivery.filters) <= kFewer) {
+      multiply_planes<kFewer>(product);
       return;
     }
   }
   multiply_span_blocks<kFilters>(
-      product, std::make_integer_sequence<int, pixels_in_registers(kFilters, kMaxVectors)>());
+      product, std::make_integer_sequence<int, spans_in_registers(kFilters, kMaxVectors)>());
 }
 
 }  // namespace sporkle::conv::HWY_NAMESPACE

@@ -18,12 +18,16 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+// Each group uses those before it.
+#include "ops/conv/cpu/vector-inl.hpp"
+
 #include "ops/conv/cpu/activate-inl.hpp"
 #include "ops/conv/cpu/move-inl.hpp"
-#include "ops/conv/cpu/multiply-inl.hpp"
 #include "ops/conv/cpu/winograd-inl.hpp"
-// These use the first three.
+
 #include "ops/conv/cpu/depthwise-inl.hpp"
+#include "ops/conv/cpu/multiply-inl.hpp"
+
 #include "ops/conv/cpu/planes-inl.hpp"
 
 namespace sporkle::conv::HWY_NAMESPACE {
@@ -37,8 +41,8 @@ const SimdKernels& kernels() {
                                         .multiply_lines = multiply_lines,
                                         .multiply_planes = multiply_planes<>,
                                         .convolve_row = convolve_row,
-                                        .transform_input = transform_input,
-                                        .transform_output = transform_output,
+                                        .transform_input = transform<true>,
+                                        .transform_output = transform<false>,
                                         .load = load,
                                         .store = store,
                                         .transpose = transpose,

@@ -2,11 +2,13 @@
 // set; the code that tiles and schedules calls it through this table, and is compiled once.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
 #include <span>
 
+#include "core/math.hpp"
 #include "device/capabilities.hpp"
 #include "ops/conv/problem.hpp"
 #include "sporkle/activation.hpp"
@@ -31,8 +33,6 @@ struct Clamp {
 
   float least = -kUnbounded;
   float most = kUnbounded;
-
-  [[nodiscard]] bool is_open() const { return least == -kUnbounded && most == kUnbounded; }
 };
 
 /// Where finished sums go straight from the registers: a float32 tensor whose filters are
@@ -119,15 +119,22 @@ struct DepthwiseRow {
   std::size_t panel_floats;
   const float* residual;  ///< May be null.
   float* output;
-  Activation activation;
+  Clamp clamp;
+};
+
+/// Winograd's tiles along one axis. A dilated tile's pixels lie apart, and `dilation` tiles
+/// interleave.
+struct TileAxis {
+  std::int64_t tiles;
+  std::int64_t dilation;
 };
 
 /// A grid of tiles in an image whose pixels are `width` floats each, and the same as transformed
 /// points: [point][tile][width], with the given strides.
 struct WinogradTiles {
-  std::int64_t tile;  ///< 2 or 4 outputs a side.
-  std::int64_t down;
-  std::int64_t across;
+  std::int64_t side;  ///< In points: 4 or 6 for 2 or 4 outputs, and 5 for 2 with a stride of 2.
+  TileAxis down;
+  TileAxis across;
   std::int64_t width;
   float* image;
   std::int64_t pitch;  ///< Pixels from one row to the next.
@@ -154,15 +161,36 @@ struct SimdKernels {
   /// to[column][row] = from[row][column]. Both counts are multiples of 4.
   void (*transpose)(const float* from, std::int64_t rows, std::int64_t columns, float* to);
 
-  /// values = activation(values + residual), over whole lines. `residual` may be null.
+  /// values = activation(values + residual). `residual` may be null.
   void (*activate)(float* values, const float* residual, std::int64_t count, Activation);
 };
 
 const SimdKernels& simd_kernels(hal::Simd simd);
 
+/// The fewest blocks of at most so many items, all nearly equal, since a short one cannot fill the
+/// pipelines. Those with one more than the least come first.
+struct EvenSplit {
+  EvenSplit(unsigned items, unsigned most)
+      : blocks(ceil_div(items, most)),
+        least(items / blocks),
+        in_longer(items % blocks * (least + 1)) {}
+
+  unsigned blocks;
+  unsigned least;
+  unsigned in_longer;  ///< Items.
+};
+
 /// The most pixels that multiply_panel keeps in registers, beside a vector of weights each.
 constexpr int pixels_in_registers(int vectors, int max_vectors) {
   return vectors == max_vectors ? 6 : 8;
+}
+
+/// The widest panel that multiply_planes takes. Others are 1, 2 or 4 wide.
+constexpr int kMaxPlanes = 6;
+
+/// The most spans that it keeps in registers.
+constexpr int spans_in_registers(int filters, int max_vectors) {
+  return std::min(8, 6 * max_vectors / filters);
 }
 
 }  // namespace sporkle::conv

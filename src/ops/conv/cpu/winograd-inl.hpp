@@ -13,6 +13,12 @@ HWY_INLINE void transform_input_line(Vector (&d)[4]) {
   d[2] = hn::Sub(d[2], d1);
 }
 
+// With a stride of 2, the outer taps are a window of two on the even elements.
+HWY_INLINE void transform_input_line(Vector (&d)[5]) {
+  d[0] = hn::Sub(d[0], d[2]);
+  d[4] = hn::Sub(d[4], d[2]);
+}
+
 // At 0, 1, -1, 2, -2 and infinity.
 HWY_INLINE void transform_input_line(Vector (&d)[6]) {
   const Vector near_even = hn::NegMulAdd(splat(4), d[2], d[4]);
@@ -31,6 +37,11 @@ HWY_INLINE void transform_input_line(Vector (&d)[6]) {
 HWY_INLINE void transform_output_line(Vector (&m)[4]) {
   m[0] = hn::Add(hn::Add(m[0], m[1]), m[2]);
   m[1] = hn::Sub(hn::Sub(m[1], m[2]), m[3]);
+}
+
+HWY_INLINE void transform_output_line(Vector (&m)[5]) {
+  m[0] = hn::Add(hn::Add(m[0], m[2]), m[1]);
+  m[1] = hn::Add(hn::Add(m[4], m[2]), m[3]);
 }
 
 HWY_INLINE void transform_output_line(Vector (&m)[6]) {
@@ -53,10 +64,14 @@ HWY_INLINE void transform_line(Vector (&line)[kSide]) {
   }
 }
 
+constexpr int outputs_of(int side) {
+  return side == 6 ? 4 : 2;
+}
+
 template <int kSide, bool kIsInput>
 HWY_INLINE void transform_tile(const float* from, std::int64_t from_y, std::int64_t from_x,
                                float* to, std::int64_t to_y, std::int64_t to_x) {
-  constexpr int kKept = kIsInput ? kSide : kSide - 2;
+  constexpr int kKept = kIsInput ? kSide : outputs_of(kSide);
   Vector rows[kSide][kSide];
   HWY_UNROLL(6)
   for (int y = 0; y < kSide; ++y) {
@@ -76,33 +91,51 @@ HWY_INLINE void transform_tile(const float* from, std::int64_t from_y, std::int6
   }
 }
 
-template <int kTile, bool kIsInput>
+// The first pixel of each tile along an axis, in turn.
+template <int kPitch>
+struct TileOrigin {
+  std::int64_t pixel = 0;
+  std::int64_t phase = 0;
+
+  void advance(std::int64_t dilation) {
+    ++pixel;
+    if (++phase < dilation) return;
+    phase = 0;
+    pixel += (kPitch - 1) * dilation;
+  }
+};
+
+template <int kSide, bool kIsInput>
 void transform_tiles(const WinogradTiles& tiles) {
-  constexpr int kSide = kTile + 2;
-  const auto [tile, down, across, width, image, pitch, points, tile_stride, point_stride] = tiles;
-  for (std::int64_t y = 0; y < down; ++y) {
-    for (std::int64_t x = 0; x < across; ++x) {
-      const std::int64_t pixel = ((y * pitch) + x) * kTile * width;
-      const std::int64_t point = ((y * across) + x) * tile_stride;
+  using Origin = TileOrigin<kIsInput && kSide == 5 ? 4 : outputs_of(kSide)>;
+  const auto [side, down, across, width, image, pitch, points, tile_stride, point_stride] = tiles;
+  const std::int64_t y_step = down.dilation * pitch * width;
+  const std::int64_t x_step = across.dilation * width;
+  float* point = points;
+  Origin top;
+  for (std::int64_t y = 0; y < down.tiles; ++y, top.advance(down.dilation)) {
+    Origin left;
+    for (std::int64_t x = 0; x < across.tiles;
+         ++x, left.advance(across.dilation), point += tile_stride) {
+      float* const pixel = image + (((top.pixel * pitch) + left.pixel) * width);
       for (std::int64_t i = 0; i < width; i += kLanes) {
         if constexpr (kIsInput) {
-          transform_tile<kSide, true>(image + pixel + i, pitch * width, width, points + point + i,
-                                      kSide * point_stride, point_stride);
+          transform_tile<kSide, true>(pixel + i, y_step, x_step, point + i, kSide * point_stride,
+                                      point_stride);
         } else {
-          transform_tile<kSide, false>(points + point + i, kSide * point_stride, point_stride,
-                                       image + pixel + i, pitch * width, width);
+          transform_tile<kSide, false>(point + i, kSide * point_stride, point_stride, pixel + i,
+                                       y_step, x_step);
         }
       }
     }
   }
 }
 
-inline void transform_input(const WinogradTiles& tiles) {
-  (tiles.tile == 2 ? transform_tiles<2, true> : transform_tiles<4, true>)(tiles);
-}
-
-inline void transform_output(const WinogradTiles& tiles) {
-  (tiles.tile == 2 ? transform_tiles<2, false> : transform_tiles<4, false>)(tiles);
+template <bool kIsInput>
+void transform(const WinogradTiles& tiles) {
+  constexpr std::array kBySide = {transform_tiles<4, kIsInput>, transform_tiles<5, kIsInput>,
+                                  transform_tiles<6, kIsInput>};
+  kBySide[static_cast<std::size_t>(tiles.side - 4)](tiles);
 }
 
 }  // namespace sporkle::conv::HWY_NAMESPACE

@@ -1,4 +1,5 @@
 // Winograd's F(2x2, 3x3) and F(4x4, 3x3), which trade most of the multiplications for additions.
+// With a stride of 2, tiles of 2x2 still save 11 in 36.
 //
 // A workgroup takes a block of tiles and a run of filter panels. It transforms the block's input, a
 // line of channels at a time, into scratch memory that stays in L2. Then, for each panel, it makes
@@ -23,8 +24,9 @@ namespace {
 
 using Line = std::array<float, 6>;
 
-Line transform_weights(std::int64_t tile, float a, float b, float c) {
-  if (tile == 2) return {a, (a + c + b) / 2, (a + c - b) / 2, c};
+Line transform_weights(std::int64_t side, float a, float b, float c) {
+  if (side == 4) return {a, (a + c + b) / 2, (a + c - b) / 2, c};
+  if (side == 5) return {a, b, a + c, b, c};
   const float far = a + (4 * c);
   return {a / 4, (a + c + b) / -6, (a + c - b) / -6, (far + (2 * b)) / 24, (far - (2 * b)) / 24, c};
 }
@@ -32,12 +34,12 @@ Line transform_weights(std::int64_t tile, float a, float b, float c) {
 // One workgroup per panel. Its terms are a row of zeros, and then [point][channel].
 class PackKernel final : public hal::NativeKernel {
  public:
-  PackKernel(const Problem& problem, const Panels& panels, std::int64_t tile)
-      : problem_(problem), panels_(panels), tile_(tile) {}
+  PackKernel(const Problem& problem, const Panels& panels, std::int64_t side)
+      : problem_(problem), panels_(panels), side_(side) {}
 
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
     const Panels::Begun begun = panels_.begin(problem_, buffers, panel);
-    const auto side = static_cast<std::size_t>(tile_ + 2);
+    const auto side = static_cast<std::size_t>(side_);
     for (std::int64_t channel = 0; channel < problem_.channels; ++channel) {
       for (std::int64_t i = 0; i < begun.filters; ++i) {
         const auto tap = [&](std::int64_t index) {
@@ -45,11 +47,11 @@ class PackKernel final : public hal::NativeKernel {
                             problem_.weight_index(begun.first_filter + i, (channel * 9) + index));
         };
         const auto row = [&](std::int64_t r) {
-          return transform_weights(tile_, tap(3 * r), tap((3 * r) + 1), tap((3 * r) + 2));
+          return transform_weights(side_, tap(3 * r), tap((3 * r) + 1), tap((3 * r) + 2));
         };
         const Line rows[] = {row(0), row(1), row(2)};
         for (std::size_t x = 0; x < side; ++x) {
-          const Line column = transform_weights(tile_, rows[0][x], rows[1][x], rows[2][x]);
+          const Line column = transform_weights(side_, rows[0][x], rows[1][x], rows[2][x]);
           for (std::size_t y = 0; y < side; ++y) {
             const auto point = static_cast<std::int64_t>((y * side) + x);
             begun.terms[((1 + (point * problem_.channels) + channel) * panels_.width) + i] =
@@ -63,10 +65,17 @@ class PackKernel final : public hal::NativeKernel {
  private:
   Problem problem_;
   Panels panels_;
-  std::int64_t tile_;
+  std::int64_t side_;
 };
 
-// The sizes that follow from a configuration. The grid is in whole tiles.
+// The tiles that cover so many outputs.
+TileAxis tiles_along(const Axis& axis, std::int64_t outputs, std::int64_t tile) {
+  const std::int64_t period = tile * axis.dilation;
+  return {(outputs / period * axis.dilation) + std::min(outputs % period, axis.dilation),
+          axis.dilation};
+}
+
+// The sizes that follow from a configuration. The grid is in whole periods of tiles.
 struct Tiling {
   Tiling(const Problem& given, const plan::Configuration& c, const SimdKernels& kernels)
       : problem(given),
@@ -75,7 +84,8 @@ struct Tiling {
         grid{c["height"], c["width"]},
         vectors(c["vectors"]),
         run_panels(c["panels"]),
-        points((tile + 2) * (tile + 2)),
+        side(((tile - 1) * given.x.stride) + 3),
+        points(side * side),
         tiles(grid.pixels() / (tile * tile)),
         patch(given, grid, kLine),
         panels{given.groups, given.filters, 1 + (points * given.channels), vectors * simd.lanes},
@@ -99,7 +109,6 @@ struct Tiling {
     const double per_output = problem.output_layout == Layout::nchw ? 0.6 : 0.3;
     const double per_point = (tile == 2 ? 3.0 : 4.0) / static_cast<double>(simd.lanes);
 
-    const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
     const std::int64_t channels = round_up(problem.channels, kLine);
     const std::int64_t filters = run_panels * panels.width;
     const double loaded = as_double(patch.elements_per_channel() * channels);
@@ -111,13 +120,15 @@ struct Tiling {
 
     const std::int64_t groups = blocks * problem.groups * panel_runs;
     const double weights = as_double(filters * panels.terms);
-    const bool weights_stay = (weights * sizeof(float)) + static_cast<double>(scratch_bytes()) <=
-                              static_cast<double>(machine.private_bytes);
-    const double uses =
-        weights_stay ? as_double(std::min(blocks, ceil_div(groups, machine.cores))) : 1;
+    const double scratch = static_cast<double>(scratch_bytes()) / sizeof(float);
+    // Transformed inputs that pass L2 are fetched again for each panel.
+    const double spilled = scratch_bytes() > machine.private_bytes
+                               ? as_double(points * tiles * channels * run_panels)
+                               : 0;
+    const double fetched = weights_fetched(weights, scratch, blocks, groups, machine) + spilled;
     return {.groups = groups,
             .operations = cycles * machine.lanes,
-            .bytes = (loaded + (weights / uses) + (2 * outputs)) * sizeof(float),
+            .bytes = (loaded + fetched + (2 * outputs)) * sizeof(float),
             .footprint = problem.image_bytes() +
                          (weights * as_double(problem.groups * panel_runs) * sizeof(float))};
   }
@@ -128,6 +139,7 @@ struct Tiling {
   TileGrid grid;
   std::int64_t vectors;     // Per panel.
   std::int64_t run_panels;  // Per workgroup.
+  std::int64_t side;        // Points along a tile.
   std::int64_t points;      // Per tile.
   std::int64_t tiles;       // Per block.
   Patch patch;
@@ -161,32 +173,33 @@ class Kernel final : public hal::NativeKernel {
     const std::int64_t group = run / t_.panel_runs;
     const std::int64_t first_panel = run % t_.panel_runs * t_.run_panels;
     const Tile block = t_.grid.at(t_.problem, workgroup % t_.blocks);
-    const std::int64_t down = ceil_div(block.height, t_.tile);
-    const std::int64_t across = ceil_div(block.width, t_.tile);
+    const TileAxis down = tiles_along(t_.problem.y, block.height, t_.tile);
+    const TileAxis across = tiles_along(t_.problem.x, block.width, t_.tile);
+    const Tile whole{block.image, block.y, block.x, round_up(block.height, t_.tile * down.dilation),
+                     round_up(block.width, t_.tile * across.dilation)};
 
     auto* const patch = reinterpret_cast<float*>(scratch);
     float* const inputs = patch + (2 * t_.patch.floats());
     float* const products = inputs + (t_.points * t_.input_point);
     float* const sums = products + (t_.points * t_.product_point);
-    transform_input({block.image, block.y, block.x, down * t_.tile, across * t_.tile}, group,
-                    buffers[kInput], patch, inputs);
+    transform_input(whole, down, across, group, buffers[kInput], patch, inputs);
 
     for (std::int64_t panel = first_panel;
          panel < std::min(first_panel + t_.run_panels, panels.per_set()); ++panel) {
       const float* const packed = static_cast<const float*>(buffers[kWeights]) +
                                   (((group * panels.per_set()) + panel) * panels.floats_each());
-      multiply(inputs, down * across, packed, products);
-      t_.simd.transform_output({t_.tile, down, across, panels.width, sums, across * t_.tile,
-                                products, panels.width, t_.product_point});
-      finish_panel(t_.simd, t_.problem, panels, block, {sums, across * t_.tile, group, panel},
-                   buffers, sums + t_.sum_floats);
+      multiply(inputs, down.tiles * across.tiles, packed, products);
+      t_.simd.transform_output({t_.side, down, across, panels.width, sums, whole.width, products,
+                                panels.width, t_.product_point});
+      finish_panel(t_.simd, t_.problem, panels, block, {sums, whole.width, group, panel}, buffers,
+                   sums + t_.sum_floats);
     }
   }
 
  private:
-  // `block` is in whole tiles. `patch` has room for two.
-  void transform_input(const Tile& block, std::int64_t group, const void* input, float* patch,
-                       float* transformed) const {
+  // `block` is in whole periods. `patch` has room for two.
+  void transform_input(const Tile& block, TileAxis down, TileAxis across, std::int64_t group,
+                       const void* input, float* patch, float* transformed) const {
     const Problem& problem = t_.problem;
     const bool is_planar = problem.input_layout == Layout::nchw;
     float* const lines = is_planar ? patch + t_.patch.floats() : patch;
@@ -195,16 +208,15 @@ class Kernel final : public hal::NativeKernel {
       t_.patch.load(t_.simd, block, (group * problem.channels) + channel,
                     std::min(kLine, problem.channels - channel), input, patch);
       if (is_planar) t_.simd.transpose(patch, kLine, t_.patch.channel_stride(), lines);
-      t_.simd.transform_input({t_.tile, block.height / t_.tile, block.width / t_.tile, kLine, lines,
-                               t_.grid.width + 2, transformed + channel, t_.input_tile,
-                               t_.input_point});
+      t_.simd.transform_input({t_.side, down, across, kLine, lines, t_.patch.columns(),
+                               transformed + channel, t_.input_tile, t_.input_point});
     }
   }
 
   void multiply(const float* inputs, std::int64_t tiles, const float* packed,
                 float* products) const {
-    // The point in the second row and column goes whole into every output, so it takes the bias.
-    const std::int64_t biased_point = t_.tile + 3;
+    // One point on the diagonal goes whole into every output, so it takes the bias.
+    const std::int64_t biased_point = t_.problem.x.stride * (t_.side + 1);
     const float* const zeros = packed + t_.panels.width;
     const std::int64_t point_weights = t_.problem.channels * t_.panels.width;
     const float* weights = zeros + t_.panels.width;
@@ -227,28 +239,45 @@ class Kernel final : public hal::NativeKernel {
   std::vector<std::int64_t> term_offsets_;
 };
 
+constexpr std::int64_t kMostTiles = 128;
+
+// In outputs.
+std::vector<TileGrid> block_grids(const Problem& problem, std::int64_t tile) {
+  Problem tiled = problem;
+  tiled.y.output = tiles_along(problem.y, problem.y.output, tile).tiles;
+  tiled.x.output = tiles_along(problem.x, problem.x.output, tile).tiles;
+  std::vector<TileGrid> sizes = tile_grids(tiled, kMostTiles, kLine);
+  // Whole periods of even the smallest of those may be too many tiles.
+  if (problem.y.dilation * problem.x.dilation > 1) sizes.insert(sizes.begin(), {1, 1});
+  std::vector<TileGrid> grids;
+  for (const TileGrid& tiles : sizes) {
+    const TileGrid grid{round_up(tiles.height, problem.y.dilation) * tile,
+                        round_up(tiles.width, problem.x.dilation) * tile};
+    if (std::ranges::count(grids, grid) == 0) grids.push_back(grid);
+  }
+  return grids;
+}
+
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
-  constexpr std::int64_t kMostTiles = 128;
   const SimdKernels& simd = simd_kernels(device.simd);
   std::vector<plan::Estimate> estimates;
-  for (std::int64_t tile = 2; tile <= largest_winograd_tile(problem); tile *= 2) {
-    Problem tiled = problem;
-    tiled.y.output = ceil_div(problem.y.output, tile);
-    tiled.x.output = ceil_div(problem.x.output, tile);
-    for (const TileGrid& grid : tile_grids(tiled, kMostTiles, kLine)) {
+  const std::int64_t largest_tile = problem.x.stride == 1 ? largest_winograd_tile(problem) : 2;
+  for (std::int64_t tile = 2; tile <= largest_tile; tile *= 2) {
+    const std::vector<TileGrid> grids = block_grids(problem, tile);
+    for (const TileGrid& grid : grids) {
       for (std::int64_t vectors = std::max(simd.max_vectors / 2, 1); vectors <= simd.max_vectors;
            vectors *= 2) {
         const std::int64_t all_panels = ceil_div(problem.filters, vectors * simd.lanes);
         for (std::int64_t panels = all_panels; panels > 0;
              panels = panels == 1 ? 0 : ceil_div(panels, 2)) {
           plan::Configuration configuration{{{"tile", tile},
-                                             {"height", grid.height * tile},
-                                             {"width", grid.width * tile},
+                                             {"height", grid.height},
+                                             {"width", grid.width},
                                              {"vectors", vectors},
                                              {"panels", panels}}};
           const Tiling tiling(problem, configuration, simd);
-          if (tiling.scratch_bytes() > device.machine.private_bytes && !estimates.empty()) break;
+          if (tiling.scratch_bytes() > device.machine.private_bytes && grid != grids.front()) break;
           estimates.push_back(
               {std::move(configuration),
                plan::predict_seconds(tiling.workload(device.machine), device.machine)});
@@ -260,15 +289,22 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/) {
-  return winograd_refusal(problem);
+  const auto suits = [&](const Axis& axis) {
+    return axis.kernel == 3 && axis.stride == problem.x.stride &&
+           (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
+  };
+  if (!suits(problem.y) || !suits(problem.x))
+    return "it needs a 3x3 kernel with no stride, or with a stride of 2 both ways and no dilation";
+  return problem.y.dilation * problem.x.dilation <= kMostTiles / 2 ? ""
+                                                                   : "the dilation is too large";
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
   const Tiling tiling(problem, configuration, simd_kernels(device.simd));
   plan::Recipe recipe = tiling.panels.recipe(problem);
-  recipe.pack.front().source = std::make_shared<PackKernel>(problem, tiling.panels, tiling.tile);
-  recipe.packing = fmt::format("winograd {}, {}", tiling.tile, recipe.packing);
+  recipe.pack.front().source = std::make_shared<PackKernel>(problem, tiling.panels, tiling.side);
+  recipe.packing = fmt::format("winograd {}, {}", tiling.side, recipe.packing);
   recipe.run = {plan::make_step(std::make_shared<Kernel>(tiling),
                                 {kInput, plan::kPacked, kBias, kResidual, kOutput},
                                 tiling.workload(device.machine), device)};

@@ -93,7 +93,6 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 2 : 6;
   const double fetch = (problem.channels % 8 == 0 ? octet_fetch : 16) + (parts() == 2 ? kSplit : 0);
 
-  const auto as_double = [](std::int64_t value) { return static_cast<double>(value); };
   const double steps = as_double(blocking.split_steps());
   const double terms = steps * as_double(blocking.depth);
   const double outputs = as_double(blocking.pixels * blocking.filters);

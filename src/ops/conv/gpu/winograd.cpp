@@ -114,7 +114,11 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 std::string refusal(const Problem& problem, const hal::Capabilities& device) {
-  if (std::string reason = winograd_refusal(problem); !reason.empty()) return reason;
+  const auto suits = [](const Axis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (!suits(problem.y) || !suits(problem.x))
+    return "it needs a 3x3 kernel with no stride or dilation";
   return configurations(problem, device).empty() ? "its transforms would take too much memory" : "";
 }
 
