@@ -13,6 +13,7 @@
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
 #include "support/guards.hpp"
+#include "tune/shortlist.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -142,6 +143,16 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
       EXPECT_GT(right[name], 0) << name;
   }
   for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
+}
+
+TEST_P(ConvProperty, TheTunerCanShortlistAnyProblem) {
+  EXPECT_TRUE(rc::check([&] {
+    for (int round = 0; round < 18; ++round) {
+      const auto proposals = conv::Operation(random_problem()).proposals(runtime_.capabilities());
+      const auto ranking = tuning::ranked(proposals, "", "conv2d", "a test");
+      RC_ASSERT(tuning::shortlist(ranking, runtime_.capabilities()).at(0).is(ranking.front()));
+    }
+  }));
 }
 
 // Random choice would leave some tile shapes untried.

@@ -94,6 +94,16 @@ TEST_F(Tuner, KeepsResultsInMemoryIfTheDiskWillNot) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("cannot be used")));
 }
 
+TEST_F(Tuner, TunesAnAlgorithmWhoseKernelsHaveDifferentParameters) {
+  const conv::Operation depthwise(
+      conv::validate_layer({.input = {1, 32, 20, 20},
+                            .weights = {32, 1, 5, 5},
+                            .options = {.groups = 32, .layout = Layout::nhwc}}));
+  const TuneResult result = tuner_->tune(depthwise, "", [](double /*done*/) { return true; });
+  EXPECT_TRUE(result.complete);
+  EXPECT_EQ(result.choice.algorithm, "depthwise");
+}
+
 TEST_F(Tuner, AWrongCandidateCannotWin) {
   const plan::Recipe untuned =
       operation_.recipe(tuner_->choose(operation_, "").candidate, runtime_->capabilities());

@@ -9,12 +9,15 @@
 namespace sporkle::tuning {
 namespace {
 
-// The model errs in the same way on candidates that differ in one parameter only.
+// The model errs in the same way on candidates that differ in one parameter only. An algorithm with
+// several kernels may have other parameters for each.
 bool are_neighbours(const plan::Candidate& a, const plan::Candidate& b) {
   if (a.algorithm != b.algorithm) return false;
-  return std::ranges::count_if(a.configuration.parameters, [&](const auto& parameter) {
-           return b.configuration[parameter.name] != parameter.value;
-         }) <= 1;
+  const auto unshared =
+      std::ranges::count_if(a.configuration.parameters, [&](const auto& parameter) {
+        return std::ranges::count(b.configuration.parameters, parameter) == 0;
+      });
+  return unshared <= 1 && a.configuration.parameters.size() == b.configuration.parameters.size();
 }
 
 }  // namespace
