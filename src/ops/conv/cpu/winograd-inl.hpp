@@ -111,20 +111,20 @@ void transform_tiles(const WinogradTiles& tiles) {
   const auto [side, down, across, width, image, pitch, points, tile_stride, point_stride] = tiles;
   const std::int64_t y_step = down.dilation * pitch * width;
   const std::int64_t x_step = across.dilation * width;
-  float* point = points;
+  std::int64_t point = 0;
   Origin top;
   for (std::int64_t y = 0; y < down.tiles; ++y, top.advance(down.dilation)) {
     Origin left;
     for (std::int64_t x = 0; x < across.tiles;
          ++x, left.advance(across.dilation), point += tile_stride) {
-      float* const pixel = image + (((top.pixel * pitch) + left.pixel) * width);
+      const std::int64_t pixel = ((top.pixel * pitch) + left.pixel) * width;
       for (std::int64_t i = 0; i < width; i += kLanes) {
         if constexpr (kIsInput) {
-          transform_tile<kSide, true>(pixel + i, y_step, x_step, point + i, kSide * point_stride,
-                                      point_stride);
+          transform_tile<kSide, true>(image + pixel + i, y_step, x_step, points + point + i,
+                                      kSide * point_stride, point_stride);
         } else {
-          transform_tile<kSide, false>(point + i, kSide * point_stride, point_stride, pixel + i,
-                                       y_step, x_step);
+          transform_tile<kSide, false>(points + point + i, kSide * point_stride, point_stride,
+                                       image + pixel + i, y_step, x_step);
         }
       }
     }
