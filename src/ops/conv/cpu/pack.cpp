@@ -41,7 +41,7 @@ Panels::Begun Panels::begin(const Problem& problem, const hal::NativeKernel::Buf
   const std::int64_t first = (panel / per_set() * filters) + in_set;
   const std::int64_t used = std::min(width, filters - in_set);
   float* const row = static_cast<float*>(buffers[2]) + (panel * floats_each());
-  std::fill_n(row, floats_each(), 0.0F);
+  std::fill_n(row, used < width ? floats_each() : width, 0.0F);
   for (std::int64_t i = 0; problem.bias_dtype && i < used; ++i) {
     row[i] = load_float(buffers[1], *problem.bias_dtype, first + i);
   }

@@ -23,7 +23,7 @@ struct Panels {
     std::int64_t filters;
     float* terms;
   };
-  /// For a kernel that packs: writes a panel's biases, and zeroes its terms.
+  /// For a kernel that packs: writes a panel's biases, and the zeros past its filters.
   [[nodiscard]] Begun begin(const Problem& problem, const hal::NativeKernel::Buffers& buffers,
                             std::int64_t panel) const;
 

@@ -41,6 +41,7 @@ const SimdKernels& kernels() {
                                         .multiply_lines = multiply_lines,
                                         .multiply_planes = multiply_planes<>,
                                         .convolve_row = convolve_row,
+                                        .transform_weights = transform_weights,
                                         .transform_input = transform<true>,
                                         .transform_output = transform<false>,
                                         .load = load,

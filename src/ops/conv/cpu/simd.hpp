@@ -143,6 +143,15 @@ struct WinogradTiles {
   std::int64_t point_stride;
 };
 
+/// One channel's weights for `width` filters, from [tap][filter] to [point][filter].
+struct WinogradWeights {
+  std::int64_t side;
+  std::int64_t width;
+  const float* taps;
+  float* points;
+  std::int64_t point_stride;
+};
+
 struct SimdKernels {
   std::int64_t lanes;
   int max_vectors;  ///< The widest panel that the registers hold. Panels are 1, 2 or 4 wide.
@@ -151,6 +160,7 @@ struct SimdKernels {
   void (*multiply_lines)(const LineProduct&);
   void (*multiply_planes)(const PlaneProduct&);
   void (*convolve_row)(const DepthwiseRow&);
+  void (*transform_weights)(const WinogradWeights&);
   void (*transform_input)(const WinogradTiles&);
   void (*transform_output)(const WinogradTiles&);
 

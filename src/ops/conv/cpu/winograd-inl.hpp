@@ -5,6 +5,57 @@
 HWY_BEFORE_NAMESPACE();
 namespace sporkle::conv::HWY_NAMESPACE {
 
+// These find three taps at the line's start.
+HWY_INLINE void transform_weight_line(Vector (&g)[4]) {
+  const Vector outer = hn::Add(g[0], g[2]);
+  g[3] = g[2];
+  g[2] = hn::Mul(hn::Sub(outer, g[1]), splat(0.5F));
+  g[1] = hn::Mul(hn::Add(outer, g[1]), splat(0.5F));
+}
+
+HWY_INLINE void transform_weight_line(Vector (&g)[5]) {
+  g[4] = g[2];
+  g[3] = g[1];
+  g[2] = hn::Add(g[0], g[2]);
+}
+
+HWY_INLINE void transform_weight_line(Vector (&g)[6]) {
+  const Vector near = hn::Add(g[0], g[2]);
+  const Vector far = hn::MulAdd(splat(4), g[2], g[0]);
+  g[5] = g[2];
+  g[4] = hn::Div(hn::NegMulAdd(splat(2), g[1], far), splat(24));
+  g[3] = hn::Div(hn::MulAdd(splat(2), g[1], far), splat(24));
+  g[2] = hn::Div(hn::Sub(near, g[1]), splat(-6));
+  g[1] = hn::Div(hn::Add(near, g[1]), splat(-6));
+  g[0] = hn::Mul(g[0], splat(0.25F));
+}
+
+template <int kSide>
+void transform_weights_to(const WinogradWeights& weights) {
+  const auto [side, width, taps, points, point_stride] = weights;
+  for (std::int64_t i = 0; i < width; i += kLanes) {
+    Vector rows[3][kSide];
+    for (int y = 0; y < 3; ++y) {
+      for (int x = 0; x < 3; ++x)
+        rows[y][x] = hn::Load(Floats(), taps + (((y * 3) + x) * width) + i);
+      transform_weight_line(rows[y]);
+    }
+    for (int x = 0; x < kSide; ++x) {
+      Vector column[kSide];
+      for (int y = 0; y < 3; ++y) column[y] = rows[y][x];
+      transform_weight_line(column);
+      for (int y = 0; y < kSide; ++y)
+        hn::Store(column[y], Floats(), points + (((y * kSide) + x) * point_stride) + i);
+    }
+  }
+}
+
+inline void transform_weights(const WinogradWeights& weights) {
+  constexpr std::array kBySide = {transform_weights_to<4>, transform_weights_to<5>,
+                                  transform_weights_to<6>};
+  kBySide[static_cast<std::size_t>(weights.side - 4)](weights);
+}
+
 HWY_INLINE void transform_input_line(Vector (&d)[4]) {
   const Vector d1 = d[1];
   d[0] = hn::Sub(d[0], d[2]);

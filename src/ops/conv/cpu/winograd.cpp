@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <vector>
 
@@ -22,43 +21,33 @@
 namespace sporkle::conv {
 namespace {
 
-using Line = std::array<float, 6>;
-
-Line transform_weights(std::int64_t side, float a, float b, float c) {
-  if (side == 4) return {a, (a + c + b) / 2, (a + c - b) / 2, c};
-  if (side == 5) return {a, b, a + c, b, c};
-  const float far = a + (4 * c);
-  return {a / 4, (a + c + b) / -6, (a + c - b) / -6, (far + (2 * b)) / 24, (far - (2 * b)) / 24, c};
-}
-
 // One workgroup per panel. Its terms are a row of zeros, and then [point][channel].
 class PackKernel final : public hal::NativeKernel {
  public:
-  PackKernel(const Problem& problem, const Panels& panels, std::int64_t side)
-      : problem_(problem), panels_(panels), side_(side) {}
+  PackKernel(const Problem& problem, const Panels& panels, std::int64_t side,
+             const SimdKernels& simd)
+      : problem_(problem), panels_(panels), side_(side), simd_(simd) {}
 
-  void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return static_cast<std::size_t>(problem_.taps() * panels_.width) * sizeof(float);
+  }
+
+  void run(const Buffers& buffers, std::int64_t panel, std::byte* scratch) const override {
     const Panels::Begun begun = panels_.begin(problem_, buffers, panel);
-    const auto side = static_cast<std::size_t>(side_);
+    const std::int64_t width = panels_.width;
+    auto* const taps = reinterpret_cast<float*>(scratch);
+    std::fill_n(begun.terms, width, 0.0F);
+    std::fill_n(taps, problem_.taps() * width, 0.0F);
+    const Box box{{1, problem_.taps(), begun.filters},
+                  {0, problem_.weight_index(0, 1), problem_.weight_index(1, 0)},
+                  {0, width, 1}};
+    const DType dtype = problem_.weight_dtype;
     for (std::int64_t channel = 0; channel < problem_.channels; ++channel) {
-      for (std::int64_t i = 0; i < begun.filters; ++i) {
-        const auto tap = [&](std::int64_t index) {
-          return load_float(buffers[0], problem_.weight_dtype,
-                            problem_.weight_index(begun.first_filter + i, (channel * 9) + index));
-        };
-        const auto row = [&](std::int64_t r) {
-          return transform_weights(side_, tap(3 * r), tap((3 * r) + 1), tap((3 * r) + 2));
-        };
-        const Line rows[] = {row(0), row(1), row(2)};
-        for (std::size_t x = 0; x < side; ++x) {
-          const Line column = transform_weights(side_, rows[0][x], rows[1][x], rows[2][x]);
-          for (std::size_t y = 0; y < side; ++y) {
-            const auto point = static_cast<std::int64_t>((y * side) + x);
-            begun.terms[((1 + (point * problem_.channels) + channel) * panels_.width) + i] =
-                column[y];
-          }
-        }
-      }
+      const std::int64_t first =
+          problem_.weight_index(begun.first_filter, channel * problem_.taps());
+      simd_.load(box, element_at(buffers[0], dtype, first), dtype, taps);
+      simd_.transform_weights(
+          {side_, width, taps, begun.terms + ((1 + channel) * width), problem_.channels * width});
     }
   }
 
@@ -66,6 +55,7 @@ class PackKernel final : public hal::NativeKernel {
   Problem problem_;
   Panels panels_;
   std::int64_t side_;
+  const SimdKernels& simd_;
 };
 
 // The tiles that cover so many outputs.
@@ -303,7 +293,8 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
                     const hal::Capabilities& device) {
   const Tiling tiling(problem, configuration, simd_kernels(device.simd));
   plan::Recipe recipe = tiling.panels.recipe(problem);
-  recipe.pack.front().source = std::make_shared<PackKernel>(problem, tiling.panels, tiling.side);
+  recipe.pack.front().source =
+      std::make_shared<PackKernel>(problem, tiling.panels, tiling.side, tiling.simd);
   recipe.packing = fmt::format("winograd {}, {}", tiling.side, recipe.packing);
   recipe.run = {plan::make_step(std::make_shared<Kernel>(tiling),
                                 {kInput, plan::kPacked, kBias, kResidual, kOutput},
