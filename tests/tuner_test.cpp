@@ -1,6 +1,7 @@
 // The tuner on the real CPU backend, behind a driver that can be made to lie.
 #include "tune/tuner.hpp"
 
+#include "ops/conv/cpu/simd.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
 #include "support/arrays.hpp"
@@ -154,6 +155,7 @@ TEST_F(Tuner, FailsRatherThanBeWrongIfEveryAlgorithmIs) {
 TEST_F(Tuner, OffersTheWinnersOfEarlierReleases) {
   hal::Capabilities cpu;
   cpu.code = hal::Code::native;
+  if (conv::simd_kernels(cpu.simd).lanes != 4) GTEST_SKIP() << "they are for vectors of four";
   cpu.machine.near_bytes = 32 * kKiB;
   cpu.machine.private_bytes = 512 * kKiB;
   const auto offers = [&](const BenchLayer& layer, const std::string& winner) {
