@@ -52,10 +52,12 @@ test-load: everything
 test-arm:
 	scripts/with cross scripts/test-arm
 
+# A driver stays loaded, or what only its globals point to would seem leaked.
 test-memory:
 	scripts/with build cmake --preset asan
 	scripts/with build cmake --build --preset asan --target sporkle_tests
-	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/lsan.supp scripts/with build,software-gpus \
+	VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING=1 LSAN_OPTIONS=suppressions=$(CURDIR)/tests/lsan.supp \
+	  scripts/with build,software-gpus \
 	  ctest --test-dir build-asan --output-on-failure --parallel $$(nproc)
 
 # Mesa is not built for ThreadSanitizer, so only what it reports of Sporkle's own code counts.
