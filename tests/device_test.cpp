@@ -83,6 +83,19 @@ TEST_P(Runtime, ReplaysCommandsInOrderOnARisingTimeline) {
   EXPECT_THAT(floats(result), ::testing::ElementsAre(3, 4, 1, 2));
 }
 
+TEST_P(Runtime, KeepsOneProgramForShadersOfEqualText) {
+  if (runtime_.capabilities().is_host) GTEST_SKIP() << "it compiles no shader";
+  const auto compile = [&](const std::string& threads) {
+    hal::GlslSource source = hal::GlslSource::own(
+        "empty", "#version 450\nlayout(local_size_x = " + threads + ") in;\nvoid main() {}\n");
+    source.is_whole = true;
+    return runtime_.compile(source);
+  };
+  const auto first = compile("1");
+  EXPECT_EQ(compile("1"), first);
+  EXPECT_NE(compile("2"), first);
+}
+
 // Mapped and device memory come from one heap, which holds one buffer.
 class CrampedDevice final : public WrappedDevice {
  public:

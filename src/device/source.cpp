@@ -8,6 +8,12 @@
 
 namespace sporkle::hal {
 
+bool GlslSource::operator==(const GlslSource& other) const {
+  return uses_matrix_units == other.uses_matrix_units && is_whole == other.is_whole &&
+         constants == other.constants &&
+         (shader == other.shader || shader->text == other.shader->text);
+}
+
 GlslSource GlslSource::own(std::string name, std::string text) {
   struct Owner {
     std::string name;

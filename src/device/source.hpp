@@ -40,7 +40,8 @@ struct GlslSource {
 
   static GlslSource own(std::string name, std::string text);
 
-  bool operator==(const GlslSource&) const = default;
+  /// By content, so that a kernel which is loaded again finds its program.
+  bool operator==(const GlslSource& other) const;
 
   /// The text to compile: `preamble`, which begins with #version, then the constants, the prelude
   /// that hides the differences between the APIs, and the shader.
