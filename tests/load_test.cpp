@@ -32,16 +32,22 @@ TEST(MixedLoad, IsRightFromSeveralThreads) {
   load(Context(), 0);
 }
 
+// The same threads throughout: new ones would each grow another of malloc's arenas.
 TEST(MixedLoad, DISABLED_KeepsMemoryFlatForTenMinutes) {
-  const Context context;
-  load(context, 60);
-  const std::int64_t warm = resident_bytes();
-  for (int minute = 1; minute <= 10; ++minute) {
-    load(context, 60);
-    std::cout << "after " << minute << " min: " << format_bytes(resident_bytes()) << '\n'
-              << std::flush;
+  constexpr int kMinutes = 10;
+  auto work = std::async(std::launch::async, [] { load(Context(), ((kMinutes + 1) * 60) + 5); });
+  const auto after_a_minute = [&] {
+    work.wait_for(std::chrono::minutes(1));
+    return resident_bytes();
+  };
+  const std::int64_t warm = after_a_minute();
+  std::cout << "warm: " << format_bytes(warm) << '\n';
+  for (int minute = 1; minute <= kMinutes; ++minute) {
+    const std::int64_t now = after_a_minute();
+    std::cout << "after " << minute << " min: " << format_bytes(now) << '\n' << std::flush;
+    EXPECT_LT(now, warm + (warm / 20));
   }
-  EXPECT_LT(resident_bytes(), warm + (warm / 20));
+  work.get();
 }
 
 }  // namespace
