@@ -170,5 +170,38 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
+#if SPORKLE_VULKAN
+
+// As on a GPU whose threads hold more than their share of a matrix.
+class Undealt : public conv::Operation {
+ public:
+  using Operation::Operation;
+
+  [[nodiscard]] plan::Recipe recipe(const plan::Candidate& candidate,
+                                    const hal::Capabilities& device) const override {
+    plan::Recipe recipe = Operation::recipe(candidate, device);
+    for (plan::Step* const step : {&recipe.pack.front(), &recipe.run.front()}) {
+      auto& constants = std::get<hal::GlslSource>(step->source).constants;
+      const auto found = std::ranges::find(constants, "MAY_DEAL", &hal::GlslSource::Constant::name);
+      constants.at(static_cast<std::size_t>(found - constants.begin())).value = 0;
+    }
+    return recipe;
+  }
+};
+
+TEST(MatrixWeights, NeedNotBeDealtOut) {
+  const Device device("vulkan");
+  hal::Runtime& runtime = detail::runtime_of(device);
+  if (!runtime.capabilities().matrix_units) GTEST_SKIP() << "the device has no matrix units";
+  const Undealt operation(conv::validate_layer(
+      {.input = {2, 24, 13, 11}, .weights = {136, 24, 3, 2}, .dtype = DType::float16}));
+  tuning::Trial trial(runtime, operation, detail::Access::state(device).host_threads());
+  const auto ranking = tuning::ranked(operation.proposals(runtime.capabilities()), "matrix-gemm",
+                                      "conv2d", "a test");
+  EXPECT_TRUE(is_right_between_guards(trial, ranking.front()));
+}
+
+#endif
+
 }  // namespace
 }  // namespace sporkle::testing

@@ -12,6 +12,11 @@ std::int64_t Configuration::operator[](std::string_view name) const {
   return found->value;
 }
 
+std::int64_t Configuration::value_or(std::string_view name, std::int64_t fallback) const {
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  return found == parameters.end() ? fallback : found->value;
+}
+
 Choice Candidate::describe() const {
   std::vector<std::string> settings;
   settings.reserve(configuration.parameters.size());

@@ -41,6 +41,8 @@ struct Configuration {
   std::vector<Parameter> parameters;
 
   std::int64_t operator[](std::string_view name) const;
+  /// Stored winners are found by their spelling, so a new parameter is left out at its default.
+  [[nodiscard]] std::int64_t value_or(std::string_view name, std::int64_t fallback) const;
   bool operator==(const Configuration&) const = default;
 };
 

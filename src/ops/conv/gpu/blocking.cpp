@@ -29,6 +29,23 @@ plan::Workload streaming(std::int64_t threads, std::int64_t accesses, std::size_
           .registers_per_thread = 32};
 }
 
+GpuBlocking GpuBlocking::of(const Problem& problem, const plan::Configuration& configuration) {
+  return {problem,
+          configuration["pixels"],
+          configuration["filters"],
+          configuration["depth"],
+          configuration.value_or("slices", 1),
+          configuration["splits"]};
+}
+
+plan::Configuration GpuBlocking::configuration(const plan::Configuration& own) const {
+  plan::Configuration all{{{"pixels", pixels}, {"filters", filters}, {"depth", depth}}};
+  all.parameters.insert(all.parameters.end(), own.parameters.begin(), own.parameters.end());
+  if (slices > 1) all.parameters.push_back({"slices", slices});
+  all.parameters.push_back({"splits", splits});
+  return all;
+}
+
 std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
                                                      const hal::Capabilities& device) const {
   constexpr std::int64_t kGroupsPerCore = 8;  // Past this, splitting fills nothing more.
@@ -49,9 +66,11 @@ std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
 }
 
 Constants GpuBlocking::constants(Constants extra) const {
-  extra.insert(
-      extra.end(),
-      {{"TILE_PIXELS", pixels}, {"TILE_FILTERS", filters}, {"DEPTH", depth}, {"SPLITS", splits}});
+  extra.insert(extra.end(), {{"TILE_PIXELS", pixels},
+                             {"TILE_FILTERS", filters},
+                             {"DEPTH", depth},
+                             {"SLICES", slices},
+                             {"SPLITS", splits}});
   return problem_constants(problem, std::move(extra));
 }
 

@@ -8,17 +8,23 @@
 #include "ops/conv/gpu/constants.hpp"
 #include "ops/conv/problem.hpp"
 #include "plan/cost_model.hpp"
+#include "plan/operation.hpp"
 
 namespace sporkle::conv {
 
-/// A problem cut into tiles, whose sums advance `depth` terms at a step and are each shared by
-/// `splits` workgroups.
+/// A problem cut into tiles, whose sums advance `depth` terms at a step. Each sum is shared by
+/// `splits` workgroups, and within each by `slices` threads.
 struct GpuBlocking {
   Problem problem;
   std::int64_t pixels;
   std::int64_t filters;
   std::int64_t depth;
+  std::int64_t slices = 1;
   std::int64_t splits = 1;
+
+  static GpuBlocking of(const Problem& problem, const plan::Configuration& configuration);
+  /// With the algorithm's `own` parameters.
+  [[nodiscard]] plan::Configuration configuration(const plan::Configuration& own) const;
 
   [[nodiscard]] std::int64_t steps() const { return ceil_div(problem.terms(), depth); }
   [[nodiscard]] std::int64_t split_steps() const { return ceil_div(steps(), splits); }

@@ -4,7 +4,8 @@
 // A workgroup computes TILE_PIXELS x TILE_FILTERS outputs, and each thread keeps THREAD_PIXELS x
 // THREAD_FILTERS of them in registers. The sum advances DEPTH terms at a step, through shared
 // memory that is double-buffered: while one step is multiplied, the next is on its way from device
-// memory, and one barrier per step is enough.
+// memory, and one barrier per step is enough. So that a small tile still has many threads, SLICES
+// sets of them may divide each step, and add up their sums at the end.
 //
 // Shared memory is only ever accessed four floats at a time. An input quad is four terms of one
 // pixel, which either layout supplies with coalesced loads; a weight quad is four filters of one
@@ -28,7 +29,9 @@ READS(1, vec4, weights);
 
 const uint PIXEL_THREADS = TILE_PIXELS / THREAD_PIXELS;
 const uint FILTER_THREADS = TILE_FILTERS / THREAD_FILTERS;
+const uint SLICE_THREADS = PIXEL_THREADS * FILTER_THREADS;
 const uint THREAD_QUADS = THREAD_FILTERS / 4;
+const uint THREAD_SUMS = THREAD_PIXELS * THREAD_QUADS;
 const uint DEPTH_QUADS = DEPTH / 4;
 
 // Quads per step, and how many of them each thread fetches.
@@ -37,13 +40,26 @@ const uint WEIGHT_TILE = DEPTH * TILE_FILTERS / 4;
 const uint INPUT_FETCHES = (INPUT_TILE + THREADS - 1u) / THREADS;
 const uint WEIGHT_FETCHES = (WEIGHT_TILE + THREADS - 1u) / THREADS;
 
-shared vec4 input_tiles[2u * INPUT_TILE];    // [stage][term quad][pixel]
-shared vec4 weight_tiles[2u * WEIGHT_TILE];  // [stage][term][filter quad]
+// A stage is the input as [term quad][pixel], its rows staggered over the banks, and then the
+// weights as [term][filter quad].
+const uint ROW = TILE_PIXELS + STAGGER;
+const uint STAGE_WEIGHTS = DEPTH_QUADS * ROW;
+const uint STAGE = STAGE_WEIGHTS + WEIGHT_TILE;
+
+shared vec4 memory[max(2u * STAGE, SLICES == 1 ? 0u : THREAD_SUMS * THREADS)];
 
 Window windows[INPUT_FETCHES];
 vec4 fetched_inputs[INPUT_FETCHES];
 vec4 fetched_weights[WEIGHT_FETCHES];
-vec4 sums[THREAD_PIXELS * THREAD_QUADS];
+vec4 sums[THREAD_SUMS];
+
+uint own_slice() {
+  return SLICES == 1 ? 0u : gl_LocalInvocationIndex / SLICE_THREADS;
+}
+
+uint thread_in_slice() {
+  return gl_LocalInvocationIndex - own_slice() * SLICE_THREADS;
+}
 
 // Neighbouring threads take what is adjacent in device memory.
 uint fetched_pixel(uint fetch) {
@@ -87,12 +103,11 @@ void fetch_step(Tile tile, uint step_index) {
 void share_fetched(uint stage) {
   ALWAYS_UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
-    input_tiles[stage * INPUT_TILE + fetched_quad(i) * TILE_PIXELS + fetched_pixel(i)] =
-        fetched_inputs[i];
+    memory[stage * STAGE + fetched_quad(i) * ROW + fetched_pixel(i)] = fetched_inputs[i];
   }
   ALWAYS_UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
     if (!is_in_tile(i, WEIGHT_TILE)) continue;
-    weight_tiles[stage * WEIGHT_TILE + fetch_slot(i)] = fetched_weights[i];
+    memory[stage * STAGE + STAGE_WEIGHTS + fetch_slot(i)] = fetched_weights[i];
   }
   barrier();
 }
@@ -102,21 +117,23 @@ void share_fetched(uint stage) {
 // shared memory serves a quad that neighbours share at twice the rate.
 uvec2 place_in_tile() {
   const uint ALONG = OUTPUT_NHWC != 0 ? FILTER_THREADS : PIXEL_THREADS;
-  uint along = gl_LocalInvocationIndex / 2u % ALONG;
-  uint across = gl_LocalInvocationIndex / (2u * ALONG) * 2u + gl_LocalInvocationIndex % 2u;
+  uint thread = thread_in_slice();
+  uint along = thread / 2u % ALONG;
+  uint across = thread / (2u * ALONG) * 2u + thread % 2u;
   return OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across);
 }
 
 void multiply(uint stage, uvec2 place) {
-  UNROLL for (uint quad = 0u; quad < DEPTH_QUADS; ++quad) {
+  UNROLL for (uint done = 0u; done < DEPTH_QUADS; done += SLICES) {
+    uint quad = done + own_slice();
     vec4 x[THREAD_PIXELS];
     ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
-      x[p] = input_tiles[stage * INPUT_TILE + quad * TILE_PIXELS + p * PIXEL_THREADS + place.x];
+      x[p] = memory[stage * STAGE + quad * ROW + p * PIXEL_THREADS + place.x];
     }
     ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
-      uint row = stage * WEIGHT_TILE + (quad * 4u + i) * (TILE_FILTERS / 4);
+      uint row = stage * STAGE + STAGE_WEIGHTS + (quad * 4u + i) * (TILE_FILTERS / 4);
       ALWAYS_UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
-        vec4 w = weight_tiles[row + f * FILTER_THREADS + place.y];
+        vec4 w = memory[row + f * FILTER_THREADS + place.y];
         ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
           sums[p * THREAD_QUADS + f] = fma(vec4(x[p][i]), w, sums[p * THREAD_QUADS + f]);
         }
@@ -125,23 +142,39 @@ void multiply(uint stage, uvec2 place) {
   }
 }
 
-// Takes a copy, so that the sums stay in registers even where these loops are not unrolled.
-void emit_sums(Tile tile, uvec2 place, vec4 totals[THREAD_PIXELS * THREAD_QUADS]) {
-  UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
-    UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
-      uint pixel = p * PIXEL_THREADS + place.x;
-      uint first_filter = (f * FILTER_THREADS + place.y) * 4u;
-      vec4 quad = totals[p * THREAD_QUADS + f];
+// `quad` is the sum of that number of a thread at `place`.
+void emit_quad(Tile tile, uvec2 place, uint number, vec4 quad) {
+  uint pixel = number / THREAD_QUADS * PIXEL_THREADS + place.x;
+  uint first_filter = (number % THREAD_QUADS * FILTER_THREADS + place.y) * 4u;
 #if OUTPUT_QUADS
-      if (is_output(tile, pixel, first_filter)) emit_at(tile, pixel, first_filter, quad);
+  if (is_output(tile, pixel, first_filter)) emit_at(tile, pixel, first_filter, quad);
 #else
-      UNROLL for (uint i = 0u; i < 4u; ++i) {
-        if (is_output(tile, pixel, first_filter + i))
-          emit_at(tile, pixel, first_filter + i, quad[i]);
-      }
-#endif
-    }
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    if (is_output(tile, pixel, first_filter + i)) emit_at(tile, pixel, first_filter + i, quad[i]);
   }
+#endif
+}
+
+// Takes a copy, so that the sums stay in registers even where these loops are not unrolled.
+void emit_sums(Tile tile, uvec2 place, vec4 totals[THREAD_SUMS]) {
+#if SLICES == 1
+  UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) emit_quad(tile, place, i, totals[i]);
+#else
+  barrier();
+  UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) {
+    memory[i * THREADS + gl_LocalInvocationIndex] = totals[i];
+  }
+  barrier();
+  UNROLL for (uint done = 0u; done < THREAD_SUMS; done += SLICES) {
+    uint number = done + own_slice();
+    if (number >= THREAD_SUMS) continue;
+    vec4 total = vec4(0.0);
+    UNROLL for (uint slice = 0u; slice < SLICES; ++slice) {
+      total += memory[number * THREADS + slice * SLICE_THREADS + thread_in_slice()];
+    }
+    emit_quad(tile, place, number, total);
+  }
+#endif
 }
 
 void main() {
@@ -149,7 +182,7 @@ void main() {
   uvec2 place = place_in_tile();
   ALWAYS_UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) windows[i] =
       window_in(tile, fetched_pixel(i));
-  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_PIXELS * THREAD_QUADS; ++i) sums[i] = vec4(0.0);
+  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) sums[i] = vec4(0.0);
 
   fetch_step(tile, tile.first_step);
   KEEP_ROLLED for (uint step_index = tile.first_step; step_index <= tile.last_step; ++step_index) {

@@ -5,14 +5,16 @@
 // summed.
 //
 // A workgroup's subgroups form a grid over its tile, and each keeps SUBGROUP_PIXELS x
-// SUBGROUP_FILTERS sums as matrices. The sum advances DEPTH terms at a step, through STAGES buffers
-// of shared memory, while the next step is on its way from device memory. The unit of both is an
-// octet: eight 16-bit terms of one pixel or filter.
+// SUBGROUP_FILTERS sums as matrices; at each place in the grid, SLICES subgroups divide the terms.
+// The sum advances DEPTH terms at a step. The input passes through STAGES buffers of shared memory
+// and the weights go straight to registers, both while earlier steps are multiplied. Their unit is
+// an octet: eight 16-bit values.
 
 #define INPUT_OCTETS (INPUT_NHWC && CHANNELS % 8 == 0)
 #define OUTPUT_QUADS OUTPUT_HAS_QUADS
 #include "problem.glsl"
 
+#include "matrix_weights.glsl"
 #include "parts.glsl"
 #include "tiles.glsl"
 
@@ -25,26 +27,22 @@ READS(0, uint, inputs);
 #endif
 READS(1, uvec4, weights);
 
-#if PARTS == 1
-#define Part float16_t
-#else
-#define Part bfloat16_t
-#endif
-
 const uint PIXEL_MATRICES = SUBGROUP_PIXELS / MATRIX_ROWS;
 const uint FILTER_MATRICES = SUBGROUP_FILTERS / MATRIX_COLUMNS;
 
-// A row of shared memory is one pixel's or filter's octets, part by part. One more staggers the
-// rows over the banks.
+// A subgroup takes its share of a step in layers, each one matrix deep.
+const uint LAYERS = DEPTH / MATRIX_DEPTH / SLICES;
+const uint LAYER_WEIGHTS = FILTER_MATRICES * PARTS;
+
+// A row of shared memory is one pixel's octets, part by part. One more staggers the rows over the
+// banks.
 const uint OCTETS = DEPTH / 8;
 const uint ROW = PARTS * OCTETS + 1u;
-const uint STAGE = (TILE_PIXELS + TILE_FILTERS) * ROW;
+const uint STAGE = TILE_PIXELS * ROW;
 
 // Octets per step, and how many of them each thread fetches.
 const uint INPUT_TILE = TILE_PIXELS * OCTETS;
-const uint WEIGHT_TILE = TILE_FILTERS * PARTS * OCTETS;
 const uint INPUT_FETCHES = (INPUT_TILE + THREADS - 1u) / THREADS;
-const uint WEIGHT_FETCHES = (WEIGHT_TILE + THREADS - 1u) / THREADS;
 
 // Afterwards the same memory turns matrices into coalesced stores. A subgroup passes its sums
 // through it in strips one matrix thick, whose lines run along the output's contiguous axis.
@@ -52,9 +50,10 @@ const uint STRIPS = OUTPUT_NHWC != 0 ? PIXEL_MATRICES : FILTER_MATRICES;
 const uint STRIP_LINES = OUTPUT_NHWC != 0 ? MATRIX_ROWS : MATRIX_COLUMNS;
 const uint LINE_FLOATS = OUTPUT_NHWC != 0 ? SUBGROUP_FILTERS : SUBGROUP_PIXELS;
 const uint LINE = LINE_FLOATS / 4u + (OUTPUT_NHWC != 0 ? 2u : 1u);  // Staggered, too.
+const uint STRIP = STRIP_LINES * LINE;
 const uint STRIP_UNITS = STRIP_LINES * LINE_FLOATS / UNIT;
 
-shared uvec4 memory[max(STAGES * STAGE, THREADS / SUBGROUP_THREADS * STRIP_LINES * LINE)];
+shared uvec4 memory[max(STAGES * STAGE, THREADS / SUBGROUP_THREADS * STRIP)];
 
 // Eight terms as the input stores them, in one quad of words or two.
 const uint OCTET_QUADS = HALF != 0 ? 1u : 2u;
@@ -64,8 +63,19 @@ struct Terms {
 
 Window windows[INPUT_FETCHES];
 Terms fetched_inputs[INPUT_FETCHES];
-uvec4 fetched_weights[WEIGHT_FETCHES];
+uvec4 fetched_weights[LAYERS * LAYER_WEIGHTS * THREAD_OCTETS];
 SumMatrix sums[PIXEL_MATRICES * FILTER_MATRICES];
+
+uint own_slice() {
+  return gl_SubgroupID % SLICES;
+}
+
+// The subgroup's first pixel and filter in the tile.
+uvec2 own_corner() {
+  const uint ACROSS = TILE_FILTERS / SUBGROUP_FILTERS;
+  uint place = gl_SubgroupID / SLICES;
+  return uvec2(place / ACROSS * SUBGROUP_PIXELS, place % ACROSS * SUBGROUP_FILTERS);
+}
 
 // Neighbouring threads take what is adjacent in device memory.
 uint fetched_pixel(uint fetch) {
@@ -108,16 +118,49 @@ Terms gather(Window window, uint step_index, uint term) {
   return terms;
 }
 
-void fetch_step(Tile tile, uint step_index) {
+// A step past the last is not needed. Fetching whole octets again costs less than the branch.
+void fetch_inputs(Tile tile, uint step_index) {
+#if !INPUT_OCTETS
+  if (step_index > tile.last_step) return;
+#endif
+  step_index = min(step_index, tile.last_step);
   UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
     fetched_inputs[i] = gather(windows[i], step_index, fetched_octet(i) * 8u);
   }
-  UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
-    if (!is_in_tile(i, WEIGHT_TILE)) continue;
-    fetched_weights[i] =
-        weights.at[(tile.panel * ALL_STEPS + step_index) * WEIGHT_TILE + fetch_slot(i)];
+}
+
+// The first octet of one of a layer's matrices.
+uint weights_at(Tile tile, uint step_index, uint layer, uint matrix) {
+  const uint TILE_MATRICES = TILE_FILTERS / MATRIX_COLUMNS * PARTS;
+  uint first_layer = (tile.panel * ALL_STEPS + step_index) * (LAYERS * SLICES) + own_slice();
+  uint first = first_layer * TILE_MATRICES + own_corner().y / MATRIX_COLUMNS * PARTS;
+  return first * MATRIX_OCTETS + (layer * SLICES * TILE_MATRICES + matrix) * MATRIX_OCTETS;
+}
+
+void fetch_weights(Tile tile, uint step_index, uint layer) {
+  if (!is_dealt()) return;
+  UNROLL for (uint i = 0u; i < LAYER_WEIGHTS * THREAD_OCTETS; ++i) {
+    uint first = weights_at(tile, step_index, layer, i / THREAD_OCTETS);
+    fetched_weights[layer * LAYER_WEIGHTS * THREAD_OCTETS + i] =
+        weights.at[first + dealt_octet(i % THREAD_OCTETS)];
   }
+}
+
+WeightMatrix weight_matrix(Tile tile, uint step_index, uint layer, uint matrix) {
+  WeightMatrix w;
+  if (is_dealt()) {
+    uint first = (layer * LAYER_WEIGHTS + matrix) * THREAD_OCTETS;
+    ALWAYS_UNROLL for (uint i = 0u; i < THREAD_OCTETS * 4u; ++i) {
+      PartPair pair = pair_of(fetched_weights[first + i / 4u][i % 4u]);
+      w[2u * i] = pair.x;
+      w[2u * i + 1u] = pair.y;
+    }
+  } else {
+    coopMatLoad(w, weights.at, weights_at(tile, step_index, layer, matrix), MATRIX_DEPTH / 8,
+                COLUMN_MAJOR);
+  }
+  return w;
 }
 
 void share_terms(uint at, Terms terms) {
@@ -145,27 +188,20 @@ void share_fetched(uint stage) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
     share_terms(stage * STAGE + fetched_pixel(i) * ROW + fetched_octet(i), fetched_inputs[i]);
   }
-  UNROLL for (uint i = 0u; i < WEIGHT_FETCHES; ++i) {
-    if (!is_in_tile(i, WEIGHT_TILE)) continue;
-    uint row = TILE_PIXELS + fetch_slot(i) / (PARTS * OCTETS);
-    memory[stage * STAGE + row * ROW + fetch_slot(i) % (PARTS * OCTETS)] = fetched_weights[i];
-  }
 }
 
-// `corner` is the subgroup's first pixel and filter in the tile.
-void multiply(uint stage, uvec2 corner) {
-  UNROLL for (uint octet = 0u; octet < OCTETS; octet += MATRIX_DEPTH / 8) {
-    RightMatrix(Part) w[FILTER_MATRICES * PARTS];
-    UNROLL for (uint i = 0u; i < FILTER_MATRICES * PARTS; ++i) {
-      uint row = TILE_PIXELS + corner.y + i / PARTS * MATRIX_COLUMNS;
-      coopMatLoad(w[i], memory, stage * STAGE + row * ROW + i % PARTS * OCTETS + octet, ROW,
-                  COLUMN_MAJOR);
-    }
+// As each layer's weights are used up, those of the next step are fetched in their place.
+void multiply(Tile tile, uint step_index, bool has_next) {
+  UNROLL for (uint layer = 0u; layer < LAYERS; ++layer) {
+    WeightMatrix w[LAYER_WEIGHTS];
+    UNROLL for (uint i = 0u; i < LAYER_WEIGHTS; ++i) w[i] =
+        weight_matrix(tile, step_index, layer, i);
+    uint first = step_index % STAGES * STAGE + own_corner().x * ROW +
+                 (layer * SLICES + own_slice()) * (MATRIX_DEPTH / 8);
     UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) {
       UNROLL for (uint x_part = 0u; x_part < PARTS; ++x_part) {
         LeftMatrix(Part) x;
-        uint row = corner.x + p * MATRIX_ROWS;
-        coopMatLoad(x, memory, stage * STAGE + row * ROW + x_part * OCTETS + octet, ROW, ROW_MAJOR);
+        coopMatLoad(x, memory, first + p * MATRIX_ROWS * ROW + x_part * OCTETS, ROW, ROW_MAJOR);
         UNROLL for (uint w_part = 0u; w_part < PARTS - x_part; ++w_part) {
           UNROLL for (uint f = 0u; f < FILTER_MATRICES; ++f) {
             uint i = p * FILTER_MATRICES + f;
@@ -174,26 +210,39 @@ void multiply(uint stage, uvec2 corner) {
         }
       }
     }
+    if (has_next) fetch_weights(tile, step_index + 1u, layer);
   }
 }
 
-void emit_unit(Tile tile, uvec2 corner, uint strip, uint unit, bool is_at_edge) {
-  if (STRIP_UNITS % SUBGROUP_THREADS != 0u && unit >= STRIP_UNITS) return;
-  uint line = unit / (LINE_FLOATS / UNIT);
-  uint along = unit % (LINE_FLOATS / UNIT) * UNIT;
-  uint across = strip * STRIP_LINES + line;
-  uvec2 place = corner + (OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across));
-  if (is_at_edge && !is_output(tile, place.x, place.y)) return;
-  uint at = (gl_SubgroupID * STRIP_LINES + line) * LINE + along / 4u;
+Sum unit_at(uint at, uint along) {
 #if OUTPUT_QUADS
-  emit_at(tile, place.x, place.y, uintBitsToFloat(memory[at]));
+  return uintBitsToFloat(memory[at + along / 4u]);
 #else
-  emit_at(tile, place.x, place.y, uintBitsToFloat(memory[at][along % 4u]));
+  return uintBitsToFloat(memory[at + along / 4u][along % 4u]);
 #endif
 }
 
-void emit_strip(Tile tile, uvec2 corner, uint strip, bool is_at_edge) {
-  uint first = gl_SubgroupID * STRIP_LINES * LINE;
+void emit_unit(Tile tile, uint strip, uint unit, bool is_at_edge) {
+  if (STRIP_UNITS % (SLICES * SUBGROUP_THREADS) != 0u && unit >= STRIP_UNITS) return;
+  uint line = unit / (LINE_FLOATS / UNIT);
+  uint along = unit % (LINE_FLOATS / UNIT) * UNIT;
+  uint across = strip * STRIP_LINES + line;
+  uvec2 place = own_corner() + (OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across));
+  if (is_at_edge && !is_output(tile, place.x, place.y)) return;
+  uint at = (gl_SubgroupID - own_slice()) * STRIP + line * LINE;
+  Sum sum = unit_at(at, along);
+  UNROLL for (uint slice = 1u; slice < SLICES; ++slice) sum += unit_at(at + slice * STRIP, along);
+  emit_at(tile, place.x, place.y, sum);
+}
+
+#if SLICES == 1
+#define await_slices subgroupBarrier
+#else
+#define await_slices barrier
+#endif
+
+void emit_strip(Tile tile, uint strip, bool is_at_edge) {
+  uint first = gl_SubgroupID * STRIP;
 #if OUTPUT_NHWC
   UNROLL for (uint f = 0u; f < FILTER_MATRICES; ++f) {
     coopMatStore(sums[strip * FILTER_MATRICES + f], memory, first + f * MATRIX_COLUMNS / 4, LINE,
@@ -205,39 +254,44 @@ void emit_strip(Tile tile, uvec2 corner, uint strip, bool is_at_edge) {
                  COLUMN_MAJOR);
   }
 #endif
-  subgroupBarrier();
+  await_slices();
 
-  UNROLL for (uint done = 0u; done < STRIP_UNITS; done += SUBGROUP_THREADS) {
-    emit_unit(tile, corner, strip, done + gl_SubgroupInvocationID, is_at_edge);
+  uint unit = own_slice() * SUBGROUP_THREADS + gl_SubgroupInvocationID;
+  UNROLL for (uint done = 0u; done < STRIP_UNITS; done += SLICES * SUBGROUP_THREADS) {
+    emit_unit(tile, strip, done + unit, is_at_edge);
   }
-  subgroupBarrier();
+  await_slices();
 }
 
 void main() {
-  const uint ACROSS = TILE_FILTERS / SUBGROUP_FILTERS;
   Tile tile = own_tile();
-  uvec2 corner =
-      uvec2(gl_SubgroupID / ACROSS * SUBGROUP_PIXELS, gl_SubgroupID % ACROSS * SUBGROUP_FILTERS);
   UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) windows[i] = window_in(tile, fetched_pixel(i));
   UNROLL for (uint i = 0u; i < PIXEL_MATRICES * FILTER_MATRICES; ++i) sums[i] = SumMatrix(0.0);
 
-  fetch_step(tile, tile.first_step);
+  fetch_inputs(tile, tile.first_step);
+  UNROLL for (uint layer = 0u; layer < LAYERS; ++layer) fetch_weights(tile, tile.first_step, layer);
   share_fetched(tile.first_step % STAGES);
+  fetch_inputs(tile, tile.first_step + 1u);
   KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step; ++step_index) {
-    fetch_step(tile, step_index + 1u);
     barrier();
-    multiply(step_index % STAGES, corner);
-    if (STAGES == 1) barrier();
+#if STAGES == 1
+    multiply(tile, step_index, true);
+    barrier();
+#endif
     share_fetched((step_index + 1u) % STAGES);
+    fetch_inputs(tile, step_index + 2u);
+#if STAGES == 2
+    multiply(tile, step_index, true);
+#endif
   }
   barrier();
-  multiply(tile.last_step % STAGES, corner);
+  multiply(tile, tile.last_step, false);
   barrier();
 
   // Written out twice, so that the usual case has no branch between its loads and stores.
-  if (is_output(tile, corner.x + SUBGROUP_PIXELS - 1u, corner.y + SUBGROUP_FILTERS - 1u)) {
-    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, corner, strip, false);
+  if (is_output(tile, TILE_PIXELS - 1u, TILE_FILTERS - 1u)) {
+    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, strip, false);
   } else {
-    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, corner, strip, true);
+    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, strip, true);
   }
 }

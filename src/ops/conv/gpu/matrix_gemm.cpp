@@ -21,13 +21,16 @@ struct Grid {
   std::int64_t subgroup_pixels;
   std::int64_t subgroup_filters;
   std::int64_t stages;
+  std::int64_t slices = 1;
 };
 
 constexpr Grid kGrids[] = {
-    {12, 8, 4, 3, 4, 1}, {6, 8, 4, 3, 4, 1}, {8, 8, 4, 4, 4, 1}, {8, 4, 4, 4, 2, 1},
-    {12, 4, 4, 6, 2, 1}, {8, 4, 2, 4, 2, 2}, {6, 4, 4, 3, 2, 2}, {3, 8, 4, 3, 2, 1},
-    {4, 4, 4, 2, 2, 2},  {4, 2, 8, 1, 2, 1}, {2, 4, 8, 2, 1, 1}, {2, 2, 8, 1, 1, 2},
-    {2, 2, 16, 1, 1, 1}, {8, 2, 2, 2, 2, 1},
+    {12, 8, 4, 3, 4, 1},    {6, 8, 4, 3, 4, 1},     {8, 8, 4, 4, 4, 1},     {8, 4, 4, 4, 2, 1},
+    {12, 4, 4, 6, 2, 1},    {8, 4, 2, 4, 2, 2},     {6, 4, 4, 3, 2, 2},     {3, 8, 4, 3, 2, 1},
+    {4, 4, 4, 2, 2, 2},     {4, 2, 8, 1, 2, 1},     {2, 4, 8, 2, 1, 1},     {2, 2, 8, 1, 1, 2},
+    {2, 2, 16, 1, 1, 1},    {8, 2, 2, 2, 2, 1},     {6, 8, 4, 6, 2, 2},     {3, 16, 4, 3, 4, 2},
+    {3, 8, 8, 3, 2, 2, 2},  {2, 4, 16, 2, 2, 2, 4}, {1, 4, 16, 1, 2, 2, 4}, {2, 2, 32, 2, 2, 1, 8},
+    {1, 2, 32, 1, 2, 2, 8}, {1, 1, 32, 1, 1, 2, 8},
 };
 
 std::int64_t parts_for(const Problem& problem) {
@@ -42,19 +45,16 @@ struct Tiling {
   hal::MatrixUnits units;
 
   [[nodiscard]] plan::Configuration configuration() const {
-    return {{{"pixels", blocking.pixels},
-             {"filters", blocking.filters},
-             {"depth", blocking.depth},
-             {"subgroup_pixels", subgroup_pixels},
-             {"subgroup_filters", subgroup_filters},
-             {"stages", stages},
-             {"splits", blocking.splits}}};
+    return blocking.configuration({{{"subgroup_pixels", subgroup_pixels},
+                                    {"subgroup_filters", subgroup_filters},
+                                    {"stages", stages}}});
   }
 
   [[nodiscard]] std::int64_t parts() const { return parts_for(blocking.problem); }
-  [[nodiscard]] std::int64_t subgroups() const {
+  [[nodiscard]] std::int64_t slice_subgroups() const {
     return blocking.pixels / subgroup_pixels * (blocking.filters / subgroup_filters);
   }
+  [[nodiscard]] std::int64_t subgroups() const { return slice_subgroups() * blocking.slices; }
   [[nodiscard]] std::int64_t threads() const { return subgroups() * units.subgroup_threads; }
   [[nodiscard]] std::int64_t packed_words() const {
     return blocking.packed_weights() * parts() / 2;
@@ -62,11 +62,17 @@ struct Tiling {
   [[nodiscard]] std::size_t shared_bytes() const {
     constexpr std::int64_t kStagger = 16;
     const std::int64_t stage =
-        (blocking.pixels + blocking.filters) * ((blocking.depth * parts() * kPartBytes) + kStagger);
+        blocking.pixels * ((blocking.depth * parts() * kPartBytes) + kStagger);
     const std::int64_t strip = blocking.problem.output_layout == Layout::nhwc
                                    ? units.shape.rows * ((subgroup_filters * 4) + (2 * kStagger))
                                    : units.shape.columns * ((subgroup_pixels * 4) + kStagger);
     return static_cast<std::size_t>(std::max(stages * stage, subgroups() * strip));
+  }
+
+  // In whole octets for each thread, and whole matrices for each workgroup that packs them.
+  [[nodiscard]] bool may_deal() const {
+    const std::int64_t elements = units.shape.depth * units.shape.columns;
+    return elements % (8 * units.subgroup_threads) == 0 && 2 * kElementThreads % elements == 0;
   }
 
   [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
@@ -74,9 +80,9 @@ struct Tiling {
     // root.
     constexpr std::int64_t kMostSplitTerms = 8192;
     // Should the driver unroll no loop.
-    const std::int64_t iterations =
-        (subgroup_pixels * subgroup_filters * blocking.depth / units.shape.products() * 8) +
-        (blocking.pixels * blocking.depth * 2 / threads());
+    const std::int64_t iterations = (subgroup_pixels * subgroup_filters * blocking.depth /
+                                     blocking.slices / units.shape.products() * 24) +
+                                    (blocking.pixels * blocking.depth * 2 / threads());
     const std::int64_t steps = device.max_loop_iterations / 2 / iterations;
     return parts() == 1 ? steps : std::min(steps, kMostSplitTerms / blocking.depth);
   }
@@ -85,37 +91,41 @@ struct Tiling {
 };
 
 plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
-  constexpr double kSharedByte = 0.5;  // In float32 multiply-adds, as are the rest.
+  constexpr double kWeightByte = 1;  // In float32 multiply-adds, as are the rest.
   constexpr double kBarrier = 24;
-  constexpr double kStore = 12;
+  constexpr double kStore = 24;
   constexpr double kSplit = 4;
+  constexpr double kLoneFetch = 40;
   const Problem& problem = blocking.problem;
-  const double octet_fetch = problem.input_layout == Layout::nhwc ? 2 : 6;
-  const double fetch = (problem.channels % 8 == 0 ? octet_fetch : 16) + (parts() == 2 ? kSplit : 0);
+  const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
+  const double fetch =
+      (problem.channels % 8 == 0 ? octet_fetch : kLoneFetch) + (parts() == 2 ? kSplit : 0);
 
   const double steps = as_double(blocking.split_steps());
   const double terms = steps * as_double(blocking.depth);
   const double outputs = as_double(blocking.pixels * blocking.filters);
   const double term_bytes = as_double((blocking.pixels + blocking.filters) * parts() * kPartBytes);
-  const double shared_traffic =
-      term_bytes +
-      as_double(subgroups() * (subgroup_pixels + subgroup_filters) * parts() * kPartBytes);
+  const std::int64_t weights_fetched = slice_subgroups() * subgroup_filters;  // For each term.
   const double per_term = (outputs * as_double((2 * parts()) - 1) / machine.matrix_speedup) +
-                          (shared_traffic * kSharedByte) + (as_double(blocking.pixels) * fetch);
+                          (as_double(weights_fetched * parts() * kPartBytes) * kWeightByte) +
+                          (as_double(blocking.pixels) * fetch);
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
-      (blocking.pixels + blocking.filters) * blocking.depth * parts() / 2;
-  return {.groups = blocking.tiles() * blocking.splits,
-          .operations =
-              (terms * per_term) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
-          .bytes = (terms * term_bytes) + (outputs * output_bytes),
-          .round_trips = steps + 2,
-          .footprint = problem.image_bytes() + static_cast<double>(blocking.scratch_bytes()) +
-                       as_double(packed_words() * 4),
-          .threads = threads(),
-          .registers_per_thread =
-              (((blocking.pixels * blocking.filters) + fetched_words) / threads()) + 56,
-          .shared_bytes = shared_bytes()};
+      (blocking.pixels + weights_fetched) * blocking.depth * parts() / 2;
+  return {
+      .groups = blocking.tiles() * blocking.splits,
+      .operations =
+          (terms * per_term) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
+      .bytes = (terms * term_bytes) + (outputs * output_bytes),
+      .round_trips =
+          (steps * (stages == 1 ? 3 : 1)) + 2,  // One stage also waits for its own stores.
+      .footprint = problem.image_bytes() + static_cast<double>(blocking.scratch_bytes()) +
+                   as_double(packed_words() * 4),
+      .threads = threads(),
+      .registers_per_thread =
+          (((blocking.pixels * blocking.filters * blocking.slices) + fetched_words) / threads()) +
+          56,
+      .shared_bytes = shared_bytes()};
 }
 
 const hal::MatrixUnits& units_of(const hal::Capabilities& device) {
@@ -131,7 +141,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
   std::vector<plan::Estimate> estimates;
   for (const Grid& grid : kGrids) {
     Tiling tiling{{problem, grid.pixels * rows, grid.filters * columns,
-                   grid.depth * depth / parts_for(problem)},
+                   grid.depth * depth / parts_for(problem), grid.slices},
                   grid.subgroup_pixels * rows,
                   grid.subgroup_filters * columns,
                   grid.stages,
@@ -169,25 +179,30 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
                     const hal::Capabilities& device) {
-  const Tiling tiling{{problem, c["pixels"], c["filters"], c["depth"], c["splits"]},
-                      c["subgroup_pixels"],
-                      c["subgroup_filters"],
-                      c["stages"],
-                      units_of(device)};
+  const Tiling tiling{GpuBlocking::of(problem, c), c["subgroup_pixels"], c["subgroup_filters"],
+                      c["stages"], units_of(device)};
   const GpuBlocking& blocking = tiling.blocking;
-  const hal::GlslSource pack{&shaders::pack_matrices,
-                             weight_constants(problem, {{"THREADS", kElementThreads},
-                                                        {"TILE_FILTERS", blocking.filters},
-                                                        {"DEPTH", blocking.depth},
-                                                        {"PARTS", tiling.parts()}})};
-  Constants constants = blocking.constants({{"THREADS", tiling.threads()},
-                                            {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
-                                            {"SUBGROUP_FILTERS", tiling.subgroup_filters},
-                                            {"STAGES", tiling.stages},
-                                            {"PARTS", tiling.parts()}});
-  if (tiling.parts() == 2) constants.push_back({"USES_BFLOAT16", 1});
-  return blocking.recipe(pack, tiling.packed_words(), {&shaders::matrix_gemm, constants, true},
-                         tiling.multiplying(device.machine), device);
+  const auto with_parts = [&](Constants constants) {
+    constants.insert(constants.end(),
+                     {{"PARTS", tiling.parts()}, {"MAY_DEAL", tiling.may_deal() ? 1 : 0}});
+    if (tiling.parts() == 2) constants.push_back({"USES_BFLOAT16", 1});
+    return constants;
+  };
+  const hal::GlslSource pack{
+      &shaders::pack_matrices,
+      weight_constants(problem, with_parts({{"THREADS", kElementThreads},
+                                            {"TILE_FILTERS", blocking.filters},
+                                            {"DEPTH", blocking.depth}})),
+      true};
+  const hal::GlslSource multiply{
+      &shaders::matrix_gemm,
+      blocking.constants(with_parts({{"THREADS", tiling.threads()},
+                                     {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
+                                     {"SUBGROUP_FILTERS", tiling.subgroup_filters},
+                                     {"STAGES", tiling.stages}})),
+      true};
+  return blocking.recipe(pack, tiling.packed_words(), multiply, tiling.multiplying(device.machine),
+                         device);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
-// Rewrites the weights as 16-bit [group][filter tile][step][filter][part][term], padded with zeros
-// to whole tiles, for matrix_gemm.comp. A thread writes two terms.
+// Rewrites the weights for matrix_gemm.comp, padded with zeros to whole tiles, as matrices in the
+// order [group][filter tile][terms][filters][part]. A thread writes one word.
 
 #include "problem.glsl"
 
+#include "matrix_weights.glsl"
 #include "parts.glsl"
 #include "term_order.glsl"
 
@@ -11,14 +12,20 @@ layout(local_size_x = THREADS) in;
 READS(0, uint, weights);
 WRITES(1, uint, packed_weights);
 
-void main() {
-  const uint PAIRS = DEPTH / 2;
-  uint index = group_index() * THREADS + gl_LocalInvocationIndex;
-  uint row = index / (PARTS * PAIRS);
-  uint panel = row / (TILE_FILTERS * ALL_STEPS);
-  if (panel >= GROUPS * FILTER_TILES) return;
-  uint filter_index = panel % FILTER_TILES * TILE_FILTERS + row % TILE_FILTERS;
-  uint first_term = row / TILE_FILTERS % ALL_STEPS * DEPTH + index % PAIRS * 2u;
+const uint MATRIX_WORDS = MATRIX_OCTETS * 4u;
+const uint TILE_MATRICES = TILE_FILTERS / MATRIX_COLUMNS * PARTS;
+const uint PANEL_MATRICES = ALL_STEPS * DEPTH / MATRIX_DEPTH * TILE_MATRICES;
+const uint WORDS = GROUPS * FILTER_TILES * PANEL_MATRICES * MATRIX_WORDS;
+
+shared uint words[THREADS];
+
+// Two terms, in a matrix that runs filter by filter.
+uint pair_at(uint matrix, uint word) {
+  const uint PAIRS = MATRIX_DEPTH / 2;
+  uint panel = matrix / PANEL_MATRICES;
+  uint filter_index = panel % FILTER_TILES * TILE_FILTERS +
+                      matrix % TILE_MATRICES / PARTS * MATRIX_COLUMNS + word / PAIRS;
+  uint first_term = matrix % PANEL_MATRICES / TILE_MATRICES * MATRIX_DEPTH + word % PAIRS * 2u;
 
   uvec2 bits = uvec2(0u);
   UNROLL for (uint i = 0u; i < 2u; ++i) {
@@ -31,12 +38,32 @@ void main() {
   }
 
 #if PARTS == 1
-  packed_weights.at[index] = bits.x | bits.y << 16;
+  return bits.x | bits.y << 16;
 #else
   // The input's high parts are truncated. These are rounded, so that the product of the two low
   // parts, which is left out, has no bias.
   vec2 pair = uintBitsToFloat(bits);
   vec2 high = truncated(mix(pair, before_truncation(pair), lessThan(abs(pair), vec2(1e38))));
-  packed_weights.at[index] = pack_bfloat16(index / PAIRS % 2u == 0u ? high : low_part(pair, high));
+  return pack_bfloat16(matrix % 2u == 0u ? high : low_part(pair, high));
 #endif
+}
+
+void deal(uint first_word) {
+  WeightMatrix matrix;
+  coopMatLoad(matrix, words, first_word, MATRIX_DEPTH / 2, COLUMN_MAJOR);
+  subgroupBarrier();
+  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_OCTETS * 4u; ++i) {
+    words[first_word + dealt_octet(i / 4u) * 4u + i % 4u] =
+        word_of(PartPair(matrix[2u * i], matrix[2u * i + 1u]));
+  }
+}
+
+void main() {
+  uint index = group_index() * THREADS + gl_LocalInvocationIndex;
+  words[gl_LocalInvocationIndex] =
+      index < WORDS ? pair_at(index / MATRIX_WORDS, index % MATRIX_WORDS) : 0u;
+  barrier();
+  if (is_dealt() && gl_SubgroupID < THREADS / MATRIX_WORDS) deal(gl_SubgroupID * MATRIX_WORDS);
+  barrier();
+  if (index < WORDS) packed_weights.at[index] = words[gl_LocalInvocationIndex];
 }
