@@ -83,17 +83,21 @@ std::int64_t Tracer::span_of(const ir::Launch& launch, std::int64_t iterations,
                              double operations) const {
   if (program_.form == KernelForm::cooperative) return 1;
   const bool reduces = !launch.reductions.empty();
+  constexpr std::int64_t kGroupsPerCore = 8;
+  const std::int64_t filling = device_.machine.cores * kGroupsPerCore;
   if (device_.code == hal::Code::native) {
-    // Worth a thread's waking, and short enough to be shared out and interrupted. It does not
-    // depend on the threads, so neither do a sum's bits.
+    // Worth a thread's waking, and short enough to be shared out and interrupted. Taking a group
+    // waits for the last one's stores, so groups grow where there are plenty; but not a sum's,
+    // whose bits must not depend on the threads.
     constexpr double kGroupOperations = 1 << 17;
+    constexpr std::int64_t kMostGrowth = 16;
     constexpr std::int64_t kLine = 64;
-    const auto span = static_cast<std::int64_t>(kGroupOperations / operations) + 1;
+    const auto least = static_cast<std::int64_t>(kGroupOperations / operations) + 1;
+    const std::int64_t span =
+        reduces ? least : std::clamp(iterations / filling, least, least * kMostGrowth);
     return std::max(span > kLine ? round_up(span, kLine) : span,
                     reduces ? ceil_div(iterations, frame::kMostPartials) : 1);
   }
-  constexpr std::int64_t kGroupsPerCore = 8;
-  const std::int64_t filling = device_.machine.cores * kGroupsPerCore;
   const std::int64_t batch = std::int64_t{threads_} * compiler::batch_of(launch);
   if (reduces)
     return round_up(ceil_div(iterations, std::min<std::int64_t>(filling, frame::kMostPartials)),
