@@ -100,12 +100,15 @@ class ConvProperty : public DeviceTest {
     return runtime_.capabilities().code != hal::Code::native;
   }
 
-  // Of one algorithm, or of all.
+  // Of one algorithm, or of all. Each tile has its fewest splits, and so its longest loop.
   void expect_every_tile_right(const BenchLayer& layer, std::string_view algorithm) {
     const conv::Operation operation(conv::validate_layer(layer));
     tuning::Trial trial(runtime_, operation, threads_);
-    for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
+    for (plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
       if (!algorithm.empty() && proposal.algorithm != algorithm) continue;
+      std::ranges::stable_sort(proposal.candidates, {}, [](const plan::Candidate& candidate) {
+        return candidate.configuration.value_or("splits", 1);
+      });
       std::set<std::string> tried;
       for (const plan::Candidate& candidate : proposal.candidates) {
         std::string tile;
@@ -167,6 +170,7 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
   layer.dtype = DType::float16;
   layer.options.layout = Layout::nhwc;
+  layer.input[1] = layer.weights[1] = 512;  // Many steps, for the deepest tile too.
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
@@ -193,12 +197,20 @@ TEST(MatrixWeights, NeedNotBeDealtOut) {
   const Device device("vulkan");
   hal::Runtime& runtime = detail::runtime_of(device);
   if (!runtime.capabilities().matrix_units) GTEST_SKIP() << "the device has no matrix units";
-  const Undealt operation(conv::validate_layer(
-      {.input = {2, 24, 13, 11}, .weights = {136, 24, 3, 2}, .dtype = DType::float16}));
-  tuning::Trial trial(runtime, operation, detail::Access::state(device).host_threads());
-  const auto ranking = tuning::ranked(operation.proposals(runtime.capabilities()), "matrix-gemm",
-                                      "conv2d", "a test");
-  EXPECT_TRUE(is_right_between_guards(trial, ranking.front()));
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    if (dtype == DType::float32 && !runtime.capabilities().matrix_units->bfloat16) continue;
+    const Undealt operation(conv::validate_layer({.input = {2, 512, 5, 4},
+                                                  .weights = {40, 512, 3, 2},
+                                                  .options = {.precision = Precision::fast},
+                                                  .dtype = dtype}));
+    tuning::Trial trial(runtime, operation, detail::Access::state(device).host_threads());
+    std::set<std::int64_t> tried;
+    for (const plan::Candidate& candidate : tuning::ranked(
+             operation.proposals(runtime.capabilities()), "matrix-gemm", "conv2d", "a test")) {
+      if (!tried.insert(candidate.configuration.value_or("slices", 1)).second) continue;
+      EXPECT_TRUE(is_right_between_guards(trial, candidate));
+    }
+  }
 }
 
 #endif

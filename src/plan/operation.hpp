@@ -41,7 +41,7 @@ struct Configuration {
   std::vector<Parameter> parameters;
 
   std::int64_t operator[](std::string_view name) const;
-  /// Stored winners are found by their spelling, so a new parameter is left out at its default.
+  /// For a parameter that only some configurations name.
   [[nodiscard]] std::int64_t value_or(std::string_view name, std::int64_t fallback) const;
   bool operator==(const Configuration&) const = default;
 };

@@ -13,7 +13,7 @@
 namespace sporkle::conv {
 
 /// A problem cut into tiles, whose sums advance `depth` terms at a step. Each sum is shared by
-/// `splits` workgroups, and within each by `slices` threads.
+/// `splits` workgroups, and within each by `slices` sets of threads.
 struct GpuBlocking {
   Problem problem;
   std::int64_t pixels;

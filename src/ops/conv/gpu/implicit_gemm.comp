@@ -142,7 +142,7 @@ void multiply(uint stage, uvec2 place) {
   }
 }
 
-// `quad` is the sum of that number of a thread at `place`.
+// Emits sum `number` of the thread at `place`.
 void emit_quad(Tile tile, uvec2 place, uint number, vec4 quad) {
   uint pixel = number / THREAD_QUADS * PIXEL_THREADS + place.x;
   uint first_filter = (number % THREAD_QUADS * FILTER_THREADS + place.y) * 4u;

@@ -49,6 +49,10 @@ constexpr Tile kTiles[] = {
     {24, 64, 64, 6, 4, 4}, {24, 32, 64, 6, 4, 8}, {32, 32, 64, 4, 8, 8}, {16, 32, 64, 4, 4, 8},
     {48, 64, 32, 6, 8, 4}, {32, 64, 32, 4, 4, 2},
 };
+static_assert(std::ranges::all_of(kTiles, [](const Tile& tile) {
+  return tile.pixels % (2 * tile.thread_pixels) == 0 &&
+         tile.filters % (2 * tile.thread_filters) == 0 && tile.depth % (4 * tile.slices) == 0;
+}));
 
 plan::Workload multiplying(const GpuBlocking& blocking, const Tile& tile) {
   constexpr double kSharedLoad = 4;  // In multiply-adds, as are the rest.

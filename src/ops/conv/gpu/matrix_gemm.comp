@@ -132,7 +132,6 @@ void fetch_inputs(Tile tile, uint step_index) {
 
 // The first octet of one of a layer's matrices.
 uint weights_at(Tile tile, uint step_index, uint layer, uint matrix) {
-  const uint TILE_MATRICES = TILE_FILTERS / MATRIX_COLUMNS * PARTS;
   uint first_layer = (tile.panel * ALL_STEPS + step_index) * (LAYERS * SLICES) + own_slice();
   uint first = first_layer * TILE_MATRICES + own_corner().y / MATRIX_COLUMNS * PARTS;
   return first * MATRIX_OCTETS + (layer * SLICES * TILE_MATRICES + matrix) * MATRIX_OCTETS;

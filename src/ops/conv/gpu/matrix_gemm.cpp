@@ -32,6 +32,10 @@ constexpr Grid kGrids[] = {
     {3, 8, 8, 3, 2, 2, 2},  {2, 4, 16, 2, 2, 2, 4}, {1, 4, 16, 1, 2, 2, 4}, {2, 2, 32, 2, 2, 1, 8},
     {1, 2, 32, 1, 2, 2, 8}, {1, 1, 32, 1, 1, 2, 8},
 };
+static_assert(std::ranges::all_of(kGrids, [](const Grid& grid) {
+  return grid.pixels % grid.subgroup_pixels == 0 && grid.filters % grid.subgroup_filters == 0 &&
+         grid.depth % (2 * grid.slices) == 0;
+}));
 
 std::int64_t parts_for(const Problem& problem) {
   return problem.dtype == DType::float16 && problem.weight_dtype == DType::float16 ? 1 : 2;
@@ -80,9 +84,12 @@ struct Tiling {
     // root.
     constexpr std::int64_t kMostSplitTerms = 8192;
     // Should the driver unroll no loop.
-    const std::int64_t iterations = (subgroup_pixels * subgroup_filters * blocking.depth /
-                                     blocking.slices / units.shape.products() * 24) +
-                                    (blocking.pixels * blocking.depth * 2 / threads());
+    const std::int64_t weight_matrices =
+        subgroup_filters * blocking.depth * parts() /
+        (units.shape.columns * units.shape.depth * blocking.slices);
+    const std::int64_t iterations =
+        (weight_matrices * std::max<std::int64_t>(subgroup_pixels / units.shape.rows, 2) * 8) +
+        (blocking.pixels * blocking.depth * 2 / threads());
     const std::int64_t steps = device.max_loop_iterations / 2 / iterations;
     return parts() == 1 ? steps : std::min(steps, kMostSplitTerms / blocking.depth);
   }
@@ -94,12 +101,12 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   constexpr double kWeightByte = 1;  // In float32 multiply-adds, as are the rest.
   constexpr double kBarrier = 24;
   constexpr double kStore = 24;
-  constexpr double kSplit = 4;
-  constexpr double kLoneFetch = 40;
+  constexpr double kCutInParts = 4;
+  constexpr double kFetchByElement = 40;
   const Problem& problem = blocking.problem;
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
-  const double fetch =
-      (problem.channels % 8 == 0 ? octet_fetch : kLoneFetch) + (parts() == 2 ? kSplit : 0);
+  const double fetch = (problem.channels % 8 == 0 ? octet_fetch : kFetchByElement) +
+                       (parts() == 2 ? kCutInParts : 0);
 
   const double steps = as_double(blocking.split_steps());
   const double terms = steps * as_double(blocking.depth);

@@ -3,7 +3,8 @@
 // Where it can be, a matrix is stored dealt out: the elements that one thread of a subgroup holds
 // lie together, so that the thread loads them as it would any octet. Which those are is the
 // driver's choice, and pack_matrices.comp learns it by loading the matrix. Otherwise it is stored
-// filter by filter.
+// filter by filter. Vulkan does not promise two shaders the same choice; a driver that made two
+// would fail the first-use check.
 
 #extension GL_EXT_spirv_intrinsics : require
 
@@ -20,13 +21,14 @@
 spirv_instruction(id = 124) PartPair pair_of(uint word);
 spirv_instruction(id = 124) uint word_of(PartPair pair);
 
+const uint TILE_MATRICES = TILE_FILTERS / MATRIX_COLUMNS * PARTS;
 const uint MATRIX_OCTETS = MATRIX_DEPTH * MATRIX_COLUMNS / 8;
 const uint THREAD_OCTETS = max(MATRIX_OCTETS / SUBGROUP_THREADS, 1u);
 
 // Some GPUs give each element to several threads. The answer is a constant to the driver.
 bool is_dealt() {
-  WeightMatrix any;
-  return MAY_DEAL != 0 && any.length() == THREAD_OCTETS * 8u;
+  WeightMatrix matrix;
+  return MAY_DEAL != 0 && matrix.length() == THREAD_OCTETS * 8u;
 }
 
 // Where in a dealt matrix this thread's octet of that number is.
