@@ -95,7 +95,7 @@ format:
 compare:
 	scripts/with build,peers cmake --preset release -DSPORKLE_PEERS=ON
 	scripts/with build,peers cmake --build --preset release \
-	  --target compare_onednn compare_auto compare_launch compare_stream time_calls
+	  --target compare_onednn compare_auto compare_launch compare_stream count_spills time_calls
 	build/bin/compare_onednn bench/suites/resnet50.json
 
 clean:
