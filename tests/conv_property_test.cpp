@@ -170,6 +170,7 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
   layer.dtype = DType::float16;
   layer.options.layout = Layout::nhwc;
+  expect_every_tile_right(layer, "matrix-gemm");
   layer.input[1] = layer.weights[1] = 512;  // Many steps, for the deepest tile too.
   expect_every_tile_right(layer, "matrix-gemm");
 }
