@@ -22,11 +22,13 @@ from torch.fx.experimental.optimization import fuse
 
 import networks
 import sporkle
-from compare_cudnn import ROOT, Timing, print_row, time_graph
+from peers.cudnn import LAYOUTS, time_graph
+from report import Timing, print_row
 
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = Iterator[tuple[str, Timing, Timing]]
 
+ROOT = Path(__file__).parents[1]
 # These only catch a wrong or unwritten output.
 ERROR_LIMITS = {"float32": 1e-4, "float16": 5e-2}
 TURNS = 9
@@ -92,7 +94,6 @@ def time_pytorch(job: Job, dtype: str, layout: torch.memory_format) -> Timing:
 def against_pytorch(job: Job, arguments: argparse.Namespace) -> Rows:
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    layouts = [torch.contiguous_format, torch.channels_last]
     command = [
         arguments.sporkle,
         "bench",
@@ -102,7 +103,7 @@ def against_pytorch(job: Job, arguments: argparse.Namespace) -> Rows:
         "--json",
     ]
     for dtype in arguments.dtypes:
-        peer = min(time_pytorch(job, dtype, layout) for layout in layouts)
+        peer = min(time_pytorch(job, dtype, layout) for layout in LAYOUTS)
         options = ["--dtype", dtype, "--shape", ",".join(map(str, job.x.shape))]
         options += ["--tune"] if arguments.tune else []
         [result] = json.loads(subprocess.check_output([*command, *options]))["results"]
