@@ -140,6 +140,22 @@ TEST_P(ConvCase, NanReachesOnlyItsStridedOrDilatedWindows) {
   expect_spoilt({.padding = 3, .dilation = 3}, 4 * 9);
 }
 
+// In memory, the end of one row and the start of the next are neighbours.
+TEST_P(ConvCase, InfinityAtTheEdgeOfADepthwisePlaneReachesOnlyItsWindows) {
+  constexpr std::size_t kSide = 40;
+  Array input = random_array({1, 8, kSide, kSide}, 1);
+  for (const auto& [y, x] : {std::pair(4U, 0U), {10U, 39U}, {20U, 18U}, {kSide, 0U}})
+    input.values<float>()[(y * kSide) + x] = kInfinity;
+  for (const auto& [stride, windows] : {std::pair(1, 6 + 6 + 9 + 4), {2, 4}}) {
+    const Conv2d conv(device_, random_array({8, 1, 3, 3}, 2), {},
+                      {.stride = stride, .padding = 1, .groups = 8, .algorithm = "depthwise"});
+    const Array output = run(conv, input);
+    EXPECT_EQ(std::ranges::count_if(floats(output), [](float y) { return std::isinf(y); }),
+              windows);
+    EXPECT_TRUE(passes(conv.check(output, input)));
+  }
+}
+
 TEST_P(ConvCase, FastKeepsTheRangeOfFloat32) {
   for (const float scale : {1e-30F, 1e30F}) {
     Array input = random_array({1, 16, 8, 8}, 1);

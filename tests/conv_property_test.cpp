@@ -175,6 +175,23 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
+// The CPU has a kernel for each of these windows, whose loads overrun their rows.
+TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
+  if (compiles_each_problem()) GTEST_SKIP() << "a GPU has one kernel for all";
+  for (const std::int64_t side : {3, 5, 7}) {
+    for (const std::int64_t stride : {1, 2}) {
+      for (const auto& [width, padding] :
+           {std::pair<std::int64_t, std::int64_t>{1, 3}, {7, 0}, {37, 2}, {64, 9}}) {
+        expect_every_tile_right({.input = {2, 3, 21, width},
+                                 .weights = {3, 1, side, side},
+                                 .options = {.stride = stride, .padding = padding, .groups = 3},
+                                 .bias = true},
+                                "depthwise");
+      }
+    }
+  }
+}
+
 #if SPORKLE_VULKAN
 
 // As on a GPU whose threads hold more than their share of a matrix.

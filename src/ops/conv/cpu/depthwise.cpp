@@ -1,6 +1,8 @@
 // One filter per channel. There is no matrix product here, so in NHWC a line is 16 channels of one
-// pixel. In NCHW it is the narrowest case of `grouped`.
+// pixel. In NCHW it is the narrowest case of `grouped`, or runs in place as depthwise_planes.hpp
+// does.
 #include <algorithm>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -8,6 +10,7 @@
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/applicability.hpp"
+#include "ops/conv/cpu/depthwise_planes.hpp"
 #include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/pack.hpp"
 #include "ops/conv/cpu/patch.hpp"
@@ -150,7 +153,12 @@ std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/)
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
-  if (problem.input_layout == Layout::nchw) return cpu_grouped().configurations(problem, device);
+  if (problem.input_layout == Layout::nchw) {
+    std::vector<plan::Estimate> estimates = cpu_grouped().configurations(problem, device);
+    std::ranges::move(in_place_plane_configurations(problem, device),
+                      std::back_inserter(estimates));
+    return estimates;
+  }
   // The sums, the patch and the residual share L1.
   const auto floats = static_cast<std::int64_t>(device.machine.near_bytes / sizeof(float) / 3);
   std::vector<plan::Estimate> estimates;
@@ -169,8 +177,11 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
-  if (problem.input_layout == Layout::nchw)
-    return cpu_grouped().recipe(problem, configuration, device);
+  const bool is_in_place = configuration.parameters.front().name == "rows";
+  if (problem.input_layout == Layout::nchw) {
+    return is_in_place ? in_place_plane_recipe(problem, configuration, device)
+                       : cpu_grouped().recipe(problem, configuration, device);
+  }
   const auto recipe_of = [&](const auto& kernel) {
     plan::Recipe recipe = kernel->panels().recipe(problem);
     recipe.run = {plan::make_step(kernel, {kInput, plan::kPacked, kBias, kResidual, kOutput},
@@ -178,7 +189,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
     return recipe;
   };
   const SimdKernels& simd = simd_kernels(device.simd);
-  if (configuration.parameters.front().name == "rows")
+  if (is_in_place)
     return recipe_of(std::make_shared<RowKernel>(problem, configuration["rows"], simd));
   return recipe_of(std::make_shared<Kernel>(
       problem, TileGrid{configuration["height"], configuration["width"]}, simd));

@@ -26,6 +26,7 @@
 #include "ops/conv/cpu/winograd-inl.hpp"
 
 #include "ops/conv/cpu/depthwise-inl.hpp"
+#include "ops/conv/cpu/depthwise_planes-inl.hpp"
 #include "ops/conv/cpu/multiply-inl.hpp"
 
 #include "ops/conv/cpu/planes-inl.hpp"
@@ -41,6 +42,7 @@ const SimdKernels& kernels() {
                                         .multiply_lines = multiply_lines,
                                         .multiply_planes = multiply_planes<>,
                                         .convolve_row = convolve_row,
+                                        .convolve_band = convolve_band,
                                         .transform_weights = transform_weights,
                                         .transform_input = transform<true>,
                                         .transform_output = transform<false>,

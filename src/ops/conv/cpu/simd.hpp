@@ -122,6 +122,29 @@ struct DepthwiseRow {
   Clamp clamp;
 };
 
+/// Some rows of one plane of a depthwise convolution's outputs, between float32 NCHW tensors.
+struct DepthwiseBand {
+  static bool suits(const Axis& y, const Axis& x, std::int64_t lanes) {
+    return y.kernel == x.kernel && y.stride == x.stride && y.dilation == 1 && x.dilation == 1 &&
+           (x.kernel == 3 || x.kernel == 5 || x.kernel == 7) &&
+           x.stride <= std::min<std::int64_t>(2, lanes);
+  }
+  /// How far past the last input row loads may reach. Before the first, they reach `x.pad`.
+  static std::int64_t overrun(const Axis& x) {
+    return x.source(round_up(x.output, kLine), x.kernel) - x.input;
+  }
+
+  const float* input;  ///< The first of the `input_rows` that its windows have inside the image.
+  std::int64_t input_rows;
+  std::int64_t padding_rows;  ///< From the top of the first window to that row.
+  std::int64_t rows;
+  Axis x;
+  const float* weights;   ///< The bias, then the taps.
+  const float* residual;  ///< May be null.
+  float* output;
+  Clamp clamp;
+};
+
 /// Winograd's tiles along one axis. A dilated tile's pixels lie apart, and `dilation` tiles
 /// interleave.
 struct TileAxis {
@@ -160,6 +183,7 @@ struct SimdKernels {
   void (*multiply_lines)(const LineProduct&);
   void (*multiply_planes)(const PlaneProduct&);
   void (*convolve_row)(const DepthwiseRow&);
+  void (*convolve_band)(const DepthwiseBand&);
   void (*transform_weights)(const WinogradWeights&);
   void (*transform_input)(const WinogradTiles&);
   void (*transform_output)(const WinogradTiles&);
