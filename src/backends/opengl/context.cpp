@@ -3,10 +3,12 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/scope_exit.hpp"
 
 namespace sporkle::opengl {
 
-Context::Context(std::shared_ptr<const Api> api, EGLDeviceEXT device) : api_(std::move(api)) {
+Context::Context(std::shared_ptr<const Api> api, EGLDeviceEXT device, double patience_seconds)
+    : api_(std::move(api)), patience_seconds_(patience_seconds) {
   worker_.call([&] { create(device); });
 }
 
@@ -24,6 +26,37 @@ void Context::check_not_reset() {
   was_reset_ =
       was_reset_ || (reports_resets_ && api_->glGetGraphicsResetStatusARB() != GL_NO_ERROR);
   if (was_reset_) fail<DeviceError>("the GPU was reset, and its OpenGL context was lost");
+}
+
+GLsync Context::insert_sync() {
+  GLsync sync = api_->glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0);
+  if (sync == nullptr) {
+    check_not_reset();
+    fail<DeviceError>("OpenGL cannot create a sync object");
+  }
+  api_->glFlush();
+  return sync;
+}
+
+bool Context::has_passed(GLsync sync, double wait_seconds) {
+  const GLenum status = api_->glClientWaitSync(sync, 0, static_cast<GLuint64>(wait_seconds * 1e9));
+  if (status == GL_TIMEOUT_EXPIRED) return false;
+  check_not_reset();
+  if (status == GL_WAIT_FAILED)
+    fail<DeviceError>("OpenGL error {:#06x} while waiting", api_->glGetError());
+  return true;
+}
+
+void Context::await(GLsync sync) {
+  if (!has_passed(sync, patience_seconds_))
+    fail<DeviceError>("OpenGL has finished no work for {} s; its driver may have hung",
+                      patience_seconds_);
+}
+
+void Context::finish() {
+  GLsync sync = insert_sync();
+  const ScopeExit release([&] { api_->glDeleteSync(sync); });
+  await(sync);
 }
 
 void Context::create(EGLDeviceEXT device) {

@@ -10,13 +10,15 @@
 #include "backends/opengl/api.hpp"
 #include "backends/opengl/worker.hpp"
 #include "core/pinned.hpp"
+#include "device/capabilities.hpp"
 
 namespace sporkle::opengl {
 
 class Context : Pinned {
  public:
   /// Throws DeviceError with the reason if the device has no OpenGL 4.3.
-  Context(std::shared_ptr<const Api> api, EGLDeviceEXT device);
+  Context(std::shared_ptr<const Api> api, EGLDeviceEXT device,
+          double patience_seconds = hal::kPatienceSeconds);
   ~Context();
 
   /// Runs `job(api)` with the context current, and waits for it.
@@ -28,10 +30,19 @@ class Context : Pinned {
   /// Within a call. After a reset, every sync object passes although its work was lost.
   void check_not_reset();
 
+  /// Within a call, as are the next three. The caller deletes it.
+  GLsync insert_sync();
+  bool has_passed(GLsync sync, double wait_seconds = 0);
+  /// Throws DeviceError when its patience runs out.
+  void await(GLsync sync);
+  /// In place of glFinish, and before any call that would wait for the GPU without a limit.
+  void finish();
+
  private:
   void create(EGLDeviceEXT device);
 
   std::shared_ptr<const Api> api_;
+  double patience_seconds_;
   EGLDisplay display_ = EGL_NO_DISPLAY;
   EGLContext context_ = EGL_NO_CONTEXT;
   bool reports_resets_ = false;

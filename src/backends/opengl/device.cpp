@@ -20,7 +20,8 @@ namespace {
 class Device final : public hal::Device {
  public:
   explicit Device(Physical physical)
-      : physical_(std::move(physical)), context_(physical_.api, physical_.handle) {
+      : physical_(std::move(physical)),
+        context_(physical_.api, physical_.handle, physical_.patience_seconds) {
     pending_.reserve(256);
     // Some drivers compile one program at a time until they are asked for threads.
     if (physical_.compiles_in_background) {
@@ -47,12 +48,13 @@ class Device final : public hal::Device {
   hal::Fence submit(hal::Recording& recording, hal::Dependency /*after*/) override {
     hal::Fence fence = 0;
     context_.call([&](const Api& gl) {
-      static_cast<Recording&>(recording).issue(gl);
+      auto& commands = static_cast<Recording&>(recording);
+      if (commands.waits()) {  // One at a time, so that progress renews the patience.
+        for (GLsync sync : pending_) context_.await(sync);
+      }
+      commands.issue(gl);
       gl.check("running commands");
-      GLsync sync = gl.glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0);
-      if (sync == nullptr) fail<DeviceError>("OpenGL cannot create a sync object");
-      pending_.push_back(sync);
-      gl.glFlush();
+      pending_.push_back(context_.insert_sync());
       fence = completed_ + pending_.size();
       retire(gl);  // Or a caller who never waits would pile up sync objects.
     });
@@ -62,6 +64,7 @@ class Device final : public hal::Device {
   hal::Fence completed(hal::Queue /*queue*/) override {
     hal::Fence fence = 0;
     context_.call([&](const Api& gl) {
+      if (pending_.empty()) context_.check_not_reset();
       retire(gl);
       fence = completed_;
     });
@@ -85,13 +88,7 @@ class Device final : public hal::Device {
  private:
   // Drops the submissions that have finished.
   void retire(const Api& gl) {
-    while (!pending_.empty()) {
-      const GLenum status = gl.glClientWaitSync(pending_.front(), 0, 0);
-      if (status == GL_TIMEOUT_EXPIRED) return;
-      if (status == GL_WAIT_FAILED) {
-        fail<DeviceError>("OpenGL error {:#06x} while waiting", gl.glGetError());
-      }
-      context_.check_not_reset();
+    while (!pending_.empty() && context_.has_passed(pending_.front())) {
       gl.glDeleteSync(pending_.front());
       pending_.erase(pending_.begin());
       ++completed_;

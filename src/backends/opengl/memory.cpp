@@ -84,14 +84,14 @@ std::vector<hal::Residency::Way> Allocator::ways() const {
 hal::Residency::Placed Allocator::allocate_by(std::size_t way, std::size_t bytes) {
   Placed placed;
   context_.call([&](const Api& gl) {
-    gl.glFinish();
+    context_.finish();
     const std::optional<std::uint64_t> before = free_bytes();
     gl.glEnable(GL_DEBUG_OUTPUT);
     const ScopeExit quiet([&] { gl.glDisable(GL_DEBUG_OUTPUT); });
     placed.buffer = std::make_unique<Buffer>(context_, bytes, kWays[way].storage, false);
     // A driver finds the memory when it is first used.
     gl.glClearBufferData(GL_COPY_WRITE_BUFFER, GL_R8, GL_RED, GL_UNSIGNED_BYTE, nullptr);
-    gl.glFinish();
+    context_.finish();
     gl.check("allocating a buffer");
 
     placed.location = location_in_log(gl);

@@ -1,5 +1,7 @@
 #include "backends/opengl/recording.hpp"
 
+#include <algorithm>
+
 #include "backends/opengl/buffer.hpp"
 #include "backends/opengl/program.hpp"
 #include "core/error.hpp"
@@ -48,8 +50,13 @@ void issue_command(const Api& gl, const hal::Copy& copy) {
   }
 }
 
-double seconds_when_idle(const Api& gl) {
-  gl.glFinish();
+bool reads_back(const hal::Command& command) {
+  const auto* const copy = std::get_if<hal::Copy>(&command);
+  return copy != nullptr && Buffer::name_of(copy->destination) == 0;
+}
+
+double seconds_when_idle(Context& context) {
+  context.finish();
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
@@ -66,14 +73,19 @@ Recording::Recording(Context& context, std::span<const hal::Command> commands, h
   }
 }
 
+bool Recording::waits() const {
+  return by_host_ || std::ranges::any_of(commands_, reads_back);
+}
+
 void Recording::issue(const Api& gl) {
-  if (by_host_) by_host_->start = seconds_when_idle(gl);
+  if (by_host_) by_host_->start = seconds_when_idle(context_);
   if (start_) gl.glQueryCounter(start_->name(), GL_TIMESTAMP);
   for (const hal::Command& command : commands_) {
+    if (reads_back(command)) context_.finish();
     std::visit([&](const auto& each) { issue_command(gl, each); }, command);
   }
   if (end_) gl.glQueryCounter(end_->name(), GL_TIMESTAMP);
-  if (by_host_) by_host_->end = seconds_when_idle(gl);
+  if (by_host_) by_host_->end = seconds_when_idle(context_);
 }
 
 hal::Interval Recording::interval() const {

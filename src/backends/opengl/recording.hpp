@@ -18,6 +18,9 @@ class Recording final : public hal::Recording {
 
   [[nodiscard]] hal::Interval interval() const override;
 
+  /// Whether issuing it waits for the GPU.
+  [[nodiscard]] bool waits() const;
+
   /// On the context's thread.
   void issue(const Api& gl);
 
