@@ -188,8 +188,19 @@ TEST_F(Auto, MovesAJobOffADeviceThatFails) {
   const Conv2d conv(automatic(), weights_);
   EXPECT_TRUE(passes(conv.check(conv(input_), input_)));
   EXPECT_EQ(conv.explain_last().device, "cpu");
-  EXPECT_THAT(warnings_, ElementsAre("auto moves this job off gpu:0: the device was lost"));
   EXPECT_TRUE(passes(conv.check(conv2d(automatic(), input_, weights_), input_)));
+  EXPECT_THAT(warnings_, ElementsAre("auto moves this job off gpu:0: the device was lost",
+                                     "auto carries on without gpu:0: the device was lost"));
+}
+
+TEST_F(Auto, PutsNewTensorsElsewhereOnceItsHomeIsLost) {
+  const Conv2d conv(automatic(), weights_);
+  EXPECT_EQ(conv(automatic().tensor(input_)).device().info().id, "gpu:0");
+  faults_.is_lost = true;
+  const Tensor output = conv(automatic().tensor(input_));
+  EXPECT_EQ(output.device().info().id, "cpu");
+  EXPECT_TRUE(passes(conv.check(output.read(), input_)));
+  EXPECT_THAT(warnings_, ElementsAre("auto carries on without gpu:0: the device was lost"));
 }
 
 TEST_F(Auto, GivesUpOnADeviceThatWillNotOpen) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <optional>
 #include <ranges>
 
 #include "core/stopwatch.hpp"
@@ -34,26 +35,42 @@ std::vector<Device> ContextState::open_devices() {
   return {devices.begin(), devices.end()};
 }
 
+Device ContextState::home() {
+  while (true) {
+    const hal::Adapter& adapter = chooser().home();
+    Device device = open(adapter);
+    retire_if_lost(adapter, device);
+    if (&chooser_.home() == &adapter) return device;
+  }
+}
+
+void ContextState::retire_if_lost(const hal::Adapter& adapter, const Device& device) {
+  if (const auto loss = runtime_of(device).loss(); loss && chooser_.saw_loss(adapter, *loss))
+    warn_(fmt::format("auto carries on without {}: {}", adapter.info.id, *loss));
+}
+
 void ContextState::run(schedule::Job& job, const schedule::Chooser::Holds& holds,
                        const std::function<void(const Device&, schedule::Pick&&)>& call) {
   while (true) {
     schedule::Pick pick = chooser_.choose(job, holds);
     const hal::Adapter& adapter = *pick.adapter;
+    std::optional<Device> device;
     try {
-      const Device device = open(adapter);
+      device = open(adapter);
       const Stopwatch clock;
-      call(device, std::move(pick));
+      call(*device, std::move(pick));
       chooser_.saw_call(job, adapter, clock.seconds());
       return;
     } catch (const DeviceError& error) {
       if (!chooser_.saw_failure(job, adapter, error.what())) throw;
       warn_(fmt::format("auto moves this job off {}: {}", adapter.info.id, error.what()));
+      if (device) retire_if_lost(adapter, *device);
     }
   }
 }
 
 Device Access::fixed(const Device& device) {
-  return device.state_ ? device : device.automatic_->open(device.automatic_->chooser().home());
+  return device.state_ ? device : device.automatic_->home();
 }
 
 }  // namespace sporkle::detail

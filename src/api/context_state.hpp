@@ -33,6 +33,8 @@ class ContextState : Pinned {
   /// Opens it if this is the first time.
   Device open(const hal::Adapter& adapter);
   std::vector<Device> open_devices();
+  /// Where the tensors of "auto" live: the chooser's home, or the next once that is lost.
+  Device home();
 
   /// Makes the call on the device that the chooser picks, and on the next if that one fails.
   void run(schedule::Job& job, const schedule::Chooser::Holds& holds,
@@ -40,6 +42,8 @@ class ContextState : Pinned {
 
  private:
   void require_here() const { birthplace_.require_here("this context was made"); }
+
+  void retire_if_lost(const hal::Adapter& adapter, const Device& device);
 
   Birthplace birthplace_;
   hal::Options options_;

@@ -137,7 +137,7 @@ class Device : Pinned {
 
   virtual Fence submit(Recording& recording, Dependency after) = 0;
 
-  /// The last fence that has passed.
+  /// The last fence that has passed. Throws DeviceError only if the device is lost.
   virtual Fence completed(Queue queue) = 0;
 
   /// Sleeps until the fence has passed, or the time is up.

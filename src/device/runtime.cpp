@@ -54,6 +54,13 @@ std::unique_ptr<Buffer> Runtime::allocate_mapped(std::size_t bytes, Memory memor
   });
 }
 
+std::optional<std::string> Runtime::loss() try {
+  device_->completed(Queue::compute);
+  return std::nullopt;
+} catch (const DeviceError& error) {
+  return error.what();
+}
+
 std::shared_ptr<const Program> Runtime::compile(const Source& source) {
   const auto* const glsl = std::get_if<GlslSource>(&source);
   if (glsl == nullptr) return device_->compile(source);

@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "core/lru_cache.hpp"
@@ -34,6 +36,8 @@ class Runtime : Pinned {
     return timelines_.at(static_cast<std::size_t>(queue));
   }
   [[nodiscard]] Residency* residency() { return device_->residency(); }
+  /// Asks the driver. The reason, if the device is lost for good.
+  [[nodiscard]] std::optional<std::string> loss();
 
   /// An OutOfMemoryError begins with `what`.
   Lease allocate(std::size_t bytes, std::string_view what);

@@ -117,6 +117,7 @@ std::vector<Forecast> Chooser::forecast(Job& job, const Holds& holds) {
     const Standing& known = standing(job, forecasts.size());
     const Pace& pace = contender.pace;
     const bool has_weights = holds && holds(contender.adapter);
+    const std::string& failure = contender.failure.empty() ? known.failure : contender.failure;
     forecasts.push_back(
         {.device = contender.adapter.info.id,
          .call_seconds = known.is_measured() ? known.seen_seconds() : pace.predict(known.demand),
@@ -124,7 +125,7 @@ std::vector<Forecast> Chooser::forecast(Job& job, const Holds& holds) {
                              (known.must_compile ? pace.compile_seconds : 0) +
                              (has_weights ? 0 : known.weight_bytes * pace.seconds_per_byte),
          .measured = known.is_measured(),
-         .refusal = known.refusal.empty() ? contender.failure + known.failure : known.refusal});
+         .refusal = known.refusal.empty() ? failure : known.refusal});
   }
   return forecasts;
 }
@@ -254,6 +255,14 @@ bool Chooser::saw_failure(Job& job, const hal::Adapter& adapter, const std::stri
     if (home_ == &adapter) home_ = nullptr;
   }
   return true;
+}
+
+bool Chooser::saw_loss(const hal::Adapter& adapter, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t index = index_of(adapter).value_or(0);
+  if (index == 0) return false;
+  if (home_ == &adapter) home_ = nullptr;
+  return std::exchange(contenders_[index].failure, reason).empty();
 }
 
 void Chooser::forget(Job& job) {

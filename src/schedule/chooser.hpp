@@ -69,6 +69,8 @@ class Chooser : Pinned {
   /// Rules the device out: for this job and for now or, if it would not open, for good. Returns
   /// whether another can still run it.
   bool saw_failure(Job& job, const hal::Adapter& adapter, const std::string& reason);
+  /// Rules a GPU out for good. Returns whether that is news.
+  bool saw_loss(const hal::Adapter& adapter, const std::string& reason);
   /// After tuning, which makes the job's times stale.
   void forget(Job& job);
 
@@ -78,7 +80,7 @@ class Chooser : Pinned {
     std::string device_key;
     std::string pace_key;
     Pace pace;
-    std::string failure{};  ///< To open.
+    std::string failure{};  ///< To open, or since.
   };
 
   void add_contender(const hal::Adapter& adapter);

@@ -42,8 +42,9 @@ std::string Vetting::examine(const plan::Operation& miniature, std::string_view 
          "an algorithm that applies to an operation applies to its miniature");
   const plan::Candidate& candidate = proposal->candidates.front();
 
+  const plan::Recipe recipe = miniature.recipe(candidate, device);
   std::string sources;
-  for (const plan::Step& step : miniature.recipe(candidate, device).run) {
+  for (const plan::Step& step : recipe.run) {
     if (const auto* const glsl = std::get_if<hal::GlslSource>(&step.source))
       sources += glsl->text("");
   }
@@ -52,15 +53,19 @@ std::string Vetting::examine(const plan::Operation& miniature, std::string_view 
                   bench_.runtime.info().features, miniature.key(), algorithm, hal::digest(sources));
   if (bench_.cache->load(hal::DiskCache::Section::checks, key)) return {};
 
+  // Any other failure is the device's, and says nothing of the algorithm.
   try {
-    Trial trial(bench_.runtime, miniature, *bench_.threads);
-    const Check check = trial.check(candidate);
-    if (!check.passed()) return "it gave a wrong result on a small test";
+    for (const auto* const steps : {&recipe.pack, &recipe.run}) {
+      for (const plan::Step& step : *steps) bench_.runtime.compile(step.source);
+    }
   } catch (const OutOfMemoryError&) {
     throw;
   } catch (const DeviceError& error) {
+    if (bench_.runtime.loss()) throw;
     return error.what();
   }
+  if (!Trial(bench_.runtime, miniature, *bench_.threads).check(candidate).passed())
+    return "it gave a wrong result on a small test";
   bench_.cache->store(hal::DiskCache::Section::checks, key, "passed");
   return {};
 }

@@ -23,7 +23,7 @@ class SabotagedDevice final : public WrappedDevice {
     return WrappedDevice::allocate(bytes, memory);
   }
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
-    count<DeviceError>();
+    count<DeviceError>("sabotage of a compilation");
     return WrappedDevice::compile(source);
   }
   std::unique_ptr<hal::Recording> record(hal::Queue queue, std::span<const hal::Command> commands,
@@ -65,8 +65,8 @@ class SabotagedDevice final : public WrappedDevice {
   }
 
   template <class Failure>
-  void count() {
-    if (saboteur_.calls_left-- == 0 && is(Saboteur::Fault::once)) throw Failure("sabotage");
+  void count(const char* message = "sabotage") {
+    if (saboteur_.calls_left-- == 0 && is(Saboteur::Fault::once)) throw Failure(message);
     require_not_lost();
   }
 

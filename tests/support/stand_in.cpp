@@ -35,12 +35,20 @@ class StandInDriver final : public WrappedDevice {
     return WrappedDevice::compile(lies ? std::make_shared<Idle>() : source);
   }
   hal::Fence submit(hal::Recording& recording, hal::Dependency after) override {
-    if (faults_.is_lost) throw DeviceError("the device was lost");
+    require_not_lost();
     return WrappedDevice::submit(recording, after);
+  }
+  hal::Fence completed(hal::Queue queue) override {
+    require_not_lost();
+    return WrappedDevice::completed(queue);
   }
   hal::Residency* residency() override { return &memory_; }
 
  private:
+  void require_not_lost() const {
+    if (faults_.is_lost) throw DeviceError("the device was lost");
+  }
+
   const Faults& faults_;
   Memory memory_{faults_};
 };

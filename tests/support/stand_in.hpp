@@ -11,7 +11,7 @@ namespace sporkle::testing {
 struct Faults {
   /// Such a kernel writes nothing, which also makes it the fastest.
   std::function<bool(const hal::NativeKernel&)> miscompiles;
-  bool is_lost = false;  ///< Every submission fails.
+  bool is_lost = false;  ///< Every submission and query fails.
   /// What the driver says is free. It grants more all the same.
   std::optional<std::uint64_t> free_bytes;
 };
