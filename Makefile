@@ -1,5 +1,5 @@
 # A thin front for CMake; scripts/with installs what each step needs.
-.PHONY: all configure demo everything test test-arm test-emulator test-gpu test-load test-memory \
+.PHONY: all configure demo everything test test-arm test-emulator test-gpu test-limits test-load test-memory \
   test-networks test-random test-threads test-wheel fuzz wheel lint format compare install clean distclean
 .NOTPARALLEL:
 
@@ -49,6 +49,9 @@ test-load: everything
 	scripts/with build,$(GPUS) env -u VK_INSTANCE_LAYERS build/bin/sporkle_tests \
 	  --gtest_also_run_disabled_tests --gtest_filter='MixedLoad.*'
 
+test-limits: all
+	scripts/with build,test sh -c '"$$SPORKLE_TEST_PYTHON" bench/limits.py'
+
 test-arm:
 	scripts/with cross scripts/test-arm
 
@@ -68,7 +71,7 @@ test-threads:
 	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*:UserKernel.*'
 
 SECONDS ?= 600
-PARSERS ?= arrays cache dumps kernels models suites tuning
+PARSERS ?= arrays cache dumps kernels models shaders suites tuning
 fuzz:
 	scripts/with build,test,lint scripts/fuzz $(SECONDS) $(PARSERS)
 

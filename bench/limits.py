@@ -90,7 +90,14 @@ def png_header(side: int) -> str:
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    return write("x.png", b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT" + zlib.compress(b"")))
+    start = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT" + zlib.compress(b""))
+    return write("x.png", start, 1 << 30)
+
+
+def jpeg_header(side: int) -> str:
+    frame = b"\xff\xc0" + struct.pack(">HBHH", 11, 8, side, side) + b"\x01\x01\x11\x00"
+    scan = b"\xff\xda\x00\x08\x01\x01\x00\x00\x3f\x00"
+    return write("x.jpg", b"\xff\xd8" + frame + scan, 1 << 30)
 
 
 JOBS: dict[str, Callable[[int], str]] = {
@@ -106,6 +113,7 @@ REFUSALS: dict[str, Callable[[], str]] = {
     "An array that claims 12 GB": lambda: conv(npy_header((1, 3, 1 << 15, 1 << 15))),
     "An array of 1,000 axes": lambda: conv(npy_header((1,) * 1000)),
     "A PNG of 2³² pixels": lambda: conv(png_header(1 << 16)),
+    "A JPEG of 60,000² pixels": lambda: conv(jpeg_header(60_000)),
     "An empty PNG that claims 2³⁰ pixels": lambda: conv(png_header(1 << 15)),
     "A suite of 1 GiB": lambda: "bench " + write("s.json", b"[", 1 << 30),
     "A suite nested a million deep": lambda: "bench " + write("s.json", b"[" * 10**6),

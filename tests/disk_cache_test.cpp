@@ -102,6 +102,22 @@ TEST_F(DiskCache, TakesNoCodeFromAFolderThatOthersCanWrite) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("other users can write")));
 }
 
+TEST_F(DiskCache, TakesNoCodeFromAnEntryThatOthersCanWrite) {
+  const mode_t before = umask(0);
+  hal::DiskCache cache = open();
+  for (const auto section : {spirv, tuning}) cache.store(section, "key", "value");
+  umask(before);
+  EXPECT_EQ(cache.load(spirv, "key"), "value");
+
+  for (const char* section : {"spirv", "tuning"})
+    fs::permissions(folder_ / section / hal::digest("key"), fs::perms::group_write,
+                    fs::perm_options::add);
+  EXPECT_EQ(cache.load(spirv, "key"), std::nullopt);
+  EXPECT_EQ(cache.load(tuning, "key"), "value");
+  cache.store(spirv, "key", "again");
+  EXPECT_EQ(cache.load(spirv, "key"), "again");
+}
+
 TEST_F(DiskCache, ClearsOnlyItsOwnFiles) {
   hal::DiskCache cache = open();
   cache.store(spirv, "key", "value");

@@ -71,7 +71,10 @@ class Sabotage : public ::testing::TestWithParam<std::tuple<std::string, Workloa
     const hal::Backend backend{"test", [&](const hal::Options& /*options*/) {
                                  return std::vector{saboteur.wrap(honest)};
                                }};
-    detail::ContextState context({backend}, options_, [](std::string_view /*warning*/) {});
+    detail::ContextState context({backend}, options_, [](std::string_view warning) {
+      if (warning.find("set aside") == std::string_view::npos) return;
+      EXPECT_THAT(warning, ::testing::EndsWith("sabotage of a compilation"));
+    });
     const Device device = context.open(context.registry().host());
     std::string error;
     try {
@@ -127,7 +130,7 @@ TEST_P(Sabotage, TheHostRunsOutOfMemory) {
 TEST(KillDeathTest, InTheMiddleOfAWriteLeavesOnlyTheOldFile) {
   const TemporaryFolder folder;
   const std::filesystem::path path = folder.path() / "result";
-  io::write_text(path, "old");
+  io::write_bytes(path, "old");
   EXPECT_EXIT(
       {
         io::OutputFile file(path);
@@ -136,7 +139,7 @@ TEST(KillDeathTest, InTheMiddleOfAWriteLeavesOnlyTheOldFile) {
         static_cast<void>(std::raise(SIGKILL));
       },
       ::testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EQ(io::read_text(path, kKiB), "old");
+  EXPECT_EQ(io::read_bytes(path, kKiB), "old");
   const int nameless = open(folder.path().c_str(), O_TMPFILE | O_WRONLY, 0);
   if (nameless < 0) GTEST_SKIP() << "this file system keeps the rest under a hidden name";
   close(nameless);

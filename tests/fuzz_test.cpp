@@ -25,7 +25,7 @@ TEST_P(Fuzzing, AParserTakesOrRefusesWhateverItIsGiven) {
   int taken = 0;
   int refused = 0;
   for (const fs::path& seed : seeds) {
-    const std::string original = io::read_text(seed, kMiB);
+    const std::string original = io::read_bytes(seed, kMiB);
     GetParam().parse(original);
     for (int trial = 0; trial < 400; ++trial) {
       const std::size_t from = random() % original.size();

@@ -43,7 +43,7 @@ AmdSelftest run_amd_selftest(const ContextOptions& options,
 }
 
 AmdDump decode_amd_dump(const std::filesystem::path& path) {
-  const std::string bytes = io::read_text(path, amd::kMostDumpBytes);
+  const std::string bytes = io::read_bytes(path, amd::kMostDumpBytes);
   return io::about(path, [&] { return amd::decode(bytes); });
 }
 

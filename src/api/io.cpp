@@ -50,7 +50,7 @@ Array load_array(const std::filesystem::path& path, const ImageOptions& image) {
 }
 
 void save_bytes(const std::filesystem::path& path, std::string_view bytes) {
-  io::write_text(path, bytes);
+  io::write_bytes(path, bytes);
 }
 
 void check_savable(const std::filesystem::path& path, const Shape& shape, Layout layout) {

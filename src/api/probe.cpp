@@ -45,7 +45,7 @@ void save_roofline(const std::filesystem::path& path, const Probe& probe,
                    std::span<const RooflinePoint> points) {
   if (path.extension() != ".svg")
     fail("{}: the name of a roofline must end in .svg", path.string());
-  io::write_text(path, io::roofline_svg(probe, points));
+  io::write_bytes(path, io::roofline_svg(probe, points));
 }
 
 }  // namespace sporkle

@@ -10,9 +10,7 @@ namespace sporkle::compiler {
 Source::Source(std::string name, std::string_view text) : name_(std::move(name)) {
   if (text.size() > limits::kSourceBytes)
     fail("{}: a kernel file may have at most {}", name_, format_bytes(limits::kSourceBytes));
-  if (text.find('\0') != std::string_view::npos)
-    fail("{}: this is binary or UTF-16; save a kernel file as UTF-8 text", name_);
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = about(name_, [&] { return utf8_text(text, "a kernel file"); });
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (!text.substr(at).starts_with("\r\n")) text_ += text[at] == '\r' ? '\n' : text[at];
   }

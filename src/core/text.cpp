@@ -7,6 +7,8 @@
 
 #include <system_error>
 
+#include "core/error.hpp"
+
 namespace sporkle {
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -20,6 +22,17 @@ std::vector<std::string> split(std::string_view text, char separator) {
     pieces.emplace_back(piece.substr(first, piece.find_last_not_of(kSpaces) + 1 - first));
   }
   return pieces;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
+std::string_view utf8_text(std::string_view bytes, std::string_view what) {
+  if (bytes.find('\0') != std::string_view::npos)
+    fail("this is binary or UTF-16; save {} as UTF-8 text", what);
+  return without_byte_order_mark(bytes);
 }
 
 std::string lower_case(std::string_view name) {

@@ -22,6 +22,11 @@ std::optional<Number> parse_number(std::string_view text) {
 /// The non-empty pieces between separators, without the spaces around them.
 std::vector<std::string> split(std::string_view text, char separator);
 
+std::string_view without_byte_order_mark(std::string_view text);
+
+/// The same, but throws InputError if the bytes of `what` are binary or UTF-16.
+std::string_view utf8_text(std::string_view bytes, std::string_view what);
+
 /// ASCII letters only, in any locale.
 std::string lower_case(std::string_view name);
 

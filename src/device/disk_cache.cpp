@@ -28,8 +28,18 @@ constexpr std::uint64_t kMaxEntryBytes = 64 * kMiB;
 constexpr std::string_view kSections[] = {"spirv",  "pipelines", "programs", "checks",
                                           "tuning", "probes",    "native"};
 
-std::optional<DiskCache::Entry> read_entry(const fs::path& path) try {
+bool is_closed_to_others(const struct stat& status) {
+  return (status.st_uid == geteuid() || status.st_uid == 0) &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// The open file is checked, since its folder may have been swapped. Tuning results are no code and
+// cannot be rebuilt, so they are taken with whatever permissions they were stored.
+std::optional<DiskCache::Entry> read_entry(const fs::path& path, DiskCache::Section section) try {
   io::InputFile file(path);
+  struct stat status{};
+  if (fstat(fileno(file.stream()), &status) != 0) return std::nullopt;
+  if (section != DiskCache::Section::tuning && !is_closed_to_others(status)) return std::nullopt;
   if (file.size() > kMaxEntryBytes || file.read(kHeader.size()) != kHeader) return std::nullopt;
   const std::string checksum = file.read(kDigestLength + 1);
   const std::string body = file.read(file.remaining());
@@ -81,8 +91,7 @@ fs::path DiskCache::folder_of(Section section) const {
 bool DiskCache::is_private(Section section) {
   struct stat status{};
   if (stat(folder_of(section).c_str(), &status) != 0) return false;
-  const bool trusted_owner = status.st_uid == geteuid() || status.st_uid == 0;
-  if (trusted_owner && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
+  if (is_closed_to_others(status)) return true;
   complain(fmt::format("other users can write to {}", folder_of(section).string()));
   return false;
 }
@@ -99,7 +108,7 @@ void DiskCache::complain(std::string_view reason) {
 std::optional<std::string> DiskCache::load(Section section, std::string_view key) {
   if (!is_private(section)) return std::nullopt;
   const fs::path path = folder_of(section) / digest(key);
-  std::optional<Entry> entry = read_entry(path);
+  std::optional<Entry> entry = read_entry(path, section);
   if (!entry || entry->key != key) return std::nullopt;
   std::error_code read_only;
   fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
@@ -159,7 +168,7 @@ std::vector<DiskCache::Entry> DiskCache::entries(Section section) {
   }
   int damaged = 0;
   for (const File& file : files_in(folder_of(section))) {
-    std::optional<Entry> entry = read_entry(file.path);
+    std::optional<Entry> entry = read_entry(file.path, section);
     if (entry && file.path.filename() == digest(entry->key)) {
       entries.push_back(std::move(*entry));
     } else {

@@ -55,7 +55,7 @@ void run_command(const Toolchain& toolchain, std::vector<std::string> words,
   if (status != 0) {
     constexpr std::size_t kShown = 2000;
     fail<DeviceError>("{} '{}' failed:\n{}", toolchain.title, words[0],
-                      io::read_text(log, kMostOutputBytes).substr(0, kShown));
+                      io::read_bytes(log, kMostOutputBytes).substr(0, kShown));
   }
 }
 
@@ -71,13 +71,13 @@ std::string run_compiler(const Toolchain& toolchain, std::string_view source) {
   const ScopeExit remove([&] { std::filesystem::remove_all(folder, error); });
   try {
     const std::filesystem::path input = folder / fmt::format("kernel{}", toolchain.extension);
-    io::write_text(input, source);
+    io::write_bytes(input, source);
     std::vector<std::string> words = split(toolchain.command + ' ' + toolchain.flags, ' ');
     words.insert(words.end(), {input, "-o", folder / "kernel.so"});
     for (std::string& library : split(toolchain.libraries, ' '))
       words.push_back(std::move(library));
     run_command(toolchain, std::move(words), folder / "log");
-    return io::read_text(folder / "kernel.so", kMostOutputBytes);
+    return io::read_bytes(folder / "kernel.so", kMostOutputBytes);
   } catch (const InputError& cause) {
     fail<DeviceError>("{} made nothing: {}", toolchain.title, cause.what());
   }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio_ext.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -185,6 +186,8 @@ void OutputFile::commit(Worth worth) {
       errno != EINVAL) {
     fail<DeviceError>("cannot write it: {}", last_error());
   }
+  if (struct stat status{}; worth == Worth::rebuildable && fstat(fileno(open_file()), &status) == 0)
+    fchmod(fileno(open_file()), status.st_mode & ~mode_t{S_IWGRP | S_IWOTH});
   // A link cannot replace a file, as a rename can.
   if (is_nameless_ && linkat(AT_FDCWD, link_to(open_file()).c_str(), AT_FDCWD, temporary_.c_str(),
                              AT_SYMLINK_FOLLOW) != 0) {
@@ -193,7 +196,7 @@ void OutputFile::commit(Worth worth) {
   if (std::fclose(file_.release()) != 0) fail<DeviceError>("cannot write it: {}", last_error());
   if (temporary_.empty()) return;
   std::error_code error;
-  if (const fs::file_status old = status_of(target_); fs::exists(old)) {
+  if (const fs::file_status old = status_of(target_); worth == Worth::precious && fs::exists(old)) {
     fs::permissions(temporary_, old.permissions(), error);  // Not every file system has them.
   }
   fs::rename(temporary_, target_, error);
@@ -201,7 +204,7 @@ void OutputFile::commit(Worth worth) {
   temporary_.clear();
 }
 
-std::string read_text(const std::filesystem::path& path, std::size_t most_bytes) {
+std::string read_bytes(const std::filesystem::path& path, std::size_t most_bytes) {
   return io::about(path, [&] {
     InputFile file(path);
     if (file.size() > most_bytes) fail("such a file may have at most {}", format_bytes(most_bytes));
@@ -209,7 +212,7 @@ std::string read_text(const std::filesystem::path& path, std::size_t most_bytes)
   });
 }
 
-void write_text(const fs::path& path, std::string_view text) {
+void write_bytes(const fs::path& path, std::string_view text) {
   about(path, [&] {
     OutputFile::check_writable(path);
     OutputFile file(path);

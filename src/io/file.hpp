@@ -33,6 +33,9 @@ class InputFile {
   std::string read(std::size_t bytes);
   void seek(std::uint64_t position);
 
+  /// For a C library to read from. `remaining` does not follow it.
+  [[nodiscard]] std::FILE* stream() const { return file_.get(); }
+
  private:
   FileHandle file_;
   std::uint64_t size_ = 0;
@@ -46,7 +49,8 @@ class InputFile {
 class OutputFile : Pinned {
  public:
   static constexpr std::string_view kTemporaryPrefix = ".sporkle-";
-  /// A precious file reaches the disk before it replaces another.
+  /// A precious file reaches the disk before it replaces another, and keeps its permissions. A
+  /// rebuildable one may hold code, so only its owner may write it.
   enum class Worth : std::uint8_t { precious, rebuildable };
 
   explicit OutputFile(const std::filesystem::path& path);
@@ -74,10 +78,10 @@ class OutputFile : Pinned {
 };
 
 /// A whole file. Its errors begin with the path.
-std::string read_text(const std::filesystem::path& path, std::size_t most_bytes);
+std::string read_bytes(const std::filesystem::path& path, std::size_t most_bytes);
 
 /// Replaces a whole file. Its errors begin with the path.
-void write_text(const std::filesystem::path& path, std::string_view text);
+void write_bytes(const std::filesystem::path& path, std::string_view text);
 
 /// Calls `action`, and begins any error from it with the path.
 template <class Action>

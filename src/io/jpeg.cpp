@@ -49,7 +49,6 @@ bool is_jpeg(const InputFile& file) {
 
 Image read_jpeg(InputFile& file) {
   constexpr std::string_view kWhat = "cannot read this JPEG";
-  const std::string contents = file.read(file.size());
   LongJump jump;
   jpeg_error_mgr errors{};
   jpeg_decompress_struct codec{};
@@ -61,7 +60,7 @@ Image read_jpeg(InputFile& file) {
 
   jump.guard(kWhat, [&] {
     jpeg_create_decompress(&codec);
-    jpeg_mem_src(&codec, reinterpret_cast<const unsigned char*>(contents.data()), contents.size());
+    jpeg_stdio_src(&codec, file.stream());
     jpeg_save_markers(&codec, kExifMarker, 0xFFFF);
     jpeg_read_header(&codec, TRUE);
   });

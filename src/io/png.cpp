@@ -2,7 +2,7 @@
 
 #include <png.h>
 
-#include <cstring>
+#include <cstdio>
 #include <new>
 #include <vector>
 
@@ -19,11 +19,9 @@ void on_error(png_structp png, png_const_charp message) {
 // Warnings concern colour profiles and text, which are not used.
 void on_warning(png_structp /*png*/, png_const_charp /*message*/) {}
 
-void read_from_view(png_structp png, png_bytep destination, std::size_t bytes) {
-  auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
-  if (bytes > rest.size()) png_error(png, "the file is cut short");
-  std::memcpy(destination, rest.data(), bytes);
-  rest.remove_prefix(bytes);
+void read_from_stream(png_structp png, png_bytep destination, std::size_t bytes) {
+  if (std::fread(destination, 1, bytes, static_cast<std::FILE*>(png_get_io_ptr(png))) != bytes)
+    png_error(png, "the file is cut short");
 }
 
 void append_to_vector(png_structp png, png_bytep source, std::size_t bytes) {
@@ -49,8 +47,6 @@ bool is_png(const InputFile& file) {
 
 Image read_png(InputFile& file) {
   constexpr std::string_view kWhat = "cannot read this PNG";
-  const std::string contents = file.read(file.size());
-  std::string_view rest = contents;
   LongJump jump;
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &jump, on_error, on_warning);
   png_infop info = png_create_info_struct(png);
@@ -58,7 +54,7 @@ Image read_png(InputFile& file) {
   if (info == nullptr) throw std::bad_alloc();
 
   jump.guard(kWhat, [&] {
-    png_set_read_fn(png, &rest, read_from_view);
+    png_set_read_fn(png, file.stream(), read_from_stream);
     png_read_info(png, info);
     png_set_expand(png);
     png_set_swap(png);

@@ -126,7 +126,7 @@ std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& 
     Json result = Json::parse(entry.value, nullptr, /*allow_exceptions=*/false);
     if (entry.key.starts_with("1\n") && result.is_object()) results.push_back(std::move(result));
   }
-  io::write_text(
+  io::write_bytes(
       path, text_of({{"format", kFormat}, {"version", kVersion}, {"results", results}}, 1) + '\n');
   return std::ssize(results);
 }

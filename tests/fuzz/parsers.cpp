@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "api/kernel/shader_bindings.hpp"
 #include "backends/amd/decode/decode.hpp"
 #include "compiler/check/check.hpp"
 #include "compiler/emit/emit.hpp"
@@ -11,6 +12,7 @@
 #include "schedule/pace.hpp"
 #include "sporkle/sporkle.hpp"
 #include "support/temporary_folder.hpp"
+#include "tune/probe/store.hpp"
 #include "tune/results.hpp"
 
 namespace sporkle::testing {
@@ -56,8 +58,10 @@ void parse_cache_entry(std::string_view bytes) {
   const std::string_view value = bytes.substr(bytes.find('\0') + 1);
   cache.store(tuning, "1\ndevice\njob", value);
   cache.store(probes, "device", value);
+  cache.store(probes, "probe 1\ndevice", value);
   as_file(bytes, "tuning/" + hal::digest("another"));
   schedule::Pace::load(cache, "device");
+  probing::load_probe(cache, "device");
   tuning::export_results(cache, scratch_folder() / "exported");
   if (!tuning::load_result(cache, {"device", "job"})) throw InputError("a miss");
 }
@@ -96,6 +100,10 @@ void parse_model(std::string_view bytes) {
   static_cast<void>(model.run(inputs));
 }
 
+void parse_shader(std::string_view text) {
+  detail::count_bindings(text);
+}
+
 void parse_dump(std::string_view bytes) {
   amd::decode(bytes);
 }
@@ -108,6 +116,7 @@ std::span<const Parser> parsers() {
                                         {"dumps", "tests/amd/dumps", parse_dump},
                                         {"kernels", "examples/kernels", parse_kernels},
                                         {"models", "tests/released/models", parse_model},
+                                        {"shaders", "tests/fuzz/shaders", parse_shader},
                                         {"suites", "tests/released/suites", parse_suite},
                                         {"tuning", "tests/released/tuning", parse_tuning}};
   return kParsers;

@@ -247,6 +247,17 @@ def test_the_cpu_needs_a_compiler_only_once(run, write, tmp_path):
     ] * 2
 
 
+def test_a_compiled_kernel_that_will_not_load_is_compiled_again(run, write, tmp_path):
+    program = f"import sporkle; print(sporkle.Kernel('{write(SHIFT)}', 'k', 'cpu')(x=[[1, 2]], by=1)['total'])"
+    cache = {"SPORKLE_CACHE_DIR": str(tmp_path)}
+    broken = tmp_path / "broken-cc"
+    broken.write_text('#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho junk >"$2"\n')
+    broken.chmod(0o755)
+    failed = run(sys.executable, "-c", program, env=cache | {"SPORKLE_CC": str(broken)}, status=1)
+    assert "cannot load a compiled kernel" in failed.stderr
+    assert run(sys.executable, "-c", program, env=cache).stdout == "5.0\n"
+
+
 SHADER = """#version 450
 layout(local_size_x = 2) in;  // No uniform here, nor at (binding = 5).
 layout(std430, binding = 0) readonly buffer X { int x[]; };
@@ -270,6 +281,7 @@ def test_a_shader(tmp_path, device):
     for old, new, message in [
         ("x[at.x]", "q", "does not compile"),
         ("readonly buffer", "uniform", "only storage"),
+        ("#", "#\0", "binary or UTF-16"),
     ]:
         path.write_text(SHADER.replace(old, new))
         with pytest.raises(ValueError, match=message):

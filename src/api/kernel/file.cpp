@@ -87,7 +87,7 @@ KernelFile::KernelFile(compiler::Source source, std::string_view name)
                             hal::digest(source_.text()))) {}
 
 compiler::Source KernelFile::read(const std::filesystem::path& path) {
-  return {path.string(), io::read_text(path, compiler::limits::kSourceBytes)};
+  return {path.string(), io::read_bytes(path, compiler::limits::kSourceBytes)};
 }
 
 const ir::Program& KernelFile::program(const std::set<std::string>& scalars) {

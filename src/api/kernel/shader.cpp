@@ -3,10 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <mutex>
 #include <utility>
 
+#include "api/kernel/shader_bindings.hpp"
 #include "api/launch.hpp"
 #include "api/operands.hpp"
 #include "api/state.hpp"
@@ -14,50 +14,6 @@
 #include "io/file.hpp"
 
 namespace sporkle {
-namespace {
-
-// Names and numbers, and each other mark by itself.
-std::vector<std::string_view> words_of(std::string_view glsl) {
-  const auto is_in_word = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  };
-  std::vector<std::string_view> words;
-  while (!glsl.empty()) {
-    const bool is_comment = glsl.starts_with("//") || glsl.starts_with("/*");
-    std::size_t length =
-        std::max<std::size_t>(std::ranges::find_if_not(glsl, is_in_word) - glsl.begin(), 1);
-    if (is_comment) {
-      const std::string_view end = glsl[1] == '/' ? "\n" : "*/";
-      length = std::min(glsl.find(end, 2), glsl.size() - end.size()) + end.size();
-    } else if (std::isspace(static_cast<unsigned char>(glsl.front())) == 0) {
-      words.push_back(glsl.substr(0, length));
-    }
-    glsl.remove_prefix(length);
-  }
-  return words;
-}
-
-// A driver may crash on what is declared and not bound.
-std::size_t count_bindings(std::string_view glsl) {
-  const std::vector<std::string_view> words = words_of(glsl);
-  std::size_t count = 0;
-  for (std::size_t at = 0; at + 3 < words.size(); ++at) {
-    if (words[at] == "uniform")
-      fail("a shader takes only storage buffers; pass what is uniform in one");
-    if ((words[at] != "binding" && words[at] != "set") || words[at + 1] != "=" || at == 0 ||
-        (words[at - 1] != "(" && words[at - 1] != ","))
-      continue;
-    const auto number = parse_number<std::size_t>(words[at + 2]);
-    if (!number ||
-        std::cmp_greater_equal(*number, words[at] == "set" ? 1 : hal::baseline::kBuffers) ||
-        (words[at + 3] != ")" && words[at + 3] != ","))
-      fail("a binding must be a number from 0 to {}, in set 0", hal::baseline::kBuffers - 1);
-    if (words[at] == "binding") count = std::max(count, *number + 1);
-  }
-  return count;
-}
-
-}  // namespace
 
 struct Shader::Impl {
   Device device;
@@ -72,9 +28,9 @@ Shader::Shader(const Device& device, const std::filesystem::path& path) {
   hal::Runtime& runtime = detail::runtime_of(home);
   if (runtime.capabilities().code != hal::Code::glsl)
     fail("a GLSL shader needs Vulkan or OpenGL; the device is {}", home.info().id);
-  std::string text = io::read_text(path, kMiB);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  const std::size_t bindings = io::about(path, [&] { return count_bindings(text); });
+  const std::string bytes = io::read_bytes(path, kMiB);
+  std::string text(io::about(path, [&] { return utf8_text(bytes, "a shader"); }));
+  const std::size_t bindings = io::about(path, [&] { return detail::count_bindings(text); });
   hal::GlslSource source = hal::GlslSource::own(path.string(), std::move(text));
   source.is_whole = true;
   runtime.compile(source);

@@ -131,7 +131,7 @@ Document decode(const std::shared_ptr<Files>& files) {
 }  // namespace
 
 Document read_document(const std::filesystem::path& path) {
-  const std::string bytes = io::read_text(path, kMostBytes);
+  const std::string bytes = io::read_bytes(path, kMostBytes);
   return io::about(path, [&] {
     return decode(std::make_shared<Files>(Files{.message = unpack(bytes), .path = path}));
   });

@@ -90,8 +90,8 @@ const std::string& Files::external(const std::string& location) {
   if (!path)
     fail("its data is in '{}', which is not among the external files; load the model by its path",
          location);
-  return externals[location] = io::read_text(resolve_beside(*path, location),
-                                             std::numeric_limits<std::size_t>::max());
+  return externals[location] = io::read_bytes(resolve_beside(*path, location),
+                                              std::numeric_limits<std::size_t>::max());
 }
 
 std::variant<Foreign, DType> element_type(std::int64_t number) {

@@ -44,30 +44,32 @@ NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& d
   confstr(_CS_GNU_LIBC_VERSION, runtime.data(), runtime.size());
   const std::string key = fmt::format("{} {} {} {}", static_cast<const char*>(system.machine),
                                       runtime.c_str(), flags, hal::digest(code));
-  std::optional<std::string> binary = cache.load(kSection, key);
-  if (!binary) {
-    binary = hal::run_compiler({.title = "the C compiler",
-                                .need = "a kernel needs a C compiler on the CPU",
-                                .command = device.c_compiler,
-                                .flags = flags,
-                                .libraries = "-lm",
-                                .extension = ".c",
-                                .remedy = "install gcc or clang, or name one in SPORKLE_CC"},
-                               code);
-    cache.store(kSection, key, *binary);
-  }
+  // What another machine left in a shared cache may need a library that this one lacks.
+  if (const auto cached = cache.load(kSection, key); cached && load(*cached).empty()) return;
+  const std::string binary =
+      hal::run_compiler({.title = "the C compiler",
+                         .need = "a kernel needs a C compiler on the CPU",
+                         .command = device.c_compiler,
+                         .flags = flags,
+                         .libraries = "-lm",
+                         .extension = ".c",
+                         .remedy = "install gcc or clang, or name one in SPORKLE_CC"},
+                        code);
+  cache.store(kSection, key, binary);
+  if (const std::string reason = load(binary); !reason.empty())
+    fail<DeviceError>("cannot load a compiled kernel: {}", reason);
+}
 
-  // From memory, so that what runs is what was checksummed, also where files may not be executed.
+// From memory, so that what runs is what was checksummed, also where files may not be executed.
+std::string NativeLibrary::load(std::string_view binary) {
   file_ = memfd_create("sporkle-kernel", MFD_CLOEXEC);
-  if (file_ < 0) fail<DeviceError>("cannot load a compiled kernel: {}", errno_text(errno));
-  const bool is_written = write(file_, binary->data(), binary->size()) == std::ssize(*binary);
+  if (file_ < 0) return errno_text(errno);
+  const bool is_written = write(file_, binary.data(), binary.size()) == std::ssize(binary);
   if (is_written)
     handle_ = dlopen(fmt::format("/proc/self/fd/{}", file_).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle_ == nullptr) {
-    const std::string reason = is_written ? dlerror() : "out of memory";
-    close(file_);
-    fail<DeviceError>("cannot load a compiled kernel: {}", reason);
-  }
+  if (handle_ != nullptr) return {};
+  close(file_);
+  return is_written ? dlerror() : "out of memory";
 }
 
 NativeLibrary::~NativeLibrary() {

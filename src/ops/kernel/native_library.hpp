@@ -19,6 +19,9 @@ class NativeLibrary : Pinned {
   [[nodiscard]] void* symbol(const std::string& name) const;
 
  private:
+  /// Empty, or why it failed.
+  std::string load(std::string_view binary);
+
   void* handle_ = nullptr;
   int file_ =
       -1;  // The loader knows a library by its path, so this stays taken until it is closed.

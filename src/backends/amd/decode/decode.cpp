@@ -8,6 +8,7 @@
 #include "backends/amd/packets/aql.hpp"
 #include "backends/amd/packets/pm4.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace sporkle::amd {
 namespace {
@@ -128,7 +129,7 @@ AmdDump decode_binary(std::string_view bytes) {
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   std::vector<std::string_view> lines;
   while (!text.empty()) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
