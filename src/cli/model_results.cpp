@@ -45,6 +45,13 @@ std::vector<std::string> made_distinct(std::vector<std::string> names) {
   return names;
 }
 
+bool is_utf8(const std::string& text) {
+  const auto dump = [&](Json::error_handler_t handler) {
+    return Json(text).dump(-1, ' ', false, handler);
+  };
+  return dump(Json::error_handler_t::replace) == dump(Json::error_handler_t::ignore);
+}
+
 std::vector<std::string> read_labels(const std::string& path) {
   constexpr std::uintmax_t kMostBytes = 16 << 20;
   std::error_code error;
@@ -61,6 +68,8 @@ std::vector<std::string> read_labels(const std::string& path) {
   if (text.find('\0') != std::string::npos)
     throw InputError(fmt::format("{}: labels must be text in UTF-8, and not UTF-16", path));
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (!is_utf8(text))
+    fmt::print(stderr, "sporkle: {} is not in UTF-8, so its accents may come out wrong\n", path);
 
   std::vector<std::string> labels;
   for (std::size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != std::string::npos;) {

@@ -63,10 +63,10 @@ Json read_json(InputFile& file, std::uint64_t max_bytes) {
   if (file.size() > max_bytes) {
     fail("the file may be at most {}; got {}", format_bytes(max_bytes), format_bytes(file.size()));
   }
-  if (file.starts_with("\xFF\xFE") || file.starts_with("\xFE\xFF")) {
-    fail("JSON must be saved as UTF-8; got UTF-16");
-  }
   const std::string text = file.read(file.size());
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') < 2) {
+    fail("JSON must be saved as UTF-8; got UTF-16, or a binary file");
+  }
   StructureCheck check;
   Json::sax_parse(text, &check, Json::input_format_t::json, /*strict=*/true,
                   /*ignore_comments=*/true);

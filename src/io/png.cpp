@@ -2,6 +2,7 @@
 
 #include <png.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <new>
 #include <vector>
@@ -27,6 +28,13 @@ void read_from_stream(png_structp png, png_bytep destination, std::size_t bytes)
 void append_to_vector(png_structp png, png_bytep source, std::size_t bytes) {
   auto& encoded = *static_cast<std::vector<png_byte>*>(png_get_io_ptr(png));
   encoded.insert(encoded.end(), source, source + bytes);
+}
+
+// libpng has this limit too, but only says that the header is invalid.
+void require_short_sides(std::int64_t height, std::int64_t width) {
+  constexpr std::int64_t kLongest = 1'000'000;
+  if (std::max(height, width) > kLongest)
+    fail("a side of a PNG may have at most {} pixels; got {}x{}", kLongest, width, height);
 }
 
 std::vector<png_bytep> rows_of(const Array& samples) {
@@ -55,7 +63,11 @@ Image read_png(InputFile& file) {
 
   jump.guard(kWhat, [&] {
     png_set_read_fn(png, file.stream(), read_from_stream);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
+  });
+  require_short_sides(png_get_image_height(png, info), png_get_image_width(png, info));
+  jump.guard(kWhat, [&] {
     png_set_expand(png);
     png_set_swap(png);
     png_set_interlace_handling(png);
@@ -88,6 +100,7 @@ void write_png(OutputFile& file, const Image& image) {
   if (info == nullptr) throw std::bad_alloc();
 
   const Shape& shape = image.samples.shape();
+  require_short_sides(shape[0], shape[1]);
   std::vector<png_bytep> rows = rows_of(image.samples);
   std::vector<png_byte> encoded;
   jump.guard("cannot write this as a PNG", [&] {

@@ -53,6 +53,12 @@ def test_reads_a_suite_as_windows_saves_it(sporkle):
     assert sporkle.json("bench", "suite.json")["results"][0]["flop_count"] == FLOPS
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_suite_in_utf16_is_refused_as_such(sporkle, encoding):
+    (sporkle.folder / "suite.json").write_text(json.dumps([LAYER]), encoding)
+    assert "got UTF-16" in sporkle.refusal("bench", "suite.json")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -76,6 +76,13 @@ def test_an_image_that_is_cut_short_is_refused(sporkle, photo, name, kind):
     )
 
 
+def test_a_png_with_too_long_a_side_is_refused(sporkle):
+    Image.new("L", (1_000_001, 1)).save(sporkle.folder / "in.png")
+    sporkle.save(x=np.zeros((1, 1, 1, 1_000_001)), w=np.ones((1, 1, 1, 1)))
+    for files in [("in.png", "w.npy", "-o", "y.npy"), ("x.npy", "w.npy", "-o", "y.png")]:
+        assert "at most 1000000 pixels; got 1000001x1" in sporkle.refusal("conv", *files)
+
+
 def test_cmyk_is_refused(sporkle, photo):
     photo.convert("CMYK").save(sporkle.folder / "in.jpg")
     sporkle.save(w=np.ones((1, 3, 1, 1)))

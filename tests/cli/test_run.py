@@ -69,6 +69,14 @@ def test_the_best_classes(sporkle, net, text):
     assert [int(line.split()[1]) for line in lines[-5:]] == order[1, :5].tolist()
 
 
+@pytest.mark.usefixtures("net")
+@pytest.mark.parametrize(("encoding", "warns"), [("utf-8", False), ("cp1252", True)])
+def test_labels_in_another_encoding_get_a_warning(sporkle, encoding, warns):
+    (sporkle.folder / "labels.txt").write_text("café\n" * len(NAMES), encoding)
+    result = sporkle("run", "net.onnx", "x.npy", "--labels", "labels.txt", "--json")
+    assert ("not in UTF-8" in result.stderr) == warns
+
+
 def test_a_photo_is_prepared_as_pillow_does_it(sporkle, rng):
     pixels = photo(sporkle.folder / "in.png", rng) / np.float32(255)
 

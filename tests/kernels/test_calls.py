@@ -272,7 +272,7 @@ void main() {
 @pytest.mark.parametrize("device", ["vulkan", "opengl"])
 def test_a_shader(tmp_path, device):
     on, path = sporkle.Device(device), tmp_path / "outer.comp"
-    path.write_text(SHADER)
+    path.write_text(SHADER, newline="\r\n")
     x, y = on.tensor(np.arange(4, dtype="i4")), on.empty((3, 4), "i4")
     sporkle.Shader(path, on)((2, 3), x, y)
     assert_array_equal(y.numpy(), np.outer(range(3), range(4)))
@@ -281,6 +281,7 @@ def test_a_shader(tmp_path, device):
     for old, new, message in [
         ("x[at.x]", "q", "does not compile"),
         ("readonly buffer", "uniform", "only storage"),
+        ("#version 450", "", "must begin with #version"),
         ("#", "#\0", "binary or UTF-16"),
     ]:
         path.write_text(SHADER.replace(old, new))

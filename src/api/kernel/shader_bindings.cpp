@@ -23,8 +23,8 @@ std::vector<std::string_view> words_of(std::string_view glsl) {
     std::size_t length =
         std::max<std::size_t>(std::ranges::find_if_not(glsl, is_in_word) - glsl.begin(), 1);
     if (is_comment) {
-      const std::string_view end = glsl[1] == '/' ? "\n" : "*/";
-      length = std::min(glsl.find(end, 2), glsl.size() - end.size()) + end.size();
+      length = glsl[1] == '/' ? std::min(glsl.find_first_of("\r\n"), glsl.size())
+                              : std::min(glsl.find("*/", 2), glsl.size() - 2) + 2;
     } else if (std::isspace(static_cast<unsigned char>(glsl.front())) == 0) {
       words.push_back(glsl.substr(0, length));
     }
@@ -37,6 +37,9 @@ std::vector<std::string_view> words_of(std::string_view glsl) {
 
 std::size_t count_bindings(std::string_view glsl) {
   const std::vector<std::string_view> words = words_of(glsl);
+  // Without it, Vulkan's compiler would print its built-ins to the program's output.
+  if (std::ranges::count(words, "version") == 0)
+    fail("a shader must begin with #version, such as 450");
   std::size_t count = 0;
   for (std::size_t at = 0; at + 3 < words.size(); ++at) {
     if (words[at] == "uniform")
@@ -48,7 +51,8 @@ std::size_t count_bindings(std::string_view glsl) {
     if (!number ||
         std::cmp_greater_equal(*number, words[at] == "set" ? 1 : hal::baseline::kBuffers) ||
         (words[at + 3] != ")" && words[at + 3] != ","))
-      fail("a binding must be a number from 0 to {}, in set 0", hal::baseline::kBuffers - 1);
+      fail("a binding must be a plain number from 0 to {}, and a set 0",
+           hal::baseline::kBuffers - 1);
     if (words[at] == "binding") count = std::max(count, *number + 1);
   }
   return count;
