@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from peers import Layer, Peer, Window
 from peers.cudnn import Cudnn
 from peers.ggml import Ggml
 from peers.onnxruntime import OnnxRuntime
-from report import Timing, print_headings, print_row, print_speeds, save_chart
+from report import Speeds, Timing, print_headings, print_row, print_speeds, save_chart
 
 ROOT = Path(__file__).parents[1]
 # Sporkle's modes, and their options.
@@ -56,7 +55,7 @@ def chosen_peers(arguments: argparse.Namespace) -> dict[str, Peer]:
     return peers
 
 
-def time_peer(layer: Layer, name: str, peer: Peer) -> Timing | None:
+def time_peer(layer: Layer, name: str, peer: Peer, faults: list[str]) -> Timing | None:
     """The fastest of its ways to run the layer, if any gives the right output."""
     place = "cuda" if torch.cuda.is_available() else "cpu"
     x, w = (torch.randn(layer[key], device=place, dtype=peer.dtype) for key in ["input", "weights"])
@@ -70,7 +69,7 @@ def time_peer(layer: Layer, name: str, peer: Peer) -> Timing | None:
         if error <= peer.error_limit:
             timings.append(Timing(microseconds, error))
         else:
-            print(f"{layer['name']}: an output of {name} is wrong, by {error}", file=sys.stderr)
+            faults.append(f"{layer['name']}: an output of {name} is wrong, by {error:.0e}")
     return min(timings, default=None)
 
 
@@ -112,13 +111,18 @@ def main() -> None:
     if any(layer.get("bias") or layer.get("activation") for layer in layers):
         raise SystemExit("this compares plain convolutions, with no bias or activation")
     peers = chosen_peers(arguments)
-    print("; ".join(dict.fromkeys(peer.describe() for peer in peers.values())), end="\n\n")
+    batch = f", batch {arguments.batch}" if arguments.batch else ""
+    title = f"{arguments.suite.stem}{batch}, Sporkle on {arguments.layout.upper()}"
+    print(
+        "; ".join([title, *dict.fromkeys(peer.describe() for peer in peers.values())]), end="\n\n"
+    )
 
     print_headings([*peers, *arguments.modes])
-    speeds: dict[str, dict[str, float]] = {f"{own} / {other}": {} for own, other in COMPARISONS}
+    speeds: Speeds = {f"{own} / {other}": {} for own, other in COMPARISONS}
+    faults: list[str] = []
     for layer in layers:
         layer["input"][0] = arguments.batch or layer["input"][0]
-        times = {name: time_peer(layer, name, peer) for name, peer in peers.items()}
+        times = {name: time_peer(layer, name, peer, faults) for name, peer in peers.items()}
         times |= {mode: time_sporkle(layer, mode, arguments) for mode in arguments.modes}
         print_row([layer["name"], *(str(timing or "") for timing in times.values())])
         for own, other in COMPARISONS:
@@ -129,8 +133,9 @@ def main() -> None:
     print()
     print_speeds([layer["name"] for layer in layers], speeds)
     if arguments.chart:
-        batch = f", batch {arguments.batch}" if arguments.batch else ""
-        save_chart(arguments.chart, f"{arguments.suite.stem}{batch}", speeds)
+        save_chart(arguments.chart, title, speeds)
+    if faults:
+        raise SystemExit("\n".join(["These runs of the peers were left out:", *faults]))
 
 
 if __name__ == "__main__":

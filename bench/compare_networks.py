@@ -87,7 +87,7 @@ def time_pytorch(job: Job, dtype: str, layout: torch.memory_format) -> Timing:
     )
     x = job.x.to("cuda", getattr(torch, dtype), memory_format=layout)
     with torch.no_grad():
-        microseconds, output = time_graph(lambda: network(x), runs=1)
+        microseconds, output = time_graph(lambda: network(x))
     return Timing(microseconds, job.error(output.double().cpu().numpy(), dtype))
 
 

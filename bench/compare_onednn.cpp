@@ -11,6 +11,7 @@
 #include <limits>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <sporkle/sporkle.hpp>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -52,7 +53,13 @@ ArrayView permuted(const ArrayView& view, const std::array<std::size_t, 4>& orde
 struct Contender {
   std::function<void()> run;
   std::function<Array()> output;  // As NCHW.
+  bool is_winograd = false;
   std::vector<double> seconds{};
+};
+
+struct Timing {
+  double microseconds = 0;
+  std::string cell;
 };
 
 Contender with_sporkle(const sporkle::Device& cpu, BenchLayer layer, Layout layout,
@@ -63,7 +70,8 @@ Contender with_sporkle(const sporkle::Device& cpu, BenchLayer layer, Layout layo
   const sporkle::Tensor x = cpu.tensor(nchw ? input.view() : permuted(input, {0, 2, 3, 1}));
   sporkle::Tensor y = cpu.tensor(poison(conv.output_shape(x.shape())));
   return {[=]() mutable { conv.run_into(y, x); },
-          [=] { return nchw ? y.read() : Array(permuted(y.read(), {0, 3, 1, 2})); }};
+          [=] { return nchw ? y.read() : Array(permuted(y.read(), {0, 3, 1, 2})); },
+          conv.explain(x.shape()).choice.algorithm == "winograd"};
 }
 
 // oneDNN chooses every layout, and its reorders are not timed.
@@ -128,8 +136,8 @@ void take_turn(Contender& contender) {
   contender.seconds.push_back(median(seconds));
 }
 
-// Microseconds for oneDNN, Sporkle on NCHW and Sporkle on NHWC.
-std::array<double, 3> compare(const sporkle::Device& cpu, const BenchLayer& layer) {
+// Of oneDNN, Sporkle on NCHW and Sporkle on NHWC.
+std::array<Timing, 3> compare(const sporkle::Device& cpu, const BenchLayer& layer) {
   if (layer.options.padding.is_same || layer.bias ||
       layer.options.activation.kind != sporkle::Activation::Kind::none) {
     throw sporkle::InputError(layer.name + ": this compares plain convolutions with explicit pads");
@@ -142,14 +150,15 @@ std::array<double, 3> compare(const sporkle::Device& cpu, const BenchLayer& laye
   for (int round = 0; round < kRounds; ++round) std::ranges::for_each(contenders, take_turn);
 
   const sporkle::Conv2d judge(cpu, weights, {}, layer.options);
-  std::array<double, 3> microseconds{};
-  std::ranges::transform(contenders, microseconds.begin(), [&](const Contender& contender) {
-    if (!judge.check(contender.output(), input).passed()) {
-      throw sporkle::Error(layer.name + ": a timed output is wrong");
-    }
-    return median(contender.seconds) * 1e6;
+  std::array<Timing, 3> timings;
+  std::ranges::transform(contenders, timings.begin(), [&](const Contender& contender) {
+    const sporkle::Check check = judge.check(contender.output(), input);
+    if (!check.passed()) throw sporkle::Error(layer.name + ": a timed output is wrong");
+    const double microseconds = median(contender.seconds) * 1e6;
+    return Timing{microseconds, fmt::format("{:.0f}{} ({:.0e})", microseconds,
+                                            contender.is_winograd ? "†" : "", check.error)};
   });
-  return microseconds;
+  return timings;
 }
 
 void compare_suite(const char* path, std::int64_t batch) {
@@ -164,10 +173,12 @@ void compare_suite(const char* path, std::int64_t batch) {
   for (BenchLayer& layer : layers) {
     layer.input[0] = batch;
     const auto [onednn, nchw, nhwc] = compare(cpu, layer);
-    fmt::print("| {} | {:.0f} | {:.0f} | {:.2f} | {:.0f} | {:.2f} |\n", layer.name, onednn, nchw,
-               onednn / nchw, nhwc, onednn / nhwc);
-    nchw_mean *= std::pow(onednn / nchw, 1 / static_cast<double>(layers.size()));
-    nhwc_mean *= std::pow(onednn / nhwc, 1 / static_cast<double>(layers.size()));
+    const double nchw_speed = onednn.microseconds / nchw.microseconds;
+    const double nhwc_speed = onednn.microseconds / nhwc.microseconds;
+    fmt::print("| {} | {} | {} | {:.2f} | {} | {:.2f} |\n", layer.name, onednn.cell, nchw.cell,
+               nchw_speed, nhwc.cell, nhwc_speed);
+    nchw_mean *= std::pow(nchw_speed, 1 / static_cast<double>(layers.size()));
+    nhwc_mean *= std::pow(nhwc_speed, 1 / static_cast<double>(layers.size()));
   }
   fmt::print("| **Geometric mean** | | | **{:.2f}** | | **{:.2f}** |\n", nchw_mean, nhwc_mean);
 }

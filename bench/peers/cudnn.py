@@ -11,6 +11,9 @@ from . import Runs, Window
 
 WARM_UP_MS = 100
 SAMPLES = 15
+# As in Sporkle's own batches, so that the gap between two replays weighs the same on both sides.
+GRAPH_MICROSECONDS = 2000
+MOST_RUNS = 256
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
 
@@ -24,15 +27,24 @@ def replay_ms(graph: torch.cuda.CUDAGraph) -> float:
     return float(start.elapsed_time(end))
 
 
-def time_graph(call: Callable[[], torch.Tensor], runs: int) -> tuple[float, torch.Tensor]:
-    """Microseconds per call, replayed from a graph of so many, and what the replays wrote."""
-    call()  # Autotunes.
-    torch.cuda.synchronize()
+def capture(
+    call: Callable[[], torch.Tensor], runs: int
+) -> tuple[torch.cuda.CUDAGraph, torch.Tensor]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(runs - 1):
             call()
         output = call()
+    return graph, output
+
+
+def time_graph(call: Callable[[], torch.Tensor]) -> tuple[float, torch.Tensor]:
+    """Microseconds per call, replayed from a graph, and what the replays wrote."""
+    call()  # Autotunes.
+    torch.cuda.synchronize()
+    single, _ = capture(call, 1)
+    runs = min(MOST_RUNS, max(1, int(GRAPH_MICROSECONDS / 1000 / replay_ms(single))))
+    graph, output = capture(call, runs)
     output.fill_(torch.nan)
 
     warmed = 0.0
@@ -57,4 +69,4 @@ class Cudnn:
         torch.backends.cudnn.allow_tf32 = self.allows_tf32
         for layout in LAYOUTS:
             operands = (operand.to(memory_format=layout) for operand in (x, w))
-            yield time_graph(partial(window.convolve, *operands), runs=20)
+            yield time_graph(partial(window.convolve, *operands))

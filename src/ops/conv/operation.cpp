@@ -31,16 +31,21 @@ std::string Operation::key() const {
       p.has_residual, to_string(p.activation), to_string(p.precision));
 }
 
-// Keeps what decides which features a kernel uses. The sizes leave partial tiles.
+// Keeps what decides which features a kernel uses, and whether it can move whole vectors. The sizes
+// leave partial tiles.
 std::unique_ptr<plan::Operation> Operation::miniature() const {
   const bool depthwise = problem_.channels == 1 && problem_.filters == 1;
   const std::int64_t groups = problem_.has_narrow_groups() ? 3 : 1;
+  const std::int64_t channels = problem_.channels % 8 == 0 ? 32 : 12;
+  const bool planes_have_quads =
+      problem_.output_layout == Layout::nchw && problem_.y.output * problem_.x.output % 4 == 0;
+  const std::int64_t width = planes_have_quads ? 8 : 9;
   const Problem small{.batch = 2,
                       .groups = depthwise ? 20 : groups,
-                      .channels = depthwise ? 1 : 12,
+                      .channels = depthwise ? 1 : channels,
                       .filters = depthwise ? 1 : 20,
                       .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},
-                      .x = {.input = 9, .output = 9, .kernel = 3, .pad = 1},
+                      .x = {.input = width, .output = width, .kernel = 3, .pad = 1},
                       .input_layout = problem_.input_layout,
                       .output_layout = problem_.output_layout,
                       .weights_transposed = problem_.weights_transposed,

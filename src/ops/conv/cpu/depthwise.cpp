@@ -177,7 +177,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
-  const bool is_in_place = configuration.parameters.front().name == "rows";
+  const bool is_in_place = configuration.value_or("rows", 0) > 0;
   if (problem.input_layout == Layout::nchw) {
     return is_in_place ? in_place_plane_recipe(problem, configuration, device)
                        : cpu_grouped().recipe(problem, configuration, device);

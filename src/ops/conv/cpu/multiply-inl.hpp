@@ -182,13 +182,18 @@ void multiply_some_lines(const LineProduct& product, std::int64_t first_line) {
   }
 }
 
-inline void multiply_lines(const LineProduct& product) {
-  constexpr int kTogether = 7;
+template <int... kFewer>
+void multiply_lines_in_blocks(const LineProduct& product,
+                              std::integer_sequence<int, kFewer...> /*sizes*/) {
+  constexpr std::array kBySize = {multiply_some_lines<kFewer + 1>...};
+  const EvenSplit split(static_cast<unsigned>(product.lines), kBySize.size());
   std::int64_t line = 0;
-  for (; line + kTogether <= product.lines; line += kTogether) {
-    multiply_some_lines<kTogether>(product, line);
-  }
-  for (; line < product.lines; ++line) multiply_some_lines<1>(product, line);
+  for (; line < split.in_longer; line += split.least + 1) kBySize[split.least](product, line);
+  for (; line < product.lines; line += split.least) kBySize[split.least - 1](product, line);
+}
+
+inline void multiply_lines(const LineProduct& product) {
+  multiply_lines_in_blocks(product, std::make_integer_sequence<int, 8>());
 }
 
 }  // namespace sporkle::conv::HWY_NAMESPACE
