@@ -9,6 +9,7 @@
 #include "backends/vulkan/memory.hpp"
 #include "core/error.hpp"
 #include "device/runtime.hpp"
+#include "sporkle/sporkle.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -181,6 +182,18 @@ TEST_F(VulkanDriver, EnablesThePortabilitySubsetWhereItIsOffered) {
     open();
     EXPECT_EQ(script.enabled_subset, is_offered);
   }
+}
+
+// In a process of its own, as it hides the drivers.
+TEST(VulkanLoader, KeepsItsDriversForLaterContexts) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto open_twice = [] {
+    const std::string first = Context().device("vulkan").info().name;
+    for (const char* const list : {"VK_DRIVER_FILES", "VK_ICD_FILENAMES"})
+      setenv(list, "/dev/null", 1);
+    std::_Exit(Context().device("vulkan").info().name == first ? 0 : 1);
+  };
+  EXPECT_EXIT(open_twice(), ::testing::ExitedWithCode(0), "");
 }
 
 // The types chosen for tensors, uploads and downloads.

@@ -11,6 +11,7 @@
 #include "backends/vulkan/program.hpp"
 #include "backends/vulkan/spirv.hpp"
 #include "core/error.hpp"
+#include "core/process.hpp"
 
 namespace sporkle::vulkan {
 namespace {
@@ -231,8 +232,13 @@ class Survey {
   Physical physical_;
 };
 
+// One instance serves the process, and is never destroyed. The loader unloads the drivers with the
+// last one, and NVIDIA's fails to load again after some thirty times.
 std::vector<hal::Adapter> discover(const hal::Options& options) {
-  return adapters_of(std::make_shared<const Instance>(), options);
+  static const Birthplace first_user;
+  first_user.require_here("GPU drivers were loaded");
+  static const auto* const instance = new std::shared_ptr(std::make_shared<const Instance>());
+  return adapters_of(*instance, options);
 }
 
 std::vector<std::string> notes() {
