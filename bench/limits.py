@@ -161,6 +161,11 @@ def measure(command: Path, device: str, job: str, status: int) -> tuple[float, f
     return seconds, megabytes
 
 
+def measure_median(command: Path, device: str, job: str) -> tuple[float, float]:
+    """One run's time varies by half, mostly in the file system."""
+    return sorted(measure(command, device, job, 0) for _ in range(3))[1]
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
@@ -172,7 +177,7 @@ def main() -> bool:
         os.chdir(folder)
         print("| Job | Seconds | At ten times | MB | At ten times |\n|---|--:|--:|--:|--:|")
         for name, job in JOBS.items():
-            usual, large = (measure(command, arguments.device, job(n), 0) for n in (1, 10))
+            usual, large = (measure_median(command, arguments.device, job(n)) for n in (1, 10))
             print(f"| {name} | {usual[0]:.2f} | {large[0]:.2f} | {usual[1]:.0f} | {large[1]:.0f} |")
             holds &= max(large[0] / usual[0], large[1] / usual[1]) <= MOST_GROWTH
         print("\n| Refused | Seconds | MB |\n|---|--:|--:|")
