@@ -16,7 +16,7 @@ class SlidingStrip {
   HWY_INLINE explicit SlidingStrip(const float* taps) {
     for (int r = 0; r < kSide; ++r) {
       for (int s = 0; s < kSteps; ++s) {
-        const float* const first = taps + (r * kSide) + (s * kStride);
+        const float* const first = taps + (std::int64_t{r} * kSide) + (std::int64_t{s} * kStride);
         weights_[r][s] = splat(first[0]);
         if constexpr (kStride == 2)
           weights_[r][s] = hn::OddEven(splat(is_whole(s) ? first[1] : 0), weights_[r][s]);
@@ -72,7 +72,8 @@ class SlidingStrip {
     HWY_UNROLL(7)
     for (int s = 0; s < kSteps; ++s) {
       for (int v = 0; v < kStride; ++v) {
-        auto inside = hn::Lt(hn::Add(lane, set(column + (s * kStride) + (v * kLanes))), set(width));
+        auto inside = hn::Lt(
+            hn::Add(lane, set(column + (std::int64_t{s} * kStride) + (v * kLanes))), set(width));
         if (!is_whole(s)) inside = hn::AndNot(hn::TestBit(lane, set(1)), inside);
         inside_[s][v] = hn::RebindMask(Floats(), inside);
       }
@@ -86,7 +87,7 @@ class SlidingStrip {
       HWY_UNROLL(2)
       for (int v = 0; v < kStride; ++v) {
         const Vector input = hn::IfThenElseZero(
-            inside_[s][v], hn::LoadU(Floats(), row + (s * kStride) + (v * kLanes)));
+            inside_[s][v], hn::LoadU(Floats(), row + (std::int64_t{s} * kStride) + (v * kLanes)));
         HWY_UNROLL(7)
         for (int o = 0; o < kOpen; ++o) {
           if (tap >= o * kStride)

@@ -188,7 +188,8 @@ void multiply_lines_in_blocks(const LineProduct& product,
   constexpr std::array kBySize = {multiply_some_lines<kFewer + 1>...};
   const EvenSplit split(static_cast<unsigned>(product.lines), kBySize.size());
   std::int64_t line = 0;
-  for (; line < split.in_longer; line += split.least + 1) kBySize[split.least](product, line);
+  for (; line < std::int64_t{split.in_longer}; line += split.least + 1)
+    kBySize[split.least](product, line);
   for (; line < product.lines; line += split.least) kBySize[split.least - 1](product, line);
 }
 
