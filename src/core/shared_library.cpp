@@ -9,9 +9,13 @@
 
 namespace sporkle {
 
-SharedLibrary::SharedLibrary(std::string name, const char* substitute) : name_(std::move(name)) {
+void SharedLibrary::require_usable() {
   static const Birthplace first_loader;
   first_loader.require_here("GPU drivers were loaded");
+}
+
+SharedLibrary::SharedLibrary(std::string name, const char* substitute) : name_(std::move(name)) {
+  require_usable();
   shield_exit_handlers_from_children();
   handle_ = dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ != nullptr) return;

@@ -12,6 +12,9 @@ class SharedLibrary {
   /// message about the first.
   explicit SharedLibrary(std::string name, const char* substitute = nullptr);
 
+  /// Throws ForkedError if any was opened before a fork. For those who keep one open.
+  static void require_usable();
+
   /// Throws DeviceError if the library lacks it.
   template <class Function>
   [[nodiscard]] Function function(const char* name) const {

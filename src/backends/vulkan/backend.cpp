@@ -11,7 +11,7 @@
 #include "backends/vulkan/program.hpp"
 #include "backends/vulkan/spirv.hpp"
 #include "core/error.hpp"
-#include "core/process.hpp"
+#include "core/shared_library.hpp"
 
 namespace sporkle::vulkan {
 namespace {
@@ -235,8 +235,7 @@ class Survey {
 // One instance serves the process, and is never destroyed. The loader unloads the drivers with the
 // last one, and NVIDIA's fails to load again after some thirty times.
 std::vector<hal::Adapter> discover(const hal::Options& options) {
-  static const Birthplace first_user;
-  first_user.require_here("GPU drivers were loaded");
+  SharedLibrary::require_usable();
   static const auto* const instance = new std::shared_ptr(std::make_shared<const Instance>());
   return adapters_of(*instance, options);
 }

@@ -38,7 +38,7 @@ std::unique_ptr<plan::Operation> Operation::miniature() const {
   const std::int64_t groups = problem_.has_narrow_groups() ? 3 : 1;
   const std::int64_t channels = problem_.channels % 8 == 0 ? 32 : 12;
   const bool planes_have_quads =
-      problem_.output_layout == Layout::nchw && problem_.y.output * problem_.x.output % 4 == 0;
+      problem_.output_layout == Layout::nchw && problem_.output_has_quads();
   const std::int64_t width = planes_have_quads ? 8 : 9;
   const Problem small{.batch = 2,
                       .groups = depthwise ? 20 : groups,

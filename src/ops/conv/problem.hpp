@@ -92,6 +92,12 @@ struct Problem {
   [[nodiscard]] std::int64_t pixels() const { return batch * y.output * x.output; }
   [[nodiscard]] std::int64_t outputs() const { return pixels() * groups * filters; }
 
+  /// Whether four outputs that are neighbours in memory always share a pixel and a group, or a
+  /// filter and an image.
+  [[nodiscard]] bool output_has_quads() const {
+    return (output_layout == Layout::nhwc ? filters : y.output * x.output) % 4 == 0;
+  }
+
   /// Of the input, the output and the residual.
   [[nodiscard]] double image_bytes() const {
     const std::int64_t inputs = batch * groups * channels * y.input * x.input;

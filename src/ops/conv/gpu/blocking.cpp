@@ -10,7 +10,7 @@ namespace sporkle::conv {
 namespace {
 
 plan::Workload summing(const GpuBlocking& blocking) {
-  const std::int64_t unit = output_has_quads(blocking.problem) ? 4 : 1;
+  const std::int64_t unit = blocking.problem.output_has_quads() ? 4 : 1;
   return streaming(blocking.problem.outputs() / unit, blocking.splits + 1,
                    static_cast<std::size_t>(unit) * sizeof(float));
 }

@@ -12,12 +12,6 @@ std::int64_t flag(bool value) {
 
 }  // namespace
 
-bool output_has_quads(const Problem& problem) {
-  const std::int64_t run =
-      problem.output_layout == Layout::nhwc ? problem.filters : problem.y.output * problem.x.output;
-  return run % 4 == 0;
-}
-
 Constants weight_constants(const Problem& problem, Constants extra) {
   extra.insert(extra.end(), {{"GROUPS", problem.groups},
                              {"CHANNELS", problem.channels},
@@ -46,7 +40,7 @@ Constants problem_constants(const Problem& problem, Constants extra) {
                 {"PADDED_X", flag(problem.x.reads_padding(0, problem.x.output))},
                 {"INPUT_NHWC", flag(problem.input_layout == Layout::nhwc)},
                 {"OUTPUT_NHWC", flag(problem.output_layout == Layout::nhwc)},
-                {"OUTPUT_HAS_QUADS", flag(output_has_quads(problem))},
+                {"OUTPUT_HAS_QUADS", flag(problem.output_has_quads())},
                 {"HALF", flag(problem.dtype == DType::float16)},
                 {"HAS_BIAS", flag(problem.bias_dtype.has_value())},
                 {"BIAS_HALF", flag(problem.bias_dtype == DType::float16)},

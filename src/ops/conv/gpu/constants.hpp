@@ -13,10 +13,6 @@ using Constants = std::vector<hal::GlslSource::Constant>;
 /// The workgroup size of the kernels that have one thread per element.
 constexpr std::int64_t kElementThreads = 256;
 
-/// Whether four outputs that are neighbours in memory always share a pixel and a group, or a filter
-/// and an image.
-bool output_has_quads(const Problem& problem);
-
 /// `extra`, and what depends on the weights alone, so that all input sizes share the program.
 Constants weight_constants(const Problem& problem, Constants extra);
 
