@@ -73,20 +73,23 @@ void ThreadPool::run_in_turn(std::int64_t count, const Body& body) {
   work(0);
   ++epoch_;
 
-  if (!spin_until([&] { return working_ == 0; }, kSpinSeconds)) {
-    while (const int working = working_) working_.wait(working);
+  for (const Share& share : shares_) {
+    if (share.is_working != 0 && !spin_until([&] { return share.is_working == 0; }, kSpinSeconds))
+      share.is_working.wait(1);
   }
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
 void ThreadPool::serve(int thread) {
+  std::atomic<int>& is_working = shares_[static_cast<std::size_t>(thread)].is_working;
   for (std::uint32_t seen = 0; !stopping_;) {
     if (!spin_until([&] { return epoch_ != seen; }, kSpinSeconds)) epoch_.wait(seen);
     seen = epoch_;
     if (seen % 2 == 0) continue;
-    ++working_;
+    is_working = 1;
     if (epoch_ == seen) work(thread);
-    if (--working_ == 0) working_.notify_one();
+    is_working = 0;
+    is_working.notify_one();
   }
 }
 

@@ -40,6 +40,7 @@ class ThreadPool : Pinned {
   struct alignas(kHostAlignment) Share {
     std::atomic<std::int64_t> next = 0;
     std::int64_t end = 0;
+    std::atomic<int> is_working = 0;  // Its thread. For one shared count, all would queue up.
   };
 
   void run_in_turn(std::int64_t count, const Body& body);
@@ -56,7 +57,6 @@ class ThreadPool : Pinned {
   // Odd while a loop is open to workers. A worker that wakes late finds it closed, so run() never
   // waits for one that had no part in the loop.
   alignas(kHostAlignment) std::atomic<std::uint32_t> epoch_ = 0;
-  alignas(kHostAlignment) std::atomic<int> working_ = 0;
   std::atomic<bool> stopping_ = false;
   std::vector<std::thread> workers_;
 };
