@@ -123,6 +123,15 @@ uvec2 place_in_tile() {
   return OUTPUT_NHWC != 0 ? uvec2(across, along) : uvec2(along, across);
 }
 
+void add_term(uint first_weight, vec4 x[THREAD_PIXELS], uint term) {
+  ALWAYS_UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
+    vec4 w = memory[first_weight + term * (TILE_FILTERS / 4) + f * FILTER_THREADS];
+    ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
+      sums[p * THREAD_QUADS + f] = fma(vec4(x[p][term]), w, sums[p * THREAD_QUADS + f]);
+    }
+  }
+}
+
 void multiply(uint stage, uvec2 place) {
   UNROLL for (uint done = 0u; done < DEPTH_QUADS; done += SLICES) {
     uint quad = done + own_slice();
@@ -130,15 +139,12 @@ void multiply(uint stage, uvec2 place) {
     ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
       x[p] = memory[stage * STAGE + quad * ROW + p * PIXEL_THREADS + place.x];
     }
-    ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
-      uint row = stage * STAGE + STAGE_WEIGHTS + (quad * 4u + i) * (TILE_FILTERS / 4);
-      ALWAYS_UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
-        vec4 w = memory[row + f * FILTER_THREADS + place.y];
-        ALWAYS_UNROLL for (uint p = 0u; p < THREAD_PIXELS; ++p) {
-          sums[p * THREAD_QUADS + f] = fma(vec4(x[p][i]), w, sums[p * THREAD_QUADS + f]);
-        }
-      }
-    }
+    uint first_weight = stage * STAGE + STAGE_WEIGHTS + quad * TILE_FILTERS + place.y;
+    // Written out: OpenGL has no hint to unroll, and a driver may index the quads at run time.
+    add_term(first_weight, x, 0u);
+    add_term(first_weight, x, 1u);
+    add_term(first_weight, x, 2u);
+    add_term(first_weight, x, 3u);
   }
 }
 
