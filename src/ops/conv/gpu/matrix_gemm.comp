@@ -9,6 +9,9 @@
 // The sum advances DEPTH terms at a step. The input passes through STAGES buffers of shared memory
 // and the weights go straight to registers, both while earlier steps are multiplied. Their unit is
 // an octet: eight 16-bit values.
+//
+// With FIXED_TERMS, for a short sum over few channels, each thread fetches whole pixels and the
+// steps are unrolled. Every term's tap and channel is then a constant.
 
 #define INPUT_OCTETS (INPUT_NHWC && CHANNELS % 8 == 0)
 #define OUTPUT_QUADS OUTPUT_HAS_QUADS
@@ -77,6 +80,15 @@ uvec2 own_corner() {
   return uvec2(place / ACROSS * SUBGROUP_PIXELS, place % ACROSS * SUBGROUP_FILTERS);
 }
 
+#if FIXED_TERMS
+uint fetched_pixel(uint fetch) {
+  return fetch_slot(fetch % (TILE_PIXELS / THREADS));
+}
+
+uint fetched_octet(uint fetch) {
+  return fetch / (TILE_PIXELS / THREADS);
+}
+#else
 // Neighbouring threads take what is adjacent in device memory.
 uint fetched_pixel(uint fetch) {
   return INPUT_NHWC != 0 ? fetch_slot(fetch) / OCTETS : fetch_slot(fetch) % TILE_PIXELS;
@@ -85,6 +97,7 @@ uint fetched_pixel(uint fetch) {
 uint fetched_octet(uint fetch) {
   return INPUT_NHWC != 0 ? fetch_slot(fetch) % OCTETS : fetch_slot(fetch) / TILE_PIXELS;
 }
+#endif
 
 #if !INPUT_OCTETS
 void load_term(inout Terms terms, uint i, uint offset) {
@@ -271,7 +284,11 @@ void main() {
   UNROLL for (uint layer = 0u; layer < LAYERS; ++layer) fetch_weights(tile, tile.first_step, layer);
   share_fetched(tile.first_step % STAGES);
   fetch_inputs(tile, tile.first_step + 1u);
+#if FIXED_TERMS
+  UNROLL for (uint step_index = 0u; step_index < ALL_STEPS - 1u; ++step_index) {
+#else
   KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step; ++step_index) {
+#endif
     barrier();
 #if STAGES == 1
     multiply(tile, step_index, true);

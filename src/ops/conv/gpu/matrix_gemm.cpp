@@ -31,6 +31,7 @@ constexpr Grid kGrids[] = {
     {2, 2, 16, 1, 1, 1},    {8, 2, 2, 2, 2, 1},     {6, 8, 4, 6, 2, 2},     {3, 16, 4, 3, 4, 2},
     {3, 8, 8, 3, 2, 2, 2},  {2, 4, 16, 2, 2, 2, 4}, {1, 4, 16, 1, 2, 2, 4}, {2, 2, 32, 2, 2, 1, 8},
     {1, 2, 32, 1, 2, 2, 8}, {1, 1, 32, 1, 1, 2, 8},
+    {3, 16, 8, 3, 2, 2}, {3, 8, 8, 3, 4, 2, 4}, {4, 4, 4, 4, 2, 2}, {8, 4, 2, 4, 2, 1},
 };
 static_assert(std::ranges::all_of(kGrids, [](const Grid& grid) {
   return grid.pixels % grid.subgroup_pixels == 0 && grid.filters % grid.subgroup_filters == 0 &&
@@ -79,6 +80,13 @@ struct Tiling {
     return elements % (8 * units.subgroup_threads) == 0 && 2 * kElementThreads % elements == 0;
   }
 
+  // Pays where the input is fetched element by element, as in a network's first layer.
+  [[nodiscard]] bool has_fixed_terms() const {
+    constexpr std::int64_t kMostUnrolledTerms = 384;
+    return blocking.problem.channels < 8 && blocking.problem.terms() <= kMostUnrolledTerms &&
+           blocking.splits == 1 && blocking.pixels % threads() == 0;
+  }
+
   [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
     // Matrix units truncate their sums, so the error grows with a sum's length, and not as its
     // root.
@@ -102,10 +110,10 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   constexpr double kBarrier = 24;
   constexpr double kStore = 24;
   constexpr double kCutInParts = 4;
-  constexpr double kFetchByElement = 40;
   const Problem& problem = blocking.problem;
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
-  const double fetch = (problem.channels % 8 == 0 ? octet_fetch : kFetchByElement) +
+  const double element_fetch = has_fixed_terms() ? 16 : 40;
+  const double fetch = (problem.channels % 8 == 0 ? octet_fetch : element_fetch) +
                        (parts() == 2 ? kCutInParts : 0);
 
   const double steps = as_double(blocking.split_steps());
@@ -206,7 +214,8 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
       blocking.constants(with_parts({{"THREADS", tiling.threads()},
                                      {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
                                      {"SUBGROUP_FILTERS", tiling.subgroup_filters},
-                                     {"STAGES", tiling.stages}})),
+                                     {"STAGES", tiling.stages},
+                                     {"FIXED_TERMS", tiling.has_fixed_terms() ? 1 : 0}})),
       true};
   return blocking.recipe(pack, tiling.packed_words(), multiply, tiling.multiplying(device.machine),
                          device);
