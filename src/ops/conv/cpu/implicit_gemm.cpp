@@ -73,8 +73,9 @@ struct Tiling {
 plan::Workload Tiling::workload(const hal::Machine& machine) const {
   // In cycles.
   constexpr double kWorkgroupStart = 300;
-  constexpr double kPerRow = 3;
-  const double per_loaded = patch.gathers() ? 1.0 : 0.15;
+  constexpr double kPerLoadedRow = 3;
+  constexpr double kPerStoredRow = 48;  // Its ends share cache lines with other cores' tiles.
+  const double per_loaded = patch.gathers() ? 1.0 : 0.3;
   const bool transposes = problem.output_layout == Layout::nchw;
   const bool finishes_in_l1 =
       static_cast<std::size_t>(panel_sums * (transposes ? 2 : 1)) * sizeof(float) <=
@@ -94,8 +95,9 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   // With one tap in NCHW, every term reads another line.
   const double slowdown = problem.input_layout == Layout::nchw && problem.taps() == 1 ? 1.05 : 1;
   const double cycles = (per_panel * slowdown * as_double(blocking.panels)) +
-                        (loaded * per_loaded) + ((loaded_rows + stored_rows) * kPerRow) +
-                        (pixels * filters * per_output) + kWorkgroupStart;
+                        (loaded * per_loaded) + (loaded_rows * kPerLoadedRow) +
+                        (stored_rows * kPerStoredRow) + (pixels * filters * per_output) +
+                        kWorkgroupStart;
   const std::int64_t groups = tiles * problem.groups * panel_runs;
 
   const double weights = filters * as_double(problem.terms());

@@ -94,7 +94,7 @@ struct Tiling {
   }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
-    constexpr double kWorkgroupStart = 300;  // In cycles, as are the next three.
+    constexpr double kWorkgroupStart = 6000;  // In cycles, as are the next three.
     const double per_loaded = problem.input_layout == Layout::nchw ? 0.9 : 0.3;
     const double per_output = problem.output_layout == Layout::nchw ? 0.6 : 0.3;
     const double per_point = (tile == 2 ? 3.0 : 4.0) / static_cast<double>(simd.lanes);
