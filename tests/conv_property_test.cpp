@@ -175,6 +175,17 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
+// Matrix units unroll the sum of such a layer.
+TEST_P(ConvProperty, EveryMatrixTileMatchesTheReferenceOnAFirstLayer) {
+  BenchLayer layer{.input = {2, 3, 21, 18},
+                   .weights = {24, 3, 7, 5},
+                   .options = {.stride = 2, .padding = 3, .precision = Precision::fast}};
+  expect_every_tile_right(layer, "matrix-gemm");
+  layer.dtype = DType::float16;
+  layer.options.layout = Layout::nhwc;
+  expect_every_tile_right(layer, "matrix-gemm");
+}
+
 // The CPU has a kernel for each of these windows, whose loads overrun their rows.
 TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
   if (compiles_each_problem()) GTEST_SKIP() << "a GPU has one kernel for all";

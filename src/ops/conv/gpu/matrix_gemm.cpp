@@ -26,12 +26,12 @@ struct Grid {
 
 constexpr Grid kGrids[] = {
     {12, 8, 4, 3, 4, 1},    {6, 8, 4, 3, 4, 1},     {8, 8, 4, 4, 4, 1},     {8, 4, 4, 4, 2, 1},
-    {12, 4, 4, 6, 2, 1},    {8, 4, 2, 4, 2, 2},     {6, 4, 4, 3, 2, 2},     {3, 8, 4, 3, 2, 1},
-    {4, 4, 4, 2, 2, 2},     {4, 2, 8, 1, 2, 1},     {2, 4, 8, 2, 1, 1},     {2, 2, 8, 1, 1, 2},
-    {2, 2, 16, 1, 1, 1},    {8, 2, 2, 2, 2, 1},     {6, 8, 4, 6, 2, 2},     {3, 16, 4, 3, 4, 2},
-    {3, 8, 8, 3, 2, 2, 2},  {2, 4, 16, 2, 2, 2, 4}, {1, 4, 16, 1, 2, 2, 4}, {2, 2, 32, 2, 2, 1, 8},
-    {1, 2, 32, 1, 2, 2, 8}, {1, 1, 32, 1, 1, 2, 8},
-    {3, 16, 8, 3, 2, 2}, {3, 8, 8, 3, 4, 2, 4}, {4, 4, 4, 4, 2, 2}, {8, 4, 2, 4, 2, 1},
+    {12, 4, 4, 6, 2, 1},    {8, 4, 2, 4, 2, 1},     {8, 4, 2, 4, 2, 2},     {6, 4, 4, 3, 2, 2},
+    {3, 8, 4, 3, 2, 1},     {4, 4, 4, 2, 2, 2},     {4, 2, 8, 1, 2, 1},     {2, 4, 8, 2, 1, 1},
+    {2, 2, 8, 1, 1, 2},     {2, 2, 16, 1, 1, 1},    {8, 2, 2, 2, 2, 1},     {6, 8, 4, 6, 2, 2},
+    {3, 16, 4, 3, 4, 2},    {3, 8, 8, 3, 2, 2, 2},  {2, 4, 16, 2, 2, 2, 4}, {1, 4, 16, 1, 2, 2, 4},
+    {2, 2, 32, 2, 2, 1, 8}, {1, 2, 32, 1, 2, 2, 8}, {1, 1, 32, 1, 1, 2, 8}, {3, 16, 8, 3, 2, 2},
+    {3, 8, 8, 3, 4, 2, 4},  {4, 4, 4, 4, 2, 2},
 };
 static_assert(std::ranges::all_of(kGrids, [](const Grid& grid) {
   return grid.pixels % grid.subgroup_pixels == 0 && grid.filters % grid.subgroup_filters == 0 &&
@@ -113,8 +113,8 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const Problem& problem = blocking.problem;
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
   const double element_fetch = has_fixed_terms() ? 16 : 40;
-  const double fetch = (problem.channels % 8 == 0 ? octet_fetch : element_fetch) +
-                       (parts() == 2 ? kCutInParts : 0);
+  const double fetch =
+      (problem.channels % 8 == 0 ? octet_fetch : element_fetch) + (parts() == 2 ? kCutInParts : 0);
 
   const double steps = as_double(blocking.split_steps());
   const double terms = steps * as_double(blocking.depth);
@@ -124,6 +124,8 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double per_term = (outputs * as_double((2 * parts()) - 1) / machine.matrix_speedup) +
                           (as_double(weights_fetched * parts() * kPartBytes) * kWeightByte) +
                           (as_double(blocking.pixels) * fetch);
+  // In a rolled loop, one stage also waits for its own stores.
+  const double step_trips = stages == 1 && !has_fixed_terms() ? 3 : 1;
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
       (blocking.pixels + weights_fetched) * blocking.depth * parts() / 2;
@@ -132,8 +134,7 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
       .operations =
           (terms * per_term) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
       .bytes = (terms * term_bytes) + (outputs * output_bytes),
-      .round_trips =
-          (steps * (stages == 1 ? 3 : 1)) + 2,  // One stage also waits for its own stores.
+      .round_trips = (steps * step_trips) + 2,
       .footprint = problem.image_bytes() + static_cast<double>(blocking.scratch_bytes()) +
                    as_double(packed_words() * 4),
       .threads = threads(),
