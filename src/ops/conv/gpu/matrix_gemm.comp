@@ -10,8 +10,8 @@
 // and the weights go straight to registers, both while earlier steps are multiplied. Their unit is
 // an octet: eight 16-bit values.
 //
-// With FIXED_TERMS, for a short sum over few channels, each thread fetches whole pixels and the
-// steps are unrolled. Every term's tap and channel is then a constant.
+// With FIXED_TERMS, for a short sum over few channels in one stage, each thread fetches whole
+// pixels and the steps are unrolled. Every term's tap and channel is then a constant.
 
 #define INPUT_OCTETS (INPUT_NHWC && CHANNELS % 8 == 0)
 #define OUTPUT_QUADS OUTPUT_HAS_QUADS
@@ -67,6 +67,7 @@ struct Terms {
 Window windows[INPUT_FETCHES];
 Terms fetched_inputs[INPUT_FETCHES];
 uvec4 fetched_weights[LAYERS * LAYER_WEIGHTS * THREAD_OCTETS];
+LeftMatrix(Part) layer_inputs[PIXEL_MATRICES * PARTS];
 SumMatrix sums[PIXEL_MATRICES * FILTER_MATRICES];
 
 uint own_slice() {
@@ -195,36 +196,93 @@ void share_terms(uint at, Terms terms) {
 #endif
 }
 
-void share_fetched(uint stage) {
+// Passes a step's inputs on to shared memory, and fetches the next step's in their place.
+void share_step(Tile tile, uint step_index) {
   UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) {
     if (!is_in_tile(i, INPUT_TILE)) continue;
-    share_terms(stage * STAGE + fetched_pixel(i) * ROW + fetched_octet(i), fetched_inputs[i]);
+    share_terms(step_index % STAGES * STAGE + fetched_pixel(i) * ROW + fetched_octet(i),
+                fetched_inputs[i]);
+  }
+  fetch_inputs(tile, step_index + 1u);
+}
+
+// From shared memory: all parts of the subgroup's matrix `p`.
+void load_inputs(uint step_index, uint layer, uint p) {
+  uint first = step_index % STAGES * STAGE + (own_corner().x + p * MATRIX_ROWS) * ROW +
+               (layer * SLICES + own_slice()) * (MATRIX_DEPTH / 8);
+  UNROLL for (uint part = 0u; part < PARTS; ++part) {
+    coopMatLoad(layer_inputs[p * PARTS + part], memory, first + part * OCTETS, ROW, ROW_MAJOR);
   }
 }
 
-// As each layer's weights are used up, those of the next step are fetched in their place.
-void multiply(Tile tile, uint step_index, bool has_next) {
-  UNROLL for (uint layer = 0u; layer < LAYERS; ++layer) {
-    WeightMatrix w[LAYER_WEIGHTS];
-    UNROLL for (uint i = 0u; i < LAYER_WEIGHTS; ++i) w[i] =
-        weight_matrix(tile, step_index, layer, i);
-    uint first = step_index % STAGES * STAGE + own_corner().x * ROW +
-                 (layer * SLICES + own_slice()) * (MATRIX_DEPTH / 8);
-    UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) {
-      UNROLL for (uint x_part = 0u; x_part < PARTS; ++x_part) {
-        LeftMatrix(Part) x;
-        coopMatLoad(x, memory, first + p * MATRIX_ROWS * ROW + x_part * OCTETS, ROW, ROW_MAJOR);
-        UNROLL for (uint w_part = 0u; w_part < PARTS - x_part; ++w_part) {
-          UNROLL for (uint f = 0u; f < FILTER_MATRICES; ++f) {
-            uint i = p * FILTER_MATRICES + f;
-            sums[i] = coopMatMulAdd(x, w[f * PARTS + w_part], sums[i]);
-          }
-        }
+void add_products(uint p, WeightMatrix w[LAYER_WEIGHTS]) {
+  UNROLL for (uint x_part = 0u; x_part < PARTS; ++x_part) {
+    UNROLL for (uint w_part = 0u; w_part < PARTS - x_part; ++w_part) {
+      UNROLL for (uint f = 0u; f < FILTER_MATRICES; ++f) {
+        uint i = p * FILTER_MATRICES + f;
+        sums[i] = coopMatMulAdd(layer_inputs[p * PARTS + x_part], w[f * PARTS + w_part], sums[i]);
       }
     }
-    if (has_next) fetch_weights(tile, step_index + 1u, layer);
   }
 }
+
+// What is used up is replaced at once: the weights by the next step's and, with two stages, the
+// inputs by the next layer's.
+void multiply_layer(Tile tile, uint step_index, uint layer, bool has_next) {
+  WeightMatrix w[LAYER_WEIGHTS];
+  UNROLL for (uint i = 0u; i < LAYER_WEIGHTS; ++i) w[i] = weight_matrix(tile, step_index, layer, i);
+  UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) {
+#if STAGES == 1
+    load_inputs(step_index, layer, p);
+    add_products(p, w);
+#else
+    add_products(p, w);
+    if (layer + 1u < LAYERS) {
+      load_inputs(step_index, layer + 1u, p);
+    } else if (has_next) {
+      load_inputs(step_index + 1u, 0u, p);
+    }
+#endif
+  }
+  if (has_next) fetch_weights(tile, step_index + 1u, layer);
+}
+
+#if STAGES == 1
+void multiply(Tile tile, uint step_index, bool has_next) {
+  UNROLL for (uint i = 0u; i < LAYERS; ++i) multiply_layer(tile, step_index, i, has_next);
+}
+
+void multiply_all(Tile tile) {
+#if FIXED_TERMS
+  UNROLL for (uint step_index = 0u; step_index < ALL_STEPS - 1u; ++step_index) {
+#else
+  KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step; ++step_index) {
+#endif
+    barrier();
+    multiply(tile, step_index, true);
+    barrier();
+    share_step(tile, step_index + 1u);
+  }
+  barrier();
+  multiply(tile, tile.last_step, false);
+}
+#else
+// The last layer is in registers before the barrier, and its products hide the wait for the next
+// step's first.
+void multiply(Tile tile, uint step_index, bool has_next) {
+  if (has_next) share_step(tile, step_index + 1u);
+  UNROLL for (uint i = 0u; i < LAYERS - 1u; ++i) multiply_layer(tile, step_index, i, has_next);
+  if (has_next) barrier();
+  multiply_layer(tile, step_index, LAYERS - 1u, has_next);
+}
+
+void multiply_all(Tile tile) {
+  barrier();
+  UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) load_inputs(tile.first_step, 0u, p);
+  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) multiply(tile, i, true);
+  multiply(tile, tile.last_step, false);
+}
+#endif
 
 Sum unit_at(uint at, uint along) {
 #if OUTPUT_QUADS
@@ -282,26 +340,8 @@ void main() {
 
   fetch_inputs(tile, tile.first_step);
   UNROLL for (uint layer = 0u; layer < LAYERS; ++layer) fetch_weights(tile, tile.first_step, layer);
-  share_fetched(tile.first_step % STAGES);
-  fetch_inputs(tile, tile.first_step + 1u);
-#if FIXED_TERMS
-  UNROLL for (uint step_index = 0u; step_index < ALL_STEPS - 1u; ++step_index) {
-#else
-  KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step; ++step_index) {
-#endif
-    barrier();
-#if STAGES == 1
-    multiply(tile, step_index, true);
-    barrier();
-#endif
-    share_fetched((step_index + 1u) % STAGES);
-    fetch_inputs(tile, step_index + 2u);
-#if STAGES == 2
-    multiply(tile, step_index, true);
-#endif
-  }
-  barrier();
-  multiply(tile, tile.last_step, false);
+  share_step(tile, tile.first_step);
+  multiply_all(tile);
   barrier();
 
   // Written out twice, so that the usual case has no branch between its loads and stores.

@@ -31,7 +31,7 @@ constexpr Grid kGrids[] = {
     {2, 2, 8, 1, 1, 2},     {2, 2, 16, 1, 1, 1},    {8, 2, 2, 2, 2, 1},     {6, 8, 4, 6, 2, 2},
     {3, 16, 4, 3, 4, 2},    {3, 8, 8, 3, 2, 2, 2},  {2, 4, 16, 2, 2, 2, 4}, {1, 4, 16, 1, 2, 2, 4},
     {2, 2, 32, 2, 2, 1, 8}, {1, 2, 32, 1, 2, 2, 8}, {1, 1, 32, 1, 1, 2, 8}, {3, 16, 8, 3, 2, 2},
-    {3, 8, 8, 3, 4, 2, 4},  {4, 4, 4, 4, 2, 2},
+    {3, 8, 8, 3, 4, 2, 4},  {4, 4, 4, 4, 2, 1},     {4, 4, 4, 4, 2, 2},     {4, 16, 4, 4, 4, 2},
 };
 static_assert(std::ranges::all_of(kGrids, [](const Grid& grid) {
   return grid.pixels % grid.subgroup_pixels == 0 && grid.filters % grid.subgroup_filters == 0 &&
@@ -84,7 +84,7 @@ struct Tiling {
   [[nodiscard]] bool has_fixed_terms() const {
     constexpr std::int64_t kMostUnrolledTerms = 384;
     return blocking.problem.channels < 8 && blocking.problem.terms() <= kMostUnrolledTerms &&
-           blocking.splits == 1 && blocking.pixels % threads() == 0;
+           stages == 1 && blocking.splits == 1 && blocking.pixels % threads() == 0;
   }
 
   [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
