@@ -175,7 +175,7 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
-// Matrix units unroll the sum of such a layer.
+// Some tiles unroll the sum of such a layer.
 TEST_P(ConvProperty, EveryMatrixTileMatchesTheReferenceOnAFirstLayer) {
   BenchLayer layer{.input = {2, 3, 21, 18},
                    .weights = {24, 3, 7, 5},
@@ -233,10 +233,11 @@ TEST(MatrixWeights, NeedNotBeDealtOut) {
                                                   .options = {.precision = Precision::fast},
                                                   .dtype = dtype}));
     tuning::Trial trial(runtime, operation, detail::Access::state(device).host_threads());
-    std::set<std::int64_t> tried;
+    std::set<std::pair<std::int64_t, std::int64_t>> tried;
     for (const plan::Candidate& candidate : tuning::ranked(
              operation.proposals(runtime.capabilities()), "matrix-gemm", "conv2d", "a test")) {
-      if (!tried.insert(candidate.configuration.value_or("slices", 1)).second) continue;
+      const plan::Configuration& tile = candidate.configuration;
+      if (!tried.emplace(tile.value_or("slices", 1), tile["stages"]).second) continue;
       EXPECT_TRUE(is_right_between_guards(trial, candidate));
     }
   }

@@ -12,7 +12,7 @@ class SharedLibrary {
   /// message about the first.
   explicit SharedLibrary(std::string name, const char* substitute = nullptr);
 
-  /// Throws ForkedError if any was opened before a fork. For those who keep one open.
+  /// Throws ForkedError if any was opened before a fork. Call it before reusing one.
   static void require_usable();
 
   /// Throws DeviceError if the library lacks it.

@@ -1,5 +1,6 @@
 #include "core/thread_pool.hpp"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -73,9 +74,9 @@ void ThreadPool::run_in_turn(std::int64_t count, const Body& body) {
   work(0);
   ++epoch_;
 
-  for (const Share& share : shares_) {
-    if (share.is_working != 0 && !spin_until([&] { return share.is_working == 0; }, kSpinSeconds))
-      share.is_working.wait(1);
+  const auto is_idle = [](const Share& share) { return share.is_working == 0; };
+  if (!spin_until([&] { return std::ranges::all_of(shares_, is_idle); }, kSpinSeconds)) {
+    for (const Share& share : shares_) share.is_working.wait(1);
   }
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }

@@ -40,7 +40,8 @@ class ThreadPool : Pinned {
   struct alignas(kHostAlignment) Share {
     std::atomic<std::int64_t> next = 0;
     std::int64_t end = 0;
-    std::atomic<int> is_working = 0;  // Its thread. For one shared count, all would queue up.
+    // While the share's thread is in a loop. One count for all would be contended.
+    std::atomic<int> is_working = 0;
   };
 
   void run_in_turn(std::int64_t count, const Body& body);

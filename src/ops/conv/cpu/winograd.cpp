@@ -94,7 +94,9 @@ struct Tiling {
   }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
-    constexpr double kWorkgroupStart = 6000;  // In cycles, as are the next three.
+    // In cycles, as are the next three. Fitted: small blocks are much slower than the rest
+    // explains.
+    constexpr double kWorkgroupStart = 6000;
     const double per_loaded = problem.input_layout == Layout::nchw ? 0.9 : 0.3;
     const double per_output = problem.output_layout == Layout::nchw ? 0.6 : 0.3;
     const double per_point = (tile == 2 ? 3.0 : 4.0) / static_cast<double>(simd.lanes);

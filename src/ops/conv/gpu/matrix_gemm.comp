@@ -10,8 +10,12 @@
 // and the weights go straight to registers, both while earlier steps are multiplied. Their unit is
 // an octet: eight 16-bit values.
 //
-// With FIXED_TERMS, for a short sum over few channels in one stage, each thread fetches whole
-// pixels and the steps are unrolled. Every term's tap and channel is then a constant.
+// With FIXED_TERMS, for a short sum over few channels, each thread fetches whole pixels and the
+// steps are unrolled. Every term's tap and channel is then a constant.
+
+#if FIXED_TERMS && (STAGES != 1 || SPLITS != 1 || TILE_PIXELS % THREADS != 0)
+#error "fixed terms need one stage, one split, and whole pixels for each thread"
+#endif
 
 #define INPUT_OCTETS (INPUT_NHWC && CHANNELS % 8 == 0)
 #define OUTPUT_QUADS OUTPUT_HAS_QUADS
@@ -267,8 +271,8 @@ void multiply_all(Tile tile) {
   multiply(tile, tile.last_step, false);
 }
 #else
-// The last layer is in registers before the barrier, and its products hide the wait for the next
-// step's first.
+// The last layer is in registers before the barrier, so the next step may overwrite this one's
+// stage. That layer's products hide the wait for the next step's first.
 void multiply(Tile tile, uint step_index, bool has_next) {
   if (has_next) share_step(tile, step_index + 1u);
   UNROLL for (uint i = 0u; i < LAYERS - 1u; ++i) multiply_layer(tile, step_index, i, has_next);

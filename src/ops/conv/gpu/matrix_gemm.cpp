@@ -110,9 +110,11 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   constexpr double kBarrier = 24;
   constexpr double kStore = 24;
   constexpr double kCutInParts = 4;
+  constexpr double kFetchByElement = 40;
+  constexpr double kFetchFixedTerm = 16;
   const Problem& problem = blocking.problem;
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
-  const double element_fetch = has_fixed_terms() ? 16 : 40;
+  const double element_fetch = has_fixed_terms() ? kFetchFixedTerm : kFetchByElement;
   const double fetch =
       (problem.channels % 8 == 0 ? octet_fetch : element_fetch) + (parts() == 2 ? kCutInParts : 0);
 
@@ -124,7 +126,7 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double per_term = (outputs * as_double((2 * parts()) - 1) / machine.matrix_speedup) +
                           (as_double(weights_fetched * parts() * kPartBytes) * kWeightByte) +
                           (as_double(blocking.pixels) * fetch);
-  // In a rolled loop, one stage also waits for its own stores.
+  // One stage also waits for its own stores, but measures no slower for it when unrolled.
   const double step_trips = stages == 1 && !has_fixed_terms() ? 3 : 1;
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
