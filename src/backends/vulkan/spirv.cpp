@@ -7,12 +7,19 @@
 namespace sporkle::vulkan {
 namespace {
 
+// One serves every thread, and is never destroyed. glslang drops its tables of GLSL's built-ins
+// with the last compiler, and parsing them again takes far longer than compiling a kernel.
+const shaderc::Compiler& compiler() {
+  static const auto* const compiler = new shaderc::Compiler;
+  return *compiler;
+}
+
 // Unoptimised: every driver optimises again, so SPIRV-Tools' passes would only delay the first run.
 shaderc::SpvCompilationResult compile(const std::string& glsl, std::string_view name) {
   shaderc::CompileOptions options;
   options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_1);
-  return shaderc::Compiler().CompileGlslToSpv(glsl, shaderc_compute_shader,
-                                              std::string(name).c_str(), options);
+  return compiler().CompileGlslToSpv(glsl, shaderc_compute_shader, std::string(name).c_str(),
+                                     options);
 }
 
 }  // namespace
