@@ -66,5 +66,11 @@ TEST(ReferenceWithRelu, LetsOnlyAnInfiniteSumTurnIntoNan) {
   EXPECT_FALSE(passes(conv.check(filled(shape, kNan), filled(shape, -1))));
 }
 
+TEST(ReferenceOfALargeImage, CountsEveryOutputOnce) {
+  const Conv2d conv(Device("cpu"), filled({3, 1, 1, 1}, 1), {}, {.groups = 3});
+  const Shape shape{1, 3, 101, 103};
+  EXPECT_EQ(conv.check(filled(shape, kNan), filled(shape, 1)).non_finite_mismatches, 3 * 101 * 103);
+}
+
 }  // namespace
 }  // namespace sporkle::testing

@@ -165,7 +165,8 @@ Check check_against_reference(const Problem& problem, plan::Values values, Threa
   const Comparison comparison(problem, values);
   const auto blocks = ceil_div<std::int64_t>(problem.pixels(), kPixels);
   // A tally per task and not per thread, so that the result does not depend on the schedule.
-  const std::int64_t tasks = std::min<std::int64_t>(blocks * problem.groups, 1024);
+  const std::int64_t all_blocks = blocks * problem.groups;
+  const std::int64_t tasks = std::min<std::int64_t>(all_blocks, 1024);
   std::vector<Tally> tallies(static_cast<std::size_t>(tasks));
   const auto accumulate = [](Tally& total, const Tally& part) {
     total.squared_error += part.squared_error;
@@ -176,7 +177,9 @@ Check check_against_reference(const Problem& problem, plan::Values values, Threa
   };
   threads.run(tasks, [&](std::int64_t task, int /*thread*/) {
     Tally tally;
-    for (std::int64_t block = task; block < blocks * problem.groups; block += tasks) {
+    // Neighbours go together, or every task would sweep arrays that no cache holds.
+    const std::int64_t end = all_blocks * (task + 1) / tasks;
+    for (std::int64_t block = all_blocks * task / tasks; block < end; ++block) {
       accumulate(tally, comparison.run(block / blocks, block % blocks * std::int64_t{kPixels}));
     }
     tallies[static_cast<std::size_t>(task)] = tally;
