@@ -166,27 +166,30 @@ def measure_median(command: Path, device: str, job: str) -> tuple[float, float]:
     return sorted(measure(command, device, job, 0) for _ in range(3))[1]
 
 
-def main() -> bool:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--command", default="build/bin/sporkle", type=Path)
     arguments = parser.parse_args()
     command = arguments.command.resolve()
-    holds = True
+    faults = []
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         print("| Job | Seconds | At ten times | MB | At ten times |\n|---|--:|--:|--:|--:|")
         for name, job in JOBS.items():
             usual, large = (measure_median(command, arguments.device, job(n)) for n in (1, 10))
             print(f"| {name} | {usual[0]:.2f} | {large[0]:.2f} | {usual[1]:.0f} | {large[1]:.0f} |")
-            holds &= max(large[0] / usual[0], large[1] / usual[1]) <= MOST_GROWTH
+            if (growth := max(large[0] / usual[0], large[1] / usual[1])) > MOST_GROWTH:
+                faults.append(f"{name}: ten times the job costs {growth:.1f} times as much")
         print("\n| Refused | Seconds | MB |\n|---|--:|--:|")
         for name, refusal in REFUSALS.items():
             seconds, megabytes = measure(command, arguments.device, refusal(), 2)
             print(f"| {name} | {seconds:.2f} | {megabytes:.0f} |")
-            holds &= seconds <= MOST_REFUSAL_SECONDS and megabytes <= MOST_REFUSAL_MEGABYTES
-    return holds
+            if seconds > MOST_REFUSAL_SECONDS or megabytes > MOST_REFUSAL_MEGABYTES:
+                faults.append(f"{name}: refusing it takes {seconds:.2f} s and {megabytes:.0f} MB")
+    if faults:
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    main()
