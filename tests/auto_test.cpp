@@ -129,6 +129,26 @@ TEST_F(Auto, GoesBackToADeviceThatWasOnlyBusy) {
   EXPECT_GT(call(*medium, 1000, 1e-2, 5e-3)["gpu:0"], 930);
 }
 
+TEST_F(Auto, GivesAnIdleDeviceTimeToWarmUp) {
+  const auto small = job(64, 56);
+  call(*small, 4000, 3e-4, 2e-4);
+  // The CPU's first ten calls in a row are slower than the GPU's, and the rest faster.
+  int in_a_row = 0;
+  for (int i = 0; i < 300; ++i) {
+    const bool was_on_cpu = call(*small, 1, in_a_row < 10 ? 3e-4 : 1.5e-4, 2e-4).contains("cpu");
+    in_a_row = was_on_cpu ? in_a_row + 1 : 0;
+  }
+  EXPECT_GT(in_a_row, 200);
+}
+
+TEST_F(Auto, StaysOnADeviceThatIsSlowOnlyAfterAPause) {
+  static_cast<void>(named("gpu"));
+  const auto small = job(64, 56);
+  call(*small, 5000, 1.5e-4, 2e-4);
+  EXPECT_EQ(call(*small, 10, 3e-4, 2e-4)["cpu"], 10);
+  EXPECT_GT(call(*small, 100, 3e-4, 2e-4)["gpu:0"], 90);
+}
+
 TEST_F(Auto, CorrectsItsPredictionsForOtherJobsAndProcesses) {
   const auto predicted = [&] { return weigh(*job(200, 64)).devices.back().call_seconds; };
   const double before = predicted();

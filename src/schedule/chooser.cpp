@@ -151,7 +151,7 @@ Pick Chooser::choose(Job& job, const Holds& holds) {
   };
   const auto hope = [&](std::size_t index) {
     const Standing& known = job.standings[index];
-    if (job.calls == 0 || known.trial_calls_left == 0) return cost(index);
+    if (job.calls == 0 || !known.calls_on_trial) return cost(index);
     if (known.must_be_tried) return 0.0;
     return cost(index) - (forecasts[index].call_seconds * (1 - (1 / kBenefitOfDoubt)));
   };
@@ -197,9 +197,9 @@ void Chooser::reopen_trials(Job& job, const Standing& incumbent, double seconds)
   for (std::size_t index = 0; index < forecasts.size(); ++index) {
     Standing& rival = job.standings[index];
     if (&rival == &incumbent) continue;
-    const double trial =
-        forecasts[index].start_up_seconds + (Standing::kTrialCalls * forecasts[index].call_seconds);
-    rival.trial_calls_left = Standing::kTrialCalls;
+    const double call = forecasts[index].call_seconds;
+    const double trial = forecasts[index].start_up_seconds + (Standing::trial_calls(call) * call);
+    rival.calls_on_trial = 0;
     rival.must_be_tried = trial < kAffordable * seconds * static_cast<double>(job.calls);
     rival.failure.clear();
   }
@@ -232,7 +232,7 @@ void Chooser::saw_call(Job& job, const hal::Adapter& adapter, double seconds) {
   const double predicted = pace.predict(known.demand);
   if (compiled) {
     pace.compile_seconds = std::midpoint(pace.compile_seconds, std::max(seconds - predicted, 0.0));
-  } else if (known.calls == Standing::kTrialCalls ||
+  } else if (known.calls == Standing::kFewestTrialCalls ||
              (known.calls == 1 && predicted > kLongCallSeconds)) {
     pace.learn(known.demand, known.seen_seconds());
   } else {

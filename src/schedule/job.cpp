@@ -1,7 +1,6 @@
 #include "schedule/job.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "core/shape.hpp"
 #include "sporkle/error.hpp"
@@ -54,16 +53,26 @@ Standing::Standing(const Job& job, const hal::Adapter& adapter, const std::strin
   }
 }
 
+int Standing::trial_calls(double call_seconds) {
+  constexpr double kWarmUpSeconds = 4e-3;
+  if (call_seconds * kMostTrialCalls <= kWarmUpSeconds) return kMostTrialCalls;
+  return std::max(static_cast<int>(kWarmUpSeconds / call_seconds), kFewestTrialCalls);
+}
+
 void Standing::add(double seconds) {
-  recent.at(static_cast<std::size_t>(calls++) % recent.size()) = seconds;
-  trial_calls_left = std::max(trial_calls_left - 1, 0);
-  must_be_tried = must_be_tried && trial_calls_left > 0;
+  std::shift_right(recent.begin(), recent.end(), 1);
+  recent.front() = seconds;
+  ++calls;
+  if (calls_on_trial && ++*calls_on_trial >= trial_calls(seen_seconds())) calls_on_trial.reset();
+  must_be_tried = must_be_tried && calls_on_trial;
   must_compile = false;
 }
 
 double Standing::seen_seconds() const {
-  return std::ranges::min(
-      std::span(recent).first(std::min(static_cast<std::size_t>(calls), recent.size())));
+  const auto least_of_last = [&](std::int64_t count) {
+    return *std::min_element(recent.begin(), recent.begin() + std::min(count, calls));
+  };
+  return least_of_last(trial_calls(least_of_last(kFewestTrialCalls)) + 1);
 }
 
 }  // namespace sporkle::schedule
