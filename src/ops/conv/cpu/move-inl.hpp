@@ -47,26 +47,35 @@ void move_rows(Steps extents, const From* from, Steps from_strides, To* to, Step
   }
 }
 
-// Loads every other element, as a stride of 2 asks, unless the rows are too short for a vector. The
-// last vector of a row starts one element early, so that it ends with the row.
-template <std::size_t kCount = hn::MaxLanes(hn::ScalableTag<float>())>
-bool load_alternate(const Box& box, const float* tensor, float* scratch) {
+// The first of every `kStride` floats, or the last.
+template <std::int64_t kStride, bool kLast, class Tag>
+HWY_INLINE hn::Vec<Tag> pick(Tag tag, const float* from) {
+  if constexpr (kStride == 1) {
+    return hn::LoadU(tag, from);
+  } else {
+    const auto lower = pick<kStride / 2, kLast>(tag, from);
+    const auto upper = pick<kStride / 2, kLast>(tag, from + (kStride / 2 * hn::MaxLanes(tag)));
+    return kLast ? ConcatOdd(tag, upper, lower) : ConcatEven(tag, upper, lower);
+  }
+}
+
+// For a stride that is a power of two. Returns false if the box has another, or rows too short for
+// a vector. The last vector of a row starts early, so that it ends with the row.
+template <std::int64_t kStride, std::size_t kCount = hn::MaxLanes(hn::ScalableTag<float>())>
+bool load_strided(const Box& box, const float* tensor, float* scratch) {
+  if (box.tensor_strides[2] != kStride) return false;
   if constexpr (kCount >= 4) {
     constexpr hn::CappedTag<float, kCount> kTag;
     const auto [extents, from, to] = box;
     const std::int64_t last = extents[2] - std::int64_t{kCount};
-    if (last <= 0) return load_alternate<kCount / 2>(box, tensor, scratch);
+    if (last <= 0) return load_strided<kStride, kCount / 2>(box, tensor, scratch);
     for (std::int64_t block = 0; block < extents[0]; ++block) {
       for (std::int64_t row = 0; row < extents[1]; ++row) {
         const float* const source = tensor + (block * from[0]) + (row * from[1]);
         float* const target = scratch + (block * to[0]) + (row * to[1]);
-        for (std::int64_t i = 0; i < last; i += kCount) {
-          const float* const pairs = source + (2 * i);
-          hn::StoreU(ConcatEven(kTag, hn::LoadU(kTag, pairs + kCount), hn::LoadU(kTag, pairs)),
-                     kTag, target + i);
-        }
-        const float* const pairs = source + (2 * last) - 1;
-        hn::StoreU(ConcatOdd(kTag, hn::LoadU(kTag, pairs + kCount), hn::LoadU(kTag, pairs)), kTag,
+        for (std::int64_t i = 0; i < last; i += kCount)
+          hn::StoreU(pick<kStride, false>(kTag, source + (kStride * i)), kTag, target + i);
+        hn::StoreU(pick<kStride, true>(kTag, source + (kStride * (last - 1)) + 1), kTag,
                    target + last);
       }
     }
@@ -97,7 +106,7 @@ inline void load(const Box& box, const void* tensor, DType dtype, float* scratch
     load_as(box, static_cast<const Half*>(tensor), scratch);
   } else {
     const auto* const floats = static_cast<const float*>(tensor);
-    if (box.tensor_strides[2] != 2 || !load_alternate(box, floats, scratch))
+    if (!load_strided<2>(box, floats, scratch) && !load_strided<4>(box, floats, scratch))
       load_as(box, floats, scratch);
   }
 }

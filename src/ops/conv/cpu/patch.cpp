@@ -16,6 +16,10 @@ std::int64_t count_strips(const Axis& axis) {
   return axis.dilation == 1 ? std::min(axis.kernel, axis.stride) : axis.kernel;
 }
 
+bool windows_overlap(const Problem& problem) {
+  return problem.y.kernel > problem.y.stride || problem.x.kernel > problem.x.stride;
+}
+
 }  // namespace
 
 Patch::Side::Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step)
@@ -31,9 +35,9 @@ Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels
     : layout_(problem.input_layout),
       dtype_(problem.dtype),
       input_strides_(problem.input().strides(layout_)),
-      y_(problem.y, grid.height, false),
+      y_(problem.y, grid.height, contiguous_rows && !windows_overlap(problem)),
       x_(problem.x, grid.width, contiguous_rows),
-      strides_(ImageAxes{1, channels, y_.extent, x_.extent}.strides(layout_)) {
+      strides_(ImageAxes{1, channels, x_.strips * y_.extent, x_.strip_length}.strides(layout_)) {
   if (layout_ == Layout::nchw && strides_.channels > kLine) {
     // An odd number of lines, or one pixel's channels would crowd into a few cache sets.
     strides_.channels = (ceil_div(strides_.channels, kLine) | 1) * kLine;
@@ -51,12 +55,17 @@ std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
   for (std::int64_t c = 0; c < channels; ++c) {
     for (std::int64_t r = 0; r < y_.axis.kernel; ++r) {
       for (std::int64_t s = 0; s < x_.axis.kernel; ++s) {
-        offsets.push_back((c * strides_.channels) + (y_.offset_of(r) * strides_.height) +
-                          (x_.offset_of(s) * strides_.width));
+        offsets.push_back((c * strides_.channels) + offset_of(y_.place_of(r), x_.place_of(s)));
       }
     }
   }
   return offsets;
+}
+
+// The strips of columns lie one below another, so that each one's rows follow without a gap.
+std::int64_t Patch::offset_of(Place row, Place column) const {
+  const std::int64_t rows_above = (column.strip * y_.extent) + (row.strip * y_.strip_length);
+  return ((rows_above + row.index) * strides_.height) + (column.index * strides_.width);
 }
 
 void Patch::clear_padding(const Tile& tile, float* patch) const {
@@ -75,7 +84,7 @@ Patch::Run Patch::run_of(const Side& side, std::int64_t first, std::int64_t outp
   const std::int64_t begin = start < 0 ? ceil_div(-start, step) : 0;
   const std::int64_t end =
       start < axis.input ? std::min(length, ceil_div(axis.input - start, step)) : 0;
-  return {start + (begin * step), step, (strip * side.strip_length) + begin, end - begin};
+  return {start + (begin * step), step, {strip, begin}, end - begin};
 }
 
 Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run& rows,
@@ -86,7 +95,7 @@ Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run&
                         in.width * (columns.count > 1 ? columns.source_step : 1)};
   return {make_box(layout_, {1, channels, rows.count, columns.count}, steps, strides_),
           (tile.image * in.batch) + (rows.source * in.height) + (columns.source * in.width),
-          (rows.target * strides_.height) + (columns.target * strides_.width)};
+          offset_of(rows.target, columns.target)};
 }
 
 template <class Visit>

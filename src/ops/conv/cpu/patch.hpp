@@ -18,7 +18,8 @@ namespace sporkle::conv {
 
 class Patch {
  public:
-  /// With `contiguous_rows`, the elements of neighbouring output columns are neighbours too.
+  /// With `contiguous_rows`, the elements of neighbouring output columns are neighbours too; and if
+  /// windows do not overlap, each output row's follow the row's before.
   Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
         bool contiguous_rows = false);
 
@@ -27,7 +28,7 @@ class Patch {
 
   [[nodiscard]] std::int64_t elements_per_channel() const { return y_.extent * x_.extent; }
 
-  [[nodiscard]] std::int64_t columns() const { return x_.extent; }
+  [[nodiscard]] std::int64_t columns() const { return x_.strip_length; }
   [[nodiscard]] std::int64_t channel_stride() const { return strides_.channels; }
   /// Whether loading must pick single elements out of the input's rows.
   [[nodiscard]] bool gathers() const;
@@ -60,14 +61,20 @@ class Patch {
             const void* input, float* patch) const;
 
  private:
+  // Along one axis.
+  struct Place {
+    std::int64_t strip;
+    std::int64_t index;
+  };
+
   // One axis of the patch: either the whole stretch of input that the windows cover or, where
   // strides or dilations leave that mostly unread, strips of what each tap reads. Taps that lie a
   // stride apart share a strip.
   struct Side {
     Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step);
 
-    [[nodiscard]] std::int64_t offset_of(std::int64_t tap) const {
-      return (tap % strips * strip_length) + (tap / strips * axis.dilation);
+    [[nodiscard]] Place place_of(std::int64_t tap) const {
+      return {tap % strips, tap / strips * axis.dilation};
     }
 
     Axis axis;
@@ -82,10 +89,11 @@ class Patch {
   struct Run {
     std::int64_t source;
     std::int64_t source_step;
-    std::int64_t target;
+    Place target;
     std::int64_t count;
   };
 
+  [[nodiscard]] std::int64_t offset_of(Place row, Place column) const;
   static Run run_of(const Side& side, std::int64_t first, std::int64_t outputs, std::int64_t strip);
   [[nodiscard]] Strip strip_of(const Tile& tile, std::int64_t channels, const Run& rows,
                                const Run& columns) const;
