@@ -25,9 +25,10 @@ class SlidingStrip {
   }
 
   // Down the band, with the outputs from `x` on.
+  template <bool kIsAtEdge>
   HWY_INLINE void slide(const DepthwiseBand& band, std::int64_t x) {
     const std::int64_t column = band.x.source(x, 0);
-    mask_columns(column, band.x.input);
+    if constexpr (kIsAtEdge) mask_columns(column, band.x.input);
     const Vector bias = splat(band.weights[0]);
     const auto count = static_cast<std::size_t>(band.x.output - x);
     // Each strip prefetches its share of the next band.
@@ -41,7 +42,7 @@ class SlidingStrip {
         const std::int64_t row = (y * kStride) + tap - band.padding_rows;
         if (static_cast<std::uint64_t>(row) >= static_cast<std::uint64_t>(band.input_rows))
           continue;
-        add_row(band.input + (row * band.x.input) + column, tap, open);
+        add_row<kIsAtEdge>(band.input + (row * band.x.input) + column, tap, open);
         for (int i = 0; i < kStride * kLanes; i += kLine) __builtin_prefetch(ahead + i, 0, 2);
         ahead += kStride * kLanes;
       }
@@ -81,13 +82,19 @@ class SlidingStrip {
   }
 
   // `tap` is the row's place in the window of the oldest open output.
+  template <bool kIsAtEdge>
   HWY_INLINE void add_row(const float* row, int tap, Vector (&open)[kOpen][kStride]) const {
     HWY_UNROLL(7)
     for (int s = 0; s < kSteps; ++s) {
       HWY_UNROLL(2)
       for (int v = 0; v < kStride; ++v) {
-        const Vector input = hn::IfThenElseZero(
-            inside_[s][v], hn::LoadU(Floats(), row + (std::int64_t{s} * kStride) + (v * kLanes)));
+        Vector input = hn::LoadU(Floats(), row + (std::int64_t{s} * kStride) + (v * kLanes));
+        if constexpr (kIsAtEdge) {
+          input = hn::IfThenElseZero(inside_[s][v], input);
+        } else if constexpr (kStride == 2) {
+          // A weight of zero would not hide a NaN beside the window.
+          if (!is_whole(s)) input = hn::OddEven(splat(0), input);
+        }
         HWY_UNROLL(7)
         for (int o = 0; o < kOpen; ++o) {
           if (tap >= o * kStride)
@@ -116,8 +123,14 @@ void slide_strips(const DepthwiseBand& given) {
   SlidingStrip<kSide, kStride> strip(band.weights + 1);
   // A partial store is slow, so the last strip overlaps the one before, unless that adds twice.
   const bool overlaps = band.x.output >= kLanes && band.residual != band.output;
-  for (std::int64_t x = 0; x < band.x.output; x += kLanes)
-    strip.slide(band, overlaps ? std::min(x, band.x.output - kLanes) : x);
+  for (std::int64_t next = 0; next < band.x.output; next += kLanes) {
+    const std::int64_t x = overlaps ? std::min(next, band.x.output - kLanes) : next;
+    if (band.x.reads_padding(x, kLanes)) {
+      strip.template slide<true>(band, x);
+    } else {
+      strip.template slide<false>(band, x);
+    }
+  }
 }
 
 inline void convolve_band(const DepthwiseBand& band) {
