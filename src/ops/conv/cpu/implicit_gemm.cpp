@@ -264,7 +264,7 @@ std::vector<plan::Estimate> configurations(const Problem& original,
       if (blocking.panels == all_panels) return;
     }
   };
-  for (std::int64_t vectors = 1; vectors <= simd.max_vectors; vectors *= 2) {
+  for (std::int64_t vectors = 1; vectors <= simd.max_vectors; ++vectors) {
     for (const std::int64_t channels : chunk_sizes(problem, vectors * simd.lanes, device.machine)) {
       for (const TileGrid& grid : tile_grids(problem, kMaxTilePixels))
         add_runs_of_panels({grid, vectors, 1, channels});

@@ -144,7 +144,7 @@ template <int kVectors = kMaxVectors>
 void multiply_panel_of(const PanelProduct& product) {
   if constexpr (kVectors > 1) {
     if (product.vectors < kVectors) {
-      multiply_panel_of<kVectors / 2>(product);
+      multiply_panel_of<kVectors - 1>(product);
       return;
     }
   }

@@ -177,7 +177,7 @@ struct WinogradWeights {
 
 struct SimdKernels {
   std::int64_t lanes;
-  int max_vectors;  ///< The widest panel that the registers hold. Panels are 1, 2 or 4 wide.
+  int max_vectors;  ///< The widest panel that the registers hold.
 
   void (*multiply_panel)(const PanelProduct&);
   void (*multiply_lines)(const LineProduct&);
