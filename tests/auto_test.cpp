@@ -132,13 +132,20 @@ TEST_F(Auto, GoesBackToADeviceThatWasOnlyBusy) {
 TEST_F(Auto, GivesAnIdleDeviceTimeToWarmUp) {
   const auto small = job(64, 56);
   call(*small, 4000, 3e-4, 2e-4);
-  // The CPU's first ten calls in a row are slower than the GPU's, and the rest faster.
+  // The CPU is tried again at call 4,096. Its first ten calls in a row are slower than the GPU's,
+  // and the rest faster.
   int in_a_row = 0;
   for (int i = 0; i < 300; ++i) {
     const bool was_on_cpu = call(*small, 1, in_a_row < 10 ? 3e-4 : 1.5e-4, 2e-4).contains("cpu");
     in_a_row = was_on_cpu ? in_a_row + 1 : 0;
   }
   EXPECT_GT(in_a_row, 200);
+}
+
+TEST_F(Auto, EndsAShortJobsTrialAfterFifteenCalls) {
+  const auto small = job(64, 56);
+  call(*small, 4000, 2.5e-4, 2e-4);
+  EXPECT_EQ(call(*small, 300, 2.5e-4, 2e-4)["cpu"], 15);
 }
 
 TEST_F(Auto, StaysOnADeviceThatIsSlowOnlyAfterAPause) {

@@ -233,6 +233,7 @@ void Chooser::saw_call(Job& job, const hal::Adapter& adapter, double seconds) {
   if (compiled) {
     pace.compile_seconds = std::midpoint(pace.compile_seconds, std::max(seconds - predicted, 0.0));
   } else if (known.calls == Standing::kFewestTrialCalls ||
+             known.calls == Standing::kMostTrialCalls ||  // By now the device is warm.
              (known.calls == 1 && predicted > kLongCallSeconds)) {
     pace.learn(known.demand, known.seen_seconds());
   } else {

@@ -26,17 +26,17 @@ struct Standing : Outlook {
            hal::DiskCache& cache);
 
   void add(double seconds);
-  /// The least of the last calls, one more than a trial has, since all that disturbs a call makes it
-  /// longer.
+  /// The least of the last calls, one more than a trial has, since all that disturbs a call makes
+  /// it longer.
   [[nodiscard]] double seen_seconds() const;
   [[nodiscard]] bool is_measured() const { return calls >= kFewestTrialCalls; }
 
   std::int64_t calls = 0;
   std::optional<int> calls_on_trial = 0;             ///< None between trials.
   std::array<double, kMostTrialCalls + 1> recent{};  ///< The latest first.
-  bool must_be_tried = false;  ///< However poor its forecast.
-  std::string refusal;         ///< Why it can never run the job.
-  std::string failure;         ///< Why it could not, lately.
+  bool must_be_tried = false;                        ///< However poor its forecast.
+  std::string refusal;                               ///< Why it can never run the job.
+  std::string failure;                               ///< Why it could not, lately.
 };
 
 struct Job {
