@@ -153,6 +153,9 @@ TEST_P(ConvCase, InfinityAtTheEdgeOfADepthwisePlaneReachesOnlyItsWindows) {
     EXPECT_EQ(std::ranges::count_if(floats(output), [](float y) { return std::isinf(y); }),
               windows);
     EXPECT_TRUE(passes(conv.check(output, input)));
+    if (runtime_.capabilities().is_host) {  // It must be the kernel that reads in place.
+      EXPECT_THAT(conv.explain_last().choice.configuration, ::testing::HasSubstr("bands"));
+    }
   }
 }
 

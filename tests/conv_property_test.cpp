@@ -203,6 +203,39 @@ TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
   }
 }
 
+// The CPU loads these strides with vectors of every length, and may join the output's rows.
+TEST_P(ConvProperty, WindowsThatDoNotOverlapMatchTheReference) {
+  if (compiles_each_problem()) GTEST_SKIP() << "a GPU treats them like any other";
+  for (const std::int64_t stride : {2, 4}) {
+    for (const std::int64_t outputs : {5, 9, 17, 33}) {
+      for (const std::int64_t side : {std::int64_t{1}, stride}) {
+        const std::int64_t extent = ((outputs - 1) * stride) + side;  // The last element is read.
+        expect_every_tile_right({.input = {1, 2, (4 * stride) + side, extent},
+                                 .weights = {7, 2, side, side},
+                                 .options = {.stride = stride}},
+                                "");
+      }
+    }
+    for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+      expect_every_tile_right(
+          {.input = {2, 12, 19, 38},
+           .weights = {12, 4, stride, stride},
+           .options = {.stride = stride, .padding = 1, .groups = 3, .layout = layout}},
+          "grouped");
+    }
+  }
+}
+
+// In NHWC the CPU's whole panels go from the registers to the output.
+TEST_P(ConvProperty, EveryPanelWidthMatchesTheReferenceInNhwc) {
+  if (compiles_each_problem()) GTEST_SKIP() << "a GPU has no panels";
+  expect_every_tile_right({.input = {1, 24, 5, 11},
+                           .weights = {136, 24, 1, 1},
+                           .options = {.layout = Layout::nhwc},
+                           .bias = true},
+                          "implicit-gemm");
+}
+
 #if SPORKLE_VULKAN
 
 // As on a GPU whose threads hold more than their share of a matrix.

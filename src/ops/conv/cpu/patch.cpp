@@ -16,8 +16,10 @@ std::int64_t count_strips(const Axis& axis) {
   return axis.dilation == 1 ? std::min(axis.kernel, axis.stride) : axis.kernel;
 }
 
-bool windows_overlap(const Problem& problem) {
-  return problem.y.kernel > problem.y.stride || problem.x.kernel > problem.x.stride;
+// Whether cutting the rows too lets a vector run on from one row into the next, and that helps.
+bool gains_by_joining_rows(const Problem& problem, const TileGrid& grid) {
+  return problem.y.kernel <= problem.y.stride && problem.x.kernel <= problem.x.stride &&
+         grid.width == problem.x.output && grid.width % kLine != 0;
 }
 
 }  // namespace
@@ -35,7 +37,7 @@ Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels
     : layout_(problem.input_layout),
       dtype_(problem.dtype),
       input_strides_(problem.input().strides(layout_)),
-      y_(problem.y, grid.height, contiguous_rows && !windows_overlap(problem)),
+      y_(problem.y, grid.height, contiguous_rows && gains_by_joining_rows(problem, grid)),
       x_(problem.x, grid.width, contiguous_rows),
       strides_(ImageAxes{1, channels, x_.strips * y_.extent, x_.strip_length}.strides(layout_)) {
   if (layout_ == Layout::nchw && strides_.channels > kLine) {

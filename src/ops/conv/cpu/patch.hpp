@@ -18,8 +18,7 @@ namespace sporkle::conv {
 
 class Patch {
  public:
-  /// With `contiguous_rows`, the elements of neighbouring output columns are neighbours too; and if
-  /// windows do not overlap, each output row's follow the row's before.
+  /// With `contiguous_rows`, the elements of neighbouring output columns are neighbours too.
   Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
         bool contiguous_rows = false);
 
@@ -28,9 +27,10 @@ class Patch {
 
   [[nodiscard]] std::int64_t elements_per_channel() const { return y_.extent * x_.extent; }
 
+  /// Pixels from one row to the next.
   [[nodiscard]] std::int64_t columns() const { return x_.strip_length; }
   [[nodiscard]] std::int64_t channel_stride() const { return strides_.channels; }
-  /// Whether loading must pick single elements out of the input's rows.
+  /// Whether loading must pick elements out of the input's rows.
   [[nodiscard]] bool gathers() const;
 
   /// For a position within the tile.

@@ -189,11 +189,14 @@ std::int64_t PlanarTiling::count_spans(std::int64_t height, std::int64_t width) 
   return rows_join ? ceil_div(height * width, simd.lanes) : height * ceil_div(width, simd.lanes);
 }
 
-std::size_t PlanarTiling::scratch_bytes() const {
+std::size_t PlanarTiling::working_bytes() const {
   const std::int64_t floats = ((transposes_input ? 2 : 1) * patch_floats) + (2 * sum_floats);
   return (static_cast<std::size_t>(floats) * sizeof(float)) +
-         (static_cast<std::size_t>(max_spans) * sizeof(Span)) +
-         (static_cast<std::size_t>(patch.max_strips()) * sizeof(Patch::Strip));
+         (static_cast<std::size_t>(max_spans) * sizeof(Span));
+}
+
+std::size_t PlanarTiling::scratch_bytes() const {
+  return working_bytes() + (static_cast<std::size_t>(patch.max_strips()) * sizeof(Patch::Strip));
 }
 
 plan::Workload PlanarTiling::workload(const hal::Machine& machine) const {

@@ -29,6 +29,8 @@ struct PlanarTiling {
 
   [[nodiscard]] std::int64_t within_plane(std::int64_t patch_offset) const;
   [[nodiscard]] std::int64_t count_spans(std::int64_t height, std::int64_t width) const;
+  /// The part of the scratch memory that the products use.
+  [[nodiscard]] std::size_t working_bytes() const;
   [[nodiscard]] std::size_t scratch_bytes() const;
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const;
 

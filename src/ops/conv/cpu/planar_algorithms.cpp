@@ -78,7 +78,7 @@ std::vector<plan::Estimate> wide_configurations(const Problem& problem,
     for (std::int64_t panels = ceil_div(problem.filters, width);; panels = ceil_div(panels, 2)) {
       const std::int64_t filters = std::min(panels * width, problem.filters);
       const PlanarTiling tiling = tiling_of(problem, {grid, 1, filters}, device);
-      if (tiling.scratch_bytes() <= device.machine.private_bytes / 2 || grid == grids.front())
+      if (tiling.working_bytes() <= device.machine.private_bytes / 2 || grid == grids.front())
         estimates.push_back(estimate(tiling, {"filters", filters}, device.machine));
       if (panels == 1) break;
     }
