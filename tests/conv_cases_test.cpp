@@ -88,6 +88,8 @@ TEST_P(ConvCase, StridesDilationsAndPaddingFarBeyondTheImage) {
   constexpr std::int64_t kFar = 1'000'000'000;
   expect_right({1, 2, 3, 4}, {3, 2, 3, 1}, {.stride = {1, kFar}, .padding = kFar, .dilation = kFar},
                {1, 3, 3, 3});
+  expect_right({1, 8, 3, 4}, {3, 8, 3, 1}, {.stride = {1, kFar}, .padding = kFar, .dilation = kFar},
+               {1, 3, 3, 3});
 }
 
 TEST_P(ConvCase, FourMillionOutputs) {

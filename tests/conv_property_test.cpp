@@ -142,7 +142,7 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
     }
   }));
   if (!compiles_each_problem()) {
-    for (const char* name : {"planar-gemm", "winograd", "depthwise", "grouped"})
+    for (const char* name : {"planar-gemm", "tap-gemm", "winograd", "depthwise", "grouped"})
       EXPECT_GT(right[name], 0) << name;
   }
   for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
@@ -222,6 +222,23 @@ TEST_P(ConvProperty, WindowsThatDoNotOverlapMatchTheReference) {
            .weights = {12, 4, stride, stride},
            .options = {.stride = stride, .padding = 1, .groups = 3, .layout = layout}},
           "grouped");
+    }
+  }
+}
+
+// Some taps serve no pixel of a tile, and some pixels have no tap.
+TEST_P(ConvProperty, TapsMostlyInThePaddingMatchTheReference) {
+  if (compiles_each_problem()) GTEST_SKIP() << "a GPU multiplies the padding too";
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    for (const auto& [dilation, padding] : {std::pair(6, 6), {12, 12}, {1, 7}}) {
+      expect_every_tile_right({.input = {2, 420, 9, 13},  // Several chunks of channels.
+                               .weights = {20, 420, 3, 3},
+                               .options = {.stride = {2, 1},
+                                           .padding = padding,
+                                           .dilation = dilation,
+                                           .layout = layout},
+                               .bias = true},
+                              "tap-gemm");
     }
   }
 }

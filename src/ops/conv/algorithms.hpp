@@ -12,6 +12,7 @@ Algorithm cpu_winograd();
 Algorithm cpu_depthwise();
 Algorithm cpu_grouped();
 Algorithm cpu_planar_gemm();
+Algorithm cpu_tap_gemm();
 Algorithm cpu_naive();
 Algorithm gpu_implicit_gemm();
 Algorithm gpu_matrix_gemm();

@@ -9,9 +9,10 @@ namespace sporkle::conv {
 namespace {
 
 std::vector<Algorithm> algorithms() {
-  return {cpu_implicit_gemm(), cpu_winograd(),  cpu_depthwise(),     cpu_grouped(),
-          cpu_planar_gemm(),   cpu_naive(),     gpu_implicit_gemm(), gpu_matrix_gemm(),
-          gpu_winograd(),      gpu_depthwise(), gpu_naive(),         portable_implicit_gemm()};
+  return {cpu_implicit_gemm(),     cpu_winograd(), cpu_depthwise(), cpu_grouped(),
+          cpu_planar_gemm(),       cpu_tap_gemm(), cpu_naive(),     gpu_implicit_gemm(),
+          gpu_matrix_gemm(),       gpu_winograd(), gpu_depthwise(), gpu_naive(),
+          portable_implicit_gemm()};
 }
 
 std::string spell(const Axis& axis) {

@@ -16,7 +16,11 @@ class PackKernel final : public hal::NativeKernel {
 
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
     auto [first, used, row] = panels_.begin(problem_, buffers, panel);
-    for (std::int64_t term = 0; term < panels_.terms; ++term, row += panels_.width) {
+    for (std::int64_t place = 0; place < panels_.terms; ++place, row += panels_.width) {
+      const std::int64_t term =
+          panels_.order == Panels::Order::by_tap
+              ? (place % problem_.channels * problem_.taps()) + (place / problem_.channels)
+              : place;
       for (std::int64_t i = 0; i < used; ++i) {
         row[i] =
             load_float(buffers[0], problem_.weight_dtype, problem_.weight_index(first + i, term));
@@ -54,7 +58,8 @@ plan::Recipe Panels::recipe(const Problem& problem) const {
                     {kWeights, kBias, plan::kPacked},
                     count}},
           .packed_bytes = static_cast<std::size_t>(count * floats_each()) * sizeof(float),
-          .packing = fmt::format("{} sets of panels of {}", sets, width)};
+          .packing = fmt::format("{} sets of panels of {}{}", sets, width,
+                                 order == Order::by_tap ? ", by tap" : "")};
 }
 
 }  // namespace sporkle::conv

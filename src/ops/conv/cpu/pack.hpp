@@ -10,10 +10,14 @@ namespace sporkle::conv {
 /// Weights and bias as float32 panels. A panel is one row of biases, then one row per term, and a
 /// row holds `width` neighbouring filters, with zeros past the end of their set.
 struct Panels {
+  /// Of the terms: what varies the most slowly.
+  enum class Order : std::uint8_t { by_channel, by_tap };
+
   std::int64_t sets;     ///< Runs of filters that never share a panel.
   std::int64_t filters;  ///< Per set.
   std::int64_t terms;
   std::int64_t width;
+  Order order = Order::by_channel;
 
   [[nodiscard]] std::int64_t per_set() const;
   [[nodiscard]] std::int64_t floats_each() const { return (terms + 1) * width; }
