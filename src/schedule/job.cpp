@@ -60,7 +60,7 @@ int Standing::trial_calls(double call_seconds) {
 }
 
 void Standing::add(double seconds) {
-  std::shift_right(recent.begin(), recent.end(), 1);
+  std::ranges::rotate(recent, recent.end() - 1);
   recent.front() = seconds;
   ++calls;
   if (calls_on_trial && ++*calls_on_trial >= trial_calls(seen_seconds())) calls_on_trial.reset();

@@ -81,6 +81,18 @@ class SlidingStrip {
     }
   }
 
+  // Zero outside the image and the window, since a weight of zero would not hide a NaN.
+  template <bool kIsAtEdge>
+  [[nodiscard]] HWY_INLINE Vector load(const float* row, int step, int vector) const {
+    const Vector input =
+        hn::LoadU(Floats(), row + (std::int64_t{step} * kStride) + (vector * kLanes));
+    if constexpr (kIsAtEdge) {
+      return hn::IfThenElseZero(inside_[step][vector], input);
+    } else {
+      return is_whole(step) ? input : hn::OddEven(splat(0), input);
+    }
+  }
+
   // `tap` is the row's place in the window of the oldest open output.
   template <bool kIsAtEdge>
   HWY_INLINE void add_row(const float* row, int tap, Vector (&open)[kOpen][kStride]) const {
@@ -88,13 +100,7 @@ class SlidingStrip {
     for (int s = 0; s < kSteps; ++s) {
       HWY_UNROLL(2)
       for (int v = 0; v < kStride; ++v) {
-        Vector input = hn::LoadU(Floats(), row + (std::int64_t{s} * kStride) + (v * kLanes));
-        if constexpr (kIsAtEdge) {
-          input = hn::IfThenElseZero(inside_[s][v], input);
-        } else if constexpr (kStride == 2) {
-          // A weight of zero would not hide a NaN beside the window.
-          if (!is_whole(s)) input = hn::OddEven(splat(0), input);
-        }
+        const Vector input = load<kIsAtEdge>(row, s, v);
         HWY_UNROLL(7)
         for (int o = 0; o < kOpen; ++o) {
           if (tap >= o * kStride)

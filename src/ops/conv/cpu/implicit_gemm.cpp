@@ -74,7 +74,6 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   // In cycles.
   constexpr double kWorkgroupStart = 300;
   constexpr double kPerLoadedRow = 3;
-  constexpr double kPerStoredRow = 48;  // Its ends share cache lines with other cores' tiles.
   const double per_loaded = patch.gathers() ? 1.0 : 0.3;
   const bool transposes = problem.output_layout == Layout::nchw;
   const bool finishes_in_l1 =

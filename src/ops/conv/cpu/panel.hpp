@@ -10,6 +10,9 @@
 
 namespace sporkle::conv {
 
+/// For the cost model: cycles for each stored row whose ends share cache lines with other cores'.
+constexpr double kPerStoredRow = 48;
+
 /// For the cost model: one call of multiply_panel.
 double multiply_cycles(const SimdKernels& simd, std::int64_t vectors, std::int64_t pixels,
                        std::int64_t terms);

@@ -212,7 +212,10 @@ plan::Workload PlanarTiling::workload(const hal::Machine& machine) const {
       cycles_per_term(simd, share.filters % panels.width, max_spans);
   const double per_copied = patch.gathers() ? 0.5 : 0.2;
   const double per_finished = clamp ? 0.1 : 0.3;
-  const double work = (per_term * as_double(bundle * problem.terms())) +
+  const bool shares_lines = !transposes_output && share.grid.pixels() % kLine != 0 &&
+                            share.grid.count(problem) > problem.batch;
+  const double work = (shares_lines ? kPerStoredRow * as_double(filters) : 0) +
+                      (per_term * as_double(bundle * problem.terms())) +
                       (loaded * (transposes_input ? kPerTransposed : per_copied)) +
                       (sums * (transposes_output ? kPerTransposed : per_finished)) +
                       (kPerPlane * as_double(channels + filters));

@@ -77,9 +77,8 @@ struct Tiling {
   // Of an average tile, given the shares of the taps that lie inside the image.
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine, double down,
                                         double across) const {
-    constexpr double kWorkgroupStart = 400;  // Cycles, as are the next four.
+    constexpr double kWorkgroupStart = 400;  // Cycles, as are the next three.
     constexpr double kPerLoadedRow = 3;
-    constexpr double kPerStoredRow = 48;
     const double per_loaded = patch.gathers() ? 1.0 : 0.3;
     const bool transposes = problem.output_layout == Layout::nchw;
     const double per_output = transposes ? 0.6 : 0.35;
