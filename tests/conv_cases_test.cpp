@@ -88,7 +88,8 @@ TEST_P(ConvCase, StridesDilationsAndPaddingFarBeyondTheImage) {
   constexpr std::int64_t kFar = 1'000'000'000;
   expect_right({1, 2, 3, 4}, {3, 2, 3, 1}, {.stride = {1, kFar}, .padding = kFar, .dilation = kFar},
                {1, 3, 3, 3});
-  expect_right({1, 8, 3, 4}, {3, 8, 3, 1}, {.stride = {1, kFar}, .padding = kFar, .dilation = kFar},
+  expect_right({1, 3, 4, 8}, {3, 8, 3, 1},
+               {.stride = {1, kFar}, .padding = kFar, .dilation = kFar, .layout = Layout::nhwc},
                {1, 3, 3, 3});
 }
 
@@ -157,6 +158,25 @@ TEST_P(ConvCase, InfinityAtTheEdgeOfADepthwisePlaneReachesOnlyItsWindows) {
     EXPECT_TRUE(passes(conv.check(output, input)));
     if (runtime_.capabilities().is_host) {  // It must be the kernel that reads in place.
       EXPECT_THAT(conv.explain_last().choice.configuration, ::testing::HasSubstr("bands"));
+    }
+  }
+}
+
+// Zero times infinity is NaN, so it makes no difference that the tap may lie in the padding.
+TEST_P(ConvCase, AnInfiniteWeightSpoilsEveryOutputOfItsFilter) {
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    for (const std::int64_t groups : {1, 8}) {
+      const Array input = random_array({1, 8, 8, 8}, 1);
+      Array weights = random_array({8, 8 / groups, 3, 3}, 2);
+      weights.values<float>()[0] = kInfinity;
+      for_each_algorithm(input, weights, {.padding = 1, .groups = groups, .layout = layout},
+                         [&](const Conv2d& conv) {
+                           const Array output = run(conv, input);
+                           EXPECT_EQ(std::ranges::count_if(
+                                         floats(output), [](float y) { return !std::isfinite(y); }),
+                                     8 * 8);
+                           EXPECT_TRUE(passes(conv.check(output, input)));
+                         });
     }
   }
 }

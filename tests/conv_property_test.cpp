@@ -119,6 +119,8 @@ class ConvProperty : public DeviceTest {
           EXPECT_TRUE(is_right_between_guards(trial, candidate));
         }
       }
+      // Only a GPU's algorithms depend on what the device offers.
+      EXPECT_TRUE(!tried.empty() || algorithm.empty() || compiles_each_problem()) << algorithm;
     }
   }
 };
@@ -240,6 +242,11 @@ TEST_P(ConvProperty, TapsMostlyInThePaddingMatchTheReference) {
                                .bias = true},
                               "tap-gemm");
     }
+    expect_every_tile_right({.input = {1, 840, 5, 7},
+                             .weights = {40, 420, 3, 3},
+                             .options = {.padding = 2, .groups = 2, .layout = layout},
+                             .dtype = DType::float16},
+                            "tap-gemm");
   }
 }
 

@@ -1,6 +1,8 @@
 #include "ops/conv/cpu/pack.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <memory>
 
 #include "core/elements.hpp"
@@ -16,6 +18,8 @@ class PackKernel final : public hal::NativeKernel {
 
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
     auto [first, used, row] = panels_.begin(problem_, buffers, panel);
+    float* const biases = row - panels_.width;
+    const bool skips = may_skip_padding();
     for (std::int64_t place = 0; place < panels_.terms; ++place, row += panels_.width) {
       const std::int64_t term =
           panels_.order == Panels::Order::by_tap
@@ -24,11 +28,21 @@ class PackKernel final : public hal::NativeKernel {
       for (std::int64_t i = 0; i < used; ++i) {
         row[i] =
             load_float(buffers[0], problem_.weight_dtype, problem_.weight_index(first + i, term));
+        // Such a weight spoils even a zero of the padding.
+        if (skips && !std::isfinite(row[i])) biases[i] = std::numeric_limits<float>::quiet_NaN();
       }
     }
   }
 
  private:
+  [[nodiscard]] bool may_skip_padding() const {
+    const Axis& y = problem_.y;
+    const Axis& x = problem_.x;
+    const bool is_depthwise = problem_.channels == 1 && problem_.filters == 1;
+    return (is_depthwise || panels_.order == Panels::Order::by_tap) &&
+           (y.reads_padding(0, y.output) || x.reads_padding(0, x.output));
+  }
+
   Problem problem_;
   Panels panels_;
 };

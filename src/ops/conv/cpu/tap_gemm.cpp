@@ -162,7 +162,7 @@ class Kernel final : public hal::NativeKernel {
     for (std::int64_t channel = 0; channel < problem.channels; channel += t_.chunk) {
       const std::int64_t channels = std::min(t_.chunk, problem.channels - channel);
       const std::int64_t first_channel = (group * problem.channels) + channel;
-      if (!t_.reads_in_place)
+      if (!t_.reads_in_place)  // Its padding is never read, and so needs no clearing.
         t_.patch.load(t_.simd, tile, first_channel, channels, buffers[kInput], patch);
       const float* const values =
           t_.reads_in_place ? static_cast<const float*>(buffers[kInput]) + first_channel : patch;
@@ -254,7 +254,7 @@ class Kernel final : public hal::NativeKernel {
 std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/) {
   if (problem.channels < 8) return "it needs 8 channels or more in a group";
   const bool is_padded = share_inside(problem.y) < 1 || share_inside(problem.x) < 1;
-  return is_padded ? "" : "it needs padding";
+  return is_padded ? "" : "no window reaches any padding";
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
