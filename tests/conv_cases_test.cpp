@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/shape.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
 
@@ -177,6 +178,22 @@ TEST_P(ConvCase, AnInfiniteWeightSpoilsEveryOutputOfItsFilter) {
                                      8 * 8);
                            EXPECT_TRUE(passes(conv.check(output, input)));
                          });
+    }
+  }
+}
+
+// The two sizes could share their packed weights, but only the second reaches the padding.
+TEST_P(ConvCase, AnInfiniteWeightMeetsThePaddingAtASecondSize) {
+  Array weights = random_array({16, 1, 3, 3}, 2);
+  weights.values<float>()[8] = kInfinity;
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    const Conv2d conv(device_, weights, {},
+                      {.stride = 2, .padding = {0, 0, 1, 1}, .groups = 16, .layout = layout});
+    for (const std::int64_t side : {33, 32}) {
+      const Array input = random_array(ImageAxes{1, 16, side, side}.in_order(layout), 1);
+      const Check check = conv.check(run(conv, input), input);
+      EXPECT_EQ(check.non_finite_outputs, 16 * 16);
+      EXPECT_TRUE(passes(check));
     }
   }
 }

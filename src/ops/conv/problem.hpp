@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <utility>
 
 #include "core/math.hpp"
 #include "core/shape.hpp"
@@ -23,6 +22,11 @@ constexpr plan::Slot kOutput = 4;
 /// Output position `o` and tap `t` read the input at `o * stride + t * dilation - pad`, and zero
 /// outside it. The padded input is shorter than 2^31.
 struct Axis {
+  struct Range {
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+  };
+
   std::int64_t input = 1;
   std::int64_t output = 1;
   std::int64_t kernel = 1;
@@ -39,14 +43,15 @@ struct Axis {
   [[nodiscard]] bool reads_padding(std::int64_t first, std::int64_t outputs) const {
     return !contains(source(first, 0)) || !contains(source(first + outputs - 1, kernel - 1));
   }
-  /// The first tap of an output that reads no padding, and how many do not.
-  [[nodiscard]] std::pair<std::int64_t, std::int64_t> taps_inside(std::int64_t position) const {
-    if (!reads_padding(position, 1)) return {0, kernel};
-    const std::int64_t start = source(position, 0);
-    const std::int64_t first = start < 0 ? ceil_div(-start, dilation) : 0;
-    const std::int64_t end =
-        start < input ? std::min(ceil_div(input - start, dilation), kernel) : 0;
-    return first < end ? std::pair(first, end - first) : std::pair<std::int64_t, std::int64_t>();
+  /// Which of `count` positions, `step` apart from `start` on, lie in the image. If none, {0, 0}.
+  [[nodiscard]] Range inside(std::int64_t start, std::int64_t step, std::int64_t count) const {
+    const std::int64_t first = start < 0 ? ceil_div(-start, step) : 0;
+    const std::int64_t end = start < input ? std::min(ceil_div(input - start, step), count) : 0;
+    return first < end ? Range{first, end - first} : Range();
+  }
+  [[nodiscard]] Range taps_inside(std::int64_t position) const {
+    return reads_padding(position, 1) ? inside(source(position, 0), dilation, kernel)
+                                      : Range{0, kernel};
   }
   [[nodiscard]] bool is_pointwise() const {
     return kernel == 1 && stride == 1 && pad == 0 && output == input;
@@ -78,6 +83,10 @@ struct Problem {
   bool operator==(const Problem&) const = default;
 
   [[nodiscard]] std::int64_t taps() const { return y.kernel * x.kernel; }
+
+  [[nodiscard]] bool reads_padding() const {
+    return y.reads_padding(0, y.output) || x.reads_padding(0, x.output);
+  }
 
   /// As in ResNeXt and RegNet, or depthwise with a multiplier.
   [[nodiscard]] bool has_narrow_groups() const {

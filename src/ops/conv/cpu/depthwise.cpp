@@ -96,7 +96,13 @@ class RowKernel final : public hal::NativeKernel {
 
   static bool applies(const Problem& problem) { return problem.dtype == DType::float32; }
 
-  [[nodiscard]] Panels panels() const { return {1, problem_.groups, problem_.taps(), kLine}; }
+  [[nodiscard]] Panels panels() const {
+    return {.sets = 1,
+            .filters = problem_.groups,
+            .terms = problem_.taps(),
+            .width = kLine,
+            .skips_padding = problem_.reads_padding()};
+  }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
     constexpr double kWorkgroupStart = 100;  // Cycles, as is the next.

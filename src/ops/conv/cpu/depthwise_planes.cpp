@@ -30,7 +30,13 @@ class BandKernel final : public hal::NativeKernel {
            p.dtype == DType::float32 && DepthwiseBand::suits(p.y, p.x, simd.lanes);
   }
 
-  [[nodiscard]] Panels panels() const { return {problem_.groups, 1, problem_.taps(), 1}; }
+  [[nodiscard]] Panels panels() const {
+    return {.sets = problem_.groups,
+            .filters = 1,
+            .terms = problem_.taps(),
+            .width = 1,
+            .skips_padding = problem_.reads_padding()};
+  }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
     constexpr double kWorkgroupStart = 100;  // Cycles, as are the next four.

@@ -1,9 +1,8 @@
 // The convolution as a matrix product that reads its left matrix straight from a patch of the
 // input.
 //
-// A workgroup takes one tile and a run of filter panels. It walks the channels in chunks: it loads
-// the chunk's patch, which stays in L2, and multiplies it with each panel's weights, which stay in
-// L1, a few pixels at a time in registers.
+// For each chunk of channels, a workgroup loads the patch, which stays in L2, and multiplies it
+// with each panel's weights, which stay in L1, a few pixels at a time in registers.
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -12,32 +11,13 @@
 
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
+#include "ops/conv/cpu/blocking.hpp"
 #include "ops/conv/cpu/epilogue.hpp"
-#include "ops/conv/cpu/panel.hpp"
 #include "ops/conv/cpu/patch.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
 namespace {
-
-struct Blocking {
-  TileGrid grid;
-  std::int64_t vectors;   // Per panel.
-  std::int64_t panels;    // Per workgroup.
-  std::int64_t channels;  // Per chunk.
-
-  static Blocking from(const plan::Configuration& c) {
-    return {{c["height"], c["width"]}, c["vectors"], c["panels"], c["channels"]};
-  }
-
-  [[nodiscard]] plan::Configuration configuration() const {
-    return {{{"height", grid.height},
-             {"width", grid.width},
-             {"vectors", vectors},
-             {"panels", panels},
-             {"channels", channels}}};
-  }
-};
 
 // The sizes that follow from a blocking.
 struct Tiling {
@@ -47,8 +27,7 @@ struct Tiling {
         simd(kernels),
         patch(flat, chosen.grid, chosen.channels),
         panels{flat.groups, flat.filters, flat.terms(), chosen.vectors * kernels.lanes},
-        tiles(chosen.grid.count(flat)),
-        panel_runs(ceil_div(panels.per_set(), chosen.panels)),
+        runs{panels, chosen.panels, chosen.grid.count(flat)},
         chunks(ceil_div(flat.channels, chosen.channels)),
         panel_sums(round_up(chosen.grid.pixels(), 4) * panels.width) {}
 
@@ -64,8 +43,7 @@ struct Tiling {
   const SimdKernels& simd;
   Patch patch;
   Panels panels;
-  std::int64_t tiles;
-  std::int64_t panel_runs;
+  PanelRuns runs;
   std::int64_t chunks;
   std::int64_t panel_sums;
 };
@@ -85,7 +63,7 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   const double per_panel =
       multiply_cycles(simd, blocking.vectors, blocking.grid.pixels(), problem.terms()) +
       (multiply_cycles(simd, blocking.vectors, blocking.grid.pixels(), 0) * as_double(chunks - 1));
-  const double filters = as_double(blocking.panels * panels.width);
+  const double filters = as_double(runs.filters());
   const double loaded = as_double(patch.elements_per_channel() * problem.channels);
   const double loaded_rows = problem.input_layout == Layout::nchw
                                  ? as_double(problem.channels * blocking.grid.height)
@@ -97,17 +75,7 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
                         (loaded * per_loaded) + (loaded_rows * kPerLoadedRow) +
                         (stored_rows * kPerStoredRow) + (pixels * filters * per_output) +
                         kWorkgroupStart;
-  const std::int64_t groups = tiles * problem.groups * panel_runs;
-
-  const double weights = filters * as_double(problem.terms());
-  // No configuration takes over half of L2.
-  const double scratch = static_cast<double>(machine.private_bytes) / sizeof(float) / 2;
-  const double floats =
-      loaded + weights_fetched(weights, scratch, tiles, groups, machine) + (2 * filters * pixels);
-  return {.groups = groups,
-          .operations = cycles * machine.lanes,
-          .bytes = floats * sizeof(float),
-          .footprint = problem.image_bytes()};
+  return blocked_workload(problem, runs, {cycles, loaded, pixels * filters}, machine);
 }
 
 // A copy of the patch pays only if many panels read it.
@@ -115,8 +83,7 @@ bool can_read_in_place(const Tiling& tiling) {
   constexpr std::int64_t kMostPanels = 4;
   const Problem& problem = tiling.problem;
   return problem.input_layout == Layout::nhwc && problem.dtype == DType::float32 &&
-         problem.taps() == 1 && !problem.y.reads_padding(0, problem.y.output) &&
-         !problem.x.reads_padding(0, problem.x.output) && tiling.blocking.panels <= kMostPanels;
+         problem.taps() == 1 && !problem.reads_padding() && tiling.blocking.panels <= kMostPanels;
 }
 
 class Kernel final : public hal::NativeKernel {
@@ -137,13 +104,9 @@ class Kernel final : public hal::NativeKernel {
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
     const Problem& problem = t_.problem;
     const Panels& panels = t_.panels;
-    const std::int64_t run = workgroup / t_.tiles;
-    const Tile tile = t_.blocking.grid.at(problem, workgroup % t_.tiles);
-    const std::int64_t group = run / t_.panel_runs;
-    const std::int64_t first_panel = run % t_.panel_runs * t_.blocking.panels;
-    const std::int64_t panel_count = std::min(t_.blocking.panels, panels.per_set() - first_panel);
-    const float* const packed = static_cast<const float*>(buffers[kWeights]) +
-                                (((group * panels.per_set()) + first_panel) * panels.floats_each());
+    const auto [index, group, first_panel, panel_count, first_float] = t_.runs.at(workgroup);
+    const Tile tile = t_.blocking.grid.at(problem, index);
+    const float* const packed = static_cast<const float*>(buffers[kWeights]) + first_float;
 
     auto* const patch = reinterpret_cast<float*>(scratch);
     float* const sums = patch + t_.patch.floats();
@@ -225,26 +188,18 @@ class Kernel final : public hal::NativeKernel {
   bool reads_in_place_;
 };
 
-// As many channels as keep a panel's weights within `bytes`, in whole lines where possible.
-std::int64_t chunk_channels(const Problem& problem, std::int64_t panel_width, std::size_t bytes) {
-  constexpr std::int64_t kFewestTerms = 128;  // Or starting each block would dominate.
-  const auto terms = static_cast<std::int64_t>(bytes / sizeof(float)) / panel_width;
-  const std::int64_t most = ceil_div(std::max(terms, kFewestTerms), problem.taps());
-  const std::int64_t even = ceil_div(problem.channels, ceil_div(problem.channels, most));
-  return std::min(problem.channels, even > kLine / 2 ? round_up(even, kLine) : even);
-}
-
 // The weights get a quarter of L1, or half where the pixels only pass through it.
 std::set<std::int64_t> chunk_sizes(const Problem& problem, std::int64_t panel_width,
                                    const hal::Machine& machine) {
   const bool passes = problem.taps() == 1 && problem.input_layout == Layout::nhwc;
-  return {chunk_channels(problem, panel_width, machine.near_bytes / 4),
-          chunk_channels(problem, panel_width, machine.near_bytes / (passes ? 2 : 4))};
+  const auto within = [&](std::size_t bytes) {
+    return chunk_channels(problem.channels, problem.taps(), panel_width, bytes);
+  };
+  return {within(machine.near_bytes / 4), within(machine.near_bytes / (passes ? 2 : 4))};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& original,
                                            const hal::Capabilities& device) {
-  constexpr std::int64_t kMaxTilePixels = 512;
   const Problem problem = flattened(original);
   const SimdKernels& simd = simd_kernels(device.simd);
   const auto cache_floats = static_cast<std::int64_t>(device.machine.private_bytes / sizeof(float));
@@ -265,7 +220,7 @@ std::vector<plan::Estimate> configurations(const Problem& original,
   };
   for (std::int64_t vectors = 1; vectors <= simd.max_vectors; ++vectors) {
     for (const std::int64_t channels : chunk_sizes(problem, vectors * simd.lanes, device.machine)) {
-      for (const TileGrid& grid : tile_grids(problem, kMaxTilePixels))
+      for (const TileGrid& grid : tile_grids(problem, Blocking::kMaxTilePixels))
         add_runs_of_panels({grid, vectors, 1, channels});
     }
   }

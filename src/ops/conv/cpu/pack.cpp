@@ -19,7 +19,6 @@ class PackKernel final : public hal::NativeKernel {
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
     auto [first, used, row] = panels_.begin(problem_, buffers, panel);
     float* const biases = row - panels_.width;
-    const bool skips = may_skip_padding();
     for (std::int64_t place = 0; place < panels_.terms; ++place, row += panels_.width) {
       const std::int64_t term =
           panels_.order == Panels::Order::by_tap
@@ -28,21 +27,13 @@ class PackKernel final : public hal::NativeKernel {
       for (std::int64_t i = 0; i < used; ++i) {
         row[i] =
             load_float(buffers[0], problem_.weight_dtype, problem_.weight_index(first + i, term));
-        // Such a weight spoils even a zero of the padding.
-        if (skips && !std::isfinite(row[i])) biases[i] = std::numeric_limits<float>::quiet_NaN();
+        if (panels_.skips_padding && !std::isfinite(row[i]))
+          biases[i] = std::numeric_limits<float>::quiet_NaN();
       }
     }
   }
 
  private:
-  [[nodiscard]] bool may_skip_padding() const {
-    const Axis& y = problem_.y;
-    const Axis& x = problem_.x;
-    const bool is_depthwise = problem_.channels == 1 && problem_.filters == 1;
-    return (is_depthwise || panels_.order == Panels::Order::by_tap) &&
-           (y.reads_padding(0, y.output) || x.reads_padding(0, x.output));
-  }
-
   Problem problem_;
   Panels panels_;
 };
@@ -72,8 +63,9 @@ plan::Recipe Panels::recipe(const Problem& problem) const {
                     {kWeights, kBias, plan::kPacked},
                     count}},
           .packed_bytes = static_cast<std::size_t>(count * floats_each()) * sizeof(float),
-          .packing = fmt::format("{} sets of panels of {}{}", sets, width,
-                                 order == Order::by_tap ? ", by tap" : "")};
+          .packing = fmt::format("{} sets of panels of {}{}{}", sets, width,
+                                 order == Order::by_tap ? ", by tap" : "",
+                                 skips_padding ? ", without padding" : "")};
 }
 
 }  // namespace sporkle::conv

@@ -18,6 +18,9 @@ struct Panels {
   std::int64_t terms;
   std::int64_t width;
   Order order = Order::by_channel;
+  /// The kernel leaves out the padding's zeros, which a non-finite weight would turn into NaN. Such
+  /// a weight then makes its filter's bias NaN.
+  bool skips_padding = false;
 
   [[nodiscard]] std::int64_t per_set() const;
   [[nodiscard]] std::int64_t floats_each() const { return (terms + 1) * width; }

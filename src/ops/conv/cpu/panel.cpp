@@ -29,6 +29,14 @@ double weights_fetched(double weights, double scratch, std::int64_t tiles, std::
               : weights;
 }
 
+PanelRuns::Share PanelRuns::at(std::int64_t workgroup) const {
+  const std::int64_t run = workgroup / tiles;
+  const std::int64_t group = run / per_group();
+  const std::int64_t first = run % per_group() * length;
+  return {workgroup % tiles, group, first, std::min(length, panels.per_set() - first),
+          ((group * panels.per_set()) + first) * panels.floats_each()};
+}
+
 void finish_panel(const SimdKernels& simd, const Problem& problem, const Panels& panels,
                   const Tile& tile, const PanelSums& sums,
                   const hal::NativeKernel::Buffers& buffers, float* spare) {

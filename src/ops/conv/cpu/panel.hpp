@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/math.hpp"
 #include "device/source.hpp"
 #include "ops/conv/cpu/pack.hpp"
 #include "ops/conv/cpu/simd.hpp"
@@ -21,6 +22,27 @@ double multiply_cycles(const SimdKernels& simd, std::int64_t vectors, std::int64
 /// fit in L2 beside its `scratch` stay there for a thread's next `tiles`. Sizes are in floats.
 double weights_fetched(double weights, double scratch, std::int64_t tiles, std::int64_t groups,
                        const hal::Machine& machine);
+
+/// Each workgroup takes one tile, and a run of one group's panels.
+struct PanelRuns {
+  struct Share {
+    std::int64_t tile;
+    std::int64_t group;
+    std::int64_t first_panel;  ///< Within the group.
+    std::int64_t panels;
+    std::int64_t first_float;  ///< Of the packed weights.
+  };
+
+  Panels panels;
+  std::int64_t length;  ///< In panels. A group's last run may be shorter.
+  std::int64_t tiles;
+
+  [[nodiscard]] std::int64_t filters() const { return length * panels.width; }
+  [[nodiscard]] std::int64_t per_group() const { return ceil_div(panels.per_set(), length); }
+  [[nodiscard]] std::int64_t workgroups() const { return panels.sets * per_group() * tiles; }
+  /// Consecutive workgroups share their weights.
+  [[nodiscard]] Share at(std::int64_t workgroup) const;
+};
 
 /// One panel's finished sums for a tile, as [row][column][filter].
 struct PanelSums {

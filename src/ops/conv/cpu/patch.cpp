@@ -83,10 +83,8 @@ Patch::Run Patch::run_of(const Side& side, std::int64_t first, std::int64_t outp
   const std::int64_t step = side.is_cut ? axis.stride : 1;
   const std::int64_t length =
       side.is_cut ? outputs + ((axis.kernel - 1 - strip) / side.strips) : stretch(axis, outputs);
-  const std::int64_t begin = start < 0 ? ceil_div(-start, step) : 0;
-  const std::int64_t end =
-      start < axis.input ? std::min(length, ceil_div(axis.input - start, step)) : 0;
-  return {start + (begin * step), step, {strip, begin}, end - begin};
+  const auto [begin, count] = axis.inside(start, step, length);
+  return {start + (begin * step), step, {strip, begin}, count};
 }
 
 Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run& rows,

@@ -73,14 +73,12 @@ struct Tiling {
         tile(c["tile"]),
         grid{c["height"], c["width"]},
         vectors(c["vectors"]),
-        run_panels(c["panels"]),
         side(((tile - 1) * given.x.stride) + 3),
         points(side * side),
         tiles(grid.pixels() / (tile * tile)),
         patch(given, grid, kLine),
         panels{given.groups, given.filters, 1 + (points * given.channels), vectors * simd.lanes},
-        blocks(grid.count(given)),
-        panel_runs(ceil_div(panels.per_set(), run_panels)),
+        runs{panels, c["panels"], grid.count(given)},
         // Odd numbers of lines, or tiles and points would crowd into a few cache sets.
         input_tile((ceil_div(given.channels, kLine) | 1) * kLine),
         input_point((tiles | 1) * input_tile),
@@ -102,42 +100,40 @@ struct Tiling {
     const double per_point = (tile == 2 ? 3.0 : 4.0) / static_cast<double>(simd.lanes);
 
     const std::int64_t channels = round_up(problem.channels, kLine);
-    const std::int64_t filters = run_panels * panels.width;
+    const std::int64_t filters = runs.filters();
     const double loaded = as_double(patch.elements_per_channel() * channels);
     const double outputs = as_double(grid.pixels() * filters);
-    const double cycles =
-        (multiply_cycles(simd, vectors, tiles, problem.channels) * as_double(points * run_panels)) +
-        (as_double(points * tiles * (channels + filters)) * per_point) + (loaded * per_loaded) +
-        (outputs * per_output) + kWorkgroupStart;
+    const double cycles = (multiply_cycles(simd, vectors, tiles, problem.channels) *
+                           as_double(points * runs.length)) +
+                          (as_double(points * tiles * (channels + filters)) * per_point) +
+                          (loaded * per_loaded) + (outputs * per_output) + kWorkgroupStart;
 
-    const std::int64_t groups = blocks * problem.groups * panel_runs;
+    const std::int64_t groups = runs.workgroups();
     const double weights = as_double(filters * panels.terms);
     const double scratch = static_cast<double>(scratch_bytes()) / sizeof(float);
     // Transformed inputs that pass L2 are fetched again for each panel.
     const double spilled = scratch_bytes() > machine.private_bytes
-                               ? as_double(points * tiles * channels * run_panels)
+                               ? as_double(points * tiles * channels * runs.length)
                                : 0;
-    const double fetched = weights_fetched(weights, scratch, blocks, groups, machine) + spilled;
+    const double fetched = weights_fetched(weights, scratch, runs.tiles, groups, machine) + spilled;
     return {.groups = groups,
             .operations = cycles * machine.lanes,
             .bytes = (loaded + fetched + (2 * outputs)) * sizeof(float),
             .footprint = problem.image_bytes() +
-                         (weights * as_double(problem.groups * panel_runs) * sizeof(float))};
+                         (weights * as_double(problem.groups * runs.per_group()) * sizeof(float))};
   }
 
   Problem problem;
   const SimdKernels& simd;
   std::int64_t tile;
   TileGrid grid;
-  std::int64_t vectors;     // Per panel.
-  std::int64_t run_panels;  // Per workgroup.
-  std::int64_t side;        // Points along a tile.
-  std::int64_t points;      // Per tile.
-  std::int64_t tiles;       // Per block.
+  std::int64_t vectors;  // Per panel.
+  std::int64_t side;     // Points along a tile.
+  std::int64_t points;   // Per tile.
+  std::int64_t tiles;    // Per block.
   Patch patch;
   Panels panels;
-  std::int64_t blocks;
-  std::int64_t panel_runs;
+  PanelRuns runs;           // Its tiles are the blocks.
   std::int64_t input_tile;  // Floats from one to the next, as are the next two.
   std::int64_t input_point;
   std::int64_t product_point;
@@ -161,10 +157,8 @@ class Kernel final : public hal::NativeKernel {
 
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
     const Panels& panels = t_.panels;
-    const std::int64_t run = workgroup / t_.blocks;
-    const std::int64_t group = run / t_.panel_runs;
-    const std::int64_t first_panel = run % t_.panel_runs * t_.run_panels;
-    const Tile block = t_.grid.at(t_.problem, workgroup % t_.blocks);
+    const auto [index, group, first_panel, panel_count, first_float] = t_.runs.at(workgroup);
+    const Tile block = t_.grid.at(t_.problem, index);
     const TileAxis down = tiles_along(t_.problem.y, block.height, t_.tile);
     const TileAxis across = tiles_along(t_.problem.x, block.width, t_.tile);
     const Tile whole{block.image, block.y, block.x, round_up(block.height, t_.tile * down.dilation),
@@ -176,10 +170,9 @@ class Kernel final : public hal::NativeKernel {
     float* const sums = products + (t_.points * t_.product_point);
     transform_input(whole, down, across, group, buffers[kInput], patch, inputs);
 
-    for (std::int64_t panel = first_panel;
-         panel < std::min(first_panel + t_.run_panels, panels.per_set()); ++panel) {
-      const float* const packed = static_cast<const float*>(buffers[kWeights]) +
-                                  (((group * panels.per_set()) + panel) * panels.floats_each());
+    const float* packed = static_cast<const float*>(buffers[kWeights]) + first_float;
+    for (std::int64_t panel = first_panel; panel < first_panel + panel_count;
+         ++panel, packed += panels.floats_each()) {
       multiply(inputs, down.tiles * across.tiles, packed, products);
       t_.simd.transform_output({t_.side, down, across, panels.width, sums, whole.width, products,
                                 panels.width, t_.product_point});

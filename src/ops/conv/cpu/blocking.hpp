@@ -1,0 +1,41 @@
+// How implicit-gemm and tap-gemm cut up a convolution. A workgroup takes one tile and a run of
+// filter panels, and walks the channels in chunks.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/conv/cpu/panel.hpp"
+#include "plan/cost_model.hpp"
+#include "plan/operation.hpp"
+
+namespace sporkle::conv {
+
+struct Blocking {
+  static constexpr std::int64_t kMaxTilePixels = 512;
+
+  TileGrid grid;
+  std::int64_t vectors;   ///< Per panel.
+  std::int64_t panels;    ///< Per workgroup.
+  std::int64_t channels;  ///< Per chunk.
+
+  static Blocking from(const plan::Configuration& configuration);
+  [[nodiscard]] plan::Configuration configuration() const;
+};
+
+/// As many channels as keep a panel's weights for so many `taps` within `bytes`, in whole lines
+/// where possible.
+std::int64_t chunk_channels(std::int64_t channels, std::int64_t taps, std::int64_t panel_width,
+                            std::size_t bytes);
+
+/// What one workgroup does. Inputs and outputs are in floats.
+struct BlockWork {
+  double cycles;
+  double inputs;
+  double outputs;
+};
+
+plan::Workload blocked_workload(const Problem& problem, const PanelRuns& runs,
+                                const BlockWork& work, const hal::Machine& machine);
+
+}  // namespace sporkle::conv
