@@ -188,7 +188,7 @@ TEST_P(ConvProperty, EveryMatrixTileMatchesTheReferenceOnAFirstLayer) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
-// The CPU has a kernel for each of these windows, whose loads overrun their rows.
+// The CPU has a kernel for each of these windows. In NCHW its loads overrun their rows.
 TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
   if (compiles_each_problem()) GTEST_SKIP() << "a GPU has one kernel for all";
   for (const std::int64_t side : {3, 5, 7}) {
@@ -198,6 +198,14 @@ TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
         expect_every_tile_right({.input = {2, 3, 21, width},
                                  .weights = {3, 1, side, side},
                                  .options = {.stride = stride, .padding = padding, .groups = 3},
+                                 .bias = true},
+                                "depthwise");
+        expect_every_tile_right({.input = {2, 19, 9, width},  // The last vector is partial.
+                                 .weights = {19, 1, side, side},
+                                 .options = {.stride = stride,
+                                             .padding = padding,
+                                             .groups = 19,
+                                             .layout = Layout::nhwc},
                                  .bias = true},
                                 "depthwise");
       }
@@ -224,6 +232,25 @@ TEST_P(ConvProperty, WindowsThatDoNotOverlapMatchTheReference) {
            .weights = {12, 4, stride, stride},
            .options = {.stride = stride, .padding = 1, .groups = 3, .layout = layout}},
           "grouped");
+    }
+  }
+}
+
+// The CPU transposes with the widest vector that fits, and ends each axis by overlapping.
+TEST_P(ConvProperty, TransposedBlocksOfEverySizeMatchTheReference) {
+  if (compiles_each_problem()) GTEST_SKIP() << "a GPU gathers each element";
+  for (const DType dtype : {DType::float32, DType::float16}) {
+    for (const std::int64_t width : {3, 4, 7, 9, 17}) {
+      for (const std::int64_t depth : {3, 5, 9, 21}) {
+        BenchLayer layer{.input = {1, depth, 3, width},
+                         .weights = {depth, depth, 3, 3},
+                         .options = {.padding = 1},
+                         .dtype = dtype};
+        expect_every_tile_right(layer, "");
+        layer.input[1] = layer.weights[0] = 3 * depth;
+        layer.options = {.padding = 1, .groups = 3, .layout = Layout::nhwc};
+        expect_every_tile_right(layer, "grouped");
+      }
     }
   }
 }

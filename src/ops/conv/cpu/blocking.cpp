@@ -21,6 +21,13 @@ plan::Configuration Blocking::configuration() const {
            {"channels", channels}}};
 }
 
+Patch Blocking::patch(const Problem& problem) const {
+  // Transposing walks across the planes, and ones of whole kibibytes share a few cache sets.
+  const bool planes_collide = problem.y.input * problem.x.input % 256 == 0;
+  const bool pays = problem.x.stride == 1 && channels >= kLine && !planes_collide;
+  return {problem, grid, channels, pays ? Layout::nhwc : problem.input_layout};
+}
+
 std::int64_t chunk_channels(std::int64_t channels, std::int64_t taps, std::int64_t panel_width,
                             std::size_t bytes) {
   constexpr std::int64_t kFewestTerms = 128;  // Or starting each block would dominate.

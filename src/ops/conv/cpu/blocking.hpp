@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "ops/conv/cpu/panel.hpp"
+#include "ops/conv/cpu/patch.hpp"
 #include "plan/cost_model.hpp"
 #include "plan/operation.hpp"
 
@@ -21,6 +22,9 @@ struct Blocking {
 
   static Blocking from(const plan::Configuration& configuration);
   [[nodiscard]] plan::Configuration configuration() const;
+
+  /// Its channels are neighbours, unless the input is NCHW and transposing it would not pay.
+  [[nodiscard]] Patch patch(const Problem& problem) const;
 };
 
 /// As many channels as keep a panel's weights for so many `taps` within `bytes`, in whole lines

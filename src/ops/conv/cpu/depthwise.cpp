@@ -26,7 +26,7 @@ class Kernel final : public hal::NativeKernel {
       : problem_(problem),
         grid_(grid),
         simd_(simd),
-        patch_(problem, grid, kLine),
+        patch_(problem, grid, kLine, Layout::nhwc),
         tap_offsets_(patch_.term_offsets(1)),
         max_lines_(grid.height * grid.width) {}
 
@@ -74,8 +74,8 @@ class Kernel final : public hal::NativeKernel {
     simd_.multiply_lines({patch, line_offsets, lines, tap_offsets_.data(), problem_.taps(),
                           bias + kLine, bias, sums});
     const ImageAxes strides{0, 1, tile.width * kLine, kLine};
-    finish(simd_, problem_, tile, {sums, strides, lines * kLine, first_channel, channels}, buffers,
-           spare);
+    finish(simd_, problem_, tile,
+           {sums, Layout::nhwc, strides, lines * kLine, first_channel, channels}, buffers, spare);
   }
 
  private:
@@ -87,8 +87,7 @@ class Kernel final : public hal::NativeKernel {
   std::int64_t max_lines_;
 };
 
-// In float32, a workgroup can instead take whole rows, with no copy in or out. That loads
-// a weight for every product, and so suits small windows.
+// In float32, a workgroup can instead take whole rows, with no copy in or out.
 class RowKernel final : public hal::NativeKernel {
  public:
   RowKernel(const Problem& problem, std::int64_t rows, const SimdKernels& simd)
@@ -105,13 +104,17 @@ class RowKernel final : public hal::NativeKernel {
   }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
-    constexpr double kWorkgroupStart = 100;  // Cycles, as is the next.
-    constexpr double kPixelStart = 20;
-    const auto pixels = static_cast<double>(rows_ * problem_.x.output);
-    const auto vectors = static_cast<double>(ceil_div(problem_.groups, simd_.lanes));
-    const double cycles =
-        (pixels * (kPixelStart + (vectors * 1.25 * static_cast<double>(problem_.taps() + 2)))) +
-        kWorkgroupStart;
+    // In cycles.
+    constexpr double kWorkgroupStart = 100;
+    const bool shares = DepthwiseRow::shares_loads(problem_.x);
+    const double per_pixel = shares ? 5 : 20;
+    const double per_product = shares ? 0.6 : 1.25;
+
+    const double pixels =
+        as_double(rows_ * round_up(problem_.x.output, shares ? DepthwiseRow::kRunPixels : 1));
+    const double products =
+        as_double(ceil_div(problem_.groups, simd_.lanes) * (problem_.taps() + 2));
+    const double cycles = (pixels * (per_pixel + (products * per_product))) + kWorkgroupStart;
     const std::int64_t groups = ceil_div(problem_.batch * problem_.y.output, rows_);
     return {.groups = groups,
             .operations = cycles * machine.lanes,

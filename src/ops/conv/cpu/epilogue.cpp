@@ -23,8 +23,8 @@ void finish(const SimdKernels& simd, const Problem& problem, const Tile& tile, c
   const ImageAxes out = problem.output().strides(problem.output_layout);
   const std::int64_t first = (tile.image * out.batch) + (sums.first_filter * out.channels) +
                              (tile.y * out.height) + (tile.x * out.width);
-  const Box box = make_box(problem.output_layout, {1, sums.filters, tile.height, tile.width}, out,
-                           sums.strides);
+  const Box box =
+      make_box(sums.layout, {1, sums.filters, tile.height, tile.width}, out, sums.strides);
   const DType dtype = problem.dtype;
 
   if (problem.has_residual) {

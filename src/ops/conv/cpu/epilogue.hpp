@@ -16,8 +16,9 @@ std::optional<Clamp> clamp_in_registers(const Problem& problem);
 /// Finished sums, bias included, for some filters of a tile.
 struct SumBlock {
   float* values;
-  ImageAxes strides;    ///< Contiguous along the same axis as the output.
-  std::int64_t floats;  ///< Whole lines, gaps included.
+  Layout layout;  ///< It need not be the output's.
+  ImageAxes strides;
+  std::int64_t floats;  ///< Gaps included.
   std::int64_t first_filter;
   std::int64_t filters;
 };

@@ -25,11 +25,11 @@ struct Tiling {
       : problem(flat),
         blocking(chosen),
         simd(kernels),
-        patch(flat, chosen.grid, chosen.channels),
+        patch(chosen.patch(flat)),
         panels{flat.groups, flat.filters, flat.terms(), chosen.vectors * kernels.lanes},
         runs{panels, chosen.panels, chosen.grid.count(flat)},
         chunks(ceil_div(flat.channels, chosen.channels)),
-        panel_sums(round_up(chosen.grid.pixels(), 4) * panels.width) {}
+        panel_sums(round_up(chosen.grid.pixels() * panels.width, kLine)) {}
 
   // With one chunk, a panel is finished before the next begins, and they share their memory.
   [[nodiscard]] std::int64_t sum_floats() const {
@@ -70,7 +70,7 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
                                  : as_double(patch.elements_per_channel() * chunks);
   const double stored_rows = transposes ? filters * as_double(blocking.grid.height) : 0;
   // With one tap in NCHW, every term reads another line.
-  const double slowdown = problem.input_layout == Layout::nchw && problem.taps() == 1 ? 1.05 : 1;
+  const double slowdown = patch.layout() == Layout::nchw && problem.taps() == 1 ? 1.05 : 1;
   const double cycles = (per_panel * slowdown * as_double(blocking.panels)) +
                         (loaded * per_loaded) + (loaded_rows * kPerLoadedRow) +
                         (stored_rows * kPerStoredRow) + (pixels * filters * per_output) +
@@ -96,7 +96,7 @@ class Kernel final : public hal::NativeKernel {
         reads_in_place_(can_read_in_place(tiling)) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
-    const std::int64_t floats = t_.patch.floats() + t_.sum_floats() + (2 * t_.panel_sums);
+    const std::int64_t floats = t_.patch.floats() + t_.sum_floats() + t_.panel_sums;
     return (static_cast<std::size_t>(floats) * sizeof(float)) +
            (static_cast<std::size_t>(2 * t_.blocking.grid.pixels()) * sizeof(std::int64_t));
   }
@@ -111,7 +111,7 @@ class Kernel final : public hal::NativeKernel {
     auto* const patch = reinterpret_cast<float*>(scratch);
     float* const sums = patch + t_.patch.floats();
     float* const spare = sums + t_.sum_floats();
-    auto* const pixel_offsets = reinterpret_cast<std::int64_t*>(spare + (2 * t_.panel_sums));
+    auto* const pixel_offsets = reinterpret_cast<std::int64_t*>(spare + t_.panel_sums);
     std::int64_t* const places = pixel_offsets + tile.pixels();
     fill_tables(tile, pixel_offsets, places);
     t_.patch.clear_padding(tile, patch);

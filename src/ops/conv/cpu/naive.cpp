@@ -31,7 +31,8 @@ class Kernel final : public hal::NativeKernel {
     for (std::int64_t i = 0; i < tile.width; ++i) {
       sums[i] = sum(buffers, tile.image, filter, tile.y, tile.x + i);
     }
-    finish(simd_, problem_, tile, {sums, {0, 1, kGrid.width, 1}, kGrid.width, filter, 1}, buffers,
+    finish(simd_, problem_, tile,
+           {sums, Layout::nchw, {0, 1, kGrid.width, 1}, kGrid.width, filter, 1}, buffers,
            sums + kGrid.width);
   }
 

@@ -41,17 +41,12 @@ void finish_panel(const SimdKernels& simd, const Problem& problem, const Panels&
                   const Tile& tile, const PanelSums& sums,
                   const hal::NativeKernel::Buffers& buffers, float* spare) {
   const std::int64_t width = panels.width;
-  const std::int64_t pixels = round_up(tile.height * sums.pitch, 4);
-  SumBlock block{.values = sums.values,
-                 .strides = {0, 1, sums.pitch * width, width},
-                 .floats = pixels * width,
-                 .first_filter = (sums.group * problem.filters) + (sums.panel * width),
-                 .filters = std::min(width, problem.filters - (sums.panel * width))};
-  if (problem.output_layout == Layout::nchw) {
-    block.values = spare + block.floats;
-    block.strides = {0, pixels, sums.pitch, 1};
-    simd.transpose(sums.values, pixels, width, block.values);
-  }
+  const SumBlock block{.values = sums.values,
+                       .layout = Layout::nhwc,
+                       .strides = {0, 1, sums.pitch * width, width},
+                       .floats = tile.height * sums.pitch * width,
+                       .first_filter = (sums.group * problem.filters) + (sums.panel * width),
+                       .filters = std::min(width, problem.filters - (sums.panel * width))};
   finish(simd, problem, tile, block, buffers, spare);
 }
 

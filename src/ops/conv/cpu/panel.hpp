@@ -52,8 +52,7 @@ struct PanelSums {
   std::int64_t panel;  ///< Within the group.
 };
 
-/// Takes them through the epilogue. They have room for a multiple of 4 pixels, and `spare` for
-/// twice as much.
+/// Takes them through the epilogue. `spare` has room for as many.
 void finish_panel(const SimdKernels& simd, const Problem& problem, const Panels& panels,
                   const Tile& tile, const PanelSums& sums,
                   const hal::NativeKernel::Buffers& buffers, float* spare);

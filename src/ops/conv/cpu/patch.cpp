@@ -32,11 +32,11 @@ Patch::Side::Side(const Axis& geometry, std::int64_t tile, bool needs_unit_step)
       extent(strips * strip_length),
       output_step(is_cut ? 1 : axis.stride) {}
 
-Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
+Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels, Layout layout,
              bool contiguous_rows)
-    : layout_(problem.input_layout),
+    : layout_(layout),
       dtype_(problem.dtype),
-      input_strides_(problem.input().strides(layout_)),
+      input_strides_(problem.input().strides(problem.input_layout)),
       y_(problem.y, grid.height, contiguous_rows && gains_by_joining_rows(problem, grid)),
       x_(problem.x, grid.width, contiguous_rows),
       strides_(ImageAxes{1, channels, x_.strips * y_.extent, x_.strip_length}.strides(layout_)) {
@@ -49,7 +49,7 @@ Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels
 }
 
 bool Patch::gathers() const {
-  return layout_ == Layout::nchw && x_.is_cut && x_.axis.stride > 1;
+  return input_strides_.width == 1 && x_.is_cut && x_.axis.stride > 1;
 }
 
 std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {

@@ -1,5 +1,5 @@
 // The part of the input that one tile reads, for some of the channels, copied into scratch memory
-// as float32 with its padding filled in. It keeps the input's layout, and is not an im2col matrix:
+// as float32 with its padding filled in. It has a layout of its own, and is not an im2col matrix:
 // overlapping windows share their elements.
 //
 // The element for an output pixel and a term is at pixel_offset + term_offset. So a microkernel
@@ -19,7 +19,7 @@ namespace sporkle::conv {
 class Patch {
  public:
   /// With `contiguous_rows`, the elements of neighbouring output columns are neighbours too.
-  Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels,
+  Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels, Layout layout,
         bool contiguous_rows = false);
 
   /// Whole lines, and one to spare, so that a vector may start at any element.
@@ -27,6 +27,7 @@ class Patch {
 
   [[nodiscard]] std::int64_t elements_per_channel() const { return y_.extent * x_.extent; }
 
+  [[nodiscard]] Layout layout() const { return layout_; }
   /// Pixels from one row to the next.
   [[nodiscard]] std::int64_t columns() const { return x_.strip_length; }
   [[nodiscard]] std::int64_t channel_stride() const { return strides_.channels; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <memory>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "core/math.hpp"
@@ -26,13 +25,8 @@ double cycles_per_term(const SimdKernels& simd, std::int64_t filters, std::int64
 
 class Kernel final : public hal::NativeKernel {
  public:
-  explicit Kernel(const PlanarTiling& tiling) : t_(tiling) {
-    const std::vector<std::int64_t> taps = t_.patch.term_offsets(1);
-    for (std::int64_t channel = 0; channel < t_.problem.channels; ++channel) {
-      for (const std::int64_t tap : taps)
-        term_offsets_.push_back((channel * t_.plane) + t_.within_plane(tap));
-    }
-  }
+  explicit Kernel(const PlanarTiling& tiling)
+      : t_(tiling), term_offsets_(tiling.patch.term_offsets(tiling.problem.channels)) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return t_.scratch_bytes(); }
 
@@ -49,26 +43,25 @@ class Kernel final : public hal::NativeKernel {
     const Filters filters{first_filter,
                           std::min(t_.share.filters, t_.problem.filters - first_filter)};
 
-    auto* const loaded = reinterpret_cast<float*>(scratch);
-    float* const planes = t_.transposes_input ? loaded + t_.patch_floats : loaded;
-    float* const sums = planes + t_.patch_floats;
+    auto* const planes = reinterpret_cast<float*>(scratch);
+    float* const sums = planes + t_.patch.floats();
     auto* const span_room = reinterpret_cast<Span*>(sums + (2 * t_.sum_floats));
     auto* const strip_room = reinterpret_cast<Patch::Strip*>(span_room + t_.max_spans);
     const std::span<const Span> spans = list_spans(tile, span_room);
     const std::int64_t group_sums =
         t_.clamp ? 0 : filters.count * std::ssize(spans) * t_.simd.lanes;
     std::span<const Patch::Strip> strips;
-    t_.patch.clear_padding(tile, loaded);
+    t_.patch.clear_padding(tile, planes);
 
     for (std::int64_t group = first; group < end; group += t_.bundle) {
       const std::int64_t groups = std::min(t_.bundle, end - group);
       if (group == first || groups < t_.bundle)
         strips = t_.patch.list_strips(tile, groups * t_.problem.channels, strip_room);
       for (const Patch::Strip& strip : strips)
-        t_.patch.load(t_.simd, strip, group * t_.problem.channels, buffers[kInput], loaded);
-      if (t_.transposes_input) t_.simd.transpose(loaded, t_.plane, t_.channels, planes);
+        t_.patch.load(t_.simd, strip, group * t_.problem.channels, buffers[kInput], planes);
       for (std::int64_t i = 0; i < groups; ++i) {
-        multiply(buffers, group + i, filters, planes + (i * t_.problem.channels * t_.plane), spans,
+        multiply(buffers, group + i, filters,
+                 planes + (i * t_.problem.channels * t_.patch.channel_stride()), spans,
                  sums + (i * group_sums));
       }
       if (!t_.clamp)
@@ -90,7 +83,7 @@ class Kernel final : public hal::NativeKernel {
     const std::int64_t length = t_.rows_join ? tile.pixels() : tile.width;
     std::int64_t count = 0;
     for (std::int64_t y = 0; y < rows; ++y) {
-      const std::int64_t offset = t_.within_plane(t_.patch.pixel_offset(y, 0));
+      const std::int64_t offset = t_.patch.pixel_offset(y, 0);
       const std::int64_t place = (tile.image * out.batch) + ((tile.y + y) * out.height) + tile.x;
       for (std::int64_t x = 0; x < length; x += t_.simd.lanes, ++count) {
         // Scratch memory takes whole vectors.
@@ -130,18 +123,13 @@ class Kernel final : public hal::NativeKernel {
                      std::int64_t filters, float* sums) const {
     const std::int64_t pitch = t_.rows_join ? tile.width : round_up(tile.width, t_.simd.lanes);
     const std::int64_t pixels = t_.count_spans(tile.height, tile.width) * t_.simd.lanes;
-    float* spare = sums + t_.sum_floats;
-    SumBlock block{.values = sums,
-                   .strides = {0, pixels, pitch, 1},
-                   .floats = round_up(pixels * t_.filters, kLine),
-                   .first_filter = first_filter,
-                   .filters = filters};
-    if (t_.transposes_output) {
-      t_.simd.transpose(sums, t_.filters, pixels, spare);
-      std::swap(block.values, spare);
-      block.strides = {0, 1, pitch * t_.filters, t_.filters};
-    }
-    finish(t_.simd, t_.problem, tile, block, buffers, spare);
+    const SumBlock block{.values = sums,
+                         .layout = Layout::nchw,
+                         .strides = {0, pixels, pitch, 1},
+                         .floats = pixels * filters,
+                         .first_filter = first_filter,
+                         .filters = filters};
+    finish(t_.simd, t_.problem, tile, block, buffers, sums + t_.sum_floats);
   }
 
   PlanarTiling t_;
@@ -169,28 +157,21 @@ PlanarTiling::PlanarTiling(const Problem& flat, const Share& chosen, const SimdK
       clamp(transposes_output ? std::nullopt : clamp_in_registers(problem)),
       bundle(bundle_of(problem)),
       run(share.bundles * bundle),
-      channels(round_up<std::int64_t>(bundle * problem.channels, transposes_input ? 4 : 1)),
-      filters(round_up<std::int64_t>(bundle * share.filters, transposes_output ? 4 : 1)),
-      patch(problem, share.grid, channels, true),
-      plane(transposes_input ? round_up<std::int64_t>(patch.elements_per_channel(), 4)
-                             : patch.channel_stride()),
-      patch_floats(round_up(plane * channels, kLine) + kLine),
+      channels(bundle * problem.channels),
+      filters(bundle * share.filters),
+      patch(problem, share.grid, channels, Layout::nchw, true),
       rows_join(share.grid.width == problem.x.output &&
-                share.grid.width == within_plane(patch.pixel_offset(1, 0))),
+                share.grid.width == patch.pixel_offset(1, 0)),
       max_spans(count_spans(share.grid.height, share.grid.width)),
       sum_floats(clamp ? 0 : round_up(max_spans * simd.lanes * filters, kLine)),
       panels{problem.groups, problem.filters, problem.terms(), panel_width(problem.filters)} {}
-
-std::int64_t PlanarTiling::within_plane(std::int64_t patch_offset) const {
-  return transposes_input ? patch_offset / channels : patch_offset;
-}
 
 std::int64_t PlanarTiling::count_spans(std::int64_t height, std::int64_t width) const {
   return rows_join ? ceil_div(height * width, simd.lanes) : height * ceil_div(width, simd.lanes);
 }
 
 std::size_t PlanarTiling::working_bytes() const {
-  const std::int64_t floats = ((transposes_input ? 2 : 1) * patch_floats) + (2 * sum_floats);
+  const std::int64_t floats = patch.floats() + (2 * sum_floats);
   return (static_cast<std::size_t>(floats) * sizeof(float)) +
          (static_cast<std::size_t>(max_spans) * sizeof(Span));
 }
@@ -221,7 +202,7 @@ plan::Workload PlanarTiling::workload(const hal::Machine& machine) const {
                       (kPerPlane * as_double(channels + filters));
   // The more filters share each load, the less it matters where it comes from.
   const bool fits =
-      static_cast<std::size_t>(patch_floats) * sizeof(float) <= machine.near_bytes * 3 / 4;
+      static_cast<std::size_t>(patch.floats()) * sizeof(float) <= machine.near_bytes * 3 / 4;
   const double slowdown = fits ? 1 : 1 + (0.3 / as_double(panels.width));
   const double start = kWorkgroupStart + (kPerSpan * as_double(max_spans));
   const double bundles = as_double(share.bundles);
@@ -234,7 +215,7 @@ plan::Workload PlanarTiling::workload(const hal::Machine& machine) const {
   return {.groups = groups,
           .operations = cycles * machine.lanes,
           .bytes = ((bundles * (loaded + (2 * sums))) +
-                    weights_fetched(weights, as_double(patch_floats), tiles, groups, machine)) *
+                    weights_fetched(weights, as_double(patch.floats()), tiles, groups, machine)) *
                    sizeof(float),
           .footprint = problem.image_bytes()};
 }

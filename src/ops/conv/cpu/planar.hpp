@@ -27,7 +27,6 @@ struct PlanarTiling {
 
   PlanarTiling(const Problem& flat, const Share& chosen, const SimdKernels& kernels);
 
-  [[nodiscard]] std::int64_t within_plane(std::int64_t patch_offset) const;
   [[nodiscard]] std::int64_t count_spans(std::int64_t height, std::int64_t width) const;
   /// The part of the scratch memory that the products use.
   [[nodiscard]] std::size_t working_bytes() const;
@@ -42,11 +41,9 @@ struct PlanarTiling {
   std::optional<Clamp> clamp;  ///< If sums go straight from the registers to the output.
   std::int64_t bundle;         ///< In groups, as is the next.
   std::int64_t run;
-  std::int64_t channels;  ///< Of a bundle, padded for transposing, as is the next.
+  std::int64_t channels;  ///< Of a bundle, as is the next.
   std::int64_t filters;
   Patch patch;
-  std::int64_t plane;  ///< Floats from one channel to the next.
-  std::int64_t patch_floats;
   bool rows_join;  ///< In the patch and in the output, so that a span may cross them.
   std::int64_t max_spans;
   std::int64_t sum_floats;

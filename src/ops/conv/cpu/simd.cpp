@@ -48,7 +48,6 @@ const SimdKernels& kernels() {
                                         .transform_output = transform<false>,
                                         .load = load,
                                         .store = store,
-                                        .transpose = transpose,
                                         .activate = activate};
   return kKernels;
 }

@@ -20,7 +20,7 @@ namespace sporkle::conv {
 constexpr std::int64_t kLine = 16;
 
 /// A block of three axes, outermost first, in a tensor and in float32 scratch memory. Along the
-/// last axis the scratch is contiguous, and so is a tensor that is being written.
+/// last axis the scratch is contiguous. A tensor in the other layout is transposed on the way.
 struct Box {
   std::array<std::int64_t, 3> extents;
   std::array<std::int64_t, 3> tensor_strides;
@@ -109,6 +109,13 @@ struct PlaneProduct {
 
 /// One row of a depthwise convolution's outputs, between float32 NHWC tensors.
 struct DepthwiseRow {
+  static constexpr std::int64_t kRunPixels = 8;
+
+  /// Whether a run of neighbouring outputs loads each input only once.
+  static bool shares_loads(const Axis& x) {
+    return x.stride == 1 && x.dilation == 1 && (x.kernel == 3 || x.kernel == 5 || x.kernel == 7);
+  }
+
   const float* input;  ///< The first of the `rows` that its windows have inside the image.
   std::int64_t rows;
   std::int64_t row_step;
@@ -191,9 +198,6 @@ struct SimdKernels {
   /// These two touch nothing outside the box.
   void (*load)(const Box&, const void* tensor, DType, float* scratch);
   void (*store)(const Box&, const float* scratch, void* tensor, DType);
-
-  /// to[column][row] = from[row][column]. Both counts are multiples of 4.
-  void (*transpose)(const float* from, std::int64_t rows, std::int64_t columns, float* to);
 
   /// values = activation(values + residual). `residual` may be null.
   void (*activate)(float* values, const float* residual, std::int64_t count, Activation);

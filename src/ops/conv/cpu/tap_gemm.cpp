@@ -47,7 +47,7 @@ struct Tiling {
         blocking(chosen),
         simd(kernels),
         reads_in_place(given.input_layout == Layout::nhwc && given.dtype == DType::float32),
-        patch(given, chosen.grid, chosen.channels),
+        patch(chosen.patch(given)),
         patch_floats(reads_in_place ? 0 : patch.floats()),
         panels{.sets = given.groups,
                .filters = given.filters,
@@ -56,10 +56,10 @@ struct Tiling {
                .order = Panels::Order::by_tap,
                .skips_padding = true},
         runs{panels, chosen.panels, chosen.grid.count(given)},
-        panel_sums(round_up(chosen.grid.pixels(), 4) * panels.width) {}
+        panel_sums(round_up(chosen.grid.pixels() * panels.width, kLine)) {}
 
   [[nodiscard]] std::size_t working_bytes() const {
-    const std::int64_t floats = patch_floats + ((blocking.panels + 2) * panel_sums);
+    const std::int64_t floats = patch_floats + ((blocking.panels + 1) * panel_sums);
     return (static_cast<std::size_t>(floats) * sizeof(float)) +
            (static_cast<std::size_t>(blocking.grid.pixels()) * sizeof(std::int64_t));
   }
@@ -82,7 +82,7 @@ struct Tiling {
                            (multiply_cycles(simd, blocking.vectors, row, 0) * chunks);
     const double rows = as_double(grid.height * problem.taps() * blocking.panels) * down;
     // In NCHW, every term reads another line.
-    const double slowdown = problem.input_layout == Layout::nchw ? 1.05 : 1;
+    const double slowdown = patch.layout() == Layout::nchw ? 1.05 : 1;
     const double filters = as_double(runs.filters());
     const double inputs = as_double(patch.elements_per_channel() * problem.channels);
     const double outputs = as_double(grid.pixels()) * filters;
@@ -127,7 +127,7 @@ class Kernel final : public hal::NativeKernel {
     auto* const patch = reinterpret_cast<float*>(scratch);
     float* const sums = patch + t_.patch_floats;
     float* const spare = sums + (t_.blocking.panels * t_.panel_sums);
-    auto* const offsets = reinterpret_cast<std::int64_t*>(spare + (2 * t_.panel_sums));
+    auto* const offsets = reinterpret_cast<std::int64_t*>(spare + t_.panel_sums);
     const std::span<const Reach> reaches =
         list_reaches(tile, reinterpret_cast<Reach*>(offsets + tile.pixels()));
     for (std::int64_t i = 0; i < panel_count; ++i) {

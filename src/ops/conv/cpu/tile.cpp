@@ -1,6 +1,7 @@
 #include "ops/conv/cpu/tile.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/math.hpp"
 
@@ -59,10 +60,12 @@ Box make_box(Layout layout, const ImageAxes& extents, const ImageAxes& tensor_st
                                   : std::array{axes.height, axes.width, axes.channels};
   };
   Box box{ordered(extents), ordered(tensor_strides), ordered(scratch_strides)};
-  const std::int64_t row = box.extents[2];
-  if (box.scratch_strides[1] == row && box.tensor_strides[1] == row * box.tensor_strides[2]) {
-    box.extents[2] *= box.extents[1];
-    box.extents[1] = 1;
+  for (const std::size_t outer : {0U, 1U}) {
+    const auto follows = [&](const auto& strides) {
+      return strides[outer] == box.extents[outer + 1] * strides[outer + 1];
+    };
+    if (follows(box.scratch_strides) && follows(box.tensor_strides))
+      box.extents[outer + 1] *= std::exchange(box.extents[outer], 1);
   }
   return box;
 }

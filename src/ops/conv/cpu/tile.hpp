@@ -40,7 +40,8 @@ std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels
 /// The same problem with its pixels in one long row, if it is pointwise and rows mean nothing.
 Problem flattened(Problem problem);
 
-/// A block of channels, rows and columns, ordered for `layout` and with contiguous axes merged.
+/// A block of channels, rows and columns, ordered for the scratch's `layout` and with contiguous
+/// axes merged.
 Box make_box(Layout layout, const ImageAxes& extents, const ImageAxes& tensor_strides,
              const ImageAxes& scratch_strides);
 

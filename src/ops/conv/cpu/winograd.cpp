@@ -76,7 +76,7 @@ struct Tiling {
         side(((tile - 1) * given.x.stride) + 3),
         points(side * side),
         tiles(grid.pixels() / (tile * tile)),
-        patch(given, grid, kLine),
+        patch(given, grid, kLine, Layout::nhwc),
         panels{given.groups, given.filters, 1 + (points * given.channels), vectors * simd.lanes},
         runs{panels, c["panels"], grid.count(given)},
         // Odd numbers of lines, or tiles and points would crowd into a few cache sets.
@@ -87,7 +87,7 @@ struct Tiling {
 
   [[nodiscard]] std::size_t scratch_bytes() const {
     const std::int64_t floats =
-        (2 * patch.floats()) + (points * (input_point + product_point)) + (3 * sum_floats);
+        patch.floats() + (points * (input_point + product_point)) + (2 * sum_floats);
     return static_cast<std::size_t>(floats) * sizeof(float);
   }
 
@@ -165,7 +165,7 @@ class Kernel final : public hal::NativeKernel {
                      round_up(block.width, t_.tile * across.dilation)};
 
     auto* const patch = reinterpret_cast<float*>(scratch);
-    float* const inputs = patch + (2 * t_.patch.floats());
+    float* const inputs = patch + t_.patch.floats();
     float* const products = inputs + (t_.points * t_.input_point);
     float* const sums = products + (t_.points * t_.product_point);
     transform_input(whole, down, across, group, buffers[kInput], patch, inputs);
@@ -182,18 +182,15 @@ class Kernel final : public hal::NativeKernel {
   }
 
  private:
-  // `block` is in whole periods. `patch` has room for two.
+  // `block` is in whole periods.
   void transform_input(const Tile& block, TileAxis down, TileAxis across, std::int64_t group,
                        const void* input, float* patch, float* transformed) const {
     const Problem& problem = t_.problem;
-    const bool is_planar = problem.input_layout == Layout::nchw;
-    float* const lines = is_planar ? patch + t_.patch.floats() : patch;
     t_.patch.clear_padding(block, patch);
     for (std::int64_t channel = 0; channel < problem.channels; channel += kLine) {
       t_.patch.load(t_.simd, block, (group * problem.channels) + channel,
                     std::min(kLine, problem.channels - channel), input, patch);
-      if (is_planar) t_.simd.transpose(patch, kLine, t_.patch.channel_stride(), lines);
-      t_.simd.transform_input({t_.side, down, across, kLine, lines, t_.patch.columns(),
+      t_.simd.transform_input({t_.side, down, across, kLine, patch, t_.patch.columns(),
                                transformed + channel, t_.input_tile, t_.input_point});
     }
   }
