@@ -22,10 +22,11 @@ plan::Configuration Blocking::configuration() const {
 }
 
 Patch Blocking::patch(const Problem& problem) const {
+  const Patch kept(problem, grid, channels, problem.input_layout);
   // Transposing walks across the planes, and ones of whole kibibytes share a few cache sets.
   const bool planes_collide = problem.y.input * problem.x.input % 256 == 0;
-  const bool pays = problem.x.stride == 1 && channels >= kLine && !planes_collide;
-  return {problem, grid, channels, pays ? Layout::nhwc : problem.input_layout};
+  if (kept.gathers() || channels < kLine || planes_collide) return kept;
+  return {problem, grid, channels, Layout::nhwc};
 }
 
 std::int64_t chunk_channels(std::int64_t channels, std::int64_t taps, std::int64_t panel_width,

@@ -55,9 +55,8 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
   const double per_loaded = patch.gathers() ? 1.0 : 0.3;
   const bool transposes = problem.output_layout == Layout::nchw;
   const bool finishes_in_l1 =
-      static_cast<std::size_t>(panel_sums * (transposes ? 2 : 1)) * sizeof(float) <=
-      machine.near_bytes * 3 / 4;
-  const double per_output = (transposes ? 0.45 : 0.2) * (finishes_in_l1 ? 1 : 1.5);
+      static_cast<std::size_t>(panel_sums) * sizeof(float) <= machine.near_bytes * 3 / 4;
+  const double per_output = (transposes ? 0.35 : 0.2) * (finishes_in_l1 ? 1 : 1.5);
 
   const double pixels = as_double(blocking.grid.pixels());
   const double per_panel =

@@ -184,7 +184,7 @@ plan::Workload PlanarTiling::workload(const hal::Machine& machine) const {
   constexpr double kWorkgroupStart = 300;  // Cycles, as are the next four.
   constexpr double kBundleStart = 200;
   constexpr double kPerSpan = 3;
-  constexpr double kPerTransposed = 0.6;
+  constexpr double kPerTransposed = 0.4;
   constexpr double kPerPlane = 6;
   const double loaded = as_double(patch.elements_per_channel() * channels);
   const double sums = as_double(max_spans * simd.lanes * filters);

@@ -72,7 +72,7 @@ struct Tiling {
     constexpr double kPerLoadedRow = 3;
     const double per_loaded = patch.gathers() ? 1.0 : 0.3;
     const bool transposes = problem.output_layout == Layout::nchw;
-    const double per_output = transposes ? 0.6 : 0.35;
+    const double per_output = transposes ? 0.5 : 0.35;
 
     const TileGrid& grid = blocking.grid;
     const auto row = std::max<std::int64_t>(std::llround(as_double(grid.width) * across), 1);
