@@ -101,8 +101,11 @@ class ConvProperty : public DeviceTest {
   }
 
   // Of one algorithm, or of all. Each tile has its fewest splits, and so its longest loop.
-  void expect_every_tile_right(const BenchLayer& layer, std::string_view algorithm) {
-    const conv::Operation operation(conv::validate_layer(layer));
+  void expect_every_tile_right(const BenchLayer& layer, std::string_view algorithm,
+                               bool has_residual = false) {
+    conv::Problem problem = conv::validate_layer(layer);
+    problem.has_residual = has_residual;
+    const conv::Operation operation(problem);
     tuning::Trial trial(runtime_, operation, threads_);
     for (plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
       if (!algorithm.empty() && proposal.algorithm != algorithm) continue;
@@ -207,7 +210,7 @@ TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
                                              .groups = 19,
                                              .layout = Layout::nhwc},
                                  .bias = true},
-                                "depthwise");
+                                "depthwise", /*has_residual=*/true);
       }
     }
   }
@@ -246,10 +249,12 @@ TEST_P(ConvProperty, TransposedBlocksOfEverySizeMatchTheReference) {
                          .weights = {depth, depth, 3, 3},
                          .options = {.padding = 1},
                          .dtype = dtype};
+        expect_every_tile_right(layer, "", /*has_residual=*/true);
+        layer.options.stride = 2;
         expect_every_tile_right(layer, "");
         layer.input[1] = layer.weights[0] = 3 * depth;
         layer.options = {.padding = 1, .groups = 3, .layout = Layout::nhwc};
-        expect_every_tile_right(layer, "grouped");
+        expect_every_tile_right(layer, "grouped", /*has_residual=*/true);
       }
     }
   }

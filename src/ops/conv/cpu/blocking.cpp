@@ -24,7 +24,9 @@ plan::Configuration Blocking::configuration() const {
 Patch Blocking::patch(const Problem& problem) const {
   const Patch kept(problem, grid, channels, problem.input_layout);
   // Transposing walks across the planes, and ones of whole kibibytes share a few cache sets.
-  const bool planes_collide = problem.y.input * problem.x.input % 256 == 0;
+  constexpr std::size_t kKibibyte = 1024;
+  const auto plane = static_cast<std::size_t>(problem.y.input * problem.x.input);
+  const bool planes_collide = plane * size_of(problem.dtype) % kKibibyte == 0;
   if (kept.gathers() || channels < kLine || planes_collide) return kept;
   return {problem, grid, channels, Layout::nhwc};
 }
@@ -34,7 +36,7 @@ std::int64_t chunk_channels(std::int64_t channels, std::int64_t taps, std::int64
   constexpr std::int64_t kFewestTerms = 128;  // Or starting each block would dominate.
   const auto terms = static_cast<std::int64_t>(bytes / sizeof(float)) / panel_width;
   const std::int64_t most = ceil_div(std::max(terms, kFewestTerms), taps);
-  const std::int64_t even = ceil_div(channels, ceil_div(channels, most));
+  const std::int64_t even = even_part(channels, most);
   return std::min(channels, even > kLine / 2 ? round_up(even, kLine) : even);
 }
 

@@ -32,6 +32,12 @@ struct Blocking {
 std::int64_t chunk_channels(std::int64_t channels, std::int64_t taps, std::int64_t panel_width,
                             std::size_t bytes);
 
+/// For the cost model: cycles for each row of a patch, and for each of its elements.
+constexpr double kPerLoadedRow = 3;
+inline double cycles_per_loaded(const Patch& patch) {
+  return patch.gathers() ? 1.0 : 0.3;
+}
+
 /// What one workgroup does. Inputs and outputs are in floats.
 struct BlockWork {
   double cycles;

@@ -7,6 +7,7 @@
 #include "core/math.hpp"
 #include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/pack.hpp"
+#include "ops/conv/cpu/tile.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -131,7 +132,7 @@ std::vector<plan::Estimate> in_place_plane_configurations(const Problem& problem
   std::vector<plan::Estimate> estimates;
   if (!BandKernel::applies(problem, simd)) return estimates;
   for (std::int64_t most = 8; most <= 64; most *= 2) {
-    const std::int64_t rows = ceil_div(problem.y.output, ceil_div(problem.y.output, most));
+    const std::int64_t rows = even_part(problem.y.output, most);
     for (std::int64_t bands = 1; bands <= 64; bands *= 4) {
       const BandKernel kernel(problem, rows, bands, simd);
       if (kernel.scratch_bytes() > device.machine.private_bytes) break;

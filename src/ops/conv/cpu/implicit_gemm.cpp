@@ -51,8 +51,6 @@ struct Tiling {
 plan::Workload Tiling::workload(const hal::Machine& machine) const {
   // In cycles.
   constexpr double kWorkgroupStart = 300;
-  constexpr double kPerLoadedRow = 3;
-  const double per_loaded = patch.gathers() ? 1.0 : 0.3;
   const bool transposes = problem.output_layout == Layout::nchw;
   const bool finishes_in_l1 =
       static_cast<std::size_t>(panel_sums) * sizeof(float) <= machine.near_bytes * 3 / 4;
@@ -68,10 +66,10 @@ plan::Workload Tiling::workload(const hal::Machine& machine) const {
                                  ? as_double(problem.channels * blocking.grid.height)
                                  : as_double(patch.elements_per_channel() * chunks);
   const double stored_rows = transposes ? filters * as_double(blocking.grid.height) : 0;
-  // With one tap in NCHW, every term reads another line.
+  // With one tap in an NCHW patch, every term reads another line.
   const double slowdown = patch.layout() == Layout::nchw && problem.taps() == 1 ? 1.05 : 1;
   const double cycles = (per_panel * slowdown * as_double(blocking.panels)) +
-                        (loaded * per_loaded) + (loaded_rows * kPerLoadedRow) +
+                        (loaded * cycles_per_loaded(patch)) + (loaded_rows * kPerLoadedRow) +
                         (stored_rows * kPerStoredRow) + (pixels * filters * per_output) +
                         kWorkgroupStart;
   return blocked_workload(problem, runs, {cycles, loaded, pixels * filters}, machine);

@@ -65,7 +65,7 @@ plan::Recipe Panels::recipe(const Problem& problem) const {
           .packed_bytes = static_cast<std::size_t>(count * floats_each()) * sizeof(float),
           .packing = fmt::format("{} sets of panels of {}{}{}", sets, width,
                                  order == Order::by_tap ? ", by tap" : "",
-                                 skips_padding ? ", without padding" : "")};
+                                 skips_padding ? ", skipping the padding" : "")};
 }
 
 }  // namespace sporkle::conv

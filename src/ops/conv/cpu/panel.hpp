@@ -29,7 +29,7 @@ struct PanelRuns {
     std::int64_t tile;
     std::int64_t group;
     std::int64_t first_panel;  ///< Within the group.
-    std::int64_t panels;
+    std::int64_t panel_count;
     std::int64_t first_float;  ///< Of the packed weights.
   };
 

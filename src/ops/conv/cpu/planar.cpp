@@ -139,7 +139,7 @@ class Kernel final : public hal::NativeKernel {
 }  // namespace
 
 std::int64_t PlanarTiling::panel_width(std::int64_t filters) {
-  const std::int64_t even = ceil_div(filters, ceil_div(filters, kMaxPlanes));
+  const std::int64_t even = even_part(filters, kMaxPlanes);
   return even == 1 ? 1 : round_up(even, 2);
 }
 

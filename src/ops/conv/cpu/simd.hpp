@@ -107,13 +107,18 @@ struct PlaneProduct {
   PlaneDelivery delivery;
 };
 
+/// Whether depthwise windows of this side have loops of their own.
+constexpr bool is_usual_side(std::int64_t side) {
+  return side == 3 || side == 5 || side == 7;
+}
+
 /// One row of a depthwise convolution's outputs, between float32 NHWC tensors.
 struct DepthwiseRow {
   static constexpr std::int64_t kRunPixels = 8;
 
   /// Whether a run of neighbouring outputs loads each input only once.
   static bool shares_loads(const Axis& x) {
-    return x.stride == 1 && x.dilation == 1 && (x.kernel == 3 || x.kernel == 5 || x.kernel == 7);
+    return x.stride == 1 && x.dilation == 1 && is_usual_side(x.kernel);
   }
 
   const float* input;  ///< The first of the `rows` that its windows have inside the image.
@@ -133,8 +138,7 @@ struct DepthwiseRow {
 struct DepthwiseBand {
   static bool suits(const Axis& y, const Axis& x, std::int64_t lanes) {
     return y.kernel == x.kernel && y.stride == x.stride && y.dilation == 1 && x.dilation == 1 &&
-           (x.kernel == 3 || x.kernel == 5 || x.kernel == 7) &&
-           x.stride <= std::min<std::int64_t>(2, lanes);
+           is_usual_side(x.kernel) && x.stride <= std::min<std::int64_t>(2, lanes);
   }
   /// How far past the last input row loads may reach. Before the first, they reach `x.pad`.
   static std::int64_t overrun(const Axis& x) {

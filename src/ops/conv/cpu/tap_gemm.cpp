@@ -69,8 +69,6 @@ struct Tiling {
                                         double across) const {
     // In cycles.
     constexpr double kWorkgroupStart = 400;
-    constexpr double kPerLoadedRow = 3;
-    const double per_loaded = patch.gathers() ? 1.0 : 0.3;
     const bool transposes = problem.output_layout == Layout::nchw;
     const double per_output = transposes ? 0.5 : 0.35;
 
@@ -81,12 +79,13 @@ struct Tiling {
     const double per_row = multiply_cycles(simd, blocking.vectors, row, problem.channels) +
                            (multiply_cycles(simd, blocking.vectors, row, 0) * chunks);
     const double rows = as_double(grid.height * problem.taps() * blocking.panels) * down;
-    // In NCHW, every term reads another line.
+    // In an NCHW patch, every term reads another line.
     const double slowdown = patch.layout() == Layout::nchw ? 1.05 : 1;
     const double filters = as_double(runs.filters());
     const double inputs = as_double(patch.elements_per_channel() * problem.channels);
     const double outputs = as_double(grid.pixels()) * filters;
-    const double loading = inputs * (per_loaded + (kPerLoadedRow / as_double(patch.columns())));
+    const double loading =
+        inputs * (cycles_per_loaded(patch) + (kPerLoadedRow / as_double(patch.columns())));
     const double cycles = (rows * per_row * slowdown) + (reads_in_place ? 0 : loading) +
                           (transposes ? filters * as_double(grid.height) * kPerStoredRow : 0) +
                           (outputs * per_output) + kWorkgroupStart;

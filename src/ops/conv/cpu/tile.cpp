@@ -6,14 +6,10 @@
 #include "core/math.hpp"
 
 namespace sporkle::conv {
-namespace {
 
-// The size of equal parts of `total`, none larger than `most`.
 std::int64_t even_part(std::int64_t total, std::int64_t most) {
   return ceil_div(total, ceil_div(total, most));
 }
-
-}  // namespace
 
 std::int64_t TileGrid::count(const Problem& problem) const {
   return problem.batch * ceil_div(problem.y.output, height) * ceil_div(problem.x.output, width);

@@ -9,6 +9,9 @@
 
 namespace sporkle::conv {
 
+/// The size of equal parts of `total`, none larger than `most`.
+std::int64_t even_part(std::int64_t total, std::int64_t most);
+
 struct Tile {
   std::int64_t image;
   std::int64_t y;

@@ -93,7 +93,7 @@ struct Tiling {
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
     // In cycles, as are the next three. Fitted: small blocks are much slower than the rest
-    // explains.
+    // explains, and lower charges for NCHW choose Winograd where it loses.
     constexpr double kWorkgroupStart = 6000;
     const double per_loaded = problem.input_layout == Layout::nchw ? 0.9 : 0.3;
     const double per_output = problem.output_layout == Layout::nchw ? 0.6 : 0.3;
