@@ -239,6 +239,23 @@ TEST_P(ConvProperty, WindowsThatDoNotOverlapMatchTheReference) {
   }
 }
 
+// The CPU skips the products that would make only outputs past the edge.
+TEST_P(ConvProperty, WinogradTilesCutByTheEdgeMatchTheReference) {
+  if (compiles_each_problem()) GTEST_SKIP() << "a GPU computes whole tiles";
+  for (const std::int64_t stride : {1, 2}) {
+    for (const std::int64_t height : {1, 4, 6, 7}) {
+      for (const std::int64_t width : {1, 2, 7, 8, 67}) {  // The last takes several blocks.
+        expect_every_tile_right(
+            {.input = {2, 5, height * stride, width * stride},
+             .weights = {19, 5, 3, 3},
+             .options = {.stride = stride, .padding = 1, .precision = Precision::fast},
+             .bias = true},
+            "winograd");
+      }
+    }
+  }
+}
+
 // The CPU transposes with the widest vector that fits, and ends each axis by overlapping.
 TEST_P(ConvProperty, TransposedBlocksOfEverySizeMatchTheReference) {
   if (compiles_each_problem()) GTEST_SKIP() << "a GPU gathers each element";

@@ -177,13 +177,22 @@ struct WinogradTiles {
   std::int64_t point_stride;
 };
 
-/// One channel's weights for `width` filters, from [tap][filter] to [point][filter].
+/// One channel's weights for `width` filters, from [tap][filter] to [factor][filter].
 struct WinogradWeights {
+  /// Each point has its own, but with a stride, two along each axis are both the middle tap.
+  static constexpr std::int64_t factor_of(std::int64_t side, std::int64_t y, std::int64_t x) {
+    constexpr std::int64_t kStrided[] = {0, 1, 2, 1, 3};
+    return side == 5 ? (kStrided[y] * 4) + kStrided[x] : (y * side) + x;
+  }
+  static constexpr std::int64_t count_factors(std::int64_t side) {
+    return factor_of(side, side - 1, side - 1) + 1;
+  }
+
   std::int64_t side;
   std::int64_t width;
   const float* taps;
-  float* points;
-  std::int64_t point_stride;
+  float* factors;
+  std::int64_t factor_stride;
 };
 
 struct SimdKernels {

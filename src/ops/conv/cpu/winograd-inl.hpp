@@ -32,7 +32,7 @@ HWY_INLINE void transform_weight_line(Vector (&g)[6]) {
 
 template <int kSide>
 void transform_weights_to(const WinogradWeights& weights) {
-  const auto [side, width, taps, points, point_stride] = weights;
+  const auto [side, width, taps, factors, factor_stride] = weights;
   for (std::int64_t i = 0; i < width; i += kLanes) {
     Vector rows[3][kSide];
     for (int y = 0; y < 3; ++y) {
@@ -44,8 +44,10 @@ void transform_weights_to(const WinogradWeights& weights) {
       Vector column[kSide];
       for (int y = 0; y < 3; ++y) column[y] = rows[y][x];
       transform_weight_line(column);
-      for (int y = 0; y < kSide; ++y)
-        hn::Store(column[y], Floats(), points + (((y * kSide) + x) * point_stride) + i);
+      for (int y = 0; y < kSide; ++y) {
+        const std::int64_t factor = WinogradWeights::factor_of(kSide, y, x);
+        hn::Store(column[y], Floats(), factors + (factor * factor_stride) + i);
+      }
     }
   }
 }

@@ -21,7 +21,7 @@
 namespace sporkle::conv {
 namespace {
 
-// One workgroup per panel. Its terms are a row of zeros, and then [point][channel].
+// One workgroup per panel. Its terms are a row of zeros, and then [factor][channel].
 class PackKernel final : public hal::NativeKernel {
  public:
   PackKernel(const Problem& problem, const Panels& panels, std::int64_t side,
@@ -77,7 +77,8 @@ struct Tiling {
         points(side * side),
         tiles(grid.pixels() / (tile * tile)),
         patch(given, grid, kLine, Layout::nhwc),
-        panels{given.groups, given.filters, 1 + (points * given.channels), vectors * simd.lanes},
+        panels{given.groups, given.filters,
+               1 + (WinogradWeights::count_factors(side) * given.channels), vectors * simd.lanes},
         runs{panels, c["panels"], grid.count(given)},
         // Odd numbers of lines, or tiles and points would crowd into a few cache sets.
         input_tile((ceil_div(given.channels, kLine) | 1) * kLine),
@@ -89,6 +90,11 @@ struct Tiling {
     const std::int64_t floats =
         patch.floats() + (points * (input_point + product_point)) + (2 * sum_floats);
     return static_cast<std::size_t>(floats) * sizeof(float);
+  }
+
+  // How many points along an axis its last tile needs. The rest make only outputs past the edge.
+  [[nodiscard]] std::int64_t points_at_edge(const Axis& axis, std::int64_t outputs) const {
+    return axis.dilation == 1 && outputs % tile != 0 ? side - axis.stride : side;
   }
 
   [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
@@ -146,11 +152,24 @@ std::vector<std::int64_t> multiples(std::int64_t count, std::int64_t step) {
   return values;
 }
 
+// The same for the tiles of a block at the image's right edge, without the last of each row.
+std::vector<std::int64_t> inner_multiples(const Tiling& tiling, std::int64_t step) {
+  const std::int64_t width = ((tiling.problem.x.output - 1) % tiling.grid.width) + 1;
+  const std::int64_t across = ceil_div(width, tiling.tile);
+  std::vector<std::int64_t> values;
+  for (std::int64_t tile = 0; tile < tiling.tiles; ++tile) {
+    if (tile % across != across - 1) values.push_back(tile * step);
+  }
+  return values;
+}
+
 class Kernel final : public hal::NativeKernel {
  public:
   explicit Kernel(const Tiling& tiling)
       : t_(tiling),
         tile_offsets_(multiples(tiling.tiles, tiling.input_tile)),
+        inner_offsets_(inner_multiples(tiling, tiling.input_tile)),
+        inner_places_(inner_multiples(tiling, tiling.panels.width)),
         term_offsets_(multiples(tiling.problem.channels, 1)) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override { return t_.scratch_bytes(); }
@@ -173,7 +192,7 @@ class Kernel final : public hal::NativeKernel {
     const float* packed = static_cast<const float*>(buffers[kWeights]) + first_float;
     for (std::int64_t panel = first_panel; panel < first_panel + panel_count;
          ++panel, packed += panels.floats_each()) {
-      multiply(inputs, down.tiles * across.tiles, packed, products);
+      multiply(block, down, across, inputs, packed, products);
       t_.simd.transform_output({t_.side, down, across, panels.width, sums, whole.width, products,
                                 panels.width, t_.product_point});
       finish_panel(t_.simd, t_.problem, panels, block, {sums, whole.width, group, panel}, buffers,
@@ -195,29 +214,44 @@ class Kernel final : public hal::NativeKernel {
     }
   }
 
-  void multiply(const float* inputs, std::int64_t tiles, const float* packed,
-                float* products) const {
+  // Products that reach no output are left as they were.
+  void multiply(const Tile& block, TileAxis down, TileAxis across, const float* inputs,
+                const float* packed, float* products) const {
+    const std::int64_t last_row_needs = t_.points_at_edge(t_.problem.y, block.height);
+    const std::int64_t last_column_needs = t_.points_at_edge(t_.problem.x, block.width);
     // One point on the diagonal goes whole into every output, so it takes the bias.
     const std::int64_t biased_point = t_.problem.x.stride * (t_.side + 1);
     const float* const zeros = packed + t_.panels.width;
-    const std::int64_t point_weights = t_.problem.channels * t_.panels.width;
-    const float* weights = zeros + t_.panels.width;
-    for (std::int64_t point = 0; point < t_.points; ++point, weights += point_weights) {
-      t_.simd.multiply_panel({.patch = inputs + (point * t_.input_point),
-                              .pixel_offsets = tile_offsets_.data(),
-                              .pixels = tiles,
-                              .term_offsets = term_offsets_.data(),
-                              .terms = t_.problem.channels,
-                              .weights = weights,
-                              .next_weights = weights + point_weights,
-                              .bias = point == biased_point ? packed : zeros,
-                              .sums = products + (point * t_.product_point),
-                              .vectors = static_cast<int>(t_.vectors)});
+    const std::int64_t factor_floats = t_.problem.channels * t_.panels.width;
+    for (std::int64_t y = 0, point = 0; y < t_.side; ++y) {
+      const std::int64_t rows = y < last_row_needs ? down.tiles : down.tiles - 1;
+      for (std::int64_t x = 0; x < t_.side; ++x, ++point) {
+        const bool whole_rows = x < last_column_needs;
+        const std::int64_t tiles = rows * (whole_rows ? across.tiles : across.tiles - 1);
+        if (tiles == 0) continue;
+        const float* const weights =
+            zeros + t_.panels.width + (WinogradWeights::factor_of(t_.side, y, x) * factor_floats);
+        float* const sums = products + (point * t_.product_point);
+        t_.simd.multiply_panel(
+            {.patch = inputs + (point * t_.input_point),
+             .pixel_offsets = (whole_rows ? tile_offsets_ : inner_offsets_).data(),
+             .pixels = tiles,
+             .term_offsets = term_offsets_.data(),
+             .terms = t_.problem.channels,
+             .weights = weights,
+             .next_weights = weights + factor_floats,
+             .bias = point == biased_point ? packed : zeros,
+             .sums = sums,
+             .vectors = static_cast<int>(t_.vectors),
+             .delivery = {.output = whole_rows ? nullptr : sums, .places = inner_places_.data()}});
+      }
     }
   }
 
   Tiling t_;
   std::vector<std::int64_t> tile_offsets_;
+  std::vector<std::int64_t> inner_offsets_;  // Of inputs.
+  std::vector<std::int64_t> inner_places_;   // Of products.
   std::vector<std::int64_t> term_offsets_;
 };
 
