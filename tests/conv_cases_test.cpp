@@ -144,6 +144,23 @@ TEST_P(ConvCase, NanReachesOnlyItsStridedOrDilatedWindows) {
   expect_spoilt({.padding = 3, .dilation = 3}, 4 * 9);
 }
 
+// An odd size cuts the last of Winograd's tiles short.
+TEST_P(ConvCase, NanInTheLastPixelReachesOnlyItsWindows) {
+  Array input = random_array({1, 3, 13, 13}, 1);
+  input.values<float>().back() = kNan;
+  for (const auto& [stride, windows] : {std::pair(1, 4), {2, 1}}) {
+    const auto spoilt = 5 * windows;
+    for_each_algorithm(
+        input, random_array({5, 3, 3, 3}, 2), {.stride = stride, .padding = 1},
+        [&](const Conv2d& conv) {
+          const Array output = run(conv, input);
+          EXPECT_EQ(std::ranges::count_if(floats(output), [](float y) { return std::isnan(y); }),
+                    spoilt);
+          EXPECT_TRUE(passes(conv.check(output, input)));
+        });
+  }
+}
+
 // In memory, the end of one row and the start of the next are neighbours.
 TEST_P(ConvCase, InfinityAtTheEdgeOfADepthwisePlaneReachesOnlyItsWindows) {
   constexpr std::size_t kSide = 40;

@@ -254,6 +254,12 @@ TEST_P(ConvProperty, WinogradTilesCutByTheEdgeMatchTheReference) {
       }
     }
   }
+  for (const std::int64_t down : {1, 2}) {  // Only the undilated axis skips.
+    expect_every_tile_right({.input = {1, 6, 11, 11},
+                             .weights = {10, 3, 3, 3},
+                             .options = {.dilation = {down, 3 - down}, .groups = 2}},
+                            "winograd");
+  }
 }
 
 // The CPU transposes with the widest vector that fits, and ends each axis by overlapping.

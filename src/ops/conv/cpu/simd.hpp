@@ -35,8 +35,8 @@ struct Clamp {
   float most = kUnbounded;
 };
 
-/// Where finished sums go straight from the registers: a float32 tensor whose filters are
-/// neighbours.
+/// Where finished sums go straight from the registers: float32 memory, usually the output tensor,
+/// in which a pixel's filters are neighbours.
 struct Delivery {
   float* output = nullptr;
   const float* residual = nullptr;       ///< May be null.
@@ -179,7 +179,8 @@ struct WinogradTiles {
 
 /// One channel's weights for `width` filters, from [tap][filter] to [factor][filter].
 struct WinogradWeights {
-  /// Each point has its own, but with a stride, two along each axis are both the middle tap.
+  /// Which transformed weight multiplies a point. With a stride, points 1 and 3 along each axis
+  /// both take the middle tap.
   static constexpr std::int64_t factor_of(std::int64_t side, std::int64_t y, std::int64_t x) {
     constexpr std::int64_t kStrided[] = {0, 1, 2, 1, 3};
     return side == 5 ? (kStrided[y] * 4) + kStrided[x] : (y * side) + x;

@@ -92,7 +92,8 @@ struct Tiling {
     return static_cast<std::size_t>(floats) * sizeof(float);
   }
 
-  // How many points along an axis its last tile needs. The rest make only outputs past the edge.
+  // How many points along an axis its last tile needs. The last `stride` of them make only a
+  // tile's last output. Dilated tiles interleave, so several meet the edge, and all stay whole.
   [[nodiscard]] std::int64_t points_at_edge(const Axis& axis, std::int64_t outputs) const {
     return axis.dilation == 1 && outputs % tile != 0 ? side - axis.stride : side;
   }
@@ -152,7 +153,7 @@ std::vector<std::int64_t> multiples(std::int64_t count, std::int64_t step) {
   return values;
 }
 
-// The same for the tiles of a block at the image's right edge, without the last of each row.
+// `step` times each tile's index in a block at the right edge, but for the last tile of each row.
 std::vector<std::int64_t> inner_multiples(const Tiling& tiling, std::int64_t step) {
   const std::int64_t width = ((tiling.problem.x.output - 1) % tiling.grid.width) + 1;
   const std::int64_t across = ceil_div(width, tiling.tile);
@@ -214,19 +215,19 @@ class Kernel final : public hal::NativeKernel {
     }
   }
 
-  // Products that reach no output are left as they were.
+  // Products that reach no output are left as they were; a delivery steps over them.
   void multiply(const Tile& block, TileAxis down, TileAxis across, const float* inputs,
                 const float* packed, float* products) const {
-    const std::int64_t last_row_needs = t_.points_at_edge(t_.problem.y, block.height);
-    const std::int64_t last_column_needs = t_.points_at_edge(t_.problem.x, block.width);
+    const std::int64_t last_row_points = t_.points_at_edge(t_.problem.y, block.height);
+    const std::int64_t last_column_points = t_.points_at_edge(t_.problem.x, block.width);
     // One point on the diagonal goes whole into every output, so it takes the bias.
     const std::int64_t biased_point = t_.problem.x.stride * (t_.side + 1);
     const float* const zeros = packed + t_.panels.width;
     const std::int64_t factor_floats = t_.problem.channels * t_.panels.width;
     for (std::int64_t y = 0, point = 0; y < t_.side; ++y) {
-      const std::int64_t rows = y < last_row_needs ? down.tiles : down.tiles - 1;
+      const std::int64_t rows = y < last_row_points ? down.tiles : down.tiles - 1;
       for (std::int64_t x = 0; x < t_.side; ++x, ++point) {
-        const bool whole_rows = x < last_column_needs;
+        const bool whole_rows = x < last_column_points;
         const std::int64_t tiles = rows * (whole_rows ? across.tiles : across.tiles - 1);
         if (tiles == 0) continue;
         const float* const weights =
