@@ -174,9 +174,14 @@ def test_an_import_does_not_bring_back_what_was_wrong(sporkle):
 
 def test_an_imported_configuration_that_is_not_offered_is_ignored(sporkle):
     sporkle(*TUNE)
+    assert is_tuned(sporkle)
     sporkle("cache", "export", "tuned.json")
     path = sporkle.folder / "tuned.json"
-    path.write_text(path.read_text().replace("vectors=", "vectors=9"))
+    stored = json.loads(path.read_text())
+    stored["results"][0].update(
+        algorithm="implicit-gemm", configuration="height=6 width=6 vectors=91 panels=1 channels=8"
+    )
+    path.write_text(json.dumps(stored))
     sporkle("cache", "import", "tuned.json")
     assert not is_tuned(sporkle)
 
