@@ -25,6 +25,12 @@ def test_every_backend_has_a_device(sporkle):
     assert all(name in text for name in ids)
 
 
+@pytest.mark.skipif("VK_LAYER_SETTINGS_PATH" not in os.environ, reason="not on the software GPUs")
+def test_the_software_gpus_share_no_cache_with_the_systems_mesa(sporkle, tmp_path):
+    sporkle(*CONV, "--device", "opengl", env={"XDG_CACHE_HOME": str(tmp_path)})
+    assert not list(tmp_path.glob("mesa*"))
+
+
 def test_without_drivers_there_is_a_reason_a_remedy_and_the_cpu(sporkle):
     found = backends(sporkle, env=NO_DRIVERS)
     for name in ["vulkan", "opengl"]:
