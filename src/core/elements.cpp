@@ -1,6 +1,7 @@
 #include "core/elements.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #ifdef __SSE2__
@@ -15,27 +16,32 @@ namespace {
 using CopyRun = void (*)(const std::byte* source, std::int64_t stride, std::int64_t count,
                          std::byte* destination);
 
-// memcpy, because neither side need be aligned.
-template <class From, class To>
+// A stored `From` stands for a `Value`. It uses memcpy, because neither side need be aligned.
+template <class From, class Value, class To>
 void copy_run(const std::byte* source, std::int64_t stride, std::int64_t count,
               std::byte* destination) {
   for (std::int64_t i = 0; i < count; ++i) {
     From value;
     std::memcpy(&value, source + (i * stride * std::int64_t{sizeof(From)}), sizeof(From));
-    const auto converted = static_cast<To>(value);
+    const auto converted = static_cast<To>(static_cast<Value>(value));
     std::memcpy(destination + (i * std::int64_t{sizeof(To)}), &converted, sizeof(To));
   }
 }
 
+template <class From, class Value>
+CopyRun select_copy_of(DType from, DType to) {
+  if (to == from) return copy_run<From, From, From>;
+  if (to == DType::float32) return copy_run<From, Value, float>;
+  if (to == DType::float16) return copy_run<From, Value, Half>;
+  if (to == DType::float64) return copy_run<From, Value, double>;
+  fail("values convert only to floating-point dtypes; got {} to {}", to_string(from),
+       to_string(to));
+}
+
+// Any byte but zero is true; Pillow's masks hold 255.
 CopyRun select_copy(DType from, DType to) {
-  return visit_dtype(from, [&]<class From>(From) -> CopyRun {
-    if (to == from) return copy_run<From, From>;
-    if (to == DType::float32) return copy_run<From, float>;
-    if (to == DType::float16) return copy_run<From, Half>;
-    if (to == DType::float64) return copy_run<From, double>;
-    fail("values convert only to floating-point dtypes; got {} to {}", to_string(from),
-         to_string(to));
-  });
+  if (from == DType::boolean) return select_copy_of<std::uint8_t, bool>(from, to);
+  return visit_dtype(from, [&]<class From>(From) { return select_copy_of<From, From>(from, to); });
 }
 
 // Calls `copy(offset, count)` for parts that together make up `count` items.
@@ -98,6 +104,17 @@ bool is_aligned(const ArrayView& view) {
 bool may_overlap(const ArrayView& a, const ArrayView& b) {
   if (a.size() == 0 || b.size() == 0) return false;
   return reach_of(a).first < reach_of(b).second && reach_of(b).first < reach_of(a).second;
+}
+
+bool has_integers_past_float32(const ArrayView& view) {
+  if (is_float(view.dtype()) || size_of(view.dtype()) < sizeof(float)) return false;
+  constexpr std::int64_t kPart = 1024;
+  std::array<double, kPart> part{};
+  for (std::int64_t first = 0; first < view.size(); first += kPart) {
+    copy_elements(view, first, std::min(kPart, view.size() - first), part.data(), DType::float64);
+    if (std::ranges::any_of(part, [](double x) { return x != static_cast<float>(x); })) return true;
+  }
+  return false;
 }
 
 void copy_elements(const ArrayView& source, std::int64_t first, std::int64_t count,

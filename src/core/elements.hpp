@@ -41,7 +41,7 @@ constexpr bool is_float(DType dtype) {
   return dtype == DType::float16 || dtype == DType::float32 || dtype == DType::float64;
 }
 
-/// The dtype in which operators store values that were given as `dtype`.
+/// The dtype in which a model stores values that were given as `dtype`.
 constexpr DType storage_dtype(DType dtype) {
   return dtype == DType::float16 ? DType::float16 : DType::float32;
 }
@@ -61,6 +61,9 @@ inline float load_float(const void* data, DType dtype, std::int64_t index) {
 bool is_aligned(const ArrayView& view);
 /// By the first and the last byte that each reaches.
 bool may_overlap(const ArrayView& a, const ArrayView& b);
+
+/// Whether it holds an integer that float32 would round.
+bool has_integers_past_float32(const ArrayView& view);
 
 /// Writes `count` elements of `source`, from the `first` in row-major order, densely as `dtype`.
 /// Any dtype converts to a floating-point one; other conversions are an InputError.
