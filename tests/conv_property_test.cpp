@@ -134,8 +134,9 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
   EXPECT_TRUE(rc::check([&] {
     for (int round = 0; round < (compiles_each_problem() ? 1 : 18); ++round) {
       const conv::Operation operation(random_problem());
+      const auto values = static_cast<Values>(sometimes() ? between(1, 2) : 0);
       tuning::Trial trial(runtime_, operation, threads_,
-                          static_cast<std::uint64_t>(between(0, 999)));
+                          operands_of(values, static_cast<std::uint64_t>(between(0, 999))));
       for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
         if (proposal.candidates.empty()) continue;
         const auto index = sometimes() ? 0 : between(0, std::ssize(proposal.candidates) - 1);
@@ -151,6 +152,23 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
       EXPECT_GT(right[name], 0) << name;
   }
   for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
+}
+
+TEST_P(ConvProperty, AnyCandidateMatchesTheReferenceInFloat64) {
+  if (!runtime_.capabilities().is_host && !runtime_.capabilities().float64)
+    GTEST_SKIP() << "the device has no float64";
+  EXPECT_TRUE(rc::check([&] {
+    conv::Problem problem = random_problem();
+    problem.dtype = problem.weight_dtype = DType::float64;
+    if (problem.bias_dtype) problem.bias_dtype = DType::float64;
+    const conv::Operation operation(problem);
+    tuning::Trial trial(runtime_, operation, threads_);
+    const auto ranking =
+        tuning::ranked(operation.proposals(runtime_.capabilities()), "", "conv2d", "a test");
+    const auto index = static_cast<std::size_t>(between(0, std::ssize(ranking) - 1));
+    if (const auto result = is_right_between_guards(trial, ranking[index]); !result)
+      RC_FAIL(result.message());
+  }));
 }
 
 TEST_P(ConvProperty, TheTunerCanShortlistAnyProblem) {

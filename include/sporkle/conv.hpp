@@ -32,7 +32,7 @@ class SPORKLE_API Conv2d {
   Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias = {},
          const Conv2dOptions& options = {});
 
-  /// On float32 or float16 tensors of the same device or, with "auto", of any one device of its
+  /// On floating-point tensors of the same device or, with "auto", of any one device of its
   /// context. May return before the output is computed.
   Tensor operator()(const Tensor& input, const std::optional<Tensor>& residual = {}) const;
 
@@ -40,19 +40,20 @@ class SPORKLE_API Conv2d {
   void run_into(Tensor& output, const Tensor& input,
                 const std::optional<Tensor>& residual = {}) const;
 
-  /// From host to host. Input of any dtype but float16 is computed, and returned, as float32. A
+  /// From host to host. A floating-point input keeps its dtype, and any other gives float32. A
   /// float16 input takes only a float16 residual. A job too large for the device goes through in
   /// pieces.
   Array operator()(const ArrayView& input, const std::optional<ArrayView>& residual = {}) const;
 
-  /// The same, into dense memory of exactly the output's size.
+  /// The same, into dense memory of exactly the output's size. Memory of a float32 output's size
+  /// has a float64 input computed in float32.
   void run_into(void* output, std::size_t bytes, const ArrayView& input,
                 const std::optional<ArrayView>& residual = {}) const;
 
   /// For many batches from host to host.
   [[nodiscard]] Stream stream(const StreamOptions& options = {}) const;
 
-  /// Copies of them, as they are stored.
+  /// Copies of them, in a floating-point dtype that holds what was given.
   [[nodiscard]] Array weights() const;
   [[nodiscard]] std::optional<Array> bias() const;
 

@@ -22,8 +22,8 @@ struct GemmOptions {
   std::string algorithm{};  ///< Forces one by name. Empty: Sporkle chooses.
 };
 
-/// On float32 or float16 tensors of one device. The output has the dtype of `a`.
-/// May return before the output is computed.
+/// On floating-point tensors of one device; if one is float64, all are. The output has the dtype of
+/// `a`. May return before the output is computed.
 SPORKLE_API Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias = {},
                         const GemmOptions& options = {});
 
@@ -31,7 +31,7 @@ SPORKLE_API Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Te
 SPORKLE_API void gemm_into(Tensor& output, const Tensor& a, const Tensor& b,
                            const std::optional<Tensor>& bias = {}, const GemmOptions& options = {});
 
-/// From host to host. Operands of any dtype but float16 are computed as float32.
+/// From host to host. The output is float64 if `a` or `b` is, else float16 if `a` is, else float32.
 SPORKLE_API Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
                        const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {});
 

@@ -1,6 +1,5 @@
 #include "sporkle/conv.hpp"
 
-#include <cstring>
 #include <utility>
 
 #include "api/conv_state.hpp"
@@ -16,10 +15,20 @@ using detail::Access;
 using detail::ResidentConv;
 using detail::type_of;
 
+namespace {
+
+// A float32 output asks for float32, also of a float64 input.
+DType result_dtype(const ArrayView& input, bool output_is_float32) {
+  return input.dtype() == DType::float64 && output_is_float32 ? DType::float32
+                                                              : conv::job_dtype(input.dtype());
+}
+
+}  // namespace
+
 Conv2d::Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias,
                const Conv2dOptions& options) {
-  conv::validate_weights(type_of(weights), bias ? std::optional(type_of(*bias)) : std::nullopt,
-                         options);
+  const conv::Request request = detail::request_of(DType::float32, {}, weights, bias);
+  conv::validate_weights(request.weights, request.bias, options);
   state_ = make_process_local<detail::ConvState>(device, weights, bias, options);
 }
 
@@ -48,34 +57,37 @@ void Conv2d::run_into(Tensor& output, const Tensor& input,
 }
 
 Array Conv2d::operator()(const ArrayView& input, const std::optional<ArrayView>& residual) const {
-  const conv::Problem problem = state().problem(input, residual);
+  const conv::Problem problem = state().problem(detail::computed_dtype(input), input, residual);
   Array output = Access::make(state().origin.device(),
                               conv::output_shape(problem, input.shape().size()), problem.dtype);
   state().run_from_host(problem, output, input, residual);
-  return output;
+  return detail::as_dtype(std::move(output), conv::job_dtype(input.dtype()));
 }
 
 void Conv2d::run_into(void* output, std::size_t bytes, const ArrayView& input,
                       const std::optional<ArrayView>& residual) const {
-  const conv::Problem problem = state().problem(input, residual);
-  const Shape shape = conv::output_shape(problem, input.shape().size());
-  require_room(output, bytes, shape, problem.dtype);
-  const ArrayView place(output, problem.dtype, shape);
-  if (is_aligned(place) && !may_overlap(place, input) &&
+  const Shape shape = output_shape(input.shape());
+  const DType result = result_dtype(input, bytes == byte_count(shape, DType::float32));
+  const DType computed = is_float(input.dtype()) ? result : detail::computed_dtype(input);
+  const conv::Problem problem = state().problem(computed, input, residual);
+  require_room(output, bytes, shape, result);
+  const ArrayView place(output, result, shape);
+  if (computed == result && is_aligned(place) && !may_overlap(place, input) &&
       !(residual && may_overlap(place, *residual))) {
     state().run_from_host(problem, place, input, residual);
-  } else if (bytes > 0) {
-    std::memcpy(output, (*this)(input, residual).data(), bytes);
+    return;
   }
+  const Array values(shape, computed);
+  state().run_from_host(problem, values, input, residual);
+  copy_elements(values, 0, values.size(), output, result);
 }
 
 Array Conv2d::weights() const {
-  return detail::download(state().origin.weights());
+  return state().to_host().weights;
 }
 
 std::optional<Array> Conv2d::bias() const {
-  const std::optional<Tensor>& bias = state().origin.bias();
-  return bias ? std::optional(detail::download(*bias)) : std::nullopt;
+  return state().to_host().bias;
 }
 
 Stream Conv2d::stream(const StreamOptions& options) const {
@@ -91,7 +103,7 @@ Shape Conv2d::output_shape(const Shape& input_shape) const {
 
 Explanation Conv2d::explain(const Shape& input_shape, DType dtype) const {
   const conv::Problem problem =
-      state().problem(conv::TensorType{input_shape, storage_dtype(dtype)});
+      state().problem(conv::TensorType{input_shape, conv::job_dtype(dtype)});
   Device device = state().origin.device();
   schedule::Pick pick;
   if (detail::ContextState* const automatic = state().automatic;
@@ -109,7 +121,7 @@ Explanation Conv2d::explain_last() const {
 
 TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
   const conv::Problem problem =
-      state().problem(conv::TensorType{input_shape, storage_dtype(dtype)});
+      state().problem(conv::TensorType{input_shape, conv::job_dtype(dtype)});
   if (problem.outputs() == 0) return {.choice = {"none", ""}, .complete = true};
 
   std::vector<detail::TuneJob> tunings;
@@ -124,32 +136,34 @@ TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions
   }
 
   const TuneResult result = detail::tune_jobs(tunings, options).front();
-  for (const detail::TuneJob& tuning : tunings) state().on(tuning.device).forget_plan(problem);
+  for (const detail::TuneJob& tuning : tunings)
+    state().on(tuning.device, problem.dtype).forget_plan(problem);
   if (job) state().automatic->chooser().forget(*job);
   return result;
 }
 
 Check Conv2d::check(const ArrayView& output, const ArrayView& input,
                     const std::optional<ArrayView>& residual) const {
-  const conv::Problem problem = state().problem(input, residual);
+  const conv::Problem problem =
+      state().problem(result_dtype(input, output.dtype() == DType::float32), input, residual);
   conv::validate_like_output("conv2d", "output", {output.shape(), problem.dtype},
                              {conv::output_shape(problem, input.shape().size()), problem.dtype});
-  const ResidentConv& origin = state().origin;
-  const ResidentConv::OnHost host = origin.to_host();
+  const ResidentConv::OnHost host = state().to_host();
   const std::optional<ArrayView> values[] = {input, host.weights.view(), host.bias_view(), residual,
                                              output};
   return conv::check_against_reference(problem, values,
-                                       Access::state(origin.device()).host_threads());
+                                       Access::state(state().origin.device()).host_threads());
 }
 
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
              const std::optional<ArrayView>& bias, const Conv2dOptions& options) {
-  const conv::Problem problem =
-      conv::validate_conv(detail::request_of(input, weights, bias), options);
+  const conv::Problem problem = conv::validate_conv(
+      detail::request_of(detail::computed_dtype(input), input.shape(), weights, bias), options);
   const Shape shape = conv::output_shape(problem, input.shape().size());
   if (problem.outputs() == 0) return Array(shape, problem.dtype);
-  return detail::OneShot{problem, "conv2d", options.algorithm}.run(device, shape,
-                                                                   {input, weights, bias});
+  return detail::as_dtype(detail::OneShot{problem, "conv2d", options.algorithm}.run(
+                              device, shape, {input, weights, bias}),
+                          conv::job_dtype(input.dtype()));
 }
 
 Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,

@@ -17,6 +17,11 @@ Explanation of_empty_batch(const Device& device) {
   return {device.info().id, {"none", ""}, "the batch is empty", {}};
 }
 
+std::optional<Array> copy_if_wide(const std::optional<ArrayView>& values) {
+  if (!values || computed_dtype(*values) != DType::float64) return std::nullopt;
+  return Array(*values, DType::float64);
+}
+
 // Adds what is not worth working out for a call that nobody asks about.
 Explanation complete(ResidentConv::Account account, const Device& on, const schedule::Pick& pick) {
   auto& [problem, explanation] = account;
@@ -40,20 +45,31 @@ ConvState::ConvState(Device on, const ArrayView& weights, const std::optional<Ar
       automatic(Access::automatic(device)),
       options(std::move(given)),
       origin(automatic != nullptr ? automatic->open(automatic->registry().host()) : device, weights,
-             bias, options.algorithm) {}
+             bias, DType::float32, options.algorithm),
+      wide_weights_(copy_if_wide(weights)),
+      wide_bias_(copy_if_wide(bias)) {}
+
+ResidentConv::OnHost ConvState::to_host() const {
+  ResidentConv::OnHost host = origin.to_host();
+  if (wide_weights_) host.weights = Array(wide_weights_->view());
+  if (wide_bias_) host.bias = Array(wide_bias_->view());
+  return host;
+}
 
 conv::Problem ConvState::problem(const conv::TensorType& input,
                                  const std::optional<conv::TensorType>& residual) const {
-  return conv::validate_conv({input, type_of(origin.weights()), type_of(origin.bias()), residual},
-                             options);
+  conv::Request request{input, type_of(origin.weights()), type_of(origin.bias()), residual};
+  request.weights.dtype = conv::weight_dtype(request.weights.dtype, input.dtype);
+  if (request.bias) request.bias->dtype = conv::bias_dtype(input.dtype);
+  return conv::validate_conv(request, options);
 }
 
-conv::Problem ConvState::problem(const ArrayView& input,
+conv::Problem ConvState::problem(DType dtype, const ArrayView& input,
                                  const std::optional<ArrayView>& residual) const {
-  const conv::TensorType type = type_of(input);
+  const conv::TensorType type{input.shape(), dtype};
   if (!residual) return problem(type);
-  const DType dtype = type.dtype == DType::float32 ? type.dtype : storage_dtype(residual->dtype());
-  return problem(type, conv::TensorType{residual->shape(), dtype});
+  const DType added = dtype == DType::float16 ? conv::job_dtype(residual->dtype()) : dtype;
+  return problem(type, conv::TensorType{residual->shape(), added});
 }
 
 std::shared_ptr<const ConvState::Request> ConvState::request(
@@ -73,30 +89,31 @@ std::shared_ptr<const ConvState::Request> ConvState::request(
   return last_request_ = made;
 }
 
-ResidentConv* ConvState::find(const Device& target) {
-  if (target == origin.device()) return &origin;
+ResidentConv* ConvState::find(const Device& target, DType dtype) {
+  if (origin.serves(target, dtype)) return &origin;
   const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find(copies_, target, &ResidentConv::device);
+  const auto found = std::ranges::find_if(
+      copies_, [&](const ResidentConv& copy) { return copy.serves(target, dtype); });
   return found != copies_.end() ? &*found : nullptr;
 }
 
-ResidentConv& ConvState::on(const Device& target) {
-  if (ResidentConv* const resident = find(target)) return *resident;
+ResidentConv& ConvState::on(const Device& target, DType dtype) {
+  if (ResidentConv* const resident = find(target, dtype)) return *resident;
   const std::scoped_lock copying(copying_mutex_);
-  if (ResidentConv* const resident = find(target)) return *resident;
-  const ResidentConv::OnHost host = origin.to_host();
+  if (ResidentConv* const resident = find(target, dtype)) return *resident;
+  const ResidentConv::OnHost host = to_host();
   std::list<ResidentConv> copy;
-  copy.emplace_back(target, host.weights, host.bias_view(), options.algorithm);
+  copy.emplace_back(target, host.weights, host.bias_view(), dtype, options.algorithm);
   const std::scoped_lock lock(mutex_);
   copies_.splice(copies_.end(), copy);
   return copies_.back();
 }
 
 ResidentConv& ConvState::beside(const Tensor& input) {
-  if (automatic == nullptr) return origin;
-  if (ResidentConv* const resident = find(input.device())) return *resident;
+  if (automatic == nullptr) return on(origin.device(), input.dtype());
+  if (ResidentConv* const resident = find(input.device(), input.dtype())) return *resident;
   const bool is_ours = std::ranges::count(automatic->open_devices(), input.device()) > 0;
-  return on(is_ours ? input.device() : Access::fixed(device));
+  return on(is_ours ? input.device() : Access::fixed(device), input.dtype());
 }
 
 schedule::Chooser::Holds ConvState::holds() {
@@ -147,13 +164,13 @@ void ConvState::run_from_host_on(const Device& target, const conv::Problem& prob
   const std::optional<conv::Pieces> pieces = pieces_for(target, problem);
   if (!pieces) {
     compute_into(target, output, [&](const Tensor& result) {
-      run(on(target), problem, result, lend(target, input, problem.dtype),
+      run(on(target, problem.dtype), problem, result, lend(target, input, problem.dtype),
           lend(target, residual, problem.dtype), std::move(pick));
     });
     return;
   }
   auto account = std::make_shared<ResidentConv::Account>(account_for(target, problem, pieces));
-  const ResidentConv::OnHost host = origin.to_host();
+  const ResidentConv::OnHost host = to_host();
   run_in_pieces(target, {problem, "conv2d", options.algorithm}, *pieces,
                 {input, host.weights, host.bias_view(), residual}, output);
   remember({std::move(account), std::move(pick), target});
@@ -174,7 +191,7 @@ StreamPlan ConvState::plan_stream(const Device& target, const Shape& shape, DTyp
   routine->flops = conv::Operation(valid).flops();
   constexpr int kBatchesAtOnce = 2;
   if (const std::optional<conv::Pieces> pieces = pieces_for(target, valid, kBatchesAtOnce)) {
-    const auto host = std::make_shared<ResidentConv::OnHost>(origin.to_host());
+    const auto host = std::make_shared<ResidentConv::OnHost>(to_host());
     routine->on_host = [=, this](const plan::Operands& operands) {
       run_in_pieces(
           target, {valid, "conv2d", options.algorithm}, *pieces,
@@ -183,7 +200,7 @@ StreamPlan ConvState::plan_stream(const Device& target, const Shape& shape, DTyp
     };
     return {routine, complete(account_for(target, valid, pieces), target, {})};
   }
-  ResidentConv& resident = on(target);
+  ResidentConv& resident = on(target, dtype);
   const ResidentConv::Planned planned = resident.plan_for(valid);
   routine->plan = planned.plan;
   routine->resident = buffers_of(resident.tensors());

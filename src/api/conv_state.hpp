@@ -21,12 +21,15 @@ class ConvState : Pinned {
   ConvState(Device on, const ArrayView& weights, const std::optional<ArrayView>& bias,
             Conv2dOptions given);
 
-  /// These validate. A host residual is converted to float32 if the input is, but never rounded to
+  /// These validate. A host residual is converted to the job's `dtype`, but never rounded to
   /// float16.
   [[nodiscard]] conv::Problem problem(const conv::TensorType& input,
                                       const std::optional<conv::TensorType>& residual = {}) const;
-  [[nodiscard]] conv::Problem problem(const ArrayView& input,
+  [[nodiscard]] conv::Problem problem(DType dtype, const ArrayView& input,
                                       const std::optional<ArrayView>& residual) const;
+
+  /// The weights and the bias, with all the precision that they were given.
+  [[nodiscard]] ResidentConv::OnHost to_host() const;
 
   /// A problem on tensors, and its output's shape.
   struct Request {
@@ -38,7 +41,7 @@ class ConvState : Pinned {
   std::shared_ptr<const Request> request(const Tensor& input,
                                          const std::optional<Tensor>& residual);
 
-  ResidentConv& on(const Device& target);
+  ResidentConv& on(const Device& target, DType dtype);
   /// With "auto", tensors are computed where they are.
   ResidentConv& beside(const Tensor& input);
 
@@ -71,13 +74,17 @@ class ConvState : Pinned {
     std::optional<Device> device;
   };
 
-  ResidentConv* find(const Device& target);
+  ResidentConv* find(const Device& target, DType dtype);
   [[nodiscard]] ResidentConv::Account account_for(const Device& target, const conv::Problem& whole,
                                                   const std::optional<conv::Pieces>& pieces) const;
   void remember(Call call);
   void run_from_host_on(const Device& target, const conv::Problem& problem, const ArrayView& output,
                         const ArrayView& input, const std::optional<ArrayView>& residual,
                         schedule::Pick pick);
+
+  // Those that the origin has rounded to float32.
+  std::optional<Array> wide_weights_;
+  std::optional<Array> wide_bias_;
 
   std::mutex copying_mutex_;
   std::mutex jobs_mutex_;

@@ -64,13 +64,18 @@ void gemm_into(Tensor& output, const Tensor& a, const Tensor& b, const std::opti
 
 Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
            const std::optional<ArrayView>& bias, const GemmOptions& options) {
-  conv::Problem problem = validate(detail::request_of(a, b, bias), options);
-  if (problem.outputs() == 0) return Array(output_shape(problem), problem.dtype);
+  const DType result = b.dtype() == DType::float64 ? b.dtype() : conv::job_dtype(a.dtype());
+  const DType computed =
+      detail::computed_dtype(b) == DType::float64 ? DType::float64 : detail::computed_dtype(a);
+  conv::Problem problem = validate(detail::request_of(computed, a.shape(), b, bias), options);
+  if (problem.outputs() == 0) return Array(output_shape(problem), result);
   const bool is_empty_sum = problem.channels == 0;
   if (is_empty_sum) problem.channels = 1;
-  return detail::OneShot{problem, "gemm", options.algorithm}.run(
-      device, output_shape(problem),
-      {is_empty_sum ? zeros(a.shape()) : a, is_empty_sum ? zeros(b.shape()) : b, bias});
+  return detail::as_dtype(
+      detail::OneShot{problem, "gemm", options.algorithm}.run(
+          device, output_shape(problem),
+          {is_empty_sum ? zeros(a.shape()) : a, is_empty_sum ? zeros(b.shape()) : b, bias}),
+      result);
 }
 
 }  // namespace sporkle

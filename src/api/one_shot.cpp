@@ -44,7 +44,7 @@ Array OneShot::run(const Device& device, const Shape& output_shape,
     compute_into(on, result, [&](const Tensor& output) {
       const Tensor input = lend(on, operands.input, problem.dtype);
       const Tensor weights = lend(on, operands.weights, problem.weight_dtype);
-      const std::optional<Tensor> bias = lend(on, operands.bias, DType::float32);
+      const std::optional<Tensor> bias = lend(on, operands.bias, conv::bias_dtype(problem.dtype));
       const std::optional<Tensor> residual = lend(on, operands.residual, problem.dtype);
       run(output, {&input, &weights, address_of(bias), address_of(residual), &output});
     });

@@ -26,15 +26,20 @@ std::optional<conv::TensorType> type_of(const std::optional<Tensor>& tensor) {
   return tensor ? std::optional(type_of(*tensor)) : std::nullopt;
 }
 
-conv::TensorType type_of(const ArrayView& array) {
-  return {array.shape(), storage_dtype(array.dtype())};
+conv::Request request_of(DType dtype, const Shape& input, const ArrayView& weights,
+                         const std::optional<ArrayView>& bias) {
+  conv::Request request{{input, dtype},
+                        {weights.shape(), conv::weight_dtype(weights.dtype(), dtype)}};
+  if (bias) request.bias = {bias->shape(), conv::bias_dtype(dtype)};
+  return request;
 }
 
-conv::Request request_of(const ArrayView& input, const ArrayView& weights,
-                         const std::optional<ArrayView>& bias) {
-  conv::Request request{type_of(input), type_of(weights)};
-  if (bias) request.bias = {bias->shape(), DType::float32};
-  return request;
+DType computed_dtype(const ArrayView& input) {
+  return has_integers_past_float32(input) ? DType::float64 : conv::job_dtype(input.dtype());
+}
+
+Array as_dtype(Array values, DType dtype) {
+  return values.dtype() == dtype ? std::move(values) : Array(values, dtype);
 }
 
 const Tensor* require_on(const Device& device, const Tensor* tensor, std::string_view operation,

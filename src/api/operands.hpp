@@ -13,12 +13,15 @@ namespace sporkle::detail {
 conv::TensorType type_of(const Tensor& tensor);
 std::optional<conv::TensorType> type_of(const std::optional<Tensor>& tensor);
 
-/// The type that a host array will have on a device.
-conv::TensorType type_of(const ArrayView& array);
-
-/// A host bias is computed as float32.
-conv::Request request_of(const ArrayView& input, const ArrayView& weights,
+/// For a job of `dtype`, to which host arrays are converted.
+conv::Request request_of(DType dtype, const Shape& input, const ArrayView& weights,
                          const std::optional<ArrayView>& bias);
+
+/// The dtype of the result, or float64 where converting to that would round integers.
+DType computed_dtype(const ArrayView& input);
+
+/// `values` themselves, or else a converted copy.
+Array as_dtype(Array values, DType dtype);
 
 /// Returns `tensor`, which may be null. Throws InputError if it lives on another device.
 const Tensor* require_on(const Device& device, const Tensor* tensor, std::string_view operation,

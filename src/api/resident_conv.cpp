@@ -9,9 +9,9 @@
 namespace sporkle::detail {
 
 ResidentConv::ResidentConv(const Device& device, const ArrayView& weights,
-                           const std::optional<ArrayView>& bias, std::string algorithm)
-    : weights_(upload(device, weights, storage_dtype(weights.dtype()))),
-      bias_(bias ? std::optional(upload(device, *bias, DType::float32)) : std::nullopt),
+                           const std::optional<ArrayView>& bias, DType dtype, std::string algorithm)
+    : weights_(upload(device, weights, conv::weight_dtype(weights.dtype(), dtype))),
+      bias_(bias ? std::optional(upload(device, *bias, conv::bias_dtype(dtype))) : std::nullopt),
       algorithm_(std::move(algorithm)) {}
 
 Tensors ResidentConv::tensors() const {

@@ -38,8 +38,13 @@ class ResidentConv : Pinned {
     }
   };
 
+  /// For inputs of `dtype`. One serves both float32 and float16.
   ResidentConv(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias,
-               std::string algorithm);
+               DType dtype, std::string algorithm);
+
+  [[nodiscard]] bool serves(const Device& target, DType dtype) const {
+    return target == device() && (dtype == DType::float64) == (weights_.dtype() == DType::float64);
+  }
 
   [[nodiscard]] const Device& device() const { return weights_.device(); }
   [[nodiscard]] const Tensor& weights() const { return weights_; }

@@ -12,6 +12,13 @@ using Role = plan::Operand::Role;
 
 Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,
              std::uint64_t seed)
+    : Trial(runtime, operation, threads, [&](const plan::Operand& operand, plan::Slot slot) {
+        return random_normal(operand.shape, operand.dtype, (seed * plan::kMaxOperands) + slot,
+                             operand.deviation, threads);
+      }) {}
+
+Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,
+             const Fill& fill)
     : runtime_(runtime), operation_(operation), threads_(threads) {
   const auto operands = operation.operands();
   values_.resize(operands.size());
@@ -20,9 +27,7 @@ Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool
     if (!operand) continue;
     hal::Lease device = runtime.allocate(byte_count(operand->shape, operand->dtype), operand->name);
     Array host = operand->role == Role::output ? Array(operand->shape, operand->dtype)
-                                               : random_normal(operand->shape, operand->dtype,
-                                                               (seed * plan::kMaxOperands) + slot,
-                                                               operand->deviation, threads);
+                                               : fill(*operand, slot);
     values_[slot] = host.view();
     buffers_.at(slot) = device.get();
     residents_.push_back({operand->role, std::move(host), std::move(device)});

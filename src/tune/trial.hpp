@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -19,6 +20,10 @@ class Trial : Pinned {
  public:
   Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,
         std::uint64_t seed = 0);
+  /// Gives the values of each operand but the output.
+  using Fill = std::function<Array(const plan::Operand&, plan::Slot)>;
+  Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,
+        const Fill& fill);
 
   [[nodiscard]] hal::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const plan::Operation& operation() const { return operation_; }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "core/shape.hpp"
@@ -80,6 +81,19 @@ void put(hal::Runtime& runtime, const hal::Buffer& buffer, const Bytes& bytes) {
 }
 
 }  // namespace
+
+tuning::Trial::Fill operands_of(Values values, std::uint64_t seed) {
+  return [=](const plan::Operand& operand, plan::Slot slot) {
+    Array array = random_array(operand.shape, (seed * plan::kMaxOperands) + slot);
+    const std::span<float> numbers = array.values<float>();
+    const float first = numbers.front();
+    for (float& number : numbers) {
+      if (values != Values::centred) number = std::abs(values == Values::flat ? first : number);
+      number *= operand.deviation;
+    }
+    return Array(array, operand.dtype);
+  };
+}
 
 ::testing::AssertionResult is_right_between_guards(tuning::Trial& trial,
                                                    const plan::Candidate& candidate) {

@@ -11,4 +11,12 @@ namespace sporkle::testing {
 ::testing::AssertionResult is_right_between_guards(tuning::Trial& trial,
                                                    const plan::Candidate& candidate);
 
+enum class Values : std::uint8_t {
+  centred,   ///< Normally distributed.
+  positive,  ///< The magnitudes of those.
+  flat,      ///< The first of those, throughout each operand.
+};
+
+tuning::Trial::Fill operands_of(Values values, std::uint64_t seed);
+
 }  // namespace sporkle::testing

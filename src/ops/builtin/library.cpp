@@ -30,8 +30,9 @@ Call Library::call(const Definition& definition, const std::vector<double>& scal
   for (std::size_t next = 0; const ir::Argument& argument : program.arguments) {
     if (argument.scalar == nullptr) continue;
     const double value = scalars.at(next++);
+    const double real = argument.type == ir::Type::real32 ? static_cast<float>(value) : value;
     values.set(*argument.scalar, ir::is_real(argument.type)
-                                     ? ir::Number{.real = static_cast<float>(value)}
+                                     ? ir::Number{.real = real}
                                      : ir::Number{.integer = static_cast<std::int64_t>(value)});
   }
   kernel::Tracer tracer(program, values, device_, kernel::kDefaultThreads, nullptr);

@@ -14,11 +14,12 @@ Algorithm cpu_grouped();
 Algorithm cpu_planar_gemm();
 Algorithm cpu_tap_gemm();
 Algorithm cpu_naive();
+Algorithm cpu_float64_gemm();
 Algorithm gpu_implicit_gemm();
 Algorithm gpu_matrix_gemm();
 Algorithm gpu_winograd();
 Algorithm gpu_depthwise();
 Algorithm gpu_naive();
-Algorithm portable_implicit_gemm();
+Algorithm portable_implicit_gemm(hal::Code code);
 
 }  // namespace sporkle::conv

@@ -8,11 +8,34 @@
 namespace sporkle::conv {
 namespace {
 
-std::vector<Algorithm> algorithms() {
-  return {cpu_implicit_gemm(),     cpu_winograd(), cpu_depthwise(), cpu_grouped(),
-          cpu_planar_gemm(),       cpu_tap_gemm(), cpu_naive(),     gpu_implicit_gemm(),
-          gpu_matrix_gemm(),       gpu_winograd(), gpu_depthwise(), gpu_naive(),
-          portable_implicit_gemm()};
+std::string lacks_float64(const Problem& /*problem*/, const hal::Capabilities& /*device*/) {
+  return "it does not compute in float64";
+}
+
+std::vector<Algorithm> algorithms(const Problem& problem) {
+  std::vector<Algorithm> all{cpu_implicit_gemm(),
+                             cpu_winograd(),
+                             cpu_depthwise(),
+                             cpu_grouped(),
+                             cpu_planar_gemm(),
+                             cpu_tap_gemm(),
+                             cpu_naive(),
+                             gpu_implicit_gemm(),
+                             gpu_matrix_gemm(),
+                             gpu_winograd(),
+                             gpu_depthwise(),
+                             gpu_naive(),
+                             portable_implicit_gemm(hal::Code::plain_glsl)};
+  if (problem.dtype != DType::float64) return all;
+  for (Algorithm& algorithm : all) {
+    if (algorithm.name != "implicit-gemm") {
+      algorithm.refusal = lacks_float64;
+    } else {
+      algorithm = algorithm.code == hal::Code::native ? cpu_float64_gemm()
+                                                      : portable_implicit_gemm(algorithm.code);
+    }
+  }
+  return all;
 }
 
 std::string spell(const Axis& axis) {
@@ -41,21 +64,22 @@ std::unique_ptr<plan::Operation> Operation::miniature() const {
   const bool planes_have_quads =
       problem_.output_layout == Layout::nchw && problem_.output_has_quads();
   const std::int64_t width = planes_have_quads ? 8 : 9;
-  const Problem small{.batch = 2,
-                      .groups = depthwise ? 20 : groups,
-                      .channels = depthwise ? 1 : channels,
-                      .filters = depthwise ? 1 : 20,
-                      .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},
-                      .x = {.input = width, .output = width, .kernel = 3, .pad = 1},
-                      .input_layout = problem_.input_layout,
-                      .output_layout = problem_.output_layout,
-                      .weights_transposed = problem_.weights_transposed,
-                      .dtype = problem_.dtype,
-                      .weight_dtype = problem_.weight_dtype,
-                      .bias_dtype = DType::float32,
-                      .has_residual = problem_.has_residual,
-                      .activation = {problem_.activation.kind},
-                      .precision = problem_.precision};
+  const Problem small{
+      .batch = 2,
+      .groups = depthwise ? 20 : groups,
+      .channels = depthwise ? 1 : channels,
+      .filters = depthwise ? 1 : 20,
+      .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},
+      .x = {.input = width, .output = width, .kernel = 3, .pad = 1},
+      .input_layout = problem_.input_layout,
+      .output_layout = problem_.output_layout,
+      .weights_transposed = problem_.weights_transposed,
+      .dtype = problem_.dtype,
+      .weight_dtype = problem_.weight_dtype,
+      .bias_dtype = problem_.dtype == DType::float64 ? DType::float64 : DType::float32,
+      .has_residual = problem_.has_residual,
+      .activation = {problem_.activation.kind},
+      .precision = problem_.precision};
   return std::make_unique<Operation>(small, name_);
 }
 
@@ -82,12 +106,18 @@ double Operation::flops() const {
 }
 
 std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device) const {
-  return plan::propose(algorithms(), problem_, device);
+  if (problem_.dtype == DType::float64 && !device.is_host && !device.float64) {
+    fail(
+        "{}: this device has no float64; convert the input to float32, or use the device auto or "
+        "cpu",
+        name_);
+  }
+  return plan::propose(algorithms(problem_), problem_, device);
 }
 
 plan::Recipe Operation::recipe(const plan::Candidate& candidate,
                                const hal::Capabilities& device) const {
-  return plan::write_recipe(algorithms(), problem_, candidate, device);
+  return plan::write_recipe(algorithms(problem_), problem_, candidate, device);
 }
 
 Check Operation::check(plan::Values values, ThreadPool& threads) const {

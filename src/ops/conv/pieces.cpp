@@ -20,9 +20,9 @@ std::size_t image_bytes(const Problem& p) {
   return std::max(input_bytes(p), bytes_of(p.outputs(), p.dtype));
 }
 
-// Packed, which is as float32 at most.
+// Packed, which is in the type of the sums at most.
 std::size_t weight_bytes(const Problem& p) {
-  return bytes_of(p.groups * p.filters * p.terms(), DType::float32);
+  return static_cast<std::size_t>(p.groups * p.filters * p.terms()) * p.sum_bytes();
 }
 
 std::int64_t reach(const Axis& axis, std::int64_t outputs) {

@@ -74,7 +74,8 @@ struct Problem {
   bool weights_transposed = false;  ///< Stored as [term][filter], like a matrix product's B.
 
   DType dtype = DType::float32;  ///< Of the input, the residual and the output.
-  DType weight_dtype = DType::float32;
+  DType weight_dtype =
+      DType::float32;  ///< It is float64 if and only if `dtype` is, as is the bias's.
   std::optional<DType> bias_dtype{};
   bool has_residual = false;
   Activation activation{};
@@ -96,6 +97,14 @@ struct Problem {
 
   /// The products in one output's sum.
   [[nodiscard]] std::int64_t terms() const { return channels * taps(); }
+
+  /// Of the type in which the sums are taken.
+  [[nodiscard]] std::size_t sum_bytes() const {
+    return dtype == DType::float64 ? sizeof(double) : sizeof(float);
+  }
+
+  /// The activation's slope as it was written, so that 0.01 is not 0.0099999998.
+  [[nodiscard]] double float64_slope() const;
 
   /// Output positions, over the whole batch.
   [[nodiscard]] std::int64_t pixels() const { return batch * y.output * x.output; }

@@ -16,16 +16,17 @@ namespace {
 // Sums are taken for this many pixels side by side, which lets the compiler vectorise them.
 constexpr std::size_t kPixels = 16;
 using Row = std::array<double, kPixels>;
+constexpr std::int64_t kTermsAtOnce = 256;
 
-double activate(const Activation& activation, double x) {
+double activate(Activation::Kind kind, double slope, double x) {
   if (std::isnan(x)) return x;
   using enum Activation::Kind;
   // clang-format off
-  switch (activation.kind) {
+  switch (kind) {
     case none:      return x;
     case relu:      return std::max(x, 0.0);
     case relu6:     return std::clamp(x, 0.0, 6.0);
-    case leaky:     return x >= 0 ? x : activation.slope * x;
+    case leaky:     return x >= 0 ? x : slope * x;
     case sigmoid:   return 1 / (1 + std::exp(-x));
     case silu:      return x / (1 + std::exp(-x));
     case tanh:      return std::tanh(x);
@@ -36,23 +37,47 @@ double activate(const Activation& activation, double x) {
   return x;
 }
 
-// An operand as dense float32, which holds float16 exactly. It is copied only if it has to be.
-class Floats {
+// An operand as dense float32, which holds float16 exactly, or as float64. It is copied only if it
+// has to be.
+class Numbers {
  public:
-  explicit Floats(const std::optional<ArrayView>& view) {
+  Numbers(const std::optional<ArrayView>& view, bool is_float64) : is_float64_(is_float64) {
     if (!view) return;
-    const bool usable = view->dtype() == DType::float32 && view->is_dense();
-    data_ = static_cast<const float*>(usable ? view->data()
-                                             : copy_.emplace(*view, DType::float32).data());
+    const DType dtype = is_float64 ? DType::float64 : DType::float32;
+    const bool usable = view->dtype() == dtype && view->is_dense() && is_aligned(*view);
+    data_ = usable ? view->data() : copy_.emplace(*view, dtype).data();
   }
 
   /// Zero for an operand that is absent.
-  double operator[](std::int64_t index) const { return data_ != nullptr ? data_[index] : 0; }
+  double operator[](std::int64_t index) const {
+    if (data_ == nullptr) return 0;
+    return is_float64_ ? static_cast<const double*>(data_)[index]
+                       : static_cast<const float*>(data_)[index];
+  }
 
  private:
+  bool is_float64_;
   std::optional<Array> copy_;
-  const float* data_ = nullptr;
+  const void* data_ = nullptr;
 };
+
+// A sum of the sums of blocks, with what rounding has left out of it.
+struct Total {
+  double sum = 0;
+  double lost = 0;
+
+  void add(double block) {
+    const double rounded = sum + block;
+    lost += std::abs(sum) >= std::abs(block) ? (sum - rounded) + block : (block - rounded) + sum;
+    sum = rounded;
+  }
+  [[nodiscard]] double value() const { return std::isfinite(sum) ? sum + lost : sum; }
+};
+
+double largest_of(DType dtype) {
+  if (dtype == DType::float64) return std::numeric_limits<double>::max();
+  return dtype == DType::float16 ? 65504 : std::numeric_limits<float>::max();
+}
 
 struct Tally {
   double squared_error = 0;
@@ -79,86 +104,111 @@ class Comparison {
  public:
   Comparison(const Problem& problem, plan::Values values)
       : problem_(problem),
-        input_(values[kInput]),
-        weights_(values[kWeights]),
-        bias_(values[kBias]),
-        residual_(values[kResidual]),
-        output_(values[kOutput]),
+        is_float64_(problem.dtype == DType::float64),
+        input_(values[kInput], is_float64_),
+        weights_(values[kWeights], is_float64_),
+        bias_(values[kBias], is_float64_),
+        residual_(values[kResidual], is_float64_),
+        output_(values[kOutput], is_float64_),
         in_(problem.input().strides(problem.input_layout)),
         out_(problem.output().strides(problem.output_layout)),
-        overflow_(problem.dtype == DType::float16 ? 65504 : std::numeric_limits<float>::max()) {}
+        slope_(problem.float64_slope()) {}
 
   // Checks every filter of one group, on up to kPixels pixels.
   [[nodiscard]] Tally run(std::int64_t group, std::int64_t first_pixel) const {
-    const auto count = std::min(kPixels, static_cast<std::size_t>(problem_.pixels() - first_pixel));
-    std::vector<Row> windows(static_cast<std::size_t>(problem_.terms()));
-    std::array<std::int64_t, kPixels> places{};
-    for (std::size_t i = 0; i < count; ++i) {
-      places[i] = gather(group, first_pixel + static_cast<std::int64_t>(i), i, windows);
+    std::vector<Pixel> pixels;
+    for (std::int64_t pixel = first_pixel; pixel < problem_.pixels() && pixels.size() < kPixels;
+         ++pixel) {
+      pixels.push_back({pixel / problem_.x.output / problem_.y.output,
+                        pixel / problem_.x.output % problem_.y.output, pixel % problem_.x.output});
     }
-    std::vector<double> squared_inputs(windows.size());
-    for (std::size_t term = 0; term < windows.size(); ++term) {
-      for (const double x : windows[term]) squared_inputs[term] += std::isfinite(x) ? x * x : 0;
-    }
+    std::vector<Sums> sums(static_cast<std::size_t>(problem_.filters));
+    for (std::int64_t term = 0; term < problem_.terms(); term += kTermsAtOnce)
+      add_terms(group, term, gather(group, term, pixels), sums);
 
     Tally tally;
-    for (std::int64_t filter = group * problem_.filters; filter < (group + 1) * problem_.filters;
-         ++filter) {
-      Row sums{};
-      double squared_products = 0;
-      for (std::size_t term = 0; term < windows.size(); ++term) {
-        const double w = weights_[problem_.weight_index(filter, static_cast<std::int64_t>(term))];
-        for (std::size_t i = 0; i < kPixels; ++i) sums[i] += w * windows[term][i];
-        squared_products += w * w * squared_inputs[term];
-      }
-      if (std::isfinite(squared_products)) tally.squared_products += squared_products;
-      for (std::size_t i = 0; i < count; ++i) {
-        const std::int64_t at = places[i] + (filter * out_.channels);
-        const double sum = sums[i] + bias_[filter] + residual_[at];
+    for (std::int64_t filter = group * problem_.filters; const Sums& own : sums) {
+      if (std::isfinite(own.squared_products)) tally.squared_products += own.squared_products;
+      for (std::size_t i = 0; const auto& [image, y, x] : pixels) {
+        const std::int64_t at =
+            (image * out_.batch) + (filter * out_.channels) + (y * out_.height) + (x * out_.width);
+        const double sum = own.totals[i++].value() + bias_[filter] + residual_[at];
         // An infinite sum may have turned into NaN, which an activation does not make finite again.
         const bool turned = std::isinf(sum) && std::isnan(output_[at]);
-        tally.add(output_[at], turned ? sum : activate(problem_.activation, sum), overflow_);
+        tally.add(output_[at], turned ? sum : activate(problem_.activation.kind, slope_, sum),
+                  largest_of(problem_.dtype));
       }
+      ++filter;
     }
     return tally;
   }
 
  private:
-  // Puts a pixel's window into one column of `windows`, and returns its place in the output.
-  std::int64_t gather(std::int64_t group, std::int64_t pixel, std::size_t column,
-                      std::vector<Row>& windows) const {
-    const std::int64_t out_x = pixel % problem_.x.output;
-    const std::int64_t out_y = pixel / problem_.x.output % problem_.y.output;
-    const std::int64_t image = pixel / problem_.x.output / problem_.y.output;
-    auto term = windows.begin();
-    for (std::int64_t c = group * problem_.channels; c < (group + 1) * problem_.channels; ++c) {
-      for (std::int64_t r = 0; r < problem_.y.kernel; ++r) {
-        for (std::int64_t s = 0; s < problem_.x.kernel; ++s, ++term) {
-          const std::int64_t y = problem_.y.source(out_y, r);
-          const std::int64_t x = problem_.x.source(out_x, s);
-          if (!problem_.y.contains(y) || !problem_.x.contains(x)) continue;
-          (*term)[column] =
-              input_[(image * in_.batch) + (c * in_.channels) + (y * in_.height) + (x * in_.width)];
-        }
+  struct Pixel {
+    std::int64_t image;
+    std::int64_t y;
+    std::int64_t x;
+  };
+  // One filter's.
+  struct Sums {
+    std::array<Total, kPixels> totals;
+    double squared_products = 0;
+  };
+
+  // A row for each term from `first` on, with a column for each pixel.
+  [[nodiscard]] std::vector<Row> gather(std::int64_t group, std::int64_t first,
+                                        const std::vector<Pixel>& pixels) const {
+    std::vector<Row> rows(
+        static_cast<std::size_t>(std::min(kTermsAtOnce, problem_.terms() - first)));
+    for (std::int64_t term = first; Row& row : rows) {
+      const std::int64_t c = (group * problem_.channels) + (term / problem_.taps());
+      const std::int64_t r = term / problem_.x.kernel % problem_.y.kernel;
+      const std::int64_t s = term++ % problem_.x.kernel;
+      for (std::size_t i = 0; i < pixels.size(); ++i) {
+        const std::int64_t y = problem_.y.source(pixels[i].y, r);
+        const std::int64_t x = problem_.x.source(pixels[i].x, s);
+        if (!problem_.y.contains(y) || !problem_.x.contains(x)) continue;
+        row[i] = input_[(pixels[i].image * in_.batch) + (c * in_.channels) + (y * in_.height) +
+                        (x * in_.width)];
       }
     }
-    return (image * out_.batch) + (out_y * out_.height) + (out_x * out_.width);
+    return rows;
+  }
+
+  void add_terms(std::int64_t group, std::int64_t first, const std::vector<Row>& rows,
+                 std::vector<Sums>& sums) const {
+    std::vector<double> squared_inputs(rows.size());
+    for (std::size_t term = 0; term < rows.size(); ++term) {
+      for (const double x : rows[term]) squared_inputs[term] += std::isfinite(x) ? x * x : 0;
+    }
+    for (std::int64_t filter = group * problem_.filters; Sums& own : sums) {
+      Row block{};
+      double squared_products = 0;
+      for (std::size_t term = 0; term < rows.size(); ++term) {
+        const double w =
+            weights_[problem_.weight_index(filter, first + static_cast<std::int64_t>(term))];
+        for (std::size_t i = 0; i < kPixels; ++i) block[i] += w * rows[term][i];
+        squared_products += w * w * squared_inputs[term];
+      }
+      for (std::size_t i = 0; i < kPixels; ++i) own.totals[i].add(block[i]);
+      own.squared_products += squared_products;
+      ++filter;
+    }
   }
 
   const Problem& problem_;
-  Floats input_, weights_, bias_, residual_, output_;
+  bool is_float64_;
+  Numbers input_, weights_, bias_, residual_, output_;
   ImageAxes in_, out_;
-  double overflow_;
+  double slope_;
 };
 
 }  // namespace
 
 double tolerance(const Problem& problem) {
-  // Rounding errors grow like a random walk, and the contract's figures are for this many terms.
-  constexpr double kTerms = 16384;
-  const double growth = std::sqrt(std::max(1.0, static_cast<double>(problem.terms()) / kTerms));
-  const double arithmetic = (problem.precision == Precision::strict ? 5e-6 : 5e-5) * growth;
-  return problem.dtype == DType::float16 ? std::max(1e-3, arithmetic) : arithmetic;
+  if (problem.dtype == DType::float64) return 5e-14;
+  if (problem.dtype == DType::float16) return 1e-3;
+  return problem.precision == Precision::strict ? 5e-6 : 5e-5;
 }
 
 Check check_against_reference(const Problem& problem, plan::Values values, ThreadPool& threads) {

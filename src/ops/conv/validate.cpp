@@ -19,8 +19,8 @@ void validate_tensor(std::string_view operation, std::string_view name, const Te
     fail("{}: no extent of the {} may exceed {}; got {}", operation, name, kMaxExtent,
          format_shape(tensor.shape));
   }
-  if (tensor.dtype != storage_dtype(tensor.dtype)) {
-    fail("{}: a tensor must be float32 or float16; got the {} as {}", operation, name,
+  if (!is_float(tensor.dtype)) {
+    fail("{}: a tensor must be float32, float16 or float64; got the {} as {}", operation, name,
          to_string(tensor.dtype));
   }
 }
@@ -56,6 +56,12 @@ void add_operands(std::string_view operation, const Request& request, const Shap
   validate_tensor(operation, "output", {output, request.input.dtype});
   if (request.residual) {
     validate_like_output(operation, "residual", *request.residual, {output, request.input.dtype});
+  }
+  for (const TensorType& other : {request.weights, request.bias.value_or(request.weights)}) {
+    if ((other.dtype == DType::float64) != (request.input.dtype == DType::float64)) {
+      fail("{}: if one tensor is float64, all must be; got {} and {}", operation,
+           to_string(request.input.dtype), to_string(other.dtype));
+    }
   }
   problem.dtype = request.input.dtype;
   problem.weight_dtype = request.weights.dtype;
@@ -159,7 +165,8 @@ Problem validate_layer(const BenchLayer& layer) {
   }
   const Shape input = ImageAxes::from(layer.input, Layout::nchw).in_order(layer.options.layout);
   Request request{{input, layer.dtype}, {layer.weights, layer.dtype}};
-  if (layer.bias && !layer.weights.empty()) request.bias = {{layer.weights.front()}};
+  if (layer.bias && !layer.weights.empty())
+    request.bias = {{layer.weights.front()}, bias_dtype(layer.dtype)};
   return validate_conv(request, layer.options);
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/elements.hpp"
 #include "ops/conv/problem.hpp"
 #include "sporkle/bench.hpp"
 #include "sporkle/conv_options.hpp"
@@ -17,6 +18,20 @@ struct TensorType {
 
   bool operator==(const TensorType&) const = default;
 };
+
+/// The dtype of a job whose input is a host array of `given`.
+constexpr DType job_dtype(DType given) {
+  return is_float(given) ? given : DType::float32;
+}
+
+/// The dtypes that host arrays are converted to for a job of dtype `job`. Neither is narrowed to
+/// float16.
+constexpr DType bias_dtype(DType job) {
+  return job == DType::float64 ? job : DType::float32;
+}
+constexpr DType weight_dtype(DType given, DType job) {
+  return given == DType::float16 && job != DType::float64 ? given : bias_dtype(job);
+}
 
 /// The operands of a convolution or a matrix product.
 struct Request {

@@ -126,7 +126,8 @@ class Conv2d:
     ) -> Array | Tensor:
         """`activation(conv(input) + bias + residual)`, written to `out` if that is given.
 
-        A Tensor gives a Tensor, without waiting for it. Anything else gives a NumPy array.
+        A Tensor gives a Tensor, without waiting for it. Anything else gives a NumPy array. A
+        float32 `out` has a float64 input computed in float32.
         """
         core = self._opened()
         if isinstance(input, Tensor):
@@ -139,7 +140,9 @@ class Conv2d:
         added = None if residual is None else _arguments.array(residual, "residual")
         if out is None:
             return core.run(values, added)
-        dtype = np.float16 if values.dtype == np.float16 else np.float32
+        dtype = values.dtype if values.dtype.kind == "f" else np.float32
+        if dtype == np.float64 and getattr(out, "dtype", None) == np.float32:
+            dtype = np.float32
         core.run_into(
             _arguments.output(out, tuple(core.output_shape(values.shape)), dtype), values, added
         )
@@ -257,8 +260,8 @@ def conv2d(
         device: "auto" picks the one that would finish first.
 
     Returns:
-        float16 for a float16 input, and otherwise float32. A Tensor if the input is one, and
-        otherwise a NumPy array.
+        float16 or float64 if the input is, and otherwise float32. A Tensor if the input is one,
+        and otherwise a NumPy array.
     """
     options = _plain_options(stride, padding, dilation, groups, activation, layout, precision)
     if isinstance(input, Tensor):

@@ -46,8 +46,9 @@ def gemm(
 ) -> Array | Tensor:
     """`activation(a @ b + bias)`, for `a` [M, K], `b` [K, N] and `bias` [N].
 
-    With `transpose_a`, `a` is given as [K, M]; likewise `b`. Dtypes and the other arguments are as
-    for `conv2d`. If `a` is a Tensor, so are `b`, `bias` and the result.
+    With `transpose_a`, `a` is given as [K, M]; likewise `b`. The result is float64 if `a` or `b`
+    is. Other dtypes and arguments are as for `conv2d`. If `a` is a Tensor, so are `b`, `bias` and
+    the result.
     """
     options = _core.GemmOptions(
         bool(transpose_a),

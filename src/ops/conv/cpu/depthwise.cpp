@@ -14,6 +14,7 @@
 #include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/pack.hpp"
 #include "ops/conv/cpu/patch.hpp"
+#include "ops/conv/summation.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -93,7 +94,9 @@ class RowKernel final : public hal::NativeKernel {
   RowKernel(const Problem& problem, std::int64_t rows, const SimdKernels& simd)
       : problem_(problem), rows_(rows), simd_(simd), clamp_(clamp_in_registers(problem)) {}
 
-  static bool applies(const Problem& problem) { return problem.dtype == DType::float32; }
+  static bool applies(const Problem& problem) {
+    return problem.dtype == DType::float32 && problem.taps() <= kTermsAfterBias;
+  }
 
   [[nodiscard]] Panels panels() const {
     return {.sets = 1,

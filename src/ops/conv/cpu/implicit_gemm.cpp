@@ -14,6 +14,7 @@
 #include "ops/conv/cpu/blocking.hpp"
 #include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/patch.hpp"
+#include "ops/conv/cpu/totals.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -95,7 +96,8 @@ class Kernel final : public hal::NativeKernel {
   [[nodiscard]] std::size_t scratch_bytes() const override {
     const std::int64_t floats = t_.patch.floats() + t_.sum_floats() + t_.panel_sums;
     return (static_cast<std::size_t>(floats) * sizeof(float)) +
-           (static_cast<std::size_t>(2 * t_.blocking.grid.pixels()) * sizeof(std::int64_t));
+           (static_cast<std::size_t>(2 * t_.blocking.grid.pixels()) * sizeof(std::int64_t)) +
+           Totals::bytes_for(t_.sum_floats(), t_.chunks);
   }
 
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
@@ -110,12 +112,15 @@ class Kernel final : public hal::NativeKernel {
     float* const spare = sums + t_.sum_floats();
     auto* const pixel_offsets = reinterpret_cast<std::int64_t*>(spare + t_.panel_sums);
     std::int64_t* const places = pixel_offsets + tile.pixels();
+    const Totals totals{sums, reinterpret_cast<double*>(places + tile.pixels()), t_.sum_floats()};
     fill_tables(tile, pixel_offsets, places);
     t_.patch.clear_padding(tile, patch);
 
-    for (std::int64_t channel = 0; channel < problem.channels; channel += t_.blocking.channels) {
+    for (std::int64_t block = 0; block < t_.chunks; ++block) {
+      const std::int64_t channel = block * t_.blocking.channels;
       const std::int64_t channels = std::min(t_.blocking.channels, problem.channels - channel);
       const bool is_last = channel + channels == problem.channels;
+      totals.before_block(block, is_last);
       const std::int64_t terms = channels * problem.taps();
       const float* const chunk = packed + ((1 + (channel * problem.taps())) * panels.width);
       const float* const after_chunk = is_last ? chunk : chunk + (terms * panels.width);

@@ -67,17 +67,14 @@ HWY_INLINE void multiply_block(const PanelProduct& product, std::int64_t first_p
   constexpr Floats kTag;
   constexpr std::int64_t kWidth = kVectors * kLanes;
   float* const stored = product.sums + (first_pixel * kWidth);
-  const float* initial = product.bias != nullptr ? product.bias : stored;
+  const float* const initial = product.bias != nullptr ? product.bias : stored;
   const std::int64_t initial_stride = product.bias != nullptr ? 0 : kWidth;
 
   const float* pixels[kPixels];
-  Vector sums[kPixels][kVectors];
   HWY_UNROLL(8)
-  for (int p = 0; p < kPixels; ++p, initial += initial_stride) {
+  for (int p = 0; p < kPixels; ++p) {
     pixels[p] = product.patch + product.pixel_offsets[first_pixel + p];
     asm("" : "+r"(pixels[p]));  // Or the compiler adds the patch's address again for each term.
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) sums[p][v] = hn::Load(kTag, initial + (v * kLanes));
   }
 
   const Delivery& delivery = product.delivery;
@@ -91,19 +88,26 @@ HWY_INLINE void multiply_block(const PanelProduct& product, std::int64_t first_p
 
   const float* weights = product.weights;
   const std::int64_t* offsets = product.term_offsets;
-  const std::int64_t* const end = offsets + product.terms;
-  for (const std::int64_t* const singles = offsets + (product.terms % kUnroll); offsets != singles;
-       ++offsets, weights += kWidth) {
-    add_term(pixels, *offsets, weights, sums);
-  }
-  for (; offsets != end; offsets += kUnroll, weights += kUnroll * kWidth) {
-    for (int line = 0; line < prefetched_lines(kVectors); ++line) {
-      __builtin_prefetch(prefetch.next + (line * kLine), 0, 2);
+  Vector sums[kPixels][kVectors];
+  const auto add_terms = [&](std::int64_t terms) HWY_ATTR {
+    const std::int64_t* const end = offsets + terms;
+    for (const std::int64_t* const singles = offsets + (terms % kUnroll); offsets != singles;
+         ++offsets, weights += kWidth) {
+      add_term(pixels, *offsets, weights, sums);
     }
-    prefetch.next += prefetch.step;
-    HWY_UNROLL(4)
-    for (int i = 0; i < kUnroll; ++i) add_term(pixels, offsets[i], weights + (i * kWidth), sums);
-  }
+    for (; offsets != end; offsets += kUnroll, weights += kUnroll * kWidth) {
+      for (int line = 0; line < prefetched_lines(kVectors); ++line) {
+        __builtin_prefetch(prefetch.next + (line * kLine), 0, 2);
+      }
+      prefetch.next += prefetch.step;
+      HWY_UNROLL(4)
+      for (int i = 0; i < kUnroll; ++i) add_term(pixels, offsets[i], weights + (i * kWidth), sums);
+    }
+  };
+  const auto initial_of = [&](int p, int v) HWY_ATTR {
+    return hn::Load(kTag, initial + (p * initial_stride) + (v * kLanes));
+  };
+  sum_in_blocks(sums, product.terms, product.bias != nullptr, initial_of, add_terms);
 
   if (delivery.output != nullptr) {
     deliver(delivery, first_pixel, sums);
@@ -161,23 +165,25 @@ void multiply_some_lines(const LineProduct& product, std::int64_t first_line) {
   constexpr Floats kTag;
   for (std::int64_t lane = 0; lane < kLine; lane += kLanes) {
     const float* lines[kLines];
-    Vector sums[kLines];
     HWY_UNROLL(8)
-    for (int i = 0; i < kLines; ++i) {
+    for (int i = 0; i < kLines; ++i)
       lines[i] = product.patch + product.line_offsets[first_line + i] + lane;
-      sums[i] = hn::Load(kTag, product.bias + lane);
-    }
-    for (std::int64_t tap = 0; tap < product.taps; ++tap) {
-      const Vector w = hn::Load(kTag, product.weights + (tap * kLine) + lane);
-      const std::int64_t offset = product.tap_offsets[tap];
-      HWY_UNROLL(8)
-      for (int i = 0; i < kLines; ++i) {
-        sums[i] = hn::MulAdd(hn::LoadU(kTag, lines[i] + offset), w, sums[i]);
+    Vector sums[kLines][1];
+    std::int64_t tap = 0;
+    const auto add_taps = [&](std::int64_t taps) HWY_ATTR {
+      for (const std::int64_t end = tap + taps; tap < end; ++tap) {
+        const Vector w = hn::Load(kTag, product.weights + (tap * kLine) + lane);
+        const std::int64_t offset = product.tap_offsets[tap];
+        HWY_UNROLL(8)
+        for (int i = 0; i < kLines; ++i)
+          sums[i][0] = hn::MulAdd(hn::LoadU(kTag, lines[i] + offset), w, sums[i][0]);
       }
-    }
+    };
+    const auto bias = [&](int, int) HWY_ATTR { return hn::Load(kTag, product.bias + lane); };
+    sum_in_blocks(sums, product.taps, true, bias, add_taps);
     HWY_UNROLL(8)
     for (int i = 0; i < kLines; ++i) {
-      hn::Store(sums[i], kTag, product.sums + ((first_line + i) * kLine) + lane);
+      hn::Store(sums[i][0], kTag, product.sums + ((first_line + i) * kLine) + lane);
     }
   }
 }

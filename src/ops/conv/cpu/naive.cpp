@@ -1,4 +1,4 @@
-// Each output by itself, straight from the definition: the baseline.
+// Each output by itself, straight from the definition and in float64: the baseline.
 #include <algorithm>
 #include <memory>
 
@@ -41,7 +41,7 @@ class Kernel final : public hal::NativeKernel {
                           std::int64_t out_y, std::int64_t out_x) const {
     const Problem& p = problem_;
     const std::int64_t first_channel = filter / p.filters * p.channels;
-    float sum = 0;
+    double sum = 0;
     std::int64_t term = 0;
     for (std::int64_t c = first_channel; c < first_channel + p.channels; ++c) {
       const std::int64_t plane = (image * in_.batch) + (c * in_.channels);
@@ -49,7 +49,7 @@ class Kernel final : public hal::NativeKernel {
         for (std::int64_t s = 0; s < p.x.kernel; ++s, ++term) {
           const std::int64_t y = p.y.source(out_y, r);
           const std::int64_t x = p.x.source(out_x, s);
-          const float value =
+          const double value =
               p.y.contains(y) && p.x.contains(x)
                   ? load_float(buffers[kInput], p.dtype, plane + (y * in_.height) + (x * in_.width))
                   : 0;
@@ -58,7 +58,8 @@ class Kernel final : public hal::NativeKernel {
         }
       }
     }
-    return p.bias_dtype ? sum + load_float(buffers[kBias], *p.bias_dtype, filter) : sum;
+    if (p.bias_dtype) sum += load_float(buffers[kBias], *p.bias_dtype, filter);
+    return static_cast<float>(sum);
   }
 
   Problem problem_;

@@ -50,18 +50,21 @@ void multiply_spans(const PlaneProduct& product, const Span* spans, const Span* 
   for (; spans != end; spans += kSpans) {
     const float* weights = product.panel;
     const float* pixels[kSpans];
-    Vector sums[kSpans][kFilters];
     HWY_UNROLL(8)
     for (int s = 0; s < kSpans; ++s) {
       pixels[s] = product.patch + spans[s].offset;
       asm("" : "+r"(pixels[s]));  // Or the compiler adds the patch's address again for each term.
-      HWY_UNROLL(6)
-      for (int f = 0; f < kFilters; ++f) sums[s][f] = splat(weights[f]);
     }
-    for (const std::int64_t offset : product.term_offsets) {
-      weights += width;
-      add_term_to_spans(pixels, offset, weights, sums);
-    }
+    Vector sums[kSpans][kFilters];
+    const std::int64_t* offset = product.term_offsets.data();
+    const auto add_terms = [&](std::int64_t terms) HWY_ATTR {
+      for (const std::int64_t* const last = offset + terms; offset != last; ++offset) {
+        weights += width;
+        add_term_to_spans(pixels, *offset, weights, sums);
+      }
+    };
+    const auto bias = [&](int, int filter) HWY_ATTR { return splat(product.panel[filter]); };
+    sum_in_blocks(sums, std::ssize(product.term_offsets), true, bias, add_terms);
     deliver_spans(product.delivery, spans, sums);
   }
 }

@@ -9,6 +9,7 @@
 #include "core/elements.hpp"
 #include "core/math.hpp"
 #include "device/highway.hpp"
+#include "ops/conv/cpu/totals.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/conv/cpu/simd.cpp"
@@ -23,12 +24,14 @@
 
 #include "ops/conv/cpu/activate-inl.hpp"
 #include "ops/conv/cpu/move-inl.hpp"
+#include "ops/conv/cpu/sum-inl.hpp"
 #include "ops/conv/cpu/winograd-inl.hpp"
 
 #include "ops/conv/cpu/depthwise-inl.hpp"
 #include "ops/conv/cpu/depthwise_planes-inl.hpp"
 #include "ops/conv/cpu/multiply-inl.hpp"
 
+#include "ops/conv/cpu/float64-inl.hpp"
 #include "ops/conv/cpu/planes-inl.hpp"
 
 namespace sporkle::conv::HWY_NAMESPACE {
@@ -41,6 +44,7 @@ const SimdKernels& kernels() {
                                         .multiply_panel = multiply_panel,
                                         .multiply_lines = multiply_lines,
                                         .multiply_planes = multiply_planes<>,
+                                        .multiply_float64 = multiply_float64,
                                         .convolve_row = convolve_row,
                                         .convolve_band = convolve_band,
                                         .transform_weights = transform_weights,

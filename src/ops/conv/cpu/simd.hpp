@@ -54,7 +54,7 @@ struct PanelProduct {
   std::int64_t terms;
   const float* weights;
   const float* next_weights;  ///< As many again, which are prefetched meanwhile.
-  const float* bias;          ///< If not null, the sums start from it.
+  const float* bias;          ///< If not null, it takes the place of the earlier sums.
   float* sums;
   int vectors;
   Delivery delivery{};  ///< If it has an output, `sums` is only read.
@@ -105,6 +105,22 @@ struct PlaneProduct {
   const float* panel;
   std::int64_t width;
   PlaneDelivery delivery;
+};
+
+/// totals[filter][pixel] += the sum of windows[term][pixel] * weights[filter][term]. What rounding
+/// leaves out of a total stays in `carries` for the next block of terms, as in Kahan's summation.
+struct Float64Product {
+  static constexpr std::int64_t kPixels = 32;  ///< In each row of the windows, totals and carries.
+
+  const double* windows;
+  std::int64_t pixels;
+  std::int64_t terms;
+  const double* weights;
+  std::int64_t filters;
+  std::int64_t filter_stride;
+  std::int64_t term_stride;
+  double* totals;
+  double* carries;
 };
 
 /// Whether depthwise windows of this side have loops of their own.
@@ -203,6 +219,7 @@ struct SimdKernels {
   void (*multiply_panel)(const PanelProduct&);
   void (*multiply_lines)(const LineProduct&);
   void (*multiply_planes)(const PlaneProduct&);
+  void (*multiply_float64)(const Float64Product&);
   void (*convolve_row)(const DepthwiseRow&);
   void (*convolve_band)(const DepthwiseBand&);
   void (*transform_weights)(const WinogradWeights&);

@@ -14,6 +14,7 @@
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/cpu/blocking.hpp"
 #include "ops/conv/cpu/patch.hpp"
+#include "ops/conv/cpu/totals.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -113,7 +114,10 @@ class Kernel final : public hal::NativeKernel {
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
-    return t_.working_bytes() + (static_cast<std::size_t>(t_.problem.taps()) * sizeof(Reach));
+    const std::int64_t taps = t_.problem.taps();
+    return t_.working_bytes() + (static_cast<std::size_t>(taps) * sizeof(Reach)) +
+           Totals::bytes_for(t_.blocking.panels * t_.panel_sums,
+                             taps * ceil_div(t_.problem.channels, t_.blocking.channels));
   }
 
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
@@ -127,8 +131,10 @@ class Kernel final : public hal::NativeKernel {
     float* const sums = patch + t_.patch_floats;
     float* const spare = sums + (t_.blocking.panels * t_.panel_sums);
     auto* const offsets = reinterpret_cast<std::int64_t*>(spare + t_.panel_sums);
-    const std::span<const Reach> reaches =
-        list_reaches(tile, reinterpret_cast<Reach*>(offsets + tile.pixels()));
+    auto* const reach_room = reinterpret_cast<Reach*>(offsets + tile.pixels());
+    const std::span<const Reach> reaches = list_reaches(tile, reach_room);
+    const Totals totals{sums, reinterpret_cast<double*>(reach_room + problem.taps()),
+                        panel_count * t_.panel_sums};
     for (std::int64_t i = 0; i < panel_count; ++i) {
       for (std::int64_t pixel = 0; pixel < tile.pixels(); ++pixel) {
         std::copy_n(packed + (i * panels.floats_each()), panels.width,
@@ -136,7 +142,8 @@ class Kernel final : public hal::NativeKernel {
       }
     }
 
-    for (std::int64_t channel = 0; channel < problem.channels; channel += t_.blocking.channels) {
+    for (std::int64_t channel = 0, block = 0; channel < problem.channels;
+         channel += t_.blocking.channels) {
       const std::int64_t channels = std::min(t_.blocking.channels, problem.channels - channel);
       const std::int64_t first_channel = (group * problem.channels) + channel;
       if (!t_.reads_in_place)  // Its padding is never read, and so needs no clearing.
@@ -151,6 +158,8 @@ class Kernel final : public hal::NativeKernel {
       };
 
       for (std::size_t r = 0; r < reaches.size(); ++r) {
+        totals.before_block(block++,
+                            channel + channels == problem.channels && r + 1 == reaches.size());
         fill_offsets(tile, reaches[r], offsets);
         for (std::int64_t i = 0; i < panel_count; ++i) {
           multiply(

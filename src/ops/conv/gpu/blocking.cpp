@@ -4,30 +4,7 @@
 
 #include <algorithm>
 
-#include "shaders/sum_splits.hpp"
-
 namespace sporkle::conv {
-namespace {
-
-plan::Workload summing(const GpuBlocking& blocking) {
-  const std::int64_t unit = blocking.problem.output_has_quads() ? 4 : 1;
-  return streaming(blocking.problem.outputs() / unit, blocking.splits + 1,
-                   static_cast<std::size_t>(unit) * sizeof(float));
-}
-
-}  // namespace
-
-plan::Workload streaming(std::int64_t threads, std::int64_t accesses, std::size_t access_bytes) {
-  const auto count = static_cast<double>(accesses);
-  const double bytes = count * static_cast<double>(access_bytes);
-  return {.groups = ceil_div(threads, kElementThreads),
-          .operations = kElementThreads * (bytes + 16),
-          .bytes = kElementThreads * bytes,
-          .round_trips = 1 + (count / 8),
-          .footprint = static_cast<double>(threads) * bytes,
-          .threads = kElementThreads,
-          .registers_per_thread = 32};
-}
 
 GpuBlocking GpuBlocking::of(const Problem& problem, const plan::Configuration& configuration) {
   return {problem,
@@ -60,7 +37,7 @@ std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
   for (std::int64_t wanted = fewest; wanted <= most; wanted += 1 + (wanted / 4)) {
     split.splits = ceil_div(steps(), ceil_div(steps(), wanted));  // So that none is empty.
     const bool is_new = choices.empty() || choices.back() != split.splits;
-    if (is_new && split.scratch_bytes() <= device.max_buffer_bytes) choices.push_back(split.splits);
+    if (is_new && split.split_k().fits(device)) choices.push_back(split.splits);
   }
   return choices;
 }
@@ -74,30 +51,15 @@ Constants GpuBlocking::constants(Constants extra) const {
   return problem_constants(problem, std::move(extra));
 }
 
-double GpuBlocking::predict_seconds(const plan::Workload& multiplying,
-                                    const hal::Machine& machine) const {
-  return plan::predict_seconds(multiplying, machine) +
-         (splits > 1 ? plan::predict_seconds(summing(*this), machine) : 0);
-}
-
 plan::Recipe GpuBlocking::recipe(const hal::GlslSource& pack, std::int64_t packed_words,
                                  const hal::GlslSource& multiply, const plan::Workload& multiplying,
                                  const hal::Capabilities& device) const {
-  const std::vector<plan::Slot> bindings{kInput,    plan::kPacked, kBias,
-                                         kResidual, kOutput,       plan::kScratch};
-  plan::Recipe recipe{.pack = {plan::make_step(pack, {kWeights, plan::kPacked},
-                                               streaming(packed_words, 2), device)},
-                      .run = {plan::make_step(multiply, bindings, multiplying, device)},
-                      .packed_bytes = static_cast<std::size_t>(packed_words) * sizeof(float),
-                      .scratch_bytes = {scratch_bytes()},
-                      .packing = fmt::format("{} words in tiles of {} by {}, by {}", packed_words,
-                                             depth, filters, pack.shader->name)};
-  if (splits > 1) {
-    const hal::GlslSource sum{
-        &shaders::sum_splits,
-        problem_constants(problem, {{"THREADS", kElementThreads}, {"SPLITS", splits}})};
-    recipe.run.push_back(plan::make_step(sum, bindings, summing(*this), device));
-  }
+  plan::Recipe recipe = split_k().recipe(multiply, plan::kPacked, multiplying, device);
+  recipe.pack = {
+      plan::make_step(pack, {kWeights, plan::kPacked}, streaming(packed_words, 2), device)};
+  recipe.packed_bytes = static_cast<std::size_t>(packed_words) * sizeof(float);
+  recipe.packing = fmt::format("{} words in tiles of {} by {}, by {}", packed_words, depth, filters,
+                               pack.shader->name);
   return recipe;
 }
 

@@ -1,16 +1,23 @@
 // What the two tiled algorithms share; tiles.glsl is its other half.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
 #include "core/math.hpp"
 #include "ops/conv/gpu/constants.hpp"
+#include "ops/conv/gpu/split_k.hpp"
 #include "ops/conv/problem.hpp"
 #include "plan/cost_model.hpp"
 #include "plan/operation.hpp"
 
 namespace sporkle::conv {
+
+/// For the cost model: the factor on the time of a thread that would need so many registers.
+constexpr double spill_slowdown(std::int64_t registers) {
+  return registers > 255 ? 1.15 : 1;
+}
 
 /// A problem cut into tiles, whose sums advance `depth` terms at a step. Each sum is shared by
 /// `splits` workgroups, and within each by `slices` sets of threads.
@@ -28,6 +35,10 @@ struct GpuBlocking {
 
   [[nodiscard]] std::int64_t steps() const { return ceil_div(problem.terms(), depth); }
   [[nodiscard]] std::int64_t split_steps() const { return ceil_div(steps(), splits); }
+  /// Into how many blocks of at most `terms` a thread's share of a sum falls.
+  [[nodiscard]] std::int64_t blocks(std::int64_t terms) const {
+    return ceil_div(split_steps(), std::max<std::int64_t>(terms * slices / depth, 1));
+  }
   [[nodiscard]] std::int64_t filter_tiles() const {
     return problem.groups * ceil_div(problem.filters, filters);
   }
@@ -38,9 +49,7 @@ struct GpuBlocking {
   [[nodiscard]] std::int64_t packed_weights() const {
     return filter_tiles() * filters * steps() * depth;
   }
-  [[nodiscard]] std::size_t scratch_bytes() const {
-    return splits == 1 ? 0 : static_cast<std::size_t>(splits * problem.outputs()) * sizeof(float);
-  }
+  [[nodiscard]] SplitK split_k() const { return {problem, splits}; }
 
   /// The values of `splits` that are worth trying, if no workgroup may take over `most_steps`.
   [[nodiscard]] std::vector<std::int64_t> split_choices(std::int64_t most_steps,
@@ -49,18 +58,11 @@ struct GpuBlocking {
   /// `extra`, and the tile's size.
   [[nodiscard]] Constants constants(Constants extra) const;
 
-  /// Of the multiplying launch, and of adding up the splits if there are any.
-  [[nodiscard]] double predict_seconds(const plan::Workload& multiplying,
-                                       const hal::Machine& machine) const;
   /// `pack` writes one of the packed words per thread.
   [[nodiscard]] plan::Recipe recipe(const hal::GlslSource& pack, std::int64_t packed_words,
                                     const hal::GlslSource& multiply,
                                     const plan::Workload& multiplying,
                                     const hal::Capabilities& device) const;
 };
-
-/// A launch in which each thread makes so many independent accesses of `access_bytes`.
-plan::Workload streaming(std::int64_t threads, std::int64_t accesses,
-                         std::size_t access_bytes = sizeof(float));
 
 }  // namespace sporkle::conv

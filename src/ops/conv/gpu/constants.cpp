@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "ops/conv/summation.hpp"
+
 namespace sporkle::conv {
 namespace {
 
@@ -45,6 +47,7 @@ Constants problem_constants(const Problem& problem, Constants extra) {
                 {"HAS_BIAS", flag(problem.bias_dtype.has_value())},
                 {"BIAS_HALF", flag(problem.bias_dtype == DType::float16)},
                 {"HAS_RESIDUAL", flag(problem.has_residual)},
+                {"PLAIN_BLOCKS", kPlainBlocks},
                 {"ACTIVATION", static_cast<std::int64_t>(problem.activation.kind)},
                 {"SLOPE_BITS", std::bit_cast<std::int32_t>(problem.activation.slope)}});
   return weight_constants(problem, std::move(extra));

@@ -16,6 +16,7 @@
 
 #include "problem.glsl"
 
+#include "summation.glsl"
 #include "tiles.glsl"
 
 layout(local_size_x = THREADS) in;
@@ -188,13 +189,19 @@ void main() {
   uvec2 place = place_in_tile();
   ALWAYS_UNROLL for (uint i = 0u; i < INPUT_FETCHES; ++i) windows[i] =
       window_in(tile, fetched_pixel(i));
-  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) sums[i] = vec4(0.0);
+  vec4 totals[THREAD_SUMS];
+  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) totals[i] = sums[i] = vec4(0.0);
 
-  fetch_step(tile, tile.first_step);
-  KEEP_ROLLED for (uint step_index = tile.first_step; step_index <= tile.last_step; ++step_index) {
-    share_fetched(step_index % 2u);
-    if (step_index < tile.last_step) fetch_step(tile, step_index + 1u);
-    multiply(step_index % 2u, place);
-  }
-  emit_sums(tile, place, sums);
+  // Nested, since ending a block inside one flat loop makes NVIDIA's compiler spill.
+  uint step_index = tile.first_step;
+  fetch_step(tile, step_index);
+  KEEP_ROLLED do {
+    KEEP_ROLLED for (uint last = last_of_block(tile, step_index); step_index <= last; ++step_index) {
+      share_fetched(step_index % 2u);
+      if (step_index < tile.last_step) fetch_step(tile, step_index + 1u);
+      multiply(step_index % 2u, place);
+    }
+    ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) end_block(totals[i], sums[i], BLOCKS);
+  } while (BLOCKS > 1 && step_index <= tile.last_step);
+  emit_sums(tile, place, totals);
 }

@@ -5,6 +5,7 @@
 
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/gpu/blocking.hpp"
+#include "ops/conv/summation.hpp"
 #include "shaders/pack_weights.hpp"
 
 namespace sporkle::conv {
@@ -70,17 +71,22 @@ plan::Workload multiplying(const GpuBlocking& blocking, const Tile& tile) {
   const auto edge = static_cast<double>(tile.pixels + tile.filters);
   const auto quads_read =
       static_cast<double>(tile.slice_threads() * (tile.thread_pixels + tile.thread_filters)) / 4;
+  // The totals of several blocks take registers of their own, and half as many again in passing.
+  const std::int64_t sums = tile.thread_pixels * tile.thread_filters;
+  const std::int64_t registers = sums + (tile.thread_pixels * 4) + 32 +
+                                 (blocking.blocks(block_terms(problem)) > 1 ? sums * 3 / 2 : 0);
   return {.groups = blocking.tiles() * blocking.splits,
-          .operations = (terms * (outputs + (quads_read * kSharedLoad) +
+          .operations = (terms * ((outputs * spill_slowdown(registers)) + (quads_read * kSharedLoad) +
                                   (static_cast<double>(tile.pixels) * fetch))) +
                         (steps * static_cast<double>(tile.threads()) * kBarrier) +
                         (outputs * (kStore + (partial_sums * kPartialSum))),
           .bytes = ((terms * edge) + outputs) * sizeof(float),
           .round_trips = steps + 2,
-          .footprint = problem.image_bytes() + static_cast<double>(blocking.scratch_bytes()) +
+          .footprint = problem.image_bytes() +
+                       static_cast<double>(blocking.split_k().scratch_bytes()) +
                        (static_cast<double>(blocking.packed_weights()) * sizeof(float)),
           .threads = tile.threads(),
-          .registers_per_thread = (tile.thread_pixels * (tile.thread_filters + 4)) + 32,
+          .registers_per_thread = registers,
           .shared_bytes = tile.shared_bytes()};
 }
 
@@ -99,9 +105,10 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
     for (const std::int64_t splits :
          blocking.split_choices((device.max_loop_iterations / iterations) - 2, device)) {
       blocking.splits = splits;
-      estimates.push_back({blocking.configuration({{{"thread_pixels", tile.thread_pixels},
-                                                    {"thread_filters", tile.thread_filters}}}),
-                           blocking.predict_seconds(multiplying(blocking, tile), device.machine)});
+      estimates.push_back(
+          {blocking.configuration(
+               {{{"thread_pixels", tile.thread_pixels}, {"thread_filters", tile.thread_filters}}}),
+           blocking.split_k().predict_seconds(multiplying(blocking, tile), device.machine)});
     }
   }
   return estimates;
@@ -122,7 +129,8 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
                                                         {"TILE_FILTERS", tile.filters},
                                                         {"DEPTH", tile.depth}})};
   const hal::GlslSource multiply{&shaders::implicit_gemm,
-                                 blocking.constants({{"THREADS", tile.threads()},
+                                 blocking.constants({{"BLOCKS", blocking.blocks(block_terms(problem))},
+                                                     {"THREADS", tile.threads()},
                                                      {"THREAD_PIXELS", tile.thread_pixels},
                                                      {"THREAD_FILTERS", tile.thread_filters},
                                                      {"STAGGER", tile.stagger(problem, device)}})};

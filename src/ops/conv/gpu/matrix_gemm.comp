@@ -252,41 +252,52 @@ void multiply_layer(Tile tile, uint step_index, uint layer, bool has_next) {
 }
 
 #if STAGES == 1
-void multiply(Tile tile, uint step_index, bool has_next) {
-  UNROLL for (uint i = 0u; i < LAYERS; ++i) multiply_layer(tile, step_index, i, has_next);
-}
+void begin_steps(Tile tile) {}
 
-void multiply_all(Tile tile) {
-#if FIXED_TERMS
-  UNROLL for (uint step_index = 0u; step_index < ALL_STEPS - 1u; ++step_index) {
-#else
-  KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step; ++step_index) {
-#endif
-    barrier();
-    multiply(tile, step_index, true);
-    barrier();
-    share_step(tile, step_index + 1u);
-  }
+void take_step(Tile tile, uint step_index, bool has_next) {
   barrier();
-  multiply(tile, tile.last_step, false);
+  UNROLL for (uint i = 0u; i < LAYERS; ++i) multiply_layer(tile, step_index, i, has_next);
+  if (!has_next) return;
+  barrier();
+  share_step(tile, step_index + 1u);
 }
 #else
 // The last layer is in registers before the barrier, so the next step may overwrite this one's
 // stage. That layer's products hide the wait for the next step's first.
-void multiply(Tile tile, uint step_index, bool has_next) {
+void take_step(Tile tile, uint step_index, bool has_next) {
   if (has_next) share_step(tile, step_index + 1u);
   UNROLL for (uint i = 0u; i < LAYERS - 1u; ++i) multiply_layer(tile, step_index, i, has_next);
   if (has_next) barrier();
   multiply_layer(tile, step_index, LAYERS - 1u, has_next);
 }
 
-void multiply_all(Tile tile) {
+void begin_steps(Tile tile) {
   barrier();
   UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) load_inputs(tile.first_step, 0u, p);
-  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) multiply(tile, i, true);
-  multiply(tile, tile.last_step, false);
 }
 #endif
+
+// The last step stands apart, so that no other asks whether one follows.
+void multiply_all(Tile tile) {
+  begin_steps(tile);
+#if FIXED_TERMS
+  UNROLL for (uint i = 0u; i < ALL_STEPS - 1u; ++i) take_step(tile, i, true);
+#elif BLOCKS == 1
+  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) take_step(tile, i, true);
+#else
+  SumMatrix totals[PIXEL_MATRICES * FILTER_MATRICES] = sums;
+  KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step;) {
+    uint end = min(last_of_block(tile, step_index) + 1u, tile.last_step);
+    KEEP_ROLLED for (; step_index < end; ++step_index) take_step(tile, step_index, true);
+    UNROLL for (uint i = 0u; i < PIXEL_MATRICES * FILTER_MATRICES; ++i) {
+      totals[i] += sums[i];
+      sums[i] = SumMatrix(0.0);
+    }
+  }
+  sums = totals;
+#endif
+  take_step(tile, tile.last_step, false);
+}
 
 Sum unit_at(uint at, uint along) {
 #if OUTPUT_QUADS

@@ -87,10 +87,14 @@ struct Tiling {
            stages == 1 && blocking.splits == 1 && blocking.pixels % threads() == 0;
   }
 
+  // Matrix units truncate their sums. On NVIDIA's, that loses up to 1e-8 of a sum for each product,
+  // and the rest of the contract goes to rounding the operands or the output.
+  [[nodiscard]] std::int64_t block_terms() const {
+    return (blocking.problem.dtype == DType::float16 ? 24576 : 2304) / ((2 * parts()) - 1);
+  }
+  [[nodiscard]] std::int64_t blocks() const { return blocking.blocks(block_terms()); }
+
   [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
-    // Matrix units truncate their sums, so the error grows with a sum's length, and not as its
-    // root.
-    constexpr std::int64_t kMostSplitTerms = 8192;
     // Should the driver unroll no loop.
     const std::int64_t weight_matrices =
         subgroup_filters * blocking.depth * parts() /
@@ -98,8 +102,9 @@ struct Tiling {
     const std::int64_t iterations =
         (weight_matrices * std::max<std::int64_t>(subgroup_pixels / units.shape.rows, 2) * 8) +
         (blocking.pixels * blocking.depth * 2 / threads());
-    const std::int64_t steps = device.max_loop_iterations / 2 / iterations;
-    return parts() == 1 ? steps : std::min(steps, kMostSplitTerms / blocking.depth);
+    constexpr std::int64_t kMostBlocks = 100;  // Their total is not compensated.
+    return std::min(device.max_loop_iterations / 2 / iterations,
+                    kMostBlocks * block_terms() / blocking.depth);
   }
 
   [[nodiscard]] plan::Workload multiplying(const hal::Machine& machine) const;
@@ -131,18 +136,19 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
       (blocking.pixels + weights_fetched) * blocking.depth * parts() / 2;
+  const std::int64_t sums =
+      blocking.pixels * blocking.filters * blocking.slices * (blocks() > 1 ? 2 : 1);
+  const std::int64_t registers = ((sums + fetched_words) / threads()) + 56;
   return {
       .groups = blocking.tiles() * blocking.splits,
       .operations =
-          (terms * per_term) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
+          (terms * per_term * (blocks() > 1 ? spill_slowdown(registers) : 1)) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
       .bytes = (terms * term_bytes) + (outputs * output_bytes),
       .round_trips = (steps * step_trips) + 2,
-      .footprint = problem.image_bytes() + static_cast<double>(blocking.scratch_bytes()) +
+      .footprint = problem.image_bytes() + static_cast<double>(blocking.split_k().scratch_bytes()) +
                    as_double(packed_words() * 4),
       .threads = threads(),
-      .registers_per_thread =
-          (((blocking.pixels * blocking.filters * blocking.slices) + fetched_words) / threads()) +
-          56,
+      .registers_per_thread = registers,
       .shared_bytes = shared_bytes()};
 }
 
@@ -173,8 +179,8 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
          tiling.blocking.split_choices(tiling.most_steps(device), device)) {
       tiling.blocking.splits = splits;
       estimates.push_back(
-          {tiling.configuration(),
-           tiling.blocking.predict_seconds(tiling.multiplying(device.machine), device.machine)});
+          {tiling.configuration(), tiling.blocking.split_k().predict_seconds(
+                                       tiling.multiplying(device.machine), device.machine)});
     }
   }
   return estimates;
@@ -218,6 +224,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
                                      {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
                                      {"SUBGROUP_FILTERS", tiling.subgroup_filters},
                                      {"STAGES", tiling.stages},
+{"BLOCKS", tiling.blocks()},
                                      {"FIXED_TERMS", tiling.has_fixed_terms() ? 1 : 0}})),
       true};
   return blocking.recipe(pack, tiling.packed_words(), multiply, tiling.multiplying(device.machine),

@@ -1,16 +1,7 @@
-// What the two tiled kernels share: which tile a workgroup takes, and where its sums go. With
-// SPLITS > 1, several workgroups share each sum, and sum_splits.comp finishes it.
+// What the two tiled kernels share: which tile a workgroup takes, and where its sums go.
 
+#include "split_k.glsl"
 #include "term_order.glsl"
-
-#if SPLITS == 1
-#include "epilogue.glsl"
-#define emit(split, index, filter_index, sum) finish(index, filter_index, sum)
-#else
-WRITES(5, Sum, partials);
-#define emit(split, index, filter_index, sum) \
-  partials.at[((split) * OUTPUTS + (index)) / UNIT] = sum
-#endif
 
 const uint PIXEL_TILES = (PIXELS + TILE_PIXELS - 1u) / TILE_PIXELS;
 const uint SPLIT_STEPS = (ALL_STEPS + SPLITS - 1u) / SPLITS;
@@ -34,6 +25,12 @@ Tile own_tile() {
   return Tile(group, pixel_tile * TILE_PIXELS, filter_tile * TILE_FILTERS, split,
               split * SPLIT_STEPS, min((split + 1u) * SPLIT_STEPS, ALL_STEPS) - 1u,
               group * FILTER_TILES + filter_tile);
+}
+
+// A split's steps fall into BLOCKS blocks of nearly one length, each of which is summed from zero.
+uint last_of_block(Tile tile, uint first_step) {
+  const uint BLOCK_STEPS = (SPLIT_STEPS + BLOCKS - 1u) / BLOCKS;
+  return BLOCKS == 1 ? tile.last_step : min(first_step + BLOCK_STEPS - 1u, tile.last_step);
 }
 
 // Pixels past the end repeat the last one, and are not stored.

@@ -4,15 +4,20 @@
 
 #include "ops/builtin/library.hpp"
 #include "ops/conv/algorithms.hpp"
+#include "ops/conv/gpu/split_k.hpp"
+#include "ops/conv/summation.hpp"
 #include "ops/kernel/code.hpp"
 #include "plan/cost_model.hpp"
+#include "shaders/float32_activations.hpp"
+#include "shaders/float64_activations.hpp"
 #include "shaders/functions.hpp"
+#include "shaders/portable_epilogue.hpp"
+#include "shaders/portable_sum_splits.hpp"
 
 namespace sporkle::conv {
 namespace {
 
 constexpr std::int64_t kThreads = kernel::kDefaultThreads;
-constexpr std::int64_t kDepth = 8;
 
 struct Tiling {
   std::int64_t pixels;
@@ -25,42 +30,78 @@ struct Tiling {
 };
 
 // For groups of many filters, of few, and of one.
-constexpr Tiling kTilings[] = {{64, 64, 4}, {128, 16, 2}, {256, 1, 1}};
+constexpr Tiling kTilings[] = {{.pixels = 64, .filters = 64, .own_pixels = 4},
+                               {.pixels = 128, .filters = 16, .own_pixels = 2},
+                               {.pixels = 256, .filters = 1, .own_pixels = 1}};
 
-plan::Workload workload(const Problem& problem, const Tiling& tiling) {
+// The terms of a step, which fill the same shared memory in either precision.
+std::int64_t depth_of(const Problem& problem) {
+  return problem.dtype == DType::float64 ? 4 : 8;
+}
+
+std::int64_t steps_of(const Problem& problem, std::int64_t splits) {
+  return ceil_div(ceil_div(problem.terms(), depth_of(problem)), splits);
+}
+
+plan::Workload workload(const Problem& problem, const Tiling& tiling, std::int64_t splits) {
   constexpr double kOperationsPerGather = 20;
-  const auto steps = static_cast<double>(ceil_div(problem.terms(), kDepth));
-  const auto sums = static_cast<double>(tiling.pixels * tiling.filters);
-  const std::int64_t gathers = kDepth * (tiling.pixels + tiling.filters);
-  const double gathered = steps * static_cast<double>(gathers);
-  return {.groups = problem.groups * ceil_div(problem.pixels(), tiling.pixels) *
+  // GPUs take from 2 to 64 times as long in float64, and do not say which.
+  const double per_product = problem.dtype == DType::float64 ? 8 : 1;
+  const double steps = as_double(steps_of(problem, splits));
+  const double sums = as_double(tiling.pixels * tiling.filters);
+  const std::int64_t gathers = depth_of(problem) * (tiling.pixels + tiling.filters);
+  const double gathered = steps * as_double(gathers);
+  return {.groups = splits * problem.groups * ceil_div(problem.pixels(), tiling.pixels) *
                     ceil_div(problem.filters, tiling.filters),
-          .operations = (steps * kDepth * sums) + ((gathered + sums) * kOperationsPerGather),
-          .bytes = (gathered + sums) * sizeof(float),
+          .operations = (steps * as_double(depth_of(problem)) * sums * per_product) +
+                        ((gathered + sums) * kOperationsPerGather),
+          .bytes = (gathered + sums) * static_cast<double>(problem.sum_bytes()),
           .round_trips = 1 + steps,
           .footprint = problem.image_bytes(),
           .threads = kThreads,
           .registers_per_thread = 64,
-          .shared_bytes = static_cast<std::size_t>(gathers) * sizeof(float)};
+          .shared_bytes = static_cast<std::size_t>(gathers) * problem.sum_bytes()};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
   std::vector<plan::Estimate> estimates;
   for (const Tiling& tiling : kTilings) {
-    estimates.push_back({{{{"pixels", tiling.pixels}, {"filters", tiling.filters}}},
-                         plan::predict_seconds(workload(problem, tiling), device.machine)});
+    // Should the driver unroll no loop.
+    const std::int64_t iterations =
+        (depth_of(problem) * (tiling.own_filters() + 1) * (tiling.own_pixels + 2)) + 16;
+    for (std::int64_t splits = 1;
+         splits <= ceil_div(problem.terms(), kBlockTerms) && SplitK{problem, splits}.fits(device);
+         splits *= 2) {
+      if (steps_of(problem, splits) > device.max_loop_iterations / 2 / iterations) continue;
+      plan::Configuration configuration{{{"pixels", tiling.pixels}, {"filters", tiling.filters}}};
+      if (splits > 1) configuration.parameters.push_back({"splits", splits});
+      estimates.push_back(
+          {std::move(configuration), SplitK{problem, splits}.predict_seconds(
+                                         workload(problem, tiling, splits), device.machine)});
+    }
   }
   return estimates;
 }
 
-builtin::Definition definition_of(const Problem& problem, const Tiling& tiling) {
+std::string refusal(const Problem& problem, const hal::Capabilities& device) {
+  if (!configurations(problem, device).empty()) return {};
+  return fmt::format("a sum of {} terms is a longer loop than this driver runs", problem.terms());
+}
+
+// Its scalars begin with the given ones, and end with the epilogue's.
+template <class... Numbers>
+std::vector<double> with_epilogue(const Problem& p, Numbers... numbers) {
+  return {static_cast<double>(numbers)..., p.bias_dtype ? 1.0 : 0.0, p.has_residual ? 1.0 : 0.0,
+          static_cast<double>(p.activation.kind), p.float64_slope()};
+}
+
+builtin::Definition definition_of(const Problem& problem, std::string_view kernel) {
+  const hal::Shader& activations =
+      problem.dtype == DType::float64 ? shaders::float64_activations : shaders::float32_activations;
   builtin::Definition definition{
-      .source = fmt::format(
-          "module tiling\ninteger, parameter :: threads = {}, depth = {}, tile_pixels = {}, "
-          "tile_filters = {}, own_pixels = {}, own_filters = {}\nend module\n{}{}",
-          kThreads, kDepth, tiling.pixels, tiling.filters, tiling.own_pixels, tiling.own_filters(),
-          shaders::functions.text, shaders::portable_conv.text),
+      .source = fmt::format("{}{}{}{}", shaders::functions.text, activations.text,
+                            shaders::portable_epilogue.text, kernel),
       .fixed = {{"activation", static_cast<int>(problem.activation.kind)}}};
   if (problem.dtype == DType::float16) definition.halves = {"x", "residual", "y"};
   if (problem.weight_dtype == DType::float16) definition.halves.insert("w");
@@ -68,42 +109,69 @@ builtin::Definition definition_of(const Problem& problem, const Tiling& tiling) 
   return definition;
 }
 
-// In the kernel's order.
-std::vector<double> scalars_of(const Problem& p) {
-  std::vector<double> scalars;
-  const auto add = [&](auto... numbers) { (scalars.push_back(static_cast<double>(numbers)), ...); };
-  add(p.pixels(), p.groups, p.channels, p.filters);
-  for (const Axis& axis : {p.y, p.x})
-    add(axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad);
-  for (const ImageAxes& strides :
-       {p.input().strides(p.input_layout), p.output().strides(p.output_layout)})
-    add(strides.batch, strides.channels, strides.height, strides.width);
-  add(p.weight_index(1, 0), p.weight_index(0, 1));
-  add(p.bias_dtype.has_value(), p.has_residual, p.activation.kind, p.activation.slope);
-  return scalars;
+// With several splits, its outputs are their bare sums.
+builtin::Call multiply(Problem p, const Tiling& tiling, std::int64_t splits,
+                       builtin::Library& library) {
+  if (splits > 1) {
+    p.bias_dtype.reset();
+    p.has_residual = false;
+    p.activation = {};
+  }
+  builtin::Definition definition = definition_of(
+      p, fmt::format("module tiling\ninteger, parameter :: threads = {}, depth = {}, "
+                     "block_terms = {}, tile_pixels = {}, tile_filters = {}, own_pixels = {}, "
+                     "own_filters = {}\nend module\n{}",
+                     kThreads, depth_of(p), kBlockTerms, tiling.pixels, tiling.filters,
+                     tiling.own_pixels, tiling.own_filters(), shaders::portable_conv.text));
+  if (splits > 1) definition.halves.erase("y");
+  const ImageAxes in = p.input().strides(p.input_layout);
+  const ImageAxes out = p.output().strides(p.output_layout);
+  return library.call(
+      definition,
+      with_epilogue(p, p.pixels(), p.groups, p.channels, p.filters, splits,                //
+                    p.y.input, p.y.output, p.y.kernel, p.y.stride, p.y.dilation, p.y.pad,  //
+                    p.x.input, p.x.output, p.x.kernel, p.x.stride, p.x.dilation, p.x.pad,  //
+                    in.batch, in.channels, in.height, in.width,                            //
+                    out.batch, out.channels, out.height, out.width,                        //
+                    p.weight_index(1, 0), p.weight_index(0, 1)));
 }
 
-plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
+// Adds the step to the recipe, and its frame to the packed words.
+void append(plan::Recipe& recipe, const builtin::Call& call, const std::vector<plan::Slot>& arrays,
+            double predicted_seconds) {
+  plan::Step& step =
+      recipe.run.emplace_back(std::get<hal::GlslSource>(call.code), std::vector{plan::kPacked},
+                              call.groups, predicted_seconds);
+  for (const std::size_t array : call.arrays) step.bindings.push_back(arrays.at(array));
+  step.argument = static_cast<std::uint32_t>(recipe.packed_words.size() + call.block);
+  recipe.packed_words.insert(recipe.packed_words.end(), call.frame.begin(), call.frame.end());
+}
+
+plan::Recipe recipe(const Problem& p, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
   const Tiling& tiling = *std::ranges::find(kTilings, configuration["filters"], &Tiling::filters);
-  const builtin::Call call =
-      builtin::Library(device).call(definition_of(problem, tiling), scalars_of(problem));
-  // The kernel's arrays are in the order of the operands' slots.
-  std::vector<plan::Slot> bindings{plan::kPacked};
-  bindings.insert(bindings.end(), call.arrays.begin(), call.arrays.end());
-  plan::Step step = plan::make_step(std::get<hal::GlslSource>(call.code), std::move(bindings),
-                                    workload(problem, tiling), device);
-  step.argument = call.block;
-  return {.run = {std::move(step)},
-          .packed_bytes = call.frame.size() * sizeof(std::uint32_t),
-          .packing = fmt::format("the frame {}", call.frame),
-          .packed_words = call.frame};
+  const std::int64_t splits = configuration.value_or("splits", 1);
+  builtin::Library library(device);
+  plan::Recipe recipe{.scratch_bytes = {SplitK{p, splits}.scratch_bytes()}};
+  append(recipe, multiply(p, tiling, splits, library),
+         {kInput, kWeights, kBias, kResidual, splits > 1 ? plan::kScratch : kOutput},
+         plan::predict_seconds(workload(p, tiling, splits), device.machine));
+  if (splits > 1) {
+    const builtin::Call sum =
+        library.call(definition_of(p, shaders::portable_sum_splits.text),
+                     with_epilogue(p, p.outputs(), splits, p.groups * p.filters,
+                                   p.output().strides(p.output_layout).channels));
+    append(recipe, sum, {plan::kScratch, kBias, kResidual, kOutput}, sum.predicted_seconds);
+  }
+  recipe.packed_bytes = recipe.packed_words.size() * sizeof(std::uint32_t);
+  recipe.packing = fmt::format("the frame {}", recipe.packed_words);
+  return recipe;
 }
 
 }  // namespace
 
-Algorithm portable_implicit_gemm() {
-  return {"implicit-gemm", hal::Code::plain_glsl, plan::always_applies, configurations, recipe};
+Algorithm portable_implicit_gemm(hal::Code code) {
+  return {"implicit-gemm", code, refusal, configurations, recipe};
 }
 
 }  // namespace sporkle::conv

@@ -1,13 +1,15 @@
 ! Any convolution, as a tiled matrix product that gathers its input as it goes. It is for a device
-! that takes only the kernel language. Sizes and strides are scalars, so one program serves every
-! shape and layout.
+! that takes only the kernel language, and for float64 on any GPU. Sizes and strides are scalars, so
+! one program serves every shape and layout.
 !
 ! A workgroup makes a tile of pixels by filters, of one group. The sums advance `depth` terms at a
-! step, through shared memory. A term is a channel and a tap.
+! step, through shared memory. A term is a channel and a tap. With several `splits`, a workgroup
+! takes only a part of the terms, and `y` has a whole output for each.
 module convolution
-  use functions, only: clip, gelu, hardswish, leaky, relu, sigmoid, silu
+  use activations, only: wp
+  use epilogue, only: activated, end_block
   use sporkle_kernel, only: barrier, group_index, thread_index
-  use tiling, only: threads, depth, tile_pixels, tile_filters, own_pixels, own_filters
+  use tiling, only: threads, depth, block_terms, tile_pixels, tile_filters, own_pixels, own_filters
   implicit none (type, external)
   private
   public :: convolve
@@ -15,32 +17,33 @@ module convolution
   integer, parameter :: gathers = tile_pixels/gatherers, last = huge(0) - 1
 contains
   !> `channels` and `filters` are one group's. The letters n, c, h and w end the names of strides.
-  !@kernel(local_size=threads, groups=[parts(pixels, tile_pixels), parts(filters, tile_filters), groups])
-  subroutine convolve(x, w, bias, residual, y, pixels, groups, channels, filters, &
+  !@kernel(local_size=threads, groups=[parts(pixels, tile_pixels), parts(filters, tile_filters), groups*splits])
+  subroutine convolve(x, w, bias, residual, y, pixels, groups, channels, filters, splits, &
                       height, out_height, kernel_height, stride_down, dilation_down, pad_top, &
                       width, out_width, kernel_width, stride_across, dilation_across, pad_left, &
                       x_n, x_c, x_h, x_w, y_n, y_c, y_h, y_w, filter_stride, term_stride, &
                       has_bias, has_residual, activation, slope)
-    real, intent(in) :: x(0:last), w(0:last), bias(0:last), residual(0:last)
-    real, intent(inout) :: y(0:last)
-    integer, value :: pixels, groups, channels, filters
+    real(wp), intent(in) :: x(0:last), w(0:last), bias(0:last), residual(0:last)
+    real(wp), intent(inout) :: y(0:last)
+    integer, value :: pixels, groups, channels, filters, splits
     integer, value :: height, out_height, kernel_height, stride_down, dilation_down, pad_top
     integer, value :: width, out_width, kernel_width, stride_across, dilation_across, pad_left
     integer, value :: x_n, x_c, x_h, x_w, y_n, y_c, y_h, y_w, filter_stride, term_stride
     logical, value :: has_bias, has_residual
     integer, value :: activation
-    real, value :: slope
+    real(wp), value :: slope
     ! The extra column staggers the stores over the banks of shared memory.
-    real :: x_tile(0:tile_pixels, 0:depth - 1), w_tile(0:tile_filters, 0:depth - 1)
+    real(wp) :: x_tile(0:tile_pixels, 0:depth - 1), w_tile(0:tile_filters, 0:depth - 1)
     !@shared x_tile, w_tile
-    real :: sums(0:own_pixels - 1, 0:own_filters - 1)
+    real(wp), dimension(0:own_pixels - 1, 0:own_filters - 1) :: sums, totals
     integer :: images(0:gathers - 1), tops(0:gathers - 1), lefts(0:gathers - 1)
-    integer :: t, first_pixel, first_filter, group, terms, step, i, j, k
+    integer :: t, first_pixel, first_filter, group, split, terms, steps, step, i, j, k
 
     t = thread_index() - 1
     first_pixel = (group_index(1) - 1)*tile_pixels
     first_filter = (group_index(2) - 1)*tile_filters
-    group = group_index(3) - 1
+    group = (group_index(3) - 1)/splits
+    split = mod(group_index(3) - 1, splits)
     terms = channels*kernel_height*kernel_width
     ! Pixels and filters past the end repeat the last, and are not stored.
     do i = 0, gathers - 1
@@ -50,7 +53,9 @@ contains
     lefts = lefts*stride_across - pad_left
 
     sums = 0
-    do step = 0, parts(terms, depth) - 1
+    totals = 0
+    steps = parts(parts(terms, depth), splits)
+    do step = split*steps, min((split + 1)*steps, parts(terms, depth)) - 1
       call gather(step*depth + mod(t, depth))
       call barrier()
       do k = 0, depth - 1
@@ -61,11 +66,17 @@ contains
         end do
       end do
       call barrier()
+      if (mod(step + 1, block_terms/depth) /= 0) cycle
+      do j = 0, own_filters - 1
+        do i = 0, own_pixels - 1
+          call end_block(totals(i, j), sums(i, j))
+        end do
+      end do
     end do
 
     do i = 0, own_pixels - 1
       do j = 0, own_filters - 1
-        call finish(first_pixel + own_pixel(i), first_filter + own_filter(j), sums(i, j))
+        call finish(first_pixel + own_pixel(i), first_filter + own_filter(j), totals(i, j) + sums(i, j))
       end do
     end do
 
@@ -93,7 +104,7 @@ contains
     subroutine gather(term)
       integer, intent(in) :: term
       integer :: channel, down, across, row, column, n, filter
-      real :: element
+      real(wp) :: element
       channel = group*channels + term/(kernel_height*kernel_width)
       down = mod(term/kernel_width, kernel_height)*dilation_down
       across = mod(term, kernel_width)*dilation_across
@@ -116,44 +127,18 @@ contains
 
     subroutine finish(pixel, filter, total)
       integer, intent(in) :: pixel, filter
-      real, intent(in) :: total
+      real(wp), intent(in) :: total
       integer :: image, row, column, place
-      real :: element
+      real(wp) :: element
       if (pixel >= pixels .or. filter >= filters) return
       call locate(pixel, image, row, column)
       place = image*y_n + (group*filters + filter)*y_c + row*y_h + column*y_w
       element = total
       if (has_bias) element = element + bias(group*filters + filter)
       if (has_residual) element = element + residual(place)
-      y(place) = activated(element, activation, slope)
+      y(split*pixels*groups*filters + place) = activated(element, activation, slope)
     end subroutine finish
   end subroutine convolve
-
-  !> Numbered as Activation::Kind is.
-  pure real function activated(x, activation, slope)
-    real, intent(in) :: x, slope
-    integer, intent(in) :: activation
-    select case (activation)
-    case (1)
-      activated = relu(x)
-    case (2)
-      activated = clip(x, 0.0, 6.0)
-    case (3)
-      activated = leaky(x, slope)
-    case (4)
-      activated = sigmoid(x)
-    case (5)
-      activated = silu(x)
-    case (6)
-      activated = tanh(x)
-    case (7)
-      activated = gelu(x)
-    case (8)
-      activated = hardswish(x)
-    case default
-      activated = x
-    end select
-  end function activated
 
   pure integer function parts(extent, part)
     integer, intent(in) :: extent, part

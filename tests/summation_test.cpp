@@ -1,0 +1,105 @@
+// Sums whose terms share a sign, and so whose rounding errors could pile up.
+#include <algorithm>
+#include <set>
+
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "support/arrays.hpp"
+#include "support/devices.hpp"
+#include "support/guards.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+class Summation : public DeviceTest {
+ protected:
+  // Each algorithm's first choice, and the one that splits its sums the least.
+  void expect_right(const conv::Problem& problem, Values values, std::uint64_t seed = 0) {
+    const conv::Operation operation(problem);
+    tuning::Trial trial(runtime_, operation, threads_, operands_of(values, seed));
+    int tried = 0;
+    for (const plan::Proposal& proposal : operation.proposals(runtime_.capabilities())) {
+      if (proposal.candidates.empty()) continue;
+      const auto longest = std::ranges::min_element(proposal.candidates, {}, [](const auto& each) {
+        return each.configuration.value_or("splits", 1) * each.configuration.value_or("slices", 1);
+      });
+      for (const plan::Candidate* const candidate :
+           std::set{proposal.candidates.data(), &*longest}) {
+        const Choice choice = candidate->describe();
+        EXPECT_TRUE(passes(trial.check(*candidate)))
+            << operation.key() << ": " << choice.algorithm << " " << choice.configuration;
+        ++tried;
+      }
+    }
+    EXPECT_GT(tried, 0) << operation.key();
+  }
+
+  // Equal terms are the worst, since each addition then rounds the same way. How far depends on the
+  // value, so the CPU, which compiles nothing, tries many.
+  void expect_right_on_flat_data(const BenchLayer& layer) {
+    for (std::uint64_t seed = 0; seed < (runtime_.capabilities().is_host ? 8 : 1); ++seed)
+      expect_right(conv::validate_layer(layer), Values::flat, seed);
+  }
+};
+SPORKLE_ON_EVERY_DEVICE(Summation);
+
+TEST_P(Summation, ABoxBlurOfAFlatImageIsFlat) {
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    for (const std::int64_t side : {25, 101}) {
+      expect_right_on_flat_data({.input = {1, 3, side + 3, side + 8},
+                                 .weights = {3, 1, side, side},
+                                 .options = {.groups = 3, .layout = layout}});
+    }
+  }
+}
+
+TEST_P(Summation, EqualTermsOverManyChannelsStayWithinTheContract) {
+  for (const std::int64_t channels : {300, 5000}) {
+    expect_right_on_flat_data({.input = {1, channels, 4, 5},
+                               .weights = {9, channels, 3, 3},
+                               .options = {.padding = 1},
+                               .bias = true});
+  }
+  expect_right_on_flat_data({.input = {1, 8, 30, 30},  // Many taps of few channels.
+                             .weights = {5, 8, 29, 29},
+                             .options = {.padding = 1, .layout = Layout::nhwc}});
+}
+
+TEST_P(Summation, TheLooserContractsHoldOnLongSumsToo) {
+  BenchLayer layer{.input = {1, 200000, 1, 2},
+                   .weights = {2, 200000, 1, 1},
+                   .options = {.precision = Precision::fast}};
+  expect_right_on_flat_data(layer);
+  layer.dtype = DType::float16;
+  expect_right_on_flat_data(layer);
+}
+
+TEST_P(Summation, MillionsOfRandomPositiveTermsStayWithinTheContract) {
+  const Shape shape{3000017, 2};
+  expect_right(conv::validate_gemm({{shape}, {shape}}, true, false, {}, Precision::strict),
+               Values::positive);
+}
+
+TEST_P(Summation, ADotProductCountsPastTheIntegersOfFloat32) {
+  constexpr std::int64_t kTerms = 20'000'000;
+  const float one = 1;
+  EXPECT_THAT(floats(gemm(device_, {&one, DType::float32, {1, kTerms}, {0, 0}},
+                          {&one, DType::float32, {kTerms, 1}, {0, 0}})),
+              ElementsAre(kTerms));
+}
+
+TEST_P(Summation, ALargeBiasDoesNotSwallowSmallTerms) {
+  const Array sum = gemm(device_, filled({1, 150}, 1), filled({150, 1}, 0.5), filled({1}, 0x1p23));
+  EXPECT_THAT(floats(sum), ElementsAre(0x1p23 + 75));
+}
+
+TEST_P(Summation, AnInfinityStaysOneInALongSum) {
+  Array row = filled({1, 100000}, 1);
+  row.values<float>()[7] = -kInfinity;
+  EXPECT_THAT(floats(gemm(device_, row, filled({100000, 1}, 2))), ElementsAre(-kInfinity));
+}
+
+}  // namespace
+}  // namespace sporkle::testing
