@@ -42,6 +42,8 @@ class SPORKLE_API Model {
 
   /// From which an equal model can be made, anywhere.
   [[nodiscard]] ModelSource source() const;
+  /// The files that held its external data, relative to the model's folder.
+  [[nodiscard]] const std::vector<std::string>& external_files() const;
 
   [[nodiscard]] const std::vector<ModelPort>& inputs() const;
   [[nodiscard]] const std::vector<ModelPort>& outputs() const;

@@ -130,6 +130,10 @@ ModelSource Model::source() const {
   return state_->network.source();
 }
 
+const std::vector<std::string>& Model::external_files() const {
+  return state_->network.external_files;
+}
+
 const std::vector<ModelPort>& Model::inputs() const {
   return state_->network.inputs;
 }

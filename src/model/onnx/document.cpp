@@ -120,6 +120,8 @@ Document decode(const std::shared_ptr<Files>& files) {
   for (const auto* const output : std::span(graph.output, graph.n_output))
     document.outputs.push_back(decode_port(*output, document));
 
+  for (const auto& [location, bytes] : files->externals)
+    document.external_files.push_back(location);
   document.source = [files] {
     std::string bytes(sporkle_onnx__model__get_packed_size(files->message.get()), '\0');
     sporkle_onnx__model__pack(files->message.get(), reinterpret_cast<std::uint8_t*>(bytes.data()));

@@ -41,6 +41,7 @@ struct Document {
   std::map<std::string, Foreign> foreign;  ///< Initializers, inputs and outputs, by name.
 
   std::function<ModelSource()> source;
+  std::vector<std::string> external_files;
 };
 
 /// These throw InputError. Weights may be in other files, but only inside the model's folder.
