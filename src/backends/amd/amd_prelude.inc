@@ -51,6 +51,7 @@ template <class T> T sign(T x) { return T(x > 0) - T(x < 0); }
   T trunc(T x) { return __builtin_trunc##suffix(x); }                   \
   T roundEven(T x) { return __builtin_rint##suffix(x); }                \
   T sqrt(T x) { return __builtin_sqrt##suffix(x); }                     \
+  T inversesqrt(T x) { return 1 / sqrt(x); }                            \
   T fma(T a, T b, T c) { return __builtin_fma##suffix(a, b, c); }       \
   T frexp(T x, int& power) { return __builtin_frexp##suffix(x, &power); } \
   T ldexp(T x, int power) { return __builtin_ldexp##suffix(x, power); }

@@ -168,21 +168,117 @@ $T fused_$S($T a, $T b, $T c) {
   return result;
 }
 
+// @ power_of_two f
+float power_of_two_f32(int power) {
+  return intBitsToFloat((clamp(power, -126, 127) + 127) << 23);
+}
+
+// @ power_of_two d
+double power_of_two_f64(int power) {
+  return packDouble2x32(uvec2(0u, uint(clamp(power, -1022, 1023) + 1023) << 20));
+}
+
+// @ half_exponent f
+int half_exponent_f32(float x) {
+  return int(floatBitsToUint(x) >> 24 & 0x7fu) - 63;
+}
+
+// @ half_exponent d
+int half_exponent_f64(double x) {
+  return int(unpackDouble2x32(x).y >> 21 & 0x3ffu) - 511;
+}
+
+// @ times_power_of_four r
+$T times_power_of_four_$S($T x, int power) {
+  $T factor = power_of_two_$S(power);
+  return multiply_$S(multiply_$S(x, factor), factor);
+}
+
+// @ upper_digits f
+// Rounds to half the digits, so that any product of two such parts, or of what they leave, is
+// exact.
+float upper_digits_f32(float x) {
+  return uintBitsToFloat((floatBitsToUint(x) + 0x800u) & 0xfffff000u);
+}
+
+// @ upper_digits d
+double upper_digits_f64(double x) {
+  uvec2 bits = unpackDouble2x32(x);
+  uint low = (bits.x + 0x4000000u) & 0xf8000000u;
+  return packDouble2x32(uvec2(low, bits.y + uint(bits.x >= 0xfc000000u)));
+}
+
+// @ shortfall r
+// target - a * b, where the two nearly cancel and are far from overflow and underflow.
+$T shortfall_$S($T target, $T a, $T b) {
+  $T a_upper = upper_digits_$S(a);
+  $T b_upper = upper_digits_$S(b);
+  precise $T a_lower = a - a_upper;
+  precise $T b_lower = b - b_upper;
+  precise $T rest =
+      target - a_upper * b_upper - a_upper * b_lower - a_lower * b_upper - a_lower * b_lower;
+  return rest;
+}
+
+// @ fuses r
+// Whether `fma` rounds only once, which no specification promises. It is the same throughout a
+// shader, so a driver works it out once.
+bool fuses_$S() {
+  $T epsilon = power_of_two_$S($BITS == 32 ? -23 : -52);
+  return fused_$S(hidden_$S($T(1) + epsilon), $T(1) - epsilon, $T(-1)) == -epsilon * epsilon;
+}
+
+// @ careful_quotient r
+// These two work on numbers that are scaled to near 1, so they hold over the whole range.
+$T careful_quotient_$S($T a, $T b) {
+  int power = half_exponent_$S(a) - half_exponent_$S(b);
+  a = times_power_of_four_$S(a, -half_exponent_$S(a));
+  b = times_power_of_four_$S(b, -half_exponent_$S(b));
+  precise $T inverse = $T(1) / b;
+  precise $T rough = a * inverse;
+  if (!is_finite_$S(rough) || rough == $T(0)) return rough;
+  precise $T better = rough + shortfall_$S(a, rough, b) * inverse;
+  return times_power_of_four_$S(better, power);
+}
+
+// @ careful_root r
+$T careful_root_$S($T x) {
+  int power = half_exponent_$S(x);
+  x = times_power_of_four_$S(x, -power);
+  precise $T rough = sqrt(x);
+  if (!is_finite_$S(rough) || rough == $T(0)) return rough;
+  precise $T inverse = $T(0.5) / rough;
+  precise $T better = rough + shortfall_$S(x, rough, rough) * inverse;
+  return multiply_$S(better, power_of_two_$S(power));
+}
+
 // @ divide r
-// A GPU multiplies by a rough reciprocal, so that 6.0 / 3.0 may be under 2. One step mends that.
+// A GPU multiplies by a rough reciprocal, so that 6.0 / 3.0 may be under 2. One step of Newton's
+// mends that, given what the rough quotient leaves. A fused `fma` finds it, unless it underflows.
 $T divide_$S($T a, $T b) {
-  precise $T rough = a / b;
-  if (DIVIDES_EXACTLY) return rough;
-  precise $T better = rough + fma(-rough, b, a) / b;
-  return is_finite_$S(better) && rough != $T(0) ? better : rough;
+  if (DIVIDES_EXACTLY) {
+    precise $T exact = a / b;
+    return exact;
+  }
+  precise $T inverse = $T(1) / b;
+  precise $T rough = a * inverse;
+  bool is_moderate = abs(a) > $T(1e-27) && abs(rough) > $T(1e-27) && abs(rough) < $T(1e38);
+  if (fuses_$S() && is_moderate) return fused_$S(fused_$S(-rough, b, a), inverse, rough);
+  return careful_quotient_$S(a, b);
 }
 
 // @ sqrt r
 $T sqrt_$S($T x) {
-  precise $T rough = sqrt(x);
-  if (DIVIDES_EXACTLY) return rough;
-  precise $T better = rough + fma(-rough, rough, x) / (rough + rough);
-  return is_finite_$S(better) ? better : rough;
+  if (DIVIDES_EXACTLY) {
+    precise $T exact = sqrt(x);
+    return exact;
+  }
+  precise $T inverse = inversesqrt(x);
+  precise $T rough = x * inverse;
+  bool is_moderate = x > $T(1e-27) && x < $T(1e38);
+  if (fuses_$S() && is_moderate)
+    return fused_$S(fused_$S(-rough, rough, x), $T(0.5) * inverse, rough);
+  return careful_root_$S(x);
 }
 
 // @ abs r
