@@ -87,6 +87,12 @@ TEST_F(DiskCache, StaysWithinItsBoundAndSparesOtherSections) {
   EXPECT_EQ(cache.load(tuning, "result"), "kept");
 }
 
+TEST_F(DiskCache, NeverDropsATuningResult) {
+  hal::DiskCache cache = open(20'000);
+  for (int i = 0; i < 50; ++i) cache.store(tuning, std::to_string(i), std::string(1000, 'x'));
+  EXPECT_EQ(cache.entries(tuning).size(), 50U);
+}
+
 TEST_F(DiskCache, WarnsOnceIfItCannotWrite) {
   std::ofstream(folder_) << "a file in the way";
   hal::DiskCache cache = open();

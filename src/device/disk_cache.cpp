@@ -134,6 +134,8 @@ bool DiskCache::store(Section section, std::string_view key, std::string_view va
   file.write(contents.data(), contents.size());
   file.commit(io::OutputFile::Worth::rebuildable);
 
+  if (section == Section::tuning) return true;
+
   // Listing a folder is slow, so it is done at a process's first entry and seldom after.
   std::atomic<std::uint64_t>& credit = bytes_until_trim_.at(static_cast<std::size_t>(section));
   if (const std::uint64_t left = credit; left > contents.size()) {
@@ -188,7 +190,7 @@ CacheInfo DiskCache::info() {
     CacheInfo::Section& section = info.sections.emplace_back();
     is_private(named<Section>(name, kSections, "section"));  // Warns if it is not.
     section.name = name;
-    section.max_bytes = section_bytes_;
+    section.max_bytes = name == name_of(Section::tuning, kSections) ? UINT64_MAX : section_bytes_;
     for (const File& file : files_in(folder_of(named<Section>(name, kSections, "section")))) {
       ++section.entries;
       section.bytes += file.bytes;

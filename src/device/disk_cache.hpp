@@ -28,7 +28,7 @@ std::string digest(std::string_view text);
 
 class DiskCache : Pinned {
  public:
-  /// Each is bounded by itself, so that compiled code never pushes out a tuning result.
+  /// Each is bounded by itself. Tuning results cannot be rebuilt, so none is ever dropped for room.
   enum class Section : std::uint8_t { spirv, pipelines, programs, checks, tuning, probes, native };
 
   struct Entry {
