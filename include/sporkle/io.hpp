@@ -35,6 +35,9 @@ SPORKLE_API Array resize_image(const ArrayView& image, std::int64_t height, std:
 /// Replaces a file whole, or not at all.
 SPORKLE_API void save_bytes(const std::filesystem::path& path, std::string_view bytes);
 
+/// Throws an InputError if no file can be written there. It changes nothing.
+SPORKLE_API void check_writable(const std::filesystem::path& path);
+
 /// Throws what `save_array` would throw for this name and shape, so that long work need not be
 /// wasted.
 SPORKLE_API void check_savable(const std::filesystem::path& path, const Shape& shape,

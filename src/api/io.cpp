@@ -53,6 +53,10 @@ void save_bytes(const std::filesystem::path& path, std::string_view bytes) {
   io::write_bytes(path, bytes);
 }
 
+void check_writable(const std::filesystem::path& path) {
+  io::about(path, [&] { io::OutputFile::check_writable(path); });
+}
+
 void check_savable(const std::filesystem::path& path, const Shape& shape, Layout layout) {
   io::about(path, [&] {
     if (names_png(path)) io::image_extents(shape, layout);

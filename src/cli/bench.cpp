@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "cli/command.hpp"
+#include "cli/failure.hpp"
 #include "cli/model_steps.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
@@ -44,10 +45,37 @@ Json bench_report(const BenchArguments& arguments, const DeviceInfo& info, const
           {"results", results}};
 }
 
+void plot(const BenchArguments& arguments, const Device& device,
+          const std::vector<RooflinePoint>& points) {
+  if (!arguments.plot.path) return;
+  print_now("");  // The report must outlast a probe that is stopped.
+  save_roofline(*arguments.plot.path, probe_with_progress(device, true), points);
+}
+
+// Measures each item until Ctrl-C. One that fails is announced and handed to `note_failure`, and
+// does not cost the others.
+template <class Item, class Measure, class NoteFailure>
+Exit measure_each(const std::vector<Item>& items, const std::string Item::* name, Measure measure,
+                  NoteFailure note_failure) {
+  const CatchInterrupt interrupt("finishing a measurement");
+  Exit status = Exit::done;
+  for (std::size_t number = 0; const Item& item : items) {
+    if (CatchInterrupt::was_caught()) break;
+    const Progress progress(fmt::format("[{}/{}] {}", ++number, items.size(), item.*name));
+    const auto failure = attempt([&] {
+      if (!measure(item).passed()) status = std::max(status, Exit::check_failed);
+    });
+    if (!failure) continue;
+    status = std::max(status, failure->of(item.*name).announce());
+    if (failure->status != Exit::interrupted) note_failure(item, *failure);
+  }
+  return CatchInterrupt::was_caught() ? Exit::interrupted : status;
+}
+
 Exit bench_model(const BenchArguments& arguments) {
-  arguments.plot.check();
   const Device device = fixed_device(arguments.run.device);
   Model model = arguments.model(device);
+  arguments.plot.check(files_of(model, arguments.suite.value_or("")));
   const ModelShapes shapes = arguments.shapes_for(model);
   if (arguments.tune) {
     with_tuning_progress(std::numeric_limits<double>::infinity(),
@@ -67,47 +95,42 @@ Exit bench_model(const BenchArguments& arguments) {
         format_table(
             {measurement_headings({"model"}), measurement_cells({name}, measurement.whole)}, 2));
   }
-  if (arguments.plot.path) {
-    save_roofline(*arguments.plot.path, probe_with_progress(device, true),
-                  std::vector<RooflinePoint>{{name, measurement.whole}});
-  }
+  plot(arguments, device, {{name, measurement.whole}});
   return measurement.whole.check.passed() ? Exit::done : Exit::check_failed;
 }
 
 Exit bench(const BenchArguments& arguments) {
   if (arguments.names_model()) return bench_model(arguments);
   const std::vector<BenchLayer> layers = arguments.layers();
-  arguments.plot.check();
+  FilePlan files;
+  files.reads(arguments.suite);
+  arguments.plot.check(files);
   const Device device = fixed_device(arguments.run.device);
 
-  Exit status = Exit::done;
   std::vector<Row> rows{measurement_headings({"layer"})};
   Json results = Json::array();
   std::vector<RooflinePoint> points;
   double total_seconds = 0;
-  for (const BenchLayer& layer : layers) {
-    const Progress progress(
-        fmt::format("[{}/{}] {}", results.size() + 1, layers.size(), layer.name));
-    const Json entry{{"name", layer.name}, {"count", layer.count}};
-    try {
-      if (arguments.tune) tune_fully(device, layer);
-      const Measurement measurement = benchmark(device, layer);
-      rows.push_back(measurement_cells({layer.name}, measurement));
-      results.push_back(with_measurement(entry, measurement));
-      points.push_back({layer.name, measurement});
-      total_seconds += measurement.seconds * static_cast<double>(layer.count);
-      if (!measurement.check.passed()) status = std::max(status, Exit::check_failed);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", layer.name, error.what()));
-    } catch (const OutOfMemoryError& error) {  // The other layers may still fit.
-      fmt::print(stderr, "sporkle: {}: {}\n", layer.name, error.what());
-      rows.push_back({layer.name, "too large"});
-      Json& failed = results.emplace_back(with_measurement(entry, {}));
-      failed["error"] = nullptr;
-      failed["failure"] = error.what();
-      status = Exit::device_failed;
-    }
-  }
+  const auto add_result = [&](const BenchLayer& layer, const Measurement& measurement) {
+    results.push_back(
+        with_measurement({{"name", layer.name}, {"count", layer.count}}, measurement));
+  };
+  const auto measure = [&](const BenchLayer& layer) {
+    if (arguments.tune) tune_fully(device, layer);
+    const Measurement measurement = benchmark(device, layer);
+    rows.push_back(measurement_cells({layer.name}, measurement));
+    add_result(layer, measurement);
+    points.push_back({layer.name, measurement});
+    total_seconds += measurement.seconds * static_cast<double>(layer.count);
+    return measurement.check;
+  };
+  const auto note_failure = [&](const BenchLayer& layer, const Failure& failure) {
+    rows.push_back({layer.name, "failed"});
+    add_result(layer, {});
+    results.back().update({{"error", nullptr}, {"failure", failure.message}});
+  };
+  const Exit status = measure_each(layers, &BenchLayer::name, measure, note_failure);
+  if (points.empty() && status != Exit::device_failed) return status;
 
   const DeviceInfo& info = device.info();
   const bool has_total = status == Exit::done;
@@ -123,38 +146,35 @@ Exit bench(const BenchArguments& arguments) {
                arguments.dtype_name(), arguments.run.layout, arguments.run.precision,
                format_table(rows, 2));
   }
-  if (arguments.plot.path)
-    save_roofline(*arguments.plot.path, probe_with_progress(device, true), points);
+  if (status != Exit::interrupted) plot(arguments, device, points);
   return status;
 }
 
 Exit demo(bool json) {
   const Context context;
-  Exit status = Exit::done;
   std::vector<Row> rows{measurement_headings({"device", "name"})};
   Json results = Json::array();
   std::string absent;
+  std::vector<DeviceInfo> usable;
   for (const BackendInfo& backend : context.backends()) {
     if (backend.devices.empty()) absent += fmt::format("{}: {}\n", backend.name, backend.reason);
     for (const DeviceInfo& info : backend.devices) {
-      if (!info.unusable_reason.empty()) {
+      if (info.unusable_reason.empty()) {
+        usable.push_back(info);
+      } else {
         absent += fmt::format("{}: {}\n", info.id, info.unusable_reason);
-        continue;
-      }
-      const Progress progress(info.id);
-      try {
-        const Measurement measurement =
-            benchmark(context.device(info.id), first_layer_of_resnet50());
-        rows.push_back(measurement_cells({info.id, info.name}, measurement));
-        results.push_back(
-            with_measurement({{"device", info.id}, {"device_name", info.name}}, measurement));
-        if (!measurement.check.passed()) status = std::max(status, Exit::check_failed);
-      } catch (const DeviceError& error) {
-        fmt::print(stderr, "sporkle: {}: {}\n", info.id, error.what());
-        status = Exit::device_failed;
       }
     }
   }
+  const auto measure = [&](const DeviceInfo& info) {
+    const Measurement measurement = benchmark(context.device(info.id), first_layer_of_resnet50());
+    rows.push_back(measurement_cells({info.id, info.name}, measurement));
+    results.push_back(
+        with_measurement({{"device", info.id}, {"device_name", info.name}}, measurement));
+    return measurement.check;
+  };
+  const Exit status = measure_each(usable, &DeviceInfo::id, measure,
+                                   [](const DeviceInfo& /*info*/, const Failure& /*failure*/) {});
 
   if (json) {
     fmt::print("{}", format_json({{"results", results}}));

@@ -13,6 +13,7 @@ class App;
 
 namespace sporkle::cli {
 
+/// Of several, the greatest counts.
 enum class Exit : std::uint8_t {
   done = 0,
   check_failed = 1,

@@ -79,16 +79,17 @@ std::string as_json(const OneConvArguments& arguments, const ConvOutcome& outcom
 
 Exit run(const OneConvArguments& arguments) {
   const Conv2dOptions options = arguments.options();
+  FilePlan files = arguments.files();
+  files.reads(arguments.residual);
+  files.writes(arguments.output);
+  files.require_apart();
   const ConvOutcome outcome = convolve(arguments, options);
   const bool passed = !outcome.check || outcome.check->passed();
   if (passed) {
     report_clamping(save_array(arguments.output, outcome.output, options.layout),
                     outcome.output.size());
   } else {
-    fmt::print(stderr,
-               "sporkle: the check failed, so {} was not written. Its limit is for data around "
-               "zero: a long sum of terms of one sign can exceed it by rounding alone\n",
-               arguments.output);
+    fmt::print(stderr, "sporkle: the check failed, so {} was not written\n", arguments.output);
   }
   print_report(arguments.output,
                arguments.run.json ? as_json(arguments, outcome) : as_text(arguments, outcome));

@@ -42,6 +42,14 @@ Conv2dOptions ConvArguments::options() const {
   return options;
 }
 
+FilePlan ConvArguments::files() const {
+  FilePlan plan;
+  plan.reads(input);
+  plan.reads(weights);
+  plan.reads(bias);
+  return plan;
+}
+
 Array ConvArguments::load_weights() const {
   if (weights.ends_with(".png") || weights.ends_with(".jpg") || weights.ends_with(".jpeg")) {
     throw InputError(

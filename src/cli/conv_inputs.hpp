@@ -29,6 +29,8 @@ struct ConvArguments {
   void declare(Command& command, const char* input_help, const char* output_help);
 
   [[nodiscard]] Conv2dOptions options() const;
+  /// A plan that reads the input, the weights and the bias.
+  [[nodiscard]] FilePlan files() const;
   [[nodiscard]] Array load_weights() const;
   [[nodiscard]] std::optional<Array> load_bias() const;
 };

@@ -68,12 +68,4 @@ std::vector<fs::path> list_images(const std::string& path) {
   return files;
 }
 
-void push_image(const Stream& stream, const Array& image, const fs::path& file) try {
-  stream.push(image);
-} catch (const InputError& error) {
-  InputError named(fmt::format("{} (in {})", error.what(), file.string()));
-  named.batch = error.batch;
-  throw std::move(named);
-}
-
 }  // namespace sporkle::cli

@@ -1,11 +1,9 @@
-// Images as inputs, alone or by the folder.
+// Telling images from other files.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <vector>
-
-#include "sporkle/stream.hpp"
 
 namespace sporkle::cli {
 
@@ -14,7 +12,5 @@ bool holds_image(const std::filesystem::path& path);
 bool names_image(const std::filesystem::path& path);
 /// A folder's PNGs and JPEGs, with frame2 before frame10. There is at least one.
 std::vector<std::filesystem::path> list_images(const std::string& path);
-/// A refusal names the file.
-void push_image(const Stream& stream, const Array& image, const std::filesystem::path& file);
 
 }  // namespace sporkle::cli

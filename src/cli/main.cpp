@@ -2,12 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <cstdio>
 #include <map>
-#include <new>
 
 #include "cli/command.hpp"
-#include "cli/progress.hpp"
+#include "cli/failure.hpp"
+#include "cli/output.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -92,32 +91,17 @@ Exit dispatch(int argc, char** argv) {
   }
   if (app.get_subcommands().empty()) throw InputError("a command is needed\n\n" + app.help());
   const Exit status = actions.at(app.get_subcommands().front())();
-  if (std::fflush(stdout) != 0) throw DeviceError("cannot write to the standard output");
+  print_now("");
   return status;
-}
-
-int report(const char* message, Exit status) {
-  static_cast<void>(std::fprintf(stderr, "sporkle: %s\n", message));
-  return static_cast<int>(status);
 }
 
 }  // namespace
 }  // namespace sporkle::cli
 
 int main(int argc, char** argv) {
-  using sporkle::cli::Exit;
-  using sporkle::cli::report;
   // Past the limit on file sizes, a write should fail and be cleaned up, not kill the process.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  try {
-    return static_cast<int>(sporkle::cli::dispatch(argc, argv));
-  } catch (const sporkle::InputError& error) {
-    return report(error.what(), Exit::bad_input);
-  } catch (const sporkle::cli::Interrupted& interruption) {
-    return report(interruption.what(), Exit::interrupted);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory", Exit::device_failed);
-  } catch (const std::exception& error) {
-    return report(error.what(), Exit::device_failed);
-  }
+  auto status = sporkle::cli::Exit::done;
+  const auto failure = sporkle::cli::attempt([&] { status = sporkle::cli::dispatch(argc, argv); });
+  return static_cast<int>(failure ? failure->announce() : status);
 }

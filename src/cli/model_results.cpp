@@ -11,8 +11,8 @@
 #include <set>
 
 #include "cli/conv_inputs.hpp"
+#include "cli/failure.hpp"
 #include "cli/image_files.hpp"
-#include "cli/output_folder.hpp"
 #include "cli/photo.hpp"
 #include "sporkle/sporkle.hpp"
 
@@ -68,12 +68,14 @@ std::vector<std::string> read_labels(const std::string& path) {
   if (text.find('\0') != std::string::npos)
     throw InputError(fmt::format("{}: labels must be text in UTF-8, and not UTF-16", path));
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (!is_utf8(text))
-    fmt::print(stderr, "sporkle: {} is not in UTF-8, so its accents may come out wrong\n", path);
 
   std::vector<std::string> labels;
   for (std::size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != std::string::npos;) {
     const std::string line = text.substr(at, text.find_first_of("\r\n", at) - at);
+    if (!is_utf8(line)) {
+      throw InputError(fmt::format("{}: label {} is not in UTF-8; save the file in that encoding",
+                                   path, labels.size() + 1));
+    }
     labels.push_back(line.substr(0, line.find_last_not_of(" \t") + 1));
     at += line.size();
   }
@@ -101,7 +103,7 @@ void ResultOptions::declare(Command& command) {
 }
 
 ModelResults::ModelResults(ResultOptions options, std::vector<ModelPort> ports,
-                           const std::vector<std::filesystem::path>& images)
+                           const std::vector<std::filesystem::path>& images, FilePlan files)
     : options_(std::move(options)), ports_(std::move(ports)), images_(images) {
   if (options_.format != "npy" && options_.format != "png")
     throw InputError(fmt::format("--format must be npy or png; got '{}'", options_.format));
@@ -114,34 +116,42 @@ ModelResults::ModelResults(ResultOptions options, std::vector<ModelPort> ports,
   for (const std::filesystem::path& image : images) image_stems_.push_back(image.stem().string());
   port_stems_ = made_distinct(port_stems_);
   image_stems_ = made_distinct(image_stems_);
-  if (!options_.folder) return;
+  files.reads(options_.labels);
+  files.reads_all(images);
+  if (!options_.folder) {
+    files.require_apart();
+    return;
+  }
   if (names_image(*options_.folder) || lower_extension(*options_.folder) == ".npy")
     throw InputError(
         fmt::format("-o takes a folder, for a file of each output; got '{}'", *options_.folder));
-  make_output_folder(*options_.folder, images);
+  for (std::size_t image = 0; image < std::max<std::size_t>(images.size(), 1); ++image) {
+    for (std::size_t output = 0; output < ports_.size(); ++output)
+      files.writes(file_for(image, output));
+  }
+  files.prepare_folder(*options_.folder, images);
 }
 
-std::string ModelResults::file_for(std::size_t output) const {
+std::string ModelResults::file_for(std::size_t image, std::size_t output) const {
   std::string stem = port_stems_[output];
-  if (!images_.empty())
-    stem = image_stems_[entries_.size()] + (ports_.size() > 1 ? '.' + stem : "");
+  if (!images_.empty()) stem = image_stems_[image] + (ports_.size() > 1 ? '.' + stem : "");
   return std::filesystem::path(options_.folder.value_or("")) / (stem + '.' + options_.format);
 }
 
-void ModelResults::require_apart_from(const std::vector<std::string>& inputs) const {
-  for (std::size_t output = 0; options_.folder && output < ports_.size(); ++output)
-    require_apart(file_for(output), inputs);
-}
-
-Json ModelResults::save(std::size_t output, const ArrayView& values) {
+Json ModelResults::save(std::size_t image, std::size_t output, const ArrayView& values) {
   Json entry{{"name", ports_[output].name},
              {"dtype", to_string(values.dtype())},
              {"shape", values.shape()}};
   if (!options_.folder) return entry;
   const Layout layout = values.shape().size() >= 3 ? likely_layout(values.shape()) : Layout::nchw;
-  clamped_ += save_array(file_for(output), values, layout);
-  saved_ += values.size();
-  entry["file"] = file_for(output);
+  const std::string file = file_for(image, output);
+  if (const auto failure = attempt([&] { clamped_ += save_array(file, values, layout); })) {
+    status_ = std::max(status_, failure->announce());
+    entry["failure"] = failure->message;
+  } else {
+    saved_ += values.size();
+    entry["file"] = file;
+  }
   return entry;
 }
 
@@ -173,30 +183,30 @@ Json ModelResults::best_classes(const ArrayView& scores) const {
   return images;
 }
 
-std::string ModelResults::add(const std::vector<ArrayView>& outputs) {
+std::string ModelResults::add(const std::vector<ArrayView>& outputs, std::size_t image) {
   Json entry{{"outputs", Json::array()}};
   std::string text;
-  if (!images_.empty()) entry["input"] = images_[entries_.size()];
+  if (!images_.empty()) entry["input"] = images_[image];
   const bool ranks = options_.top || options_.labels ||
                      (!options_.folder && classes_in(outputs.front().shape()) > 0);
   if (ranks) entry["top"] = best_classes(outputs.front());  // It may refuse, so before any saving.
   for (std::size_t output = 0; output < outputs.size(); ++output) {
-    entry["outputs"].push_back(save(output, outputs[output]));
-    if (options_.folder || !ranks || outputs.size() > 1) {
-      text += fmt::format("{}: {} {}\n", options_.folder ? file_for(output) : ports_[output].name,
+    const Json& saved = entry["outputs"].emplace_back(save(image, output, outputs[output]));
+    if (!saved.contains("failure") && (options_.folder || !ranks || outputs.size() > 1)) {
+      text += fmt::format("{}: {} {}\n", saved.value("file", ports_[output].name),
                           to_string(outputs[output].dtype()), outputs[output].shape());
     }
   }
   if (ranks && outputs.size() > 1) text += fmt::format("the best of {}:\n", ports_.front().name);
-  for (std::size_t image = 0; ranks && image < entry["top"].size(); ++image) {
-    if (entry["top"].size() > 1) text += fmt::format("image {}:\n", image);
-    for (const Json& best : entry["top"][image]) {
+  for (std::size_t row = 0; ranks && row < entry["top"].size(); ++row) {
+    if (entry["top"].size() > 1) text += fmt::format("image {}:\n", row);
+    for (const Json& best : entry["top"][row]) {
       text += fmt::format("{:>10.4g}  {:>5}{}{}\n", best["score"].get<double>(),
                           best["class"].get<std::size_t>(), labels_.empty() ? "" : "  ",
                           best.value("label", ""));
     }
   }
-  if (!images_.empty()) text = fmt::format("{}:\n{}", images_[entries_.size()].string(), text);
+  if (!images_.empty()) text = fmt::format("{}:\n{}", images_[image].string(), text);
   entries_.push_back(std::move(entry));
   return text;
 }

@@ -8,6 +8,7 @@
 
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "cli/output_folder.hpp"
 #include "sporkle/array.hpp"
 #include "sporkle/model_info.hpp"
 
@@ -24,22 +25,21 @@ struct ResultOptions {
 
 class ModelResults {
  public:
-  /// Refuses bad options before the work. `images` are a folder's, or else empty.
+  /// Refuses bad options before the work. `images` are a folder's, or else empty. `files` are the
+  /// command's others.
   ModelResults(ResultOptions options, std::vector<ModelPort> ports,
-               const std::vector<std::filesystem::path>& images);
+               const std::vector<std::filesystem::path>& images, FilePlan files);
 
-  /// Refuses to write over any of them.
-  void require_apart_from(const std::vector<std::string>& inputs) const;
-
-  /// The outputs in the model's order, for the next of the images or for the one run. Returns them
-  /// as text.
-  std::string add(const std::vector<ArrayView>& outputs);
+  /// The outputs in the model's order, for that image or for the one run. Returns them as text. One
+  /// that cannot be saved is announced, and the others still are.
+  std::string add(const std::vector<ArrayView>& outputs, std::size_t image);
   /// Says how many values the PNGs could not hold, and gives an entry for each call of `add`.
   Json finish();
+  [[nodiscard]] Exit status() const { return status_; }
 
  private:
-  [[nodiscard]] std::string file_for(std::size_t output) const;
-  Json save(std::size_t output, const ArrayView& values);
+  [[nodiscard]] std::string file_for(std::size_t image, std::size_t output) const;
+  Json save(std::size_t image, std::size_t output, const ArrayView& values);
   [[nodiscard]] Json best_classes(const ArrayView& scores) const;
 
   ResultOptions options_;
@@ -52,6 +52,7 @@ class ModelResults {
   Json entries_ = Json::array();
   std::int64_t clamped_ = 0;
   std::int64_t saved_ = 0;
+  Exit status_ = Exit::done;
 };
 
 }  // namespace sporkle::cli

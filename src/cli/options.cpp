@@ -1,7 +1,6 @@
 #include "cli/options.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -58,17 +57,21 @@ void PlotOption::declare(Command& command) {
   command.option("--plot", path, "An .svg file to draw the device's roofline in");
 }
 
-void PlotOption::check() const {
+void PlotOption::check(FilePlan files) const {
   if (!path) return;
-  const std::filesystem::path file = *path;
-  if (file.extension() != ".svg") {
+  if (std::filesystem::path(*path).extension() != ".svg")
     throw InputError(fmt::format("--plot must name an .svg file; got '{}'", *path));
-  }
-  const std::filesystem::path folder = file.has_parent_path() ? file.parent_path() : ".";
-  if (access((folder / "").c_str(), W_OK | X_OK) != 0) {
-    throw InputError(fmt::format("{}: cannot write in the folder {}: {}", *path, folder.string(),
-                                 std::generic_category().message(errno)));
-  }
+  files.writes(path);
+  files.require_apart();
+  files.require_writable();
+}
+
+FilePlan files_of(const Model& model, const std::filesystem::path& path) {
+  FilePlan files;
+  files.reads(path);
+  for (const std::string& location : model.external_files())
+    files.reads(path.parent_path() / location);
+  return files;
 }
 
 void declare_device(Command& command, std::string& device, const char* help) {

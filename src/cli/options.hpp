@@ -7,9 +7,10 @@
 #include <string_view>
 
 #include "cli/command.hpp"
+#include "cli/output_folder.hpp"
 #include "sporkle/context.hpp"
 #include "sporkle/conv_options.hpp"
-#include "sporkle/model_info.hpp"
+#include "sporkle/model.hpp"
 
 namespace sporkle::cli {
 
@@ -30,9 +31,12 @@ struct PlotOption {
   std::optional<std::string> path;
 
   void declare(Command& command);
-  /// Refuses a path that cannot be written, before the measuring.
-  void check() const;
+  /// Refuses a path that cannot be written, or is among `files`, before the measuring.
+  void check(FilePlan files = {}) const;
 };
+
+/// A plan that reads the model at `path`, and its external data.
+FilePlan files_of(const Model& model, const std::filesystem::path& path);
 
 void declare_device(Command& command, std::string& device, const char* help = kOneDevice);
 void declare_json(Command& command, bool& json);

@@ -1,9 +1,13 @@
 #include "cli/output.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "sporkle/error.hpp"
 
 namespace sporkle::cli {
 
@@ -100,8 +104,18 @@ std::string describe(const Check& check) {
   return text;
 }
 
+void print_now(const std::string& text) {
+  fmt::print("{}", text);
+  if (std::fflush(stdout) != 0) throw DeviceError("cannot write to the standard output");
+}
+
 void print_report(const std::string& written, const std::string& report) {
-  fmt::print(written == "/dev/stdout" ? stderr : stdout, "{}", report);
+  struct stat file{};
+  struct stat out{};
+  const bool is_shared = stat(written.c_str(), &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
+                         file.st_dev == out.st_dev && file.st_ino == out.st_ino &&
+                         written != "/dev/null";
+  fmt::print(is_shared ? stderr : stdout, "{}", report);
 }
 
 }  // namespace sporkle::cli

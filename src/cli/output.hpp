@@ -30,6 +30,8 @@ Json with_check(Json object, const Check& check);
 
 std::string describe(const Check& check);
 
+/// To the standard output at once, so that it is there whatever ends the program.
+void print_now(const std::string& text);
 /// To the standard output, unless that is the file `written`; then to the standard error.
 void print_report(const std::string& written, const std::string& report);
 

@@ -115,6 +115,27 @@ void normalise(const PhotoOptions& options, Array& image, DType dtype) {
   }
 }
 
+// An input as an image, of which an extent may be free.
+struct ImagePort {
+  explicit ImagePort(const ModelPort& port)
+      : declared(port.shape.value_or(Shape(4, ModelPort::kFree))) {
+    if (declared.size() != 3 && declared.size() != 4) {
+      throw InputError(fmt::format("the input '{}' has {} axes, so it cannot be an image",
+                                   port.name, declared.size()));
+    }
+    is_planar = likely_layout(declared) == Layout::nchw;
+    const auto last = declared.end() - 1;
+    if (const std::int64_t given = is_planar ? last[-2] : last[0]; could_be_channels(given))
+      channels = static_cast<int>(given);
+    size = is_planar ? Size2d(last[-1], last[0]) : Size2d(last[-2], last[-1]);
+  }
+
+  Shape declared;
+  bool is_planar = true;
+  int channels = 3;
+  Size2d size = 0;
+};
+
 }  // namespace
 
 Layout likely_layout(const Shape& shape) {
@@ -131,24 +152,22 @@ void PhotoOptions::declare(Command& command) {
   command.flag("--imagenet", is_imagenet, "ImageNet's usual values of those four");
 }
 
+void PhotoOptions::check(const ModelPort& port) const {
+  if (resize) parse_extents("--resize", *resize);
+  if (crop) parse_extents("--crop", *crop);
+  Array pixel({1, ImagePort(port).channels, 1, 1}, DType::float32);
+  std::ranges::fill(pixel.values<float>(), 0);
+  normalise(*this, pixel, port.dtype);
+}
+
 Array PhotoOptions::load(const std::string& path, const ModelPort& port) const {
-  const Shape declared = port.shape.value_or(Shape(4, ModelPort::kFree));
-  if (declared.size() != 3 && declared.size() != 4) {
-    throw InputError(fmt::format("{}: the input '{}' has {} axes, so it cannot be an image", path,
-                                 port.name, declared.size()));
-  }
-  const bool is_planar = likely_layout(declared) == Layout::nchw;
-  const auto last = declared.end() - 1;
-  const std::int64_t channels = is_planar ? last[-2] : last[0];
-  Array image = fitted(
-      *this,
-      load_array(path, {.channels = could_be_channels(channels) ? static_cast<int>(channels) : 3}),
-      is_planar ? Size2d(last[-1], last[0]) : Size2d(last[-2], last[-1]));
+  const ImagePort wanted(port);
+  Array image = fitted(*this, load_array(path, {.channels = wanted.channels}), wanted.size);
   normalise(*this, image, port.dtype);
 
   const auto arranged = [&](Shape values) {
-    if (!is_planar) std::rotate(values.begin() + 1, values.begin() + 2, values.end());
-    return Shape(values.end() - std::ssize(declared), values.end());
+    if (!wanted.is_planar) std::rotate(values.begin() + 1, values.begin() + 2, values.end());
+    return Shape(values.end() - std::ssize(wanted.declared), values.end());
   };
   return Array(ArrayView(image.data(), DType::float32, arranged(image.shape()),
                          arranged(image.view().strides())));

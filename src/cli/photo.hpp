@@ -20,6 +20,8 @@ struct PhotoOptions {
   void declare(Command& command);
   [[nodiscard]] bool any() const { return resize || crop || mean || deviation || is_imagenet; }
 
+  /// Refuses what no image could suit.
+  void check(const ModelPort& port) const;
   /// In the port's layout, and of its channels and size where it fixes them.
   [[nodiscard]] Array load(const std::string& path, const ModelPort& port) const;
 };

@@ -26,8 +26,7 @@ void note_interrupt(int /*signal*/) {
 
 }  // namespace
 
-CatchInterrupt::CatchInterrupt(const char* note) {
-  left_to_do = note;
+CatchInterrupt::CatchInterrupt(const char* note) : previous_note_(left_to_do.exchange(note)) {
   struct sigaction action{};
   action.sa_handler = note_interrupt;
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
@@ -39,6 +38,7 @@ CatchInterrupt::CatchInterrupt(const char* note) {
 }
 
 CatchInterrupt::~CatchInterrupt() {
+  left_to_do = previous_note_;
   for (std::size_t index = 0; index < kSignals.size(); ++index)
     sigaction(kSignals[index], &previous_[index], nullptr);
 }

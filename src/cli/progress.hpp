@@ -48,6 +48,7 @@ class CatchInterrupt {
  private:
   static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
   std::array<struct sigaction, kSignals.size()> previous_{};
+  const char* previous_note_;
 };
 
 /// Thrown when work was stopped by Ctrl-C.

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "cli/command.hpp"
+#include "cli/image_feed.hpp"
 #include "cli/image_files.hpp"
 #include "cli/model_results.hpp"
 #include "cli/model_steps.hpp"
@@ -62,22 +63,29 @@ std::vector<std::string> files_for(const Model& model, const std::vector<std::st
   return files;
 }
 
-// The arrays for a run. If one input is a folder, it has its first image.
+// The arrays for a run. If one input is a folder, it has its first good image.
 struct RunInputs {
   RunInputs(const Model& model, const RunArguments& arguments) {
     files = files_for(model, arguments.files);
     bool has_image = false;
     for (std::size_t index = 0; const ModelPort& port : model.inputs()) {
-      std::string file = files[index++];
+      const std::string& file = files[index++];
+      const auto load = [&arguments, &port](const std::string& path) {
+        return arguments.photo.load(path, port);
+      };
       if (std::error_code error; std::filesystem::is_directory(file, error)) {
-        if (!images.empty()) throw InputError("only one input may be a folder");
-        images = list_images(file);
-        file = images.front();
+        if (feed) throw InputError("only one input may be a folder");
+        arguments.photo.check(port);
+        feed = std::make_unique<ImageFeed>(file, load);
         streamed = &port;
+        has_image = true;
+        arrays.emplace(port.name, Array(feed->peek().view()));
+      } else if (holds_image(file)) {
+        has_image = true;
+        arrays.emplace(port.name, load(file));
+      } else {
+        arrays.emplace(port.name, load_array(file));
       }
-      const bool is_image = holds_image(file);
-      has_image = has_image || is_image;
-      arrays.emplace(port.name, is_image ? arguments.photo.load(file, port) : load_array(file));
     }
     if (arguments.photo.any() && !has_image)
       throw InputError(
@@ -88,47 +96,59 @@ struct RunInputs {
 
   std::vector<std::string> files;
   std::map<std::string, Array> arrays;
-  std::vector<std::filesystem::path> images;
+  std::unique_ptr<ImageFeed> feed;
   const ModelPort* streamed = nullptr;
 };
 
-using TakeOutputs = std::function<void(const std::vector<ArrayView>&)>;
+using TakeOutputs = std::function<void(const std::vector<ArrayView>&, std::size_t image)>;
 
 void run_once(const Model& model, const RunInputs& inputs, const TakeOutputs& take) {
   const std::map<std::string, Array> outputs =
       model.run({inputs.arrays.begin(), inputs.arrays.end()});
   std::vector<ArrayView> in_order;
   for (const ModelPort& port : model.outputs()) in_order.push_back(outputs.at(port.name));
-  take(in_order);
+  take(in_order, 0);
 }
 
-void run_as_stream(const Model& model, const RunInputs& inputs, const PhotoOptions& photo,
-                   const StreamOptions& options, const TakeOutputs& take) {
-  const ModelPort& port = *inputs.streamed;
+void run_as_stream(const Model& model, const RunInputs& inputs, const StreamOptions& options,
+                   const TakeOutputs& take) try {
+  const std::string& name = inputs.streamed->name;
   ModelInputs fixed(inputs.arrays.begin(), inputs.arrays.end());
-  fixed.erase(port.name);
+  fixed.erase(name);
   const Stream stream = model.stream(fixed, options);
-  const std::size_t batches = std::max<std::size_t>(inputs.images.size(), 1);
+  ImageFeed* const feed = inputs.feed.get();
   const CatchInterrupt interrupt("finishing the images under way");
-  std::size_t submitted = 0;
+  if (feed == nullptr) stream.push(inputs.arrays.at(name));
+  const auto has_more = [&] { return feed != nullptr && !feed->is_at_end(); };
   const auto produce = [&] {
-    if (submitted == batches || CatchInterrupt::was_caught()) return false;
-    if (submitted == 0) {
-      stream.push(inputs.arrays.at(port.name));
-    } else {
-      push_image(stream, photo.load(inputs.images[submitted], port), inputs.images[submitted]);
-    }
-    ++submitted;
+    if (!has_more() || CatchInterrupt::was_caught()) return false;
+    feed->advance(stream);
     return true;
   };
+  std::size_t finished = 0;
   stream.run(produce, [&](const Stream::Result& result) {
     std::vector<ArrayView> outputs;
     while (outputs.size() < result.output_count())
       outputs.push_back(result.output_at(outputs.size()));
-    take(outputs);
+    take(outputs, feed != nullptr ? feed->image_in(result) : 0);
+    ++finished;
   });
   stream.finish_trace();
-  if (submitted < batches) throw Interrupted(fmt::format("interrupted after {} images", submitted));
+  if (has_more()) throw Interrupted(fmt::format("interrupted after {} images", finished));
+} catch (const InputError& error) {
+  if (inputs.feed) throw;
+  throw InputError(fmt::format("{} (--trace runs the model as a stream of '{}')", error.what(),
+                               inputs.streamed->name));
+}
+
+// Adds to the report, or prints.
+Exit explain_run(const Model& model, const ModelShapes& shapes, bool json, Json& report) {
+  const CatchInterrupt interrupt("finishing a measurement");
+  const ModelMeasurement measurement = model.benchmark(shapes);
+  report["explanation"] = with_steps({{"device", measurement.parts.device}}, measurement);
+  if (!json) fmt::print("\n{}", describe(measurement));
+  if (CatchInterrupt::was_caught()) return Exit::interrupted;
+  return measurement.whole.check.passed() ? Exit::done : Exit::check_failed;
 }
 
 Exit run_model(const RunArguments& arguments) {
@@ -142,44 +162,44 @@ Exit run_model(const RunArguments& arguments) {
   options.skip_passes = arguments.skip_passes;
   Model model(devices.front(), arguments.model, options);
   const RunInputs inputs(model, arguments);
-  if (devices.size() > 1 && inputs.images.empty())
+  if (devices.size() > 1 && !inputs.feed)
     throw InputError("several devices can only share a folder of images");
-  ModelResults results(arguments.results, model.outputs(), inputs.images);
-  results.require_apart_from(inputs.files);
+  FilePlan files = files_of(model, arguments.model);
+  for (const std::string& file : inputs.files) files.reads(file);
+  files.writes(arguments.trace);
+  ModelResults results(arguments.results, model.outputs(),
+                       inputs.feed ? inputs.feed->files() : std::vector<std::filesystem::path>(),
+                       std::move(files));
 
   const ModelShapes shapes(inputs.arrays.begin(), inputs.arrays.end());
   if (arguments.tune) {
     with_tuning_progress(TuneOptions().seconds,
                          [&](const TuneOptions& tuning) { model.tune(shapes, tuning); });
   }
-  const TakeOutputs take = [&](const std::vector<ArrayView>& outputs) {
-    const std::string text = results.add(outputs);
-    if (!arguments.json) fmt::print("{}", text);
+  const TakeOutputs take = [&](const std::vector<ArrayView>& outputs, std::size_t image) {
+    const std::string text = results.add(outputs, image);
+    if (!arguments.json) print_now(text);
   };
-  if (inputs.streamed != nullptr) {
-    const StreamOptions streaming{.devices = devices, .trace = arguments.trace.value_or("")};
-    try {
-      run_as_stream(model, inputs, arguments.photo, streaming, take);
-    } catch (const InputError& error) {
-      if (!inputs.images.empty()) throw;
-      throw InputError(fmt::format("{} (--trace runs the model as a stream of '{}')", error.what(),
-                                   inputs.streamed->name));
+  std::optional<Failure> failure = attempt([&] {
+    if (inputs.streamed == nullptr) {
+      run_once(model, inputs, take);
+    } else {
+      run_as_stream(model, inputs, {.devices = devices, .trace = arguments.trace.value_or("")},
+                    take);
     }
-  } else {
-    run_once(model, inputs, take);
-  }
+  });
 
   const Json entries = results.finish();
-  Json report = inputs.images.empty() ? entries.front() : Json{{"results", entries}};
-  bool has_passed = true;
-  if (arguments.explain) {
-    const ModelMeasurement measurement = model.benchmark(shapes);
-    has_passed = measurement.whole.check.passed();
-    report["explanation"] = with_steps({{"device", measurement.parts.device}}, measurement);
-    if (!arguments.json) fmt::print("\n{}", describe(measurement));
+  if (failure && entries.empty()) return failure->announce();
+  Json report = inputs.feed ? Json{{"results", entries}, {"failures", inputs.feed->failures()}}
+                            : entries.front();
+  Exit status = std::max(results.status(), inputs.feed ? inputs.feed->status() : Exit::done);
+  if (arguments.explain && !failure) {
+    failure = attempt(
+        [&] { status = std::max(status, explain_run(model, shapes, arguments.json, report)); });
   }
-  if (arguments.json) fmt::print("{}", format_json(report));
-  return has_passed ? Exit::done : Exit::check_failed;
+  if (arguments.json) print_now(format_json(report));
+  return failure ? std::max(status, failure->announce()) : status;
 }
 
 }  // namespace

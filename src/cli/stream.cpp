@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -23,6 +24,10 @@ struct StreamArguments : ConvArguments {
 };
 
 struct StreamOutcome {
+  std::string output;
+  Exit status = Exit::done;
+  Json failures = Json::array();
+  std::int64_t reached = 0;  ///< The images up to the last that was written, bad ones too.
   std::int64_t images = 0;
   std::int64_t batches = 0;
   double seconds = 0;
@@ -45,10 +50,9 @@ void pump(const Stream& stream, Source& source, Sink& sink, const Conv2d* checke
           StreamOutcome& outcome) {
   const CatchInterrupt interrupt("finishing the batches under way");
   ProgressBar bar("streaming");
-  std::int64_t submitted = 0;
   const auto produce = [&] {
-    if (submitted == source.batches || CatchInterrupt::was_caught()) return false;
-    source.submit(submitted++, stream);
+    if (source.is_at_end() || CatchInterrupt::was_caught()) return false;
+    source.advance(stream);
     return true;
   };
   const auto consume = [&](const Stream::Result& result) {
@@ -58,20 +62,21 @@ void pump(const Stream& stream, Source& source, Sink& sink, const Conv2d* checke
         outcome.worst_check = check;
       if (!check.passed()) throw CheckFailed();
     }
-    sink.write(result);
+    if (!sink.write(result)) return;
     ++outcome.batches;
     outcome.images += result.output().shape().front();
-    bar.show(static_cast<double>(outcome.images) / static_cast<double>(source.images));
+    outcome.reached = source.place_of(result) + result.output().shape().front();
+    bar.show(static_cast<double>(outcome.reached) / static_cast<double>(source.images));
   };
   stream.run(produce, consume);
-  if (outcome.batches < source.batches) {
+  if (!source.is_at_end())
     throw Interrupted(fmt::format("interrupted before batch {}", outcome.batches));
-  }
+  if (outcome.images == 0 && source.images > 0) throw InputError("no image gave a result");
 }
 
 void salvage(Sink& sink, const StreamOutcome& outcome) try {
   if (const auto place = sink.salvage()) {
-    fmt::print(stderr, "sporkle: the outputs of the first {} images are in {}\n", outcome.images,
+    fmt::print(stderr, "sporkle: the outputs of the first {} images are in {}\n", outcome.reached,
                *place);
   }
 } catch (const Error& error) {
@@ -92,8 +97,10 @@ StreamOutcome convolve(const StreamArguments& arguments) {
   const Conv2d conv(devices.front(), weights, bias, options);
   const Stream stream =
       conv.stream({.devices = devices, .depth = depth, .trace = arguments.trace.value_or("")});
-  const auto sink =
-      open_sink(arguments.output, arguments.format, *source, first_output, options.layout);
+  FilePlan files = arguments.files();
+  files.writes(arguments.trace);
+  const auto sink = open_sink(arguments.output, arguments.format, *source, first_output,
+                              options.layout, std::move(files));
   if (arguments.tune) {
     with_tuning_progress(TuneOptions().seconds, [&](const TuneOptions& tuning) {
       for (const Device& device : devices) {
@@ -102,29 +109,34 @@ StreamOutcome convolve(const StreamArguments& arguments) {
     });
   }
 
-  StreamOutcome outcome;
+  StreamOutcome outcome{.output = arguments.output};
   bool is_complete = false;
   const auto start = std::chrono::steady_clock::now();
   try {
     pump(stream, *source, *sink, arguments.check ? &conv : nullptr, outcome);
-    sink->commit();
+    outcome.output = sink->commit();
     is_complete = true;
     stream.finish_trace();
   } catch (const CheckFailed&) {
     fmt::print(stderr, "sporkle: batch {} failed its check, so it and the rest were not written\n",
                outcome.batches);
     salvage(*sink, outcome);
+    outcome.status = Exit::check_failed;
   } catch (...) {
     if (!is_complete) salvage(*sink, outcome);
     throw;
   }
   outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   outcome.shares = stream.shares();
+  if (source->feed) {
+    outcome.status = std::max(outcome.status, source->feed->status());
+    outcome.failures = source->feed->failures();
+  }
   return outcome;
 }
 
 std::string as_text(const StreamArguments& arguments, const StreamOutcome& outcome) {
-  std::string text = fmt::format("{}: {} image{} in {:.2f} s\n", arguments.output, outcome.images,
+  std::string text = fmt::format("{}: {} image{} in {:.2f} s\n", outcome.output, outcome.images,
                                  outcome.images == 1 ? "" : "s", outcome.seconds);
   std::vector<Row> rows{{"device", "algorithm", "batches", "slots"}};
   for (const StreamShare& share : outcome.shares) {
@@ -139,11 +151,9 @@ std::string as_text(const StreamArguments& arguments, const StreamOutcome& outco
 }
 
 std::string as_json(const StreamArguments& arguments, const StreamOutcome& outcome) {
-  Json json{{"output", arguments.output},
-            {"images", outcome.images},
-            {"batches", outcome.batches},
-            {"seconds", outcome.seconds},
-            {"shares", Json::array()}};
+  Json json{{"output", outcome.output},     {"images", outcome.images},
+            {"batches", outcome.batches},   {"seconds", outcome.seconds},
+            {"failures", outcome.failures}, {"shares", Json::array()}};
   for (const StreamShare& share : outcome.shares) {
     const Explanation& how = share.explanation;
     const Json entry{{"device", how.device},
@@ -160,7 +170,7 @@ Exit run(const StreamArguments& arguments) {
   const StreamOutcome outcome = convolve(arguments);
   print_report(arguments.output,
                arguments.run.json ? as_json(arguments, outcome) : as_text(arguments, outcome));
-  return !outcome.worst_check || outcome.worst_check->passed() ? Exit::done : Exit::check_failed;
+  return outcome.status;
 }
 
 }  // namespace

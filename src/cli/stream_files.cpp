@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <map>
 #include <numeric>
 
@@ -36,18 +37,23 @@ class ArraySource final : public Source {
     images = first_shape.front();
     const Shape output = conv2d_output_shape(first_shape, weights.shape(), options);
     const std::int64_t per_batch = images_per_batch.value_or(ample_images(output));
-    batches = images == 0 ? 0 : ((images - 1) / per_batch) + 1;
     first_shape.front() = std::min(per_batch, images);
   }
 
-  void submit(std::int64_t batch, const Stream& stream) override {
-    const std::int64_t first = batch * first_shape.front();
-    const std::int64_t count = std::min(first_shape.front(), images - first);
+  [[nodiscard]] bool is_at_end() const override { return next_ == images; }
+
+  void advance(const Stream& stream) override {
+    const std::int64_t count = std::min(first_shape.front(), images - next_);
     Stream::Slot slot = stream.acquire(first_shape, dtype);
-    reader_.read(first, count, slot.data(),
+    reader_.read(next_, count, slot.data(),
                  static_cast<std::size_t>(count * size_of_image(first_shape)) * size_of(dtype),
                  dtype);
     slot.submit(count);
+    next_ += count;
+  }
+
+  [[nodiscard]] std::int64_t place_of(const Stream::Result& result) const override {
+    return result.batch() * first_shape.front();
   }
 
  private:
@@ -59,90 +65,125 @@ class ArraySource final : public Source {
   }
 
   ArrayReader reader_;
+  std::int64_t next_ = 0;
 };
 
 class FolderSource final : public Source {
  public:
-  FolderSource(const std::string& path, const ImageLoader& loader) : loader_(loader) {
-    files = list_images(path);
-    images = batches = std::ssize(files);
-    first_ = loader_.load(files.front());
-    first_shape = first_->shape();
+  FolderSource(const std::string& path, const Array& weights, const Conv2dOptions& options) {
+    feed = std::make_unique<ImageFeed>(
+        path, [loader = ImageLoader::for_input(weights, options)](const std::string& file) mutable {
+          return loader.load(file);
+        });
+    images = std::ssize(feed->files());
+    const auto refusal_of = [&](const Shape& shape) {
+      return attempt([&] { conv2d_output_shape(shape, weights.shape(), options); });
+    };
+    while (const auto refusal = refusal_of(first_shape = feed->peek().shape())) {
+      // The image is to blame only if a larger one would do.
+      constexpr std::int64_t kAmpleSide = 1 << 15;
+      Shape larger = first_shape;
+      std::fill_n(larger.begin() + (options.layout == Layout::nchw ? 2 : 1), 2, kAmpleSide);
+      if (refusal_of(larger)) throw InputError(refusal->message);
+      feed->pass_over(*refusal);
+    }
   }
 
-  void submit(std::int64_t batch, const Stream& stream) override {
-    const fs::path& file = files.at(static_cast<std::size_t>(batch));
-    const Array image = first_ ? std::move(*first_) : loader_.load(file);
-    first_.reset();
-    push_image(stream, image, file);
+  [[nodiscard]] bool is_at_end() const override { return feed->is_at_end(); }
+  void advance(const Stream& stream) override { feed->advance(stream); }
+  [[nodiscard]] std::int64_t place_of(const Stream::Result& result) const override {
+    return static_cast<std::int64_t>(feed->image_in(result));
   }
-
- private:
-  ImageLoader loader_;
-  std::optional<Array> first_;
 };
 
+// Row N is always image N's. One that has no result is NaN, and the array then does not take the
+// output's name, which stands for a whole result.
 class ArraySink final : public Sink {
  public:
   ArraySink(const std::string& path, const Source& source, const Shape& shape)
       : path_(path), source_(source), shape_(shape), writer_(path, shape, source.dtype) {}
 
-  void write(const Stream::Result& result) override {
+  bool write(const Stream::Result& result) override {
     const Shape& shape = result.output().shape();
     if (!std::equal(shape.begin() + 1, shape.end(), shape_.begin() + 1, shape_.end())) {
-      throw InputError(fmt::format(
-          "{} and {} differ in size, so their outputs cannot share one array; give -o a folder",
-          source_.files.front().string(),
-          source_.files.at(static_cast<std::size_t>(result.batch())).string()));
+      source_.feed->reject(source_.feed->image_in(result),
+                           {Exit::bad_input,
+                            "it and the first image differ in size, so their outputs cannot share "
+                            "one array; give -o a folder"});
+      return false;
     }
+    fill_gap_before(source_.place_of(result));
     writer_.append(result.output());
+    rows_ += shape.front();
+    return true;
   }
 
-  void commit() override { writer_.commit(); }
+  std::string commit() override {
+    fill_gap_before(shape_.front());
+    if (has_gaps_) {
+      const std::string place = salvage().value_or(path_);
+      fmt::print(stderr, "sporkle: in {}, the row of each image that failed is NaN\n", place);
+      return place;
+    }
+    writer_.commit();
+    return path_;
+  }
 
   std::optional<std::string> salvage() override {
-    std::error_code error;
-    fs::path target = path_;  // The results are on the disk that any links lead to.
-    while (fs::is_symlink(target, error)) target = target.parent_path() / fs::read_symlink(target);
-    fs::path partial = fs::path(target).replace_extension(".partial.npy");
-    for (int number = 2; fs::exists(partial, error); ++number) {
-      partial = fs::path(target).replace_extension(fmt::format(".partial-{}.npy", number));
-    }
+    // The results are on the disk that any links lead to.
+    const fs::path partial = unused_name(behind_links(path_).replace_extension(".partial.npy"));
     return writer_.commit_part(partial) ? std::optional(partial.string()) : std::nullopt;
   }
 
  private:
-  fs::path path_;
+  void fill_gap_before(std::int64_t row) {
+    static constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+    for (; rows_ < row; ++rows_) {
+      const ArrayView gap(&kNan, DType::float32, {1, shape_[1], shape_[2], shape_[3]}, Strides(4));
+      writer_.append(Array(gap, source_.dtype));
+      has_gaps_ = true;
+    }
+  }
+
+  std::string path_;
   const Source& source_;
   Shape shape_;
   ArrayWriter writer_;
+  std::int64_t rows_ = 0;
+  bool has_gaps_ = false;
 };
 
 class FolderSink final : public Sink {
  public:
-  FolderSink(const fs::path& folder, std::string format, const Source& source, Layout layout)
-      : folder_(folder), format_(std::move(format)), source_(source), layout_(layout) {
+  FolderSink(const fs::path& folder, std::string format, const ImageFeed& feed, Layout layout,
+             FilePlan files)
+      : folder_(folder), format_(std::move(format)), feed_(feed), layout_(layout) {
     std::map<fs::path, const fs::path*> origins;
-    for (const fs::path& file : source.files) {
+    for (const fs::path& file : feed.files()) {
       if (const auto [other, is_new] = origins.emplace(output_for(file), &file); !is_new) {
         throw InputError(fmt::format("{} and {} would both be written to {}",
                                      other->second->string(), file.string(),
                                      other->first.string()));
       }
+      files.writes(output_for(file));
     }
-    make_output_folder(folder, source.files);
+    files.prepare_folder(folder, feed.files());
   }
 
-  void write(const Stream::Result& result) override {
-    const fs::path& input = source_.files.at(static_cast<std::size_t>(result.batch()));
+  bool write(const Stream::Result& result) override {
+    const fs::path& input = feed_.files()[feed_.image_in(result)];
     clamped_ += save_array(output_for(input), result.output(), layout_);
     values_ += result.output().size();
+    return true;
   }
 
-  void commit() override { report_clamping(clamped_, values_); }
+  std::string commit() override {
+    report_clamping(clamped_, values_);
+    return folder_;
+  }
 
   std::optional<std::string> salvage() override {
-    return values_ > 0 ? std::optional(folder_.string()) : std::nullopt;
+    return values_ > 0 ? std::optional(commit()) : std::nullopt;
   }
 
  private:
@@ -152,7 +193,7 @@ class FolderSink final : public Sink {
 
   fs::path folder_;
   std::string format_;
-  const Source& source_;
+  const ImageFeed& feed_;
   Layout layout_;
   std::int64_t clamped_ = 0;
   std::int64_t values_ = 0;
@@ -173,17 +214,21 @@ std::unique_ptr<Source> open_source(const std::string& path,
   if (images_per_batch.value_or(1) != 1) {
     throw InputError("--batch is for a .npy file; a folder's images go one at a time");
   }
-  return std::make_unique<FolderSource>(path, ImageLoader::for_input(weights, options));
+  return std::make_unique<FolderSource>(path, weights, options);
 }
 
 std::unique_ptr<Sink> open_sink(const std::string& path, const std::optional<std::string>& format,
-                                const Source& source, const Shape& first_output, Layout layout) {
+                                const Source& source, const Shape& first_output, Layout layout,
+                                FilePlan files) {
+  if (source.feed) files.reads_all(source.feed->files());
   std::error_code absent;
-  if (source.files.empty() || lower_extension(path) == ".npy" || fs::is_other(path, absent)) {
+  if (!source.feed || lower_extension(path) == ".npy" || fs::is_other(path, absent)) {
     if (format.value_or("npy") != "npy")
       throw InputError("--format is for a folder of outputs; this one is a .npy file");
     if (path.ends_with('/'))
       throw InputError(fmt::format("the output for an array must be a .npy file; got '{}'", path));
+    files.writes(path);
+    files.require_apart();
     Shape whole = first_output;
     whole.front() = source.images;
     return std::make_unique<ArraySink>(path, source, whole);
@@ -200,7 +245,7 @@ std::unique_ptr<Sink> open_sink(const std::string& path, const std::optional<std
   if (path.empty() || names_image(path) || lower_extension(path) == ".npz") {
     throw InputError(fmt::format("the output must be a folder or a .npy file; got '{}'", path));
   }
-  return std::make_unique<FolderSink>(path, chosen, source, layout);
+  return std::make_unique<FolderSink>(path, chosen, *source.feed, layout, std::move(files));
 }
 
 }  // namespace sporkle::cli

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/conv_inputs.hpp"
+#include "cli/image_feed.hpp"
 #include "sporkle/stream.hpp"
 
 namespace sporkle::cli {
@@ -17,14 +18,16 @@ class Source {
  public:
   virtual ~Source() = default;
 
-  /// Submits the batch of that number.
-  virtual void submit(std::int64_t batch, const Stream& stream) = 0;
+  [[nodiscard]] virtual bool is_at_end() const = 0;
+  /// Submits the next batch, unless that is a bad image.
+  virtual void advance(const Stream& stream) = 0;
+  /// The number of a result's first image.
+  [[nodiscard]] virtual std::int64_t place_of(const Stream::Result& result) const = 0;
 
   std::int64_t images = 0;
-  std::int64_t batches = 0;
-  Shape first_shape;                         ///< Of the first batch.
-  DType dtype = DType::float32;              ///< Of a batch, once it is in a slot.
-  std::vector<std::filesystem::path> files;  ///< One for each batch, if it is a folder.
+  Shape first_shape;                ///< Of the first batch.
+  DType dtype = DType::float32;     ///< Of a batch, once it is in a slot.
+  std::unique_ptr<ImageFeed> feed;  ///< If it is a folder.
 };
 
 /// A .npy file, in batches of so many images, or else a folder of images.
@@ -36,14 +39,18 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  virtual void write(const Stream::Result& result) = 0;
-  virtual void commit() = 0;
+  /// Returns false if the image had to be rejected.
+  virtual bool write(const Stream::Result& result) = 0;
+  /// After the last result. Returns where they all are.
+  virtual std::string commit() = 0;
   /// After a failure. Returns where the results so far are, if anywhere.
   virtual std::optional<std::string> salvage() = 0;
 };
 
-/// One .npy file or, for a folder of images and any other name, a folder of files.
+/// One .npy file or, for a folder of images and any other name, a folder of files. They join
+/// `files`, which is checked before anything is made.
 std::unique_ptr<Sink> open_sink(const std::string& path, const std::optional<std::string>& format,
-                                const Source& source, const Shape& first_output, Layout layout);
+                                const Source& source, const Shape& first_output, Layout layout,
+                                FilePlan files);
 
 }  // namespace sporkle::cli

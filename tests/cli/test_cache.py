@@ -99,7 +99,9 @@ def test_ctrl_c_keeps_what_was_found(sporkle):
     while process.poll() is None and not list(sporkle.cache.glob("tuning/[0-9a-f]*")):
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)
-    assert "is kept" in process.communicate(timeout=300)[1]
+    output, errors = process.communicate(timeout=300)
+    assert "is kept" in errors
+    assert "\nlayer 1 " in output
     assert process.returncode == 130
     assert is_tuned(sporkle)
 
@@ -110,6 +112,22 @@ def test_results_travel_in_a_file(sporkle):
     assert all(each["entries"] == 0 for each in sporkle.json("cache", "clear")["sections"])
     assert not is_tuned(sporkle)
     assert sporkle.json("cache", "import", "tuned.json") == {"results": 1}
+    assert is_tuned(sporkle)
+
+
+def test_clearing_loses_no_tuning_result(sporkle):
+    sporkle(*TUNE)
+    copy = sporkle("cache", "clear").stderr.split("sporkle cache import ")[1].strip()
+    assert is_tuned(sporkle, "--stride", 2, "--tune")
+    sporkle("cache", "clear")
+    sporkle("cache", "import", copy)
+    assert is_tuned(sporkle)
+
+
+def test_an_export_does_not_replace_a_result(sporkle):
+    sporkle(*TUNE)
+    [entry] = sporkle.cache.glob("tuning/*")
+    assert "would replace this input" in sporkle.refusal("cache", "export", entry)
     assert is_tuned(sporkle)
 
 

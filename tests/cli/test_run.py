@@ -70,11 +70,12 @@ def test_the_best_classes(sporkle, net, text):
 
 
 @pytest.mark.usefixtures("net")
-@pytest.mark.parametrize(("encoding", "warns"), [("utf-8", False), ("cp1252", True)])
-def test_labels_in_another_encoding_get_a_warning(sporkle, encoding, warns):
-    (sporkle.folder / "labels.txt").write_text("café\n" * len(NAMES), encoding)
-    result = sporkle("run", "net.onnx", "x.npy", "--labels", "labels.txt", "--json")
-    assert ("not in UTF-8" in result.stderr) == warns
+def test_labels_are_utf8(sporkle):
+    command = ["run", "net.onnx", "x.npy", "--labels", "labels.txt"]
+    (sporkle.folder / "labels.txt").write_text("café\n" * len(NAMES), "utf-8")
+    assert sporkle.json(*command)["top"][0][0]["label"] == "café"
+    (sporkle.folder / "labels.txt").write_text("\n".join([*NAMES[1:], "café"]), "cp1252")
+    assert "label 10 is not in UTF-8" in sporkle.refusal(*command)
 
 
 def test_a_photo_is_prepared_as_pillow_does_it(sporkle, rng):

@@ -90,28 +90,12 @@ def test_a_folder_gives_one_array_in_the_order_of_its_names(sporkle, rng):
     np.testing.assert_allclose(np.load(sporkle.folder / "y.npy"), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("fault", "message"), [("damage", "3.png"), ("size", "differ in size")])
-def test_a_failure_names_its_batch_and_keeps_the_results_before_it(sporkle, rng, fault, message):
-    sizes = {f"{n}.png": (5, 6 + (n == 3 and fault == "size")) for n in range(6)}
-    save_images(sporkle, rng, sizes)
-    if fault == "damage":
-        (sporkle.folder / "in/3.png").write_bytes(b"damaged")
-    sporkle.save(y=np.ones(1))
-    errors = sporkle("stream", "in", "w.npy", "-o", "y.npy", status=2).stderr
-    assert "batch 3: " in errors
-    assert message in errors
-    assert "first 3 images are in y.partial.npy" in errors
-    assert np.load(sporkle.folder / "y.partial.npy").shape == (3, 3, 5, 6)
-    assert np.load(sporkle.folder / "y.npy").shape == (1,)
-    assert "y.partial-2.npy" in sporkle("stream", "in", "w.npy", "-o", "y.npy", status=2).stderr
-
-
 def test_partial_results_lie_beside_a_links_target(sporkle, rng):
     save_images(sporkle, rng, {"0.png": (5, 6), "1.png": (5, 7)})
     (sporkle.folder / "scratch").mkdir()
     (sporkle.folder / "y.npy").symlink_to("scratch/big.npy")
     sporkle("stream", "in", "w.npy", "-o", "y.npy", status=2)
-    assert np.load(sporkle.folder / "scratch/big.partial.npy").shape == (1, 3, 5, 6)
+    assert np.load(sporkle.folder / "scratch/big.partial.npy").shape == (2, 3, 5, 6)
 
 
 def test_a_refusal_leaves_an_older_trace(sporkle):
