@@ -9,6 +9,12 @@ contains
     add = a + b
   end function add
 
+  !> What rounding takes from total + part, where the part is the smaller. Zero unless the sum is finite.
+  elemental real function lost_in_sum(total, part)
+    real, intent(in) :: total, part
+    lost_in_sum = merge(part - ((total + part) - total), 0.0, abs(total + part) <= huge(total))
+  end function lost_in_sum
+
   elemental real function subtract(a, b)
     real, intent(in) :: a, b
     subtract = a - b
