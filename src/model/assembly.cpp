@@ -193,7 +193,8 @@ class Assembler {
     if (const auto* const work = std::get_if<Task::Pooling>(&task.work))
       return steps_.pool(work->pooling, work->images, work->channels, input, output);
     if (const auto* const work = std::get_if<Task::Reducing>(&task.work)) {
-      return steps_.reduce(work->reduction, work->shape, work->parts, input,
+      const View& centres = task.inputs[task.inputs.size() > 1 ? 1 : 0];
+      return steps_.reduce(work->reduction, work->shape, work->parts, input, slot_of(centres),
                            slot_of(task.inputs.back()), output);
     }
     const auto& work = std::get<Task::Resampling>(task.work);

@@ -18,6 +18,8 @@ Constant::Constant(ArrayView values, std::shared_ptr<const void> owner)
     : view_(std::move(values)), owner_(std::move(owner)) {}
 
 Number Constant::at(std::int64_t index) const {
+  if (dtype() == DType::boolean)
+    return static_cast<const std::uint8_t*>(view_.data())[index] != 0 ? 1 : 0;
   return visit_dtype(dtype(), [&]<class T>(T) {
     return static_cast<Number>(static_cast<const T*>(view_.data())[index]);
   });

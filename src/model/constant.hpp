@@ -14,6 +14,8 @@ namespace sporkle::model {
 /// Holds every value of every dtype exactly.
 using Number = long double;
 
+constexpr float kLargestHalf = 65504;
+
 /// Dense, aligned and unchanging. Copies share the elements.
 class Constant {
  public:

@@ -62,7 +62,8 @@ struct Concat {
 /// Of an NCHW image.
 struct Pool : builtin::Pooling {};
 
-/// Keeps the reduced axes, with one element. Its second input, if any, is the centres.
+/// Keeps the reduced axes, with one element. Its further inputs are the centres and their
+/// corrections, if its term has them.
 struct Reduce : builtin::Reduction {
   Axes axes;
 };
@@ -87,6 +88,7 @@ struct Node {
   [[nodiscard]] const Kind* as() const {
     return std::get_if<Kind>(&operation);
   }
+  [[nodiscard]] bool is_view() const { return as<Index>() != nullptr || as<Reshape>() != nullptr; }
   /// The argument of that number, of a Map with one link.
   [[nodiscard]] Id argument(std::size_t number) const {
     return inputs.at(std::get<Map>(operation).chain.links.front().terms.at(number).index);

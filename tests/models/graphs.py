@@ -5,6 +5,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+import sporkle
+
 PASSES = [
     "fold-constants",
     "name-activations",
@@ -56,6 +58,15 @@ class Graph:
 
     def bytes(self, *outputs, **options):
         return self.proto(*outputs, **options).SerializeToString()
+
+
+def run(g, output, device, **inputs):
+    return sporkle.load(g.bytes(output), device).run(inputs)[output]
+
+
+def spelled_out_norm(g, x):
+    centred = g.Sub(x, g.ReduceMean(x, [-1]))
+    return g.Div(centred, g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, 2.0), [-1]), 1e-5)))
 
 
 def classifier(rng, dtype="f4", shape=("batch", 3, "height", "width")):

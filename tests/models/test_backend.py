@@ -16,7 +16,7 @@ DOCS = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 SUPPORTED = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", DOCS.split("\n## ")[1]))))
 
 # These expect log1p's accuracy of a graph that is written as log(1 + x), and so cannot be met.
-SPELLED_OUT_INEXACTLY = r"test_logsoftmax_small_log_probability_.*_expanded.*"
+SPELLED_OUT_INEXACTLY = r"test_logsoftmax_small_log_probability_(?!float16).*_expanded.*"
 # Its expected values are 9e-4 from the true ones, which leaves no room in a tolerance of 1e-3.
 ROUNDED_AT_EVERY_NODE = "test_attention_4d_causal_fp16_expanded"
 

@@ -1,36 +1,12 @@
 """Small inputs that broke other libraries."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import sporkle
-from graphs import Graph, assert_close, reference
-
-
-def run(g, output, device, **inputs):
-    return sporkle.load(g.bytes(output), device).run(inputs)[output]
-
-
-@pytest.mark.parametrize(
-    "average",
-    [
-        lambda g, x: g.GlobalAveragePool(x),
-        lambda g, x: g.ReduceMean(x, [2, 3]),
-        lambda g, x: g.AveragePool(x, kernel_shape=[256, 256]),
-        lambda g, x: g.AveragePool(x, kernel_shape=[256, 256], pads=[1] * 4),
-    ],
-)
-def test_float16_is_summed_in_float32(device, average):
-    g = Graph(dtype="f2")
-    y = run(g, average(g, g.input("x", None)), device, x=np.full((1, 2, 256, 256), 1.5, "f2"))
-    assert y.dtype == "f2"
-    assert set(y.flat) == {1.5}
-
-
-def test_float16_statistics_do_not_overflow(device):
-    g = Graph(dtype="f2")
-    y = g.LayerNormalization(g.input("x", [1, 4]), np.ones(4))
-    assert run(g, y, device, x=[[-3e4, 3e4, -3e4, 3e4]]).tolist() == [[-1, 1, -1, 1]]
+from graphs import Graph, assert_close, reference, run
 
 
 def test_a_variance_does_not_cancel(device):
@@ -156,37 +132,204 @@ def test_a_cast_between_integers_wraps():
     assert run(g, g.Cast(g.Cast([-1, 300], to=2), to=1), "cpu").tolist() == [255, 44]
 
 
-def spelled_out_norm(g, x):
-    centred = g.Sub(x, g.ReduceMean(x, [3]))
-    return g.Div(centred, g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, 2.0), [3]), 1e-5)))
-
-
-def view_of_a_sum_with_a_computed_constant(g, x):
-    table = g.Resize(np.ones((1, 2, 2, 2)), "", "", [1, 2, 4, 4], mode="linear")
-    y = g.Add(table, g.Conv(x, np.ones((2, 2, 1, 1))))
-    return g.Conv(g.Slice(y, [0], [1], [1]), np.ones((1, 1, 1, 1)))
+@pytest.mark.parametrize(
+    ("mode", "pads", "wanted"),
+    [
+        ("reflect", [-3, 4], [3, 4, 5, 4, 3, 2, 1]),
+        ("reflect", [4, -3], [4, 3, 2, 1, 0, 1, 2]),
+        ("reflect", [-5, 2], [5, 4, 3]),
+        ("reflect", [-7, 3], [3, 2]),
+        ("edge", [-3, 2], [3, 4, 5, 5, 5]),
+        ("edge", [-7, 3], [5, 5]),
+        ("wrap", [-3, 4], [3, 4, 5, 3, 4, 5, 3]),
+        ("wrap", [2, -3], [1, 2, 0, 1, 2]),
+        ("constant", [-3, 1], [3, 4, 5, 9]),
+        ("constant", [-7, 3], [9, 9]),
+        ("constant", [3, -8], [9]),
+        ("constant", [-8, 2], []),
+    ],
+)
+def test_a_pad_that_crops(device, mode, pads, wanted):
+    g, x = Graph(), np.arange(6, dtype="f4")
+    assert run(g, g.Pad(g.input("x", [6]), pads, 9.0, mode=mode), device, x=x).tolist() == wanted
+    assert run(g, g.Pad(x, pads, 9.0, mode=mode), device, x=x).tolist() == wanted
 
 
 @pytest.mark.parametrize(
-    ("build", "size"),
+    ("mode", "pads", "message"),
+    [("constant", [-4, -4], "remove more than an axis of 6"), ("wrap", [-6, 3], "nothing to wrap")],
+)
+def test_a_pad_with_no_result_is_refused(mode, pads, message):
+    g = Graph()
+    with pytest.raises(ValueError, match=message):
+        sporkle.load(g.bytes(g.Pad(g.input("x", [6]), pads, mode=mode)), "cpu")
+
+
+@pytest.mark.parametrize("pads", [[-1, 2, 2, -1], [-5, 0, 3, 0]])
+def test_a_pad_that_crops_before_a_convolution(rng, pads):
+    g, inputs = Graph(), {"x": rng.normal(size=(1, 2, 4, 4)).astype("f4")}
+    padded = g.Pad(g.input("x", None), pads, "", [2, 3])
+    source = g.bytes(g.Conv(padded, rng.normal(size=(2, 2, 2, 2)), [1.0, 2.0]))
+    assert_close(sporkle.load(source, "cpu").run(inputs), reference(source, inputs))
+
+
+def scattered(x, w, bias, strides, dilations, pads, output_padding, group):
+    """ConvTranspose by its definition, for one image."""
+    extents = np.multiply(strides, np.subtract(x.shape[2:], 1)) + output_padding
+    extents += np.multiply(dilations, np.subtract(w.shape[2:], 1)) + 1
+    y = np.zeros((group, w.shape[1], *extents))
+    for c, i, j, r, s in np.ndindex(*x.shape[1:], *w.shape[2:]):
+        row, column = np.multiply([i, j], strides) + np.multiply([r, s], dilations)
+        y[c * group // len(w), :, row, column] += x[0, c, i, j] * w[c, :, r, s]
+    y = y.reshape(1, -1, *extents) + bias[:, None, None]
+    return y[..., pads[0] : extents[0] - pads[2], pads[1] : extents[1] - pads[3]]
+
+
+@pytest.mark.parametrize(("value", "is_value"), [(np.nan, np.isnan), (np.inf, np.isposinf)])
+def test_a_transposed_convolution_spreads_a_value_to_its_window(device, value, is_value):
+    g, x = Graph(), np.ones((1, 1, 5, 5), "f4")
+    x[..., 2, 2] = value
+    y = g.ConvTranspose(g.input("x", None), np.ones((1, 1, 3, 3)), strides=[2, 2])
+    y = run(g, y, device, x=x)
+    assert is_value(y[..., 4:7, 4:7]).all()
+    assert np.count_nonzero(~np.isfinite(y)) == 9
+
+
+def test_transposed_convolutions_of_every_geometry_keep_nan_in_its_window(device, rng):
+    axes = list(itertools.product([1, 2, 3, 4, 5], [1, 2, 3, 4], [1, 2, 3]))
+    pairs = list(zip(axes, rng.permutation(axes).tolist(), strict=True))
+    for pair in pairs if device == "cpu" else pairs[5::13]:
+        kernel, strides, dilations = zip(*pair, strict=True)
+        group = int(rng.choice([1, 2, 4]))
+        options = {
+            "strides": strides,
+            "dilations": dilations,
+            "pads": rng.integers(0, np.tile(strides, 2) + 2).tolist(),
+            "output_padding": rng.integers(0, strides).tolist(),
+            "group": group,
+        }
+        g, x = Graph(), rng.normal(size=(1, 4, 6, 7)).astype("f4")
+        x[0, rng.integers(4), rng.integers(6), rng.integers(7)] = np.nan
+        w, bias = rng.normal(size=(4, 3, *kernel)), rng.normal(size=3 * group)
+        y = run(g, g.ConvTranspose(g.input("x", None), w, bias, **options), device, x=x)
+        wanted = scattered(x, w, bias, **options)
+        np.testing.assert_allclose(y, wanted, atol=1e-5, err_msg=f"{kernel} {options}")
+
+
+@pytest.mark.parametrize(
+    ("build", "wanted"),
     [
-        (spelled_out_norm, 300),
-        (view_of_a_sum_with_a_computed_constant, 1),
-        (lambda g, x: g.Div(g.Relu(x), g.Max(g.Relu(x), g.CastLike(1e-12, x))), 1),
-        (lambda g, x: g.Mul(g.Conv(x, np.full((1, 2, 1, 1), 100.0)), 1000.0), 1e-3),
-        (lambda g, x: g.Mul(g.Conv(x, np.full((1, 2, 1, 1), 0.01)), 1e-4), 1e3),
+        (lambda g, x: g.Pad(x, [0, 2, 0, 2]), [51]),
+        (lambda g, x: g.Gather(x, [0, 49, 50], axis=1), [1]),
+        (
+            lambda g, x: g.Resize(
+                x, "", "", [1, 293], mode="linear", coordinate_transformation_mode="align_corners"
+            ),
+            [97, 98, 99],
+        ),
+        (
+            lambda g, x: g.Resize(
+                x,
+                "",
+                "",
+                [1, 3],
+                mode="linear",
+                antialias=1,
+                coordinate_transformation_mode="asymmetric",
+            ),
+            [1],
+        ),
     ],
 )
-def test_the_float16_option_narrows_only_what_fits(device, rng, build, size):
-    g, inputs = Graph(), {"x": rng.normal(0, size, (1, 2, 4, 4)).astype("f4")}
-    source = g.bytes(build(g, g.input("x", [1, 2, 4, 4])))
-    assert_close(
-        sporkle.load(source, device, dtype="f2").run(inputs), reference(source, inputs), 2e-3
+def test_a_weight_of_zero_passes_no_nan_on(device, build, wanted):
+    g, x = Graph(), np.ones((1, 147), "f4")
+    x[0, 49] = np.nan
+    assert (
+        np.flatnonzero(np.isnan(run(g, build(g, g.input("x", None)), device, x=x))).tolist()
+        == wanted
     )
 
 
-def test_the_float32_option_widens_a_float16_model():
-    g = Graph(dtype="f2")
-    y = g.Conv(g.Conv(g.input("x", [1, 1, 1]), [[[1e3]]]), [[[2**-10]]])
-    model = sporkle.load(g.bytes(y), "cpu", dtype="f4")
-    assert model.run({"x": [[[1024]]]})[y].item() == 1000
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+@pytest.mark.parametrize("after_convolution", [False, True])
+def test_a_bound_that_clip_lacks_is_the_last_finite_value(device, dtype, after_convolution):
+    g, most = Graph(dtype=dtype), np.finfo(dtype).max
+    x = g.input("x", [1, 1, 3])
+    results = [
+        g.Clip(g.Conv(x, [[[1.0]]]) if after_convolution else x, *bounds)
+        for bounds in [(), (0.0,), ("", 1.0), (0.0, np.inf)]
+    ]
+    outputs = sporkle.load(g.bytes(*results), device).run({"x": [[[-np.inf, 2, np.inf]]]})
+    assert [each.ravel().tolist() for each in outputs.values()] == [
+        [-most, 2, most],
+        [0, 2, most],
+        [-most, 1, 1],
+        [0, 2, np.inf],
+    ]
+
+
+def test_a_batch_norm_of_a_list_has_one_channel(device):
+    g = Graph()
+    y = g.BatchNormalization(g.input("x", [3]), [6.0], [1.0], [2.0], [4.0], epsilon=0.0)
+    assert run(g, y, device, x=[1, 2, 4]).tolist() == [-2, 1, 7]
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 4)])
+def test_a_batch_norm_that_is_not_spatial(device, rng, shape):
+    g, x = Graph(opset=8), rng.normal(size=(2, 3, 4))
+    statistics = rng.uniform(0.5, 1.5, (4, *shape))
+    y = g.BatchNormalization(g.input("x", None), *statistics, spatial=0)
+    scale, bias, mean, variance = statistics.reshape(4, 3, -1)
+    wanted = (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
+    np.testing.assert_allclose(run(g, y, device, x=x), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pool", "options"),
+    [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})],
+)
+@pytest.mark.parametrize(("size", "pad"), [(2, 0), (4, 1)])
+def test_a_pool_wider_than_its_input(device, rng, pool, options, size, pad):
+    g, inputs = Graph(opset=11), {"x": rng.normal(size=(1, 3, 1, 7)).astype("f4")}
+    window = {"kernel_shape": [size] * 2, "strides": [2, 2], "pads": [pad] * 4}
+    source = g.bytes(getattr(g, pool)(g.input("x", None), **window, **options))
+    assert_close(sporkle.load(source, device).run(inputs), reference(source, inputs))
+
+
+@pytest.mark.parametrize(
+    "truths",
+    [np.array([0, 1, 2, 255], "u1").view(bool), np.array([0, 1, 2, 255], "u1"), [0, 1, -1, 0.5]],
+)
+def test_any_input_but_zero_is_true(device, truths):
+    g = Graph()
+    x = g.input("x", [4], bool)
+    results = [x, g.And(x, [False, True, False, True]), g.Equal(x, True)]
+    model = sporkle.load(g.bytes(*(g.Cast(each, to=1) for each in results)), device)
+    assert [each.tolist() for each in model.run({"x": truths}).values()] == [
+        [0, 1, 1, 1],
+        [0, 1, 0, 1],
+        [0, 1, 1, 1],
+    ]
+
+
+@pytest.mark.parametrize("field", ["raw_data", "int32_data"])
+def test_any_stored_value_but_zero_is_true(field):
+    g = Graph()
+    truths = g.constant(np.array([0, 1, 2, 255], "u1").view(bool))
+    if field == "int32_data":
+        g.initializers[0].ClearField("raw_data")
+        g.initializers[0].int32_data.extend([0, 1, 256, -1])
+    y = g.Sum(
+        g.Cast(truths, to=1),
+        g.Cast(g.Cast(truths, to=7), to=1),
+        g.Cast(g.Equal(truths, True), to=1),
+    )
+    assert run(g, y, "cpu").tolist() == [0, 3, 3, 3]
+
+
+def test_an_index_that_its_input_cannot_hold_is_refused():
+    g = Graph()
+    y = g.Gather([5.0, 6.0], g.input("at", [1], "i4"))
+    assert run(g, y, "cpu", at=np.array([1], "i8")).tolist() == [6]
+    with pytest.raises(ValueError, match="'at' is int32, which cannot hold 4294967297"):
+        run(g, y, "cpu", at=np.array([2**32 + 1], "i8"))

@@ -143,6 +143,7 @@ def test_one_list_has_all_that_is_unsupported():
         (lambda g, x: g.Add(x, np.ones(3)), "[1, 2, 4, 4] and [3] cannot be broadcast"),
         (lambda g, x: g.Conv(x, np.ones((1, 3, 1, 1))), "need an input of 3 channels"),
         (lambda g, x: g.Conv(x, np.ones((1, 2, 3, 3)), dilations=[2, 2]), "window of 5"),
+        (lambda g, x: g.MaxPool(x, kernel_shape=[6, 1], strides=[2, 1]), "window of 6"),
         (lambda g, x: g.Conv(x, np.ones((1, 2, 1, 1)), kernel_shape=[3, 3]), "kernel_shape is"),
         (lambda g, x: g.Conv(x, np.ones((1, 2, 1, 1)), strides=[0, 1]), "its strides must"),
         (lambda g, x: g.Conv(x, np.ones((1, 2, 1, 1)), group=1.5), "group has the wrong type"),

@@ -130,7 +130,7 @@ def test_no_c_compiler_is_needed(run, source, tmp_path):
             ValueError,
             r"must have the shape .*; got \[1, 4, 8, 8\]",
         ),
-        ({"image": np.ones((1, 3, 1, 1))}, ValueError, "the MaxPool node"),
+        ({"image": np.ones((1, 3, 0, 1))}, ValueError, "the Conv node"),
         ({"image": "cat.jpg"}, TypeError, "the input 'image' must be an array"),
         (np.ones(3), TypeError, "a dict by name"),
     ],

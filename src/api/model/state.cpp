@@ -31,6 +31,16 @@ bool suits(const ModelPort& port, const Shape& shape) {
   });
 }
 
+void require_unchanged(const ModelPort& port, const model::Constant& given,
+                       const model::Constant& stored) {
+  for (std::int64_t index = 0; index < given.size(); ++index) {
+    if (given.at(index) != stored.at(index)) {
+      fail("the input '{}' is {}, which cannot hold {:.0f}", port.name, to_string(port.dtype),
+           given.at(index));
+    }
+  }
+}
+
 std::variant<Shape, model::Constant> bind(const ModelPort& port,
                                           const std::variant<Shape, ArrayView>& given,
                                           bool is_constant) {
@@ -48,7 +58,10 @@ std::variant<Shape, model::Constant> bind(const ModelPort& port,
   if (is_float(values->dtype()) && !is_float(port.dtype))
     fail("the input '{}' is {}; got {}", port.name, to_string(port.dtype),
          to_string(values->dtype()));
-  return model::Constant(model::converted(*values, port.dtype));
+  model::Constant stored(model::converted(*values, port.dtype));
+  if (!is_float(port.dtype) && port.dtype != DType::boolean)
+    require_unchanged(port, model::Constant(Array(*values)), stored);
+  return stored;
 }
 
 // Each variant folds the same weights again.

@@ -78,6 +78,10 @@ Constant from_typed_fields(const SporkleOnnx__Tensor& tensor, const Shape& shape
     return from_fields(tensor.double_data, tensor.n_double_data, shape, dtype);
   if (dtype == DType::int64)
     return from_fields(tensor.int64_data, tensor.n_int64_data, shape, dtype);
+  if (dtype == DType::boolean) {
+    const Constant wide = from_fields(tensor.int32_data, tensor.n_int32_data, shape, DType::int32);
+    return Constant(converted(wide.view(), dtype));
+  }
   if (dtype == DType::uint32 || dtype == DType::uint64)
     return from_fields(tensor.uint64_data, tensor.n_uint64_data, shape, dtype);
   return from_fields(tensor.int32_data, tensor.n_int32_data, shape, dtype);
@@ -127,6 +131,7 @@ Attribute decode_tensor(const SporkleOnnx__Tensor& tensor, const std::shared_ptr
            bytes.size());
     }
     const ArrayView view(bytes.data(), dtype, shape);
+    if (dtype == DType::boolean) return Constant(converted(view, dtype));  // True becomes 1.
     return is_aligned(view) ? Constant(view, files) : Constant(Array(view));
   });
 }

@@ -1,4 +1,5 @@
 // Elementwise operators.
+#include <cfloat>
 #include <limits>
 
 #include "model/operators/operator.hpp"
@@ -19,12 +20,24 @@ Lower unary(std::string_view function, std::optional<float> alpha = {},
   };
 }
 
+std::vector<Id> two_inputs(const Call& call) {
+  std::vector<Id> inputs = call.inputs();
+  if (inputs.size() != 2) fail("it takes 2 inputs; got {}", inputs.size());
+  return inputs;
+}
+
 Lower binary(std::string_view function) {
-  return [=](Builder& b, const Call& call) {
-    if (const std::size_t count = call.inputs().size(); count != 2)
-      fail("it takes 2 inputs; got {}", count);
-    return Outputs{b.map(function, call.inputs())};
-  };
+  return [=](Builder& b, const Call& call) { return Outputs{b.map(function, two_inputs(call))}; };
+}
+
+Outputs lower_sub(Builder& b, const Call& call) {
+  const std::vector<Id> inputs = two_inputs(call);
+  Id difference = b.map("subtract", inputs);
+  if (const auto correction = b.correction_of(inputs[0]))
+    difference = b.map("add", {difference, *correction});
+  if (const auto correction = b.correction_of(inputs[1]))
+    difference = b.map("subtract", {difference, *correction});
+  return {difference};
 }
 
 Id combine_all(Builder& b, const Call& call, std::string_view function) {
@@ -57,14 +70,24 @@ Outputs lower_reciprocal(Builder& b, const Call& call) {
   return {b.map("divide", {b.scalar(1), call.input(0)})};
 }
 
+// A bound that Clip lacks is the dtype's last finite value, with that sign.
+Id absent_bound(Builder& b, Id x, float sign) {
+  if (b.dtype(x) == DType::float64)
+    return b.reshape(b.constant(Constant::of(std::vector{sign * DBL_MAX})), {});
+  if (b.dtype(x) != DType::float16) return b.scalar(sign * FLT_MAX);
+  // Only an infinity is clipped, since a float16 statistic is kept as float32, and may be larger.
+  const Id infinity = b.scalar(sign * std::numeric_limits<float>::infinity());
+  return b.map("choose", {b.map("equal", {x, infinity}), b.scalar(sign * kLargestHalf), infinity});
+}
+
 Outputs lower_clip(Builder& b, const Call& call) {
-  constexpr float kUnbounded = std::numeric_limits<float>::infinity();
-  const auto bound = [&](std::size_t input, std::string_view name, float otherwise) {
-    const std::optional<Id> given = call.optional_input(input);
-    return given ? b.reshape(*given, {}) : b.scalar(call.real(name, otherwise));
+  const Id x = call.input(0);
+  const auto bound = [&](std::size_t input, std::string_view name, float sign) {
+    if (const std::optional<Id> given = call.optional_input(input)) return b.reshape(*given, {});
+    return call.attribute<std::vector<float>>(name) ? b.scalar(call.real(name, 0))
+                                                    : absent_bound(b, x, sign);
   };
-  return {
-      b.map("clip", {call.input(0), bound(1, "min", -kUnbounded), bound(2, "max", kUnbounded)})};
+  return {b.map("clip", {x, bound(1, "min", -1), bound(2, "max", 1)})};
 }
 
 Outputs lower_selu(Builder& b, const Call& call) {
@@ -118,7 +141,7 @@ Operator test(std::string_view type, std::string_view function, std::size_t firs
 std::vector<Operator> arithmetic_operators() {
   std::vector<Operator> operators{
       {"Add", binary("add")},
-      {"Sub", binary("subtract")},
+      {"Sub", lower_sub},
       {"Mul", binary("multiply")},
       {"Div", binary("divide")},
       {"Pow", lower_pow},

@@ -54,6 +54,13 @@ DType Builder::wide_dtype(const std::vector<Id>& inputs) const {
 }
 
 Id Builder::emit(Operation operation, std::vector<Id> inputs, const Shape& shape, DType dtype) {
+  const auto has_unrounded = [this](Id id) { return unrounded_.contains(id); };
+  if (std::ranges::any_of(inputs, has_unrounded)) {
+    for (Id& input : inputs) input = has_unrounded(input) ? unrounded_.at(input) : input;
+    if (dtype == DType::float16 &&
+        std::ranges::all_of(inputs, [this](Id id) { return is_constant(id); }))
+      return narrow(emit(std::move(operation), std::move(inputs), shape, DType::float32), dtype);
+  }
   const Id output = graph_.add({shape, dtype});
   Node node{name_, std::move(operation), std::move(inputs), output};
   std::optional<Constant> folded =
@@ -66,6 +73,7 @@ Id Builder::emit(Operation operation, std::vector<Id> inputs, const Shape& shape
   const std::size_t values = node.as<Resample>() != nullptr ? 1 : node.inputs.size();
   for (Id& input : std::span(node.inputs).first(values))
     input = cast(input, storage_dtype(this->dtype(input)));
+  trace_sum(node);
   graph_.nodes.push_back(std::move(node));
   return output;
 }
@@ -92,6 +100,8 @@ Id Builder::cast(Id x, DType dtype, bool must_round) {
 }
 
 Id Builder::narrow(Id x, DType dtype) {
+  if (is_constant(x) && this->dtype(x) == DType::float32 && dtype == DType::float16)
+    return unrounded_.emplace(cast(x, dtype), x).first->first;
   if (graph_.nodes.empty() || dtype != storage_dtype(dtype)) return cast(x, dtype);
   const Node& last = graph_.nodes.back();
   if (last.output != x || (last.as<Map>() == nullptr && last.as<Reduce>() == nullptr))
@@ -212,7 +222,7 @@ Id Builder::pool(Id x, const builtin::Pooling& pooling, DType result) {
 }
 
 Id Builder::reduce(Id x, const Axes& axes, const builtin::Reduction& reduction,
-                   std::optional<Id> centres) {
+                   const std::vector<Id>& centres) {
   Shape result = shape(x);
   for (const std::size_t axis : axes) result[axis] = 1;
   if (element_count(shape(x)) == 0) {
@@ -220,16 +230,14 @@ Id Builder::reduce(Id x, const Axes& axes, const builtin::Reduction& reduction,
     return expand(cast(start, wide_dtype({x})), result);
   }
   std::vector<Id> inputs{x};
-  if (centres) inputs.push_back(*centres);
+  inputs.insert(inputs.end(), centres.begin(), centres.end());
   return emit(Reduce{reduction, axes}, inputs, result, wide_dtype({x}));
 }
 
-Id Builder::mean(Id x, const Axes& axes, std::optional<Id> deviating_from) {
-  using Term = builtin::Reduction::Term;
-  return reduce(x, axes,
-                {.term = deviating_from ? Term::squared_deviation : Term::plain,
-                 .divisor = static_cast<double>(element_count(in_order(shape(x), axes)))},
-                deviating_from);
+Id Builder::mean(Id x, const Axes& axes, builtin::Reduction::Term term,
+                 const std::vector<Id>& centres) {
+  const auto count = static_cast<double>(element_count(in_order(shape(x), axes)));
+  return reduce(x, axes, {.term = term, .divisor = count}, centres);
 }
 
 }  // namespace sporkle::model

@@ -48,7 +48,8 @@ class Builder {
   Id map(std::string_view function, const std::vector<Id>& arguments,
          std::optional<DType> result = {});
   Id cast(Id x, DType dtype, bool must_round = false);
-  /// A cast of what an operator has just computed, which nothing else reads yet.
+  /// A cast of what an operator has just computed, which nothing else reads yet. If that is a
+  /// constant, later operators still read it unrounded.
   Id narrow(Id x, DType dtype);
 
   Id reshape(Id x, const Shape& shape);
@@ -68,11 +69,24 @@ class Builder {
   Id convolve(Id x, Id weights, std::optional<Id> bias, const Convolve& how);
   Id pool(Id x, const builtin::Pooling& pooling, DType result);
   Id reduce(Id x, const Axes& axes, const builtin::Reduction& reduction,
-            std::optional<Id> centres = {});
-  Id mean(Id x, const Axes& axes, std::optional<Id> deviating_from = {});
+            const std::vector<Id>& centres = {});
+  Id mean(Id x, const Axes& axes, builtin::Reduction::Term term = {},
+          const std::vector<Id>& centres = {});
+  /// If `x` is a computed mean, or a view of one: the true mean less `x`. A difference from the
+  /// mean needs it, since the mean's rounding may be larger than the spread.
+  std::optional<Id> correction_of(Id x);
 
  private:
+  /// How a value comes from a sum.
+  struct SumTrace {
+    Node sum;
+    std::optional<Node> scaling{};  ///< What makes it a mean, unless it is one itself.
+    std::optional<Id> mean{};       ///< The first value that is one.
+    std::vector<Node> views{};
+  };
+
   Id emit(Operation operation, std::vector<Id> inputs, const Shape& shape, DType dtype);
+  void trace_sum(const Node& node);
   [[nodiscard]] DType wide_dtype(const std::vector<Id>& inputs) const;
   /// Of the first that is computed.
   [[nodiscard]] DType leading_dtype(const std::vector<Id>& inputs) const;
@@ -82,6 +96,9 @@ class Builder {
   Budget& budget_;
   std::string name_;
   std::map<std::pair<std::size_t, std::vector<Id>>, Id> joined_;  // By axis and parts.
+  std::map<Id, SumTrace> sums_;
+  std::map<Id, Id> corrections_;  // By the mean.
+  std::map<Id, Id> unrounded_;    // The float32 behind a folded float16 constant.
 };
 
 }  // namespace sporkle::model

@@ -146,6 +146,28 @@ std::int64_t padding_source(const std::string& mode, std::int64_t place, std::in
   return phase < length ? phase : period - phase;
 }
 
+// A negative pad crops. As in PyTorch, a wrap goes round what is kept, and a reflection or an edge
+// may come from what is not. ONNX Runtime agrees wherever it gives a result.
+Id pad_axis(Builder& b, Id x, Resample how, const std::string& mode, std::int64_t before,
+            std::int64_t after) {
+  std::int64_t length = b.shape(x)[how.axis];
+  const std::int64_t total = before + length + after;
+  if (total < 0) fail("the pads {} and {} remove more than an axis of {}", before, after, length);
+  if (before <= 0 && after <= 0) return b.slice(x, how.axis, -before, total);
+  const std::int64_t first = std::max<std::int64_t>(-before, 0);
+  const std::int64_t kept = length - first + std::min<std::int64_t>(after, 0);
+  if (mode == "wrap" && kept <= 0 && total > 0) fail("its pads leave nothing to wrap");
+  if (mode != "reflect" && kept > 0) {
+    x = b.slice(x, how.axis, first, kept);
+    before += first;
+    length = kept;
+    if (mode == "constant" && how.fill == 0) how.zeros = {before, total - kept - before};
+  }
+  return b.gather(x, how, total, [&](std::int64_t result) {
+    return padding_source(mode, result - before, length);
+  });
+}
+
 Outputs lower_pad(Builder& b, const Call& call) {
   Id x = call.input(0);
   const Axes axes = listed_axes(call, 3, b.rank(x), b.rank(x));
@@ -154,19 +176,8 @@ Outputs lower_pad(Builder& b, const Call& call) {
   const std::string mode = call.text("mode", "constant");
   const std::optional<Id> value = call.optional_input(2);
   const Number fill = value ? b.known(b.reshape(*value, {})).at(0) : call.real("value", 0);
-  for (std::size_t index = 0; const std::size_t axis : axes) {
-    const std::array ends{pads[index], pads[axes.size() + index++]};
-    const std::int64_t before = std::max<std::int64_t>(ends[0], 0);
-    const std::int64_t after = std::max<std::int64_t>(ends[1], 0);
-    const std::int64_t kept = b.shape(x)[axis] + (ends[0] - before) + (ends[1] - after);
-    if (kept < 0) fail("the pads {} remove more than there is", format_shape(pads));
-    x = b.slice(x, axis, before - ends[0], kept);
-    if (before + after == 0) continue;
-    Resample how{axis, fill};
-    if (mode == "constant" && fill == 0) how.zeros = {before, after};
-    x = b.gather(x, how, before + kept + after,
-                 [&](std::int64_t result) { return padding_source(mode, result - before, kept); });
-  }
+  for (std::size_t index = 0; index < axes.size(); ++index)
+    x = pad_axis(b, x, {axes[index], fill}, mode, pads[index], pads[axes.size() + index]);
   return {x};
 }
 

@@ -31,11 +31,16 @@ struct Standardised {
   Id inverse_deviation;
 };
 
-// In two passes, since the mean of the squares would cancel.
+// The corrected two-pass algorithm. The mean of the squares would cancel, and the mean's own
+// rounding may be larger than the spread.
 Standardised standardise(Builder& b, const Call& call, Id x, const Axes& axes) {
-  const Id mean = b.mean(x, axes);
-  const Id inverse = b.map("divide", {b.scalar(1), deviation_of(b, call, b.mean(x, axes, mean))});
-  return {b.map("multiply", {b.map("subtract", {x, mean}), inverse}), mean, inverse};
+  const Id rough = b.mean(x, axes);
+  const Id correction = b.mean(x, axes, Reduce::Term::deviation, {rough});
+  const Id mean = b.map("add", {rough, correction});
+  const Id variance = b.mean(x, axes, Reduce::Term::squared_deviation, {rough, correction});
+  const Id inverse = b.map("divide", {b.scalar(1), deviation_of(b, call, variance)});
+  const Id centred = b.map("subtract", {b.map("subtract", {x, rough}), correction});
+  return {b.map("multiply", {centred, inverse}), mean, inverse};
 }
 
 Id scale_channels(Builder& b, const Call& call, Id x) {
@@ -46,11 +51,19 @@ Id scale_channels(Builder& b, const Call& call, Id x) {
 Outputs lower_batch_norm(Builder& b, const Call& call) {
   if (call.output_count() > 1)
     fail("it has the outputs of training; export the model for inference");
-  const Id deviation = deviation_of(b, call, per_channel(b, call, 4));
-  const Id scale = b.map("divide", {per_channel(b, call, 1), deviation});
-  const Id moved = b.map("multiply", {per_channel(b, call, 3), scale});
-  const Id shift = b.map("subtract", {per_channel(b, call, 2), moved});
-  return {b.map("add", {b.map("multiply", {call.input(0), scale}), shift})};
+  const Id x = call.input(0);
+  const Shape shape = b.shape(x);
+  // A list has one channel. Without `spatial`, each position may have statistics of its own.
+  const Shape whole = shape.size() > 1 ? Shape(shape.begin() + 1, shape.end()) : Shape{1};
+  const bool may_be_whole = shape.size() == 1 || call.integer("spatial", 1) == 0;
+  const auto parameter = [&](std::size_t input) {
+    const Id given = call.input(input);
+    return may_be_whole && b.shape(given) == whole ? given : per_channel(b, call, input);
+  };
+  const Id scale = b.map("divide", {parameter(1), deviation_of(b, call, parameter(4))});
+  const Id shift = parameter(2);
+  const Id centred = b.map("subtract", {x, parameter(3)});
+  return {b.map("add", {b.map("multiply", {centred, scale}), shift})};
 }
 
 Outputs lower_instance_norm(Builder& b, const Call& call) {
@@ -100,7 +113,7 @@ Outputs lower_lrn(Builder& b, const Call& call) {
 
 std::vector<Operator> normalisation_operators() {
   return {
-      {"BatchNormalization", lower_batch_norm, "epsilon momentum spatial=1 training_mode=0"},
+      {"BatchNormalization", lower_batch_norm, "epsilon momentum spatial=0|1 training_mode=0"},
       {"InstanceNormalization", lower_instance_norm, "epsilon"},
       {.type = "GroupNormalization",
        .lower = lower_group_norm,

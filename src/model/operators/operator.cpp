@@ -121,9 +121,9 @@ const Operator* find_operator(std::string_view type) {
   static const std::map<std::string_view, Operator> operators = [] {
     std::map<std::string_view, Operator> all;
     for (const auto family :
-         {arithmetic_operators, constant_operators, convolution_operators, movement_operators,
-          normalisation_operators, pooling_operators, product_operators, reduction_operators,
-          resizing_operators, shaping_operators}) {
+         {arithmetic_operators, constant_operators, conv_transpose_operators, convolution_operators,
+          movement_operators, normalisation_operators, pooling_operators, product_operators,
+          reduction_operators, resizing_operators, shaping_operators}) {
       for (const Operator& each : family()) all.emplace(each.type, each);
     }
     return all;

@@ -106,6 +106,7 @@ const Operator* find_operator(std::string_view type);
 
 std::vector<Operator> arithmetic_operators();
 std::vector<Operator> constant_operators();
+std::vector<Operator> conv_transpose_operators();
 std::vector<Operator> convolution_operators();
 std::vector<Operator> movement_operators();
 std::vector<Operator> normalisation_operators();

@@ -31,8 +31,8 @@ Id pool_image(Builder& b, Id image, const builtin::Pooling& pooling) {
 
 Outputs lower_pool(Builder& b, const Call& call, Kind kind) {
   const Id image = as_image(b, call.input(0));
-  const auto [y, x] = sliding_windows(call, b.shape(call.input(0)),
-                                      call.attribute<Shape>("kernel_shape").value_or(Shape()));
+  const Shape kernel = call.attribute<Shape>("kernel_shape").value_or(Shape());
+  const auto [y, x] = sliding_windows(call, b.shape(call.input(0)), kernel, /*may_overhang=*/true);
   constexpr std::int64_t kMostPadding = 4096;  // Every tap takes time, whatever it reads.
   if (std::max({y.pad_before, y.pad_after, x.pad_before, x.pad_after}) > kMostPadding)
     fail("its padding may be at most {}", kMostPadding);

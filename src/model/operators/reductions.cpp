@@ -22,7 +22,7 @@ Id sum_of_squares(Builder& b, Id x, const Axes& axes) {
 
 // The sum of exp(x - centre), which cannot overflow.
 Id sum_of_exponentials(Builder& b, Id x, const Axes& axes, Id centre) {
-  return b.reduce(x, axes, {.term = builtin::Reduction::Term::exponential}, centre);
+  return b.reduce(x, axes, {.term = builtin::Reduction::Term::exponential}, {centre});
 }
 
 Id log_sum_exp(Builder& b, Id x, const Axes& axes) {

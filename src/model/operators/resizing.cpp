@@ -123,6 +123,9 @@ class Interpolation {
   }
 
   [[nodiscard]] double weight(double distance) const {
+    // A weight that is zero but for rounding would pass a NaN on.
+    constexpr double kRounding = 1e-14;
+    if (std::abs(distance - std::round(distance)) < kRounding) distance = std::round(distance);
     if (mode_ != "cubic") return std::max(1 - distance, 0.0);
     if (distance <= 1)
       return ((((cubic_ + 2) * distance) - (cubic_ + 3)) * distance * distance) + 1;

@@ -20,6 +20,15 @@ Id from_image(Builder& b, Id image, std::size_t rank) {
   return b.reshape(image, shape);
 }
 
+Shape kernel_of(const Builder& b, const Call& call) {
+  const Shape weights = b.shape(call.input(1));
+  if (weights.size() != b.rank(call.input(0))) {
+    fail("the input {} and the weights {} must have as many axes",
+         format_shape(b.shape(call.input(0))), format_shape(weights));
+  }
+  return {weights.begin() + 2, weights.end()};
+}
+
 Shape per_axis(const Call& call, std::string_view name, std::size_t dimensions,
                std::int64_t otherwise) {
   Shape values = call.attribute<Shape>(name).value_or(Shape(dimensions, otherwise));
@@ -56,7 +65,7 @@ void share_padding(builtin::Window& window, std::int64_t total, const std::strin
 }
 
 std::array<builtin::Window, 2> sliding_windows(const Call& call, const Shape& shape,
-                                               const Shape& kernel) {
+                                               const Shape& kernel, bool may_overhang) {
   const std::string auto_pad = call.text("auto_pad", "NOTSET");
   const bool rounds_up = call.integer("ceil_mode", 0) != 0;
   std::array<builtin::Window, 2> windows = stated_windows(call, shape, kernel);
@@ -65,6 +74,10 @@ std::array<builtin::Window, 2> sliding_windows(const Call& call, const Shape& sh
       const std::int64_t last = (ceil_div(window.input, window.stride) - 1) * window.stride;
       share_padding(window, last + reach_of(window) - window.input, auto_pad);
     }
+    const std::int64_t overhang =
+        reach_of(window) - (window.pad_before + window.input + window.pad_after);
+    if (may_overhang && !rounds_up && overhang > 0 && overhang < window.stride)
+      window.pad_after += overhang;
     const std::int64_t padded = window.pad_before + window.input + window.pad_after;
     const std::int64_t room = padded + (rounds_up ? window.stride - 1 : 0);
     if (window.input == 0 || reach_of(window) > room || room > INT32_MAX) {

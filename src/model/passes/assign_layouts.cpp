@@ -227,7 +227,8 @@ class Placer {
           order, [&](std::size_t axis) { return std::ranges::count(reduce.axes, axis) == 0; });
     }
     std::vector inputs{made_dense(node.inputs[0], order)};
-    if (node.inputs.size() > 1) inputs.push_back(made_dense(node.inputs[1], order, DType::float32));
+    for (const Id centres : std::span(node.inputs).subspan(1))
+      inputs.push_back(made_dense(centres, order, DType::float32));
     Task::Reducing stage{{reduce.combining, reduce.term},
                          around(shape, order, reduce.axes).value_or(builtin::Middle()),
                          0};

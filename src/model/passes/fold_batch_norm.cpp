@@ -38,7 +38,6 @@ Id changed(Graph& graph, const Constant& old, const std::vector<float>& factors,
 // Scaling each term is scaling their sum only while the float32 weights stay within the dtype's
 // range.
 bool fits(const Value& weights, DType dtype) {
-  constexpr float kLargestHalf = 65504;
   constexpr float kLeastPreciseHalf = 1.0F / 1024;  // Weights a sixteenth of it are still normal.
   float largest = 0;
   for (const float weight :

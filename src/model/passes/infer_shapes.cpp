@@ -32,7 +32,8 @@ class Lowering {
     return values_[name] = graph_.add(initializer->second);
   }
 
-  // An input of another dtype is only ever cast, and so arrives as float32.
+  // An input of another dtype is only ever cast, and so arrives as float32. A boolean may be given
+  // as any numbers, of which all but zero are true.
   void add_input(const ModelPort& input, const std::variant<Shape, Constant>& given) {
     builder_.set_name(input.name);
     if (const auto* const values = std::get_if<Constant>(&given)) {
@@ -41,7 +42,9 @@ class Lowering {
     }
     const Id id = graph_.add({std::get<Shape>(given), storage_dtype(input.dtype)});
     graph_.inputs.push_back({input.name, id, builder_.dtype(id)});
-    values_[input.name] = id;
+    values_[input.name] = input.dtype == DType::boolean
+                              ? builder_.map("choose", {id, builder_.scalar(1), builder_.scalar(0)})
+                              : id;
   }
 
   void add_node(const onnx::Node& node) {

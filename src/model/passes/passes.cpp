@@ -56,7 +56,7 @@ Schedule schedule_for(const Network& network, const Signature& signature,
   rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
   rewrite("fuse-convolutions", fuse_convolutions);
   rewrite("fuse-chains", fuse_chains);
-  if (options.dtype) choose_storage(graph, *options.dtype);
+  choose_storage(graph, options.dtype);
   Schedule schedule =
       assign_layouts(graph, runs("channels-last") ? Layout::nhwc : Layout::nchw, options.precision);
   plan_memory(schedule, runs("reuse-memory"));

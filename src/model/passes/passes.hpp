@@ -40,8 +40,13 @@ void fold_batch_norm(Graph& graph, std::optional<DType> storage);
 /// Zero padding before a convolution, and a residual and an activation after it, go into it.
 void fuse_convolutions(Graph& graph);
 void fuse_chains(Graph& graph);
-/// Stores the computed values as `dtype`, but for statistics.
-void choose_storage(Graph& graph, DType dtype);
+/// For each value, whether the model's constants and functions may take it out of the range in
+/// which float16 is precise. Inputs, and what convolutions make of values in that range, are taken
+/// to be in it.
+std::vector<bool> find_wide_values(const Graph& graph);
+/// Stores what convolutions read and write as `dtype`, or else as the model's own. Wide values,
+/// statistics and what only other arithmetic reads stay float32.
+void choose_storage(Graph& graph, std::optional<DType> dtype);
 
 /// Keeps images in one layout, and copies only what an operation cannot read where it lies.
 Schedule assign_layouts(const Graph& graph, Layout layout, Precision precision);

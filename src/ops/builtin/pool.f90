@@ -1,10 +1,13 @@
 ! An iteration takes `lanes` neighbouring channels: one on a GPU, and some vectors' worth on a CPU.
 module pooling
   use device, only: lanes
-  use functions, only: maximum
+  use functions, only: lost_in_sum, maximum
   implicit none (type, external)
   private
   public :: pool
+
+  ! A longer sum is added in blocks of so many taps. Each starts with what rounding took from the one before.
+  integer, parameter :: block_taps = 32
 contains
   !> A window's largest element, or its mean. The mean's divisor counts the taps from `first` to `last`
   !> along each axis, which may include padding.
@@ -18,14 +21,16 @@ contains
     integer, value :: height, out_height, kernel_y, stride_y, dilation_y, pad_y, first_y, last_y
     real, intent(in) :: x(0:channels - 1, 0:width - 1, 0:height - 1, images)
     real, intent(out) :: y(0:channels - 1, 0:out_width - 1, 0:out_height - 1, images)
-    real :: total(0:lanes - 1), next
-    logical :: is_inside
+    real :: total(0:lanes - 1), blocks(0:lanes - 1), next
+    logical :: is_inside, is_long
     integer :: run, column, row, image, last, counted, tap_x, tap_y, i, j, near_i, near_j, l
 
     do concurrent (run=0:(channels - 1)/lanes, column=0:out_width - 1, row=0:out_height - 1, image=1:images) &
-      local(total)
+      local(total, blocks)
       last = merge(0, min(lanes, channels - run*lanes) - 1, lanes == 1)
       total(:last) = start
+      is_long = .not. takes_largest .and. kernel_x*kernel_y > block_taps
+      if (is_long) blocks(:last) = 0
       counted = 0
       do tap_y = 0, kernel_y - 1
         j = row*stride_y + tap_y*dilation_y - pad_y
@@ -41,8 +46,17 @@ contains
             next = merge(next, start, is_inside)
             total(l) = merge(maximum(total(l), next), total(l) + next, takes_largest)
           end do
+          if (.not. is_long) cycle
+          if (mod(tap_y*kernel_x + tap_x + 1, block_taps) == 0) then
+            do l = 0, last
+              next = total(l)
+              total(l) = lost_in_sum(blocks(l), next)
+              blocks(l) = blocks(l) + next
+            end do
+          end if
         end do
       end do
+      if (is_long) total(:last) = blocks(:last) + total(:last)
       do l = 0, last
         y(run*lanes + l, column, row, image) = merge(total(l), total(l)/counted, takes_largest)
       end do

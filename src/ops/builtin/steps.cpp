@@ -99,7 +99,8 @@ plan::Step Steps::pool(const Pooling& pooling, std::int64_t images, std::int64_t
 }
 
 plan::Step Steps::reduce(const Reduction& reduction, const Middle& shape, std::int64_t parts,
-                         Operand input, plan::Slot centres, Operand output) {
+                         Operand input, plan::Slot centres, plan::Slot corrections,
+                         Operand output) {
   const std::int64_t rows = ceil_div(shape.length, parts);
   const auto term = static_cast<int>(reduction.term);
   const auto combining = static_cast<int>(reduction.combining);
@@ -108,7 +109,7 @@ plan::Step Steps::reduce(const Reduction& reduction, const Middle& shape, std::i
          reduction.start(), reduction.divisor);
   const Definition kernel = named(Named::reduce, input, output, rows,
                                   {{"rows", rows}, {"term", term}, {"combining", combining}});
-  return step_of(library_.call(kernel, scalars), {input.slot, centres, output.slot});
+  return step_of(library_.call(kernel, scalars), {input.slot, centres, corrections, output.slot});
 }
 
 plan::Step Steps::resample(const Table& table, const Middle& shape, Operand input, Operand output) {

@@ -55,8 +55,13 @@ struct Middle {
 };
 
 struct Reduction {
-  /// What is made of each element x, and its output's centre c: x, (x - c)^2 or exp(x - c).
-  enum class Term : std::uint8_t { plain, squared_deviation, exponential };
+  /// What is made of each element x, its output's centre c and that centre's correction e.
+  enum class Term : std::uint8_t {
+    plain,              ///< x
+    deviation,          ///< x - c, or zero unless c is finite
+    squared_deviation,  ///< (x - c - e)^2
+    exponential,        ///< exp(x - c)
+  };
   enum class Combining : std::uint8_t { sum, product, largest, least };
 
   Combining combining = Combining::sum;
@@ -82,9 +87,10 @@ class Steps {
   plan::Step pool(const Pooling& pooling, std::int64_t images, std::int64_t channels, Operand input,
                   Operand output);
 
-  /// Into [outer][parts][inner]. `centres` is float32, and only read if the term has them.
+  /// Into [outer][parts][inner]. `centres` and `corrections` are float32, and only read if the term
+  /// has them.
   plan::Step reduce(const Reduction& reduction, const Middle& shape, std::int64_t parts,
-                    Operand input, plan::Slot centres, Operand output);
+                    Operand input, plan::Slot centres, plan::Slot corrections, Operand output);
 
   struct Table {
     plan::Slot sources;  ///< int32 [length][taps]. A negative one stands for `fill`.
