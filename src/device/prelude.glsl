@@ -16,6 +16,11 @@
 #define UNROLL ALWAYS_UNROLL
 #endif
 
+// NVIDIA's GPUs are known to fuse `fma`. On others, a kernel that cares finds out as it runs.
+#if !defined(VULKAN) && defined(GL_NV_shader_thread_group)
+#define FUSES_FMA
+#endif
+
 #ifdef USES_INT64
 #extension GL_ARB_gpu_shader_int64 : require
 #endif

@@ -220,6 +220,8 @@ class Survey {
       physical_.matrix_units = units;
 
     physical_.is_software = info.kind == DeviceKind::software;
+    constexpr std::uint32_t kNvidia = 0x10DE;
+    physical_.fuses_fma = properties_.vendorID == kNvidia;
     physical_.has_own_memory = info.kind == DeviceKind::discrete_gpu;
     physical_.device_memory = options.use(hal::Feature::device_memory, true, info);
     physical_.unified_memory =

@@ -263,8 +263,13 @@ $T divide_$S($T a, $T b) {
   precise $T inverse = $T(1) / b;
   precise $T rough = a * inverse;
   bool is_moderate = abs(a) > $T(1e-27) && abs(rough) > $T(1e-27) && abs(rough) < $T(1e38);
-  if (fuses_$S() && is_moderate) return fused_$S(fused_$S(-rough, b, a), inverse, rough);
-  return careful_quotient_$S(a, b);
+  $T better = fused_$S(fused_$S(-rough, b, a), inverse, rough);
+#ifdef FUSES_FMA
+  precise $T own = a / b;  // A branch would cost a tenth of an n-body kernel's speed.
+  return is_moderate ? better : own;
+#else
+  return fuses_$S() && is_moderate ? better : careful_quotient_$S(a, b);
+#endif
 }
 
 // @ sqrt r
@@ -276,9 +281,13 @@ $T sqrt_$S($T x) {
   precise $T inverse = inversesqrt(x);
   precise $T rough = x * inverse;
   bool is_moderate = x > $T(1e-27) && x < $T(1e38);
-  if (fuses_$S() && is_moderate)
-    return fused_$S(fused_$S(-rough, rough, x), $T(0.5) * inverse, rough);
-  return careful_root_$S(x);
+  $T better = fused_$S(fused_$S(-rough, rough, x), $T(0.5) * inverse, rough);
+#ifdef FUSES_FMA
+  precise $T own = sqrt(x);
+  return is_moderate ? better : own;
+#else
+  return fuses_$S() && is_moderate ? better : careful_root_$S(x);
+#endif
 }
 
 // @ abs r
