@@ -1,6 +1,7 @@
 """Times the example kernels, and prints a Markdown table. docs/performance.md gives the method.
 
 On a GPU their peers are the probe's bandwidth and Sporkle's own GLSL product; on the CPU, gfortran.
+The sparse product's peer is itself, unchecked.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +100,25 @@ def compare_gemm(device: sporkle.Device, source: Path) -> None:
     print(f"| {device.info.id} | gemm, {n}³ | {own:.1f} TFLOP/s | {peer:.1f} | {own / peer:.0%} |")
 
 
+def compare_checks(device: sporkle.Device, rows: int) -> None:
+    """Each row has 27 entries, within a band."""
+    columns = (np.arange(rows)[:, None] + np.sort(rng.integers(0, 4096, (rows, 27)))) % rows
+    values, x = rng.standard_normal(columns.shape, "f4"), rng.standard_normal(rows, "f4")
+    starts = np.arange(0, columns.size + 1, 27, "i4")
+    inputs = [*map(device.tensor, (starts, columns.astype("i4").ravel(), values.ravel(), x))]
+    outputs = [device.tensor(np.full(rows, np.nan, "f4")) for _ in range(2)]
+    calls = [
+        partial(sporkle.Kernel(EXAMPLES / "spmv.f90", "spmv", device, checked=checked), *inputs, y)
+        for checked, y in zip((True, False), outputs, strict=True)
+    ]
+    own, peer = (seconds * 1e6 for seconds in seconds_each(*calls, wait=device.synchronize))
+    for y in outputs:
+        require_right(y.numpy(), (values.astype("f8") * x[columns]).sum(1))
+    print(
+        f"| {device.info.id} | spmv, {rows:,} rows, checked | {own:.0f} µs | {peer:.0f} | {peer / own:.0%} |"
+    )
+
+
 def build_with_gfortran(folder: Path) -> ctypes.CDLL:
     (folder / "wrappers.f90").write_text(WRAPPERS)
     sources = [str(EXAMPLES / "saxpy.f90"), str(EXAMPLES / "heat.f90"), "wrappers.f90"]
@@ -150,6 +171,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| Device | Kernel | Sporkle | Peer | Speed |\n|---|---|--:|--:|--:|")
     for name in arguments.devices:
+        compare_checks(sporkle.Device(name), 2**17 if name == "cpu" else 2**21)
         if name == "cpu":
             with tempfile.TemporaryDirectory() as folder:
                 compare_with_gfortran(build_with_gfortran(Path(folder)))

@@ -90,6 +90,60 @@ TEST_P(UserKernel, WithALongLoopIsRightOrRefusedInAReplayAndAStream) {
   EXPECT_THAT(floats(x.read()), after(30));
 }
 
+constexpr std::string_view kScatter = R"(subroutine k(at, y)
+    real, intent(in) :: at(:)
+    real, intent(out) :: y(3)
+    integer :: i
+    do concurrent (i = 1:size(at))
+      y(int(at(i))) = i
+    end do
+  end)";
+
+TEST_P(UserKernel, InAReplayIsCheckedAtTheNextWaitAndShowsNoEarlierRun) {
+  const Kernel kernel = Kernel::from_source(device_, kScatter, "k");
+  Tensor at = device_.tensor(filled({1}, 1));
+  KernelResults results;
+  const Sequence sequence([&] { results = kernel({{"at", at}}); });
+  at.write(filled({1}, 4));
+  sequence.run();
+  EXPECT_THAT([&] { device_.synchronize(); }, throws("kernel:6:7: subscript 1 of 'y' is out"));
+  for (const float place : {2.F, 3.F}) {
+    at.write(filled({1}, place));
+    sequence.run();
+  }
+  EXPECT_THAT(floats(results.tensors.at("y").read()), ElementsAre(0, 0, 1));
+}
+
+TEST_P(UserKernel, InAStreamFailsOnlyTheBatchThatStrays) {
+  const Stream stream = Kernel::from_source(device_, kScatter, "k").stream({}, {.depth = 3});
+  for (const float place : {1.F, 0.F, 3.F}) stream.push(filled({1}, place));
+  const auto next = [&] {
+    const auto result = stream.next();
+    return result ? floats(result->read()) : std::vector<float>();
+  };
+  EXPECT_THAT(next(), ElementsAre(1, 0, 0));
+  EXPECT_THAT(next, throws("it is 0, and the bounds are 1:3"));
+  EXPECT_THAT(next(), ElementsAre(0, 0, 1));
+  stream.push(filled({1}, 2));
+  EXPECT_THAT(next(), ElementsAre(0, 1, 0));
+}
+
+TEST_P(UserKernel, RefusesAnUpdateOnlyIfTwoIterationsMeet) {
+  const Kernel kernel = Kernel::from_source(device_, R"(subroutine k(at, h)
+      real :: at(:), h(:)
+      integer :: i
+      do concurrent (i = 1:size(at))
+        h(int(at(i))) = h(int(at(i))) + 1
+      end do
+    end)",
+                                            "k");
+  const auto counts = [&](std::int64_t times) {
+    return floats(kernel({{"at", filled({times}, 2)}, {"h", filled({2}, 0)}}).arrays.at("h"));
+  };
+  EXPECT_THAT([&] { counts(1'000'000); }, throws("use atomic_add"));
+  EXPECT_THAT(counts(1), ElementsAre(0, 1));
+}
+
 TEST_P(UserKernel, TakesATuningBudgetOfZero) {
   const Array x = filled({1000}, 1);
   EXPECT_EQ(example("saxpy").tune({{"a", 2}, {"x", x}, {"y", x}}, {.seconds = 0}).choice.algorithm,

@@ -56,8 +56,9 @@ struct KernelResults {
 };
 
 struct KernelOptions {
-  /// Reports a subscript that is out of bounds, with its line. Calls are slower, and wait.
-  bool is_checked = false;
+  /// Reports a subscript that is out of bounds, or an element that two iterations update, with its
+  /// line. Without that, such a kernel may corrupt memory or give a wrong result.
+  bool is_checked = true;
 };
 
 /// A handle, and thread-safe. An InputError about the source has its line and a caret.
@@ -74,7 +75,8 @@ class SPORKLE_API Kernel {
   [[nodiscard]] const KernelInfo& info() const;
 
   /// An output whose shape follows from the rest may be left out, and so may an integer that is the
-  /// extent of an array. With tensors alone, it may return before they are computed.
+  /// extent of an array. With tensors alone, it may return before they are computed, and the
+  /// device's next wait then reports a check that fails.
   KernelResults operator()(
       const std::vector<KernelArgument>& arguments) const;  // NOLINT(*-nodiscard)
 

@@ -20,7 +20,8 @@ class SPORKLE_API Sequence {
   /// whatever moves data to or from the host.
   explicit Sequence(const std::function<void()>& body);
 
-  /// Runs them again, on what the same tensors hold now. May return before they are computed.
+  /// Runs them again, on what the same tensors hold now. May return before they are computed,
+  /// so the device's next wait reports a kernel's check that fails.
   void run() const;
 
  private:

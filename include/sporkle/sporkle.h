@@ -196,7 +196,10 @@ typedef struct sporkle_argument {
   uint32_t flags;
 } sporkle_argument;
 
-enum { SPORKLE_KERNEL_CHECKED = 1 }; /* Reports a subscript that is out of bounds. */
+enum {
+  SPORKLE_KERNEL_CHECKED = 1,  /* Reports a subscript that is out of bounds, as no flag does too. */
+  SPORKLE_KERNEL_UNCHECKED = 2 /* Leaves the checks out. */
+};
 
 SPORKLE_API sporkle_status sporkle_kernel_load(const sporkle_device* device, const char* path,
                                                const char* name, uint32_t flags,

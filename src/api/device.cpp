@@ -38,15 +38,12 @@ Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layo
 }
 
 void Device::synchronize() const {
-  const auto wait = [](const Device& device) {
+  const std::vector<Device> devices = state_ ? std::vector{*this} : automatic_->open_devices();
+  for (const Device& device : devices) {
     hal::Timeline& timeline = detail::runtime_of(device).timeline();
     timeline.wait(timeline.last_submitted());
-  };
-  if (state_) {
-    wait(*this);
-  } else {
-    std::ranges::for_each(automatic_->open_devices(), wait);
   }
+  for (const Device& device : devices) detail::runtime_of(device).faults().report();
 }
 
 std::int64_t Device::shaders_compiled() const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,9 +27,9 @@ void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
 void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
             const Device& device, const Tensors& tensors, std::span<const Tensor* const> outputs);
 
-/// If this thread is recording a Sequence, has it call `check` after every replay, and returns
-/// true.
-bool check_each_replay(const std::function<void()>& check);
+/// After a launch that may write the record: the device's next wait reports its fault, and likewise
+/// after each replay of a Sequence that is being recorded.
+void watch_for_fault(const Device& device, const std::shared_ptr<const hal::FaultRecord>& record);
 
 /// Throws InputError if this thread is recording a Sequence.
 void refuse_while_recording(std::string_view action);

@@ -33,11 +33,13 @@ class SequenceState {
     calls_.push_back(call);
   }
 
-  void add_check(const std::function<void()>& check) { checks_.push_back(check); }
+  void watch(const std::shared_ptr<const hal::FaultRecord>& record) {
+    if (std::ranges::count(watched_, record) == 0) watched_.push_back(record);
+  }
 
   void add(const SequenceState& other) {
     for (const Call& call : other.calls_) add(call);
-    for (const auto& check : other.checks_) add_check(check);
+    for (const auto& record : other.watched_) watch(record);
   }
 
   void seal() {
@@ -57,18 +59,18 @@ class SequenceState {
 
   void run() {
     if (!device_) return;
-    Access::state(*device_);  // Refuses a forked child.
+    hal::Runtime& runtime = runtime_of(*device_);  // Refuses a forked child.
     const std::scoped_lock lock(mutex_);
     const hal::Fence fence = replay_->submit();
     for (TensorState* const output : outputs_)
       output->written.store(fence, std::memory_order_release);
-    for (const auto& check : checks_) check();
+    for (const auto& record : watched_) runtime.faults().watch(record);
   }
 
  private:
   std::optional<Device> device_;  // First, so that it closes last.
   std::vector<Call> calls_;
-  std::vector<std::function<void()>> checks_;
+  std::vector<std::shared_ptr<const hal::FaultRecord>> watched_;  // In the order of the calls.
   std::vector<TensorState*> outputs_;
   std::mutex mutex_;
   std::unique_ptr<hal::Replay> replay_;  // Last, since it waits for the device.
@@ -108,9 +110,9 @@ void launch(const std::shared_ptr<plan::Plan>& plan, plan::Plan::Phases phases,
   for (const Tensor* const output : outputs) Access::state(*output).written = fence;
 }
 
-bool check_each_replay(const std::function<void()>& check) {
-  if (being_recorded != nullptr) being_recorded->add_check(check);
-  return being_recorded != nullptr;
+void watch_for_fault(const Device& device, const std::shared_ptr<const hal::FaultRecord>& record) {
+  if (being_recorded != nullptr) being_recorded->watch(record);
+  runtime_of(device).faults().watch(record);
 }
 
 void refuse_while_recording(std::string_view action) {

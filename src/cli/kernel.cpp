@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <deque>
 #include <filesystem>
@@ -26,6 +27,7 @@ struct KernelCommand {
   std::string launch;
   std::string device = "auto";
   bool is_checked = false;
+  bool is_unchecked = false;
   bool tune = false;
   bool json = false;
 };
@@ -92,6 +94,7 @@ void inspect(const KernelCommand& command) {
 }
 
 void compile(const KernelCommand& command) {
+  require_apart(command.output, std::array{command.file});
   if (command.target.empty())
     throw InputError("kernel compile needs --emit c, glsl, spirv or gfx1100");
   if ((command.target == "spirv" || command.target.starts_with("gfx")) && command.output.empty())
@@ -142,10 +145,12 @@ void run_on_files(const KernelCommand& command) {
   std::error_code error;
   if (exists(folder, error) && !is_directory(folder, error))
     throw InputError(command.output + " is not a folder");
+  if (command.is_checked && command.is_unchecked)
+    throw InputError("give either --check-bounds or --no-check-bounds");
   Kernel kernel(Device(command.device), command.file, command.name,
-                {.is_checked = command.is_checked});
+                {.is_checked = !command.is_unchecked});
   std::deque<Array> arrays;
-  std::vector<std::string> inputs;
+  std::vector<std::string> inputs{command.file};
   std::vector<KernelArgument> arguments;
   for (const std::string& pair : command.values) {
     const std::size_t sign = pair.find('=');
@@ -198,6 +203,7 @@ void warn_of_unused_options(const KernelCommand& command) {
           "--launch");
   warn_if(command.action == "compile" && command.json, "--json");
   warn_if(command.action != "run" && command.is_checked, "--check-bounds");
+  warn_if(command.action != "run" && command.is_unchecked, "--no-check-bounds");
   warn_if(command.action != "run" && command.tune, "--tune");
   warn_if(command.action != "run" && command.device != "auto", "--device");
 }
@@ -228,7 +234,8 @@ Action declare_kernel(Command& command) {
   command.option("--emit", arguments->target, "For compile: c, glsl, spirv or gfx1100");
   command.option("--launch", arguments->launch, "For compile: which of the kernel's shaders");
   command.flag("--check-bounds", arguments->is_checked,
-               "For run: report a subscript that is out of bounds");
+               "For run: report a subscript that is out of bounds (the default)");
+  command.flag("--no-check-bounds", arguments->is_unchecked, "For run: leave the checks out");
   command.flag("--tune", arguments->tune, "For run: measure local sizes first");
   declare_device(command, arguments->device);
   declare_json(command, arguments->json);

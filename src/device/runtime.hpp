@@ -17,6 +17,7 @@
 #include "core/thread_pool.hpp"
 #include "device/backend.hpp"
 #include "device/buffer_pool.hpp"
+#include "device/faults.hpp"
 #include "device/replay.hpp"
 #include "device/staging.hpp"
 #include "device/timeline.hpp"
@@ -35,6 +36,7 @@ class Runtime : Pinned {
   [[nodiscard]] Timeline& timeline(Queue queue = Queue::compute) {
     return timelines_.at(static_cast<std::size_t>(queue));
   }
+  [[nodiscard]] Faults& faults() { return faults_; }
   [[nodiscard]] Residency* residency() { return device_->residency(); }
   /// Asks the driver. The reason, if the device is lost for good.
   [[nodiscard]] std::optional<std::string> loss();
@@ -67,6 +69,7 @@ class Runtime : Pinned {
   std::array<Timeline, kQueues> timelines_;
   BufferPool pool_;
   Staging staging_;
+  Faults faults_{*this};
 
   std::atomic<std::int64_t> shaders_compiled_ = 0;
   std::mutex programs_mutex_;

@@ -1,6 +1,7 @@
 #include "schedule/juggler.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 #include <system_error>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "core/interrupt.hpp"
 #include "core/scope_exit.hpp"
 #include "core/spin.hpp"
+#include "sporkle/interrupt.hpp"
 
 namespace sporkle::schedule {
 namespace {
@@ -123,11 +125,17 @@ void Juggler::serve(Lane& lane) {
     if (is_closing_) return;
     Slot& slot = *std::ranges::min_element(lane.slots, {}, oldest_first);
     lock.unlock();
-    slot.finish();
+    {
+      // A kernel on the host might never end.
+      const InterruptScope closing([this] {
+        if (const Lock own(mutex_); is_closing_) throw std::runtime_error("the stream is closing");
+      });
+      slot.finish();
+    }
     lock.lock();
     balancer_.saw_finish(slot.lane, slot.routine().flops,
                          cost_of(slot.times, lane.runtime.capabilities()));
-    if (slot.error) {
+    if (slot.error && !slot.is_refused) {
       balancer_.saw_failure(slot.lane);
       last_failure_ = slot.error;
     }

@@ -32,6 +32,8 @@ struct Routine {
 
   /// Stands in for the plan where no single one can do the work. Its ports are in ordinary memory.
   std::function<void(const plan::Operands&)> on_host{};
+  /// If there is one, the plan clears it first, and a copy comes back with each batch.
+  std::shared_ptr<const hal::FaultRecord> faults{};
   /// If there is one, it is called before a result is handed out, and may throw.
   std::function<void()> check{};
 };

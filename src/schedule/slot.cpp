@@ -73,6 +73,11 @@ void Slot::make_room(const Routine& routine) {
 void Slot::record(const Routine& routine) {
   std::array lists{runtime_.command_list(), runtime_.command_list(), runtime_.command_list()};
   routine.plan->record(lists[index_of(Queue::compute)], operands_, routine.phases);
+  if (const auto& faults = routine.faults) {
+    faults_ = runtime_.allocate_mapped(faults->bytes(), hal::Memory::download, "a stream's slot");
+    lists[index_of(Queue::compute)].add(
+        hal::Copy{faults->buffer.get(), 0, faults_.get(), 0, faults->bytes()});
+  }
   for (const Routine::Port& port : routine.ports) {
     const auto& [mapped, on_device] = berths_.at(port.operand);
     if (!on_device) continue;
@@ -103,6 +108,7 @@ void Slot::submit() {
 void Slot::start(hal::Timing timing) noexcept {
   is_timed_ = timing == hal::Timing::on && runtime_.capabilities().has_timestamps;
   error = nullptr;
+  is_refused = false;
   times.stages = {};
   times.submit.start = clock_.seconds();
   try {
@@ -111,6 +117,14 @@ void Slot::start(hal::Timing timing) noexcept {
     error = std::current_exception();
   }
   times.submit.end = clock_.seconds();
+}
+
+void Slot::read_faults() noexcept try {
+  if (const auto& faults = routine_->faults)
+    faults->raise({reinterpret_cast<const std::uint32_t*>(faults_->mapping()), faults->words});
+} catch (...) {
+  error = std::current_exception();
+  is_refused = true;
 }
 
 void Slot::finish() noexcept {
@@ -127,6 +141,7 @@ void Slot::finish() noexcept {
       if (const auto& stage = stages()[index_of(queue)]) stage->wait();
     }
     times.finished = clock_.seconds();
+    if (!error) read_faults();
 
     if (error || is_on_host_ || !runtime_.capabilities().has_timestamps) {
       times.stages[index_of(Queue::compute)] = {begun, times.finished};

@@ -64,6 +64,7 @@ class Slot : Pinned {
   std::optional<std::int64_t> batch;  ///< From its submission on.
   BatchTimes times;
   std::exception_ptr error;
+  bool is_refused = false;  ///< The error is in the batch itself, so the device may go on.
 
  private:
   struct Berth {
@@ -77,11 +78,13 @@ class Slot : Pinned {
   void make_room(const Routine& routine);
   void record(const Routine& routine);
   void submit();
+  void read_faults() noexcept;
 
   hal::Runtime& runtime_;
   const Stopwatch& clock_;
   std::shared_ptr<const Routine> routine_;
   std::array<Berth, plan::kMaxOperands> berths_;
+  std::unique_ptr<hal::Buffer> faults_;  // The copy of the routine's record.
   bool is_on_host_ = false;
   hal::Fence pool_fence_ = 0;  // Until then, the leases' last owners may still be using them.
   plan::Operands operands_{};

@@ -88,6 +88,39 @@ def test_run_refuses_to_replace_an_input(sporkle):
     assert "'a': '2,5' is neither a number nor a file" in sporkle.refusal(*saxpy, "a=2,5")
 
 
+@pytest.mark.parametrize("link", [None, Path.symlink_to, Path.hardlink_to])
+def test_no_action_replaces_the_source(sporkle, link):
+    source, other = sporkle.folder / "k.f90", sporkle.folder / "total.npy"
+    source.write_text(DOT.read_text())
+    sporkle.save(x=np.ones(2))
+    if link:
+        link(other, source)
+    else:
+        source = source.rename(other)
+    for action, *rest in (
+        ["compile", "--emit", "c", "-o", other],
+        ["run", "x=x.npy", "y=x.npy", "-o", "."],
+    ):
+        assert "would replace this input" in sporkle.refusal("kernel", action, source, "dot", *rest)
+    assert source.read_text() == other.read_text() == DOT.read_text()
+
+
+def test_run_checks_subscripts_unless_told_not_to(sporkle):
+    (sporkle.folder / "k.f90").write_text("""subroutine k(x, y)
+        real, intent(in) :: x(:); real, intent(out) :: y
+        y = nth(x(:2), int(x(1)))
+      contains
+        real function nth(a, i); real :: a(:); integer :: i; nth = a(i); end function
+      end""")
+    sporkle.save(x=np.array([3, 4, 5]))
+    run = ["kernel", "run", "k.f90", "k", "x=x.npy", "-o", "out"]
+    for flags in [], ["--check-bounds"]:
+        assert "k.f90:5:68: subscript 1 of 'a' is out" in sporkle.refusal(*run, *flags)
+    assert "either" in sporkle.refusal(*run, "--check-bounds", "--no-check-bounds")
+    sporkle(*run, "--no-check-bounds")
+    assert np.load(sporkle.folder / "out/y.npy") == 5
+
+
 def test_another_actions_option_gets_a_warning(sporkle):
     assert "inspect ignores --emit" in sporkle("kernel", "inspect", DOT, "--emit", "c").stderr
     assert sporkle("kernel", "compile", DOT, "dot", "--emit", "c").stderr == ""

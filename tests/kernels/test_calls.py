@@ -1,4 +1,4 @@
-"""Arguments, tensors, streams, tuning and the checked mode, from Python."""
+"""Arguments, tensors, streams and tuning, from Python."""
 
 import pickle
 import sys
@@ -81,6 +81,26 @@ def test_float16_is_computed_in_float32_and_rounded_once(write, device):
     assert_array_equal(sporkle.Kernel(path, "k", device)(x)["x"], expected, strict=True)
 
 
+def test_any_byte_but_zero_is_true(write, device):
+    path = write("""
+        subroutine k(a, b, flag, whole, same, total)
+          logical, intent(in) :: a(:), b(:), flag
+          integer, intent(in) :: whole(:)
+          logical, intent(out) :: same(size(a))
+          integer, intent(out) :: total
+          same = (a .eqv. b) .neqv. .not. flag
+          total = count(a) + 10 * count(.not. b) + 100 * sum(whole)
+        end subroutine
+    """)
+    on = sporkle.Device(device)
+    a, b, flag = (np.array(each, "u1").view(bool) for each in ([255, 2, 0], [1, 128, 4], 254))
+    kernel = sporkle.Kernel(path, "k", on)
+    for place, read in (np.asarray, np.asarray), (on.tensor, sporkle.Tensor.numpy):
+        results = kernel(place(a), place(b), flag, a)
+        assert read(results["same"]).view("u1").tolist() == [1, 1, 0]
+        assert read(results["total"]) == 202
+
+
 def test_a_shape_follows_from_an_assignment(write, x):
     path = write(
         "subroutine k(x, y, z); real, intent(in) :: x(:, :); real, intent(out) :: y(:, :), z(:)\ny = -x; z(1) = 0; end"
@@ -147,7 +167,7 @@ def test_the_checked_mode_reports_a_subscript_with_its_line(write, device):
 
 def test_a_short_array_is_caught_unchecked(write, device):
     with pytest.raises(ValueError, match="8:5: subscript 1 of 'y' is out of bounds: it is 3"):
-        sporkle.Kernel(write(GATHER), "k", device)([4], [-1] * 3, np.zeros(2, "f4"))
+        sporkle.Kernel(write(GATHER), "k", device, checked=False)([4], [-1] * 3, np.zeros(2, "f4"))
 
 
 def test_a_long_loop_is_right_or_refused(write, device):

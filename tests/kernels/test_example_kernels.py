@@ -40,6 +40,15 @@ def test_gfortran_takes_them(run, need_locality, tmp_path):
     )
 
 
+@pytest.mark.parametrize("checked", [True, False])
+def test_spmv(example, whole, checked):
+    a, x = whole(70, 50) * (whole(70, 50) > 2), whole(50)
+    rows, columns = a.nonzero()
+    starts = np.searchsorted(rows, range(71))
+    y = example("spmv", checked=checked)(starts, columns, a[rows, columns], x, poison(70))["y"]
+    assert_array_equal(y, a @ x)
+
+
 @pytest.mark.parametrize("n", [0, 1, 1023, 2_200_003])
 def test_saxpy_and_dot(example, whole, n):
     x, y = whole(n), whole(n)

@@ -47,6 +47,11 @@ template <class To>
 Array narrowed(const ArrayView& values, const std::string& name) {
   const Array dense(values);
   Array result(values.shape(), sporkle::dtype_of<To>());
+  if (values.dtype() == DType::boolean) {
+    const auto* next = static_cast<const std::uint8_t*>(dense.data());
+    for (To& value : result.values<To>()) value = *next++ != 0 ? 1 : 0;
+    return result;
+  }
   visit_dtype(values.dtype(), [&]<class From>(From) {
     if constexpr (std::is_integral_v<From>) {
       const auto* next = static_cast<const From*>(dense.data());

@@ -78,8 +78,9 @@ DType dtype_of(ir::Type type) {
   return kDTypes[static_cast<int>(type)];
 }
 
-KernelFile::KernelFile(compiler::Source source, std::string_view name)
+KernelFile::KernelFile(compiler::Source source, std::string_view name, bool is_checked)
     : source_(std::move(source)),
+      is_checked_(is_checked),
       syntax_(source_.explaining([this] { return compiler::parse(source_); })),
       kernel_(find_kernel(syntax_, source_, lower_case(name))),
       info_(source_.explaining([this] { return describe(program()); })),
@@ -93,7 +94,7 @@ compiler::Source KernelFile::read(const std::filesystem::path& path) {
 const ir::Program& KernelFile::program(const std::set<std::string>& scalars) {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const ir::Program>& program = programs_[scalars];
-  if (!program) program = compiler::check(syntax_, *kernel_, scalars);
+  if (!program) program = compiler::check(syntax_, *kernel_, scalars, is_checked_);
   return *program;
 }
 
@@ -115,7 +116,7 @@ std::vector<KernelInfo> inspect_kernels(const std::filesystem::path& path) {
     const syntax::File file = compiler::parse(source);
     std::vector<KernelInfo> kernels;
     for (const syntax::Procedure* const kernel : compiler::kernels_of(file))
-      kernels.push_back(describe(*compiler::check(file, *kernel)));
+      kernels.push_back(describe(*compiler::check(file, *kernel, {}, true)));
     return kernels;
   });
 }

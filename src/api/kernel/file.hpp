@@ -23,7 +23,7 @@ DType dtype_of(ir::Type type);
 /// One kernel of a file, checked. Thread-safe.
 class KernelFile : Pinned {
  public:
-  KernelFile(compiler::Source source, std::string_view name);
+  KernelFile(compiler::Source source, std::string_view name, bool is_checked = true);
 
   static compiler::Source read(const std::filesystem::path& path);
 
@@ -37,6 +37,7 @@ class KernelFile : Pinned {
 
  private:
   compiler::Source source_;
+  bool is_checked_;
   compiler::syntax::File syntax_;
   const compiler::syntax::Procedure* kernel_;
   std::mutex mutex_;

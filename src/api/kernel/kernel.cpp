@@ -34,15 +34,18 @@ schedule::Estimator estimator_for(const std::shared_ptr<detail::KernelState>& st
       const hal::Capabilities& device = adapter.capabilities;
       const compiler::ir::Program& program = sizes->program;
       const compiler::Variant variant =
-          kernel->variant_for(*sizes, device, kernel::threads_of(program));
+          detail::variant_for(*sizes, device, kernel::threads_of(program));
       kernel::require_able(program, variant, device);
 
       struct Waits {};  // What comes after the first wait is unknown, and is left to measurement.
       compiler::ir::Scalars scalars = sizes->scalars;
-      kernel::Tracer tracer(program, scalars, device, variant.threads,
-                            [](auto... /*why*/) -> std::vector<std::uint32_t> {
-                              throw Waits();
-                            });  // NOLINT(*-exception-baseclass)
+      kernel::Proofs proofs;
+      kernel::Tracer tracer(
+          program, scalars, device, variant.threads,
+          [](auto... /*why*/) -> std::vector<std::uint32_t> {
+            throw Waits();  // NOLINT(*-exception-baseclass)
+          },
+          adapter.has_compiled ? &proofs : nullptr);
       schedule::Outlook outlook{{.bytes = device.is_host ? 0 : bytes}};
       try {
         compiler::ir::interpret(program, scalars, tracer);
@@ -57,7 +60,8 @@ schedule::Estimator estimator_for(const std::shared_ptr<detail::KernelState>& st
       outlook.demand.kernel_seconds = tracer.segment().predicted_seconds();
       outlook.must_compile =
           adapter.has_compiled && !program.launches.empty() &&
-          !adapter.has_compiled(kernel::glsl_of(program, program.launches.back(), variant));
+          !adapter.has_compiled(kernel::glsl_of(program, program.launches.back(),
+                                                tracer.audit().applied_to(variant)));
       return outlook;
     });
   };

@@ -28,21 +28,22 @@ void scatter(const Array& dense, const ArrayView& destination) {
 class KernelRun : Pinned {
  public:
   KernelRun(KernelState& state, const KernelBinding& binding, KernelSite& site, int threads)
-      : binding_(binding),
+      : state_(state),
+        binding_(binding),
         program_(binding.program),
         site_(site),
         runtime_(runtime_of(site.device)),
-        variant_(state.variant_for(binding, runtime_.capabilities(), threads)),
-        code_(site.code_for(program_, variant_)),
+        variant_(variant_for(binding, runtime_.capabilities(), threads)),
         scalars_(binding.scalars),
         tracer_(
             program_, scalars_, runtime_.capabilities(), threads,
-            [this](std::string_view reason, compiler::Location at) { return flush(reason, at); }) {}
+            [this](std::string_view reason, compiler::Location at) { return flush(reason, at); },
+            &site.proofs) {}
 
   KernelResults run() {
+    kernel::require_able(program_, variant_, runtime_.capabilities());
     ir::interpret(program_, scalars_, tracer_);
-    place_operands();
-    if (!tracer_.segment().dispatches.empty()) finish();
+    finish();
     KernelResults results;
     for (std::size_t slot = 0; slot < binding_.operands.size(); ++slot)
       deliver(binding_.operands[slot], places_[slot], results);
@@ -63,6 +64,19 @@ class KernelRun : Pinned {
     });
   }
 
+  [[nodiscard]] bool is_overwritten(const KernelOperand& operand) const {
+    return operand.argument->intent == Intent::out &&
+           tracer_.audit().is_overwritten(*operand.argument->array);
+  }
+
+  // The caller waits anyway, unless all that the kernel writes stays on the device.
+  [[nodiscard]] bool is_awaited() const {
+    return binding_.first_tensor() == nullptr || tracer_.has_flushed() ||
+           std::ranges::any_of(binding_.operands, [](const KernelOperand& operand) {
+             return operand.is_in_place && operand.host;
+           });
+  }
+
   Place place_result(const KernelOperand& operand) {
     const Device& device = site_.device;
     const Shape shape = binding_.result_shape(operand, scalars_);
@@ -73,7 +87,7 @@ class KernelRun : Pinned {
       Array result = Access::make(device, shape, operand.dtype);
       return {lend(device, result.view(), operand.dtype), std::move(result)};
     }();
-    if (operand.host && operand.argument->intent == Intent::inout) {
+    if (operand.host && !is_overwritten(operand)) {
       refuse_while_recording("a kernel's argument on the host");
       store(place.tensor, *operand.host);
     }
@@ -90,29 +104,44 @@ class KernelRun : Pinned {
     if (runtime_.capabilities().is_host && view.size() > 0 && view.is_dense() && is_aligned(view) &&
         view.dtype() == operand.dtype && !may_be_overwritten(operand, view))
       return {lend(device, view, operand.dtype), {}, true};
-    return {operand.argument->intent == Intent::out ? device.empty(view.shape(), operand.dtype)
-                                                    : upload(device, view, operand.dtype)};
+    return {is_overwritten(operand) ? device.empty(view.shape(), operand.dtype)
+                                    : upload(device, view, operand.dtype)};
   }
 
-  void place_operands() {
+  // Whether new memory could show what an earlier call left in it.
+  [[nodiscard]] bool needs_zeros(std::size_t slot, const ir::Array& array, bool is_last,
+                                 const compiler::Variant& variant) const {
+    if (slot >= binding_.operands.size()) return !is_last || tracer_.audit().is_exposed(array);
+    const KernelOperand& operand = binding_.operands[slot];
+    if (operand.tensor || (operand.host && !is_overwritten(operand))) return false;
+    // A tensor is handed out even if a check then fails.
+    return !is_overwritten(operand) || (!is_awaited() && !variant.guards.empty());
+  }
+
+  // Gives each array its memory, if it has none yet. Returns what the segment's plan is made from.
+  KernelPlan::Key prepare(bool is_last) {
+    const compiler::Variant variant = tracer_.audit().applied_to(variant_);
+    KernelPlan::Key key{
+        site_.code_for(program_, variant), tracer_.segment(), {}, !is_last || is_awaited()};
     const std::vector<const ir::Array*> arrays = kernel::operands_of(program_);
     for (std::size_t slot = 0; slot < arrays.size(); ++slot) {
+      const ir::Array& array = *arrays[slot];
       const auto scratch = [&] {
-        return Place{
-            site_.device.empty({tracer_.elements_of(*arrays[slot])}, dtype_of(arrays[slot]->type))};
+        return Place{site_.device.empty({tracer_.elements_of(array)}, dtype_of(array.type))};
       };
       const bool is_argument = slot < binding_.operands.size();
       if (slot == places_.size()) {
         places_.push_back(is_argument ? place_of(binding_.operands[slot]) : scratch());
-      } else if (!is_argument &&
-                 places_[slot].tensor.size() != tracer_.elements_of(*arrays[slot])) {
+      } else if (!is_argument && places_[slot].tensor.size() != tracer_.elements_of(array)) {
         places_[slot] = scratch();
+      } else {
+        continue;
       }
+      const Tensor& made = places_[slot].tensor;
+      if (made.size() > 0 && needs_zeros(slot, array, is_last, variant))
+        key.clearings.push_back({slot, byte_count(made.shape(), made.dtype())});
     }
-  }
-
-  [[nodiscard]] std::shared_ptr<plan::Plan> make_plan() const {
-    return std::make_shared<plan::Plan>(runtime_, tracer_.segment().recipe(program_, *code_));
+    return key;
   }
 
   void submit(const std::shared_ptr<plan::Plan>& plan) {
@@ -127,11 +156,9 @@ class KernelRun : Pinned {
     launch(plan, plan::Plan::Phases::run, site_.device, tensors, outputs);
   }
 
-  std::vector<std::uint32_t> read_state(const plan::Plan& plan) {
-    std::vector<std::uint32_t> state(program_.state_words);
-    runtime_.read(*plan.packed(), state.data(), state.size() * sizeof(std::uint32_t));
-    kernel::require_no_fault(program_, state);
-    return state;
+  // Its tensors may come from an earlier call that failed.
+  void report_earlier_faults() {
+    if (binding_.first_tensor() != nullptr) runtime_.faults().report();
   }
 
   std::vector<std::uint32_t> flush(std::string_view reason, compiler::Location at) {
@@ -140,29 +167,32 @@ class KernelRun : Pinned {
     } catch (const InputError& error) {
       compiler::refuse(at, "{}", error.what());
     }
-    place_operands();
-    const auto plan = make_plan();
+    const auto plan = state_.make_plan(program_, prepare(false), runtime_).plan;
     submit(plan);
-    return read_state(*plan);
+    report_earlier_faults();
+    std::vector<std::uint32_t> state(program_.state_words);
+    runtime_.read(*plan->packed(), state.data(), state.size() * sizeof(std::uint32_t));
+    kernel::require_no_fault(program_, state);
+    return state;
   }
 
   // A plan is kept only while its frame is as good as new: it carries no state in, and no fault
-  // out.
+  // that nobody will read.
   void finish() {
-    const std::pair key(code_, tracer_.segment());
-    const auto plan = tracer_.has_flushed()
-                          ? make_plan()
-                          : site_.plans.find_or_make(key, [this] { return make_plan(); });
-    submit(plan);
-    const std::function<void()> watch = loop_watch(program_, variant_, runtime_, plan);
-    if (!variant_.is_checked && !watch) return;
-    if (watch && check_each_replay(watch)) site_.plans.erase(key);  // A replay may leave a fault.
+    const KernelPlan::Key key = prepare(true);
+    if (key.segment.dispatches.empty() && key.clearings.empty()) return;
+    const auto make = [&] { return state_.make_plan(program_, key, runtime_); };
+    const auto [plan, faults] =
+        tracer_.has_flushed() ? make() : site_.plans.find_or_make(key, make);
     try {
-      read_state(*plan);
+      submit(plan);
+      if (key.is_awaited) report_earlier_faults();
+      if (faults && key.is_awaited) runtime_.faults().require_none(*faults);
     } catch (...) {
       site_.plans.erase(key);
       throw;
     }
+    if (faults && !key.is_awaited) watch_for_fault(site_.device, faults);
   }
 
   void deliver(const KernelOperand& operand, Place& place, KernelResults& results) {
@@ -174,23 +204,24 @@ class KernelRun : Pinned {
                              place.result ? std::move(*place.result) : download(place.tensor));
     } else if (operand.is_in_place && operand.host && !place.is_lent) {
       const ArrayView& view = *operand.host;
-      place.tensor.wait();
+      const TensorState& tensor = Access::state(place.tensor);
+      runtime_.timeline().wait(tensor.written);
       binding_.has_written = true;
       if (view.is_dense()) {
-        place.tensor.read_into(const_cast<void*>(view.data()),
-                               byte_count(view.shape(), view.dtype()));
+        runtime_.read(*tensor.buffer, const_cast<void*>(view.data()),
+                      byte_count(view.shape(), view.dtype()));
       } else {
         scatter(download(place.tensor), view);
       }
     }
   }
 
+  const KernelState& state_;
   const KernelBinding& binding_;
   const ir::Program& program_;
   KernelSite& site_;
   hal::Runtime& runtime_;
   compiler::Variant variant_;
-  std::shared_ptr<const kernel::Code> code_;
   ir::Scalars scalars_;
   kernel::Tracer tracer_;
   std::vector<Place> places_;  // By slot.

@@ -1,24 +1,10 @@
 #include "api/kernel/state.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "api/operands.hpp"
 #include "core/text.hpp"
 #include "tune/results.hpp"
 
 namespace sporkle::detail {
-
-std::function<void()> loop_watch(const ir::Program& program, const compiler::Variant& variant,
-                                 hal::Runtime& runtime, std::shared_ptr<plan::Plan> plan) {
-  const auto watches = [&](const ir::Launch& launch) { return watches_loops(launch, variant); };
-  if (std::ranges::none_of(program.launches, watches)) return {};
-  return [&runtime, plan = std::move(plan)] {
-    std::array<std::uint32_t, ir::frame::kLoopsWereCut + 1> state{};
-    runtime.read(*plan->packed(), state.data(), sizeof(state));
-    if (state.back() != 0) fail("{}", kernel::kLoopsWereCutMessage);
-  };
-}
 
 int KernelSite::threads_for(const KernelFile& file, const KernelBinding& binding) {
   const tuning::Workbench& bench = Access::state(device).tuner.bench();
@@ -55,11 +41,27 @@ Device KernelState::beside(const Tensor& tensor) const {
   return Access::automatic(device) != nullptr ? tensor.device() : device;
 }
 
-compiler::Variant KernelState::variant_for(const KernelBinding& binding,
-                                           const hal::Capabilities& capabilities,
-                                           int threads) const {
+KernelPlan KernelState::make_plan(const ir::Program& program, const KernelPlan::Key& key,
+                                  hal::Runtime& runtime) const {
+  const auto plan = std::make_shared<plan::Plan>(
+      runtime, key.segment.recipe(program, *key.code, runtime.capabilities(), key.clearings));
+  if (!kernel::may_fault(program, key.code->variant())) return {plan, nullptr};
+  const auto raise = [file = shared_file, &program,
+                      is_awaited = key.is_awaited](std::span<const std::uint32_t> words) {
+    const auto require = [&] { kernel::require_no_fault(program, words); };
+    if (is_awaited) {
+      require();
+    } else {
+      about(file->info().name, [&] { file->source().explaining(require); });
+    }
+  };
+  return {plan, std::make_shared<hal::FaultRecord>(plan->packed(), ir::frame::kFaultWords, raise)};
+}
+
+compiler::Variant variant_for(const KernelBinding& binding, const hal::Capabilities& capabilities,
+                              int threads) {
   compiler::Variant variant = binding.variant;
-  variant.is_checked = is_checked;
+  variant.is_interruptible = capabilities.code == hal::Code::native;
   variant.threads = threads;
   variant.is_software = capabilities.is_software();
   return variant;

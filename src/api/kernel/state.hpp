@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -15,6 +14,21 @@
 #include "ops/kernel/tracer.hpp"
 
 namespace sporkle::detail {
+
+/// A segment, ready to run.
+struct KernelPlan {
+  struct Key {
+    std::shared_ptr<const kernel::Code> code;
+    kernel::Segment segment;
+    std::vector<kernel::Clearing> clearings;
+    bool is_awaited;  ///< The call reads its own fault, so it shares its record with no other.
+
+    bool operator==(const Key&) const = default;
+  };
+
+  std::shared_ptr<plan::Plan> plan;
+  std::shared_ptr<const hal::FaultRecord> faults;  ///< Null if there can be none.
+};
 
 /// A kernel's code and plans on one device. Whoever uses them holds the mutex.
 struct KernelSite : Pinned {
@@ -30,9 +44,8 @@ struct KernelSite : Pinned {
   LruCache<std::string, int> local_sizes{16};
   LruCache<std::pair<const ir::Program*, compiler::Variant>, std::shared_ptr<const kernel::Code>>
       codes{16};
-  LruCache<std::pair<std::shared_ptr<const kernel::Code>, kernel::Segment>,
-           std::shared_ptr<plan::Plan>>
-      plans{16};
+  LruCache<KernelPlan::Key, KernelPlan> plans{16};
+  kernel::Proofs proofs;
 };
 
 /// Thread-safe.
@@ -40,15 +53,15 @@ class KernelState : Pinned {
  public:
   KernelState(Device own, compiler::Source source, std::string_view name,
               const KernelOptions& options)
-      : device(std::move(own)), file(std::move(source), name), is_checked(options.is_checked) {}
+      : device(std::move(own)),
+        shared_file(std::make_shared<KernelFile>(std::move(source), name, options.is_checked)) {}
 
   /// `on` is not "auto".
   KernelSite& site(const Device& on);
   /// Where a call with tensors runs.
   [[nodiscard]] Device beside(const Tensor& tensor) const;
-  [[nodiscard]] compiler::Variant variant_for(const KernelBinding& binding,
-                                              const hal::Capabilities& capabilities,
-                                              int threads) const;
+  [[nodiscard]] KernelPlan make_plan(const ir::Program& program, const KernelPlan::Key& key,
+                                     hal::Runtime& runtime) const;
 
   /// Names the kernel in an Error, and points a Diagnostic at its line.
   template <class Action>
@@ -58,8 +71,9 @@ class KernelState : Pinned {
   }
 
   const Device device;
-  KernelFile file;
-  const bool is_checked;
+  const std::shared_ptr<KernelFile>
+      shared_file;  ///< A fault may be reported after the kernel has gone.
+  KernelFile& file = *shared_file;
   const std::uint64_t serial = ++made_;  ///< Unlike its address, never used again.
 
  private:
@@ -69,10 +83,9 @@ class KernelState : Pinned {
   std::map<const DeviceState*, KernelSite> sites_;
 };
 
-/// Empty unless the device may cut the program's loops short. Else it waits for the plan's runs,
-/// and throws if any of them was cut. The device must outlive it.
-std::function<void()> loop_watch(const ir::Program& program, const compiler::Variant& variant,
-                                 hal::Runtime& runtime, std::shared_ptr<plan::Plan> plan);
+/// But for what an audit adds.
+compiler::Variant variant_for(const KernelBinding& binding, const hal::Capabilities& capabilities,
+                              int threads);
 
 /// Without `threads`, the site chooses.
 KernelResults run_kernel(KernelState& state, const KernelBinding& binding, const Device& device,

@@ -53,15 +53,24 @@ detail::StreamPlan plan_batches(detail::KernelState& state, const detail::Kernel
   hal::Runtime& runtime = detail::runtime_of(device);
   const compiler::ir::Program& program = binding.program;
   const int threads = site.threads_for(state.file, binding);
-  const compiler::Variant variant = state.variant_for(binding, runtime.capabilities(), threads);
-  const auto code = site.code_for(program, variant);
   compiler::ir::Scalars scalars = binding.scalars;
   kernel::Tracer tracer(
       program, scalars, runtime.capabilities(), threads,
       [](std::string_view reason, compiler::Location at) -> std::vector<std::uint32_t> {
         compiler::refuse(at, "a kernel that {} cannot be streamed", reason);
-      });
+      },
+      &site.proofs);
   compiler::ir::interpret(program, scalars, tracer);
+  const kernel::Audit& audit = tracer.audit();
+  const compiler::Variant variant =
+      audit.applied_to(detail::variant_for(binding, runtime.capabilities(), threads));
+  detail::KernelPlan::Key key{site.code_for(program, variant), tracer.segment(), {}, false};
+  if (kernel::may_fault(program, variant))
+    key.clearings.push_back(
+        {plan::kPacked, compiler::ir::frame::kFaultWords * sizeof(std::uint32_t)});
+  const auto clear = [&](plan::Slot slot, const Shape& shape, DType dtype) {
+    if (element_count(shape) > 0) key.clearings.push_back({slot, byte_count(shape, dtype)});
+  };
 
   const auto routine = std::make_shared<KernelRoutine>();
   routine->ports.resize(2);
@@ -75,22 +84,27 @@ detail::StreamPlan plan_batches(detail::KernelState& state, const detail::Kernel
       fail("batches are independent, so a stream cannot update the argument '{}'", array->name);
     } else if (array->name == input || array->name == output) {
       const bool is_input = array->name == input;
-      routine->ports[is_input ? 0 : 1] = {slot++,
-                                          is_input ? hal::Memory::upload : hal::Memory::download,
-                                          binding.result_shape(*operand, scalars), operand->dtype};
+      const Shape shape = binding.result_shape(*operand, scalars);
+      if (!is_input && !audit.is_overwritten(*array)) clear(slot, shape, operand->dtype);
+      routine->ports[is_input ? 0 : 1] = {
+          slot++, is_input ? hal::Memory::upload : hal::Memory::download, shape, operand->dtype};
       continue;
     } else {
       routine->tensors.push_back(
           operand->host ? detail::upload(device, *operand->host, operand->dtype)
                         : device.empty(binding.result_shape(*operand, scalars), operand->dtype));
     }
-    routine->resident.at(slot++) = detail::Access::state(routine->tensors.back()).buffer.get();
+    const Tensor& kept = routine->tensors.back();
+    if ((operand == nullptr || operand->is_written()) && audit.is_exposed(*array))
+      clear(slot, kept.shape(), kept.dtype());
+    routine->resident.at(slot++) = detail::Access::state(kept).buffer.get();
   }
-  if (tracer.segment().dispatches.empty()) {
+  if (key.segment.dispatches.empty() && key.clearings.empty()) {
     routine->on_host = [](const plan::Operands& /*operands*/) {};
   } else {
-    routine->plan = std::make_shared<plan::Plan>(runtime, tracer.segment().recipe(program, *code));
-    routine->check = detail::loop_watch(program, variant, runtime, routine->plan);
+    const detail::KernelPlan made = state.make_plan(program, key, runtime);
+    routine->plan = made.plan;
+    routine->faults = made.faults;
   }
   routine->flops = static_cast<double>(routine->ports[0].bytes() + 1);
   Explanation explanation;
@@ -104,7 +118,6 @@ detail::StreamPlan plan_batches(detail::KernelState& state, const detail::Kernel
 Stream Kernel::stream(const std::vector<KernelArgument>& fixed,
                       const StreamOptions& options) const {
   return state_->explaining([&] {
-    if (state_->is_checked) fail("a stream does not check subscripts; load the kernel unchecked");
     const KernelInfo::Argument& input = first_left_out(info(), fixed, Intent::in);
     const KernelInfo::Argument& output = first_left_out(info(), fixed, Intent::out);
     const auto planner = [state = state_, shared = std::make_shared<const FixedArguments>(fixed),

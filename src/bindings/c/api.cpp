@@ -238,10 +238,11 @@ sporkle_status sporkle_stream_pop_outputs(sporkle_stream* stream, const sporkle_
 sporkle_status sporkle_kernel_load(const sporkle_device* device, const char* path, const char* name,
                                    uint32_t flags, sporkle_kernel** kernel) {
   return create(kernel, [&] {
-    if (flags > SPORKLE_KERNEL_CHECKED)
+    if (flags > SPORKLE_KERNEL_UNCHECKED)
       throw InputError(fmt::format("this release has no kernel flags {}", flags));
     return Kernel(required(device, "device").device, &required(path, "path"),
-                  &required(name, "kernel's name"), {.is_checked = flags != 0});
+                  &required(name, "kernel's name"),
+                  {.is_checked = flags != SPORKLE_KERNEL_UNCHECKED});
   });
 }
 

@@ -56,6 +56,8 @@ module sporkle
   type :: sporkle_loaded_kernel
     type(c_ptr), private :: handle = c_null_ptr
     type(setting), allocatable, private :: settings(:)
+    !> A name that has been reported as no argument's. The next `set` or `bind` drops it.
+    character(64, c_char), pointer, private :: refused => null()
   contains
     procedure :: load => kernel_load
     procedure :: set => kernel_set
@@ -340,11 +342,12 @@ contains
     type(text), target :: c_path, c_name
     integer(c_int32_t) :: flags
     flags = 0
-    if (present(checked)) flags = merge(1, 0, checked)
+    if (present(checked)) flags = merge(1, 2, checked)
     call terminate(c_path, path)
     call terminate(c_name, name)
     if (allocated(self%settings)) deallocate (self%settings)
     call finish(c_kernel_load(device%handle, c_path%address, c_name%address, flags, self%handle), stat, errmsg)
+    if (c_associated(self%handle)) allocate (self%refused, source=repeat(" ", 64))
   end subroutine kernel_load
 
   subroutine keep(self, name, new)
@@ -353,6 +356,9 @@ contains
     type(setting), value :: new
     new%name = name(:min(len_trim(name), len(new%name) - 1))//c_null_char
     if (.not. allocated(self%settings)) allocate (self%settings(0))
+    if (associated(self%refused)) then
+      self%settings = pack(self%settings, self%settings%name /= self%refused)
+    end if
     self%settings = [pack(self%settings, self%settings%name /= new%name), new]
   end subroutine keep
 
@@ -383,6 +389,7 @@ contains
     integer(c_int32_t), intent(in) :: dtype
     type(*), target, intent(in) :: values(..)
     type(setting) :: new
+    if (.not. is_contiguous(values)) call fail(sporkle_error_input, "what is bound to '"//name//"' must be contiguous")
     new = setting(dtype=dtype, rank=rank(values))
     new%extents(new%rank:1:-1) = shape(values, c_int64_t)
     if (size(values, kind=c_int64_t) > 0) new%data = c_loc(values)
@@ -394,35 +401,35 @@ contains
   subroutine bind_real32(self, name, values)
     class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
-    real(c_float), contiguous, pointer, intent(in) :: values(..)
+    real(c_float), pointer, intent(in) :: values(..)
     call keep_array(self, name, float32, values)
   end subroutine bind_real32
 
   subroutine bind_real64(self, name, values)
     class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
-    real(c_double), contiguous, pointer, intent(in) :: values(..)
+    real(c_double), pointer, intent(in) :: values(..)
     call keep_array(self, name, float64, values)
   end subroutine bind_real64
 
   subroutine bind_int32(self, name, values)
     class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
-    integer(c_int32_t), contiguous, pointer, intent(in) :: values(..)
+    integer(c_int32_t), pointer, intent(in) :: values(..)
     call keep_array(self, name, int32, values)
   end subroutine bind_int32
 
   subroutine bind_int64(self, name, values)
     class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
-    integer(c_int64_t), contiguous, pointer, intent(in) :: values(..)
+    integer(c_int64_t), pointer, intent(in) :: values(..)
     call keep_array(self, name, int64, values)
   end subroutine bind_int64
 
   subroutine bind_logical(self, name, values)
     class(sporkle_loaded_kernel), intent(inout) :: self
     character(*), intent(in) :: name
-    logical(c_bool), contiguous, pointer, intent(in) :: values(..)
+    logical(c_bool), pointer, intent(in) :: values(..)
     call keep_array(self, name, boolean, values)
   end subroutine bind_logical
 
@@ -453,6 +460,25 @@ contains
     end do
   end subroutine lay_out
 
+  !> As `finish`, for a call that was given the kernel's settings.
+  subroutine finish_with(kernel, status, stat, errmsg)
+    type(sporkle_loaded_kernel), intent(in) :: kernel
+    integer(c_int), intent(in) :: status
+    integer, optional, intent(out) :: stat
+    character(*), optional, intent(inout) :: errmsg
+    character(:), allocatable :: message
+    integer :: i
+    if (status /= 0 .and. associated(kernel%refused) .and. allocated(kernel%settings)) then
+      call from_c(c_last_error(), message)
+      do i = 1, size(kernel%settings)
+        associate (name => kernel%settings(i)%name)
+          if (index(message, "no argument '"//name(:index(name, c_null_char) - 1)//"'") > 0) kernel%refused = name
+        end associate
+      end do
+    end if
+    call finish(status, stat, errmsg)
+  end subroutine finish_with
+
   subroutine kernel_run(self, stat, errmsg)
     class(sporkle_loaded_kernel), intent(in) :: self
     integer, optional, intent(out) :: stat
@@ -461,7 +487,7 @@ contains
     type(c_array), allocatable, target :: arrays(:)
     type(c_argument), allocatable :: arguments(:)
     call lay_out(self, settings, arrays, arguments)
-    call finish(c_kernel_run(self%handle, arguments, size(arguments, kind=c_int32_t)), stat, errmsg)
+    call finish_with(self, c_kernel_run(self%handle, arguments, size(arguments, kind=c_int32_t)), stat, errmsg)
   end subroutine kernel_run
 
   subroutine kernel_tune(self, seconds, stat, errmsg)
@@ -473,12 +499,14 @@ contains
     type(c_array), allocatable, target :: arrays(:)
     type(c_argument), allocatable :: arguments(:)
     call lay_out(self, settings, arrays, arguments)
-    call finish(c_kernel_tune(self%handle, arguments, size(arguments, kind=c_int32_t), budget(seconds)), stat, errmsg)
+    call finish_with(self, c_kernel_tune(self%handle, arguments, size(arguments, kind=c_int32_t), budget(seconds)), &
+                     stat, errmsg)
   end subroutine kernel_tune
 
   subroutine kernel_free(self)
     class(sporkle_loaded_kernel), intent(inout) :: self
     call c_kernel_free(self%handle)
+    if (associated(self%refused)) deallocate (self%refused)
     self%handle = c_null_ptr
   end subroutine kernel_free
 
@@ -615,8 +643,8 @@ contains
     integer(c_int32_t) :: slots
     call lay_out(kernel, settings, arrays, fixed)
     call read_stream_options(devices, depth, handles, slots)
-    call finish(c_kernel_stream(kernel%handle, fixed, size(fixed, kind=c_int32_t), handles, &
-                                size(handles, kind=c_int32_t), slots, self%handle), stat, errmsg)
+    call finish_with(kernel, c_kernel_stream(kernel%handle, fixed, size(fixed, kind=c_int32_t), handles, &
+                                             size(handles, kind=c_int32_t), slots, self%handle), stat, errmsg)
   end subroutine stream_of_kernel
 
   subroutine stream_of_model(self, model, devices, depth, stat, errmsg)

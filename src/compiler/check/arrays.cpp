@@ -10,7 +10,8 @@ namespace {
 // Whether an iteration may read an element that another has written. Its last statement is its
 // store. If the iterations run in order, one may read ahead.
 bool overlaps(const ir::Block& iteration, Offsets counters, bool is_in_order) {
-  const ir::Node& target = *iteration.back().operands[0];
+  const ir::Expr store = ir::unchecked(iteration.back().operands[0]);
+  const ir::Node& target = *store;
   const auto is_counter = [&](const ir::Node& node) {
     return node.variable != nullptr &&
            std::ranges::count(counters, node.variable, &ir::Node::variable) > 0;
@@ -22,7 +23,7 @@ bool overlaps(const ir::Block& iteration, Offsets counters, bool is_in_order) {
       const ir::Expr& stored = target.operands[axis];
       if (!ir::any_node(stored, is_counter)) continue;
       const std::optional<std::int64_t> ahead =
-          ir::constant_difference(node->operands[axis], stored);
+          ir::constant_difference(ir::unchecked(node->operands[axis]), stored);
       const bool ascends = counters.size() == 1 && is_counter(*ir::without_constant(stored));
       found |= ahead != 0 && !(is_in_order && ascends && ahead > 0);
     }
@@ -72,8 +73,7 @@ Value Checker::subscripted(const Value& array, const Expression& reference) {
     const std::size_t axis = axes.size();
     const auto offset_of = [&](const Expression& index, const Expr& otherwise) {
       if (index.is_absent()) return otherwise;
-      return ir::convert(integer_of(index, "a subscript"), ir::Type::int32) -
-             array.lower_bound(axis);
+      return build_.narrowed(integer_of(index, "a subscript")) - array.lower_bound(axis);
     };
     if (!is_range(subscript)) {
       const Expr offset = offset_of(subscript, nullptr);
@@ -87,14 +87,20 @@ Value Checker::subscripted(const Value& array, const Expression& reference) {
                             : progression(first, last, subscript.operands[2]));
     section.extents.push_back(axes.back().count);
   }
-  section.element = [element = array.element, axes, at = reference.at](Offsets offsets,
-                                                                       Location /*later*/) {
+  section.element = [this, array, axes, name = reference.text, at = reference.at](
+                        Offsets offsets, Location /*later*/) {
     std::vector<Expr> outer;
     outer.reserve(axes.size());
     auto next = offsets.begin();
-    for (const Progression& axis : axes)
-      outer.push_back(axis.step ? axis.first + (*next++ * axis.step) : axis.first);
-    return element(outer, at);
+    for (const auto& [first, step, count] : axes) {
+      const std::size_t axis = outer.size();
+      const Expr offset = step ? first + (*next++ * step) : first;
+      outer.push_back(array.is_dummy
+                          ? build_.checked(offset, array.extents[axis], array.lower_bound(axis),
+                                           ir::subscript_name(axis, name), at)
+                          : offset);
+    }
+    return array.element(outer, at);
   };
   return section;
 }

@@ -18,6 +18,33 @@ Expr any_is_zero(const std::vector<Expr>& counts) {
   return found;
 }
 
+constexpr std::int64_t kBlockOfTerms = 64;
+
+// Puts `after` behind each assignment to the sum that may be made more often than a block has
+// terms.
+bool follow_long_sums(ir::Block& block, const ir::Variable& sum, const ir::Block& after,
+                      std::int64_t repeats) {
+  bool has_any = false;
+  ir::Block changed;
+  for (ir::Statement& statement : block) {
+    std::int64_t trips = 1;
+    if (statement.kind == ir::Statement::Kind::loop)
+      trips = statement.trips && statement.trips->is_constant() ? statement.trips->value.integer
+                                                                : INT32_MAX;
+    const std::int64_t inner =
+        std::min(repeats * std::clamp<std::int64_t>(trips, 0, INT32_MAX), kBlockOfTerms + 1);
+    has_any |= follow_long_sums(statement.body, sum, after, inner);
+    has_any |= follow_long_sums(statement.otherwise, sum, after, inner);
+    const bool is_long = repeats > kBlockOfTerms && statement.kind == ir::Statement::Kind::assign &&
+                         statement.operands[0]->variable == &sum;
+    changed.push_back(std::move(statement));
+    if (is_long) changed.insert(changed.end(), after.begin(), after.end());
+    has_any |= is_long;
+  }
+  block = std::move(changed);
+  return has_any;
+}
+
 }  // namespace
 
 Value Value::of(const Expr& scalar) {
@@ -130,11 +157,33 @@ void Builder::match(const Expr& extent, const Expr& expected, std::string subjec
   if (extent->is_constant() && expected->is_constant())
     refuse(at, "{}: it is {}, and must be {}", subject, extent->value.integer,
            expected->value.integer);
-  if (!is_in_thread_)
+  if (!is_in_thread_) {
     add({.kind = ir::Statement::Kind::match,
          .at = at,
          .operands = {extent, expected},
          .subject = std::move(subject)});
+  } else if (program_.is_checked) {
+    const ir::Check& check = program_.add_check(ir::Check::Kind::extent, at, std::move(subject));
+    assign(ir::read(variable("difference", ir::Type::int32)),
+           ir::checked(check, extent - expected, ir::integer(1), expected), at);
+  }
+}
+
+Expr Builder::checked(const Expr& offset, const Expr& extent, const Expr& lower_bound,
+                      std::string subject, Location at) {
+  if (!program_.is_checked) return offset;
+  spend(1, at);
+  return ir::checked(program_.add_check(ir::Check::Kind::subscript, at, std::move(subject)), offset,
+                     extent, lower_bound);
+}
+
+Expr Builder::narrowed(const Expr& subscript) const {
+  const ir::Type type = subscript->type;
+  if (!program_.is_checked || type == ir::Type::int32)
+    return ir::convert(subscript, ir::Type::int32);
+  const Expr above = ir::apply(ir::Op::maximum, {subscript, ir::integer(INT32_MIN, type)});
+  return ir::convert(ir::apply(ir::Op::minimum, {above, ir::integer(INT32_MAX, type)}),
+                     ir::Type::int32);
 }
 
 void Builder::exit(int label, Location at) {
@@ -170,8 +219,15 @@ void Builder::block(int label, const Body& body) {
   }
 }
 
-void Builder::loop(int label, const Expr& condition, const Body& body, const Expr& trips) {
-  add({ir::Statement::Kind::loop, condition->at, {condition}, collect(body), {}, label, trips});
+void Builder::loop(int label, const Expr& condition, const Body& body, const Expr& trips,
+                   std::vector<Expr> progression) {
+  add({.kind = ir::Statement::Kind::loop,
+       .at = condition->at,
+       .operands = {condition},
+       .body = collect(body),
+       .label = label,
+       .trips = trips,
+       .progression = std::move(progression)});
 }
 
 Builder::Fold Builder::fold(ir::Op op, std::string name, ir::Type type) {
@@ -191,8 +247,34 @@ void Builder::nest_loops(std::span<const Expr> counts, Offsets counters, const B
     assign(counter, counter + ir::integer(1), {});
   };
   assign(counter, ir::integer(0), {});
-  loop(new_label(), ir::less(counter, ir::convert(counts.back(), ir::Type::int32)), iteration,
-       counts.back());
+  const Expr count = ir::convert(counts.back(), ir::Type::int32);
+  loop(new_label(), ir::less(counter, count), iteration, counts.back(),
+       {counter, count - ir::integer(1), ir::integer(1)});
+}
+
+// After each block the accumulator goes into a total, and keeps only what that rounded away.
+void Builder::add_in_blocks(const Fold& fold, ir::Block& body) {
+  const ir::Type type = fold.accumulator->type;
+  if (!ir::is_real_sum(fold.op, type)) return;
+  const Expr sum = ir::read(*fold.accumulator);
+  const Expr total = ir::read(variable("total", type));
+  const Expr terms = ir::read(variable("terms", ir::Type::int32));
+  const ir::Block after = collect([&] {
+    assign(terms, terms + ir::integer(1), {});
+    branch(ir::less(ir::integer(kBlockOfTerms - 1), terms), [&] {
+      const Expr lost = freeze(ir::apply(ir::Op::rounding_error, {total, sum}), "lost");
+      assign(total, total + sum, {});
+      assign(sum, lost, {});
+      assign(terms, ir::integer(0), {});
+    });
+  });
+  if (!follow_long_sums(body, *fold.accumulator, after, 1)) return;
+  body = collect([&] {
+    assign(total, ir::whole(0, type), {});
+    assign(terms, ir::integer(0), {});
+    std::ranges::move(body, std::back_inserter(*block_));
+    assign(sum, total + sum, {});
+  });
 }
 
 std::vector<Expr> Builder::concurrent(const std::vector<Expr>& counts, Location at,
@@ -218,11 +300,14 @@ std::vector<Expr> Builder::concurrent(const std::vector<Expr>& counts, Location 
   }
 
   if (is_in_thread_) {
-    nest_loops(counts, counters, [&] { body(counters); });
+    ir::Block loops = collect([&] { nest_loops(counts, counters, [&] { body(counters); }); });
+    for (const Fold& each : folds) add_in_blocks(each, loops);
+    std::ranges::move(loops, std::back_inserter(*block_));
     return results;
   }
   is_in_thread_ = true;
   statement.body = collect([&] { body(counters); });
+  for (const Fold& each : folds) add_in_blocks(each, statement.body);
   is_in_thread_ = false;
   add(std::move(statement));
   return results;

@@ -20,6 +20,7 @@ struct Value {
   std::function<ir::Expr(Offsets, Location)> element{};
   std::vector<ir::Expr> lower_bounds{};  ///< Empty if all are 1.
   bool is_variable = false;              ///< And so may be assigned.
+  bool is_dummy = false;                 ///< Its bounds may not be those of the array behind it.
 
   static Value of(const ir::Expr& scalar);
   static Value of(const ir::Variable& variable);
@@ -52,16 +53,21 @@ class Builder {
   ir::Expr freeze(const ir::Expr& value, std::string_view name = "t");
   /// A thread's own, or else a buffer. Its extents are frozen.
   ir::Array& array(std::string name, ir::Type type, std::vector<ir::Expr> extents, Location at);
-  /// Requires two extents to be equal: now if they are constants, else where the host can tell.
+  /// Requires two extents to be equal: now if they are constants, else when they are known.
   void match(const ir::Expr& extent, const ir::Expr& expected, std::string subject, Location at);
+  /// The offset, with a check if the program has them.
+  ir::Expr checked(const ir::Expr& offset, const ir::Expr& extent, const ir::Expr& lower_bound,
+                   std::string subject, Location at);
+  /// A subscript as an int32. With checks, one that is too large for that stays out of bounds.
+  [[nodiscard]] ir::Expr narrowed(const ir::Expr& subscript) const;
 
   int new_label() { return ++labels_; }
   void exit(int label, Location at);
   void branch(const ir::Expr& condition, const Body& body, const Body& otherwise = {});
   /// A block that an exit may leave.
   void block(int label, const Body& body);
-  void loop(int label, const ir::Expr& condition, const Body& body,
-            const ir::Expr& trips = nullptr);
+  void loop(int label, const ir::Expr& condition, const Body& body, const ir::Expr& trips = nullptr,
+            std::vector<ir::Expr> progression = {});
 
   struct Fold {
     ir::Op op;
@@ -77,6 +83,8 @@ class Builder {
 
  private:
   void nest_loops(std::span<const ir::Expr> counts, Offsets counters, const Body& body);
+  /// Keeps the error of a fold's sum from growing with the loops in `body`.
+  void add_in_blocks(const Fold& fold, ir::Block& body);
 
   ir::Program& program_;
   ir::Block* block_;

@@ -46,18 +46,29 @@ Value Checker::with_extents(const Value& actual, const std::vector<Expr>& extent
       build_.match(actual.extents[axis], extent,
                    fmt::format("extent {} of '{}' is wrong", axis + 1, name), at);
   }
+  if (!is_reshaped && ir::same(bound.extents.back(), actual.extents.back())) return bound;
+  // The dummy may be declared with more elements than it is given.
+  bound.element = [this, element = actual.element, extent = actual.extents.back(), name](
+                      Offsets offsets, Location where) {
+    std::vector<Expr> outer(offsets.begin(), offsets.end());
+    outer.back() =
+        build_.checked(outer.back(), extent, ir::integer(1),
+                       fmt::format("the last subscript of what is passed as '{}'", name), where);
+    return element(outer, where);
+  };
   if (!is_reshaped) return bound;
-  bound.element = [this, actual, own = bound.extents](Offsets offsets, Location where) {
+  bound.element = [this, element = bound.element, given = actual.extents, own = bound.extents](
+                      Offsets offsets, Location where) {
     Expr rest = offsets.back();
     for (std::size_t axis = own.size() - 1; axis-- > 0;) rest = (rest * own[axis]) + offsets[axis];
     std::vector<Expr> outer;
-    for (const Expr& extent : std::span(actual.extents).first(actual.rank() - 1)) {
+    for (const Expr& extent : std::span(given).first(given.size() - 1)) {
       rest = build_.freeze(rest);
       outer.push_back(ir::apply(ir::Op::remainder, {rest, extent}));
       rest = rest / extent;
     }
     outer.push_back(rest);
-    return actual.element(outer, where);
+    return element(outer, where);
   };
   return bound;
 }
@@ -79,6 +90,7 @@ Value Checker::bind_dummy(const syntax::Declaration& dummy, const Value& actual,
   Value bound = actual;
   bound.is_variable &= dummy.intent != syntax::Intent::in;
   bound.lower_bounds = shape.lower_bounds;
+  bound.is_dummy = true;
   if (is_explicit) return with_extents(bound, shape.extents, name, at);
   if (shape.rank() > 0) return bound;
 

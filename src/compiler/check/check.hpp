@@ -15,8 +15,9 @@ namespace sporkle::compiler {
 std::vector<const syntax::Procedure*> kernels_of(const syntax::File& file);
 
 /// `scalars` names the arguments of an elemental kernel that have one value for all elements; the
-/// rest become arrays of rank 1. Throws Diagnostic.
+/// rest become arrays of rank 1. `is_checked` gives the program its ir::Checks. Throws Diagnostic.
 std::shared_ptr<const ir::Program> check(const syntax::File& file, const syntax::Procedure& kernel,
-                                         const std::set<std::string>& scalars = {});
+                                         const std::set<std::string>& scalars = {},
+                                         bool is_checked = false);
 
 }  // namespace sporkle::compiler

@@ -216,10 +216,13 @@ std::vector<const syntax::Procedure*> kernels_of(const syntax::File& file) {
 }
 
 std::shared_ptr<const ir::Program> check(const syntax::File& file, const syntax::Procedure& kernel,
-                                         const std::set<std::string>& scalars) {
+                                         const std::set<std::string>& scalars, bool is_checked) {
   const auto program = std::make_shared<ir::Program>();
+  program->is_checked = is_checked;
   Checker(file, *program).check_kernel(kernel, scalars);
   ir::refuse_races(*program);
+  ir::zero_unassigned_scalars(*program);
+  if (is_checked) ir::add_checks(*program);
   ir::outline(*program);
   return program;
 }

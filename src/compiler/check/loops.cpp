@@ -61,7 +61,7 @@ void Checker::check_do(const syntax::Statement& loop) {
     build_.assign(index, index + steps.step, loop.at);
     if (trips_left) build_.assign(trips_left, trips_left - ir::integer(1, index->type), loop.at);
   };
-  build_.loop(construct.exit, goes_on, iteration, steps.count);
+  build_.loop(construct.exit, goes_on, iteration, steps.count, {index, last, steps.step});
 }
 
 // The condition is inside, since it may need statements of its own.
@@ -77,9 +77,14 @@ void Checker::check_while(const syntax::Statement& loop) {
 
 void Checker::localize(const syntax::Locality& locality, const Value& outer) {
   const auto& [name, at] = locality.variable;
-  Value own = outer.rank() == 0 ? Value::of(build_.variable(name, outer.type))
-                                : Value::of(build_.array(name, outer.type, outer.extents, at));
-  own.lower_bounds = outer.lower_bounds;
+  Value own;
+  if (outer.rank() == 0) {
+    own = Value::of(build_.variable(name, outer.type));
+  } else {
+    ir::Array& array = build_.array(name, outer.type, outer.extents, at);
+    if (!outer.lower_bounds.empty()) array.lower_bounds = outer.lower_bounds;
+    own = Value::of(array);
+  }
   if (locality.kind == syntax::Locality::Kind::local_init) assign(own, outer, at);
   scope_->declare(locality.variable, own);
 }

@@ -2,16 +2,36 @@
 // is a plain one that the C compiler can vectorise.
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "compiler/emit/printer.hpp"
 #include "device/source.hpp"
+#include "shaders/c_checks.hpp"
 #include "shaders/c_library.hpp"
 #include "shaders/common_library.hpp"
 
 namespace sporkle::compiler {
 namespace {
+
+constexpr int kLapsPerPoll = 1 << 16;
+
+bool is_brief(const ir::Statement& loop) {
+  constexpr std::int64_t kMostTrips = 1024;
+  return loop.trips && loop.trips->is_constant() && loop.trips->value.integer <= kMostTrips;
+}
+
+// Whether it may go on for very long. A plain innermost loop cannot, and is left to be vectorised.
+bool is_open_ended(const ir::Statement& statement) {
+  if (statement.kind != ir::Statement::Kind::loop || is_brief(statement)) return false;
+  bool found = !statement.trips || std::ranges::any_of(statement.body, ir::escapes) ||
+               (statement.trips->is_constant() && statement.trips->value.integer >= INT32_MAX);
+  ir::for_each_statement(statement.body, [&](const ir::Statement& inner) {
+    found |= inner.kind == ir::Statement::Kind::loop && !is_brief(inner);
+  });
+  return found;
+}
 
 class CPrinter final : public Printer {
  public:
@@ -35,6 +55,10 @@ class CPrinter final : public Printer {
         fmt::format("static void run_{0}({1}, uint block, int64_t group, struct workgroup_{0}* "
                     "restrict workgroup)",
                     number, fmt::join(parameters, ", ")));
+    ir::for_each_statement(launch_.body, [this](const ir::Statement& statement) {
+      polls_ |= variant_.is_interruptible && is_open_ended(statement);
+    });
+    if (polls_) line("int64_t laps = 0;");
     declare_uniforms();
     if (launch_.counters.empty()) {
       print_iteration();
@@ -102,10 +126,31 @@ class CPrinter final : public Printer {
 
   // In 64 bits, where nothing wraps, so that the C compiler sees a loop walk along memory.
   std::string offset_text(const ir::Expr& offset) override {
+    if (offset->op == ir::Op::checked && !variant_.tests(offset->check))
+      return offset_text(offset->operands[0]);
     if (offset->op < ir::Op::add || offset->op > ir::Op::multiply)
       return fmt::format("CAST(int64_t, {})", text(offset));
     return operation(offset->op, ir::Type::int64,
                      {offset_text(offset->operands[0]), offset_text(offset->operands[1])});
+  }
+
+  // A loop that does not poll counts all its laps at once, for one around it that does.
+  std::string prefix_of(const ir::Statement& loop) override {
+    if (!polls_ || is_brief(loop) || is_open_ended(loop)) return "";
+    const ir::Node& test = *loop.operands[0];
+    const ir::Expr left = test.op == ir::Op::not_ ? test.operands[0]->operands[0]
+                                                  : test.operands[1] - test.operands[0];
+    return fmt::format("laps += maximum_i64({}, 0); ", text(left));
+  }
+
+  void begin_lap(const ir::Statement& loop) override {
+    if (polls_ && is_open_ended(loop))
+      line("if (__builtin_expect(++laps > {}, 0)) {{ if (is_interrupted()) return; laps = 0; }}",
+           kLapsPerPoll);
+  }
+
+  void declare_cleared(const ir::Array& /*array*/, const std::string& declaration) override {
+    line("{} = {{0}};", declaration);
   }
 
   std::string_view owner() override { return launch_.has_barriers ? "own->" : ""; }
@@ -149,6 +194,7 @@ class CPrinter final : public Printer {
       line("{} {};", spelling_of(reduction.result->type), name(*reduction.accumulator));
     read_fields();
     begin_accumulators();
+    declare_totals();
   }
 
   void print_iteration() {
@@ -157,20 +203,40 @@ class CPrinter final : public Printer {
     print(launch_.body);
   }
 
-  // Only this lets the compiler reorder a sum.
-  void allow_simd_reductions() {
+  // Only this lets the compiler reorder a sum. Empty if the loop cannot take it.
+  std::string simd_reductions() {
     static const std::map<ir::Op, std::string_view> operators{{ir::Op::add, "+"},
                                                               {ir::Op::multiply, "*"},
                                                               {ir::Op::minimum, "min"},
                                                               {ir::Op::maximum, "max"}};
+    if (!launch_.atomic.empty() || !launch_.arrays.empty() || polls_ ||
+        has_guards(launch_.body, variant_))
+      return "";
     std::string clauses;
     for (const auto& [op, accumulator, result] : launch_.reductions) {
-      if (!operators.contains(op)) return;
+      if (!operators.contains(op)) return "";
       clauses += fmt::format(" reduction({}:{})", operators.at(op), name(*accumulator));
     }
-    if (!clauses.empty() && launch_.atomic.empty() && launch_.arrays.empty() &&
-        !variant_.is_checked)
-      line("#pragma omp simd{}", clauses);
+    return clauses;
+  }
+
+  void print_row(const ir::Variable& counter) {
+    const std::string clauses = simd_reductions();
+    const int terms = clauses.empty() ? 64 : 256;  // Lanes share a block.
+    if (has_real_sums()) {
+      open("for (int row_end = stop; first < row_end; first = stop)");
+      line("stop = first + minimum_i32(row_end - first, {} - terms);", terms);
+    }
+    if (!clauses.empty()) line("#pragma omp simd{}", clauses);
+    open(fmt::format("for (int {0} = first; {0} < stop; ++{0})", name(counter)));
+    print_iteration();
+    close();
+    if (!has_real_sums()) return;
+    line("terms = (terms + (stop - first)) % {};", terms);
+    open("if (terms == 0)");
+    end_block();
+    close();
+    close();
   }
 
   void print_span() {
@@ -180,6 +246,7 @@ class CPrinter final : public Printer {
                        ir::frame::kFinishes));
       add_partials("part");
       close();
+      end_sums();
       write_results();
       line("return;");
       close();
@@ -188,16 +255,15 @@ class CPrinter final : public Printer {
     line("int64_t span = WORD(block + {}u);", ir::frame::kSpan);
     line("int64_t end = minimum_i64(WORD(block + {}u), (group + 1) * span);",
          ir::frame::kIterations);
+    if (has_real_sums()) line("int terms = 0;");
     open("for (int64_t at = group * span; at < end;)");
     line("uint row = at / {0}; int first = at % {0};", count(fastest));
     line("int stop = minimum_i64({}, first + end - at);", count(fastest));
     line("at += stop - first;");
     declare_counters("row", 1);
-    allow_simd_reductions();
-    open(fmt::format("for (int {0} = first; {0} < stop; ++{0})", name(*launch_.counters[fastest])));
-    print_iteration();
+    print_row(*launch_.counters[fastest]);
     close();
-    close();
+    end_sums();
     for (std::size_t index = 0; const ir::Reduction& reduction : launch_.reductions)
       line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type),
            partial_word(index++, "group"), name(*reduction.accumulator));
@@ -205,6 +271,11 @@ class CPrinter final : public Printer {
 
   void print_threads(std::size_t number) {
     declare_counters("group");
+    const auto is_cleared = [this](const ir::Array* each) {
+      return variant_.cleared.contains(each);
+    };
+    if (launch_.has_barriers || std::ranges::any_of(launch_.arrays, is_cleared))
+      line("__builtin_memset(workgroup, 0, sizeof *workgroup);");
     const std::string each_thread =
         fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", name(*program_.thread), threads());
     if (!launch_.has_barriers) {
@@ -217,7 +288,6 @@ class CPrinter final : public Printer {
     ir::for_each_statement(launch_.body, [&](const ir::Statement& statement) {
       barriers += statement.kind == ir::Statement::Kind::barrier ? 1 : 0;
     });
-    line("{} workgroup->threads[{}].resume = 0;", each_thread, name(*program_.thread));
     open("for (bool is_waiting = true; is_waiting;)");
     line("is_waiting = false;");
     open(each_thread);
@@ -236,12 +306,15 @@ class CPrinter final : public Printer {
   }
 
   int barriers_ = 0;
+  bool polls_ = false;
 };
 
 }  // namespace
 
 std::string emit_c(const ir::Program& program, const Variant& variant) {
   std::string code;
+  if (variant.is_checked || !variant.guards.empty()) code = shaders::c_checks.text;
+  if (variant.is_interruptible) code += "\nEXPORT bool (*is_interrupted)(void);\n";
   for (std::size_t number = 0; const ir::Launch& launch : program.launches)
     code += CPrinter(program, launch, variant).print_launch(number++);
   const std::string library =

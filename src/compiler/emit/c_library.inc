@@ -6,6 +6,7 @@ typedef uint32_t uint;
 #define CAST(Type, x) ((Type)(x))
 #define FRAME frame,
 #define WORD(at) frame[at]
+#define precise
 
 // @ decode b
 bool decode_b(const uint* frame, uint at) {
@@ -27,19 +28,6 @@ $T decode_$S(const uint* frame, uint at) {
 // @ encode ir
 void encode_$S(uint* frame, uint at, $T value) {
   __builtin_memcpy(frame + at, &value, sizeof value);
-}
-
-// @ checked w
-// The words are those of ir::frame.
-int checked_i32(uint* frame, int offset, int lower_bound, int extent, uint place, uint subject) {
-  if (offset >= 0 && offset < extent) return offset;
-  if (__sync_bool_compare_and_swap(frame, 0, place)) {
-    frame[1] = subject;
-    frame[2] = offset;
-    frame[3] = lower_bound;
-    frame[4] = extent;
-  }
-  return 0;
 }
 
 // @ atomic_add i

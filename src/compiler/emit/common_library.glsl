@@ -85,3 +85,12 @@ $T integer_power_$S($T base, int exponent) {
   }
   return result;
 }
+
+// @ rounding_error r
+// Knuth's two-sum.
+$T rounding_error_$S($T a, $T b) {
+  precise $T sum = a + b;
+  precise $T part = sum - a;
+  precise $T lost = (a - (sum - part)) + (b - part);
+  return is_nan_$S(lost) ? CAST($T, 0) : lost;
+}

@@ -11,11 +11,14 @@
 
 namespace sporkle::compiler {
 
-/// What a program is specialised to. For users' kernels, never sizes or scalars.
+/// What a program is specialised to. For users' kernels, never the values of sizes or scalars.
 struct Variant {
   std::set<const ir::Array*> halves{};     ///< Stored as float16.
   std::set<const ir::Array*> row_major{};  ///< The last subscript is the contiguous one.
-  bool is_checked = false;
+  bool is_checked = false;  ///< The device tests every check, and not only the guards.
+  std::set<const ir::Check*> guards{};
+  std::set<const ir::Array*> cleared{};  ///< Shared arrays and threads' own that begin as zeros.
+  bool is_interruptible = false;         ///< For C.
 
   // For GLSL.
   int threads = 1;  ///< In a workgroup.
@@ -23,16 +26,25 @@ struct Variant {
   std::map<const ir::Variable*, std::int64_t> fixed{};
   bool is_software = false;  ///< The driver may cut loops short, and divides exactly.
 
+  [[nodiscard]] bool tests(const ir::Check* check) const {
+    return check != nullptr && (is_checked || guards.contains(check));
+  }
   bool operator==(const Variant&) const = default;
 };
 
 /// C99 with GNU extensions, and also C++ once `restrict` is defined. For each launch N it exports:
 ///   void launch_N(void* const* buffers, uint32_t block, int64_t group, void* scratch);
 ///   const int64_t scratch_bytes_N;
+/// If it is interruptible, long loops end when this says so, which the loader must set:
+///   bool (*is_interrupted)(void);
 std::string emit_c(const ir::Program& program, const Variant& variant);
 
 /// To follow device/prelude.glsl, for which USES_INT64 is defined if the launch `needs` it.
 std::string emit_glsl(const ir::Program& program, const ir::Launch& launch, const Variant& variant);
+
+/// Whether the device tests any check in it.
+bool has_guards(const ir::Statement& statement, const Variant& variant);
+bool has_guards(const ir::Block& block, const Variant& variant);
 
 /// Iterations that a GPU's thread is best given at once.
 int batch_of(const ir::Launch& launch);

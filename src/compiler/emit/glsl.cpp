@@ -6,6 +6,7 @@
 #include "compiler/emit/printer.hpp"
 #include "device/source.hpp"
 #include "shaders/common_library.hpp"
+#include "shaders/glsl_checks.hpp"
 #include "shaders/glsl_library.hpp"
 #include "shaders/glsl_macros.hpp"
 #include "shaders/glsl_math.hpp"
@@ -14,6 +15,7 @@ namespace sporkle::compiler {
 namespace {
 
 constexpr int kBatch = 4;
+constexpr std::int64_t kMostClearedInLine = 64;
 
 // Iterations are independent, so a thread may load for several before it stores for any. A driver
 // cannot know that, and memory is only kept busy by that many loads at once.
@@ -51,6 +53,7 @@ class GlslPrinter final : public Printer {
   std::pair<std::string, std::string> print_launch() {
     declare_buffers();
     const std::string head = std::exchange(out_, "\n");
+    if (has_guards(launch_.body, variant_)) out_ += shaders::glsl_checks.text;
     declare_globals();
     print_iteration();
     open("\nvoid main()");
@@ -67,10 +70,12 @@ class GlslPrinter final : public Printer {
       line("iteration(0u);");
       write_results();
     } else if (program_.thread != nullptr) {
+      clear_shared_arrays();
       line("iteration(group_index());");
     } else {
       print_span();
     }
+    if (has_guards(launch_.body, variant_)) line("report_fault();");
     if (watches_loops(launch_, variant_)) line("watch_loops_i32();");
     close();
     return {head, out_};
@@ -150,6 +155,29 @@ class GlslPrinter final : public Printer {
     return trips > 0 && trips * unrolled_size(loop.body) <= kMostStatements ? "UNROLL " : "";
   }
 
+  void declare_cleared(const ir::Array& array, const std::string& declaration) override {
+    line("{};", declaration);
+    const std::string zero = literal({}, array.type);
+    if (array.size() > kMostClearedInLine) {
+      line("for (int each = 0; each < {}; ++each) {};", array.size(), stored(array, "each", zero));
+      return;
+    }
+    for (std::int64_t each = 0; each < array.size(); ++each)
+      line("{};", stored(array, std::to_string(each), zero));
+  }
+
+  void clear_shared_arrays() {
+    bool has_any = false;
+    for (const ir::Array* const array : launch_.arrays) {
+      if (array->storage != ir::Array::Storage::shared || !variant_.cleared.contains(array))
+        continue;
+      line("for (int each = int(thread); each < {}; each += int(THREADS)) {};", array->size(),
+           stored(*array, "each", literal({}, array->type)));
+      has_any = true;
+    }
+    if (has_any) line("barrier();");
+  }
+
   [[nodiscard]] bool is_exchanged(const ir::Array* array) const {
     return launch_.has_barriers && launch_.read.contains(array) && launch_.written.contains(array);
   }
@@ -160,8 +188,8 @@ class GlslPrinter final : public Printer {
     line("// Line {}.\nlayout(local_size_x = {}) in;\nconst uint THREADS = {}u;", launch_.at.line,
          threads(), threads());
     line("const bool DIVIDES_EXACTLY = {};\nint unknown_zero;", variant_.is_software);
-    const bool writes_frame =
-        !launch_.results.empty() || variant_.is_checked || watches_loops(launch_, variant_);
+    const bool writes_frame = !launch_.results.empty() || has_guards(launch_.body, variant_) ||
+                              watches_loops(launch_, variant_);
     line("{}(0, uint, frame);", writes_frame ? "UPDATES" : "READS");
     for (int binding = 1; const ir::Array* const array : launch_.buffers) {
       std::string_view type = packing_of(*array).empty() ? spelling_of(array->type) : "uint";
@@ -204,7 +232,11 @@ class GlslPrinter final : public Printer {
   }
 
   [[nodiscard]] const ir::Statement* deferred() const {
-    return program_.thread == nullptr ? deferred_store(launch_) : nullptr;
+    const ir::Statement* const store =
+        program_.thread == nullptr ? deferred_store(launch_) : nullptr;
+    return store != nullptr && !variant_.tests(store->check) && !is_guarded(*store->operands[0])
+               ? store
+               : nullptr;
   }
 
   void print_iteration() {
@@ -236,6 +268,7 @@ class GlslPrinter final : public Printer {
     for (int lane = 0; store != nullptr && lane < batch; ++lane)
       line("{};", stored(*store->operands[0]->array, fmt::format("places[{}]", lane),
                          fmt::format("values[{}]", lane)));
+    end_block();
     close();
   }
 
@@ -243,6 +276,7 @@ class GlslPrinter final : public Printer {
     line("uint span = WORD(block + {}u);", ir::frame::kSpan);
     line("uint at = group_index() * span + thread;");
     line("uint end = min(WORD(block + {}u), (group_index() + 1u) * span);", ir::frame::kIterations);
+    declare_totals();
     if (batch_of(launch_) > 1) print_batches(kBatch);
     print_batches(1);
     if (!launch_.reductions.empty()) print_reduction();
@@ -254,6 +288,7 @@ class GlslPrinter final : public Printer {
     open("for (uint part = thread; part < parts; part += THREADS)");
     add_partials("part");
     close();
+    end_sums();
     open(fmt::format("for (uint reach = {}u; reach > 0u; reach /= 2u)",
                      std::bit_ceil(static_cast<unsigned>(threads())) / 2));
     for (const ir::Reduction& reduction : launch_.reductions)
@@ -287,8 +322,12 @@ int batch_of(const ir::Launch& launch) {
 }
 
 bool watches_loops(const ir::Launch& launch, const Variant& variant) {
+  const auto is_long_to_clear = [&](const ir::Array* array) {
+    return array->size() > kMostClearedInLine && variant.cleared.contains(array);
+  };
   return variant.is_software &&
-         (launch.has_loops || !launch.reductions.empty() || !launch.atomic.empty());
+         (launch.has_loops || !launch.reductions.empty() || !launch.atomic.empty() ||
+          std::ranges::any_of(launch.arrays, is_long_to_clear));
 }
 
 Needs needs_of(const ir::Launch& launch, int threads) {

@@ -25,7 +25,26 @@ std::string mangled(char kind, std::size_t id, std::string_view name) {
   return result;
 }
 
+bool holds_barrier(const ir::Statement& statement) {
+  return statement.kind == ir::Statement::Kind::barrier ||
+         std::ranges::any_of(statement.body, holds_barrier) ||
+         std::ranges::any_of(statement.otherwise, holds_barrier);
+}
+
 }  // namespace
+
+bool has_guards(const ir::Statement& statement, const Variant& variant) {
+  const auto is_guard = [&](const ir::Node& node) { return variant.tests(node.check); };
+  return variant.tests(statement.check) ||
+         std::ranges::any_of(statement.operands,
+                             [&](const ir::Expr& each) { return ir::any_node(each, is_guard); }) ||
+         has_guards(statement.body, variant) || has_guards(statement.otherwise, variant);
+}
+
+bool has_guards(const ir::Block& block, const Variant& variant) {
+  return std::ranges::any_of(
+      block, [&](const ir::Statement& statement) { return has_guards(statement, variant); });
+}
 
 std::string Printer::bare_name(const ir::Variable& variable) {
   return mangled('v', variable.id, variable.name);
@@ -74,6 +93,11 @@ std::string Printer::text(const ir::Expr& expr) {
   if (expr->op == Op::constant) return literal(expr->value, expr->type);
   if (expr->op == Op::variable) return name(*expr->variable);
   if (expr->op == Op::load) return loaded(*expr->array, place(*expr));
+  if (expr->op == Op::checked) {
+    if (!variant_.tests(expr->check)) return text(expr->operands[0]);
+    return fmt::format("WITHIN({}, {}, {}, {}u)", text(expr->operands[0]), text(expr->operands[1]),
+                       text(expr->operands[2]), expr->check->id + 1);
+  }
   if (std::optional<std::string> own = special(*expr)) return std::move(*own);
   Texts operands;
   for (const ir::Expr& operand : expr->operands) operands.push_back(text(operand));
@@ -82,25 +106,29 @@ std::string Printer::text(const ir::Expr& expr) {
   return operation(expr->op, expr->operands[0]->type, operands);
 }
 
+bool Printer::is_guarded(const ir::Node& access) const {
+  return std::ranges::any_of(access.operands, [this](const ir::Expr& offset) {
+    return ir::any_node(offset,
+                        [this](const ir::Node& node) { return variant_.tests(node.check); });
+  });
+}
+
 std::string Printer::place(const ir::Node& access) {
   const ir::Array& array = *access.array;
   const std::size_t rank = array.extents.size();
   std::string place = "0";
   for (std::size_t step = 0; step < rank; ++step) {
     const std::size_t axis = variant_.row_major.contains(&array) ? step : rank - 1 - step;
-    std::string offset =
-        variant_.is_checked ? text(access.operands[axis]) : offset_text(access.operands[axis]);
-    const std::string extent = text(array.extents[axis]);
-    if (variant_.is_checked) {
-      const int where = (access.at.line * ir::frame::kColumns) +
-                        std::min(access.at.column, ir::frame::kColumns - 1);
-      offset = fmt::format("checked_i32(FRAME {}, {}, {}, {}u, {}u)", offset,
-                           text(array.lower_bounds[axis]), extent, where,
-                           (array.id * ir::frame::kDimensions) + axis);
-    }
-    place = step == 0 ? offset : fmt::format("({} * {} + {})", place, extent, offset);
+    const std::string offset = offset_text(access.operands[axis]);
+    place = step == 0 ? offset
+                      : fmt::format("({} * {} + {})", place, text(array.extents[axis]), offset);
   }
-  return place;
+  if (rank < 2 || !is_guarded(access)) return place;
+  // A check that fails gives zero, but in an empty array the other offsets would still lead
+  // outside.
+  Texts filled;
+  for (const ir::Expr& extent : array.extents) filled.push_back(text(extent) + " > 0");
+  return fmt::format("({} * CAST(int, {}))", place, fmt::join(filled, " && "));
 }
 
 std::string Printer::table_values(const ir::Array& table) {
@@ -144,8 +172,16 @@ void Printer::print_exit(int label) {
 
 void Printer::print_breakable(const ir::Statement& statement) {
   const bool is_loop = statement.kind == ir::Statement::Kind::loop;
-  open(is_loop ? fmt::format("{}while ({})", prefix_of(statement), text(statement.operands[0]))
-               : "do");
+  if (is_loop) {
+    // After a fault it might never end.
+    const bool ends_at_fault = !(statement.trips && statement.trips->is_constant()) &&
+                               has_guards(statement, variant_) && !holds_barrier(statement);
+    open(fmt::format("{}while ({}{})", prefix_of(statement), text(statement.operands[0]),
+                     ends_at_fault ? " && NO_FAULT" : ""));
+    begin_lap(statement);
+  } else {
+    open("do");
+  }
   breakables_.push_back({statement.label});
   print(statement.body);
   close(is_loop ? "}" : "} while (false);");
@@ -155,16 +191,39 @@ void Printer::print_breakable(const ir::Statement& statement) {
   breakables_.pop_back();
 }
 
+void Printer::print_store(const ir::Statement& store) {
+  const ir::Node& target = *store.operands[0];
+  const auto storing = [&](const std::string& where, const std::string& value) {
+    return store.kind == ir::Statement::Kind::assign ? stored(*target.array, where, value)
+                                                     : added(*target.array, where, value);
+  };
+  if (!is_guarded(target) && !variant_.tests(store.check)) {
+    line("{};", storing(place(target), text(store.operands[1])));
+    return;
+  }
+  open("");
+  line("{} item = {};", spelling_of(target.type), text(store.operands[1]));
+  line("PLACE spot = {};", place(target));
+  if (variant_.tests(store.check)) {
+    std::string iteration = "0u";
+    for (std::size_t axis = 0; axis < launch_.counters.size(); ++axis)
+      iteration = fmt::format("({} * {} + CAST(uint, {}))", iteration, count(axis),
+                              name(*launch_.counters[axis]));
+    const auto number = std::ranges::find(launch_.updated, target.array) - launch_.updated.begin();
+    line("CLAIM(spot, {}u, {}u, {}, {}u);", launch_.block_words, launch_.block_words + 1 + number,
+         iteration, store.check->id + 1);
+  }
+  line("if (NO_FAULT) {};", storing("spot", "item"));
+  close();
+}
+
 void Printer::print(const ir::Statement& statement) {
   using enum ir::Statement::Kind;
   if (statement.kind == assign || statement.kind == atomic_add) {
-    const ir::Node& target = *statement.operands[0];
-    const std::string value = text(statement.operands[1]);
-    if (target.variable != nullptr) {
-      line("{} = {};", name(*target.variable), value);
+    if (const ir::Variable* const target = statement.operands[0]->variable) {
+      line("{} = {};", name(*target), text(statement.operands[1]));
     } else {
-      line("{};", statement.kind == assign ? stored(*target.array, place(target), value)
-                                           : added(*target.array, place(target), value));
+      print_store(statement);
     }
   } else if (statement.kind == branch) {
     print_branch(statement);
@@ -189,9 +248,15 @@ void Printer::declare_privates(bool with_values) {
     line("{} {}{};", spelling_of(variable->type), bare_name(*variable),
          with_values ? " = " + literal({}, variable->type) : "");
   for (const ir::Array* const array : launch_.arrays) {
-    if (array->storage == ir::Array::Storage::own)
-      line("{} {}[{}];", spelling_of(array->type), bare_name(*array),
-           std::max<std::int64_t>(array->size(), 1));
+    if (array->storage != ir::Array::Storage::own) continue;
+    const std::string declaration =
+        fmt::format("{} {}[{}]", spelling_of(array->type), bare_name(*array),
+                    std::max<std::int64_t>(array->size(), 1));
+    if (with_values && variant_.cleared.contains(array)) {
+      declare_cleared(*array, declaration);
+    } else {
+      line("{};", declaration);
+    }
   }
 }
 
@@ -222,11 +287,40 @@ void Printer::add_partials(std::string_view group) {
     line("{} = {};", name(*accumulator),
          operation(op, result->type, {name(*accumulator), partial}));
   }
+  end_block();
 }
 
 void Printer::begin_accumulators() {
   for (const auto& [op, accumulator, result] : launch_.reductions)
     line("{} = {};", name(*accumulator), text(ir::identity_of(op, result->type)));
+}
+
+bool Printer::has_real_sums() const {
+  return std::ranges::any_of(launch_.reductions, [](const ir::Reduction& reduction) {
+    return ir::is_real_sum(reduction.op, reduction.result->type);
+  });
+}
+
+void Printer::declare_totals() {
+  for (const auto& [op, accumulator, result] : launch_.reductions) {
+    if (ir::is_real_sum(op, result->type))
+      line("precise {} total_{} = {};", spelling_of(result->type), name(*accumulator),
+           literal({}, result->type));
+  }
+}
+
+void Printer::end_block() {
+  for (const auto& [op, accumulator, result] : launch_.reductions) {
+    if (ir::is_real_sum(op, result->type))
+      line("{{ {1} lost = rounding_error_{2}(total_{0}, {0}); total_{0} += {0}; {0} = lost; }}",
+           name(*accumulator), spelling_of(result->type), suffix_of(result->type));
+  }
+}
+
+void Printer::end_sums() {
+  for (const auto& [op, accumulator, result] : launch_.reductions) {
+    if (ir::is_real_sum(op, result->type)) line("{0} += total_{0};", name(*accumulator));
+  }
 }
 
 std::vector<std::size_t> Printer::counter_order() const {

@@ -35,6 +35,7 @@ class Printer : Pinned {
   static std::string operation(ir::Op op, ir::Type type, const Texts& operands);
   /// Of a load's element, in its array.
   std::string place(const ir::Node& access);
+  [[nodiscard]] bool is_guarded(const ir::Node& access) const;
   std::string table_values(const ir::Array& table);
 
   template <class... Args>
@@ -55,6 +56,12 @@ class Printer : Pinned {
   static std::string partial_word(std::size_t reduction, std::string_view group);
   void add_partials(std::string_view group);
   void begin_accumulators();
+  /// A sum of reals has a total besides. These declare those; move each block of terms there, but
+  /// for what that rounds away; and in the end put all back into the accumulators.
+  void declare_totals();
+  void end_block();
+  void end_sums();
+  [[nodiscard]] bool has_real_sums() const;
 
   /// Counters from the one that varies fastest, which walks along memory where it can.
   [[nodiscard]] std::vector<std::size_t> counter_order() const;
@@ -81,6 +88,9 @@ class Printer : Pinned {
   virtual void print_barrier() = 0;
   virtual std::string offset_text(const ir::Expr& offset) { return text(offset); }
   virtual std::string prefix_of(const ir::Statement& /*loop*/) { return ""; }
+  virtual void begin_lap(const ir::Statement& /*loop*/) {}
+  /// Declares a thread's array that begins as zeros.
+  virtual void declare_cleared(const ir::Array& array, const std::string& declaration) = 0;
   /// What comes before a thread's own name.
   virtual std::string_view owner() { return ""; }
 
@@ -92,6 +102,7 @@ class Printer : Pinned {
   };
 
   void print(const ir::Statement& statement);
+  void print_store(const ir::Statement& store);
   void print_branch(const ir::Statement& branch);
   void print_breakable(const ir::Statement& statement);
   void print_exit(int label);

@@ -141,6 +141,7 @@ std::uint64_t to_bits(Number value, Type type) {
 }
 
 Number from_bits(std::uint64_t bits, Type type) {
+  if (type == Type::logical) return {.integer = bits != 0 ? 1 : 0};
   if (type == Type::real32) return {.real = std::bit_cast<float>(static_cast<std::uint32_t>(bits))};
   if (type == Type::real64) return {.real = std::bit_cast<double>(bits)};
   return converted({.integer = static_cast<std::int64_t>(bits)}, Type::int64, type);

@@ -52,7 +52,8 @@ class Interpreter {
     const std::int64_t first = integer_of(statement.operands[0]);
     const std::int64_t second = integer_of(statement.operands[1]);
     if (first != second)
-      refuse(statement.at, "{}: it is {}, and must be {}", statement.subject, first, second);
+      refuse_for({0, Check::Kind::extent, statement.at, statement.subject}, first - second, 1,
+                 second);
   }
 
   [[nodiscard]] std::int64_t product_of(const std::vector<Expr>& counts, Location at,
@@ -71,8 +72,9 @@ class Interpreter {
       const std::int64_t offset = integer_of(access.operands[dimension]);
       const std::int64_t extent = integer_of(access.array->extents[dimension]);
       if (offset < 0 || offset >= extent)
-        refuse_subscript(access.at, *access.array, dimension, offset,
-                         integer_of(access.array->lower_bounds[dimension]), extent);
+        refuse_for(
+            {0, Check::Kind::subscript, access.at, subscript_name(dimension, access.array->name)},
+            offset, extent, integer_of(access.array->lower_bounds[dimension]));
     }
   }
 
@@ -158,6 +160,12 @@ Number Scalars::evaluate(const Expr& expr) const {
     return load(*expr->array, std::move(offsets), expr->at)->value;
   }
   const Number first = evaluate(operands[0]);
+  if (expr->op == Op::checked) {
+    const std::int64_t extent = evaluate(operands[1]).integer;
+    if (first.integer < 0 || first.integer >= extent)
+      refuse_for(*expr->check, first.integer, extent, evaluate(operands[2]).integer);
+    return first;
+  }
   if (expr->op == Op::convert) return converted(first, operands[0]->type, expr->type);
   if (expr->op == Op::select) return evaluate(operands[first.integer != 0 ? 1 : 2]);
   if ((expr->op == Op::and_ && first.integer == 0) || (expr->op == Op::or_ && first.integer != 0))
@@ -170,10 +178,21 @@ void interpret(const Program& program, Scalars& scalars, Executor& executor) {
   Interpreter(program, scalars, executor).run();
 }
 
-void refuse_subscript(Location at, const Array& array, std::size_t dimension, std::int64_t offset,
-                      std::int64_t lower_bound, std::int64_t extent) {
-  refuse(at, "subscript {} of '{}' is out of bounds: it is {}, and the bounds are {}:{}",
-         dimension + 1, array.name, lower_bound + offset, lower_bound, lower_bound + extent - 1);
+void refuse_for(const Check& check, std::int64_t offset, std::int64_t extent,
+                std::int64_t lower_bound) {
+  if (check.kind == Check::Kind::update)
+    refuse(check.at,
+           "two iterations of the concurrent loop update the same element of '{}'; use atomic_add, "
+           "or an ordinary loop",
+           check.subject);
+  const auto value =
+      static_cast<std::int32_t>(lower_bound + offset);  // The offset may have wrapped.
+  if (check.kind == Check::Kind::extent)
+    refuse(check.at, "{}: it is {}, and must be {}", check.subject, value, lower_bound);
+  // A 64-bit subscript stops at these.
+  const bool is_far = value == INT32_MAX || value == INT32_MIN;
+  refuse(check.at, "{} is out of bounds: it is {}{}, and the bounds are {}:{}", check.subject,
+         value, is_far ? " or beyond" : "", lower_bound, lower_bound + extent - 1);
 }
 
 }  // namespace sporkle::compiler::ir

@@ -46,8 +46,8 @@ constexpr std::int64_t kMostElements = INT32_MAX;
 
 void interpret(const Program& program, Scalars& scalars, Executor& executor);
 
-[[noreturn]] void refuse_subscript(Location at, const Array& array, std::size_t dimension,
-                                   std::int64_t offset, std::int64_t lower_bound,
-                                   std::int64_t extent);
+/// Says why the check failed.
+[[noreturn]] void refuse_for(const Check& check, std::int64_t offset, std::int64_t extent,
+                             std::int64_t lower_bound);
 
 }  // namespace sporkle::compiler::ir

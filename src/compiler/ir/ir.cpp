@@ -72,10 +72,10 @@ std::string_view name_of(Type type) {
 std::string_view name_of(Op op) {
   // clang-format off
   constexpr std::string_view kNames[] = {
-      "constant", "variable", "load", "convert", "select",
+      "constant", "variable", "load", "checked", "convert", "select",
       "equal", "less", "less_or_equal", "not", "and", "or",
       "negate", "add", "subtract", "multiply", "divide", "divide_unsigned", "remainder", "integer_power",
-      "minimum", "maximum", "bit_and", "bit_or", "bit_xor", "count_ones", "leading_zeros",
+      "minimum", "maximum", "rounding_error", "bit_and", "bit_or", "bit_xor", "count_ones", "leading_zeros",
       "shift_left", "shift_right", "shift_arithmetic",
       "abs", "copysign", "floor", "trunc", "round", "sqrt",
       "pow", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
@@ -83,6 +83,10 @@ std::string_view name_of(Op op) {
   // clang-format on
   static_assert(std::size(kNames) == static_cast<int>(Op::hypot) + 1);
   return kNames[static_cast<int>(op)];
+}
+
+std::string subscript_name(std::size_t dimension, std::string_view array) {
+  return fmt::format("subscript {} of '{}'", dimension + 1, array);
 }
 
 std::int64_t Array::size() const {
@@ -115,7 +119,7 @@ Expr load(const Array& array, std::vector<Expr> offsets, Location at) {
     const std::int64_t offset = offsets[axis]->value.integer;
     if (offsets[axis]->is_constant() &&
         (offset < 0 || (extent.is_constant() && offset >= extent.value.integer)))
-      refuse(at, "subscript {} of '{}' is out of bounds", axis + 1, array.name);
+      refuse(at, "{} is out of bounds", subscript_name(axis, array.name));
     if (array.storage == Array::Storage::table) index = (index * extent.value.integer) + offset;
   }
   if (array.storage == Array::Storage::table && std::ranges::all_of(offsets, &Node::is_constant))
@@ -125,6 +129,19 @@ Expr load(const Array& array, std::vector<Expr> offsets, Location at) {
                .at = at,
                .operands = std::move(offsets),
                .array = &array});
+}
+
+Expr checked(const Check& check, const Expr& offset, const Expr& extent, const Expr& lower_bound) {
+  if (offset->is_constant() && extent->is_constant() && offset->value.integer >= 0 &&
+      offset->value.integer < extent->value.integer)
+    return offset;
+  return std::make_shared<const Node>(Node{.op = Op::checked,
+                                           .type = Type::int32,
+                                           .at = check.at,
+                                           .operands = {offset, extent, lower_bound},
+                                           .check = &check,
+                                           .size = offset->size,
+                                           .depth = offset->depth + 1});
 }
 
 Expr convert(const Expr& value, Type type) {
@@ -162,6 +179,15 @@ bool same(const Expr& a, const Expr& b) {
          std::ranges::equal(a->operands, b->operands, same);
 }
 
+Expr unchecked(const Expr& expr) {
+  if (expr->op == Op::checked) return unchecked(expr->operands[0]);
+  Node node = *expr;
+  for (Expr& operand : node.operands) operand = unchecked(operand);
+  if (node.operands == expr->operands) return expr;
+  return node.op > Op::convert ? apply(node.op, node.operands, node.at)
+                               : std::make_shared<const Node>(std::move(node));
+}
+
 Expr without_constant(const Expr& sum) {
   return sum->op == Op::add && sum->operands[1]->is_constant() ? sum->operands[0] : sum;
 }
@@ -190,6 +216,14 @@ void for_each_statement(const Block& block, const std::function<void(const State
     visit(statement);
     for_each_statement(statement.body, visit);
     for_each_statement(statement.otherwise, visit);
+  }
+}
+
+void change_each_statement(Block& block, const std::function<void(Statement&)>& change) {
+  for (Statement& statement : block) {
+    change(statement);
+    change_each_statement(statement.body, change);
+    change_each_statement(statement.otherwise, change);
   }
 }
 

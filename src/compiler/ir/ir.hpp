@@ -41,12 +41,14 @@ struct Number {
 // clang-format off
 enum class Op : std::uint8_t {
   constant, variable, load,
+  checked,  ///< An offset, an extent and a lower bound. It is the offset, or zero if its check fails.
   convert, select,
   equal, less, less_or_equal, not_, and_, or_,
   negate, add, subtract, multiply, divide, divide_unsigned,
   remainder,      ///< With the sign of the dividend.
   integer_power,  ///< Any number to an integer of its own width, or an int32.
   minimum, maximum,
+  rounding_error,  ///< What the sum of two reals loses, or zero if that is not finite.
   bit_and, bit_or, bit_xor, count_ones, leading_zeros,
   shift_left, shift_right, shift_arithmetic,  ///< By an int32, from zero to the width.
   abs, copysign, floor, trunc, round, sqrt,
@@ -57,6 +59,11 @@ enum class Op : std::uint8_t {
 // clang-format on
 
 std::string_view name_of(Op op);
+
+/// Such a reduction is added up in blocks, so that its error does not grow with its length.
+constexpr bool is_real_sum(Op op, Type type) {
+  return op == Op::add && is_real(type);
+}
 
 struct Node;
 using Expr = std::shared_ptr<const Node>;
@@ -92,6 +99,22 @@ struct Array {
   [[nodiscard]] std::int64_t size() const;
 };
 
+/// Something that must hold as a kernel runs. A device tests it unless the host has proved it.
+struct Check {
+  enum class Kind : std::uint8_t {
+    subscript,  ///< An offset is from zero to less than its extent.
+    extent,     ///< Likewise, for an extent of 1: the offset is the difference of two extents.
+    update,     ///< No other iteration stores to the element.
+  };
+
+  std::size_t id;
+  Kind kind;
+  Location at;
+  std::string subject;  ///< For its message.
+};
+
+std::string subscript_name(std::size_t dimension, std::string_view array);
+
 struct Node {
   Op op;
   Type type;
@@ -100,7 +123,8 @@ struct Node {
   Number value{};
   const Variable* variable = nullptr;
   const Array* array = nullptr;
-  int size = 1;  ///< Of the tree, however many of its nodes are shared.
+  const Check* check = nullptr;
+  int size = 1;  ///< Of the tree without its checks, however many of its nodes are shared.
   int depth = 1;
 
   [[nodiscard]] bool is_constant() const { return op == Op::constant; }
@@ -144,6 +168,9 @@ struct Statement {
   std::vector<Reduction> reductions{};
   const Array* array = nullptr;
   std::string subject{};  ///< Of a match, for its message.
+  /// A counted loop's index, which has its first value by then; its last value; and its step.
+  std::vector<Expr> progression{};
+  const Check* check = nullptr;  ///< Of an assignment that may be an update.
 };
 
 // These make nodes, and fold constants. Throws Diagnostic for an expression past the limits.
@@ -153,6 +180,7 @@ Expr integer(std::int64_t value, Type type = Type::int32);
 Expr logical(bool value);
 Expr read(const Variable& variable, Location at = {});
 Expr load(const Array& array, std::vector<Expr> offsets, Location at);
+Expr checked(const Check& check, const Expr& offset, const Expr& extent, const Expr& lower_bound);
 Expr convert(const Expr& value, Type type);
 /// The operands already have the types that the operation takes.
 Expr apply(Op op, std::vector<Expr> operands, Location at = {});
@@ -187,6 +215,8 @@ inline Expr whole(std::int64_t value, Type type) {
 Expr identity_of(Op op, Type type);
 
 bool same(const Expr& a, const Expr& b);
+/// As it would be in a kernel that has no checks.
+Expr unchecked(const Expr& expr);
 /// Of an integer sum.
 Expr without_constant(const Expr& sum);
 std::optional<std::int64_t> constant_difference(const Expr& a, const Expr& b);
@@ -195,6 +225,7 @@ std::optional<std::int64_t> constant_difference(const Expr& a, const Expr& b);
 void for_each_node(const Expr& expr, const std::function<void(const Expr&)>& visit);
 void for_each_node(const Block& block, const std::function<void(const Expr&)>& visit);
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
+void change_each_statement(Block& block, const std::function<void(Statement&)>& change);
 
 bool any_node(const Expr& expr, const std::function<bool(const Node&)>& test);
 /// Whether an exit inside it leaves the statement for an outer one.

@@ -29,20 +29,20 @@ struct Argument {
 };
 
 /// Every launch has one buffer of 32-bit words, the frame, at binding 0. It holds these; then the
-/// scalars that live on the device; each launch's block; and the partial results of reductions.
+/// scalars that live on the device; each launch's block; the partial results of reductions; and
+/// the owners, which tell for each element of an updated array which iteration last stored to it.
 namespace frame {
-// The first subscript that was out of bounds.
-constexpr int kFaultPlace = 0;    ///< line * kColumns + column, or zero.
-constexpr int kFaultSubject = 1;  ///< The array's id * kDimensions + the dimension.
-constexpr int kFaultOffset = 2;
+// The first check that failed.
+constexpr int kFaultCheck = 0;  ///< Its id + 1, or zero.
+constexpr int kFaultOffset = 1;
+constexpr int kFaultExtent = 2;
 constexpr int kFaultLowerBound = 3;
-constexpr int kFaultExtent = 4;
 constexpr int kLoopsWereCut = 5;  ///< By a driver that limits them.
-constexpr int kPartials = 6;      ///< Where they begin. Each takes two words.
-constexpr int kFour = 7;          ///< Which no compiler can know.
-constexpr int kScalars = 8;
-constexpr int kColumns = 2048;
-constexpr int kDimensions = 8;
+constexpr int kFaultWords = 6;
+constexpr int kPartials = 6;  ///< Where they begin. Each takes two words.
+constexpr int kFour = 7;      ///< Which no compiler can know.
+constexpr int kOwners = 8;    ///< Where they begin.
+constexpr int kScalars = 10;
 constexpr int kMostPartials = 2048;  ///< For each reduction.
 
 // A block begins with these.
@@ -79,6 +79,10 @@ struct Launch {
   std::set<const Array*> read{};
   std::set<const Array*> written{};
   std::set<const Array*> atomic{};
+  /// The arrays whose stores have checks. If there are any, the block goes on past its words: with
+  /// the first iteration's token, which is above all earlier ones, and where each one's owners
+  /// begin.
+  std::vector<const Array*> updated{};
   bool has_loops = false;
   bool has_barriers = false;
 
@@ -97,6 +101,8 @@ struct Program : Pinned {
   std::vector<Argument> arguments;
   std::deque<Variable> variables;
   std::deque<Array> arrays;
+  bool is_checked = false;
+  std::deque<Check> checks;
   Block body;  ///< Once outlined, the host's part.
 
   std::vector<Launch> launches;
@@ -107,11 +113,21 @@ struct Program : Pinned {
   Variable& add_variable(std::string variable, Type type) {
     return variables.emplace_back(variables.size(), std::move(variable), type);
   }
+  const Check& add_check(Check::Kind kind, Location where, std::string subject) {
+    return checks.emplace_back(checks.size(), kind, where, std::move(subject));
+  }
 };
 
 /// Refuses a concurrent loop whose iterations would pass values to each other, or out of it, in a
 /// way that cannot be kept.
 void refuse_races(const Program& program);
+
+/// Checks each offset against its array's own extent, and each store to an array that its
+/// concurrent loop also reads.
+void add_checks(Program& program);
+
+/// A scalar that lives on the device would otherwise begin with what an earlier call left there.
+void zero_unassigned_scalars(Program& program);
 
 /// Turns each concurrent loop into a launch, and so too the statements that touch an array or what
 /// came from one. Whatever surrounds them stays on the host.

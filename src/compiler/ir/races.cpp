@@ -40,7 +40,8 @@ void refuse_shared_temporaries(const Statement& loop) {
     if (target == nullptr) return;
     if (target->variable != nullptr && varies(statement.operands[1]))
       varying.insert(target->variable);
-    if (target->array != nullptr && target->array->is_buffer() && !varies(statement.operands[0]))
+    if (target->array != nullptr && target->array->is_buffer() &&
+        !varies(unchecked(statement.operands[0])))
       fixed_stores.push_back(&statement);
     --loads[target->array];
   });
@@ -51,7 +52,7 @@ void refuse_shared_temporaries(const Statement& loop) {
     // An argument's element may be meant for the one iteration that a condition picks.
     const bool is_certain =
         std::ranges::any_of(loop.body, [&](const Statement& each) { return &each == store; }) &&
-        std::ranges::all_of(target.operands, &Node::is_constant);
+        std::ranges::all_of(unchecked(store->operands[0])->operands, &Node::is_constant);
     if (loads[&array] == 0 ||
         (array.storage == Array::Storage::argument && !array.extents.empty() && !is_certain))
       continue;
@@ -88,8 +89,9 @@ void refuse_dependencies(const Statement& loop) {
   for (const Statement& statement : loop.body) {
     const Node* const target = target_of(statement);
     if (target == nullptr || target->array == nullptr || !target->array->is_buffer()) continue;
-    for_each_node(statement.operands[1], [&](const Expr& node) {
-      if (node->array == target->array) refuse_reading_neighbours(loop, *target, *node);
+    for_each_node(unchecked(statement.operands[1]), [&](const Expr& node) {
+      if (node->array == target->array)
+        refuse_reading_neighbours(loop, *unchecked(statement.operands[0]), *node);
     });
   }
 }

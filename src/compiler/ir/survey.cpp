@@ -42,6 +42,9 @@ Uses find_uses(Launch& launch) {
     if (target != nullptr && target->array != nullptr) launch.written.insert(target->array);
     if (statement.kind == Statement::Kind::atomic_add)
       launch.atomic.insert(statement.operands[0]->array);
+    if (statement.check != nullptr &&
+        std::ranges::count(launch.updated, statement.operands[0]->array) == 0)
+      launch.updated.push_back(statement.operands[0]->array);
     for (const Expr& operand : statement.operands) {
       uses.add(operand);
       for_each_node(operand, [&](const Expr& node) {

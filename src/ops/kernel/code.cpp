@@ -1,12 +1,25 @@
 #include "ops/kernel/code.hpp"
 
+#include <exception>
 #include <string>
 #include <utility>
 
+#include "core/interrupt.hpp"
 #include "core/text.hpp"
 
 namespace sporkle::kernel {
 namespace {
+
+// An exception cannot pass through compiled C, so it waits here until that has returned.
+thread_local std::exception_ptr interruption;
+
+bool is_interrupted() noexcept try {
+  poll_for_interrupt();
+  return false;
+} catch (...) {
+  interruption = std::current_exception();
+  return true;
+}
 
 class Entry final : public hal::NativeKernel {
  public:
@@ -20,6 +33,7 @@ class Entry final : public hal::NativeKernel {
   [[nodiscard]] std::size_t scratch_bytes() const override { return scratch_bytes_; }
   void run(const Buffers& buffers, std::int64_t group, std::byte* scratch) const override {
     function_(buffers.data(), block_, group, scratch);
+    if (interruption) std::rethrow_exception(std::exchange(interruption, nullptr));
   }
 
  private:
@@ -65,13 +79,16 @@ hal::GlslSource glsl_of(const ir::Program& program, const ir::Launch& launch,
 }
 
 Code::Code(const ir::Program& program, const compiler::Variant& variant,
-           const hal::Capabilities& device, hal::DiskCache& cache) {
+           const hal::Capabilities& device, hal::DiskCache& cache)
+    : variant_(variant) {
   require_able(program, variant, device);
   if (device.code != hal::Code::native) {
     for (const ir::Launch& launch : program.launches)
       shaders_.push_back(glsl_of(program, launch, variant));
   } else if (!program.launches.empty()) {
     library_ = std::make_shared<NativeLibrary>(emit_c(program, variant), device, cache);
+    if (variant.is_interruptible)
+      *static_cast<bool (**)()>(library_->symbol("is_interrupted")) = is_interrupted;
   }
 }
 

@@ -31,10 +31,12 @@ class Code {
   Code(const ir::Program& program, const compiler::Variant& variant,
        const hal::Capabilities& device, hal::DiskCache& cache);
 
+  [[nodiscard]] const compiler::Variant& variant() const { return variant_; }
   /// `block` is where the launch's words are in the frame.
   [[nodiscard]] hal::Source source(std::size_t launch, std::uint32_t block) const;
 
  private:
+  compiler::Variant variant_;
   std::vector<hal::GlslSource> shaders_;
   std::shared_ptr<const NativeLibrary> library_;
 };

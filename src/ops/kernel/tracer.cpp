@@ -27,21 +27,43 @@ std::vector<const ir::Array*> operands_of(const ir::Program& program) {
   return operands;
 }
 
-plan::Recipe Segment::recipe(const ir::Program& program, const Code& code) const {
-  const std::vector<const ir::Array*> operands = operands_of(program);
-  plan::Recipe recipe{.packed_words = frame};
+plan::Recipe Segment::recipe(const ir::Program& program, const Code& code,
+                             const hal::Capabilities& device,
+                             std::span<const Clearing> clearings) const {
+  constexpr std::size_t kWord = sizeof(std::uint32_t);
+  std::set<std::size_t> claiming;  // The launches that guard their updates.
+  for (std::size_t number = 0; number < program.launches.size(); ++number) {
+    ir::for_each_statement(program.launches[number].body, [&](const ir::Statement& statement) {
+      if (code.variant().tests(statement.check)) claiming.insert(number);
+    });
+  }
   std::size_t reductions = 0;
-  for (const auto& [number, block, groups, seconds] : dispatches) {
+  std::size_t owners = 0;
+  for (const Dispatch& dispatch : dispatches) {
+    reductions = std::max(reductions, program.launches[dispatch.launch].reductions.size());
+    if (claiming.contains(dispatch.launch)) owners = std::max(owners, dispatch.owners);
+  }
+  const std::size_t partials = frame.size() + ((clearings.size() + 1) * Clearing::kBlockWords);
+  const std::size_t first_owner = partials + (reductions * frame::kMostPartials * 2);
+
+  plan::Recipe recipe{.packed_bytes = (first_owner + owners) * kWord, .packed_words = frame};
+  recipe.packed_words[frame::kPartials] = static_cast<std::uint32_t>(partials);
+  recipe.packed_words[frame::kOwners] = static_cast<std::uint32_t>(first_owner);
+  for (const Clearing& clearing : clearings)
+    recipe.run.push_back(clearing.step(device, recipe.packed_words));
+  const plan::Step clear_owners =
+      Clearing{plan::kPacked, owners * kWord, first_owner}.step(device, recipe.packed_words);
+
+  const std::vector<const ir::Array*> operands = operands_of(program);
+  for (const auto& [number, block, groups, seconds, own_owners] : dispatches) {
     const ir::Launch& launch = program.launches[number];
+    if (owners > 0 && !launch.updated.empty() && frame[block + launch.block_words] == 1)
+      recipe.run.push_back(clear_owners);
     std::vector<plan::Slot> bindings{plan::kPacked};
     for (const ir::Array* const array : launch.buffers)
       bindings.push_back(std::ranges::find(operands, array) - operands.begin());
     recipe.run.push_back({code.source(number, block), std::move(bindings), groups, seconds, block});
-    reductions = std::max(reductions, launch.reductions.size());
   }
-  recipe.packed_words[frame::kPartials] = static_cast<std::uint32_t>(frame.size());
-  recipe.packed_bytes =
-      (frame.size() + (reductions * frame::kMostPartials * 2)) * sizeof(std::uint32_t);
   return recipe;
 }
 
@@ -51,32 +73,45 @@ double Segment::predicted_seconds() const {
   return seconds;
 }
 
+bool may_fault(const ir::Program& program, const compiler::Variant& variant) {
+  return variant.is_checked || !variant.guards.empty() ||
+         std::ranges::any_of(program.launches, [&](const ir::Launch& launch) {
+           return watches_loops(launch, variant);
+         });
+}
+
 void require_no_fault(const ir::Program& program, std::span<const std::uint32_t> state) {
   const auto number = [&](int word) { return static_cast<std::int32_t>(state[word]); };
-  if (const std::uint32_t place = state[frame::kFaultPlace]; place != 0) {
-    const std::uint32_t subject = state[frame::kFaultSubject];
-    ir::refuse_subscript(
-        {static_cast<int>(place / frame::kColumns), static_cast<int>(place % frame::kColumns)},
-        program.arrays.at(subject / frame::kDimensions), subject % frame::kDimensions,
-        number(frame::kFaultOffset), number(frame::kFaultLowerBound), number(frame::kFaultExtent));
-  }
-  if (state[frame::kLoopsWereCut] != 0) compiler::refuse(program.at, "{}", kLoopsWereCutMessage);
+  if (const std::uint32_t check = state[frame::kFaultCheck]; check != 0)
+    ir::refuse_for(program.checks.at(check - 1), number(frame::kFaultOffset),
+                   number(frame::kFaultExtent), number(frame::kFaultLowerBound));
+  if (state[frame::kLoopsWereCut] != 0)
+    compiler::refuse(program.at,
+                     "this software driver ends a thread's loops after 65,535 iterations, and this "
+                     "call needs more; use another device");
 }
 
 Tracer::Tracer(const ir::Program& program, const ir::Scalars& scalars,
-               const hal::Capabilities& device, int threads, Flush flush)
+               const hal::Capabilities& device, int threads, Flush flush, Proofs* proofs)
     : program_(program),
       scalars_(scalars),
       device_(device),
       threads_(threads),
       flush_(std::move(flush)),
+      proofs_(proofs),
       segment_{std::vector<std::uint32_t>(program.state_words)} {
   segment_.frame[frame::kFour] = 4;
 }
 
-std::int64_t Tracer::elements_of(const ir::Array& scratch) const {
-  const auto found = scratch_.find(&scratch);
-  return found != scratch_.end() ? found->second : 0;
+std::int64_t Tracer::elements_of(const ir::Array& buffer) const {
+  if (buffer.storage == ir::Array::Storage::scratch) {
+    const auto found = scratch_.find(&buffer);
+    return found != scratch_.end() ? found->second : 0;
+  }
+  std::int64_t elements = 1;
+  for (const ir::Expr& extent : buffer.extents)
+    elements = std::min(elements * scalars_.evaluate(extent).integer, ir::kMostElements);
+  return elements;
 }
 
 std::int64_t Tracer::span_of(const ir::Launch& launch, std::int64_t iterations,
@@ -120,12 +155,27 @@ double Tracer::predict(const ir::Launch& launch, double iterations, std::int64_t
                                            bytes / machine.memory_bytes_per_second);
 }
 
+// Returns how many there are. The owners are cleared before a launch whose first token is 1.
+std::size_t Tracer::place_owners(const ir::Launch& launch, std::int64_t iterations) {
+  if (launch.updated.empty()) return 0;
+  if (tokens_ + iterations >= UINT32_MAX) tokens_ = 0;
+  segment_.frame.push_back(iterations > 0 ? static_cast<std::uint32_t>(tokens_ + 1) : 0);
+  tokens_ += iterations;
+  std::size_t owners = 0;
+  for (const ir::Array* const array : launch.updated) {
+    segment_.frame.push_back(static_cast<std::uint32_t>(owners));
+    owners += static_cast<std::size_t>(elements_of(*array));
+  }
+  return owners;
+}
+
 void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
   constexpr std::size_t kMostDispatches = 65536;
   if (segment_.dispatches.size() >= kMostDispatches) flush("has over 65,536 launches", launch.at);
   const double operations = std::clamp(scalars_.evaluate(launch.operations).real, 1.0, 1e18);
   const std::int64_t span = span_of(launch, iterations, operations);
   const std::int64_t groups = ceil_div(iterations, span);
+  if (proofs_ != nullptr) audit_.add(proofs_->of(program_, launch, scalars_));
 
   std::vector<std::uint32_t>& words = segment_.frame;
   const auto add = [&](std::int64_t count, std::int64_t parts, double seconds) {
@@ -138,7 +188,8 @@ void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
       if (bits_of(variable->type) == 64) words.push_back(static_cast<std::uint32_t>(bits >> 32));
     }
     segment_.dispatches.push_back({static_cast<std::size_t>(&launch - program_.launches.data()),
-                                   block, parts > 0 ? 1 : groups, seconds});
+                                   block, parts > 0 ? 1 : groups, seconds,
+                                   place_owners(launch, count)});
   };
   add(iterations, 0, predict(launch, static_cast<double>(iterations), groups, operations));
   if (!launch.reductions.empty()) add(0, groups, device_.machine.launch_seconds);
@@ -147,6 +198,7 @@ void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
 void Tracer::flush(std::string_view reason, compiler::Location at) {
   if (segment_.dispatches.empty()) return;
   segment_ = {flush_(reason, at)};
+  tokens_ = 0;
   has_flushed_ = true;
 }
 
@@ -158,6 +210,7 @@ ir::Number Tracer::fetch(const ir::Variable& resident, compiler::Location at) {
 }
 
 void Tracer::reserve(const ir::Array& scratch, std::int64_t elements) {
+  audit_.forget(scratch);
   if (elements <= elements_of(scratch)) return;
   if (has_flushed_) flush("needs a larger array", program_.at);  // The smaller may still be in use.
   scratch_[&scratch] = elements;

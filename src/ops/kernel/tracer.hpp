@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "compiler/ir/host.hpp"
+#include "ops/kernel/audit.hpp"
+#include "ops/kernel/clear.hpp"
 #include "ops/kernel/code.hpp"
 #include "plan/recipe.hpp"
 
@@ -25,6 +27,7 @@ struct Segment {
     std::uint32_t block;
     std::int64_t groups;
     double predicted_seconds;
+    std::size_t owners = 0;  ///< The words that it needs, if its updates are guarded.
 
     bool operator==(const Dispatch&) const = default;
   };
@@ -34,13 +37,15 @@ struct Segment {
 
   bool operator==(const Segment&) const = default;
 
-  [[nodiscard]] plan::Recipe recipe(const ir::Program& program, const Code& code) const;
+  /// The `clearings` come before its launches.
+  [[nodiscard]] plan::Recipe recipe(const ir::Program& program, const Code& code,
+                                    const hal::Capabilities& device,
+                                    std::span<const Clearing> clearings) const;
   [[nodiscard]] double predicted_seconds() const;
 };
 
-constexpr std::string_view kLoopsWereCutMessage =
-    "this software driver ends a thread's loops after 65,535 iterations, and this call needs more; "
-    "use another device";
+/// Whether its launches may report a fault in the frame's first words.
+bool may_fault(const ir::Program& program, const compiler::Variant& variant);
 
 /// Throws Diagnostic if the frame's first words report a fault.
 void require_no_fault(const ir::Program& program, std::span<const std::uint32_t> state);
@@ -52,12 +57,15 @@ class Tracer final : public ir::Executor {
   using Flush =
       std::function<std::vector<std::uint32_t>(std::string_view reason, compiler::Location at)>;
 
+  /// Without `proofs`, the audit stays empty.
   Tracer(const ir::Program& program, const ir::Scalars& scalars, const hal::Capabilities& device,
-         int threads, Flush flush);
+         int threads, Flush flush, Proofs* proofs = nullptr);
 
   [[nodiscard]] const Segment& segment() const { return segment_; }
+  /// Of all the segments so far.
+  [[nodiscard]] const Audit& audit() const { return audit_; }
   [[nodiscard]] bool has_flushed() const { return has_flushed_; }
-  [[nodiscard]] std::int64_t elements_of(const ir::Array& scratch) const;
+  [[nodiscard]] std::int64_t elements_of(const ir::Array& buffer) const;
 
   void launch(const ir::Launch& launch, std::int64_t iterations) override;
   ir::Number fetch(const ir::Variable& resident, compiler::Location at) override;
@@ -68,6 +76,7 @@ class Tracer final : public ir::Executor {
                                      double operations) const;
   [[nodiscard]] double predict(const ir::Launch& launch, double iterations, std::int64_t groups,
                                double operations) const;
+  std::size_t place_owners(const ir::Launch& launch, std::int64_t iterations);
   void flush(std::string_view reason, compiler::Location at);
 
   const ir::Program& program_;
@@ -75,7 +84,10 @@ class Tracer final : public ir::Executor {
   const hal::Capabilities& device_;
   int threads_;
   Flush flush_;
+  Proofs* proofs_;
+  Audit audit_;
   Segment segment_;
+  std::int64_t tokens_ = 0;  // That the segment has given out since its owners were cleared.
   std::map<const ir::Array*, std::int64_t> scratch_;
   bool has_flushed_ = false;
 };

@@ -245,6 +245,14 @@ contains
     call stream%pop(total)
     call expect(nint(total) == 34, "a kernel's stream")
     call stream%free()
+    call kernel%bind("x", u)
+    call kernel%bind("total", total)
+    call kernel%set("m", 3)
+    call kernel%run(stat, message)
+    call expect(stat == sporkle_error_input .and. index(message, "no argument 'm'") > 0, "a mistyped name")
+    call kernel%set("n", 3)
+    call kernel%run()
+    call expect(nint(total) == 83, "a scalar result")
     call kernel%free()
   end subroutine kernels_take_scalars_and_stream
 

@@ -31,8 +31,10 @@ class KernelArgument:
 class Kernel:
     """A subroutine of a Fortran file, which is read once, here.
 
-    With `checked`, a subscript that is out of bounds raises ValueError, with its line. A kernel
-    pickles with its source, and opens its device when it is next used.
+    A subscript that is out of bounds, or an element that two iterations update, raises ValueError
+    with its line: from the call or, if that is on tensors, from the device's next wait.
+    `checked=False` leaves those checks out. A kernel pickles with its source, and opens its device
+    when it is next used.
     """
 
     def __init__(
@@ -41,7 +43,7 @@ class Kernel:
         name: str,
         device: Device | str = "auto",
         *,
-        checked: bool = False,
+        checked: bool = True,
     ) -> None:
         self._file = os.fsencode(path).decode(errors="replace")
         self._source = Path(path).read_bytes()

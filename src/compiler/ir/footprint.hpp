@@ -1,0 +1,35 @@
+// Which elements a launch's stores reach, taken over all the iterations.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/ir/linear.hpp"
+
+namespace sporkle::compiler::ir {
+
+/// Offsets along each dimension.
+using Box = std::vector<Interval>;
+using Element = std::vector<Linear>;
+
+/// How many values an unknown is certain to take, from zero up, with each of the others'; or zero.
+using Sweeps = std::function<Wide(Unknown)>;
+
+/// What `element` goes through, if that has no gaps.
+std::optional<Box> box_of(const Element& element, const Sweeps& sweeps);
+
+/// What is left of `boxes`, in pieces.
+std::vector<Box> without(const std::vector<Box>& boxes, const Box& taken);
+
+struct Store {
+  Element element;
+  Facts facts;
+};
+
+/// Whether iterations that differ in any of the `counters` are certain to store to different
+/// elements. The stores, at least one, are all to one array.
+bool keep_apart(std::span<const Store> stores, std::span<const Unknown> counters);
+
+}  // namespace sporkle::compiler::ir

@@ -1,0 +1,37 @@
+// The IR's integer operations, on values that are only partly known.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "compiler/ir/ir.hpp"
+#include "compiler/ir/linear.hpp"
+
+namespace sporkle::compiler::ir {
+
+Interval values_of(Type type);
+
+/// A result is exactly what a device computes, on the path that `facts` describe. Where that is no
+/// sum, it is an unknown: the same one each time that the operands are.
+class Algebra {
+ public:
+  [[nodiscard]] std::size_t unknowns() const { return unknowns_; }
+
+  Linear fresh(Interval range, Facts& facts);
+  /// An operation on one operand ignores `b`.
+  Linear apply(Op op, Type type, const Linear& a, const Linear& b, Facts& facts);
+  /// What `op` always gives for these operands, and of that array if it is a load.
+  Linear named(Op op, Type type, std::vector<Linear> operands, Interval range, Facts& facts,
+               const Array* array = nullptr);
+
+ private:
+  std::optional<Linear> exact(Op op, Type type, const Linear& a, const Linear& b, Facts& facts);
+
+  std::size_t unknowns_ = 0;
+  std::map<std::tuple<Op, Type, const Array*, std::vector<Linear>>, Unknown> names_;
+};
+
+}  // namespace sporkle::compiler::ir

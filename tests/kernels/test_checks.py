@@ -1,0 +1,189 @@
+"""Subscripts and updates are checked, on the host where it can tell and else on the device."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import sporkle
+
+SCATTER = """
+    subroutine k(x, at, y)
+      real, intent(in) :: x(:)
+      integer, intent(in) :: at(:)
+      real, intent(out) :: y(size(x))
+      integer :: i
+      do concurrent (i = 1:size(at))
+        y(at(i)) = x(i)
+      end do
+    end subroutine
+"""
+STRAY = "8:5: subscript 1 of 'y' is out of bounds: it is {}, and the bounds are 1:3"
+
+
+@pytest.fixture(scope="module")
+def scatter(write):
+    return write(SCATTER)
+
+
+@pytest.mark.parametrize("stray", [0, 4, -7, 2_000_000_000, -(2**31)])
+def test_a_stray_store_touches_nothing(scatter, device, stray):
+    kernel, rows = sporkle.Kernel(scatter, "k", device), np.full((3, 3), 9, "f4")
+    with pytest.raises(ValueError, match=STRAY.format(f"{stray}( or beyond)?")):
+        kernel([1, 2, 3], [2, stray, 3], rows[1])
+    assert rows[1, 0] == 9
+    assert_array_equal(rows[::2], 9)
+    assert kernel([1, 2, 3], [2, 1, 3], rows[1])["y"].tolist() == [2, 1, 3]
+
+
+@pytest.mark.parametrize("wait", ["numpy", "wait", "synchronize"])
+def test_a_fault_on_tensors_is_reported_once_at_the_next_wait(scatter, device, wait):
+    on = sporkle.Device(device)
+    kernel, x = sporkle.Kernel(scatter, "k", on), on.tensor(np.float32([1, 2, 3]))
+    bad, good = (kernel(x, on.tensor(np.int32(at)))["y"] for at in ([2, 4, 3], [3, 2, 1]))
+    del kernel
+    with pytest.raises(ValueError, match="k: .*" + STRAY.format(4)):
+        getattr(on if wait == "synchronize" else bad, wait)()
+    assert good.numpy().tolist() == [3, 2, 1]
+
+
+def test_a_fault_outlasts_many_later_calls(scatter, device):
+    on = sporkle.Device(device)
+    kernel, at = sporkle.Kernel(scatter, "k", on), on.tensor(np.int32([4]))
+    for size in range(3, 100):
+        kernel(on.tensor(np.ones(size, "f4")), at)
+    with pytest.raises(ValueError, match=STRAY.format(4)):
+        on.synchronize()
+
+
+def test_a_stream_reports_a_fault_with_its_batch(scatter, device):
+    batches = [[1, 2, 3], [3, 2, 1], [1, 0, 2], [1, 2, 3]]
+    results = sporkle.Kernel(scatter, "k", device).stream(np.int32(batches), {"x": [4, 5, 6]})
+    assert [next(results).tolist() for _ in range(2)] == [[4, 5, 6], [6, 5, 4]]
+    with pytest.raises(ValueError, match="batch 2: .*" + STRAY.format(0)):
+        next(results)
+
+
+BODY = """
+    subroutine k(n, at, x, y)
+      integer, intent(in) :: n, at(:)
+      real, intent(in) :: x(:, :)
+      real, intent(inout) :: y(:)
+      integer, parameter :: table(3) = [1, 2, 9]
+      integer :: i, j
+      real :: own(4)
+      do concurrent (i = 1:size(y)) local(own)
+        {}
+      end do
+    end subroutine
+    pure real function nth(a, j)
+      real, intent(in) :: a(0:)
+      integer, intent(in) :: j
+      nth = a(j)
+    end function
+    pure real function last_of(a, n)
+      integer, intent(in) :: n
+      real, intent(in) :: a(n)
+      last_of = a(n)
+    end function
+"""
+
+
+# Each is right for the first n, and strays for the second.
+@pytest.mark.parametrize(
+    ("statement", "good", "bad", "message"),
+    [
+        ("if (i > 1) y(i) = x(i - n, 1)", 1, 2, "1 of 'x' .* it is 0"),
+        ("y(i) = x(mod(i * 3, n) + 1, 1)", 8, 10, "1 of 'x' .* it is (9|10)"),
+        ("j = min(i + 1, n); y(i) = x(1, j)", 8, 9, "2 of 'x' .* it is 9"),
+        ("do j = i, n; y(i) = x(j, i); end do", 8, 9, "1 of 'x' .* it is 9"),
+        ("do j = 8, n, -3; y(i) = x(j, i); end do", 0, -1, "1 of 'x' .* it is -1"),
+        ("j = i; do while (j < n); j = j + 1; end do; y(i) = x(j, 1)", 8, 9, "it is 9"),
+        ("j = 1; do while (x(j, 1) /= n); j = j + 1; end do", 1, 7, "it is 9"),
+        ("j = i * n; if (j <= 8) y(i) = x(j, 1)", 2, 2**30, "1 of 'x'"),
+        ("y(i) = x(at(i) + n * 2_8**32, 1)", 0, 1, "it is 2147483647 or beyond"),
+        ("y(i) = x(table(min(at(i), n)), 1)", 2, 3, "it is 9"),
+        ("own = 1; y(i) = own(min(at(i), n))", 4, 5, "1 of 'own' .* it is 5"),
+        ("y(i) = sum(x(2:n, i))", 8, 9, "1 of 'x' .* it is 9"),
+        ("y(i) = nth(x(2:4, i), n)", 2, 3, "1 of 'a' .* it is 3, and the bounds are 0:2"),
+        ("y(i) = last_of(x(2:4, i), n)", 3, 4, "passed as 'a' .* it is 4, and the bounds are 1:3"),
+        ("y(i) = sum(x(:n, i) * x(:3, 1))", 3, 4, "differ in extent 1: it is 3, and must be 4"),
+    ],
+)
+def test_whatever_strays_is_reported(write, device, statement, good, bad, message):
+    kernel = sporkle.Kernel(write(BODY.format(statement)), "k", device)
+    arguments = np.arange(1, 9), np.ones((8, 8)), np.zeros(8, "f4")
+    kernel(good, *arguments)
+    with pytest.raises(ValueError, match=message):
+        kernel(bad, *arguments)
+
+
+def test_an_empty_array_has_no_element_to_fall_back_on(write, device):
+    kernel = sporkle.Kernel(write(BODY.format("y(i) = x(at(i), n)")), "k", device)
+    with pytest.raises(ValueError, match="the bounds are 1:0"):
+        kernel(2**30, [1], np.ones((0, 2**30), "f4"), [0])
+
+
+def test_unchecked_a_dummys_bounds_are_not_tested(write, device):
+    path = write(BODY.format("y(i) = nth(x(1:2, 1), n)"))
+    kernel = sporkle.Kernel(path, "k", device, checked=False)
+    assert kernel(2, [1], [[4], [5], [6]], [0])["y"] == 6
+
+
+UPDATE = """
+    subroutine k(n, at, h)
+      integer, intent(in) :: n, at(:)
+      {} :: h(0:)
+      integer :: i, j, bin
+      do concurrent (i = 1:size(at), j = 1:n)
+        {}
+      end do
+    end subroutine
+    pure subroutine bump(count)
+      integer, intent(inout) :: count
+      count = count + 1
+    end subroutine
+"""
+
+
+# Each is right for distinct indices and n = 1, and a race otherwise.
+@pytest.mark.parametrize(
+    ("kind", "statement", "n"),
+    [
+        ("integer", "h(at(i)) = h(at(i)) + 1", 1),
+        ("real(8)", "bin = at(i); h(bin) = max(h(bin), 1d0)", 1),
+        ("integer", "bin = h(at(i)); h(at(i)) = bin + 1", 1),
+        ("integer", "call bump(h(at(i)))", 1),
+        ("integer", "h((i - 1) / n) = h((i - 1) / n) + 1", 2),
+        ("integer", "bin = mod(i - 1, size(h) / n); h(bin) = h(bin) + 1", 2),
+        ("integer", "h(i - 1) = h(i - 1) + j", 2),
+        ("integer", "if (i + j < size(h) + 2) h(i + j - 2) = h(i + j - 2) + 1", 2),
+    ],
+)
+def test_an_update_is_right_or_refused(write, device, kind, statement, n):
+    kernel = sporkle.Kernel(write(UPDATE.format(kind, statement)), "k", device)
+    at, h = np.arange(5000)[::-1], np.zeros(5000, "i4")
+    assert_array_equal(kernel(1, at, h.tolist())["h"], 1)
+    with pytest.raises(
+        ValueError, match=r":7:\d+: two iterations .* 'h'; use atomic_add|:12:.*atomic_add"
+    ):
+        kernel(n, at // 2, h.tolist())
+    assert_array_equal(kernel(1, at, h.tolist())["h"], 1)
+
+
+def test_each_launch_may_update_an_element_once(write, device):
+    path = write("""
+        subroutine k(at, h, seen)
+          integer, intent(in) :: at(:, :)
+          integer, intent(inout) :: h(:), seen(:)
+          integer :: i, j
+          do j = 1, size(at, 2)
+            do concurrent (i = 1:size(at, 1))
+              h(at(i, j)) = 2 * h(at(i, j))
+              h(at(i, j)) = h(at(i, j)) + i
+              if (seen(1 + at(i, j) / 4) == 0) seen(1 + at(i, j) / 4) = j
+            end do
+          end do
+        end subroutine
+    """)
+    results = sporkle.Kernel(path, "k", device)([[1, 2], [2, 4]], [0] * 4, [0, 0])
+    assert (results["h"].tolist(), results["seen"].tolist()) == ([1, 5, 0, 2], [1, 2])
