@@ -90,6 +90,20 @@ class Auto : public ::testing::Test {
   const Array weights_ = random_array({64, 64, 3, 3}, 2);
 };
 
+TEST_F(Auto, KeepsFloat64AwayFromAGpuThatLacksIt) {
+  gpu_.capabilities.float64 = false;
+  restart();
+  const Array x = filled({1, 64, 64, 64}, 2, DType::float64);
+  const Conv2d conv(automatic(), filled({64, 64, 1, 1}, 3));
+  EXPECT_EQ(automatic().empty({1}).device(), named("gpu"));
+  const Tensor tensor = automatic().tensor(x);
+  EXPECT_EQ(tensor.device(), named("cpu"));
+  EXPECT_THAT(floats(conv(tensor).read()), ::testing::Each(384));
+  EXPECT_THAT(conv.explain(x.shape(), DType::float64).devices.back().refusal,
+              HasSubstr("no float64"));
+  EXPECT_THAT(floats(conv(x)), ::testing::Each(384));
+}
+
 TEST_F(Auto, LoadsNoDriverForASmallJob) {
   EXPECT_EQ(call(*job(1, 8), 1000, 3e-6, 1)["cpu"], 1000);
   const Conv2d conv(automatic(), weights_);

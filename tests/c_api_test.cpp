@@ -47,6 +47,30 @@ TEST_F(CApi, ReadsAnyStrides) {
   EXPECT_THAT(y_.values, ElementsAre(23, 12));
 }
 
+TEST_F(CApi, TheOutputsDtypeChoosesThePrecisionOfAFloat64Input) {
+  std::vector<double> x{1, 2, 3 + 0x1p-40};
+  std::vector<double> y(2);
+  const sporkle_array input{x.data(), SPORKLE_FLOAT64, 3, x_.shape.data(), nullptr};
+  const sporkle_array output{y.data(), SPORKLE_FLOAT64, 3, y_.shape.data(), nullptr};
+  ASSERT_EQ(sporkle_conv2d_run(conv_, &input, nullptr, &output), SPORKLE_OK);
+  EXPECT_THAT(y, ElementsAre(21, 32 + (10 * 0x1p-40)));
+  ASSERT_EQ(sporkle_conv2d_run(conv_, &input, nullptr, &y_.array), SPORKLE_OK);
+  EXPECT_THAT(y_.values, ElementsAre(21, 32));
+
+  const Floats product{{0}, {1, 1}};
+  const sporkle_array one{&x[1], SPORKLE_FLOAT64, 2, product.shape.data(), nullptr};
+  ASSERT_EQ(sporkle_gemm(device_, &one, &one, nullptr, nullptr, &product.array), SPORKLE_OK);
+  EXPECT_THAT(product.values, ElementsAre(4));
+
+  sporkle_stream* stream = nullptr;
+  y_.values[0] = y_.values[1] = 0;
+  ASSERT_EQ(sporkle_stream_create(conv_, nullptr, 0, 0, &stream), SPORKLE_OK);
+  EXPECT_EQ(sporkle_stream_push(stream, &input), SPORKLE_OK);
+  EXPECT_EQ(sporkle_stream_pop(stream, &y_.array), SPORKLE_OK);
+  EXPECT_THAT(y_.values, ElementsAre(21, 32));
+  sporkle_stream_free(stream);
+}
+
 TEST_F(CApi, MultipliesTensors) {
   const Floats a{{1, 2, 3, 4}, {2, 2}};
   const Floats c{{0, 0, 0, 0}, {2, 2}};

@@ -92,8 +92,8 @@ TEST_P(ConvApi, RefusesTensorsThatDoNotBelong) {
   EXPECT_THAT([&] { conv_(Device("cpu").tensor(input_)); }, throws("got the input on cpu"));
   EXPECT_THAT([&] { conv_(device_.tensor(input_, Layout::nhwc)); },
               throws("must be in the layout nchw; got a tensor in nhwc"));
-  EXPECT_THAT([&] { conv_(device_.empty(input_.shape(), DType::float64)); },
-              throws("float32 or float16; got the input as float64"));
+  EXPECT_THAT([&] { conv_(device_.empty(input_.shape(), DType::int32)); },
+              throws("float32, float16 or float64; got the input as int32"));
   EXPECT_THAT([&] { conv_(x, device_.empty({2, 4, 9, 8})); },
               throws("residual must be float32 [2, 4, 9, 9]; got float32 [2, 4, 9, 8]"));
   EXPECT_THAT([&] { conv_.run_into(halves, x); },

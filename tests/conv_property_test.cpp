@@ -155,8 +155,7 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
 }
 
 TEST_P(ConvProperty, AnyCandidateMatchesTheReferenceInFloat64) {
-  if (!runtime_.capabilities().is_host && !runtime_.capabilities().float64)
-    GTEST_SKIP() << "the device has no float64";
+  if (!runtime_.capabilities().float64) GTEST_SKIP() << "the device has no float64";
   EXPECT_TRUE(rc::check([&] {
     conv::Problem problem = random_problem();
     problem.dtype = problem.weight_dtype = DType::float64;

@@ -68,9 +68,10 @@ TEST_P(Streams, AreFilledAndReadInPlaceOnOneThread) {
 }
 
 TEST_P(Streams, TakeBatchesThatDifferInShapeAndDtype) {
+  const bool has_float64 = runtime_.capabilities().float64;
   const Array inputs[] = {random_array({0, 3, 9, 11}, 0), random_array(shape_, 1),
                           random_array({3, 40, 31}, 2, DType::float16),
-                          random_array(shape_, 3, DType::float64)};
+                          random_array(shape_, 3, has_float64 ? DType::float64 : DType::float32)};
   const Stream stream = conv_.stream({.depth = 1});
   for (const Array& input : inputs) {
     stream.push(input);

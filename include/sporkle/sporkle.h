@@ -48,7 +48,8 @@ enum {
 };
 
 /* Describes your memory. An output must be dense, and have exactly the result's shape and dtype:
- * float16 if the input is, and otherwise float32. */
+ * float16 or float64 if the input is, and otherwise float32. A float32 output has a float64 input
+ * computed in float32. */
 typedef struct sporkle_array {
   const void* data; /* Written only if the array is an output. */
   int32_t dtype;

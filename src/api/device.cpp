@@ -31,7 +31,9 @@ Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layo
     fail("a tensor in the layout {} must have four axes, or three and no batch; got {}",
          to_string(*layout), format_shape(shape));
   }
-  const Device home = detail::Access::fixed(*this);
+  Device home = detail::Access::fixed(*this);
+  if (automatic_ && dtype == DType::float64 && !detail::runtime_of(home).capabilities().float64)
+    home = automatic_->open(automatic_->registry().host());
   hal::Lease buffer = detail::runtime_of(home).allocate(byte_count(shape, dtype), "a tensor");
   return detail::Access::make(
       make_process_local<detail::TensorState>(home, shape, dtype, layout, std::move(buffer)));

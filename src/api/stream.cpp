@@ -115,7 +115,8 @@ Stream::Slot Stream::acquire(const Shape& shape, DType dtype) const {
 }
 
 std::int64_t Stream::push(const ArrayView& batch) const {
-  Slot slot = acquire(batch.shape(), state_->slot_dtype(batch.dtype()));
+  Slot slot = acquire(batch.shape(), about_batch(state_->juggler().submitted(),
+                                                 [&] { return state_->slot_dtype(batch); }));
   state_->fill(*slot.hold_, batch);
   return slot.submit();
 }

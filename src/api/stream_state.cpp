@@ -7,6 +7,7 @@
 #include "api/launch.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
+#include "ops/conv/validate.hpp"
 
 namespace sporkle::detail {
 namespace {
@@ -62,6 +63,13 @@ StreamState::~StreamState() {
     finish_trace();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a call of its own reports it.
   }
+}
+
+DType StreamState::slot_dtype(const ArrayView& batch) const {
+  if (batch_dtype_) return *batch_dtype_;
+  if (has_integers_past_float32(batch))
+    fail("the batch has integers that float32 would round; convert it to float64 or float32");
+  return conv::job_dtype(batch.dtype());
 }
 
 // A shorter batch runs on the plan of the longer one before it, so that the end of a stream
@@ -134,7 +142,7 @@ schedule::Slot& StreamState::acquire(const Shape& shape, DType dtype) {
   schedule::Slot& slot = [&]() -> schedule::Slot& {
     try {
       return juggler_.acquire(std::cref(repertoire));
-    } catch (const DeviceError& error) {
+    } catch (const Error& error) {
       if (!is_automatic_ || chosen == 0) throw;
       warn_of_staying(error);
       juggler_.retire(chosen);

@@ -38,9 +38,7 @@ class StreamState : Pinned {
   ~StreamState();
 
   /// What a host array becomes in a slot. Without a `batch_dtype`, as for a convolution.
-  [[nodiscard]] DType slot_dtype(DType given) const {
-    return batch_dtype_.value_or(storage_dtype(given));
-  }
+  [[nodiscard]] DType slot_dtype(const ArrayView& batch) const;
 
   [[nodiscard]] schedule::Juggler& juggler() {
     birthplace_.require_here("this stream was made");

@@ -33,7 +33,8 @@ class ArraySource final : public Source {
           "{}: a stream's array must have four axes, the first of them its images; got [{}]", path,
           fmt::join(first_shape, ", ")));
     }
-    dtype = reader_.dtype() == DType::float16 || reader_.dtype() == DType::float64 ? reader_.dtype() : DType::float32;
+    dtype = reader_.dtype() == DType::float16 || reader_.dtype() == DType::float64 ? reader_.dtype()
+                                                                                   : DType::float32;
     images = first_shape.front();
     const Shape output = conv2d_output_shape(first_shape, weights.shape(), options);
     const std::int64_t per_batch = images_per_batch.value_or(ample_images(output));

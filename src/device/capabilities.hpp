@@ -93,7 +93,7 @@ struct Capabilities {
   /// GLSL can store a single float16.
   bool float16_storage = false;
   std::optional<MatrixUnits> matrix_units;
-  /// GLSL has these types.
+  /// Kernels can compute in these types.
   bool float64 = false;
   bool int64 = false;
 

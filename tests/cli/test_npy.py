@@ -34,16 +34,16 @@ AS_PEOPLE_SAVE_IT = {
 
 
 @pytest.mark.parametrize("form", AS_PEOPLE_SAVE_IT)
-def test_reads_as_the_plain_float32_file(sporkle, form):
+def test_reads_the_values_of_the_plain_file(sporkle, form):
     (sporkle.folder / "x.npy").write_bytes(AS_PEOPLE_SAVE_IT[form])
     y = sporkle.read("x.npy", 3)
-    assert y.dtype == np.float32
+    assert y.dtype == ("f8" if form.endswith("f8") else "f4")
     np.testing.assert_array_equal(y, VALUES)
 
 
 def test_reads_booleans(sporkle):
-    sporkle.save(x=VALUES % 3 == 0)
-    np.testing.assert_array_equal(sporkle.read("x.npy", 3), VALUES % 3 == 0)
+    sporkle.save(x=VALUES.astype("u1").view("?"))  # Any byte but zero is true.
+    np.testing.assert_array_equal(sporkle.read("x.npy", 3), VALUES != 0)
 
 
 def test_writes_an_empty_batch(sporkle):

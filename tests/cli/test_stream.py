@@ -62,7 +62,7 @@ def test_reads_arrays_as_people_save_them(sporkle, rng, dtype, order):
     stream(sporkle, "x.npy", "--batch", 3)
     y = np.load(sporkle.folder / "y.npy")
     np.testing.assert_array_equal(y, mixed(x))
-    assert y.dtype == ("f2" if dtype == "<f2" else "f4")
+    assert y.dtype == (dtype if dtype in ("<f2", "<f8") else "f4")
 
 
 def test_an_empty_array_gives_an_empty_one(sporkle):

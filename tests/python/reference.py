@@ -17,5 +17,5 @@ def convolve(x, w, bias=None, stride=(1, 1), padding=(0, 0, 0, 0), dilation=(1, 
 def assert_close(y, expected, floor=0):
     """By the contract of docs/accuracy.md."""
     assert y.shape == expected.shape
-    tolerance = 1e-3 if y.dtype == np.float16 else 5e-6
+    tolerance = {2: 1e-3, 4: 5e-6, 8: 5e-14}[y.itemsize]
     assert np.linalg.norm(y - expected) <= tolerance * max(np.linalg.norm(expected), floor)

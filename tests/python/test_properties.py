@@ -57,7 +57,7 @@ def test_conv2d_matches_numpy(device):
             ).transpose(0, 3, 1, 2)
         else:
             y = sporkle.conv2d(x, w, bias, **options, device=device)
-        assert y.dtype == ("f2" if x.dtype == "f2" else "f4")
+        assert y.dtype == (x.dtype if x.dtype in ("f2", "f8") else "f4")
         floor = np.sqrt(convolve(x.astype("f8") ** 2, w.astype("f8") ** 2, **options).sum())
         assert_close(y, convolve(x, w, bias, **options), floor)
 

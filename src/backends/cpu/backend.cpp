@@ -64,6 +64,7 @@ std::vector<hal::Adapter> discover(const hal::Options& options) {
   adapter.capabilities.c_compiler = options.c_compiler;
   adapter.capabilities.is_host = true;
   adapter.capabilities.unified_memory = true;
+  adapter.capabilities.float64 = adapter.capabilities.int64 = true;
   adapter.capabilities.max_buffer_bytes = physical_memory_bytes();
   adapter.capabilities.machine = describe_machine(adapter.capabilities.simd, threads);
   adapter.open = [threads] { return open_device(threads); };

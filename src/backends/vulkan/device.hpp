@@ -31,7 +31,7 @@ struct Physical {
   bool rounds_to_float16 = false;  ///< To nearest even, keeping subnormals and NaN, when asked.
   std::optional<hal::MatrixUnits> matrix_units;
   bool is_software = false;
-  bool fuses_fma = false;  ///< Known to; kernels otherwise find out as they run.
+  bool fuses_fma = false;       ///< Known to; kernels otherwise find out as they run.
   bool has_own_memory = false;  ///< As a discrete card does.
   bool device_memory = true;    ///< Whether tensors go there.
   bool unified_memory = false;

@@ -19,7 +19,8 @@ std::string text_for(const Physical& physical, const hal::GlslSource& source) {
     return is_set ? fmt::format("#define {}\n", name) : "";
   };
   std::string preamble =
-      fmt::format("#version 450\n{}{}{}{}{}", define("SOFTWARE", physical.is_software), define("FUSES_FMA", physical.fuses_fma),
+      fmt::format("#version 450\n{}{}{}{}{}", define("SOFTWARE", physical.is_software),
+                  define("FUSES_FMA", physical.fuses_fma),
                   define("BUFFER_ADDRESSES", physical.buffer_addresses),
                   define("FLOAT16_STORAGE", physical.float16_storage),
                   define("PRESERVE_NAN", physical.preserve_nan));

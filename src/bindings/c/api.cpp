@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 
 #include "bindings/c/handles.hpp"
 
@@ -18,14 +19,23 @@ std::optional<Tensor> tensor_if_any(const sporkle_tensor* handle) {
   return handle != nullptr ? std::optional(handle->tensor) : std::nullopt;
 }
 
+// A float32 output asks for float32 where the result would be float64.
+DType dtype_asked(DType result, const sporkle_array* output) {
+  const bool asks = result == DType::float64 && dtype_of(output, "output") == DType::float32;
+  return asks ? DType::float32 : result;
+}
+
 void pop(sporkle_stream& stream, std::span<const sporkle_array> outputs) {
   std::optional<Stream::Result>& result = stream.unread;
   if (!result) result = stream.stream.next();
   if (!result) throw InputError("the stream has no batch under way");
   for (std::size_t number = 0; number < outputs.size(); ++number) {
     const ArrayView& own = result->output_at(number);
-    const Destination place = destination_of(&outputs[number], own.shape(), own.dtype());
-    if (number == 0) {
+    const DType dtype = dtype_asked(own.dtype(), &outputs[number]);
+    const Destination place = destination_of(&outputs[number], own.shape(), dtype);
+    if (dtype != own.dtype()) {
+      place.fill_from(Array(own, dtype).data());
+    } else if (number == 0) {
       result->read_into(place.data, place.bytes);
     } else {
       place.fill_from(own.data());
@@ -154,9 +164,10 @@ sporkle_status sporkle_conv2d_run(const sporkle_conv2d* conv, const sporkle_arra
   return guarded([&] {
     const Conv2d& own = required(conv, "convolution").conv;
     const ArrayView values = view_of(input, "input");
+    const bool keeps_dtype = values.dtype() == DType::float16 || values.dtype() == DType::float64;
     const auto [data, bytes] =
         destination_of(output, own.output_shape(values.shape()),
-                       values.dtype() == DType::float16 ? DType::float16 : DType::float32);
+                       dtype_asked(keeps_dtype ? values.dtype() : DType::float32, output));
     own.run_into(data, bytes, values, view_if_any(residual, "residual"));
   });
 }
@@ -182,8 +193,14 @@ sporkle_status sporkle_gemm(const sporkle_device* device, const sporkle_array* a
                             const sporkle_array* b, const sporkle_array* bias,
                             const sporkle_gemm_options* options, const sporkle_array* output) {
   return guarded([&] {
+    std::deque<Array> narrowed;
+    const auto operand = [&](const sporkle_array* matrix, std::string_view name) {
+      const ArrayView view = view_of(matrix, name);
+      const DType dtype = dtype_asked(view.dtype(), output);
+      return dtype == view.dtype() ? view : narrowed.emplace_back(view, dtype).view();
+    };
     const Array product =
-        gemm(required(device, "device").device, view_of(a, "matrix a"), view_of(b, "matrix b"),
+        gemm(required(device, "device").device, operand(a, "matrix a"), operand(b, "matrix b"),
              view_if_any(bias, "bias"), options_of(options));
     destination_of(output, product.shape(), product.dtype()).fill_from(product.data());
   });

@@ -106,7 +106,7 @@ double Operation::flops() const {
 }
 
 std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device) const {
-  if (problem_.dtype == DType::float64 && !device.is_host && !device.float64) {
+  if (problem_.dtype == DType::float64 && !device.float64) {
     fail(
         "{}: this device has no float64; convert the input to float32, or use the device auto or "
         "cpu",

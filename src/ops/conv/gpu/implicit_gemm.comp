@@ -196,12 +196,14 @@ void main() {
   uint step_index = tile.first_step;
   fetch_step(tile, step_index);
   KEEP_ROLLED do {
-    KEEP_ROLLED for (uint last = last_of_block(tile, step_index); step_index <= last; ++step_index) {
+    KEEP_ROLLED for (uint last = last_of_block(tile, step_index); step_index <= last;
+                     ++step_index) {
       share_fetched(step_index % 2u);
       if (step_index < tile.last_step) fetch_step(tile, step_index + 1u);
       multiply(step_index % 2u, place);
     }
     ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) end_block(totals[i], sums[i], BLOCKS);
-  } while (BLOCKS > 1 && step_index <= tile.last_step);
+  }
+  while (BLOCKS > 1 && step_index <= tile.last_step);
   emit_sums(tile, place, totals);
 }

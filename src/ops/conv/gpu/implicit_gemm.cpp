@@ -75,19 +75,19 @@ plan::Workload multiplying(const GpuBlocking& blocking, const Tile& tile) {
   const std::int64_t sums = tile.thread_pixels * tile.thread_filters;
   const std::int64_t registers = sums + (tile.thread_pixels * 4) + 32 +
                                  (blocking.blocks(block_terms(problem)) > 1 ? sums * 3 / 2 : 0);
-  return {.groups = blocking.tiles() * blocking.splits,
-          .operations = (terms * ((outputs * spill_slowdown(registers)) + (quads_read * kSharedLoad) +
-                                  (static_cast<double>(tile.pixels) * fetch))) +
-                        (steps * static_cast<double>(tile.threads()) * kBarrier) +
-                        (outputs * (kStore + (partial_sums * kPartialSum))),
-          .bytes = ((terms * edge) + outputs) * sizeof(float),
-          .round_trips = steps + 2,
-          .footprint = problem.image_bytes() +
-                       static_cast<double>(blocking.split_k().scratch_bytes()) +
-                       (static_cast<double>(blocking.packed_weights()) * sizeof(float)),
-          .threads = tile.threads(),
-          .registers_per_thread = registers,
-          .shared_bytes = tile.shared_bytes()};
+  return {
+      .groups = blocking.tiles() * blocking.splits,
+      .operations = (terms * ((outputs * spill_slowdown(registers)) + (quads_read * kSharedLoad) +
+                              (static_cast<double>(tile.pixels) * fetch))) +
+                    (steps * static_cast<double>(tile.threads()) * kBarrier) +
+                    (outputs * (kStore + (partial_sums * kPartialSum))),
+      .bytes = ((terms * edge) + outputs) * sizeof(float),
+      .round_trips = steps + 2,
+      .footprint = problem.image_bytes() + static_cast<double>(blocking.split_k().scratch_bytes()) +
+                   (static_cast<double>(blocking.packed_weights()) * sizeof(float)),
+      .threads = tile.threads(),
+      .registers_per_thread = registers,
+      .shared_bytes = tile.shared_bytes()};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
@@ -128,12 +128,13 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
                              weight_constants(problem, {{"THREADS", kElementThreads},
                                                         {"TILE_FILTERS", tile.filters},
                                                         {"DEPTH", tile.depth}})};
-  const hal::GlslSource multiply{&shaders::implicit_gemm,
-                                 blocking.constants({{"BLOCKS", blocking.blocks(block_terms(problem))},
-                                                     {"THREADS", tile.threads()},
-                                                     {"THREAD_PIXELS", tile.thread_pixels},
-                                                     {"THREAD_FILTERS", tile.thread_filters},
-                                                     {"STAGGER", tile.stagger(problem, device)}})};
+  const hal::GlslSource multiply{
+      &shaders::implicit_gemm,
+      blocking.constants({{"BLOCKS", blocking.blocks(block_terms(problem))},
+                          {"THREADS", tile.threads()},
+                          {"THREAD_PIXELS", tile.thread_pixels},
+                          {"THREAD_FILTERS", tile.thread_filters},
+                          {"STAGGER", tile.stagger(problem, device)}})};
   return blocking.recipe(pack, blocking.packed_weights(), multiply, multiplying(blocking, tile),
                          device);
 }

@@ -139,17 +139,17 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const std::int64_t sums =
       blocking.pixels * blocking.filters * blocking.slices * (blocks() > 1 ? 2 : 1);
   const std::int64_t registers = ((sums + fetched_words) / threads()) + 56;
-  return {
-      .groups = blocking.tiles() * blocking.splits,
-      .operations =
-          (terms * per_term * (blocks() > 1 ? spill_slowdown(registers) : 1)) + (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
-      .bytes = (terms * term_bytes) + (outputs * output_bytes),
-      .round_trips = (steps * step_trips) + 2,
-      .footprint = problem.image_bytes() + static_cast<double>(blocking.split_k().scratch_bytes()) +
-                   as_double(packed_words() * 4),
-      .threads = threads(),
-      .registers_per_thread = registers,
-      .shared_bytes = shared_bytes()};
+  return {.groups = blocking.tiles() * blocking.splits,
+          .operations = (terms * per_term * (blocks() > 1 ? spill_slowdown(registers) : 1)) +
+                        (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
+          .bytes = (terms * term_bytes) + (outputs * output_bytes),
+          .round_trips = (steps * step_trips) + 2,
+          .footprint = problem.image_bytes() +
+                       static_cast<double>(blocking.split_k().scratch_bytes()) +
+                       as_double(packed_words() * 4),
+          .threads = threads(),
+          .registers_per_thread = registers,
+          .shared_bytes = shared_bytes()};
 }
 
 const hal::MatrixUnits& units_of(const hal::Capabilities& device) {
@@ -224,7 +224,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
                                      {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
                                      {"SUBGROUP_FILTERS", tiling.subgroup_filters},
                                      {"STAGES", tiling.stages},
-{"BLOCKS", tiling.blocks()},
+                                     {"BLOCKS", tiling.blocks()},
                                      {"FIXED_TERMS", tiling.has_fixed_terms() ? 1 : 0}})),
       true};
   return blocking.recipe(pack, tiling.packed_words(), multiply, tiling.multiplying(device.machine),

@@ -49,9 +49,10 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
   const std::int64_t splits = configuration.value_or("splits", 1);
-  const hal::GlslSource source{
-      &shaders::naive,
-      problem_constants(problem, {{"THREADS", kElementThreads}, {"SPLITS", splits}, {"BLOCK_TERMS", block_terms(problem)}})};
+  const hal::GlslSource source{&shaders::naive,
+                               problem_constants(problem, {{"THREADS", kElementThreads},
+                                                           {"SPLITS", splits},
+                                                           {"BLOCK_TERMS", block_terms(problem)}})};
   return SplitK{problem, splits}.recipe(source, kWeights, workload(problem, splits), device);
 }
 

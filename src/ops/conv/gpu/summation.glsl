@@ -5,7 +5,7 @@
 #define DEFINE_END_BLOCK(Type)                                    \
   void end_block(inout Type total, inout Type sum, uint blocks) { \
     if (blocks <= PLAIN_BLOCKS) {                                 \
-      total = blocks == 1u ? sum : total + sum;                                               \
+      total = blocks == 1u ? sum : total + sum;                   \
       sum = Type(0.0);                                            \
       return;                                                     \
     }                                                             \
