@@ -254,21 +254,28 @@ void multiply_layer(Tile tile, uint step_index, uint layer, bool has_next) {
 #if STAGES == 1
 void begin_steps(Tile tile) {}
 
-void take_step(Tile tile, uint step_index, bool has_next) {
+void multiply(Tile tile, uint step_index, bool has_next) {
   barrier();
   UNROLL for (uint i = 0u; i < LAYERS; ++i) multiply_layer(tile, step_index, i, has_next);
-  if (!has_next) return;
+}
+
+void take_step(Tile tile, uint step_index) {
+  multiply(tile, step_index, true);
   barrier();
   share_step(tile, step_index + 1u);
 }
 #else
 // The last layer is in registers before the barrier, so the next step may overwrite this one's
 // stage. That layer's products hide the wait for the next step's first.
-void take_step(Tile tile, uint step_index, bool has_next) {
+void multiply(Tile tile, uint step_index, bool has_next) {
   if (has_next) share_step(tile, step_index + 1u);
   UNROLL for (uint i = 0u; i < LAYERS - 1u; ++i) multiply_layer(tile, step_index, i, has_next);
   if (has_next) barrier();
   multiply_layer(tile, step_index, LAYERS - 1u, has_next);
+}
+
+void take_step(Tile tile, uint step_index) {
+  multiply(tile, step_index, true);
 }
 
 void begin_steps(Tile tile) {
@@ -281,14 +288,14 @@ void begin_steps(Tile tile) {
 void multiply_all(Tile tile) {
   begin_steps(tile);
 #if FIXED_TERMS
-  UNROLL for (uint i = 0u; i < ALL_STEPS - 1u; ++i) take_step(tile, i, true);
+  UNROLL for (uint i = 0u; i < ALL_STEPS - 1u; ++i) take_step(tile, i);
 #elif BLOCKS == 1
-  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) take_step(tile, i, true);
+  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) take_step(tile, i);
 #else
   SumMatrix totals[PIXEL_MATRICES * FILTER_MATRICES] = sums;
   KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step;) {
     uint end = min(last_of_block(tile, step_index) + 1u, tile.last_step);
-    KEEP_ROLLED for (; step_index < end; ++step_index) take_step(tile, step_index, true);
+    KEEP_ROLLED for (; step_index < end; ++step_index) take_step(tile, step_index);
     UNROLL for (uint i = 0u; i < PIXEL_MATRICES * FILTER_MATRICES; ++i) {
       totals[i] += sums[i];
       sums[i] = SumMatrix(0.0);
@@ -296,7 +303,7 @@ void multiply_all(Tile tile) {
   }
   sums = totals;
 #endif
-  take_step(tile, tile.last_step, false);
+  multiply(tile, tile.last_step, false);
 }
 
 Sum unit_at(uint at, uint along) {
