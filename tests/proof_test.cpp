@@ -95,8 +95,9 @@ TEST(Proof, LeavesTheExamplesWithoutGuards) {
 }
 
 TEST(Proof, LeavesOnlyWhatDependsOnData) {
+  // A row whose bounds are in range tests only its columns, and any other row all three subscripts.
   EXPECT_THAT(left_of_example("spmv", {{"size(y,1)", 300}}),
-              ElementsAre("guard", "guard", "guard"));
+              ElementsAre("guard", "guard", "guard", "guard"));
 }
 
 TEST(Proof, FollowsEdgesClampsAndInnerLoops) {

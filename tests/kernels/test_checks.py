@@ -96,6 +96,8 @@ BODY = """
         ("y(i) = x(mod(i * 3, n) + 1, 1)", 8, 10, "1 of 'x' .* it is (9|10)"),
         ("j = min(i + 1, n); y(i) = x(1, j)", 8, 9, "2 of 'x' .* it is 9"),
         ("do j = i, n; y(i) = x(j, i); end do", 8, 9, "1 of 'x' .* it is 9"),
+        ("do j = at(i), at(8) + n; y(i) = x(j, i); end do", 0, 1, "1 of 'x' .* it is 9"),
+        ("do j = at(i) - n, at(i); y(i) = x(j, i); end do", 0, 1, "1 of 'x' .* it is 0"),
         ("do j = 8, n, -3; y(i) = x(j, i); end do", 0, -1, "1 of 'x' .* it is -1"),
         ("j = i; do while (j < n); j = j + 1; end do; y(i) = x(j, 1)", 8, 9, "it is 9"),
         ("j = 1; do while (x(j, 1) /= n); j = j + 1; end do", 1, 7, "it is 9"),

@@ -222,7 +222,10 @@ std::shared_ptr<const ir::Program> check(const syntax::File& file, const syntax:
   Checker(file, *program).check_kernel(kernel, scalars);
   ir::refuse_races(*program);
   ir::zero_unassigned_scalars(*program);
-  if (is_checked) ir::add_checks(*program);
+  if (is_checked) {
+    ir::add_checks(*program);
+    ir::version_loops(*program);
+  }
   ir::outline(*program);
   return program;
 }

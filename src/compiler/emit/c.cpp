@@ -269,13 +269,17 @@ class CPrinter final : public Printer {
            partial_word(index++, "group"), name(*reduction.accumulator));
   }
 
+  // Scratch memory holds what the last workgroup left.
+  void clear_arrays(ir::Array::Storage storage, std::string_view holder) {
+    for (const ir::Array* const array : launch_.arrays) {
+      if (array->storage == storage && variant_.cleared.contains(array))
+        line("__builtin_memset({0}{1}, 0, sizeof {0}{1});", holder, bare_name(*array));
+    }
+  }
+
   void print_threads(std::size_t number) {
     declare_counters("group");
-    const auto is_cleared = [this](const ir::Array* each) {
-      return variant_.cleared.contains(each);
-    };
-    if (launch_.has_barriers || std::ranges::any_of(launch_.arrays, is_cleared))
-      line("__builtin_memset(workgroup, 0, sizeof *workgroup);");
+    clear_arrays(ir::Array::Storage::shared, "workgroup->");
     const std::string each_thread =
         fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", name(*program_.thread), threads());
     if (!launch_.has_barriers) {
@@ -288,6 +292,14 @@ class CPrinter final : public Printer {
     ir::for_each_statement(launch_.body, [&](const ir::Statement& statement) {
       barriers += statement.kind == ir::Statement::Kind::barrier ? 1 : 0;
     });
+    open(each_thread);
+    line("struct thread_{}* own = &workgroup->threads[{}];", number, name(*program_.thread));
+    line("own->resume = 0;");
+    for (const ir::Variable* const variable : launch_.privates) {
+      if (program_.unassigned.contains(variable)) line("{} = 0;", name(*variable));
+    }
+    clear_arrays(ir::Array::Storage::own, "own->");
+    close();
     open("for (bool is_waiting = true; is_waiting;)");
     line("is_waiting = false;");
     open(each_thread);

@@ -62,23 +62,25 @@ std::optional<Box> box_of(const Element& element, const Sweeps& sweeps) {
   return box;
 }
 
-std::vector<Box> without(const std::vector<Box>& boxes, const Box& taken) {
-  std::vector<Box> pieces;
-  for (Box box : boxes) {
-    if (!std::ranges::equal(box, taken, [](const Interval& a, const Interval& b) {
-          return a.low <= b.high && b.low <= a.high;
-        })) {
-      pieces.push_back(std::move(box));
+void take_away(std::vector<Box>& boxes, const Box& taken) {
+  const auto is_touched = [&](const Box& box) {
+    return std::ranges::equal(box, taken, [](const Interval& a, const Interval& b) {
+      return a.low <= b.high && b.low <= a.high;
+    });
+  };
+  if (std::ranges::none_of(boxes, is_touched)) return;
+  for (Box& box : std::exchange(boxes, {})) {
+    if (!is_touched(box)) {
+      boxes.push_back(std::move(box));
       continue;
     }
     for (std::size_t axis = 0; axis < box.size(); ++axis) {
       const auto [low, high] = taken[axis];
-      if (box[axis].low < low) pieces.emplace_back(box)[axis].high = low - 1;
-      if (box[axis].high > high) pieces.emplace_back(box)[axis].low = high + 1;
+      if (box[axis].low < low) boxes.emplace_back(box)[axis].high = low - 1;
+      if (box[axis].high > high) boxes.emplace_back(box)[axis].low = high + 1;
       box[axis] = {std::max(box[axis].low, low), std::min(box[axis].high, high)};
     }
   }
-  return pieces;
 }
 
 bool keep_apart(std::span<const Store> stores, std::span<const Unknown> counters) {

@@ -20,8 +20,8 @@ using Sweeps = std::function<Wide(Unknown)>;
 /// What `element` goes through, if that has no gaps.
 std::optional<Box> box_of(const Element& element, const Sweeps& sweeps);
 
-/// What is left of `boxes`, in pieces.
-std::vector<Box> without(const std::vector<Box>& boxes, const Box& taken);
+/// Leaves what is outside `taken`, in pieces.
+void take_away(std::vector<Box>& boxes, const Box& taken);
 
 struct Store {
   Element element;

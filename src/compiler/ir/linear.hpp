@@ -64,6 +64,8 @@ class Facts {
  public:
   /// They contradict each other, so the path is never taken.
   [[nodiscard]] bool is_impossible() const { return is_impossible_; }
+  /// About how many steps one question may take.
+  [[nodiscard]] std::size_t effort() const { return 1 + (relations_.size() * relations_.size()); }
 
   void bound(Unknown unknown, Interval range);
   /// Learns that it is not negative.

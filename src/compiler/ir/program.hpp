@@ -103,7 +103,8 @@ struct Program : Pinned {
   std::deque<Array> arrays;
   bool is_checked = false;
   std::deque<Check> checks;
-  Block body;  ///< Once outlined, the host's part.
+  std::set<const Variable*> unassigned;  ///< They may be read before they are assigned.
+  Block body;                            ///< Once outlined, the host's part.
 
   std::vector<Launch> launches;
   std::set<const Variable*> sizing;  ///< The host's scalars that decide how much work there is.
@@ -126,7 +127,11 @@ void refuse_races(const Program& program);
 /// concurrent loop also reads.
 void add_checks(Program& program);
 
+/// Gives a loop whose bounds come from an array a second version, for when they are in range.
+void version_loops(Program& program);
+
 /// A scalar that lives on the device would otherwise begin with what an earlier call left there.
+/// It fills in Program::unassigned too.
 void zero_unassigned_scalars(Program& program);
 
 /// Turns each concurrent loop into a launch, and so too the statements that touch an array or what

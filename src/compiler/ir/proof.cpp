@@ -150,7 +150,7 @@ class Prover {
     std::vector<Box> left{*whole};
     for (const auto& [target, element] : path_.assignments) {
       const auto part = target == &array ? box_of(element, sweeps_up_to(level)) : std::nullopt;
-      if (part) left = without(left, *part);
+      if (part) take_away(left, *part);
       work_ += left.size();
     }
     return left.empty();
@@ -282,6 +282,7 @@ class Prover {
       if (!path_.variables[node.variable->id]) set(*node.variable, anything(node.type));
       return *path_.variables[node.variable->id];
     }
+    work_ += path_.facts.effort();
     if (node.op == Op::load) return loaded(node);
     if (node.op == Op::checked) return {checked_offset(node)};
     if (node.op == Op::select) return selected(node);

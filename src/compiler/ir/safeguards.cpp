@@ -113,6 +113,7 @@ void zero_unassigned_scalars(Program& program) {
   Block zeros;
   for (const std::size_t id : unassigned.found) {
     const Variable& variable = program.variables[id];
+    program.unassigned.insert(&variable);
     if (unassigned.lasting.contains(id))
       zeros.push_back(
           {Statement::Kind::assign, program.at, {read(variable), constant(variable.type, {})}});

@@ -140,7 +140,8 @@ void survey(Launch& launch, const Program& program) {
         kMostLocalElements);
   launch.operations = operations_of(launch.body, launch);
   for (const Statement& statement : launch.body) {
-    for (const Expr& operand : statement.operands) find_certain_accesses(operand, launch);
+    for (const Expr& operand : statement.operands)
+      find_certain_accesses(unchecked(operand), launch);
   }
 }
 

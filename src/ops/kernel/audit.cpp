@@ -24,7 +24,7 @@ void Audit::add(const ir::Proof& proof) {
   }
   for (const auto& [array, whole, part] : proof.assigned) {
     std::vector<ir::Box>& boxes = unassigned_.try_emplace(array, 1, whole).first->second;
-    if (boxes.size() < kMostBoxes) boxes = ir::without(boxes, part);
+    if (boxes.size() < kMostBoxes) ir::take_away(boxes, part);
   }
 }
 
