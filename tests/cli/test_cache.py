@@ -16,7 +16,7 @@ TUNE = ["tune", "suite.json", "--device", "cpu"]
 @pytest.fixture(autouse=True)
 def empty_cache(sporkle, rng):
     sporkle.cache = sporkle.folder / "cache"
-    sporkle.save(x=rng.normal(size=LAYER["input"]), w=rng.normal(size=LAYER["weights"]))
+    sporkle.save(x=rng.standard_normal(LAYER["input"], "f4"), w=rng.normal(size=LAYER["weights"]))
     (sporkle.folder / "suite.json").write_text(json.dumps([LAYER]))
 
 

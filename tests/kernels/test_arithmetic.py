@@ -152,3 +152,25 @@ def test_dividing_an_integer_by_zero_does_not_trap(write, device):
     """)
     results = sporkle.Kernel(path, "k", device)([5, -(2**31)], [0, -1])
     assert (results["q"].tolist(), results["r"].tolist()) == ([0, -(2**31)], [0, 0])
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("real(8)", "f8"), ("integer(8)", "i8")])
+def test_a_threads_own_arrays_and_tables_keep_64_bits(write, device, kind, dtype):
+    path = write(f"""
+        subroutine k(x, at, y)
+          {kind}, intent(in) :: x(:)
+          integer, intent(in) :: at(size(x))
+          {kind}, intent(out) :: y(size(x))
+          {kind}, parameter :: table(3) = [1099511627777_8, -1099511627779_8, 5_8]
+          {kind} :: own(20)
+          integer :: i, j
+          do concurrent (i = 1:size(x)) local(own)
+            do j = 1, at(i)
+              own(j) = x(i) + j
+            end do
+            y(i) = own(at(i)) + table(at(i))
+          end do
+        end subroutine
+    """)
+    y = sporkle.Kernel(path, "k", device)(np.full(3, 2**41 + 1, dtype), np.int32([1, 2, 3]))["y"]
+    assert y.tolist() == [2**41 + 2**40 + 3, 2**40, 2**41 + 9]

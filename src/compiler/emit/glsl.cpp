@@ -45,6 +45,10 @@ std::int64_t unrolled_size(const ir::Block& block) {
   return size;
 }
 
+std::string words_of(std::uint64_t bits) {
+  return fmt::format("uvec2({:#x}u, {:#x}u)", bits & UINT32_MAX, bits >> 32);
+}
+
 class GlslPrinter final : public Printer {
  public:
   using Printer::Printer;
@@ -105,9 +109,9 @@ class GlslPrinter final : public Printer {
   }
 
   std::string real_literal(double value, ir::Type type) override {
-    if (const auto bits = std::bit_cast<std::uint64_t>(value); type == ir::Type::real64)
-      return fmt::format("packDouble2x32(uvec2({:#x}u, {:#x}u)) /* {} */", bits & UINT32_MAX,
-                         bits >> 32, value);
+    if (type == ir::Type::real64)
+      return fmt::format("packDouble2x32({}) /* {} */",
+                         words_of(std::bit_cast<std::uint64_t>(value)), value);
     if (!std::isfinite(value))
       return fmt::format("uintBitsToFloat({:#x}u)",
                          std::bit_cast<std::uint32_t>(static_cast<float>(value)));
@@ -125,14 +129,45 @@ class GlslPrinter final : public Printer {
     return name(array) + (array.is_buffer() ? ".at" : "");
   }
 
+  // NVIDIA's OpenGL keeps only 32 bits of each element of a thread's array that it cannot hold in
+  // registers.
+  static bool is_in_words(const ir::Array& array) {
+    return bits_of(array.type) == 64 &&
+           (array.storage == ir::Array::Storage::own || array.storage == ir::Array::Storage::table);
+  }
+
+  std::string_view element_type(const ir::Array& array) override {
+    if (is_in_words(array)) return "uvec2";
+    return packing_of(array).empty() ? spelling_of(array.type) : "uint";
+  }
+
+  std::string table_element(const ir::Array& table, ir::Number value) override {
+    if (!is_in_words(table)) return literal(value, table.type);
+    return words_of(table.type == ir::Type::real64 ? std::bit_cast<std::uint64_t>(value.real)
+                                                   : static_cast<std::uint64_t>(value.integer));
+  }
+
+  static std::string as_element(const ir::Array& array, const std::string& value) {
+    if (!is_in_words(array)) return value;
+    return array.type == ir::Type::real64
+               ? fmt::format("unpackDouble2x32({})", value)
+               : fmt::format("unpackUint2x32(uint64_t(hidden_i64({})))", value);
+  }
+
   std::string loaded(const ir::Array& array, const std::string& place) override {
+    if (is_in_words(array)) {
+      return array.type == ir::Type::real64
+                 ? fmt::format("packDouble2x32({}[{}])", name(array), place)
+                 : fmt::format("int64_t(packUint2x32({}[{}]))", name(array), place);
+    }
     return packing_of(array).empty() ? fmt::format("{}[{}]", elements(array), place)
                                      : fmt::format("load_{}({})", name(array), place);
   }
 
   std::string stored(const ir::Array& array, const std::string& place,
                      const std::string& value) override {
-    if (packing_of(array).empty()) return fmt::format("{}[{}] = {}", elements(array), place, value);
+    if (packing_of(array).empty())
+      return fmt::format("{}[{}] = {}", elements(array), place, as_element(array, value));
     return fmt::format("store_{}({}, {})", name(array), place, value);
   }
 
@@ -192,8 +227,8 @@ class GlslPrinter final : public Printer {
                               watches_loops(launch_, variant_);
     line("{}(0, uint, frame);", writes_frame ? "UPDATES" : "READS");
     for (int binding = 1; const ir::Array* const array : launch_.buffers) {
-      std::string_view type = packing_of(*array).empty() ? spelling_of(array->type) : "uint";
-      if (variant_.halves.contains(array)) type = "Halves";
+      const std::string_view type =
+          variant_.halves.contains(array) ? "Halves" : element_type(*array);
       std::string_view access = launch_.written.contains(array) ? "restrict" : "readonly restrict";
       if (is_exchanged(array)) access = "coherent restrict";
       line("ARRAY({}, {}, {}, {});", access, binding++, type, name(*array));
@@ -212,11 +247,10 @@ class GlslPrinter final : public Printer {
 
   void declare_globals() {
     for (const ir::Array* const array : launch_.arrays) {
-      const std::string_view type = packing_of(*array).empty() ? spelling_of(array->type) : "uint";
+      const std::string_view type = element_type(*array);
       const std::int64_t size = std::max<std::int64_t>(array->size(), 1);
       if (array->storage == ir::Array::Storage::table)
-        line("{4}{0} {1}[{2}] = {{{3}}};", type, name(*array), size, table_values(*array),
-             array->type == ir::Type::real64 ? "" : "const ");
+        line("const {} {}[{}] = {{{}}};", type, name(*array), size, table_values(*array));
       if (array->storage == ir::Array::Storage::shared)
         line("shared {} {}[{}];", type, name(*array), size);
       declare_access(*array);

@@ -9,15 +9,15 @@ int fault_lower_bound = 0;
 #define PLACE int
 #define NO_FAULT (fault_check == 0u)
 
+// It uses masks, since a branch would keep a driver from unrolling the loop around it.
 int WITHIN(int offset, int extent, int lower_bound, uint check) {
-  if (uint(offset) < uint(extent)) return offset;
-  if (NO_FAULT) {
-    fault_check = check;
-    fault_offset = offset;
-    fault_extent = extent;
-    fault_lower_bound = lower_bound;
-  }
-  return 0;
+  int strays = -int(uint(offset) >= uint(extent));
+  int is_first = strays & -int(NO_FAULT);
+  fault_check |= check & uint(is_first);
+  fault_offset |= offset & is_first;
+  fault_extent |= extent & is_first;
+  fault_lower_bound |= lower_bound & is_first;
+  return offset & ~strays;
 }
 
 void CLAIM(int place, uint first, uint owners, uint iteration, uint check) {

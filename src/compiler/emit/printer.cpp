@@ -31,6 +31,17 @@ bool holds_barrier(const ir::Statement& statement) {
          std::ranges::any_of(statement.otherwise, holds_barrier);
 }
 
+// Whether the loop's index is a subscript that is proven to stay within an array.
+bool walks_an_array(const ir::Statement& loop, const Variant& variant) {
+  bool walks = false;
+  if (loop.progression.empty()) return walks;
+  ir::for_each_node(loop.body, [&](const ir::Expr& node) {
+    walks |= node->op == Op::checked && !variant.tests(node->check) &&
+             ir::constant_difference(ir::unchecked(node), loop.progression[0]).has_value();
+  });
+  return walks;
+}
+
 }  // namespace
 
 bool has_guards(const ir::Statement& statement, const Variant& variant) {
@@ -133,8 +144,8 @@ std::string Printer::place(const ir::Node& access) {
 
 std::string Printer::table_values(const ir::Array& table) {
   Texts values;
-  for (const ir::Number& value : table.values) values.push_back(literal(value, table.type));
-  if (values.empty()) values.push_back(literal({}, table.type));
+  for (const ir::Number& value : table.values) values.push_back(table_element(table, value));
+  if (values.empty()) values.push_back(table_element(table, {}));
   return fmt::format("{}", fmt::join(values, ", "));
 }
 
@@ -173,9 +184,10 @@ void Printer::print_exit(int label) {
 void Printer::print_breakable(const ir::Statement& statement) {
   const bool is_loop = statement.kind == ir::Statement::Kind::loop;
   if (is_loop) {
-    // After a fault it might never end.
+    // After a fault it might never end. But a GPU cannot overlap the loads of a loop that asks.
     const bool ends_at_fault = !(statement.trips && statement.trips->is_constant()) &&
-                               has_guards(statement, variant_) && !holds_barrier(statement);
+                               has_guards(statement, variant_) && !holds_barrier(statement) &&
+                               !walks_an_array(statement, variant_);
     open(fmt::format("{}while ({}{})", prefix_of(statement), text(statement.operands[0]),
                      ends_at_fault ? " && NO_FAULT" : ""));
     begin_lap(statement);
@@ -250,7 +262,7 @@ void Printer::declare_privates(bool with_values) {
   for (const ir::Array* const array : launch_.arrays) {
     if (array->storage != ir::Array::Storage::own) continue;
     const std::string declaration =
-        fmt::format("{} {}[{}]", spelling_of(array->type), bare_name(*array),
+        fmt::format("{} {}[{}]", element_type(*array), bare_name(*array),
                     std::max<std::int64_t>(array->size(), 1));
     if (with_values && variant_.cleared.contains(array)) {
       declare_cleared(*array, declaration);

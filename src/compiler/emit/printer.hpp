@@ -89,6 +89,12 @@ class Printer : Pinned {
   virtual std::string offset_text(const ir::Expr& offset) { return text(offset); }
   virtual std::string prefix_of(const ir::Statement& /*loop*/) { return ""; }
   virtual void begin_lap(const ir::Statement& /*loop*/) {}
+  /// How an element of a table or of a thread's own array is declared, and how a table's is
+  /// written.
+  virtual std::string_view element_type(const ir::Array& array) { return spelling_of(array.type); }
+  virtual std::string table_element(const ir::Array& table, ir::Number value) {
+    return literal(value, table.type);
+  }
   /// Declares a thread's array that begins as zeros.
   virtual void declare_cleared(const ir::Array& array, const std::string& declaration) = 0;
   /// What comes before a thread's own name.

@@ -14,11 +14,6 @@
 
 namespace sporkle::conv {
 
-/// For the cost model: the factor on the time of a thread that would need so many registers.
-constexpr double spill_slowdown(std::int64_t registers) {
-  return registers > 255 ? 1.3 : 1;
-}
-
 /// A problem cut into tiles, whose sums advance `depth` terms at a step. Each sum is shared by
 /// `splits` workgroups, and within each by `slices` sets of threads.
 struct GpuBlocking {

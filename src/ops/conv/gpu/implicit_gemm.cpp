@@ -60,6 +60,8 @@ plan::Workload multiplying(const GpuBlocking& blocking, const Tile& tile) {
   constexpr double kBarrier = 24;
   constexpr double kStore = 6;
   constexpr double kPartialSum = 48;
+  constexpr std::int64_t kMostRegisters = 255;
+  constexpr double kSpilling = 1.3;  // A factor.
   const Problem& problem = blocking.problem;
   const double quad_fetch = problem.input_layout == Layout::nhwc ? 5 : 6;
   const double fetch = problem.channels % 4 == 0 ? quad_fetch : 16;
@@ -75,19 +77,20 @@ plan::Workload multiplying(const GpuBlocking& blocking, const Tile& tile) {
   const std::int64_t sums = tile.thread_pixels * tile.thread_filters;
   const std::int64_t registers = sums + (tile.thread_pixels * 4) + 32 +
                                  (blocking.blocks(block_terms(problem)) > 1 ? sums * 3 / 2 : 0);
-  return {
-      .groups = blocking.tiles() * blocking.splits,
-      .operations = (terms * ((outputs * spill_slowdown(registers)) + (quads_read * kSharedLoad) +
-                              (static_cast<double>(tile.pixels) * fetch))) +
-                    (steps * static_cast<double>(tile.threads()) * kBarrier) +
-                    (outputs * (kStore + (partial_sums * kPartialSum))),
-      .bytes = ((terms * edge) + outputs) * sizeof(float),
-      .round_trips = steps + 2,
-      .footprint = problem.image_bytes() + static_cast<double>(blocking.split_k().scratch_bytes()) +
-                   (static_cast<double>(blocking.packed_weights()) * sizeof(float)),
-      .threads = tile.threads(),
-      .registers_per_thread = registers,
-      .shared_bytes = tile.shared_bytes()};
+  return {.groups = blocking.tiles() * blocking.splits,
+          .operations =
+              (terms * ((outputs * (registers > kMostRegisters ? kSpilling : 1)) +
+                        (quads_read * kSharedLoad) + (static_cast<double>(tile.pixels) * fetch))) +
+              (steps * static_cast<double>(tile.threads()) * kBarrier) +
+              (outputs * (kStore + (partial_sums * kPartialSum))),
+          .bytes = ((terms * edge) + outputs) * sizeof(float),
+          .round_trips = steps + 2,
+          .footprint = problem.image_bytes() +
+                       static_cast<double>(blocking.split_k().scratch_bytes()) +
+                       (static_cast<double>(blocking.packed_weights()) * sizeof(float)),
+          .threads = tile.threads(),
+          .registers_per_thread = registers,
+          .shared_bytes = tile.shared_bytes()};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,

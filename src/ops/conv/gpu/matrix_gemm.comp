@@ -252,18 +252,17 @@ void multiply_layer(Tile tile, uint step_index, uint layer, bool has_next) {
 }
 
 #if STAGES == 1
-void begin_steps(Tile tile) {}
-
 void multiply(Tile tile, uint step_index, bool has_next) {
-  barrier();
   UNROLL for (uint i = 0u; i < LAYERS; ++i) multiply_layer(tile, step_index, i, has_next);
 }
 
-void take_step(Tile tile, uint step_index) {
-  multiply(tile, step_index, true);
-  barrier();
-  share_step(tile, step_index + 1u);
-}
+#define TAKE_STEP(tile, step_index)      \
+  {                                      \
+    barrier();                           \
+    multiply(tile, step_index, true);    \
+    barrier();                           \
+    share_step(tile, (step_index) + 1u); \
+  }
 #else
 // The last layer is in registers before the barrier, so the next step may overwrite this one's
 // stage. That layer's products hide the wait for the next step's first.
@@ -274,34 +273,34 @@ void multiply(Tile tile, uint step_index, bool has_next) {
   multiply_layer(tile, step_index, LAYERS - 1u, has_next);
 }
 
-void take_step(Tile tile, uint step_index) {
-  multiply(tile, step_index, true);
-}
-
-void begin_steps(Tile tile) {
-  barrier();
-  UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) load_inputs(tile.first_step, 0u, p);
-}
+#define TAKE_STEP(tile, step_index) multiply(tile, step_index, true)
 #endif
 
-// The last step stands apart, so that no other asks whether one follows.
+// The last step stands apart, so that no other asks whether one follows. A step is a macro, since
+// with one more level of calls NVIDIA's compiler makes this kernel up to eight times slower.
 void multiply_all(Tile tile) {
-  begin_steps(tile);
+#if STAGES == 2
+  barrier();
+  UNROLL for (uint p = 0u; p < PIXEL_MATRICES; ++p) load_inputs(tile.first_step, 0u, p);
+#endif
 #if FIXED_TERMS
-  UNROLL for (uint i = 0u; i < ALL_STEPS - 1u; ++i) take_step(tile, i);
+  UNROLL for (uint i = 0u; i < ALL_STEPS - 1u; ++i) TAKE_STEP(tile, i);
 #elif BLOCKS == 1
-  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) take_step(tile, i);
+  KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) TAKE_STEP(tile, i);
 #else
   SumMatrix totals[PIXEL_MATRICES * FILTER_MATRICES] = sums;
   KEEP_ROLLED for (uint step_index = tile.first_step; step_index < tile.last_step;) {
     uint end = min(last_of_block(tile, step_index) + 1u, tile.last_step);
-    KEEP_ROLLED for (; step_index < end; ++step_index) take_step(tile, step_index);
+    KEEP_ROLLED for (; step_index < end; ++step_index) TAKE_STEP(tile, step_index);
     UNROLL for (uint i = 0u; i < PIXEL_MATRICES * FILTER_MATRICES; ++i) {
       totals[i] += sums[i];
       sums[i] = SumMatrix(0.0);
     }
   }
   sums = totals;
+#endif
+#if STAGES == 1
+  barrier();
 #endif
   multiply(tile, tile.last_step, false);
 }

@@ -117,6 +117,7 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   constexpr double kCutInParts = 4;
   constexpr double kFetchByElement = 40;
   constexpr double kFetchFixedTerm = 16;
+  constexpr double kEndingBlocks = 1.07;  // A factor.
   const Problem& problem = blocking.problem;
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
   const double element_fetch = has_fixed_terms() ? kFetchFixedTerm : kFetchByElement;
@@ -136,11 +137,11 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
       (blocking.pixels + weights_fetched) * blocking.depth * parts() / 2;
-  const std::int64_t sums =
-      blocking.pixels * blocking.filters * blocking.slices * (blocks() > 1 ? 2 : 1);
+  // The totals of several blocks are used so seldom that they may as well spill.
+  const std::int64_t sums = blocking.pixels * blocking.filters * blocking.slices;
   const std::int64_t registers = ((sums + fetched_words) / threads()) + 56;
   return {.groups = blocking.tiles() * blocking.splits,
-          .operations = (terms * per_term * (blocks() > 1 ? spill_slowdown(registers) : 1)) +
+          .operations = (terms * per_term * (blocks() > 1 ? kEndingBlocks : 1)) +
                         (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
           .bytes = (terms * term_bytes) + (outputs * output_bytes),
           .round_trips = (steps * step_trips) + 2,
