@@ -10,10 +10,10 @@
 #include <numeric>
 #include <set>
 
-#include "api/state.hpp"
 #include "common.hpp"
-#include "core/cpu_count.hpp"
 #include "core/shape.hpp"
+#include "os/cpu.hpp"
+#include "runtime/device.hpp"
 
 namespace {
 
@@ -86,7 +86,7 @@ class Job {
     return !differs;
   }
 
-  ThreadPool threads_{std::max(usable_cpus() / 2, 1)};
+  ThreadPool threads_{std::max(os::usable_cpus() / 2, 1)};
   Array weights_;
   std::vector<Array> inputs_;
   std::vector<ArrayView> views_;

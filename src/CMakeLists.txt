@@ -10,7 +10,7 @@ endfunction()
 
 # What the library shares with the tool that precompiles its kernels.
 add_library(sporkle_front OBJECT ${CMAKE_CURRENT_SOURCE_DIR}/ops/builtin/definitions.cpp)
-sporkle_add_folders(sporkle_front core compiler)
+sporkle_add_folders(sporkle_front os core compiler)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS
   *.comp compiler/emit/*.glsl *.inc ops/*.f90)
 sporkle_embed_shaders(sporkle_front device/prelude.glsl ${kernels})
@@ -25,7 +25,7 @@ target_link_libraries(sporkle_precompile PRIVATE sporkle_front)
 
 add_library(sporkle STATIC)
 add_library(sporkle::sporkle ALIAS sporkle)
-sporkle_add_folders(sporkle io device backends/cpu backends/amd plan tune schedule ops model api
+sporkle_add_folders(sporkle io device backends/cpu backends/amd plan tune schedule ops graph onnx runtime api
   bindings/c EXCEPT "builtin/(tool|definitions)")
 add_dependencies(sporkle sporkle_front_shaders)
 
@@ -52,7 +52,7 @@ endif()
 # Algorithms name their parts alike, and Highway's sources include themselves.
 sporkle_unify(sporkle EXCEPT "ops/conv/[cg]pu/|probe/kernels")
 target_sources(sporkle PRIVATE $<TARGET_OBJECTS:sporkle_front>)
-sporkle_add_onnx_decoder(sporkle model/onnx/schema.proto)
+sporkle_add_onnx_decoder(sporkle onnx/schema.proto)
 sporkle_add_precompiled_kernels(sporkle sporkle_precompile)
 
 add_custom_target(sporkle_check_layers

@@ -2,10 +2,10 @@
 #include <map>
 #include <thread>
 
-#include "api/context_state.hpp"
 #include "backends/cpu/backend.hpp"
-#include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
+#include "runtime/context.hpp"
+#include "runtime/operation/signature.hpp"
 #include "support/arrays.hpp"
 #include "support/stand_in.hpp"
 #include "support/temporary_folder.hpp"
@@ -50,20 +50,21 @@ class Auto : public ::testing::Test {
     return context_->open(context_->registry().find(name));
   }
 
-  [[nodiscard]] std::shared_ptr<schedule::Job> job(std::int64_t channels, std::int64_t size) const {
-    return context_->chooser().job(
-        std::make_unique<conv::Operation>(conv::validate_layer(
-            {.input = {1, channels, size, size}, .weights = {channels, channels, 3, 3}})),
-        "", schedule::Weights::kept);
+  [[nodiscard]] static detail::SharedSignature job(std::int64_t channels, std::int64_t size) {
+    return std::make_shared<detail::ConvSignature>(
+        conv::validate_layer(
+            {.input = {1, channels, size, size}, .weights = {channels, channels, 3, 3}}),
+        detail::OperationOptions{.weights = schedule::Weights::kept});
   }
 
   // How many of the calls went to each device, which takes the given seconds.
-  std::map<std::string, int> call(schedule::Job& job, int calls, double on_cpu,
+  std::map<std::string, int> call(const detail::Signature& signature, int calls, double on_cpu,
                                   double on_gpu) const {
     schedule::Chooser& chooser = context_->chooser();
+    const schedule::Job job = signature.job();
     std::map<std::string, int> counts;
     for (int i = 0; i < calls; ++i) {
-      const hal::Adapter& adapter = *chooser.choose(job, nullptr).adapter;
+      const hal::Adapter& adapter = *chooser.choose(job).adapter;
       context_->open(adapter);
       chooser.saw_call(job, adapter, adapter.info.id == "cpu" ? on_cpu : on_gpu);
       ++counts[adapter.info.id];
@@ -71,10 +72,13 @@ class Auto : public ::testing::Test {
     return counts;
   }
 
-  Explanation weigh(schedule::Job& job, const schedule::Chooser::Holds& holds = nullptr) const {
+  Explanation weigh(const detail::Signature& signature,
+                    const schedule::Holds& holds = nullptr) const {
+    schedule::Job job = signature.job();
+    job.holds = holds;
     Explanation explanation;
     context_->chooser().home();
-    const schedule::Pick pick = context_->chooser().choose(job, holds);
+    const schedule::Pick pick = context_->chooser().choose(job);
     explanation.device = pick.adapter->info.id;
     explanation.devices = pick.forecasts;
     return explanation;
@@ -118,6 +122,29 @@ TEST_F(Auto, PaysForAStartUpOnlyWhenTheJobIsLargeOrRepeats) {
   EXPECT_EQ(call(*medium, 1, 1e-2, 1e-3)["cpu"], 1);
   call(*medium, 10, 1e-2, 1e-3);
   EXPECT_GT(call(*medium, 1000, 1e-2, 1e-3)["gpu:0"], 990);
+}
+
+TEST_F(Auto, MovesAJobThatNeverRepeatsItsSize) {
+  int on_gpu = 0;
+  for (std::int64_t size = 64; size < 164; ++size) {
+    const double scale = static_cast<double>(size * size) / (64 * 64);
+    on_gpu += call(*job(128, size), 1, 1e-2 * scale, 1e-3 * scale)["gpu:0"];
+  }
+  EXPECT_GT(on_gpu, 85);
+}
+
+TEST_F(Auto, WeighsANewSizeByScalingWhatItKnows) {
+  int estimates = 0;
+  const auto weigh_work = [&](double work) {
+    const auto estimate = [&](auto&... /*device*/) {
+      ++estimates;
+      return schedule::Outlook{{.kernel_seconds = work}};
+    };
+    context_->chooser().home();
+    return context_->chooser().choose({1, work, estimate}).forecasts.front().call_seconds;
+  };
+  for (int work = 1024; work < 2048; ++work) ASSERT_NEAR(weigh_work(work), work, 1e-3);
+  EXPECT_EQ(estimates, 2);  // One for each device.
 }
 
 TEST_F(Auto, PaysNoStartUpForAShortLoop) {
@@ -180,7 +207,7 @@ TEST_F(Auto, CorrectsItsPredictionsForOtherJobsAndProcesses) {
 
 TEST_F(Auto, CountsWhatADeviceAlreadyHas) {
   const auto medium = job(128, 64);
-  const auto start_up = [&](const schedule::Chooser::Holds& holds) {
+  const auto start_up = [&](const schedule::Holds& holds) {
     return weigh(*medium, holds).devices.back().start_up_seconds;
   };
   EXPECT_GT(start_up(nullptr), 0.1);
@@ -246,7 +273,7 @@ TEST_F(Auto, PutsNewTensorsElsewhereOnceItsHomeIsLost) {
 
 TEST_F(Auto, GivesUpOnADeviceThatWillNotOpen) {
   schedule::Chooser& chooser = context_->chooser();
-  EXPECT_TRUE(chooser.saw_failure(*job(512, 512), chooser.home(), "no permission"));
+  EXPECT_TRUE(chooser.saw_failure(job(512, 512)->job(), chooser.home(), "no permission"));
   EXPECT_EQ(weigh(*job(256, 512)).devices.back().refusal, "no permission");
   EXPECT_EQ(automatic().info().id, "cpu");
 }

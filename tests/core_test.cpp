@@ -5,11 +5,11 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "core/cgroup.hpp"
 #include "core/elements.hpp"
 #include "core/lru_cache.hpp"
 #include "core/shape.hpp"
 #include "core/thread_pool.hpp"
+#include "os/cgroup.hpp"
 #include "support/arrays.hpp"
 #include "support/temporary_folder.hpp"
 
@@ -113,25 +113,25 @@ class CpuQuota : public ::testing::Test {
 TEST_F(CpuQuota, IsTheTightestOfAGroupAndItsAncestors) {
   write("proc/self/cgroup", "0::/pod/container\n");
   write("sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
-  EXPECT_EQ(cgroup_cpu_limit(root_), std::nullopt);
+  EXPECT_EQ(os::cgroup_cpu_limit(root_), std::nullopt);
   write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
   write("sys/fs/cgroup/cpu.max", "800000 100000\n");
-  EXPECT_EQ(cgroup_cpu_limit(root_), 3);
+  EXPECT_EQ(os::cgroup_cpu_limit(root_), 3);
 }
 
 TEST_F(CpuQuota, IsNoMoreThanACpuset) {
   write("proc/self/cgroup", "0::/job\n");
   write("sys/fs/cgroup/job/cpuset.cpus.effective", "0-3,8,10-11\n");
-  EXPECT_EQ(cgroup_cpu_limit(root_), 7);
+  EXPECT_EQ(os::cgroup_cpu_limit(root_), 7);
 }
 
 TEST_F(CpuQuota, IsFoundInVersion1WhereAContainerSeesOnlyItsOwnGroup) {
   write("proc/self/cgroup", "5:cpuset:/docker/a\n4:cpu,cpuacct:/docker/a\n");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(cgroup_cpu_limit(root_), std::nullopt);
+  EXPECT_EQ(os::cgroup_cpu_limit(root_), std::nullopt);
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
-  EXPECT_EQ(cgroup_cpu_limit(root_), 1);
+  EXPECT_EQ(os::cgroup_cpu_limit(root_), 1);
 }
 
 using MemoryQuota = CpuQuota;
@@ -139,16 +139,25 @@ using MemoryQuota = CpuQuota;
 TEST_F(MemoryQuota, IsTheTightestOfAGroupAndItsAncestors) {
   write("proc/self/cgroup", "0::/pod/container\n");
   write("sys/fs/cgroup/pod/container/memory.max", "max\n");
-  EXPECT_EQ(cgroup_memory_limit(root_), std::nullopt);
+  EXPECT_EQ(os::cgroup_memory_limit(root_), std::nullopt);
   write("sys/fs/cgroup/pod/memory.max", "8589934592\n");
   write("sys/fs/cgroup/memory.max", "17179869184\n");
-  EXPECT_EQ(cgroup_memory_limit(root_), 8589934592U);
+  EXPECT_EQ(os::cgroup_memory_limit(root_), 8589934592U);
 }
 
 TEST_F(MemoryQuota, IsFoundInVersion1) {
   write("proc/self/cgroup", "4:cpu:/docker/a\n3:memory:/docker/a\n");
   write("sys/fs/cgroup/memory/memory.limit_in_bytes", "1048576\n");
-  EXPECT_EQ(cgroup_memory_limit(root_), 1048576U);
+  EXPECT_EQ(os::cgroup_memory_limit(root_), 1048576U);
+}
+
+TEST(BFloat16, RoundsToEvenAndKeepsNaN) {
+  const std::vector<float> given{1 + 0x1p-8F, 1 + 0x3p-8F, -0x1.0101p0F, 3.4e38F, NAN};
+  const Array narrow(ArrayView(given, {5}), DType::bfloat16);
+  Array wide(narrow, DType::float32);
+  EXPECT_EQ(size_of(narrow.dtype()), 2);
+  EXPECT_THAT(wide.values<float>(),
+              ::testing::ElementsAre(1, 1 + 0x1p-6F, -1 - 0x1p-7F, INFINITY, ::testing::IsNan()));
 }
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "api/context_state.hpp"
 #include "io/file.hpp"
+#include "runtime/context.hpp"
 #include "schedule/backends.hpp"
 #include "support/allocations.hpp"
 #include "support/arrays.hpp"

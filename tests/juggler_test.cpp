@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "api/context_state.hpp"
 #include "backends/cpu/backend.hpp"
+#include "runtime/context.hpp"
 #include "support/arrays.hpp"
 #include "support/simulated_gpu.hpp"
 #include "support/temporary_folder.hpp"
@@ -212,7 +212,7 @@ TEST_F(Juggling, RefusesMisuse) {
               throws("twice"));
   const Stream stream = conv_.stream();
   EXPECT_THAT([&] { static_cast<void>(stream.acquire(shape_, DType::int8)); },
-              throws("float32 or float16"));
+              throws("float32, float16 or float64"));
   Stream::Slot slot = stream.acquire(shape_);
   EXPECT_THAT([&] { static_cast<void>(slot.values<double>()); }, throws("holds float32"));
   EXPECT_THAT([&] { slot.submit(3); }, throws("a batch of 3 images"));

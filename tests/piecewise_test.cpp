@@ -1,7 +1,7 @@
 // Jobs from host to host that are larger than the device, whose limits are lowered for it.
-#include "api/context_state.hpp"
 #include "ops/conv/pieces.hpp"
 #include "ops/conv/validate.hpp"
+#include "runtime/context.hpp"
 #include "schedule/backends.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"

@@ -25,8 +25,9 @@ namespace detail {
 class ConvState;
 }  // namespace detail
 
-/// A convolution whose weights live on a device. The first call with each input shape plans and
-/// compiles; later ones replay the plan. One plan always gives the same bits for the same input.
+/// A convolution whose weights live on a device. The first few input shapes compile its kernels,
+/// and any other then costs microseconds. On one device, it gives the same bits for the same input
+/// until it is tuned.
 class SPORKLE_API Conv2d {
  public:
   Conv2d(const Device& device, const ArrayView& weights, const std::optional<ArrayView>& bias = {},

@@ -22,7 +22,7 @@
 namespace sporkle {
 
 namespace detail {
-class KernelState;
+class KernelExecutable;
 }  // namespace detail
 
 /// Host memory that a kernel may write.
@@ -90,9 +90,9 @@ class SPORKLE_API Kernel {
                               const StreamOptions& options = {}) const;
 
  private:
-  explicit Kernel(std::shared_ptr<detail::KernelState> state);
+  explicit Kernel(std::shared_ptr<detail::KernelExecutable> state);
 
-  std::shared_ptr<detail::KernelState> state_;
+  std::shared_ptr<detail::KernelExecutable> state_;
 };
 
 }  // namespace sporkle

@@ -21,7 +21,7 @@
 namespace sporkle {
 
 namespace detail {
-class ModelState;
+class ModelExecutable;
 }  // namespace detail
 
 using ModelInputs = std::map<std::string, ArrayView>;
@@ -31,8 +31,8 @@ using ModelTensors = std::map<std::string, Tensor>;
 /// values decide other shapes must be an array.
 using ModelShapes = std::map<std::string, std::variant<Shape, ArrayView>>;
 
-/// A handle, and thread-safe. The first call with each set of input shapes plans and compiles;
-/// later ones replay that as one submission.
+/// A handle, and thread-safe. Each call is one submission. The first few input shapes compile its
+/// kernels, and any other then costs microseconds for each step.
 class SPORKLE_API Model {
  public:
   /// An InputError lists all that the model has and Sporkle lacks.
@@ -74,9 +74,9 @@ class SPORKLE_API Model {
                                            const BenchOptions& options = {}) const;
 
  private:
-  explicit Model(std::shared_ptr<detail::ModelState> state);
+  explicit Model(std::shared_ptr<detail::ModelExecutable> state);
 
-  std::shared_ptr<detail::ModelState> state_;
+  std::shared_ptr<detail::ModelExecutable> state_;
 };
 
 }  // namespace sporkle

@@ -44,7 +44,8 @@ enum {
   SPORKLE_UINT16,
   SPORKLE_UINT32,
   SPORKLE_UINT64,
-  SPORKLE_BOOL
+  SPORKLE_BOOL,
+  SPORKLE_BFLOAT16
 };
 
 /* Describes your memory. An output must be dense, and have exactly the result's shape and dtype:

@@ -34,6 +34,7 @@ enum class DType : std::uint8_t {
   uint32,
   uint64,
   boolean,
+  bfloat16,  ///< The upper half of a float32.
 };
 
 /// What the axes of an image batch mean.

@@ -1,9 +1,9 @@
 #include "sporkle/bench.hpp"
 
-#include "api/state.hpp"
 #include "io/suite.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
+#include "runtime/device.hpp"
 #include "tune/measure.hpp"
 
 namespace sporkle {

@@ -1,8 +1,8 @@
 #include "sporkle/context.hpp"
 
-#include "api/context_state.hpp"
 #include "api/options.hpp"
 #include "core/error.hpp"
+#include "runtime/context.hpp"
 #include "schedule/backends.hpp"
 #include "sporkle/sporkle.hpp"
 

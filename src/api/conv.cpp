@@ -3,16 +3,14 @@
 #include <utility>
 
 #include "api/conv_state.hpp"
-#include "api/one_shot.hpp"
 #include "api/operands.hpp"
-#include "api/tune.hpp"
 #include "core/elements.hpp"
 #include "ops/conv/reference.hpp"
+#include "runtime/operation/tuning.hpp"
 
 namespace sporkle {
 
 using detail::Access;
-using detail::ResidentConv;
 using detail::type_of;
 
 namespace {
@@ -33,34 +31,30 @@ Conv2d::Conv2d(const Device& device, const ArrayView& weights, const std::option
 }
 
 detail::ConvState& Conv2d::state() const {
-  Access::state(state_->origin.device());  // Refuses a forked child.
+  Access::state(state_->origin());  // Refuses a forked child.
   return *state_;
 }
 
 Tensor Conv2d::operator()(const Tensor& input, const std::optional<Tensor>& residual) const {
-  const auto request = state().request(input, residual);
-  const conv::Problem& problem = request->problem;
-  ResidentConv& resident = state().beside(input);
-  Tensor output = resident.device().empty(request->output, problem.dtype, problem.output_layout);
-  state().run(resident, problem, output, input, residual);
+  const auto call = state().check(input, residual);
+  const Device device = state_->beside(input);
+  Tensor output = device.empty(call->output, input.dtype(), state_->options.layout);
+  state_->run(call, device, output, input, residual);
   return output;
 }
 
 void Conv2d::run_into(Tensor& output, const Tensor& input,
                       const std::optional<Tensor>& residual) const {
-  const auto request = state().request(input, residual);
-  if (output.shape() != request->output || output.dtype() != input.dtype()) {
-    conv::validate_like_output("conv2d", "output", type_of(output),
-                               {request->output, input.dtype()});
-  }
-  state().run(state().beside(input), request->problem, output, input, residual);
+  const auto call = state().check(input, residual);
+  if (output.shape() != call->output || output.dtype() != input.dtype())
+    conv::validate_like_output("conv2d", "output", type_of(output), {call->output, input.dtype()});
+  state_->run(call, state_->beside(input), output, input, residual);
 }
 
 Array Conv2d::operator()(const ArrayView& input, const std::optional<ArrayView>& residual) const {
-  const conv::Problem problem = state().problem(detail::computed_dtype(input), input, residual);
-  Array output = Access::make(state().origin.device(),
-                              conv::output_shape(problem, input.shape().size()), problem.dtype);
-  state().run_from_host(problem, output, input, residual);
+  const auto call = state().check(input, detail::computed_dtype(input), residual);
+  Array output = Access::make(state_->origin(), call->output, call->problem.dtype);
+  state_->run(call, output, input, residual);
   return detail::as_dtype(std::move(output), conv::job_dtype(input.dtype()));
 }
 
@@ -69,50 +63,43 @@ void Conv2d::run_into(void* output, std::size_t bytes, const ArrayView& input,
   const Shape shape = output_shape(input.shape());
   const DType result = result_dtype(input, bytes == byte_count(shape, DType::float32));
   const DType computed = is_float(input.dtype()) ? result : detail::computed_dtype(input);
-  const conv::Problem problem = state().problem(computed, input, residual);
+  const auto call = state().check(input, computed, residual);
   require_room(output, bytes, shape, result);
   const ArrayView place(output, result, shape);
   if (computed == result && is_aligned(place) && !may_overlap(place, input) &&
       !(residual && may_overlap(place, *residual))) {
-    state().run_from_host(problem, place, input, residual);
+    state_->run(call, place, input, residual);
     return;
   }
   const Array values(shape, computed);
-  state().run_from_host(problem, values, input, residual);
+  state_->run(call, values, input, residual);
   copy_elements(values, 0, values.size(), output, result);
 }
 
 Array Conv2d::weights() const {
-  return state().to_host().weights;
+  return state().weights->to_host().weights;
 }
 
 std::optional<Array> Conv2d::bias() const {
-  return state().to_host().bias;
+  return state().weights->to_host().bias;
 }
 
 Stream Conv2d::stream(const StreamOptions& options) const {
   const auto planner = [state = state_](const Device& device, const Shape& shape, DType dtype) {
-    return state->plan_stream(device, shape, dtype);
+    return state->plan_stream(state->check(shape, dtype), device);
   };
-  return Access::make(make_process_local<detail::StreamState>(planner, state().device, options));
+  return Access::make(
+      make_process_local<detail::StreamState>(planner, state().executable.device(), options));
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {
-  return conv2d_output_shape(input_shape, state().origin.weights().shape(), state().options);
+  return conv2d_output_shape(input_shape, state().weights->weights().shape(), state().options);
 }
 
 Explanation Conv2d::explain(const Shape& input_shape, DType dtype) const {
-  const conv::Problem problem =
-      state().problem(conv::TensorType{input_shape, conv::job_dtype(dtype)});
-  Device device = state().origin.device();
-  schedule::Pick pick;
-  if (detail::ContextState* const automatic = state().automatic;
-      automatic != nullptr && problem.outputs() > 0) {
-    automatic->chooser().home();  // Loads the drivers, so that every device is weighed.
-    pick = automatic->chooser().choose(*state().job_for(problem), state().holds());
-    device = automatic->open(*pick.adapter);
-  }
-  return state().explain(device, problem, pick);
+  const auto call = state().check(input_shape, conv::job_dtype(dtype));
+  return state_->explain(*call, call->is_empty() ? detail::Outcome{state_->origin()}
+                                                 : state_->executable.foresee(*call));
 }
 
 Explanation Conv2d::explain_last() const {
@@ -120,39 +107,28 @@ Explanation Conv2d::explain_last() const {
 }
 
 TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
-  const conv::Problem problem =
-      state().problem(conv::TensorType{input_shape, conv::job_dtype(dtype)});
-  if (problem.outputs() == 0) return {.choice = {"none", ""}, .complete = true};
-
-  std::vector<detail::TuneJob> tunings;
-  std::shared_ptr<schedule::Job> job;
-  if (detail::ContextState* const automatic = state().automatic) {
-    job = state().job_for(problem);
-    for (const hal::Adapter* const adapter : automatic->chooser().likely_devices(*job)) {
-      tunings.push_back({automatic->open(*adapter), problem, state().options.algorithm});
-    }
-  } else {
-    tunings.push_back({state().device, problem, state().options.algorithm});
-  }
-
-  const TuneResult result = detail::tune_jobs(tunings, options).front();
-  for (const detail::TuneJob& tuning : tunings)
-    state().on(tuning.device, problem.dtype).forget_plan(problem);
-  if (job) state().automatic->chooser().forget(*job);
+  const auto call = state().check(input_shape, conv::job_dtype(dtype));
+  if (call->is_empty()) return {.choice = {"none", ""}, .complete = true};
+  std::vector<detail::TuneJob> jobs;
+  for (const Device& device : state_->executable.likely_devices(*call))
+    jobs.push_back({device, call});
+  const TuneResult result = detail::tune_jobs(jobs, options).front();
+  state_->executable.forget_choices(*call);
   return result;
 }
 
 Check Conv2d::check(const ArrayView& output, const ArrayView& input,
                     const std::optional<ArrayView>& residual) const {
-  const conv::Problem problem =
-      state().problem(result_dtype(input, output.dtype() == DType::float32), input, residual);
+  const auto call =
+      state().check(input, result_dtype(input, output.dtype() == DType::float32), residual);
+  const conv::Problem& problem = call->problem;
   conv::validate_like_output("conv2d", "output", {output.shape(), problem.dtype},
-                             {conv::output_shape(problem, input.shape().size()), problem.dtype});
-  const ResidentConv::OnHost host = state().to_host();
+                             {call->output, problem.dtype});
+  const detail::LayerWeights::OnHost host = state_->weights->to_host();
   const std::optional<ArrayView> values[] = {input, host.weights.view(), host.bias_view(), residual,
                                              output};
   return conv::check_against_reference(problem, values,
-                                       Access::state(state().origin.device()).host_threads());
+                                       Access::state(state_->origin()).host_threads());
 }
 
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
@@ -161,9 +137,11 @@ Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weig
       detail::request_of(detail::computed_dtype(input), input.shape(), weights, bias), options);
   const Shape shape = conv::output_shape(problem, input.shape().size());
   if (problem.outputs() == 0) return Array(shape, problem.dtype);
-  return detail::as_dtype(detail::OneShot{problem, "conv2d", options.algorithm}.run(
-                              device, shape, {input, weights, bias}),
-                          conv::job_dtype(input.dtype()));
+  const auto signature = std::make_shared<const detail::ConvSignature>(
+      problem, detail::OperationOptions{.algorithm = options.algorithm});
+  return detail::as_dtype(
+      detail::run_once(device, signature, {shape, problem.dtype}, input, weights, bias),
+      conv::job_dtype(input.dtype()));
 }
 
 Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,

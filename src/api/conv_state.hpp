@@ -1,99 +1,73 @@
-// What a Conv2d points to: its options, and its weights on each device that has needed them.
+// What a Conv2d points to: its executable, the checks on a call, and the memory of the last one.
 #pragma once
 
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 
-#include "api/context_state.hpp"
-#include "api/resident_conv.hpp"
-#include "api/stream_state.hpp"
-#include "ops/conv/pieces.hpp"
 #include "ops/conv/validate.hpp"
+#include "runtime/operation/executable.hpp"
 
 namespace sporkle::detail {
 
-/// Thread-safe.
+/// A layer's call, with the shapes as the caller sees them, which may lack the batch axis.
+struct LayerSignature final : ConvSignature {
+  LayerSignature(const conv::Problem& valid, const std::string& algorithm, const Shape& given)
+      : ConvSignature(valid, {.algorithm = algorithm, .weights = schedule::Weights::kept}),
+        input(given),
+        output(conv::output_shape(valid, given.size())) {}
+
+  [[nodiscard]] std::vector<Port> ports() const override;
+  [[nodiscard]] bool is_empty() const { return problem.outputs() == 0; }
+
+  const Shape input;
+  const Shape output;
+};
+
+/// It is thread-safe.
 class ConvState : Pinned {
  public:
+  using Call = std::shared_ptr<const LayerSignature>;
+
   /// With "auto" the weights wait on the CPU, and go to each other device when it first needs them.
-  ConvState(Device on, const ArrayView& weights, const std::optional<ArrayView>& bias,
-            Conv2dOptions given);
+  ConvState(const Device& device, const ArrayView& given_weights,
+            const std::optional<ArrayView>& bias, Conv2dOptions given);
 
-  /// These validate. A host residual is converted to the job's `dtype`, but never rounded to
-  /// float16.
-  [[nodiscard]] conv::Problem problem(const conv::TensorType& input,
-                                      const std::optional<conv::TensorType>& residual = {}) const;
-  [[nodiscard]] conv::Problem problem(DType dtype, const ArrayView& input,
-                                      const std::optional<ArrayView>& residual) const;
+  /// The device that was named or, for "auto", the CPU.
+  [[nodiscard]] const Device& origin() const { return weights->weights().device(); }
+  /// Where a call on this tensor runs. "auto" takes only tensors of its own context.
+  [[nodiscard]] Device beside(const Tensor& input) const;
 
-  /// The weights and the bias, with all the precision that they were given.
-  [[nodiscard]] ResidentConv::OnHost to_host() const;
+  /// Validates a call. That takes as long as a launch, so the latest answer is kept.
+  Call check(const Shape& input, DType dtype, const Shape* residual = nullptr,
+             DType residual_dtype = {});
+  Call check(const Tensor& input, const std::optional<Tensor>& residual);
+  /// A host residual is converted to the job's `dtype`, but never rounded to float16.
+  Call check(const ArrayView& input, DType dtype, const std::optional<ArrayView>& residual);
 
-  /// A problem on tensors, and its output's shape.
-  struct Request {
-    Shape input;
-    conv::Problem problem;
-    Shape output;
-  };
-  /// Validating takes as long as a launch, so the latest answer is kept.
-  std::shared_ptr<const Request> request(const Tensor& input,
-                                         const std::optional<Tensor>& residual);
+  /// These two become the last call. The memory of a host `output` is dense, aligned and its own.
+  void run(const Call& call, const Device& on, const Tensor& output, const Tensor& input,
+           const std::optional<Tensor>& residual);
+  void run(const Call& call, const ArrayView& output, const ArrayView& input,
+           const std::optional<ArrayView>& residual);
 
-  ResidentConv& on(const Device& target, DType dtype);
-  /// With "auto", tensors are computed where they are.
-  ResidentConv& beside(const Tensor& input);
+  StreamPlan plan_stream(const Call& call, const Device& on);
 
-  [[nodiscard]] schedule::Chooser::Holds holds();
-  std::shared_ptr<schedule::Job> job_for(const conv::Problem& problem);
+  /// Completes what is known of a call, if the device holds so many at once.
+  Explanation explain(const LayerSignature& call, const Outcome& outcome, int at_once = 1);
+  Explanation explain_last();
 
-  /// These two become the last call.
-  void run(ResidentConv& resident, const conv::Problem& problem, const Tensor& output,
-           const Tensor& input, const std::optional<Tensor>& residual, schedule::Pick pick = {});
-  /// Writes to the memory of `output`, which is dense, aligned and its own.
-  void run_from_host(const conv::Problem& problem, const ArrayView& output, const ArrayView& input,
-                     const std::optional<ArrayView>& residual);
-
-  StreamPlan plan_stream(const Device& target, const Shape& shape, DType dtype);
-
-  /// For a host array.
-  [[nodiscard]] Explanation explain(const Device& target, const conv::Problem& problem,
-                                    const schedule::Pick& pick) const;
-  [[nodiscard]] Explanation explain_last();
-
-  const Device device;
-  ContextState* const automatic;  ///< Null if the device was named.
   const Conv2dOptions options;
-  ResidentConv origin;
+  const std::shared_ptr<LayerWeights> weights;
+  OperationExecutable executable;
 
  private:
-  struct Call {
-    std::shared_ptr<const ResidentConv::Account> account;
-    schedule::Pick pick;
-    std::optional<Device> device;
-  };
+  void remember(const Call& call, Outcome outcome);
 
-  ResidentConv* find(const Device& target, DType dtype);
-  [[nodiscard]] ResidentConv::Account account_for(const Device& target, const conv::Problem& whole,
-                                                  const std::optional<conv::Pieces>& pieces) const;
-  void remember(Call call);
-  void run_from_host_on(const Device& target, const conv::Problem& problem, const ArrayView& output,
-                        const ArrayView& input, const std::optional<ArrayView>& residual,
-                        schedule::Pick pick);
-
-  // Those that the origin has rounded to float32.
-  std::optional<Array> wide_weights_;
-  std::optional<Array> wide_bias_;
-
-  std::mutex copying_mutex_;
-  std::mutex jobs_mutex_;
-  LruCache<conv::Problem, std::shared_ptr<schedule::Job>> jobs_{16};
-
-  std::mutex mutex_;  // The chooser takes it, so nothing slow is done under it.
-  std::list<ResidentConv> copies_;
-  std::shared_ptr<const Request> last_request_;
+  std::mutex mutex_;
+  Call last_checked_;
   Call last_call_;
+  Outcome last_outcome_;
 };
 
 }  // namespace sporkle::detail

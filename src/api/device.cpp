@@ -1,10 +1,10 @@
 #include "sporkle/device.hpp"
 
-#include "api/context_state.hpp"
-#include "api/launch.hpp"
-#include "api/operands.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "runtime/context.hpp"
+#include "runtime/sequence.hpp"
+#include "runtime/tensors.hpp"
 #include "sporkle/context.hpp"
 
 namespace sporkle {
@@ -33,7 +33,7 @@ Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layo
   }
   Device home = detail::Access::fixed(*this);
   if (automatic_ && dtype == DType::float64 && !detail::runtime_of(home).capabilities().float64)
-    home = automatic_->open(automatic_->registry().host());
+    home = automatic_->host();
   hal::Lease buffer = detail::runtime_of(home).allocate(byte_count(shape, dtype), "a tensor");
   return detail::Access::make(
       make_process_local<detail::TensorState>(home, shape, dtype, layout, std::move(buffer)));

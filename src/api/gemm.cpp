@@ -1,12 +1,13 @@
 #include "sporkle/gemm.hpp"
 
 #include <algorithm>
+#include <memory>
 
-#include "api/one_shot.hpp"
 #include "api/operands.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
-#include "ops/conv/operation.hpp"
+#include "runtime/operation/executable.hpp"
+#include "runtime/tensors.hpp"
 
 namespace sporkle {
 namespace {
@@ -30,36 +31,48 @@ ArrayView zeros(const Shape& empty) {
   return {&kZero, DType::float32, shape, {0, 0}};
 }
 
+std::shared_ptr<const detail::OperationSignature> signature_of(conv::Problem problem,
+                                                               const GemmOptions& options) {
+  problem.channels = std::max<std::int64_t>(problem.channels, 1);
+  return std::make_shared<const detail::ConvSignature>(
+      problem, detail::OperationOptions{.name = "gemm", .algorithm = options.algorithm});
+}
+
+void multiply(const conv::Problem& problem, const Tensor& output, const Tensor& a, const Tensor& b,
+              const std::optional<Tensor>& bias, const GemmOptions& options) {
+  const Device& device = a.device();
+  detail::HostProgram program(device);
+  program.place(conv::kInput, a, false);
+  program.place(conv::kWeights, detail::require_on(device, b, "gemm", "matrix b"), false);
+  if (bias) program.place(conv::kBias, detail::require_on(device, *bias, "gemm", "bias"), false);
+  detail::require_on(device, output, "gemm", "output");
+  if (problem.outputs() == 0) return;
+  if (program.has(output))
+    fail("gemm: the output must be a tensor of its own; got one of the operands");
+  program.place(conv::kOutput, output, true);
+  if (problem.channels == 0) {
+    program.place(conv::kInput, detail::upload(device, zeros(a.shape()), a.dtype()), false);
+    program.place(conv::kWeights, detail::upload(device, zeros(b.shape()), b.dtype()), false);
+  }
+  detail::OperationExecutable(device).run(signature_of(problem, options), device, program);
+}
+
 }  // namespace
 
 Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
             const GemmOptions& options) {
   const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
   Tensor output = a.device().empty(output_shape(problem), problem.dtype);
-  gemm_into(output, a, b, bias, options);
+  multiply(problem, output, a, b, bias, options);
   return output;
 }
 
 void gemm_into(Tensor& output, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
                const GemmOptions& options) {
-  conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
+  const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
   conv::validate_like_output("gemm", "output", type_of(output),
                              {output_shape(problem), problem.dtype});
-  const Device& device = a.device();
-  const bool is_empty_sum = problem.channels == 0;
-  if (is_empty_sum) problem.channels = 1;
-  const Tensor left = is_empty_sum ? detail::upload(device, zeros(a.shape()), a.dtype()) : a;
-  const Tensor right = is_empty_sum ? detail::upload(device, zeros(b.shape()), b.dtype()) : b;
-  const detail::Tensors operands{
-      &left, detail::require_on(device, &right, "gemm", "matrix b"),
-      detail::require_on(device, detail::address_of(bias), "gemm", "bias"), nullptr,
-      detail::require_on(device, &output, "gemm", "output")};
-  if (problem.outputs() == 0) return;
-  if (const plan::Operands buffers = detail::buffers_of(operands);
-      std::ranges::count(buffers, buffers[conv::kOutput]) > 1) {
-    fail("gemm: the output must be a tensor of its own; got one of the operands");
-  }
-  detail::OneShot{problem, "gemm", options.algorithm}.run(output, operands);
+  multiply(problem, output, a, b, bias, options);
 }
 
 Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
@@ -67,14 +80,13 @@ Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
   const DType result = b.dtype() == DType::float64 ? b.dtype() : conv::job_dtype(a.dtype());
   const DType computed =
       detail::computed_dtype(b) == DType::float64 ? DType::float64 : detail::computed_dtype(a);
-  conv::Problem problem = validate(detail::request_of(computed, a.shape(), b, bias), options);
+  const conv::Problem problem = validate(detail::request_of(computed, a.shape(), b, bias), options);
   if (problem.outputs() == 0) return Array(output_shape(problem), result);
   const bool is_empty_sum = problem.channels == 0;
-  if (is_empty_sum) problem.channels = 1;
   return detail::as_dtype(
-      detail::OneShot{problem, "gemm", options.algorithm}.run(
-          device, output_shape(problem),
-          {is_empty_sum ? zeros(a.shape()) : a, is_empty_sum ? zeros(b.shape()) : b, bias}),
+      detail::run_once(device, signature_of(problem, options),
+                       {output_shape(problem), problem.dtype}, is_empty_sum ? zeros(a.shape()) : a,
+                       is_empty_sum ? zeros(b.shape()) : b, bias),
       result);
 }
 

@@ -1,9 +1,9 @@
 #include "sporkle/probe.hpp"
 
-#include "api/context_state.hpp"
 #include "core/names.hpp"
 #include "io/file.hpp"
 #include "io/roofline.hpp"
+#include "runtime/context.hpp"
 #include "tune/probe/probe.hpp"
 #include "tune/probe/store.hpp"
 

@@ -3,11 +3,11 @@
 #include <exception>
 #include <thread>
 
-#include "api/launch.hpp"
-#include "api/stream_state.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "core/scope_exit.hpp"
+#include "runtime/sequence.hpp"
+#include "runtime/stream.hpp"
 
 namespace sporkle {
 namespace {
@@ -125,13 +125,9 @@ std::optional<Stream::Result> Stream::next() const {
   schedule::Juggler& juggler = state_->juggler();
   Hold slot(about_batch(juggler.submitted(), [&] { return juggler.next(); }), {state_});
   if (!slot) return std::nullopt;
-  if (slot->error || slot->routine().check) {
-    about_batch(slot->batch.value_or(0), [&] {
-      about(slot->device_id(), [&] {
-        if (slot->error) std::rethrow_exception(slot->error);
-        slot->routine().check();
-      });
-    });
+  if (slot->error) {
+    about_batch(slot->batch.value_or(0),
+                [&] { about(slot->device_id(), [&] { std::rethrow_exception(slot->error); }); });
   }
   return Result(std::move(slot));
 }

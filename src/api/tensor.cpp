@@ -1,10 +1,10 @@
 #include "sporkle/tensor.hpp"
 
-#include "api/launch.hpp"
-#include "api/operands.hpp"
-#include "api/state.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "runtime/device.hpp"
+#include "runtime/sequence.hpp"
+#include "runtime/tensors.hpp"
 
 namespace sporkle {
 

@@ -11,6 +11,7 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/suite_options.hpp"
+#include "os/signals.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -57,10 +58,10 @@ void plot(const BenchArguments& arguments, const Device& device,
 template <class Item, class Measure, class NoteFailure>
 Exit measure_each(const std::vector<Item>& items, const std::string Item::* name, Measure measure,
                   NoteFailure note_failure) {
-  const CatchInterrupt interrupt("finishing a measurement");
+  const os::CatchInterrupt interrupt("finishing a measurement");
   Exit status = Exit::done;
   for (std::size_t number = 0; const Item& item : items) {
-    if (CatchInterrupt::was_caught()) break;
+    if (os::CatchInterrupt::was_caught()) break;
     const Progress progress(fmt::format("[{}/{}] {}", ++number, items.size(), item.*name));
     const auto failure = attempt([&] {
       if (!measure(item).passed()) status = std::max(status, Exit::check_failed);
@@ -69,7 +70,7 @@ Exit measure_each(const std::vector<Item>& items, const std::string Item::* name
     status = std::max(status, failure->of(item.*name).announce());
     if (failure->status != Exit::interrupted) note_failure(item, *failure);
   }
-  return CatchInterrupt::was_caught() ? Exit::interrupted : status;
+  return os::CatchInterrupt::was_caught() ? Exit::interrupted : status;
 }
 
 Exit bench_model(const BenchArguments& arguments) {

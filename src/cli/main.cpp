@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 #include <map>
 
 #include "cli/command.hpp"
 #include "cli/failure.hpp"
 #include "cli/output.hpp"
+#include "os/signals.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -100,7 +100,7 @@ Exit dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   // Past the limit on file sizes, a write should fail and be cleaned up, not kill the process.
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  sporkle::os::survive_file_size_limit();
   auto status = sporkle::cli::Exit::done;
   const auto failure = sporkle::cli::attempt([&] { status = sporkle::cli::dispatch(argc, argv); });
   return static_cast<int>(failure ? failure->announce() : status);

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 #include <fstream>
 #include <numeric>
@@ -14,6 +13,7 @@
 #include "cli/failure.hpp"
 #include "cli/image_files.hpp"
 #include "cli/photo.hpp"
+#include "os/file.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -61,8 +61,7 @@ std::vector<std::string> read_labels(const std::string& path) {
     throw InputError(fmt::format("{}: labels must be a regular file, of up to 16 MiB", path));
   std::ifstream file(path, std::ios::binary);
   if (!file) {
-    throw InputError(
-        fmt::format("{}: cannot open it: {}", path, std::generic_category().message(errno)));
+    throw InputError(fmt::format("{}: cannot open it: {}", path, os::last_error()));
   }
   std::string text(std::istreambuf_iterator<char>(file), {});
   if (text.find('\0') != std::string::npos)

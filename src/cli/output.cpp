@@ -1,12 +1,11 @@
 #include "cli/output.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "os/terminal.hpp"
 #include "sporkle/error.hpp"
 
 namespace sporkle::cli {
@@ -110,12 +109,7 @@ void print_now(const std::string& text) {
 }
 
 void print_report(const std::string& written, const std::string& report) {
-  struct stat file{};
-  struct stat out{};
-  const bool is_shared = stat(written.c_str(), &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
-                         file.st_dev == out.st_dev && file.st_ino == out.st_ino &&
-                         written != "/dev/null";
-  fmt::print(is_shared ? stderr : stdout, "{}", report);
+  fmt::print(os::is_standard_output(written) ? stderr : stdout, "{}", report);
 }
 
 }  // namespace sporkle::cli

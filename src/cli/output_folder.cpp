@@ -1,12 +1,12 @@
 #include "cli/output_folder.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <map>
 #include <utility>
 #include <variant>
 
+#include "os/file.hpp"
 #include "sporkle/error.hpp"
 #include "sporkle/io.hpp"
 
@@ -16,17 +16,18 @@ namespace {
 namespace fs = std::filesystem;
 
 // A file that exists is known by its inode, and one that does not by where it would be.
-using FileIdentity = std::variant<std::pair<dev_t, ino_t>, fs::path>;
+using FileIdentity = std::variant<os::FileIdentity, fs::path>;
 
 // Empty for what writing does not replace, such as /dev/null or a pipe.
 std::optional<FileIdentity> identity_of(const fs::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) {
+  std::optional<os::FileStatus> status = os::status_of(path);
+  if (!status) {
     const fs::path place = behind_links(fs::absolute(fs::path(".") / path));
-    if (stat(place.c_str(), &status) != 0) return place;
+    status = os::status_of(place);
+    if (!status) return place;
   }
-  if (!S_ISREG(status.st_mode)) return std::nullopt;
-  return std::pair(status.st_dev, status.st_ino);
+  if (!status->is_regular) return std::nullopt;
+  return status->identity;
 }
 
 // A folder that is yet to be made may be followed by "..", and that by links.

@@ -1,51 +1,14 @@
 #include "cli/progress.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <atomic>
-#include <csignal>
 #include <cstdio>
-#include <cstring>
 #include <utility>
 
+#include "os/signals.hpp"
+#include "os/terminal.hpp"
+
 namespace sporkle::cli {
-namespace {
-
-std::atomic<bool> interrupted = false;
-
-std::atomic<const char*> left_to_do = "";
-
-void note_interrupt(int /*signal*/) {
-  interrupted = true;
-  for (const char* const text :
-       {"\nsporkle: ", left_to_do.load(), "; Ctrl-C again quits at once\n"}) {
-    [[maybe_unused]] const auto written = write(STDERR_FILENO, text, std::strlen(text));
-  }
-}
-
-}  // namespace
-
-CatchInterrupt::CatchInterrupt(const char* note) : previous_note_(left_to_do.exchange(note)) {
-  struct sigaction action{};
-  action.sa_handler = note_interrupt;
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (std::size_t index = 0; index < kSignals.size(); ++index) {
-    sigaction(kSignals[index], nullptr, &previous_[index]);
-    const bool is_under_nohup = kSignals[index] == SIGHUP && previous_[index].sa_handler == SIG_IGN;
-    if (!is_under_nohup) sigaction(kSignals[index], &action, nullptr);
-  }
-}
-
-CatchInterrupt::~CatchInterrupt() {
-  left_to_do = previous_note_;
-  for (std::size_t index = 0; index < kSignals.size(); ++index)
-    sigaction(kSignals[index], &previous_[index], nullptr);
-}
-
-bool CatchInterrupt::was_caught() {
-  return interrupted;
-}
 
 void ProgressBar::show(double done) {
   constexpr int kWidth = 30;
@@ -56,7 +19,7 @@ void ProgressBar::show(double done) {
 }
 
 void Progress::show(const std::string& text) {
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (!os::is_terminal(stderr)) return;
   static_cast<void>(std::fprintf(stderr, "\r\033[K%s", text.c_str()));
 }
 
@@ -68,14 +31,15 @@ Probe probe_with_progress(const Device& device, bool use_cached) {
 }
 
 void with_tuning_progress(double seconds, const std::function<void(const TuneOptions&)>& tune) {
-  const CatchInterrupt interrupt("finishing a measurement");
+  const os::CatchInterrupt interrupt("finishing a measurement");
   ProgressBar bar("tuning");
   const auto draw = [&](double done) {
     bar.show(done);
-    return !interrupted;
+    return !os::CatchInterrupt::was_caught();
   };
   tune({.seconds = seconds, .progress = draw});
-  if (interrupted) throw Interrupted("interrupted; what tuning had found is kept");
+  if (os::CatchInterrupt::was_caught())
+    throw Interrupted("interrupted; what tuning had found is kept");
 }
 
 }  // namespace sporkle::cli

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <csignal>
 #include <stdexcept>
 #include <string>
 
@@ -31,24 +29,6 @@ class ProgressBar {
   std::string activity_;
   Progress line_;
   int percent_ = -1;
-};
-
-/// While it exists, Ctrl-C, SIGTERM or SIGHUP only says what is left to do, and is noted. A second
-/// ends the program.
-class CatchInterrupt {
- public:
-  /// `note` is a literal.
-  explicit CatchInterrupt(const char* note);
-  CatchInterrupt(const CatchInterrupt&) = delete;
-  CatchInterrupt& operator=(const CatchInterrupt&) = delete;
-  ~CatchInterrupt();
-
-  static bool was_caught();
-
- private:
-  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
-  std::array<struct sigaction, kSignals.size()> previous_{};
-  const char* previous_note_;
 };
 
 /// Thrown when work was stopped by Ctrl-C.

@@ -12,6 +12,7 @@
 #include "cli/model_steps.hpp"
 #include "cli/photo.hpp"
 #include "cli/progress.hpp"
+#include "os/signals.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -117,11 +118,11 @@ void run_as_stream(const Model& model, const RunInputs& inputs, const StreamOpti
   fixed.erase(name);
   const Stream stream = model.stream(fixed, options);
   ImageFeed* const feed = inputs.feed.get();
-  const CatchInterrupt interrupt("finishing the images under way");
+  const os::CatchInterrupt interrupt("finishing the images under way");
   if (feed == nullptr) stream.push(inputs.arrays.at(name));
   const auto has_more = [&] { return feed != nullptr && !feed->is_at_end(); };
   const auto produce = [&] {
-    if (!has_more() || CatchInterrupt::was_caught()) return false;
+    if (!has_more() || os::CatchInterrupt::was_caught()) return false;
     feed->advance(stream);
     return true;
   };
@@ -143,11 +144,11 @@ void run_as_stream(const Model& model, const RunInputs& inputs, const StreamOpti
 
 // Adds to the report, or prints.
 Exit explain_run(const Model& model, const ModelShapes& shapes, bool json, Json& report) {
-  const CatchInterrupt interrupt("finishing a measurement");
+  const os::CatchInterrupt interrupt("finishing a measurement");
   const ModelMeasurement measurement = model.benchmark(shapes);
   report["explanation"] = with_steps({{"device", measurement.parts.device}}, measurement);
   if (!json) fmt::print("\n{}", describe(measurement));
-  if (CatchInterrupt::was_caught()) return Exit::interrupted;
+  if (os::CatchInterrupt::was_caught()) return Exit::interrupted;
   return measurement.whole.check.passed() ? Exit::done : Exit::check_failed;
 }
 

@@ -11,6 +11,7 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/stream_files.hpp"
+#include "os/signals.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -48,10 +49,10 @@ std::optional<std::int64_t> parse_count(const char* option, const std::optional<
 
 void pump(const Stream& stream, Source& source, Sink& sink, const Conv2d* checker,
           StreamOutcome& outcome) {
-  const CatchInterrupt interrupt("finishing the batches under way");
+  const os::CatchInterrupt interrupt("finishing the batches under way");
   ProgressBar bar("streaming");
   const auto produce = [&] {
-    if (source.is_at_end() || CatchInterrupt::was_caught()) return false;
+    if (source.is_at_end() || os::CatchInterrupt::was_caught()) return false;
     source.advance(stream);
     return true;
   };

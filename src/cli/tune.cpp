@@ -10,6 +10,7 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/suite_options.hpp"
+#include "os/signals.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
@@ -37,7 +38,7 @@ void tune_layers(const Device& device, const std::vector<BenchLayer>& layers,
   std::vector<BenchLayer> unfinished;
   std::vector<std::size_t> places;
   const auto count = static_cast<double>(layers.size());
-  for (std::size_t place = 0; place < layers.size() && !CatchInterrupt::was_caught(); ++place) {
+  for (std::size_t place = 0; place < layers.size() && !os::CatchInterrupt::was_caught(); ++place) {
     const BenchLayer& layer = layers[place];
     const auto before = static_cast<double>(place);
     const TuneOptions share{seconds_left() / (count - before),
@@ -51,7 +52,7 @@ void tune_layers(const Device& device, const std::vector<BenchLayer>& layers,
     }
     outcome.results.push_back({result, layer.name, layer.count});
   }
-  if (seconds_left() == 0 || CatchInterrupt::was_caught()) return;
+  if (seconds_left() == 0 || os::CatchInterrupt::was_caught()) return;
   auto place = places.begin();
   for (TuneResult& further : tune(device, unfinished, {seconds_left(), options.progress})) {
     TuneResult& result = outcome.results[*place++];

@@ -47,8 +47,14 @@ Array::Array(Shape shape, DType dtype, const std::shared_ptr<detail::HostRecycle
       shape_(std::move(shape)),
       size_(element_count(shape_)),
       data_(nullptr, Free{recycler, byte_count(shape_, dtype)}) {
-  const std::size_t bytes = data_.get_deleter().bytes;
-  data_.reset((recycler ? recycler->take(bytes) : allocate_host(bytes)).release());
+  std::size_t& bytes = data_.get_deleter().bytes;
+  if (recycler) {
+    detail::HostRecycler::Block block = recycler->take(bytes);
+    bytes = block.bytes;
+    data_.reset(block.memory.release());
+  } else {
+    data_.reset(allocate_host(bytes).release());
+  }
 }
 
 Array::Array(const ArrayView& source) : Array(source, source.dtype()) {}
@@ -59,7 +65,7 @@ Array::Array(const ArrayView& source, DType dtype) : Array(source.shape(), dtype
 
 void Array::Free::operator()(std::byte* data) const {
   HostMemory memory(data);
-  if (const auto owner = recycler.lock()) owner->give_back(std::move(memory), bytes);
+  if (const auto owner = recycler.lock()) owner->give_back({std::move(memory), bytes});
 }
 
 void Array::require_dtype(DType dtype) const {

@@ -33,6 +33,7 @@ CopyRun select_copy_of(DType from, DType to) {
   if (to == from) return copy_run<From, From, From>;
   if (to == DType::float32) return copy_run<From, Value, float>;
   if (to == DType::float16) return copy_run<From, Value, Half>;
+  if (to == DType::bfloat16) return copy_run<From, Value, BFloat16>;
   if (to == DType::float64) return copy_run<From, Value, double>;
   fail("values convert only to floating-point dtypes; got {} to {}", to_string(from),
        to_string(to));
@@ -41,7 +42,10 @@ CopyRun select_copy_of(DType from, DType to) {
 // Any byte but zero is true; Pillow's masks hold 255.
 CopyRun select_copy(DType from, DType to) {
   if (from == DType::boolean) return select_copy_of<std::uint8_t, bool>(from, to);
-  return visit_dtype(from, [&]<class From>(From) { return select_copy_of<From, From>(from, to); });
+  return visit_dtype(from, [&]<class From>(From) {
+    using Value = std::conditional_t<std::is_same_v<From, BFloat16>, float, From>;
+    return select_copy_of<From, Value>(from, to);
+  });
 }
 
 // Calls `copy(offset, count)` for parts that together make up `count` items.

@@ -1,6 +1,7 @@
 // Reading arrays of any dtype and strides.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "core/error.hpp"
@@ -15,6 +16,25 @@ using Half = __fp16;  // There, only C has the standard name.
 using Half = _Float16;
 #endif
 
+/// The upper half of a float32, to which it rounds with ties to even.
+class BFloat16 {
+ public:
+  BFloat16() = default;
+  template <class Number>
+  explicit BFloat16(Number value) {
+    const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
+    const std::uint32_t rounded = is_nan ? bits | 0x400000U : bits + 0x7fffU + ((bits >> 16) & 1U);
+    bits_ = static_cast<std::uint16_t>(rounded >> 16);
+  }
+
+  // NOLINTNEXTLINE(google-explicit-constructor): it widens exactly, as Half does.
+  operator float() const { return std::bit_cast<float>(std::uint32_t{bits_} << 16); }
+
+ private:
+  std::uint16_t bits_;
+};
+
 /// Calls `visitor` with a zero of the C++ type that stores `dtype`.
 template <class Visitor>
 auto visit_dtype(DType dtype, Visitor visitor) {
@@ -22,6 +42,7 @@ auto visit_dtype(DType dtype, Visitor visitor) {
   switch (dtype) {
     case DType::float32: return visitor(float{});
     case DType::float16: return visitor(Half{});
+    case DType::bfloat16: return visitor(BFloat16{});
     case DType::float64: return visitor(double{});
     case DType::int8:    return visitor(std::int8_t{});
     case DType::int16:   return visitor(std::int16_t{});
@@ -38,7 +59,8 @@ auto visit_dtype(DType dtype, Visitor visitor) {
 }
 
 constexpr bool is_float(DType dtype) {
-  return dtype == DType::float16 || dtype == DType::float32 || dtype == DType::float64;
+  return dtype == DType::float16 || dtype == DType::float32 || dtype == DType::float64 ||
+         dtype == DType::bfloat16;
 }
 
 /// The dtype in which a model stores values that were given as `dtype`.

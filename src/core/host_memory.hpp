@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 
 namespace sporkle {
@@ -10,7 +9,9 @@ namespace sporkle {
 constexpr std::size_t kHostAlignment = 64;
 
 struct FreeHostMemory {
-  void operator()(std::byte* data) const { std::free(data); }
+  std::size_t mapped_bytes = 0;  ///< Zero if it is from the heap.
+
+  void operator()(std::byte* data) const;
 };
 
 using HostMemory = std::unique_ptr<std::byte, FreeHostMemory>;
@@ -18,6 +19,10 @@ using HostMemory = std::unique_ptr<std::byte, FreeHostMemory>;
 /// Uninitialised and aligned. Throws OutOfMemoryError, also for more than the machine has: Linux
 /// might grant that, and kill the process when it is used.
 HostMemory allocate_host(std::size_t bytes);
+
+/// As allocate_host, but all except small blocks are pages of their own, which go back to the
+/// system as soon as they are freed. The heap may keep what it is given.
+HostMemory allocate_pages(std::size_t bytes);
 
 /// The machine's, or its container's limit if that is lower.
 std::size_t physical_memory_bytes();

@@ -1,8 +1,10 @@
 #include "core/host_recycler.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/math.hpp"
+#include "core/size_class.hpp"
 
 namespace sporkle::detail {
 namespace {
@@ -16,30 +18,40 @@ HostRecycler::HostRecycler() : max_bytes_(std::min(physical_memory_bytes() / 32,
   idle_.reserve(kMostBlocks);
 }
 
-HostMemory HostRecycler::take(std::size_t bytes) {
-  if (bytes >= kSmallest) {
+HostRecycler::Block HostRecycler::take(std::size_t bytes) {
+  if (bytes < kSmallest || bytes > max_bytes_) return {allocate_host(bytes), bytes};
+  const std::size_t size = size_class(bytes);
+  {
     const std::scoped_lock lock(mutex_);
-    if (const auto found = std::ranges::find(idle_, bytes, &Block::bytes); found != idle_.end()) {
-      HostMemory memory = std::move(found->memory);
+    const auto fits = [&](const Block& block) { return serves(block.bytes, size); };
+    if (const auto found = std::ranges::find_if(idle_, fits); found != idle_.end()) {
+      Block block = std::move(*found);
       idle_.erase(found);
-      idle_bytes_ -= bytes;
-      return memory;
+      return block;
     }
+    // The new block can do the work of these.
+    std::erase_if(idle_, [&](const Block& block) { return serves(size, block.bytes); });
   }
-  return allocate_host(bytes);
+  return {allocate_host(size), size};
 }
 
-void HostRecycler::give_back(HostMemory memory, std::size_t bytes) noexcept {
-  if (bytes < kSmallest || bytes > max_bytes_) return;
+void HostRecycler::give_back(Block block) noexcept {
+  if (block.bytes < kSmallest || block.bytes > max_bytes_) return;
   const std::unique_lock lock(mutex_,
                               std::try_to_lock);  // A fork may have left it locked for good.
   if (!lock) return;
-  while (idle_.size() == kMostBlocks || idle_bytes_ + bytes > max_bytes_) {
-    idle_bytes_ -= idle_.front().bytes;
+  std::size_t bytes = block.bytes;
+  for (const Block& idle : idle_) bytes += idle.bytes;
+  while (idle_.size() == kMostBlocks || bytes > max_bytes_) {
+    bytes -= idle_.front().bytes;
     idle_.erase(idle_.begin());
   }
-  idle_.push_back({std::move(memory), bytes});
-  idle_bytes_ += bytes;
+  idle_.push_back(std::move(block));
+}
+
+void HostRecycler::trim() {
+  const std::scoped_lock lock(mutex_);
+  idle_.clear();
 }
 
 }  // namespace sporkle::detail

@@ -14,21 +14,23 @@ namespace sporkle::detail {
 /// Thread-safe.
 class HostRecycler : Pinned {
  public:
-  HostRecycler();
-
-  HostMemory take(std::size_t bytes);
-  void give_back(HostMemory memory, std::size_t bytes) noexcept;
-
- private:
   struct Block {
-    HostMemory memory;
+    HostMemory memory;  ///< From allocate_host.
     std::size_t bytes;
   };
 
+  HostRecycler();
+
+  /// The block has at least `bytes`.
+  Block take(std::size_t bytes);
+  void give_back(Block block) noexcept;
+  /// Frees the idle blocks.
+  void trim();
+
+ private:
   std::size_t max_bytes_;
   std::mutex mutex_;
   std::vector<Block> idle_;  // The oldest comes first.
-  std::size_t idle_bytes_ = 0;
 };
 
 }  // namespace sporkle::detail

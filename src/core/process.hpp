@@ -32,11 +32,6 @@ class Birthplace {
   std::uint32_t forks_ = forks_so_far();
 };
 
-/// From now on, a forked child that calls exit() flushes its output, and skips the exit handlers
-/// that it has inherited. A driver's would wait for threads that are not there, or free what the
-/// parent is still using.
-void shield_exit_handlers_from_children();
-
 /// Like make_shared, but a forked child leaks the object.
 template <class T, class... Args>
 std::shared_ptr<T> make_process_local(Args&&... args) {

@@ -1,11 +1,11 @@
 #include "core/shared_library.hpp"
 
-#include <dlfcn.h>
-
 #include <utility>
 
 #include "core/error.hpp"
 #include "core/process.hpp"
+#include "os/library.hpp"
+#include "os/process.hpp"
 
 namespace sporkle {
 
@@ -16,16 +16,16 @@ void SharedLibrary::require_usable() {
 
 SharedLibrary::SharedLibrary(std::string name, const char* substitute) : name_(std::move(name)) {
   require_usable();
-  shield_exit_handlers_from_children();
-  handle_ = dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle_ != nullptr) return;
-  const std::string reason = dlerror();
-  if (substitute != nullptr) handle_ = dlopen(substitute, RTLD_NOW | RTLD_LOCAL);
+  os::shield_exit_handlers_from_children();
+  std::string reason;
+  handle_ = os::open_library(name_.c_str(), reason);
+  if (std::string ignored; handle_ == nullptr && substitute != nullptr)
+    handle_ = os::open_library(substitute, ignored);
   if (handle_ == nullptr) fail<DeviceError>("cannot load {}", reason);
 }
 
 void* SharedLibrary::symbol(const char* name) const {
-  void* const address = dlsym(handle_, name);
+  void* const address = os::find_symbol(handle_, name);
   if (address == nullptr) fail<DeviceError>("{} has no function {}", name_, name);
   return address;
 }

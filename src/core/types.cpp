@@ -7,9 +7,9 @@
 namespace sporkle {
 namespace {
 
-constexpr std::string_view kDTypes[] = {"float32", "float16", "float64", "int8",
-                                        "int16",   "int32",   "int64",   "uint8",
-                                        "uint16",  "uint32",  "uint64",  "bool"};
+constexpr std::string_view kDTypes[] = {"float32", "float16", "float64", "int8",   "int16",
+                                        "int32",   "int64",   "uint8",   "uint16", "uint32",
+                                        "uint64",  "bool",    "bfloat16"};
 constexpr std::string_view kLayouts[] = {"nchw", "nhwc"};
 constexpr std::string_view kPrecisions[] = {"strict", "fast"};
 constexpr std::string_view kDeviceKinds[] = {"cpu", "discrete_gpu", "integrated_gpu", "gpu",

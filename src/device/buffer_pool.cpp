@@ -1,11 +1,12 @@
 #include "device/buffer_pool.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <iterator>
 #include <utility>
 
 #include "core/error.hpp"
 #include "core/math.hpp"
+#include "core/size_class.hpp"
 #include "core/text.hpp"
 
 namespace sporkle::hal {
@@ -14,19 +15,14 @@ namespace {
 // Drivers may limit the number of allocations, to as few as 4,096.
 constexpr std::size_t kMaxIdleBuffers = 256;
 
-// Eight sizes per power of two, so that similar requests share buffers and at most an eighth is
-// wasted.
-std::size_t size_class(std::size_t bytes) {
-  return round_up(std::max(bytes, kBufferGrain), std::max(std::bit_floor(bytes) / 8, kBufferGrain));
-}
-
 }  // namespace
 
-BufferPool::BufferPool(Device& device, std::span<Timeline, kQueues> timelines,
+BufferPool::BufferPool(Device& device, std::span<Timeline, kQueues> timelines, Caches& caches,
                        std::size_t max_buffer_bytes, std::size_t max_idle_bytes, Warn on_spill)
     : device_(device),
       timeline_(timelines.front()),
       copy_timelines_(timelines.subspan(1)),
+      caches_(caches),
       max_buffer_bytes_(max_buffer_bytes),
       max_idle_bytes_(max_idle_bytes),
       on_spill_(std::move(on_spill)) {}
@@ -35,36 +31,52 @@ BufferPool::~BufferPool() {
   trim_to(0);
 }
 
-Lease BufferPool::acquire(std::size_t bytes) {
+Lease BufferPool::acquire(std::size_t bytes, Lifetime lifetime) {
   ensure(bytes <= max_buffer_bytes_, "a buffer is within the device's limit");
-  const std::size_t size = std::min(size_class(bytes), max_buffer_bytes_);
-  const std::scoped_lock lock(mutex_);
+  const bool is_brief = lifetime == Lifetime::brief;
+  const std::size_t wanted = std::max<std::size_t>(is_brief ? size_class(bytes) : bytes, 1);
+  const std::size_t size = std::min(round_up(wanted, kBufferGrain), max_buffer_bytes_);
+  if (const Buffer* const idle = is_brief ? reuse(size) : nullptr) return {idle, GiveBack{this}};
 
-  const auto fits = [&](const Entry& entry) { return entry.buffer->size() == size; };
-  if (const auto found = std::ranges::find_if(idle_, fits); found != idle_.end()) {
-    leased_.splice(leased_.begin(), idle_, found);
-    idle_bytes_ -= size;
-  } else {
-    leased_.push_front({allocate(size)});
+  std::unique_ptr<Buffer> buffer = allocate(size);
+  const std::scoped_lock lock(mutex_);
+  return {leased_.emplace_front(std::move(buffer), lifetime).buffer.get(), GiveBack{this}};
+}
+
+// Leases the smallest idle buffer that serves. If there is none, it frees those whose work a new
+// buffer of `bytes` can do, so that sizes that vary leave no trail of buffers.
+const Buffer* BufferPool::reuse(std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  auto best = idle_.end();
+  for (auto entry = idle_.begin(); entry != idle_.end(); ++entry) {
+    const std::size_t size = entry->buffer->size();
+    if (serves(size, bytes) && (best == idle_.end() || size < best->buffer->size())) best = entry;
+    if (size == bytes) break;
   }
-  return {leased_.front().buffer.get(), GiveBack{this}};
+  if (best != idle_.end()) {
+    leased_.splice(leased_.begin(), idle_, best);
+    idle_bytes_ -= best->buffer->size();
+    return best->buffer.get();
+  }
+  for (auto next = idle_.begin(); next != idle_.end();) {
+    if (const auto entry = next++; serves(bytes, entry->buffer->size())) free_idle(entry);
+  }
+  return nullptr;
 }
 
 std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
-  const auto fits = [&] {
+  const auto would_spill = [&] {
     Residency* const residency = device_.residency();
-    return !on_spill_ || residency == nullptr || residency->free_bytes().value_or(bytes) >= bytes;
+    return !has_spilled_ && residency != nullptr && residency->free_bytes().value_or(bytes) < bytes;
   };
-  try {
-    if (fits()) return device_.allocate(bytes, Memory::device);
-  } catch (const OutOfMemoryError&) {
-    if (idle_.empty()) throw;
-  }
-  trim_to(0);
-  const bool spills = !fits();
-  std::unique_ptr<Buffer> buffer = device_.allocate(bytes, Memory::device);
+  bool spills = would_spill();
   if (spills) {
-    std::exchange(on_spill_, nullptr)(fmt::format(
+    make_room();
+    spills = would_spill();
+  }
+  auto buffer = retrying([&] { return device_.allocate(bytes, Memory::device); });
+  if (spills && !has_spilled_.exchange(true)) {
+    on_spill_(fmt::format(
         "its own memory has no room for {} more, so the driver may keep tensors in system memory, "
         "where kernels run many times more slowly",
         format_bytes(bytes)));
@@ -73,25 +85,31 @@ std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
 }
 
 std::unique_ptr<Buffer> BufferPool::allocate_mapped(std::size_t bytes, Memory memory) {
-  try {
-    return device_.allocate(bytes, memory);
-  } catch (const OutOfMemoryError&) {
-    const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) throw;
-    trim_to(0);
-  }
-  return device_.allocate(bytes, memory);
+  return retrying([&] { return device_.allocate(bytes, memory); });
+}
+
+void BufferPool::make_room() {
+  caches_.release();
+  trim();
+}
+
+void BufferPool::trim() noexcept {
+  const std::scoped_lock lock(mutex_);
+  trim_to(0);
 }
 
 void BufferPool::give_back(const Buffer* buffer) noexcept {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto entry = std::ranges::find_if(
       leased_, [&](const Entry& leased) { return leased.buffer.get() == buffer; });
   entry->last_use = timeline_.last_submitted();
-  if (std::ranges::any_of(copy_timelines_, &Timeline::has_abandoned_work)) {
-    // A late copy could overwrite what the next owner puts there.
-    timeline_.drain(entry->last_use);
+  // After abandoned work, a late copy could overwrite what the next owner puts there.
+  if (entry->lifetime == Lifetime::lasting ||
+      std::ranges::any_of(copy_timelines_, &Timeline::has_abandoned_work)) {
+    const Entry dropped = std::move(*entry);
     leased_.erase(entry);
+    lock.unlock();
+    timeline_.drain(dropped.last_use);
     return;
   }
   idle_.splice(idle_.begin(), leased_, entry);
@@ -100,11 +118,14 @@ void BufferPool::give_back(const Buffer* buffer) noexcept {
 }
 
 void BufferPool::trim_to(std::size_t idle_bytes) noexcept {
-  while (idle_bytes_ > idle_bytes || idle_.size() > kMaxIdleBuffers) {
-    timeline_.drain(idle_.back().last_use);
-    idle_bytes_ -= idle_.back().buffer->size();
-    idle_.pop_back();
-  }
+  while (idle_bytes_ > idle_bytes || idle_.size() > kMaxIdleBuffers)
+    free_idle(std::prev(idle_.end()));
+}
+
+void BufferPool::free_idle(Entries::iterator entry) noexcept {
+  timeline_.drain(entry->last_use);
+  idle_bytes_ -= entry->buffer->size();
+  idle_.erase(entry);
 }
 
 }  // namespace sporkle::hal

@@ -4,7 +4,9 @@
 // again, and the commands recorded for them stay valid.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -12,11 +14,20 @@
 
 #include "core/pinned.hpp"
 #include "core/warn.hpp"
+#include "device/caches.hpp"
 #include "device/device.hpp"
 #include "device/timeline.hpp"
+#include "sporkle/error.hpp"
 
 namespace sporkle::hal {
 
+/// How long a buffer is expected to be held.
+enum class Lifetime : std::uint8_t {
+  brief,    ///< It may be larger than was asked, and returns to the pool.
+  lasting,  ///< It goes back to the system, which waits for the work submitted until then.
+};
+
+/// Thread-safe.
 class BufferPool : Pinned {
  public:
   struct GiveBack {
@@ -25,38 +36,60 @@ class BufferPool : Pinned {
   };
   using Lease = std::unique_ptr<const Buffer, GiveBack>;
 
-  /// `on_spill` is told, once, when a buffer may have gone to system memory. After that, the
-  /// pool no longer empties itself to make room.
-  BufferPool(Device& device, std::span<Timeline, kQueues> timelines, std::size_t max_buffer_bytes,
-             std::size_t max_idle_bytes, Warn on_spill);
+  /// Short of memory, it releases `caches` and its idle buffers. `on_spill` is told, once, when a
+  /// buffer may have gone to system memory even so. After that, only a failure makes it release
+  /// them.
+  BufferPool(Device& device, std::span<Timeline, kQueues> timelines, Caches& caches,
+             std::size_t max_buffer_bytes, std::size_t max_idle_bytes, Warn on_spill);
   ~BufferPool();
 
   /// At least `bytes`, which may be zero and may not exceed max_buffer_bytes.
-  Lease acquire(std::size_t bytes);
+  Lease acquire(std::size_t bytes, Lifetime lifetime = Lifetime::brief);
 
   /// Never pooled. Idle buffers make room for it, as they may share its memory.
   std::unique_ptr<Buffer> allocate_mapped(std::size_t bytes, Memory memory);
 
+  /// Frees the idle buffers.
+  void trim() noexcept;
+
+  /// Calls `allocate`. If memory runs out, it frees all that is only cached and calls it again.
+  template <class Allocate>
+  auto retrying(const Allocate& allocate) {
+    try {
+      return allocate();
+    } catch (const OutOfMemoryError&) {
+      make_room();
+    }
+    return allocate();
+  }
+
  private:
   struct Entry {
     std::unique_ptr<Buffer> buffer;
+    Lifetime lifetime = Lifetime::brief;
     Fence last_use = 0;
   };
+  using Entries = std::list<Entry>;
 
+  const Buffer* reuse(std::size_t bytes);
   std::unique_ptr<Buffer> allocate(std::size_t bytes);
+  void make_room();
   void give_back(const Buffer* buffer) noexcept;
   void trim_to(std::size_t idle_bytes) noexcept;
+  void free_idle(Entries::iterator entry) noexcept;
 
   Device& device_;
   Timeline& timeline_;
   std::span<Timeline> copy_timelines_;
+  Caches& caches_;
   std::size_t max_buffer_bytes_;
   std::size_t max_idle_bytes_;
   Warn on_spill_;
+  std::atomic<bool> has_spilled_ = false;
 
   std::mutex mutex_;
-  std::list<Entry> leased_;  // Lists, so that an entry changes sides without allocating.
-  std::list<Entry> idle_;    // The most recently used comes first.
+  Entries leased_;  // Lists, so that an entry changes sides without allocating.
+  Entries idle_;    // The most recently used comes first.
   std::size_t idle_bytes_ = 0;
 };
 

@@ -13,6 +13,12 @@ std::uint64_t next_buffer_id() {
 
 }  // namespace
 
+Launch::Words Launch::words() const {
+  Words words{static_cast<std::uint32_t>(first_group), argument};
+  std::ranges::copy_backward(parameters, words.end());
+  return words;
+}
+
 Interval Interval::from_ticks(std::uint64_t start, std::uint64_t end, unsigned bits,
                               double tick_seconds) {
   constexpr unsigned kExactBits =

@@ -77,6 +77,10 @@ class Program : Pinned {
 /// A kernel's buffers by binding. Those that it does not use may be null.
 using Bindings = std::array<const Buffer*, baseline::kBuffers>;
 
+/// The byte at which each binding begins in its buffer: a multiple of kBufferGrain, and less than
+/// the buffer's size.
+using Offsets = std::array<std::size_t, baseline::kBuffers>;
+
 /// Runs the workgroups from `first_group` on.
 struct Launch {
   const Program* program = nullptr;
@@ -85,6 +89,12 @@ struct Launch {
   std::int64_t groups = 0;
   std::uint32_t argument = 0;                 ///< The prelude's `launch_argument`.
   std::array<std::uint32_t, 2> planes{1, 1};  ///< Workgroups along y and z, for a whole shader.
+  Offsets offsets{};
+  Parameters parameters{};
+
+  /// What prelude.glsl declares as `launch_words`.
+  using Words = std::array<std::uint32_t, 16>;
+  [[nodiscard]] Words words() const;
 };
 
 /// At least one of the buffers is Memory::device.

@@ -1,10 +1,6 @@
 #include "device/disk_cache.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <system_error>
 #include <utility>
 
@@ -12,8 +8,8 @@
 #include <xxhash.h>
 
 #include "core/names.hpp"
-#include "core/text.hpp"
 #include "io/file.hpp"
+#include "os/file.hpp"
 
 namespace sporkle::hal {
 namespace {
@@ -28,18 +24,12 @@ constexpr std::uint64_t kMaxEntryBytes = 64 * kMiB;
 constexpr std::string_view kSections[] = {"spirv",  "pipelines", "programs", "checks",
                                           "tuning", "probes",    "native"};
 
-bool is_closed_to_others(const struct stat& status) {
-  return (status.st_uid == geteuid() || status.st_uid == 0) &&
-         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-}
-
 // The open file is checked, since its folder may have been swapped. Tuning results are no code and
 // cannot be rebuilt, so they are taken with whatever permissions they were stored.
 std::optional<DiskCache::Entry> read_entry(const fs::path& path, DiskCache::Section section) try {
   io::InputFile file(path);
-  struct stat status{};
-  if (fstat(fileno(file.stream()), &status) != 0) return std::nullopt;
-  if (section != DiskCache::Section::tuning && !is_closed_to_others(status)) return std::nullopt;
+  if (section != DiskCache::Section::tuning && !file.status().is_closed_to_others)
+    return std::nullopt;
   if (file.size() > kMaxEntryBytes || file.read(kHeader.size()) != kHeader) return std::nullopt;
   const std::string checksum = file.read(kDigestLength + 1);
   const std::string body = file.read(file.remaining());
@@ -89,9 +79,9 @@ fs::path DiskCache::folder_of(Section section) const {
 }
 
 bool DiskCache::is_private(Section section) {
-  struct stat status{};
-  if (stat(folder_of(section).c_str(), &status) != 0) return false;
-  if (is_closed_to_others(status)) return true;
+  const std::optional<os::FileStatus> status = os::status_of(folder_of(section));
+  if (!status) return false;
+  if (status->is_closed_to_others) return true;
   complain(fmt::format("other users can write to {}", folder_of(section).string()));
   return false;
 }
@@ -123,9 +113,7 @@ bool DiskCache::store(Section section, std::string_view key, std::string_view va
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) fail("{}", error.message());
-  if (mkdir(folder_of(section).c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-    fail("{}", errno_text(errno));
-  }
+  if (!os::make_private_folder(folder_of(section))) fail("{}", os::last_error());
   if (!is_private(section)) return false;
 
   const std::string body = std::string(key) + '\0' + std::string(value);
@@ -165,7 +153,7 @@ std::vector<DiskCache::Entry> DiskCache::entries(Section section) {
   std::vector<Entry> entries;
   std::error_code error;
   if (fs::status(folder_of(section), error).type() == fs::file_type::not_found) return entries;
-  if (!is_private(section) || access(folder_of(section).c_str(), R_OK | X_OK) != 0) {
+  if (!is_private(section) || !os::may_list(folder_of(section))) {
     fail<DeviceError>("cannot read the cache in {}", folder_of(section).string());
   }
   int damaged = 0;

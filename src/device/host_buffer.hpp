@@ -10,7 +10,7 @@ namespace sporkle::hal {
 /// Ordinary memory, which no driver knows of.
 class HostBuffer final : public Buffer {
  public:
-  explicit HostBuffer(std::size_t bytes) : Buffer(bytes), memory_(allocate_host(bytes)) {
+  explicit HostBuffer(std::size_t bytes) : Buffer(bytes), memory_(allocate_pages(bytes)) {
     set_mapping(memory_.get());
   }
 

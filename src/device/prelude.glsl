@@ -68,15 +68,18 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 #extension GL_EXT_buffer_reference_uvec2 : require
 #endif
 
+// The words are one array, because OpenGL may refuse values for a uniform that a shader leaves
+// unused.
 #ifdef VULKAN
 layout(push_constant) uniform Launch {
   uvec2 addresses[8];
-  uvec2 launch_words;
+  uvec4 launch_words[4];
 };
 #else
-layout(location = 0) uniform uvec2 launch_words;
+layout(location = 0) uniform uvec4 launch_words[4];
 #endif
-#define launch_argument launch_words.y
+#define launch_argument launch_words[0].y
+#define launch_parameter(i) launch_words[1 + (i) / 4][(i) % 4]
 
 // A parameter that gives a result. AMD's backend reads some kernels as C++, and spells it
 // otherwise.
@@ -115,5 +118,5 @@ layout(location = 0) uniform uvec2 launch_words;
 
 // The workgroup's place in the whole job, which may have been cut into several launches.
 uint group_index() {
-  return launch_words.x + gl_WorkGroupID.x;
+  return launch_words[0].x + gl_WorkGroupID.x;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 namespace sporkle::hal {
 
@@ -14,8 +15,12 @@ void CommandList::add(const Command& command, double predicted_seconds) {
   last_seconds_ += predicted_seconds;
 }
 
+void CommandList::keep(std::shared_ptr<const void> memory) {
+  if (kept_.empty() || kept_.back() != memory) kept_.push_back(std::move(memory));
+}
+
 Replay::Replay(Device& device, Timeline& timeline, const CommandList& commands, Timing timing)
-    : timeline_(timeline) {
+    : timeline_(timeline), kept_(commands.kept_) {
   for (const std::vector<Command>& submission : commands.submissions()) {
     recordings_.push_back(device.record(timeline.queue(), submission, timing));
   }

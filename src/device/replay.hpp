@@ -16,13 +16,18 @@ class CommandList {
   explicit CommandList(double max_submission_seconds) : max_seconds_(max_submission_seconds) {}
 
   void add(const Command& command, double predicted_seconds = 0);
+  /// The list, and every Replay of it, will keep `memory` alive.
+  void keep(std::shared_ptr<const void> memory);
 
   [[nodiscard]] std::span<const std::vector<Command>> submissions() const { return submissions_; }
 
  private:
+  friend class Replay;
+
   double max_seconds_;
   double last_seconds_ = 0;
   std::vector<std::vector<Command>> submissions_;
+  std::vector<std::shared_ptr<const void>> kept_;
 };
 
 /// A command list that is recorded once and submitted many times. Destroying it waits for the
@@ -43,6 +48,7 @@ class Replay : Pinned {
 
  private:
   Timeline& timeline_;
+  std::vector<std::shared_ptr<const void>> kept_;
   std::vector<std::unique_ptr<Recording>> recordings_;
   Fence last_ = 0;
 };

@@ -37,14 +37,14 @@ Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<Threa
       timelines_{Timeline(*device_, Queue::compute, info_.id, capabilities_.patience_seconds),
                  Timeline(*device_, Queue::upload, info_.id, capabilities_.patience_seconds),
                  Timeline(*device_, Queue::download, info_.id, capabilities_.patience_seconds)},
-      pool_(*device_, timelines_, capabilities_.max_buffer_bytes, max_idle_bytes(info_),
+      pool_(*device_, timelines_, caches_, capabilities_.max_buffer_bytes, max_idle_bytes(info_),
             [this, warn](std::string_view spill) {
               if (warn) warn(fmt::format("{}: {}", info_.id, spill));
             }),
       staging_(*device_, timeline(), pool_) {}
 
-Lease Runtime::allocate(std::size_t bytes, std::string_view what) {
-  return allocating(*this, bytes, what, [&] { return pool_.acquire(bytes); });
+Lease Runtime::allocate(std::size_t bytes, std::string_view what, Lifetime lifetime) {
+  return allocating(*this, bytes, what, [&] { return pool_.acquire(bytes, lifetime); });
 }
 
 std::unique_ptr<Buffer> Runtime::allocate_mapped(std::size_t bytes, Memory memory,
@@ -65,13 +65,10 @@ std::shared_ptr<const Program> Runtime::compile(const Source& source) {
   const auto* const glsl = std::get_if<GlslSource>(&source);
   if (glsl == nullptr) return device_->compile(source);
 
-  std::unique_lock lock(programs_mutex_);
-  if (const auto* const known = programs_.find(*glsl)) return *known;
-  lock.unlock();  // Compiling is slow, and other threads may compile meanwhile.
-  std::shared_ptr<const Program> program = device_->compile(source);
+  if (auto known = programs_.find(*glsl)) return known;
+  std::shared_ptr<const Program> program = retrying([&] { return device_->compile(source); });
   if (program->compiled_from_source) ++shaders_compiled_;
-  lock.lock();
-  return programs_.find_or_make(*glsl, [&] { return program; });
+  return programs_.insert(*glsl, std::move(program));
 }
 
 CommandList Runtime::command_list() const {
@@ -79,7 +76,8 @@ CommandList Runtime::command_list() const {
 }
 
 std::unique_ptr<Replay> Runtime::record(const CommandList& commands, Timing timing, Queue queue) {
-  return std::make_unique<Replay>(*device_, timeline(queue), commands, timing);
+  return retrying(
+      [&] { return std::make_unique<Replay>(*device_, timeline(queue), commands, timing); });
 }
 
 Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype) {

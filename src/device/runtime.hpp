@@ -7,17 +7,16 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "core/thread_pool.hpp"
 #include "device/backend.hpp"
 #include "device/buffer_pool.hpp"
 #include "device/faults.hpp"
+#include "device/program_cache.hpp"
 #include "device/replay.hpp"
 #include "device/staging.hpp"
 #include "device/timeline.hpp"
@@ -42,13 +41,26 @@ class Runtime : Pinned {
   [[nodiscard]] std::optional<std::string> loss();
 
   /// An OutOfMemoryError begins with `what`.
-  Lease allocate(std::size_t bytes, std::string_view what);
+  Lease allocate(std::size_t bytes, std::string_view what, Lifetime lifetime = Lifetime::brief);
   /// Not pooled, so its owner waits for the work that uses it before dropping it.
   std::unique_ptr<Buffer> allocate_mapped(std::size_t bytes, Memory memory, std::string_view what);
+
+  /// What the runtime gives up before it reports that memory has run out.
+  [[nodiscard]] Caches& caches() { return caches_; }
+  /// Calls `allocate`. If memory runs out, it frees all that is only cached and calls it again.
+  template <class Allocate>
+  auto retrying(const Allocate& allocate) {
+    return pool_.retrying(allocate);
+  }
+  /// Returns the pool's idle buffers to the system.
+  void trim() noexcept { pool_.trim(); }
 
   std::shared_ptr<const Program> compile(const Source& source);
 
   [[nodiscard]] std::int64_t shaders_compiled() const { return shaders_compiled_; }
+  /// How often a plan has been asked to pack weights.
+  [[nodiscard]] std::int64_t weights_packed() const { return weights_packed_; }
+  void count_packing() { ++weights_packed_; }
 
   [[nodiscard]] CommandList command_list() const;
   std::unique_ptr<Replay> record(const CommandList& commands, Timing timing = Timing::off,
@@ -67,13 +79,14 @@ class Runtime : Pinned {
   Capabilities capabilities_;
   std::unique_ptr<Device> device_;
   std::array<Timeline, kQueues> timelines_;
+  Caches caches_;
   BufferPool pool_;
   Staging staging_;
   Faults faults_{*this};
 
   std::atomic<std::int64_t> shaders_compiled_ = 0;
-  std::mutex programs_mutex_;
-  LruCache<GlslSource, std::shared_ptr<const Program>> programs_{512};
+  std::atomic<std::int64_t> weights_packed_ = 0;
+  ProgramCache programs_;
 };
 
 }  // namespace sporkle::hal

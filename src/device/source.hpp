@@ -27,7 +27,11 @@ struct GlslSource {
     std::string_view name;
     std::int64_t value;  ///< Within 32 signed bits.
 
-    bool operator==(const Constant&) const = default;
+    /// Equal names are nearly always one literal, which spares comparing their letters.
+    bool operator==(const Constant& other) const {
+      return value == other.value && name.size() == other.name.size() &&
+             (name.data() == other.name.data() || name == other.name);
+    }
   };
 
   const Shader* shader = nullptr;
@@ -50,10 +54,17 @@ struct GlslSource {
   [[nodiscard]] std::string definitions() const;
 };
 
+/// The words that a launch passes to its kernel, such as sizes. A shader reads them as
+/// `launch_parameter(i)`.
+using Parameters = std::array<std::uint32_t, 12>;
+
 /// A kernel in machine code. A workgroup is one call on one thread.
 class NativeKernel : Pinned {
  public:
-  using Buffers = std::array<void*, baseline::kBuffers>;
+  /// The addresses of a launch's bindings, with their offsets added, and its parameters.
+  struct Buffers : std::array<void*, baseline::kBuffers> {
+    Parameters parameters{};
+  };
 
   virtual ~NativeKernel() = default;
 

@@ -14,13 +14,17 @@ constexpr std::size_t kLargestSlot = 4 * kMiB;
 }  // namespace
 
 Fence Staging::upload(const Buffer& destination, std::size_t bytes, const Visitor& fill) {
-  const std::scoped_lock lock(up_.mutex);
+  const bool is_small = bytes <= kSmallestSlot;
+  Direction& up = is_small ? small_up_ : up_;
+  const std::scoped_lock lock(up.mutex);
+  // A download leaves every slot free. Starting again gives each turn of a loop the same copies.
+  if (is_small && has_downloaded_.exchange(false)) up.turn = 0;
   Fence last = 0;
   for (std::size_t offset = 0; offset < bytes; offset += kLargestSlot) {
     const std::size_t part = std::min(bytes - offset, kLargestSlot);
-    Slot& slot = next_slot(up_, part);
+    Slot& slot = next_slot(up, part);
     fill(slot.buffer->mapping(), offset, part);
-    last = slot.last_use = submit(up_, {slot.buffer.get(), 0, &destination, offset, part});
+    last = slot.last_use = submit(up, {slot.buffer.get(), 0, &destination, offset, part});
   }
   return last;
 }
@@ -42,6 +46,7 @@ void Staging::download(const Buffer& source, std::size_t bytes, const Visitor& t
     take(current->buffer->mapping(), offset, part_at(offset));
     current = next;
   }
+  has_downloaded_ = true;
 }
 
 Staging::Slot& Staging::next_slot(Direction& direction, std::size_t bytes) {

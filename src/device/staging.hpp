@@ -1,13 +1,16 @@
 // Moves data between the host and device memory through two mapped buffers, so that the host fills
-// or empties one while the device copies the other.
+// or empties one while the device copies the other. Small uploads have more buffers, so that the
+// several that precede one run do not wait for each other.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
@@ -40,8 +43,8 @@ class Staging : Pinned {
 
   struct Direction {
     Memory memory;
+    std::vector<Slot> slots;
     std::mutex mutex{};
-    std::array<Slot, 2> slots{};
     std::size_t turn = 0;
     LruCache<std::array<std::uint64_t, 5>, std::unique_ptr<Replay>> copies{64};
   };
@@ -52,8 +55,10 @@ class Staging : Pinned {
   Device& device_;
   Timeline& timeline_;
   BufferPool& pool_;
-  Direction up_{Memory::upload};
-  Direction down_{Memory::download};
+  Direction up_{Memory::upload, std::vector<Slot>(2)};
+  Direction small_up_{Memory::upload, std::vector<Slot>(8)};
+  Direction down_{Memory::download, std::vector<Slot>(2)};
+  std::atomic<bool> has_downloaded_ = false;  // Since the last small upload.
 };
 
 }  // namespace sporkle::hal

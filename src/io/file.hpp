@@ -5,28 +5,27 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <string_view>
 
 #include "core/error.hpp"
 #include "core/pinned.hpp"
+#include "os/file.hpp"
 
 namespace sporkle::io {
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
-};
-using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
 
 /// A regular file. Its size is known, so a header can be checked before it is believed.
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
 
-  [[nodiscard]] std::uint64_t size() const { return size_; }
-  [[nodiscard]] std::uint64_t remaining() const { return size_ - position_; }
+  /// As it was when it was opened.
+  [[nodiscard]] const os::FileStatus& status() const { return status_; }
+  [[nodiscard]] std::uint64_t size() const { return status_.bytes; }
+  [[nodiscard]] std::uint64_t remaining() const { return size() - position_; }
   [[nodiscard]] bool starts_with(std::string_view magic) const { return start_.starts_with(magic); }
+
+  void require_at_most(std::uint64_t bytes) const;
 
   /// Throws InputError if the file ends first.
   void read(void* destination, std::size_t bytes);
@@ -37,8 +36,8 @@ class InputFile {
   [[nodiscard]] std::FILE* stream() const { return file_.get(); }
 
  private:
-  FileHandle file_;
-  std::uint64_t size_ = 0;
+  os::FileHandle file_;
+  os::FileStatus status_{};
   std::uint64_t position_ = 0;
   std::string start_;
 };
@@ -73,7 +72,7 @@ class OutputFile : Pinned {
 
   std::filesystem::path target_;
   std::filesystem::path temporary_;
-  FileHandle file_;
+  os::FileHandle file_;
   bool is_nameless_ = false;
 };
 

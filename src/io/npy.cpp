@@ -158,6 +158,7 @@ Array read_npy(InputFile& file) {
 }
 
 std::string npy_header(const Shape& shape, DType dtype, std::size_t least_bytes) {
+  if (dtype == DType::bfloat16) fail("a .npy file cannot hold bfloat16");
   std::string text =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   size_of(dtype) == 1 ? '|' : '<', kTypeCodes[static_cast<std::size_t>(dtype)],
@@ -187,6 +188,10 @@ void write_npy_elements(OutputFile& file, const ArrayView& values) {
 }
 
 void write_npy(OutputFile& file, const ArrayView& values) {
+  if (values.dtype() == DType::bfloat16) {  // The format lacks it, and float32 holds it exactly.
+    write_npy(file, Array(values, DType::float32));
+    return;
+  }
   const std::string header = npy_header(values.shape(), values.dtype());
   file.write(header.data(), header.size());
   write_npy_elements(file, values);

@@ -78,6 +78,10 @@ class Operation : Pinned {
   /// problem never changes: a new option is left out while it has its default.
   [[nodiscard]] virtual std::string key() const = 0;
 
+  /// The key without the sizes that may change from call to call. Operations of one form can share
+  /// their size-free kernels.
+  [[nodiscard]] virtual std::string form() const = 0;
+
   /// A small operation of the same kind, to which the same algorithms apply.
   [[nodiscard]] virtual std::unique_ptr<Operation> miniature() const = 0;
 

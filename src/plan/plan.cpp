@@ -1,7 +1,10 @@
 #include "plan/plan.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
+
+#include "core/error.hpp"
 
 namespace sporkle::plan {
 namespace {
@@ -17,74 +20,113 @@ std::int64_t groups_per_launch(const Step& step, const hal::Capabilities& device
   return std::min(groups, device.max_groups);
 }
 
+std::size_t offset_within(const hal::Buffer* buffer, std::size_t offset) {
+  if (offset == 0 || buffer == nullptr) return 0;
+  ensure(offset % hal::kBufferGrain == 0 && offset <= buffer->size(),
+         "a binding's offset is aligned, and within its buffer");
+  return offset < buffer->size() ? offset : 0;  // Drivers refuse an empty range.
+}
+
 }  // namespace
 
-Plan::Plan(hal::Runtime& runtime, Recipe recipe, Packed packed, ThreadPool* threads)
+Plan::Plan(hal::Runtime& runtime, Recipe recipe, Packed packed, ThreadPool* threads,
+           std::shared_ptr<Arena> arena)
     : runtime_(runtime),
+      arena_(std::move(arena)),
+      block_bytes_(recipe.scratch_bytes.begin(), recipe.scratch_bytes.end()),
       packed_(std::move(packed)),
       held_(std::move(recipe.held)),
-      pack_steps_(compile(std::move(recipe.pack), threads)),
-      run_steps_(compile(std::move(recipe.run), threads)) {
+      pack_(compile(std::move(recipe.pack), threads)),
+      run_(compile(std::move(recipe.run), threads)) {
   if (!packed_ && recipe.packed_bytes > 0) {
-    packed_ = runtime.allocate(recipe.packed_bytes, "packing the weights");
+    packed_ = runtime.allocate(recipe.packed_bytes, "packing the weights",
+                               pack_.steps.empty() ? hal::Lifetime::brief : hal::Lifetime::lasting);
   }
   if (const auto& words = recipe.packed_words; !words.empty())
     runtime.write(*packed_, {words, {std::ssize(words)}}, DType::uint32);
-  for (std::size_t slot = 0; slot < kScratchSlots; ++slot) {
-    if (const std::size_t bytes = recipe.scratch_bytes[slot])
-      scratch_[slot] = runtime.allocate(bytes, "scratch memory");
+
+  // Even an empty block is bound, and so needs a buffer.
+  for (const std::size_t bytes : recipe.arena_bytes)
+    block_bytes_.push_back(std::max<std::size_t>(bytes, 1));
+  if (std::ranges::max(block_bytes_) == 0) {
+    arena_ = nullptr;
+    return;
   }
+  if (!arena_) arena_ = std::make_shared<Arena>(runtime, hal::Lifetime::brief);
+  arena_->reserve(block_bytes_);
 }
 
-std::vector<Plan::CompiledStep> Plan::compile(std::vector<Step> steps, ThreadPool* threads) const {
-  std::vector<CompiledStep> compiled;
-  compiled.reserve(steps.size());
-  for (Step& step : steps) compiled.push_back({std::move(step), nullptr});
+Plan::CompiledSteps Plan::compile(std::vector<Step> steps, ThreadPool* threads) const {
+  std::vector<std::shared_ptr<const hal::Program>> programs(steps.size());
   const auto compile_step = [&](std::int64_t index, int /*thread*/) {
-    CompiledStep& each = compiled[static_cast<std::size_t>(index)];
-    each.program = runtime_.compile(each.step.source);
+    const auto step = static_cast<std::size_t>(index);
+    programs[step] = runtime_.compile(steps[step].source);
   };
   if (threads != nullptr) {
-    threads->run(std::ssize(compiled), compile_step);
+    threads->run(std::ssize(steps), compile_step);
   } else {
-    for (std::int64_t index = 0; index < std::ssize(compiled); ++index) compile_step(index, 0);
+    for (std::int64_t index = 0; index < std::ssize(steps); ++index) compile_step(index, 0);
   }
-  return compiled;
+  return {std::move(steps), std::move(programs)};
 }
 
 std::size_t Plan::bytes() const {
-  std::size_t bytes = packed_ ? packed_->size() : 0;
-  for (const hal::Lease& scratch : scratch_) bytes += scratch ? scratch->size() : 0;
-  return bytes;
+  return std::reduce(block_bytes_.begin(), block_bytes_.end(), packed_ ? packed_->size() : 0);
 }
 
 double Plan::predicted_seconds() const {
   double seconds = 0;
-  for (const CompiledStep& compiled : run_steps_) seconds += compiled.step.predicted_seconds;
+  for (const Step& step : run_.steps) seconds += step.predicted_seconds;
   return seconds;
 }
 
-void Plan::record(hal::CommandList& commands, const Operands& operands, Phases phases) const {
-  if (phases != Phases::run) record_steps(commands, pack_steps_, operands);
-  if (phases != Phases::pack) record_steps(commands, run_steps_, operands);
+Plan::Bound Plan::bind(OperandSpan operands) const {
+  return {operands, arena_ ? arena_->reserve(block_bytes_) : nullptr};
 }
 
-void Plan::record_part(hal::CommandList& commands, const Operands& operands, std::size_t first,
+const hal::Buffer* Plan::buffer_in(Slot slot, const Bound& bound) const {
+  if (slot < kPacked) return slot < bound.operands.size() ? bound.operands[slot] : nullptr;
+  if (slot == kPacked) return packed_.get();
+  if (slot >= kHeld) return held_.at(slot - kHeld).get();
+  if (slot == kAbsent || !bound.blocks) return nullptr;
+  return bound.blocks->buffers.at(slot - kScratch).get();
+}
+
+void Plan::count_packing(Phases phases) const {
+  if (phases != Phases::run && !pack_.steps.empty()) runtime_.count_packing();
+}
+
+void Plan::record(hal::CommandList& commands, OperandSpan operands, Phases phases) const {
+  const Bound bound = bind(operands);
+  commands.keep(bound.blocks);
+  count_packing(phases);
+  record_phases(commands, bound, phases);
+}
+
+void Plan::record_part(hal::CommandList& commands, OperandSpan operands, std::size_t first,
                        std::size_t count) const {
-  record_steps(commands, std::span(run_steps_).subspan(first, count), operands);
+  const Bound bound = bind(operands);
+  commands.keep(bound.blocks);
+  record_steps(commands, bound, run_, first, count);
 }
 
-void Plan::record_steps(hal::CommandList& commands, std::span<const CompiledStep> steps,
-                        const Operands& operands) const {
-  const auto buffer_in = [&](Slot slot) -> const hal::Buffer* {
-    if (slot == kAbsent) return nullptr;
-    if (slot == kPacked) return packed_.get();
-    if (slot >= kHeld) return held_.at(slot - kHeld).get();
-    return slot >= kScratch ? scratch_.at(slot - kScratch).get() : operands.at(slot);
-  };
-  for (const auto& [step, program] : steps) {
-    hal::Launch launch{.program = program.get(), .argument = step.argument, .planes = step.planes};
-    std::ranges::transform(step.bindings, launch.buffers.begin(), buffer_in);
+void Plan::record_phases(hal::CommandList& commands, const Bound& bound, Phases phases) const {
+  if (phases != Phases::run) record_steps(commands, bound, pack_, 0, pack_.steps.size());
+  if (phases != Phases::pack) record_steps(commands, bound, run_, 0, run_.steps.size());
+}
+
+void Plan::record_steps(hal::CommandList& commands, const Bound& bound,
+                        const CompiledSteps& compiled, std::size_t first, std::size_t count) const {
+  for (std::size_t index = first; index < first + count; ++index) {
+    const Step& step = compiled.steps[index];
+    hal::Launch launch{.program = compiled.programs[index].get(),
+                       .argument = step.argument,
+                       .planes = step.planes,
+                       .parameters = step.parameters};
+    for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
+      launch.buffers.at(binding) = buffer_in(step.bindings[binding], bound);
+      launch.offsets[binding] = offset_within(launch.buffers[binding], step.offsets[binding]);
+    }
     const std::int64_t most = groups_per_launch(step, runtime_.capabilities());
     for (; launch.first_group < step.groups; launch.first_group += launch.groups) {
       launch.groups = std::min(most, step.groups - launch.first_group);
@@ -94,18 +136,26 @@ void Plan::record_steps(hal::CommandList& commands, std::span<const CompiledStep
   }
 }
 
-hal::Fence Plan::submit(const Operands& operands, Phases phases) {
-  ReplayKey key{{}, phases};
-  std::ranges::transform(operands, key.buffers.begin(), [](const hal::Buffer* buffer) {
-    return buffer != nullptr ? buffer->id() : 0;
-  });
+hal::Fence Plan::submit(OperandSpan operands, Phases phases) {
+  const Bound bound = bind(operands);
   const auto record_replay = [&] {
     hal::CommandList commands = runtime_.command_list();
-    record(commands, operands, phases);
+    record_phases(commands, bound, phases);
     return runtime_.record(commands);
   };
+  count_packing(phases);
+
   const std::scoped_lock lock(mutex_);
-  return replays_.find_or_make(key, record_replay)->submit();
+  if (const auto& blocks = bound.blocks;
+      blocks && std::exchange(generation_, blocks->generation) != blocks->generation) {
+    replays_.erase_if([](const auto& /*stale*/) { return true; });
+  }
+  key_.phases = phases;
+  key_.buffers.resize(operands.size());
+  std::ranges::transform(operands, key_.buffers.begin(), [](const hal::Buffer* buffer) {
+    return buffer != nullptr ? buffer->id() : 0;
+  });
+  return replays_.find_or_make(key_, record_replay)->submit();
 }
 
 }  // namespace sporkle::plan

@@ -2,7 +2,6 @@
 // recorded for the buffers that it has met. Running it on those again only submits.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -12,25 +11,29 @@
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "device/runtime.hpp"
+#include "plan/arena.hpp"
 #include "plan/recipe.hpp"
 
 namespace sporkle::plan {
 
-/// By slot. Those that the steps to be run do not use may be null.
-using Operands = std::array<const hal::Buffer*, kMaxOperands>;
+/// Buffers by slot. Those that the steps to be run do not use may be null, or left off the end.
+using Operands = std::vector<const hal::Buffer*>;
+using OperandSpan = std::span<const hal::Buffer* const>;
 
-/// Thread-safe.
+/// Making one whose programs are compiled already takes a fraction of a microsecond for each step.
+/// Destroying one waits for its last run. Thread-safe.
 class Plan : Pinned {
  public:
   using Packed = std::shared_ptr<const hal::Buffer>;
 
   /// `packed` may come from a plan with the same weights and Recipe::packing.
   /// With `threads`, the steps are compiled side by side.
-  Plan(hal::Runtime& runtime, Recipe recipe, Packed packed = nullptr,
-       ThreadPool* threads = nullptr);
+  /// Without an `arena` to share, it takes its working memory from the device's pool.
+  Plan(hal::Runtime& runtime, Recipe recipe, Packed packed = nullptr, ThreadPool* threads = nullptr,
+       std::shared_ptr<Arena> arena = nullptr);
 
   [[nodiscard]] const Packed& packed() const { return packed_; }
-  /// The device memory that it holds.
+  /// The device memory that it needs, beside its operands.
   [[nodiscard]] std::size_t bytes() const;
   /// For a run, by the cost model.
   [[nodiscard]] double predicted_seconds() const;
@@ -38,42 +41,54 @@ class Plan : Pinned {
   /// Weights that change from run to run take both phases each time.
   enum class Phases : std::uint8_t { pack, run, both };
 
-  hal::Fence submit(const Operands& operands, Phases phases = Phases::run);
+  hal::Fence submit(OperandSpan operands, Phases phases = Phases::run);
 
-  /// Appends to a longer list.
-  void record(hal::CommandList& commands, const Operands& operands,
-              Phases phases = Phases::run) const;
-  /// Likewise, but only `count` of the steps of a run.
-  void record_part(hal::CommandList& commands, const Operands& operands, std::size_t first,
+  /// Appends to a longer list, which then keeps the arena's present memory.
+  void record(hal::CommandList& commands, OperandSpan operands, Phases phases = Phases::run) const;
+  /// Appends only `count` of the steps of a run.
+  void record_part(hal::CommandList& commands, OperandSpan operands, std::size_t first,
                    std::size_t count) const;
 
  private:
-  struct CompiledStep {
-    Step step;
-    std::shared_ptr<const hal::Program> program;
+  struct CompiledSteps {
+    std::vector<Step> steps;
+    std::vector<std::shared_ptr<const hal::Program>> programs;
   };
 
   struct ReplayKey {
-    std::array<std::uint64_t, kMaxOperands> buffers;
-    Phases phases;
+    std::vector<std::uint64_t> buffers;
+    Phases phases = Phases::run;
 
     bool operator==(const ReplayKey&) const = default;
   };
 
-  [[nodiscard]] std::vector<CompiledStep> compile(std::vector<Step> steps,
-                                                  ThreadPool* threads) const;
-  void record_steps(hal::CommandList& commands, std::span<const CompiledStep> steps,
-                    const Operands& operands) const;
+  /// What the slots stand for in one recording.
+  struct Bound {
+    OperandSpan operands;
+    std::shared_ptr<const Arena::Blocks> blocks;
+  };
+
+  [[nodiscard]] CompiledSteps compile(std::vector<Step> steps, ThreadPool* threads) const;
+  [[nodiscard]] Bound bind(OperandSpan operands) const;
+  [[nodiscard]] const hal::Buffer* buffer_in(Slot slot, const Bound& bound) const;
+  void count_packing(Phases phases) const;
+  void record_phases(hal::CommandList& commands, const Bound& bound, Phases phases) const;
+  void record_steps(hal::CommandList& commands, const Bound& bound, const CompiledSteps& compiled,
+                    std::size_t first, std::size_t count) const;
 
   hal::Runtime& runtime_;
+  std::shared_ptr<Arena> arena_;          // Null if it needs none.
+  std::vector<std::size_t> block_bytes_;  // By slot, from kScratch on.
   Packed packed_;
-  std::array<hal::Lease, kScratchSlots> scratch_;
   std::vector<std::shared_ptr<const hal::Buffer>> held_;
-  std::vector<CompiledStep> pack_steps_;
-  std::vector<CompiledStep> run_steps_;
+  CompiledSteps pack_;
+  CompiledSteps run_;
 
-  // The replays come last: they wait for the device before the rest is destroyed.
+  // The replays come last: they wait for the device before the rest is destroyed. They do not keep
+  // the arena's memory, and are dropped once it has changed.
   std::mutex mutex_;
+  std::uint64_t generation_ = 0;
+  ReplayKey key_;  // A member, so that a repeated run allocates nothing.
   LruCache<ReplayKey, std::unique_ptr<hal::Replay>> replays_{16};
 };
 

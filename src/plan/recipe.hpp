@@ -13,15 +13,18 @@
 
 namespace sporkle::plan {
 
-/// A slot below kMaxOperands is the operation's operand of that number.
+/// Names a buffer. A slot below kPacked is the operation's operand of that number.
 using Slot = std::size_t;
 constexpr Slot kMaxOperands = 32;
-constexpr Slot kPacked = kMaxOperands;  ///< Written by the pack steps, and kept.
-constexpr Slot kScratch =
-    kMaxOperands + 1;  ///< The first of several, which keep nothing between runs.
+constexpr Slot kPacked = Slot{1} << 30;  ///< Written by the pack steps, and kept.
+constexpr Slot kScratch = kPacked + 1;   ///< The first of Recipe::scratch_bytes.
 constexpr std::size_t kScratchSlots = 3;
-constexpr Slot kAbsent = kScratch + kScratchSlots;  ///< A binding that the kernel does not use.
-constexpr Slot kHeld = kAbsent + 1;                 ///< The first of Recipe::held.
+constexpr Slot kArena = kScratch + kScratchSlots;  ///< The first of Recipe::arena_bytes.
+constexpr Slot kAbsent = 2 * kPacked;              ///< A binding that the kernel does not use.
+constexpr Slot kHeld = kAbsent + 1;                ///< The first of Recipe::held.
+
+/// How a recipe's kernels learn the sizes of their operands. Both ways give the same bits.
+enum class Sizes : std::uint8_t { parameters, constants };
 
 /// One kernel over all of its workgroups, which must be independent: a plan may cut them into
 /// several launches.
@@ -30,14 +33,17 @@ struct Step {
   std::vector<Slot> bindings;
   std::int64_t groups = 0;
   double predicted_seconds = 0;
-  std::uint32_t argument = 0;  ///< These two are hal::Launch's.
+  std::uint32_t argument = 0;  ///< This and the rest are as in hal::Launch.
   std::array<std::uint32_t, 2> planes{1, 1};
+  hal::Offsets offsets{};  ///< An empty binding may begin at its buffer's end.
+  hal::Parameters parameters{};
 };
 
 struct Recipe {
   std::vector<Step> pack{};  ///< Needed again only when the weights change.
   std::vector<Step> run{};
   std::size_t packed_bytes = 0;
+  /// An algorithm's working memory, which keeps nothing between runs.
   std::array<std::size_t, kScratchSlots> scratch_bytes{};
 
   /// Names the packed form. Recipes for the same weights share it if their names are equal.
@@ -46,6 +52,9 @@ struct Recipe {
   std::vector<std::uint32_t> packed_words{};
   /// Further buffers, for a recipe that joins many operations.
   std::vector<std::shared_ptr<const hal::Buffer>> held{};
+  /// The blocks in which such a recipe lays out its activations, each within the device's largest
+  /// buffer. They keep nothing between runs.
+  std::vector<std::size_t> arena_bytes{};
 };
 
 }  // namespace sporkle::plan

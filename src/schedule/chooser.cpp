@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -29,8 +30,15 @@ constexpr double kLongCallSeconds = 0.02;
 
 // Most jobs come once or in a long loop. So a start-up is paid when a hundredth of it has been
 // lost.
-double expected_calls(const Job& job) {
-  return std::max(1.0, 100 * static_cast<double>(job.calls));
+double expected_calls(const History& history) {
+  return std::max(1.0, 100 * static_cast<double>(history.calls));
+}
+
+// How much longer the job takes than the calls for which the standing keeps its times.
+double scale_of(const Job& job, const Standing& known, const Pace& pace) {
+  return job.work == known.work
+             ? 1
+             : pace.predict(known.demand_for(job.work)) / pace.predict(known.demand);
 }
 
 template <class Cost>
@@ -90,39 +98,36 @@ const hal::Adapter& Chooser::home() {
   return find_home();
 }
 
-std::shared_ptr<Job> Chooser::job(std::unique_ptr<const plan::Operation> operation,
-                                  const std::string& algorithm, Weights weights) {
-  const std::string key =
-      fmt::format("{} {} {}", operation->key(), algorithm, weights == Weights::kept);
-  return job(key, estimator_of(std::move(operation), algorithm, weights));
+Histories& Chooser::histories_of(const Job& job) {
+  return *forms_.find_or_make(job.form, [] { return std::make_shared<Histories>(); });
 }
 
-std::shared_ptr<Job> Chooser::job(const std::string& key, const Estimator& estimate) {
-  const std::scoped_lock lock(mutex_);
-  return jobs_.find_or_make(key, [&] { return std::make_shared<Job>(estimate); });
-}
-
-Standing& Chooser::standing(Job& job, std::size_t contender) {
-  while (job.standings.size() <= contender) {
-    const Contender& next = contenders_[job.standings.size()];
-    job.standings.emplace_back(job, next.adapter, next.device_key, *options_.cache);
-  }
-  return job.standings[contender];
-}
-
-std::vector<Forecast> Chooser::forecast(Job& job, const Holds& holds) {
+History& Chooser::history_of(const Job& job) {
   if (contenders_.empty()) add_contender(registry_.host());
+  History& history = histories_of(job).by_size[std::ilogb(job.work)];
+  while (history.standings.size() < contenders_.size()) {
+    const Contender& next = contenders_[history.standings.size()];
+    history.standings.emplace_back(job, next.adapter, next.device_key, *options_.cache);
+  }
+  return history;
+}
+
+std::vector<Forecast> Chooser::forecast(const Job& job) {
+  const History& history = history_of(job);
+  const std::set<std::size_t>& compiled = histories_of(job).compiled;
   std::vector<Forecast> forecasts;
   for (const Contender& contender : contenders_) {
-    const Standing& known = standing(job, forecasts.size());
+    const Standing& known = history.standings[forecasts.size()];
     const Pace& pace = contender.pace;
-    const bool has_weights = holds && holds(contender.adapter);
+    const bool has_weights = job.holds && job.holds(contender.adapter);
+    const bool must_compile = known.must_compile && !compiled.contains(forecasts.size());
     const std::string& failure = contender.failure.empty() ? known.failure : contender.failure;
     forecasts.push_back(
         {.device = contender.adapter.info.id,
-         .call_seconds = known.is_measured() ? known.seen_seconds() : pace.predict(known.demand),
+         .call_seconds = known.is_measured() ? known.seen_seconds() * scale_of(job, known, pace)
+                                             : pace.predict(known.demand_for(job.work)),
          .start_up_seconds = (open_.contains(&contender.adapter) ? 0 : pace.open_seconds) +
-                             (known.must_compile ? pace.compile_seconds : 0) +
+                             (must_compile ? pace.compile_seconds : 0) +
                              (has_weights ? 0 : known.weight_bytes * pace.seconds_per_byte),
          .measured = known.is_measured(),
          .refusal = known.refusal.empty() ? failure : known.refusal});
@@ -130,10 +135,11 @@ std::vector<Forecast> Chooser::forecast(Job& job, const Holds& holds) {
   return forecasts;
 }
 
-Pick Chooser::choose(Job& job, const Holds& holds) {
+Pick Chooser::choose(const Job& job) {
   const std::scoped_lock lock(mutex_);
-  const double calls = expected_calls(job);
-  std::vector<Forecast> forecasts = forecast(job, holds);
+  const History& history = history_of(job);
+  const double calls = expected_calls(history);
+  std::vector<Forecast> forecasts = forecast(job);
   if (!has_found_gpus_) {
     const double host = forecasts.front().call_seconds;
     const bool gpu_may_win = host > kLeastCallSeconds && host * calls > kLeastStartUpSeconds;
@@ -143,22 +149,22 @@ Pick Chooser::choose(Job& job, const Holds& holds) {
               "it takes less time than any GPU would, so no driver was loaded"};
     }
     find_gpus();
-    forecasts = forecast(job, holds);
+    forecasts = forecast(job);
   }
 
   const auto cost = [&](std::size_t index) {
     return forecasts[index].call_seconds + (forecasts[index].start_up_seconds / calls);
   };
   const auto hope = [&](std::size_t index) {
-    const Standing& known = job.standings[index];
-    if (job.calls == 0 || !known.calls_on_trial) return cost(index);
+    const Standing& known = history.standings[index];
+    if (history.calls == 0 || !known.calls_on_trial) return cost(index);
     if (known.must_be_tried) return 0.0;
     return cost(index) - (forecasts[index].call_seconds * (1 - (1 / kBenefitOfDoubt)));
   };
   const std::optional<std::size_t> chosen = cheapest(forecasts, hope);
   if (!chosen) return {&find_home()};
 
-  std::string_view reason = job.calls == 0
+  std::string_view reason = history.calls == 0
                                 ? "it takes the least time for one call, start-up included"
                                 : "it takes the least time for a job that repeats";
   if (chosen != cheapest(forecasts, cost)) reason = "it is worth measuring";
@@ -168,10 +174,10 @@ Pick Chooser::choose(Job& job, const Holds& holds) {
   return {&contenders_[*chosen].adapter, std::move(forecasts), reason};
 }
 
-std::vector<const hal::Adapter*> Chooser::likely_devices(Job& job) {
+std::vector<const hal::Adapter*> Chooser::likely_devices(const Job& job) {
   const std::scoped_lock lock(mutex_);
   const hal::Adapter* const home = &find_home();
-  const std::vector<Forecast> forecasts = forecast(job, nullptr);
+  const std::vector<Forecast> forecasts = forecast(job);
   const auto best =
       cheapest(forecasts, [&](std::size_t index) { return forecasts[index].call_seconds; });
   if (!best) return {home};
@@ -191,16 +197,18 @@ std::vector<const hal::Adapter*> Chooser::likely_devices(Job& job) {
 
 // What was seen or learned goes stale as the machine's load changes. So the other devices get
 // another try, ever more seldom; even a hopeless one, once that costs little beside the job so far.
-void Chooser::reopen_trials(Job& job, const Standing& incumbent, double seconds) {
+void Chooser::reopen_trials(const Job& job, std::size_t incumbent) {
   constexpr double kAffordable = 0.05;
-  const std::vector<Forecast> forecasts = forecast(job, nullptr);
+  const std::vector<Forecast> forecasts = forecast(job);
+  History& history = history_of(job);
+  const double seconds = history.standings[incumbent].seen_seconds();
   for (std::size_t index = 0; index < forecasts.size(); ++index) {
-    Standing& rival = job.standings[index];
-    if (&rival == &incumbent) continue;
+    if (index == incumbent) continue;
+    Standing& rival = history.standings[index];
     const double call = forecasts[index].call_seconds;
     const double trial = forecasts[index].start_up_seconds + (Standing::trial_calls(call) * call);
     rival.calls_on_trial = 0;
-    rival.must_be_tried = trial < kAffordable * seconds * static_cast<double>(job.calls);
+    rival.must_be_tried = trial < kAffordable * seconds * static_cast<double>(history.calls);
     rival.failure.clear();
   }
 }
@@ -215,21 +223,21 @@ void Chooser::saw_opening(const hal::Adapter& adapter, double seconds) {
   }
 }
 
-void Chooser::saw_call(Job& job, const hal::Adapter& adapter, double seconds) {
+void Chooser::saw_call(const Job& job, const hal::Adapter& adapter, double seconds) {
   const std::scoped_lock lock(mutex_);
   const std::size_t index = index_of(adapter).value_or(0);
-  standing(job, contenders_.size() - 1);  // So that no standing moves from here on.
-  Standing& known = job.standings[index];
-  const bool compiled = known.must_compile;
-  known.add(seconds);
-  ++job.calls;
-  if (job.calls >= kFirstRetrial && std::has_single_bit(static_cast<std::uint64_t>(job.calls))) {
-    reopen_trials(job, known, known.seen_seconds());
-  }
-
+  History& history = history_of(job);
+  Standing& known = history.standings[index];
   Contender& contender = contenders_[index];
   Pace& pace = contender.pace;
-  const double predicted = pace.predict(known.demand);
+  const bool compiled = histories_of(job).compiled.insert(index).second && known.must_compile;
+  known.add(seconds / scale_of(job, known, pace));
+  ++history.calls;
+  if (history.calls >= kFirstRetrial &&
+      std::has_single_bit(static_cast<std::uint64_t>(history.calls)))
+    reopen_trials(job, index);
+
+  const double predicted = pace.predict(known.demand_for(job.work));
   if (compiled) {
     pace.compile_seconds = std::midpoint(pace.compile_seconds, std::max(seconds - predicted, 0.0));
   } else if (known.calls == Standing::kFewestTrialCalls ||
@@ -242,15 +250,15 @@ void Chooser::saw_call(Job& job, const hal::Adapter& adapter, double seconds) {
   pace.store(*options_.cache, contender.pace_key);
 }
 
-bool Chooser::saw_failure(Job& job, const hal::Adapter& adapter, const std::string& reason) {
+bool Chooser::saw_failure(const Job& job, const hal::Adapter& adapter, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   find_gpus();
   const std::size_t index = index_of(adapter).value_or(0);
-  const std::vector<Forecast> forecasts = forecast(job, nullptr);
+  const std::vector<Forecast> forecasts = forecast(job);
   // The last device stays in, so that a later call tries it again and reports its own error.
   if (count_able(forecasts) <= (forecasts[index].refusal.empty() ? 1 : 0)) return false;
   if (open_.contains(&adapter)) {
-    job.standings[index].failure = reason;
+    history_of(job).standings[index].failure = reason;
   } else {
     contenders_[index].failure = reason;
     if (home_ == &adapter) home_ = nullptr;
@@ -266,9 +274,11 @@ bool Chooser::saw_loss(const hal::Adapter& adapter, const std::string& reason) {
   return std::exchange(contenders_[index].failure, reason).empty();
 }
 
-void Chooser::forget(Job& job) {
+void Chooser::forget(const Job& job) {
   const std::scoped_lock lock(mutex_);
-  job.standings.clear();
+  Histories& histories = histories_of(job);
+  for (auto& [size, history] : histories.by_size) history.standings.clear();
+  histories.compiled.clear();
 }
 
 }  // namespace sporkle::schedule

@@ -3,6 +3,7 @@
 // Thread-safe.
 #pragma once
 
+#include <cstddef>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -34,8 +35,21 @@ struct Outlook {
 using Estimator =
     std::function<Outlook(const hal::Adapter&, const std::string& device_key, hal::DiskCache&)>;
 
-/// One operation, and what has been seen of it on each device.
-struct Job;
+/// Whether a device already holds a job's weights.
+using Holds = std::function<bool(const hal::Adapter&)>;
+
+/// One call, as the chooser weighs it. Calls of one form whose work is within the same power of two
+/// share a history, scaled by their work. So a new size is weighed in microseconds, and calls that
+/// never repeat a size still add up to a start-up that is worth paying.
+struct Job {
+  std::size_t form;    ///< A hash of all but the sizes.
+  double work;         ///< It grows with the call's time, and is at least 1.
+  Estimator estimate;  ///< It is called only when its history first meets a device.
+  Holds holds{};       ///< Null if none does.
+};
+
+struct Histories;
+struct History;
 struct Standing;
 
 struct Pick {
@@ -46,33 +60,25 @@ struct Pick {
 
 class Chooser : Pinned {
  public:
-  /// Whether a device already holds the job's weights. Null if none does.
-  using Holds = std::function<bool(const hal::Adapter&)>;
-
   Chooser(Registry& registry, hal::Options options);
 
   /// Where tensors live: the device with the fastest arithmetic. Loads the GPUs' drivers.
   const hal::Adapter& home();
 
-  /// Equal arguments give the same job, so that what one caller saw serves the next.
-  std::shared_ptr<Job> job(std::unique_ptr<const plan::Operation> operation,
-                           const std::string& algorithm, Weights weights);
-  std::shared_ptr<Job> job(const std::string& key, const Estimator& estimate);
-
   /// For the job's next call. If no device can run it, the home, whose error will say why.
-  Pick choose(Job& job, const Holds& holds);
+  Pick choose(const Job& job);
   /// Where the job may well run: the home first, for tensors, then those that host arrays may use.
-  std::vector<const hal::Adapter*> likely_devices(Job& job);
+  std::vector<const hal::Adapter*> likely_devices(const Job& job);
 
   void saw_opening(const hal::Adapter& adapter, double seconds);
-  void saw_call(Job& job, const hal::Adapter& adapter, double seconds);
+  void saw_call(const Job& job, const hal::Adapter& adapter, double seconds);
   /// Rules the device out: for this job and for now or, if it would not open, for good. Returns
   /// whether another can still run it.
-  bool saw_failure(Job& job, const hal::Adapter& adapter, const std::string& reason);
+  bool saw_failure(const Job& job, const hal::Adapter& adapter, const std::string& reason);
   /// Rules a GPU out for good. Returns whether that is news.
   bool saw_loss(const hal::Adapter& adapter, const std::string& reason);
-  /// After tuning, which makes the job's times stale.
-  void forget(Job& job);
+  /// After tuning, which makes the times of the job's form stale.
+  void forget(const Job& job);
 
  private:
   struct Contender {
@@ -86,10 +92,11 @@ class Chooser : Pinned {
   void add_contender(const hal::Adapter& adapter);
   void find_gpus();
   const hal::Adapter& find_home();
-  Standing& standing(Job& job, std::size_t contender);
-  /// For every contender.
-  std::vector<Explanation::DeviceForecast> forecast(Job& job, const Holds& holds);
-  void reopen_trials(Job& job, const Standing& incumbent, double seconds);
+  Histories& histories_of(const Job& job);
+  /// With a standing for every contender.
+  History& history_of(const Job& job);
+  std::vector<Explanation::DeviceForecast> forecast(const Job& job);
+  void reopen_trials(const Job& job, std::size_t incumbent);
   [[nodiscard]] std::optional<std::size_t> index_of(const hal::Adapter& adapter) const;
 
   Registry& registry_;
@@ -99,7 +106,7 @@ class Chooser : Pinned {
   bool has_found_gpus_ = false;
   const hal::Adapter* home_ = nullptr;
   std::set<const hal::Adapter*> open_;
-  LruCache<std::string, std::shared_ptr<Job>> jobs_{256};
+  LruCache<std::size_t, std::shared_ptr<Histories>> forms_{256};
 };
 
 }  // namespace sporkle::schedule

@@ -1,10 +1,11 @@
-// What the chooser knows of one operation. Only the chooser, under its lock, touches it.
+// What the chooser knows of the jobs that it has met. Only the chooser, under its lock, touches it.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <memory>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@
 
 namespace sporkle::schedule {
 
-/// A job on one device.
+/// A history on one device. Its outlook and its times are for calls of its own `work`.
 struct Standing : Outlook {
   /// Enough to get past the first, which pays for memory and recording.
   static constexpr int kFewestTrialCalls = 3;
@@ -25,12 +26,16 @@ struct Standing : Outlook {
   Standing(const Job& job, const hal::Adapter& adapter, const std::string& device_key,
            hal::DiskCache& cache);
 
+  /// What a call of so much work asks of the device.
+  [[nodiscard]] Demand demand_for(double other_work) const;
+
   void add(double seconds);
   /// The least of the last calls, one more than a trial has, since all that disturbs a call makes
   /// it longer.
   [[nodiscard]] double seen_seconds() const;
   [[nodiscard]] bool is_measured() const { return calls >= kFewestTrialCalls; }
 
+  double work;
   std::int64_t calls = 0;
   std::optional<int> calls_on_trial = 0;             ///< None between trials.
   std::array<double, kMostTrialCalls + 1> recent{};  ///< The latest first.
@@ -39,15 +44,22 @@ struct Standing : Outlook {
   std::string failure;                               ///< Why it could not, lately.
 };
 
-struct Job {
-  Estimator estimate;
-
+/// The jobs of one form and of like sizes.
+struct History {
   std::int64_t calls = 0;
   std::vector<Standing> standings{};  ///< In the order of the chooser's contenders.
 };
 
-/// By the tuner's results, or else the cost model.
-Estimator estimator_of(std::shared_ptr<const plan::Operation> operation, std::string algorithm,
-                       Weights weights);
+/// The jobs of one form.
+struct Histories {
+  std::map<int, History> by_size;  ///< By the power of two in their work.
+  /// The contenders that have run one, and so have kernels for any size, or soon will.
+  std::set<std::size_t> compiled;
+};
+
+/// An Estimator's answer for an operation: by the tuner's results, or else the cost model.
+Outlook outlook_of(const plan::Operation& operation, const std::string& algorithm, Weights weights,
+                   const hal::Adapter& adapter, const std::string& device_key,
+                   hal::DiskCache& cache);
 
 }  // namespace sporkle::schedule

@@ -27,15 +27,12 @@ struct Routine {
   double flops = 1;             ///< Lets times be compared between batches of different sizes.
 
   std::shared_ptr<plan::Plan> plan{};
-  plan::Plan::Phases phases = plan::Plan::Phases::run;
   plan::Operands resident{};  ///< The operands that stay on the device.
 
   /// Stands in for the plan where no single one can do the work. Its ports are in ordinary memory.
   std::function<void(const plan::Operands&)> on_host{};
   /// If there is one, the plan clears it first, and a copy comes back with each batch.
   std::shared_ptr<const hal::FaultRecord> faults{};
-  /// If there is one, it is called before a result is handed out, and may throw.
-  std::function<void()> check{};
 };
 
 }  // namespace sporkle::schedule

@@ -1,5 +1,6 @@
 #include "schedule/slot.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -48,10 +49,14 @@ void Slot::shorten(std::int64_t count) {
 
 void Slot::make_room(const Routine& routine) {
   const bool on_host = routine.on_host != nullptr;
-  if (std::exchange(is_on_host_, on_host) != on_host) berths_ = {};
+  if (std::exchange(is_on_host_, on_host) != on_host) berths_.clear();
   const bool is_staged = !on_host && !runtime_.capabilities().unified_memory;
 
   operands_ = routine.resident;
+  for (const Routine::Port& port : routine.ports) {
+    berths_.resize(std::max(berths_.size(), port.operand + 1));
+    operands_.resize(std::max(operands_.size(), port.operand + 1));
+  }
   for (const Routine::Port& port : routine.ports) {
     Berth& berth = berths_.at(port.operand);
     const std::size_t bytes = port.bytes();
@@ -72,7 +77,7 @@ void Slot::make_room(const Routine& routine) {
 
 void Slot::record(const Routine& routine) {
   std::array lists{runtime_.command_list(), runtime_.command_list(), runtime_.command_list()};
-  routine.plan->record(lists[index_of(Queue::compute)], operands_, routine.phases);
+  routine.plan->record(lists[index_of(Queue::compute)], operands_);
   if (const auto& faults = routine.faults) {
     faults_ = runtime_.allocate_mapped(faults->bytes(), hal::Memory::download, "a stream's slot");
     lists[index_of(Queue::compute)].add(

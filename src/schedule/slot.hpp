@@ -83,7 +83,7 @@ class Slot : Pinned {
   hal::Runtime& runtime_;
   const Stopwatch& clock_;
   std::shared_ptr<const Routine> routine_;
-  std::array<Berth, plan::kMaxOperands> berths_;
+  std::vector<Berth> berths_;            // By operand.
   std::unique_ptr<hal::Buffer> faults_;  // The copy of the routine's record.
   bool is_on_host_ = false;
   hal::Fence pool_fence_ = 0;  // Until then, the leases' last owners may still be using them.

@@ -39,7 +39,7 @@ double quantile(std::vector<double> samples, double fraction) {
   return std::lerp(samples[below], samples[above], position - static_cast<double>(below));
 }
 
-Sampler::Sampler(hal::Runtime& runtime, const plan::Plan& plan, const plan::Operands& operands)
+Sampler::Sampler(hal::Runtime& runtime, const plan::Plan& plan, plan::OperandSpan operands)
     : warm_up_seconds_(has_own_clock(runtime.info().kind) ? 0.4 : 0.02) {
   const auto record_batch = [&] {
     hal::CommandList commands = runtime.command_list();
@@ -84,7 +84,7 @@ void require_sampling_time(double seconds) {
     fail("bench: the time to sample for must be zero or more seconds; got {}", seconds);
 }
 
-void sample(hal::Runtime& runtime, const plan::Plan& plan, const plan::Operands& operands,
+void sample(hal::Runtime& runtime, const plan::Plan& plan, plan::OperandSpan operands,
             double seconds, Measurement& result) {
   Sampler sampler(runtime, plan, operands);
   sampler.warm_up();

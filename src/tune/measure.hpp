@@ -26,7 +26,7 @@ bool has_own_clock(DeviceKind kind);
 /// Times a plan in batches of runs, each batch long enough to hide the cost of submitting it.
 class Sampler {
  public:
-  Sampler(hal::Runtime& runtime, const plan::Plan& plan, const plan::Operands& operands);
+  Sampler(hal::Runtime& runtime, const plan::Plan& plan, plan::OperandSpan operands);
 
   /// The seconds per run of one more batch. Leaves a batch running.
   double next();
@@ -44,7 +44,7 @@ class Sampler {
 void require_sampling_time(double seconds);
 
 /// Warms up, samples for about `seconds`, and fills in the result's time, spread and samples.
-void sample(hal::Runtime& runtime, const plan::Plan& plan, const plan::Operands& operands,
+void sample(hal::Runtime& runtime, const plan::Plan& plan, plan::OperandSpan operands,
             double seconds, Measurement& result);
 
 /// Samples for about `seconds`, and checks what the timed runs wrote.

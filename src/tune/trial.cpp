@@ -22,6 +22,7 @@ Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool
     : runtime_(runtime), operation_(operation), threads_(threads) {
   const auto operands = operation.operands();
   values_.resize(operands.size());
+  buffers_.resize(operands.size());
   for (plan::Slot slot = 0; slot < operands.size(); ++slot) {
     const std::optional<plan::Operand>& operand = operands[slot];
     if (!operand) continue;

@@ -4,6 +4,7 @@
 
 #include "amd/rig.hpp"
 #include "backends/amd/selftest_checks.hpp"
+#include "support/adding.hpp"
 #include "support/arrays.hpp"
 
 namespace sporkle::testing {
@@ -30,6 +31,11 @@ class AmdQueue : public ::testing::TestWithParam<amd::Format> {
 
 INSTANTIATE_TEST_SUITE_P(, AmdQueue, ::testing::Values(amd::Format::pm4, amd::Format::aql),
                          [](const auto& test) { return std::string(to_string(test.param)); });
+
+TEST_P(AmdQueue, LaunchesGetTheirOffsetsAndParameters) {
+  hal::Runtime runtime(rig_.adapter());
+  expect_offsets_and_parameters_to_arrive(runtime);
+}
 
 TEST_P(AmdQueue, WrapsThousandsOfTimes) {
   hal::Runtime runtime(rig_.adapter());

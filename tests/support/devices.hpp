@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "api/state.hpp"
+#include "runtime/device.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::testing {

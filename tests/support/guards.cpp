@@ -51,7 +51,7 @@ void put(hal::Runtime& runtime, const hal::Buffer& buffer, const Bytes& bytes) {
   const auto operands = trial.operation().operands();
   std::vector<std::shared_ptr<const hal::Buffer>> owned(operands.size());
   std::vector<Bytes> before(operands.size());
-  plan::Operands buffers{};
+  plan::Operands buffers(operands.size());
   trial.poison_output();
   for (plan::Slot slot = 0; slot < operands.size(); ++slot) {
     if (!operands[slot]) continue;

@@ -5,9 +5,9 @@
 #include <condition_variable>
 #include <thread>
 
-#include "api/context_state.hpp"
 #include "backends/cpu/backend.hpp"
 #include "core/stopwatch.hpp"
+#include "runtime/context.hpp"
 #include "sporkle/error.hpp"
 #include "support/wrapped_device.hpp"
 

@@ -1,115 +1,110 @@
 #include "sporkle/kernel.hpp"
 
+#include <algorithm>
+#include <deque>
 #include <utility>
 
-#include "api/context_state.hpp"
-#include "api/kernel/state.hpp"
-#include "api/launch.hpp"
-#include "core/shape.hpp"
+#include "api/kernel/arguments.hpp"
+#include "runtime/kernel/executable.hpp"
+#include "runtime/operation/tuning.hpp"
+#include "runtime/sequence.hpp"
 
 namespace sporkle {
 namespace {
 
-using detail::KernelBinding;
+std::shared_ptr<detail::KernelExecutable> load(const Device& device, compiler::Source source,
+                                               std::string_view name,
+                                               const KernelOptions& options) {
+  return make_process_local<detail::KernelExecutable>(
+      device, std::make_shared<detail::KernelFile>(std::move(source), name, options.is_checked));
+}
 
-// It keeps nothing of the caller's, since the chooser asks again at later calls.
-schedule::Estimator estimator_for(const std::shared_ptr<detail::KernelState>& state,
-                                  const KernelBinding& binding) {
-  double bytes = 0;
-  for (const detail::KernelOperand& operand : binding.operands) {
-    const double trips = operand.argument->intent == Intent::inout ? 2 : 1;
-    bytes += operand.host
-                 ? trips * static_cast<double>(byte_count(operand.host->shape(), operand.dtype))
-                 : 0;
-  }
-  auto sizes = std::make_shared<KernelBinding>(binding);
-  for (detail::KernelOperand& operand : sizes->operands) {
-    if (operand.host) operand = {.argument = nullptr, .dtype = operand.dtype};
-  }
-  return [weak = std::weak_ptr(state), sizes, bytes](
-             const hal::Adapter& adapter, const std::string& /*key*/, hal::DiskCache& /*cache*/) {
-    const std::shared_ptr<detail::KernelState> kernel = weak.lock();
-    ensure(kernel != nullptr, "a job is weighed only during a call of its kernel");
-    return kernel->file.source().explaining([&] {
-      const hal::Capabilities& device = adapter.capabilities;
-      const compiler::ir::Program& program = sizes->program;
-      const compiler::Variant variant =
-          detail::variant_for(*sizes, device, kernel::threads_of(program));
-      kernel::require_able(program, variant, device);
-
-      struct Waits {};  // What comes after the first wait is unknown, and is left to measurement.
-      compiler::ir::Scalars scalars = sizes->scalars;
-      kernel::Proofs proofs;
-      kernel::Tracer tracer(
-          program, scalars, device, variant.threads,
-          [](auto... /*why*/) -> std::vector<std::uint32_t> {
-            throw Waits();  // NOLINT(*-exception-baseclass)
-          },
-          adapter.has_compiled ? &proofs : nullptr);
-      schedule::Outlook outlook{{.bytes = device.is_host ? 0 : bytes}};
-      try {
-        compiler::ir::interpret(program, scalars, tracer);
-        for (const detail::KernelOperand& left_out : sizes->operands) {
-          if (left_out.argument != nullptr && !device.is_host)
-            outlook.demand.bytes += static_cast<double>(
-                byte_count(sizes->result_shape(left_out, scalars), left_out.dtype));
-        }
-      } catch (const Waits&) {                 // NOLINT(bugprone-empty-catch)
-      } catch (const compiler::Diagnostic&) {  // NOLINT(bugprone-empty-catch): the call reports it.
+// The arguments that every batch of a stream shares, as copies on the host.
+struct FixedArguments : Pinned {
+  explicit FixedArguments(std::vector<KernelArgument> given) : list(std::move(given)) {
+    for (KernelArgument& argument : list) {
+      if (const auto* const view = std::get_if<ArrayView>(&argument.value)) {
+        argument.value = copies.emplace_back(*view).view();
+      } else if (const auto* const place = std::get_if<InPlace>(&argument.value)) {
+        argument.value = copies.emplace_back(place->view).view();
+      } else if (const auto* const tensor = std::get_if<Tensor>(&argument.value)) {
+        argument.value = copies.emplace_back(tensor->read()).view();
       }
-      outlook.demand.kernel_seconds = tracer.segment().predicted_seconds();
-      outlook.must_compile =
-          adapter.has_compiled && !program.launches.empty() &&
-          !adapter.has_compiled(kernel::glsl_of(program, program.launches.back(),
-                                                tracer.audit().applied_to(variant)));
-      return outlook;
-    });
-  };
+    }
+  }
+
+  std::vector<KernelArgument> list;
+  std::deque<Array> copies;
+};
+
+const KernelInfo::Argument& first_left_out(const KernelInfo& kernel,
+                                           const std::vector<KernelArgument>& fixed,
+                                           Intent intent) {
+  for (const KernelInfo::Argument& argument : kernel.arguments) {
+    const bool is_given = std::ranges::any_of(
+        fixed, [&](const KernelArgument& each) { return lower_case(each.name) == argument.name; });
+    const bool may_travel =
+        intent == Intent::out || argument.rank > 0 || kernel.form == KernelForm::elemental;
+    if (argument.intent == intent && may_travel && !is_given) return argument;
+  }
+  fail("a stream needs an intent({}) array that is not among the fixed arguments",
+       to_string(intent));
 }
 
 }  // namespace
 
-Kernel::Kernel(std::shared_ptr<detail::KernelState> state) : state_(std::move(state)) {}
+Kernel::Kernel(std::shared_ptr<detail::KernelExecutable> state) : state_(std::move(state)) {}
 
 Kernel::Kernel(const Device& device, const std::filesystem::path& path, std::string_view name,
                const KernelOptions& options)
-    : state_(make_process_local<detail::KernelState>(device, detail::KernelFile::read(path), name,
-                                                     options)) {}
+    : state_(load(device, detail::KernelFile::read(path), name, options)) {}
 
 Kernel Kernel::from_source(const Device& device, std::string_view source, std::string_view name,
                            const KernelOptions& options, std::string_view file_name) {
-  return Kernel(make_process_local<detail::KernelState>(
-      device, compiler::Source(std::string(file_name), source), name, options));
+  return Kernel(load(device, {std::string(file_name), source}, name, options));
 }
 
 const KernelInfo& Kernel::info() const {
-  return state_->file.info();
+  return state_->file().info();
 }
 
 KernelResults Kernel::operator()(const std::vector<KernelArgument>& arguments) const {
-  return state_->explaining([&] {
-    const KernelBinding binding(state_->file, arguments);
-    if (const Tensor* const tensor = binding.first_tensor())
-      return run_kernel(*state_, binding, state_->beside(*tensor));
-    detail::refuse_while_recording("a kernel's call without tensors");
-    detail::ContextState* const automatic = detail::Access::automatic(state_->device);
-    if (automatic == nullptr) return run_kernel(*state_, binding, state_->device);
+  return state_->explaining(
+      [&] { return state_->run(detail::check_arguments(state_->file(), arguments)); });
+}
 
-    KernelResults results;
-    std::exception_ptr failure;
-    const auto job =
-        automatic->chooser().job(fmt::format("{} {}", state_->serial, binding.job(state_->file)),
-                                 estimator_for(state_, binding));
-    automatic->run(*job, nullptr, [&](const Device& device, const schedule::Pick& /*pick*/) {
-      try {
-        results = run_kernel(*state_, binding, device);
-      } catch (const DeviceError&) {
-        if (!binding.has_written) throw;
-        failure = std::current_exception();
-      }
-    });
-    if (failure) std::rethrow_exception(failure);
-    return results;
+TuneResult Kernel::tune(const std::vector<KernelArgument>& arguments, const TuneOptions& options) {
+  return state_->explaining([&] {
+    detail::refuse_while_recording("tuning");
+    detail::require_budget(options);
+    return state_->tune(detail::check_arguments(state_->file(), arguments), options);
+  });
+}
+
+Stream Kernel::stream(const std::vector<KernelArgument>& fixed,
+                      const StreamOptions& options) const {
+  return state_->explaining([&] {
+    const KernelInfo::Argument& input = first_left_out(info(), fixed, Intent::in);
+    const KernelInfo::Argument& output = first_left_out(info(), fixed, Intent::out);
+    const auto planner = [state = state_, shared = std::make_shared<const FixedArguments>(fixed),
+                          batches = detail::KernelExecutable::Batches{input.name, output.name},
+                          &input](const Device& device, const Shape& shape, DType dtype) mutable {
+      return state->explaining([&] {
+        if (dtype != input.dtype && (dtype != DType::float16 || input.dtype != DType::float32))
+          fail("a batch is {}; got {}", to_string(input.dtype), to_string(dtype));
+        if (shape.empty()) fail("a batch is an array; got a scalar");
+        static constexpr std::int64_t kZero = 0;  // Stands for every element of a batch to come.
+        std::vector<KernelArgument> arguments = shared->list;
+        arguments.push_back(
+            {input.name, ArrayView(&kZero, dtype, shape, Strides(shape.size(), 0))});
+        return state->plan_stream(detail::check_arguments(state->file(), arguments), device,
+                                  batches);
+      });
+    };
+    const auto batch_dtype =
+        input.dtype == DType::float32 ? std::nullopt : std::optional(input.dtype);
+    return detail::Access::make(
+        make_process_local<detail::StreamState>(planner, state_->device(), options, batch_dtype));
   });
 }
 

@@ -1,13 +1,12 @@
 // Timing a model, whole and step by step, with its outputs checked.
 #include <cmath>
-#include <deque>
 #include <limits>
 
-#include "api/context_state.hpp"
-#include "api/model/state.hpp"
-#include "api/operands.hpp"
 #include "core/random.hpp"
 #include "core/stopwatch.hpp"
+#include "runtime/model_executable.hpp"
+#include "runtime/sequence.hpp"
+#include "runtime/tensors.hpp"
 #include "schedule/backends.hpp"
 #include "tune/measure.hpp"
 
@@ -49,10 +48,11 @@ Device host_beside(const Device& device) {
 // A model's operands on a device, and what its outputs should be.
 class ModelTrial {
  public:
-  ModelTrial(detail::ModelState& state, const detail::ModelVariant& variant,
+  ModelTrial(const model::OptimisedModel& model, const detail::ModelSignature& signature,
              const ModelShapes& given, const Device& device)
-      : schedule_(variant.schedule), precision_(state.options.precision) {
-    for (const auto& port : schedule_.inputs) {
+      : ports_(signature.named),
+        tolerance_(tolerance_of(*model.schedule_for(signature.inputs), model.options().precision)) {
+    for (const auto& port : ports_.inputs) {
       const auto found = given.find(port.name);
       const ArrayView* const values =
           found != given.end() ? std::get_if<ArrayView>(&found->second) : nullptr;
@@ -61,32 +61,28 @@ class ModelTrial {
                                      : random_normal(port.shape, port.dtype, port.slot, 1,
                                                      detail::Access::state(device).host_threads()));
     }
-    for (const auto* const ports : {&schedule_.inputs, &schedule_.outputs}) {
-      for (const auto& port : *ports)
-        tensors_.at(port.slot) = &held_.emplace_back(device.empty(port.shape, port.dtype));
+    for (const auto* const ports : {&ports_.inputs, &ports_.outputs}) {
+      for (const auto& port : *ports) {
+        tensors_.resize(std::max(tensors_.size(), port.slot + 1));
+        tensors_[port.slot] = {device.empty(port.shape, port.dtype)};
+      }
     }
     upload();
 
-    const Device cpu = host_beside(device);
-    ModelOptions plain{.skip_passes = model::optional_passes()};
-    std::erase(plain.skip_passes, "reuse-memory");
-    const model::Schedule unfused = model::schedule_for(state.network, variant.signature, plain);
-    model::Weights weights;
-    references_ = detail::run_assembly(
-        unfused, model::assemble(unfused, detail::Access::state(cpu).tuner, weights), cpu,
-        {inputs_.begin(), inputs_.end()});
+    detail::ModelExecutable plain(host_beside(device), "", model.without_passes());
+    references_ = plain.run(plain.signature_of(given), {inputs_.begin(), inputs_.end()});
   }
 
   [[nodiscard]] plan::Operands operands() const { return detail::buffers_of(tensors_); }
 
   void upload() const {
-    for (const auto& port : schedule_.inputs) detail::store(tensor_of(port), inputs_.at(port.name));
-    for (const auto& port : schedule_.inputs) tensor_of(port).wait();
+    for (const auto& port : ports_.inputs) detail::store(tensor_of(port), inputs_.at(port.name));
+    for (const auto& port : ports_.inputs) tensor_of(port).wait();
   }
 
   void poison() const {
     static constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-    for (const auto& port : schedule_.outputs) {
+    for (const auto& port : ports_.outputs) {
       detail::store(tensor_of(port), port.constant ? port.constant->view()
                                                    : ArrayView(&kNan, DType::float32, port.shape,
                                                                Strides(port.shape.size())));
@@ -95,39 +91,37 @@ class ModelTrial {
 
   [[nodiscard]] std::map<std::string, Array> download() const {
     std::map<std::string, Array> outputs;
-    for (const auto& port : schedule_.outputs)
+    for (const auto& port : ports_.outputs)
       outputs.emplace(port.name, detail::download(tensor_of(port)));
     return outputs;
   }
 
   void add_to(Check& check) const {
-    check.tolerance = tolerance_of(schedule_, precision_);
+    check.tolerance = tolerance_;
     for (const auto& [name, output] : download()) compare(output, references_.at(name), check);
   }
 
  private:
-  [[nodiscard]] const Tensor& tensor_of(const model::Schedule::Port& port) const {
-    return *tensors_.at(port.slot);
+  [[nodiscard]] const Tensor& tensor_of(const model::Port& port) const {
+    return tensors_.at(port.slot).tensor.value();
   }
 
-  const model::Schedule& schedule_;
-  Precision precision_;
+  const model::Ports& ports_;
+  double tolerance_;
   std::map<std::string, Array> inputs_;
   std::map<std::string, Array> references_;
-  std::deque<Tensor> held_;
-  detail::Tensors tensors_{};
+  std::vector<detail::Operand> tensors_;
 };
 
 // No step writes what it reads, so each can be repeated where it stands.
-void time_steps(hal::Runtime& runtime, const model::Assembly& assembly,
+void time_steps(hal::Runtime& runtime, const plan::Plan& plan, const model::Report& report,
                 const plan::Operands& operands, ModelExplanation& parts) {
   constexpr int kRounds = 3;
   const int repeats = tuning::has_own_clock(runtime.info().kind) ? 16 : 1;
   std::vector<std::unique_ptr<hal::Replay>> replays;
-  for (std::size_t first = 0; const std::size_t count : assembly.launches) {
+  for (std::size_t first = 0; const std::size_t count : report.launches) {
     hal::CommandList commands = runtime.command_list();
-    for (int run = 0; run < repeats; ++run)
-      assembly.plan->record_part(commands, operands, first, count);
+    for (int run = 0; run < repeats; ++run) plan.record_part(commands, operands, first, count);
     replays.push_back(runtime.record(commands, hal::Timing::on));
     first += count;
   }
@@ -147,22 +141,26 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
   return state_->explaining([&] {
     tuning::require_sampling_time(options.seconds);
     detail::refuse_while_recording("a benchmark");
-    const auto variant = state_->variant_for(inputs);
-    const Device device = detail::Access::fixed(state_->device);
+    const auto signature = state_->signature_of(inputs);
+    const Device device = detail::Access::fixed(state_->device());
     detail::DeviceState& on = detail::Access::state(device);
-    const ModelTrial trial(*state_, *variant, inputs, device);
+    const ModelTrial trial(state_->model(), *signature, inputs, device);
     // Its own activations, since other threads' runs may come between its steps.
-    model::Weights weights;
-    const model::Assembly assembly = model::assemble(variant->schedule, on.tuner, weights);
+    model::PreparedModel prepared(state_->model(), on.tuner);
+    model::Report report;
+    ThreadPool compilers(on.host_threads().size());
+    const plan::Plan plan(on.runtime,
+                          prepared.bind(signature->inputs, plan::Sizes::constants, &report),
+                          nullptr, &compilers);
 
-    ModelMeasurement result{{{"model", fmt::format("{} steps", assembly.launches.size())}, {}},
-                            assembly.explanation};
+    ModelMeasurement result{{{"model", fmt::format("{} steps", report.launches.size())}, {}},
+                            report.explanation};
     Measurement& whole = result.whole;
     trial.poison();
-    tuning::sample(on.runtime, *assembly.plan, trial.operands(), options.seconds, whole);
+    tuning::sample(on.runtime, plan, trial.operands(), options.seconds, whole);
     trial.add_to(whole.check);
     trial.poison();
-    time_steps(on.runtime, assembly, trial.operands(), result.parts);
+    time_steps(on.runtime, plan, report, trial.operands(), result.parts);
     trial.add_to(whole.check);
 
     whole.upload_seconds = tuning::median_wall_seconds([&] { trial.upload(); });
@@ -170,7 +168,8 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
         tuning::median_wall_seconds([&] { static_cast<void>(trial.download()); });
     for (const ModelExplanation::Step& step : result.parts.steps)
       whole.flop_count += step.flop_count;
-    for (const model::Storage& storage : variant->schedule.storages)
+    const auto schedule = state_->model().schedule_for(signature->inputs);
+    for (const model::Storage& storage : schedule->storages)
       whole.byte_count += storage.is_temporary() ? 0 : static_cast<double>(storage.bytes());
     return result;
   });

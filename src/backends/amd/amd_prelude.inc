@@ -30,6 +30,7 @@ struct Arguments {
   GLOBAL char* buffers[8];
   uint first_group;
   uint argument;
+  uint parameters[12];
 };
 
 // One value fills a vector.
@@ -125,6 +126,7 @@ void groupMemoryBarrier() {}
 #define gl_LocalInvocationIndex __builtin_amdgcn_workitem_id_x()
 #define group_index() (arguments.first_group + __builtin_amdgcn_workgroup_id_x())
 #define launch_argument arguments.argument
+#define launch_parameter(i) arguments.parameters[i]
 
 struct Thread {
   Arguments arguments;

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "backends/amd/settings.hpp"
-#include "io/file.hpp"
+#include "os/file.hpp"
 
 namespace sporkle::amd {
 
@@ -19,7 +19,7 @@ class Dump {
   void add(Format format, std::span<const std::uint32_t> packets, std::string_view place) const;
 
  private:
-  io::FileHandle file_;
+  os::FileHandle file_;
 };
 
 }  // namespace sporkle::amd

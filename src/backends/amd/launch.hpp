@@ -6,7 +6,7 @@
 
 #include "backends/amd/code_object.hpp"
 #include "backends/amd/scratch.hpp"
-#include "device/capabilities.hpp"
+#include "device/source.hpp"
 
 namespace sporkle::amd {
 
@@ -15,6 +15,7 @@ struct Arguments {
   std::array<Address, hal::baseline::kBuffers> buffers{};
   std::uint32_t first_group = 0;
   std::uint32_t argument = 0;
+  hal::Parameters parameters{};
 };
 
 /// A code object in the GPU's memory.

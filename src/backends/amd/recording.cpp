@@ -45,8 +45,13 @@ class Recording::Writer {
 
   void add(const hal::Launch& launch) {
     enter_stretch(false);
-    Arguments arguments{.first_group = low(launch.first_group), .argument = launch.argument};
-    std::ranges::transform(launch.buffers, arguments.buffers.begin(), Buffer::address_of);
+    Arguments arguments{.first_group = low(launch.first_group),
+                        .argument = launch.argument,
+                        .parameters = launch.parameters};
+    std::ranges::transform(launch.buffers, launch.offsets, arguments.buffers.begin(),
+                           [](const hal::Buffer* buffer, std::size_t offset) {
+                             return Buffer::address_of(buffer) + offset;
+                           });
     const Address kept = address_of(keep<Arguments>({&arguments, 1}));
     const LoadedKernel& kernel = static_cast<const Program*>(launch.program)->kernel();
     if (state_.settings.format == Format::aql) {

@@ -2,26 +2,16 @@
 
 #include <fmt/format.h>
 #include <hwy/targets.h>
-#include <unistd.h>
 
-#include <fstream>
 #include <string>
 
 #include "backends/cpu/device.hpp"
 #include "core/host_memory.hpp"
-#include "core/text.hpp"
+#include "core/math.hpp"
+#include "os/cpu.hpp"
 
 namespace sporkle::cpu {
 namespace {
-
-std::string processor_name() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    const std::vector<std::string> fields = split(line, ':');
-    if (fields.size() == 2 && fields[0] == "model name") return fields[1];
-  }
-  return "CPU";
-}
 
 hal::Simd best_simd(const hal::Options& options, DeviceInfo& info) {
   const auto supported = hwy::SupportedTargets();
@@ -32,30 +22,25 @@ hal::Simd best_simd(const hal::Options& options, DeviceInfo& info) {
   return avx512 ? hal::Simd::avx512 : hal::Simd::avx2;
 }
 
-std::size_t cache_bytes(int name, std::size_t if_unknown) {
-  const auto bytes = sysconf(name);
-  return bytes > 0 ? static_cast<std::size_t>(bytes) : if_unknown;
-}
-
 hal::Machine describe_machine(hal::Simd simd, int threads) {
   constexpr int kVectorUnits = 2;
   constexpr int kLanes[] = {4, 8, 16};  // By Simd.
   return {.cores = threads,
           .lanes = kVectorUnits * kLanes[static_cast<int>(simd)],
           .cycles_per_second = 3e9,
-          .near_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * kKiB),
-          .private_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * kKiB),
+          .near_bytes = os::cache_bytes(1).value_or(32 * kKiB),
+          .private_bytes = os::cache_bytes(2).value_or(512 * kKiB),
           .bytes_per_cycle = 8,
           .unevenness = threads > 1 ? 0.4 : 0,  // Cores are shared, and not all alike.
           .launch_seconds = 1e-6,
-          .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 8 * kMiB),
+          .shared_cache_bytes = os::cache_bytes(3).value_or(8 * kMiB),
           .memory_bytes_per_second = 1e10 * std::min(threads, 8)};
 }
 
 std::vector<hal::Adapter> discover(const hal::Options& options) {
   const int threads = options.threads;
   hal::Adapter adapter;
-  adapter.info.name = processor_name();
+  adapter.info.name = os::processor_name();
   adapter.info.driver = fmt::format("{} thread{}", threads, threads == 1 ? "" : "s");
   adapter.info.kind = DeviceKind::cpu;
   adapter.info.memory_bytes = physical_memory_bytes();

@@ -72,10 +72,11 @@ class Device final : public hal::Device {
 
   void execute(const hal::Launch& launch) {
     const hal::NativeKernel& kernel = *static_cast<const Program*>(launch.program)->kernel;
-    hal::NativeKernel::Buffers buffers{};
-    std::ranges::transform(launch.buffers, buffers.begin(), [](const hal::Buffer* buffer) {
-      return buffer != nullptr ? buffer->mapping() : nullptr;
-    });
+    hal::NativeKernel::Buffers buffers{{}, launch.parameters};
+    std::ranges::transform(launch.buffers, launch.offsets, buffers.begin(),
+                           [](const hal::Buffer* buffer, std::size_t offset) {
+                             return buffer != nullptr ? buffer->mapping() + offset : nullptr;
+                           });
     reserve_scratch(kernel.scratch_bytes());
     const auto run_group = [&](std::int64_t group, int thread) {
       kernel.run(buffers, launch.first_group + group,

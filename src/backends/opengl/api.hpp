@@ -26,6 +26,7 @@
   X(PFNGLATTACHSHADERPROC, glAttachShader) \
   X(PFNGLBINDBUFFERBASEPROC, glBindBufferBase) \
   X(PFNGLBINDBUFFERPROC, glBindBuffer) \
+  X(PFNGLBINDBUFFERRANGEPROC, glBindBufferRange) \
   X(PFNGLBUFFERDATAPROC, glBufferData) \
   X(PFNGLBUFFERSTORAGEPROC, glBufferStorage) \
   X(PFNGLBUFFERSUBDATAPROC, glBufferSubData) \
@@ -69,7 +70,7 @@
   X(PFNGLPROGRAMPARAMETERIPROC, glProgramParameteri) \
   X(PFNGLQUERYCOUNTERPROC, glQueryCounter) \
   X(PFNGLSHADERSOURCEPROC, glShaderSource) \
-  X(PFNGLUNIFORM2UIPROC, glUniform2ui) \
+  X(PFNGLUNIFORM4UIVPROC, glUniform4uiv) \
   X(PFNGLUSEPROGRAMPROC, glUseProgram)
 // clang-format on
 

@@ -9,8 +9,8 @@
 #include "backends/opengl/memory.hpp"
 #include "backends/opengl/program.hpp"
 #include "backends/opengl/recording.hpp"
-#include "core/cpu_count.hpp"
 #include "core/error.hpp"
+#include "os/cpu.hpp"
 
 namespace sporkle::opengl {
 namespace {
@@ -26,7 +26,7 @@ class Device final : public hal::Device {
     // Some drivers compile one program at a time until they are asked for threads.
     if (physical_.compiles_in_background) {
       context_.call([](const Api& gl) {
-        gl.glMaxShaderCompilerThreadsARB(static_cast<GLuint>(usable_cpus()));
+        gl.glMaxShaderCompilerThreadsARB(static_cast<GLuint>(os::usable_cpus()));
       });
     }
   }

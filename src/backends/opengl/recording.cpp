@@ -24,10 +24,19 @@ void issue_command(const Api& gl, const hal::Launch& launch) {
   gl.glUseProgram(Program::name_of(launch.program));
   // Unused slots are cleared, or they would keep a deleted buffer's memory.
   for (GLuint slot = 0; slot < launch.buffers.size(); ++slot) {
-    gl.glBindBufferBase(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(launch.buffers[slot]));
+    const hal::Buffer* const buffer = launch.buffers[slot];
+    if (const std::size_t offset = launch.offsets[slot]; offset == 0) {
+      gl.glBindBufferBase(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(buffer));
+    } else {
+      gl.glBindBufferRange(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(buffer),
+                           static_cast<GLintptr>(offset),
+                           static_cast<GLsizeiptr>(buffer->size() - offset));
+    }
   }
-  if (!launch.program->is_whole)
-    gl.glUniform2ui(kLaunchWordsLocation, static_cast<GLuint>(launch.first_group), launch.argument);
+  if (!launch.program->is_whole) {
+    const hal::Launch::Words words = launch.words();
+    gl.glUniform4uiv(kLaunchWordsLocation, static_cast<GLsizei>(words.size() / 4), words.data());
+  }
   gl.glDispatchCompute(static_cast<GLuint>(launch.groups), launch.planes[0], launch.planes[1]);
   // OpenGL orders everything by itself, except what shaders write.
   gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);

@@ -37,7 +37,7 @@
   X(vkGetQueryPoolResults) X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) \
   X(vkUpdateDescriptorSets) X(vkWaitSemaphores) \
   X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData) \
-  X(vkResetQueryPool) X(vkGetBufferDeviceAddress)
+  X(vkResetCommandPool) X(vkResetQueryPool) X(vkGetBufferDeviceAddress)
 // clang-format on
 
 #define SPORKLE_VULKAN_DECLARE(name) PFN_##name name = nullptr;

@@ -68,7 +68,8 @@ class Device final : public hal::Device {
 
   std::unique_ptr<hal::Recording> record(hal::Queue queue, std::span<const hal::Command> commands,
                                          hal::Timing timing) override {
-    return std::make_unique<Recording>(api_, physical_, layout_, queue, commands, timing);
+    return std::make_unique<Recording>(api_, physical_, layout_, command_buffers_, queue, commands,
+                                       timing);
   }
 
   hal::Fence submit(hal::Recording& recording, hal::Dependency after) override {
@@ -92,6 +93,7 @@ class Device final : public hal::Device {
   Physical physical_;
   Api api_;
   KernelLayout layout_;
+  CommandBuffers command_buffers_{api_};
   Queues queues_{api_, physical_.queues};
   Allocator allocator_{api_, physical_};
 };

@@ -9,9 +9,9 @@ namespace sporkle::vulkan {
 /// As in prelude.glsl.
 struct PushConstants {
   std::array<VkDeviceAddress, hal::baseline::kBuffers> addresses{};
-  std::uint32_t first_group = 0;
-  std::uint32_t argument = 0;
+  hal::Launch::Words words{};
 };
+static_assert(sizeof(PushConstants) <= 128, "Vulkan guarantees no more");
 
 /// What every kernel takes: the push constants and, without addresses, eight storage buffers.
 struct KernelLayout {

@@ -35,12 +35,15 @@ bool may_write_for_host(const hal::Command& command) {
 }  // namespace
 
 Recording::Recording(const Api& api, const Physical& physical, const KernelLayout& layout,
-                     hal::Queue queue, std::span<const hal::Command> commands, hal::Timing timing)
+                     CommandBuffers& spares, hal::Queue queue,
+                     std::span<const hal::Command> commands, hal::Timing timing)
     : api_(api),
       physical_(physical),
       layout_(layout),
+      spares_(spares),
       queue_(queue),
-      place_(physical.queues.at(static_cast<std::size_t>(queue))) {
+      place_(physical.queues.at(static_cast<std::size_t>(queue))),
+      commands_(spares.take(place_.family)) {
   const auto bound = std::ranges::count_if(commands, [&](const hal::Command& command) {
     const auto* const launch = std::get_if<hal::Launch>(&command);
     return launch != nullptr && needs_descriptors(physical, *launch);
@@ -56,31 +59,25 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
   }
   if (std::ranges::any_of(commands, may_write_for_host)) barrier(everything, kHost);
   if (timestamps_) {
-    api_.vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_.get(), 1);
+    api_.vkCmdWriteTimestamp(commands_.handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                             timestamps_.get(), 1);
   }
-  check(api_.vkEndCommandBuffer(commands_), "vkEndCommandBuffer");
+  check(api_.vkEndCommandBuffer(commands_.handle), "vkEndCommandBuffer");
+}
+
+Recording::~Recording() {
+  spares_.give_back(std::move(commands_));
 }
 
 hal::Fence Recording::submit(Queues& queues, hal::Dependency after) {
   if (timestamps_ && !place_.computes) api_.vkResetQueryPool(api_.device, timestamps_.get(), 0, 2);
-  return queues.submit(queue_, commands_, after);
+  return queues.submit(queue_, commands_.handle, after);
 }
 
-void Recording::begin() {
-  auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
-  pool.queueFamilyIndex = place_.family;
-  pool_ =
-      api_.create(api_.vkCreateCommandPool, api_.vkDestroyCommandPool, pool, "vkCreateCommandPool");
-
-  auto buffer = blank<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
-  buffer.commandPool = pool_.get();
-  buffer.commandBufferCount = 1;
-  check(api_.vkAllocateCommandBuffers(api_.device, &buffer, &commands_),
-        "vkAllocateCommandBuffers");
-
+void Recording::begin() const {
   auto usage = blank<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
   usage.flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT;
-  check(api_.vkBeginCommandBuffer(commands_, &usage), "vkBeginCommandBuffer");
+  check(api_.vkBeginCommandBuffer(commands_.handle, &usage), "vkBeginCommandBuffer");
 }
 
 void Recording::reserve_descriptors(std::uint32_t launches) {
@@ -101,17 +98,18 @@ void Recording::start_clock() {
   info.queryCount = 2;
   timestamps_ =
       api_.create(api_.vkCreateQueryPool, api_.vkDestroyQueryPool, info, "vkCreateQueryPool");
-  if (place_.computes) api_.vkCmdResetQueryPool(commands_, timestamps_.get(), 0, 2);
+  if (place_.computes) api_.vkCmdResetQueryPool(commands_.handle, timestamps_.get(), 0, 2);
   // The bottom of the pipe, so that the clock starts once earlier submissions have finished.
-  api_.vkCmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_.get(), 0);
+  api_.vkCmdWriteTimestamp(commands_.handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                           timestamps_.get(), 0);
 }
 
 void Recording::barrier(Scope earlier, Scope later) const {
   auto barrier = blank<VkMemoryBarrier>(VK_STRUCTURE_TYPE_MEMORY_BARRIER);
   barrier.srcAccessMask = earlier.writes;
   barrier.dstAccessMask = later.reads | later.writes;
-  api_.vkCmdPipelineBarrier(commands_, earlier.stages, later.stages, 0, 1, &barrier, 0, nullptr, 0,
-                            nullptr);
+  api_.vkCmdPipelineBarrier(commands_.handle, earlier.stages, later.stages, 0, 1, &barrier, 0,
+                            nullptr, 0, nullptr);
 }
 
 void Recording::bind_descriptors(const hal::Launch& launch) const {
@@ -125,7 +123,8 @@ void Recording::bind_descriptors(const hal::Launch& launch) const {
 
   for (std::uint32_t slot = 0; slot < launch.buffers.size(); ++slot) {
     if (launch.buffers[slot] == nullptr) continue;
-    const VkDescriptorBufferInfo buffer{Buffer::handle_of(launch.buffers[slot]), 0, VK_WHOLE_SIZE};
+    const VkDescriptorBufferInfo buffer{Buffer::handle_of(launch.buffers[slot]),
+                                        launch.offsets[slot], VK_WHOLE_SIZE};
     auto write = blank<VkWriteDescriptorSet>(VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET);
     write.dstSet = set;
     write.dstBinding = slot;
@@ -134,28 +133,30 @@ void Recording::bind_descriptors(const hal::Launch& launch) const {
     write.pBufferInfo = &buffer;
     api_.vkUpdateDescriptorSets(api_.device, 1, &write, 0, nullptr);
   }
-  api_.vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.pipeline.get(), 0,
-                               1, &set, 0, nullptr);
+  api_.vkCmdBindDescriptorSets(commands_.handle, VK_PIPELINE_BIND_POINT_COMPUTE,
+                               layout_.pipeline.get(), 0, 1, &set, 0, nullptr);
 }
 
 void Recording::add(const hal::Launch& launch) {
   if (std::exchange(bound_program_, launch.program) != launch.program) {
-    api_.vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE,
+    api_.vkCmdBindPipeline(commands_.handle, VK_PIPELINE_BIND_POINT_COMPUTE,
                            Program::handle_of(launch.program));
   }
   if (needs_descriptors(physical_, launch)) bind_descriptors(launch);
-  PushConstants constants{.first_group = static_cast<std::uint32_t>(launch.first_group),
-                          .argument = launch.argument};
-  std::ranges::transform(launch.buffers, constants.addresses.begin(), Buffer::address_of);
-  api_.vkCmdPushConstants(commands_, layout_.pipeline.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+  PushConstants constants{.words = launch.words()};
+  std::ranges::transform(launch.buffers, launch.offsets, constants.addresses.begin(),
+                         [](const hal::Buffer* buffer, std::size_t offset) {
+                           return Buffer::address_of(buffer) + offset;
+                         });
+  api_.vkCmdPushConstants(commands_.handle, layout_.pipeline.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                           sizeof(constants), &constants);
-  api_.vkCmdDispatch(commands_, static_cast<std::uint32_t>(launch.groups), launch.planes[0],
+  api_.vkCmdDispatch(commands_.handle, static_cast<std::uint32_t>(launch.groups), launch.planes[0],
                      launch.planes[1]);
 }
 
 void Recording::add(const hal::Copy& copy) const {
   const VkBufferCopy region{copy.source_offset, copy.destination_offset, copy.bytes};
-  api_.vkCmdCopyBuffer(commands_, Buffer::handle_of(copy.source),
+  api_.vkCmdCopyBuffer(commands_.handle, Buffer::handle_of(copy.source),
                        Buffer::handle_of(copy.destination), 1, &region);
 }
 

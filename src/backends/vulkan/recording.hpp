@@ -4,6 +4,7 @@
 #include <span>
 
 #include "backends/vulkan/api.hpp"
+#include "backends/vulkan/command_buffers.hpp"
 #include "backends/vulkan/device.hpp"
 #include "backends/vulkan/program.hpp"
 #include "device/device.hpp"
@@ -17,17 +18,19 @@ struct Scope {
   VkAccessFlags writes = 0;
 };
 
-/// A command buffer. It has pools of its own, so that threads record without sharing a lock.
+/// A command buffer, with the descriptors and queries that it uses.
 class Recording final : public hal::Recording {
  public:
-  Recording(const Api& api, const Physical& physical, const KernelLayout& layout, hal::Queue queue,
-            std::span<const hal::Command> commands, hal::Timing timing);
+  Recording(const Api& api, const Physical& physical, const KernelLayout& layout,
+            CommandBuffers& spares, hal::Queue queue, std::span<const hal::Command> commands,
+            hal::Timing timing);
+  ~Recording() override;
 
   hal::Fence submit(Queues& queues, hal::Dependency after);
   [[nodiscard]] hal::Interval interval() const override;
 
  private:
-  void begin();
+  void begin() const;
   void reserve_descriptors(std::uint32_t launches);
   void start_clock();
   void barrier(Scope earlier, Scope later) const;
@@ -38,12 +41,12 @@ class Recording final : public hal::Recording {
   const Api& api_;
   const Physical& physical_;
   const KernelLayout& layout_;
+  CommandBuffers& spares_;
   hal::Queue queue_;
   const QueuePlace& place_;
   Owned<VkDescriptorPool> descriptors_;
   Owned<VkQueryPool> timestamps_;
-  Owned<VkCommandPool> pool_;
-  VkCommandBuffer commands_ = VK_NULL_HANDLE;
+  CommandBuffer commands_;
   const hal::Program* bound_program_ = nullptr;
 };
 

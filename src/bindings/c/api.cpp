@@ -1,7 +1,6 @@
-#include <strings.h>
-
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstring>
 #include <deque>
 
@@ -52,9 +51,10 @@ std::vector<KernelArgument> kernel_arguments(const Kernel& kernel, const sporkle
                                                       (flags & SPORKLE_ARGUMENT_REVERSED) != 0);
     if (flags > (SPORKLE_ARGUMENT_REVERSED | SPORKLE_ARGUMENT_READ_ONLY))
       throw InputError(fmt::format("this release has no argument flags {}", flags));
+    constexpr auto kLowerCase = [](unsigned char letter) { return std::tolower(letter); };
     const auto writes_it = [&](const KernelInfo::Argument& dummy) {
       return dummy.intent != Intent::in &&
-             strcasecmp(dummy.name.c_str(), argument.name.c_str()) == 0;
+             std::ranges::equal(dummy.name, argument.name, {}, kLowerCase, kLowerCase);
     };
     if ((flags & SPORKLE_ARGUMENT_READ_ONLY) != 0 &&
         std::ranges::any_of(kernel.info().arguments, writes_it))

@@ -7,7 +7,7 @@ namespace {
 
 static_assert(static_cast<int>(DType::float16) == SPORKLE_FLOAT16 &&
               static_cast<int>(DType::uint8) == SPORKLE_UINT8 &&
-              static_cast<int>(DType::boolean) == SPORKLE_BOOL);
+              static_cast<int>(DType::bfloat16) == SPORKLE_BFLOAT16);
 
 // When fields are added, an older program's smaller size is to be accepted, and the rest defaulted.
 template <class Options>
@@ -42,7 +42,7 @@ Shape shape_of(const sporkle_array* array, std::string_view name) {
 
 DType dtype_of(const sporkle_array* array, std::string_view name) {
   const std::int32_t dtype = required(array, name).dtype;
-  if (dtype < 0 || dtype > SPORKLE_BOOL) {
+  if (dtype < 0 || dtype > SPORKLE_BFLOAT16) {
     throw InputError(
         fmt::format("the {}'s dtype must be SPORKLE_FLOAT32 or the like; got {}", name, dtype));
   }

@@ -66,7 +66,8 @@ std::optional<ArrayView> view_if_any(const Input& array) {
 }
 
 nb::object to_numpy(Array array) {
-  constexpr std::int64_t kQuickerToCopy = 1024;  // Elements.
+  if (array.dtype() == DType::bfloat16) array = Array(array, DType::float32);  // NumPy lacks it.
+  constexpr std::int64_t kQuickerToCopy = 1024;                                // Elements.
   if (array.size() <= kQuickerToCopy) return copy_to_numpy(array);
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
   const nb::dlpack::dtype dtype = std::ranges::find(kDTypes, array.dtype(), &Twins::first)->second;

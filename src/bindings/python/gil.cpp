@@ -1,13 +1,12 @@
 #include "bindings/python/gil.hpp"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "os/process.hpp"
 
 namespace sporkle::python {
 namespace {
@@ -29,7 +28,7 @@ void take_gil(PyThreadState* thread) noexcept {
   try {
     PyEval_RestoreThread(thread);
   } catch (...) {
-    while (true) pause();
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 
@@ -59,7 +58,7 @@ WithoutGil::~WithoutGil() {
 }
 
 bool WithoutGil::should_stop() {
-  if (gettid() != getpid()) return is_exiting;  // Only the main thread handles signals.
+  if (!os::is_main_thread()) return is_exiting;  // Only the main thread handles signals.
   take_gil(thread_);
   const bool was_pressed = PyOS_InterruptOccurred() != 0;
   if (was_pressed) PyErr_SetInterrupt();
@@ -70,7 +69,7 @@ bool WithoutGil::should_stop() {
 void guard_exit_and_fork() {
   begin_afresh();
   Py_AtExit(finish_calls);
-  pthread_atfork(nullptr, nullptr, begin_afresh);
+  os::after_fork_in_child(begin_afresh);
 }
 
 void queue_warning(std::string_view message) {

@@ -55,6 +55,13 @@ std::string Operation::key() const {
       p.has_residual, to_string(p.activation), to_string(p.precision));
 }
 
+std::string Operation::form() const {
+  Problem form = problem_;
+  form.batch = 0;
+  for (Axis* const axis : {&form.y, &form.x}) axis->input = axis->output = axis->pad = 0;
+  return Operation(form).key();
+}
+
 // Keeps what decides which features a kernel uses, and whether it can move whole vectors. The sizes
 // leave partial tiles.
 std::unique_ptr<plan::Operation> Operation::miniature() const {

@@ -16,6 +16,7 @@ class Operation : public plan::Operation {
   [[nodiscard]] std::string_view name() const override { return name_; }
   [[nodiscard]] std::vector<std::optional<plan::Operand>> operands() const override;
   [[nodiscard]] std::string key() const override;
+  [[nodiscard]] std::string form() const override;
   [[nodiscard]] std::unique_ptr<plan::Operation> miniature() const override;
   [[nodiscard]] double flops() const override;
   [[nodiscard]] std::vector<plan::Proposal> proposals(

@@ -19,7 +19,7 @@ void validate_tensor(std::string_view operation, std::string_view name, const Te
     fail("{}: no extent of the {} may exceed {}; got {}", operation, name, kMaxExtent,
          format_shape(tensor.shape));
   }
-  if (!is_float(tensor.dtype)) {
+  if (job_dtype(tensor.dtype) != tensor.dtype) {
     fail("{}: a tensor must be float32, float16 or float64; got the {} as {}", operation, name,
          to_string(tensor.dtype));
   }

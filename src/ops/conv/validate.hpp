@@ -21,7 +21,7 @@ struct TensorType {
 
 /// The dtype of a job whose input is a host array of `given`.
 constexpr DType job_dtype(DType given) {
-  return is_float(given) ? given : DType::float32;
+  return is_float(given) && given != DType::bfloat16 ? given : DType::float32;
 }
 
 /// The dtypes that host arrays are converted to for a job of dtype `job`. Neither is narrowed to

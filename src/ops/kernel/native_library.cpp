@@ -1,16 +1,9 @@
 #include "ops/kernel/native_library.hpp"
 
-#include <dlfcn.h>
-#include <sys/mman.h>
-#include <sys/utsname.h>
-#include <unistd.h>
-
-#include <cerrno>
-
 #include "core/error.hpp"
 #include "core/math.hpp"
-#include "core/text.hpp"
 #include "device/toolchain.hpp"
+#include "os/library.hpp"
 
 namespace sporkle::kernel {
 namespace {
@@ -38,14 +31,12 @@ NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& d
                              hal::DiskCache& cache) {
   constexpr auto kSection = hal::DiskCache::Section::native;
   const std::string flags = flags_for(device.simd, code.size());
-  utsname system{};
-  uname(&system);
-  std::string runtime(confstr(_CS_GNU_LIBC_VERSION, nullptr, 0), '\0');
-  confstr(_CS_GNU_LIBC_VERSION, runtime.data(), runtime.size());
-  const std::string key = fmt::format("{} {} {} {}", static_cast<const char*>(system.machine),
-                                      runtime.c_str(), flags, hal::digest(code));
+  const std::string key = fmt::format("{} {} {}", os::binary_interface(), flags, hal::digest(code));
+  // It is loaded from memory, so that what runs is what was checksummed.
+  std::string reason;
+  if (const auto cached = cache.load(kSection, key)) library_ = os::load_library(*cached, reason);
   // What another machine left in a shared cache may need a library that this one lacks.
-  if (const auto cached = cache.load(kSection, key); cached && load(*cached).empty()) return;
+  if (library_) return;
   const std::string binary =
       hal::run_compiler({.title = "the C compiler",
                          .need = "a kernel needs a C compiler on the CPU",
@@ -56,29 +47,12 @@ NativeLibrary::NativeLibrary(const std::string& code, const hal::Capabilities& d
                          .remedy = "install gcc or clang, or name one in SPORKLE_CC"},
                         code);
   cache.store(kSection, key, binary);
-  if (const std::string reason = load(binary); !reason.empty())
-    fail<DeviceError>("cannot load a compiled kernel: {}", reason);
-}
-
-// From memory, so that what runs is what was checksummed, also where files may not be executed.
-std::string NativeLibrary::load(std::string_view binary) {
-  file_ = memfd_create("sporkle-kernel", MFD_CLOEXEC);
-  if (file_ < 0) return errno_text(errno);
-  const bool is_written = write(file_, binary.data(), binary.size()) == std::ssize(binary);
-  if (is_written)
-    handle_ = dlopen(fmt::format("/proc/self/fd/{}", file_).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle_ != nullptr) return {};
-  close(file_);
-  return is_written ? dlerror() : "out of memory";
-}
-
-NativeLibrary::~NativeLibrary() {
-  dlclose(handle_);
-  close(file_);
+  library_ = os::load_library(binary, reason);
+  if (!library_) fail<DeviceError>("cannot load a compiled kernel: {}", reason);
 }
 
 void* NativeLibrary::symbol(const std::string& name) const {
-  void* const address = dlsym(handle_, name.c_str());
+  void* const address = os::find_symbol(library_.get(), name.c_str());
   if (address == nullptr) fail<DeviceError>("the compiled kernel lacks {}", name);
   return address;
 }

@@ -14,17 +14,11 @@ class NativeLibrary : Pinned {
  public:
   /// Throws DeviceError if it is not in the cache, and there is no compiler that works.
   NativeLibrary(const std::string& code, const hal::Capabilities& device, hal::DiskCache& cache);
-  ~NativeLibrary();
 
   [[nodiscard]] void* symbol(const std::string& name) const;
 
  private:
-  /// Empty, or why it failed.
-  std::string load(std::string_view binary);
-
-  void* handle_ = nullptr;
-  int file_ =
-      -1;  // The loader knows a library by its path, so this stays taken until it is closed.
+  std::shared_ptr<void> library_;
 };
 
 }  // namespace sporkle::kernel

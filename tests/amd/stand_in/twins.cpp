@@ -14,7 +14,7 @@ namespace {
 
 struct KernelArguments {
   std::array<Address, 8> buffers;
-  std::array<std::uint32_t, 2> scalars;
+  std::array<std::uint32_t, 14> scalars;
 };
 
 // As in host_builtins.inc.

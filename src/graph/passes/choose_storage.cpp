@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <ranges>
+
+#include "graph/passes/passes.hpp"
+
+namespace sporkle::model {
+namespace {
+
+/// What reads a value, directly or after it is moved.
+struct Readers {
+  bool convolve = false;      ///< A convolution that may be float16.
+  bool compute = false;       ///< Other arithmetic, which is float32.
+  bool leave = false;         ///< A float16 output.
+  bool exponentiate = false;  ///< An exponential, also after other elementwise functions.
+};
+
+bool is_elementwise(const Node& node) {
+  return node.as<Map>() != nullptr && !node.as<Map>()->chain.links.empty();
+}
+
+// A pool with a stride shrinks an image; one with none gives each element a local mean.
+bool is_statistic(const Node& node) {
+  const Pool* const pool = node.as<Pool>();
+  return node.as<Reduce>() != nullptr || (pool != nullptr && pool->kind != Pool::Kind::largest &&
+                                          pool->y.stride == 1 && pool->x.stride == 1);
+}
+
+// What the node adds to its inputs' readers, given its result's.
+Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
+  if (node.as<Convolve>() != nullptr) return {.convolve = !is_wide, .compute = is_wide};
+  if (const Reduce* const reduce = node.as<Reduce>())
+    return {.compute = true, .exponentiate = reduce->term == Reduce::Term::exponential};
+  if (is_elementwise(node)) {
+    const auto& links = node.as<Map>()->chain.links;
+    return {.compute = true,
+            .exponentiate = later.exponentiate ||
+                            std::ranges::count(links, "exp", &builtin::Chain::Link::function) > 0};
+  }
+  const Resample* const resample = node.as<Resample>();
+  Readers readers = later;
+  readers.compute |= node.as<Pool>() != nullptr || (resample != nullptr && !resample->only_gathers);
+  return readers;
+}
+
+// Also widens a convolution whose residual may be a softmax's mask, of any size.
+std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide) {
+  std::vector<Readers> readers(graph.values.size());
+  for (const Graph::Port& output : graph.outputs)
+    readers[output.value].leave |= output.dtype == DType::float16;
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    const Readers& later = readers[node.output];
+    if (node.as<Convolve>() != nullptr && node.inputs.size() > conv::kResidual &&
+        later.exponentiate)
+      is_wide[node.output] = true;
+    const Readers own = as_reader(node, later, is_wide[node.output]);
+    for (const Id input : node.inputs) {
+      readers[input].convolve |= own.convolve;
+      readers[input].compute |= own.compute;
+      readers[input].leave |= own.leave;
+      readers[input].exponentiate |= own.exponentiate;
+    }
+  }
+  return readers;
+}
+
+bool may_be_narrow(const Graph& graph, const Node& node, const Readers& readers, bool is_wide) {
+  if (node.as<Convolve>() != nullptr) return !is_wide;
+  if (readers.leave && !readers.compute) return true;
+  if (is_wide) return false;
+  if (is_statistic(node)) return readers.convolve && !readers.compute;
+  const auto is_narrow = [&](Id id) { return graph.values[id].dtype == DType::float16; };
+  const std::size_t moved = node.as<Concat>() != nullptr ? node.inputs.size() : 1;
+  return readers.convolve ||
+         (!is_elementwise(node) &&
+          std::ranges::all_of(node.inputs | std::views::take(moved), is_narrow));
+}
+
+}  // namespace
+
+void choose_storage(Graph& graph, std::optional<DType> dtype) {
+  if (!dtype && std::ranges::count(graph.values, DType::float16, &Value::dtype) == 0) return;
+  std::vector<bool> is_wide = find_wide_values(graph);
+  const std::vector<Readers> readers = find_readers(graph, is_wide);
+  for (const Node& node : graph.nodes) {
+    const Id id = node.output;
+    DType& stored = graph.values[id].dtype;
+    if (node.is_view()) {
+      stored = graph.values[node.inputs[0]].dtype;
+    } else if (node.as<Map>() == nullptr || !node.as<Map>()->must_round) {
+      stored = may_be_narrow(graph, node, readers[id], is_wide[id]) ? dtype.value_or(stored)
+                                                                    : DType::float32;
+    }
+  }
+}
+
+}  // namespace sporkle::model

@@ -1,0 +1,171 @@
+// Follows a rough size of each value through the graph, to find masks, scales and squares.
+#include <algorithm>
+#include <cmath>
+
+#include "core/elements.hpp"
+#include "core/shape.hpp"
+#include "core/text.hpp"
+#include "graph/passes/passes.hpp"
+
+namespace sporkle::model {
+namespace {
+
+/// A value is about size * x^degree, where x is an ordinary activation.
+struct Magnitude {
+  double size = 1;
+  double degree = 1;
+  std::optional<double> least{};  ///< Of a constant: the smallest of its sizes, but for zero.
+
+  /// A smaller size is subnormal, and beside a larger one an activation loses its whole fraction.
+  [[nodiscard]] bool is_wide() const {
+    return degree > 1 || (size != 0 && !(size >= 0x1p-14 && size <= 0x1p12));
+  }
+};
+
+Magnitude sum_of(const Magnitude& a, const Magnitude& b) {
+  return {std::max(a.size, b.size), std::max(a.degree, b.degree)};
+}
+
+// A gate is no square: its two factors are seldom large together.
+Magnitude product_of(const Magnitude& a, const Magnitude& b) {
+  return {a.size * b.size, std::max(a.degree, b.degree)};
+}
+
+Magnitude power_of(const Magnitude& a, double exponent) {
+  return {std::pow(a.size, exponent), a.degree * exponent};
+}
+
+// A computed divisor normalises, and so makes nothing smaller than an ordinary activation.
+Magnitude quotient_of(const Magnitude& a, const Magnitude& b) {
+  if (b.least) return {a.size / *b.least, a.degree};
+  return {std::max(a.size / b.size, std::min(a.size, 1.0)),
+          std::max(a.degree - b.degree, std::min(a.degree, 1.0))};
+}
+
+// Every dtype holds the infinities and NaN, so they do not count.
+Magnitude magnitude_of(const Constant& values) {
+  double largest = 0;
+  double least = HUGE_VAL;
+  visit_dtype(values.dtype(), [&]<class T>(T) {
+    for (const T element : std::span(static_cast<const T*>(values.view().data()),
+                                     static_cast<std::size_t>(values.size()))) {
+      const double size = std::abs(static_cast<double>(element));
+      if (size == 0 || !std::isfinite(size)) continue;
+      largest = std::max(largest, size);
+      least = std::min(least, size);
+    }
+  });
+  return {largest, 0, least};
+}
+
+class RangeFinder {
+ public:
+  explicit RangeFinder(const Graph& graph) : graph_(graph), found_(graph.values.size()) {}
+
+  std::vector<bool> run() {
+    std::vector<bool> is_wide(graph_.values.size());
+    for (const Node& node : graph_.nodes) {
+      const Magnitude result =
+          std::visit([&](const auto& operation) { return after(operation, node); }, node.operation);
+      found_[node.output] = result;
+      is_wide[node.output] =
+          result.is_wide() || (node.as<Convolve>() != nullptr && reads_wide_factor(node));
+    }
+    return is_wide;
+  }
+
+ private:
+  Magnitude of(Id id) {
+    const std::optional<Constant>& values = graph_.values[id].constant;
+    std::optional<Magnitude>& found = found_[id];
+    if (!found) found = values ? magnitude_of(*values) : Magnitude();
+    return *found;
+  }
+
+  // Those that come as float16 lose nothing, and need not be read.
+  Magnitude weights_of(const Node& node) {
+    const Id id = node.inputs[conv::kWeights];
+    const Value& weights = graph_.values[id];
+    return weights.constant && weights.dtype == DType::float16 ? Magnitude{1, 0} : of(id);
+  }
+
+  bool reads_wide_factor(const Node& node) {
+    return of(node.inputs[conv::kInput]).is_wide() || weights_of(node).is_wide();
+  }
+
+  Magnitude after(const Convolve& /*convolve*/, const Node& node) {
+    Magnitude result = product_of(of(node.inputs[conv::kInput]), weights_of(node));
+    for (const Id addend : std::span(node.inputs).subspan(conv::kBias))
+      result = sum_of(result, of(addend));
+    return result.is_wide() ? result : Magnitude();
+  }
+
+  Magnitude after(const Map& map, const Node& node) {
+    std::vector<Magnitude> results;
+    for (const builtin::Chain::Link& link : map.chain.links) {
+      std::vector<Magnitude> arguments;
+      arguments.reserve(link.terms.size());
+      for (const auto& [is_link, index] : link.terms)
+        arguments.push_back(is_link ? results[index] : of(node.inputs[index]));
+      const auto& [is_link, last] = link.terms.back();
+      const auto scalar = is_link ? std::nullopt : graph_.scalar(node.inputs[last]);
+      results.push_back(after(link, arguments, scalar));
+    }
+    return results.empty() ? of(node.inputs[0]) : results.back();
+  }
+
+  // `scalar` is the last argument, if that is one.
+  static Magnitude after(const builtin::Chain::Link& link, const std::vector<Magnitude>& arguments,
+                         std::optional<float> scalar) {
+    const auto is_among = [&](std::string_view functions) {
+      return std::ranges::count(split(functions, ' '), link.function) > 0;
+    };
+    const Magnitude& a = arguments.front();
+    const Magnitude& b = arguments.back();
+    if (is_among("add subtract maximum minimum choose"))
+      return sum_of(arguments[arguments.size() - 2], b);
+    if (is_among("multiply"))
+      return link.terms[0] == link.terms[1] ? power_of(a, 2) : product_of(a, b);
+    if (is_among("divide")) return quotient_of(a, b);
+    if (is_among("sqrt")) return power_of(a, 0.5);
+    if (is_among("power") && scalar) return power_of(a, *scalar);
+    if (is_among("power exp expm1")) return {1, 2};
+    if (is_among("log log1p sin cos tanh erf signum sigmoid hard_sigmoid equal less at_most"))
+      return {1, 0};
+    return {a.size, a.degree};
+  }
+
+  Magnitude after(const Reduce& reduce, const Node& node) {
+    if (reduce.term == Reduce::Term::exponential || reduce.combining == Reduce::Combining::product)
+      return {1, 2};
+    const Id input = node.inputs[0];
+    Magnitude result = power_of(of(input), reduce.term == Reduce::Term::squared_deviation ? 2 : 1);
+    const std::int64_t terms = element_count(in_order(graph_.values[input].shape, reduce.axes));
+    if (reduce.combining == Reduce::Combining::sum)
+      result.size *= static_cast<double>(terms) / reduce.divisor;
+    return result;
+  }
+
+  Magnitude after(const Resample& resample, const Node& node) {
+    const double fill = std::abs(static_cast<double>(resample.fill));
+    return sum_of(of(node.inputs[0]), {std::isfinite(fill) ? fill : 0, 0});
+  }
+
+  // The other operations move or pool their inputs' elements.
+  Magnitude after(const auto& /*operation*/, const Node& node) {
+    Magnitude result = of(node.inputs[0]);
+    for (const Id input : std::span(node.inputs).subspan(1)) result = sum_of(result, of(input));
+    return result;
+  }
+
+  const Graph& graph_;
+  std::vector<std::optional<Magnitude>> found_;  // By value.
+};
+
+}  // namespace
+
+std::vector<bool> find_wide_values(const Graph& graph) {
+  return RangeFinder(graph).run();
+}
+
+}  // namespace sporkle::model

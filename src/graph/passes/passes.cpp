@@ -1,0 +1,45 @@
+#include "graph/passes/passes.hpp"
+
+#include <algorithm>
+
+#include "core/elements.hpp"
+
+namespace sporkle::model {
+
+std::vector<std::string> optional_passes() {
+  return {"fold-constants", "name-activations", "fold-batch-norm", "fuse-convolutions",
+          "fuse-chains",    "channels-last",    "reuse-memory"};
+}
+
+void require_valid(const ModelOptions& options) {
+  if (options.dtype && *options.dtype != storage_dtype(*options.dtype))
+    fail("a model's dtype is float32 or float16; got {}", to_string(*options.dtype));
+  for (const std::string& name : options.skip_passes) {
+    if (std::ranges::count(optional_passes(), name) == 0)
+      fail("a pass to skip is one of {}; got '{}'", fmt::join(optional_passes(), ", "), name);
+  }
+}
+
+bool runs_pass(const ModelOptions& options, std::string_view pass) {
+  ensure(std::ranges::count(optional_passes(), pass) == 1, "every optional pass is listed");
+  return std::ranges::count(options.skip_passes, pass) == 0;
+}
+
+Schedule optimise(Graph graph, const ModelOptions& options) {
+  const auto runs = [&](std::string_view pass) { return runs_pass(options, pass); };
+  const auto rewrite = [&](std::string_view name, auto pass, auto... arguments) {
+    if (runs(name)) pass(graph, arguments...);
+    graph.sweep();
+  };
+  rewrite("name-activations", name_activations);
+  rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
+  rewrite("fuse-convolutions", fuse_convolutions);
+  rewrite("fuse-chains", fuse_chains);
+  choose_storage(graph, options.dtype);
+  Schedule schedule =
+      assign_layouts(graph, runs("channels-last") ? Layout::nhwc : Layout::nchw, options.precision);
+  plan_memory(schedule, runs("reuse-memory"));
+  return schedule;
+}
+
+}  // namespace sporkle::model

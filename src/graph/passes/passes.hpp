@@ -1,0 +1,44 @@
+// From a graph to a schedule. passes.cpp lists the passes in order.
+#pragma once
+
+#include <string>
+
+#include "graph/builder.hpp"
+#include "graph/schedule.hpp"
+#include "sporkle/model_info.hpp"
+
+namespace sporkle::model {
+
+/// Those that may be skipped.
+std::vector<std::string> optional_passes();
+/// Throws InputError if the options name another, or a dtype that cannot be stored.
+void require_valid(const ModelOptions& options);
+
+bool runs_pass(const ModelOptions& options, std::string_view pass);
+
+Schedule optimise(Graph graph, const ModelOptions& options);
+
+/// Unless it `folds_weights`, it leaves real tensors of several axes to the device.
+Folder constant_folder(Budget& budget, bool folds_weights);
+
+/// Finds the activations that exporters spell out, such as x * sigmoid(x).
+void name_activations(Graph& graph);
+/// A constant scale or shift for each channel goes into the convolution before it.
+void fold_batch_norm(Graph& graph, std::optional<DType> storage);
+/// Zero padding before a convolution, and a residual and an activation after it, go into it.
+void fuse_convolutions(Graph& graph);
+void fuse_chains(Graph& graph);
+/// For each value, whether the model's constants and functions may take it out of the range in
+/// which float16 is precise. Inputs, and what convolutions make of values in that range, are taken
+/// to be in it.
+std::vector<bool> find_wide_values(const Graph& graph);
+/// Stores what convolutions read and write as `dtype`, or else as the model's own. Wide values,
+/// statistics and what only other arithmetic reads stay float32.
+void choose_storage(Graph& graph, std::optional<DType> dtype);
+
+/// Keeps images in one layout, and copies only what an operation cannot read where it lies.
+Schedule assign_layouts(const Graph& graph, Layout layout, Precision precision);
+/// Gives each temporary a buffer; if it `reuses` them, one whose other tenants never meet it.
+void plan_memory(Schedule& schedule, bool reuses);
+
+}  // namespace sporkle::model

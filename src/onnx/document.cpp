@@ -1,0 +1,156 @@
+#include "onnx/document.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/math.hpp"
+#include "io/file.hpp"
+#include "onnx/outline.hpp"
+#include "onnx/tensors.hpp"
+
+namespace sporkle::model::onnx {
+namespace {
+
+constexpr std::size_t kMostBytes = 2048 * kMiB;  // Protobuf's own limit.
+
+enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7 };
+
+[[noreturn]] void refuse_encoding(const io::Snapshot& file) {
+  constexpr std::string_view kPointer = "version https://git-lfs";
+  std::string start(std::min<std::uint64_t>(file.size(), kPointer.size()), '\0');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  if (start == kPointer) fail("this is a Git LFS pointer, and not the model; run git lfs pull");
+  fail("this is not an ONNX model, or it is cut short or damaged");
+}
+
+// The decoder's memory is bounded by the file's size, whatever the file claims.
+std::shared_ptr<const SporkleOnnx__Model> unpack_outline(const io::Snapshot& file) {
+  const std::optional<std::string> bytes = outline_of(file);
+  if (!bytes) refuse_encoding(file);
+  constexpr std::size_t kGrowth = 32;
+  std::size_t budget = (file.size() * kGrowth) + kMiB;
+  ProtobufCAllocator allocator{[](void* state, std::size_t size) -> void* {
+                                 std::size_t& left = *static_cast<std::size_t*>(state);
+                                 if (size > left) return nullptr;
+                                 left -= size;
+                                 return std::malloc(size);
+                               },
+                               [](void* /*state*/, void* memory) { std::free(memory); }, &budget};
+  SporkleOnnx__Model* const message = sporkle_onnx__model__unpack(
+      &allocator, bytes->size(), reinterpret_cast<const std::uint8_t*>(bytes->data()));
+  if (message == nullptr) refuse_encoding(file);
+  return {message,
+          [](SporkleOnnx__Model* own) { sporkle_onnx__model__free_unpacked(own, nullptr); }};
+}
+
+Attribute decode_attribute(const SporkleOnnx__Attribute& field, Files& files) {
+  if (field.t != nullptr) return decode_tensor(*field.t, files);
+  if (field.sparse_tensor != nullptr) return decode_tensor(*field.sparse_tensor, files);
+  if (field.type == kFloat || field.has_f != 0) return std::vector{field.f};
+  if (field.type == kInt || field.has_i != 0) return Shape{field.i};
+  if (field.type == kString || field.has_s != 0)
+    return std::string(field.s.data, field.s.data + field.s.len);
+  if (field.type == kFloats || field.n_floats > 0)
+    return std::vector(field.floats, field.floats + field.n_floats);
+  if (field.type == kInts || field.n_ints > 0) return Shape(field.ints, field.ints + field.n_ints);
+  return Foreign{"not a number, a string or a tensor"};
+}
+
+bool is_default_domain(const char* domain) {
+  return text_of(domain).empty() || text_of(domain) == "ai.onnx";
+}
+
+Node decode_node(const SporkleOnnx__Node& field, Files& files) {
+  Node node{text_of(field.name),
+            text_of(field.op_type),
+            {field.input, field.input + field.n_input},
+            {field.output, field.output + field.n_output},
+            {}};
+  if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
+  if (!is_default_domain(field.domain)) node.type = fmt::format("{}.{}", field.domain, node.type);
+  for (const auto* const attribute : std::span(field.attribute, field.n_attribute))
+    node.attributes.emplace(text_of(attribute->name), decode_attribute(*attribute, files));
+  return node;
+}
+
+ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Document& document) {
+  ModelPort port{text_of(field.name)};
+  const SporkleOnnx__TensorType* const tensor =
+      field.type != nullptr ? field.type->tensor_type : nullptr;
+  const auto type = tensor != nullptr ? element_type(tensor->elem_type) : Foreign{"not a tensor"};
+  if (const auto* const foreign = std::get_if<Foreign>(&type)) {
+    document.foreign.emplace(port.name, *foreign);
+    return port;
+  }
+  port.dtype = std::get<DType>(type);
+  if (tensor == nullptr || tensor->shape == nullptr) return port;
+  Shape& shape = port.shape.emplace();
+  for (const auto* const axis : std::span(tensor->shape->dim, tensor->shape->n_dim)) {
+    const bool is_fixed = axis->has_dim_value != 0 && axis->dim_value >= 0;
+    shape.push_back(is_fixed ? axis->dim_value : ModelPort::kFree);
+    port.axis_names.push_back(text_of(axis->dim_param));
+  }
+  return port;
+}
+
+void add_initializer(Document& document, const std::string& name, const Attribute& tensor) {
+  if (const auto* const foreign = std::get_if<Foreign>(&tensor)) {
+    document.foreign.emplace(name, *foreign);
+  } else if (!document.initializers.emplace(name, std::get<Constant>(tensor)).second) {
+    fail("two initializers are named '{}'", name);
+  }
+}
+
+Document decode(Files files) {
+  const auto message = unpack_outline(*files.model);
+  const SporkleOnnx__Model& model = *message;
+  if (model.graph == nullptr) fail("this is not an ONNX model: it has no graph");
+  Document document;
+  for (const auto* const set : std::span(model.opset_import, model.n_opset_import)) {
+    if (is_default_domain(set->domain)) document.opset = set->version;
+  }
+  const SporkleOnnx__Graph& graph = *model.graph;
+  for (const auto* const tensor : std::span(graph.initializer, graph.n_initializer))
+    add_initializer(document, text_of(tensor->name), decode_tensor(*tensor, files));
+  for (const auto* const tensor : std::span(graph.sparse_initializer, graph.n_sparse_initializer)) {
+    const Attribute dense = decode_tensor(*tensor, files);
+    add_initializer(document, text_of(tensor->values->name), dense);
+  }
+  for (const auto* const node : std::span(graph.node, graph.n_node))
+    document.nodes.push_back(decode_node(*node, files));
+  for (const auto* const input : std::span(graph.input, graph.n_input)) {
+    if (!document.initializers.contains(text_of(input->name)))
+      document.inputs.push_back(decode_port(*input, document));
+  }
+  for (const auto* const output : std::span(graph.output, graph.n_output))
+    document.outputs.push_back(decode_port(*output, document));
+
+  for (const auto& [location, file] : files.externals) document.external_files.push_back(location);
+  document.source = [files = std::move(files)] {
+    ModelSource source{files.model->contents()};
+    for (const auto& [location, file] : files.externals)
+      source.external_files.emplace(location, file->contents());
+    return source;
+  };
+  return document;
+}
+
+}  // namespace
+
+Document read_document(const std::filesystem::path& path) {
+  const auto model = std::make_shared<io::Snapshot>(path, kMostBytes);
+  return io::about(path, [&] { return decode({.model = model, .path = path}); });
+}
+
+Document decode_document(ModelSource source) {
+  if (source.onnx.size() > kMostBytes) fail("a model's own file may have at most 2 GiB");
+  Files files{.model = std::make_shared<io::Snapshot>(std::move(source.onnx))};
+  for (auto& [location, bytes] : source.external_files)
+    files.externals.emplace(location, std::make_shared<io::Snapshot>(std::move(bytes)));
+  return decode(std::move(files));
+}
+
+}  // namespace sporkle::model::onnx

@@ -1,0 +1,54 @@
+// An ONNX model, decoded into plain structs. Nothing but its encoding has been checked.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/constant.hpp"
+#include "sporkle/model_info.hpp"
+
+namespace sporkle::model::onnx {
+
+/// A value of a type that Sporkle has no dtype for.
+struct Foreign {
+  std::string type;
+};
+
+/// One number is a list of one.
+using Attribute = std::variant<Foreign, Shape, std::vector<float>, std::string, Constant>;
+
+struct Node {
+  std::string name;                 ///< Its first output's, if it has none.
+  std::string type;                 ///< With its domain in front, unless that is ONNX's own.
+  std::vector<std::string> inputs;  ///< One that is left out is empty, as is such an output.
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+};
+
+struct Document {
+  std::int64_t opset = 0;
+  std::vector<Node> nodes;
+  std::map<std::string, Constant> initializers;
+  std::vector<ModelPort> inputs;  ///< Apart from those that are initializers.
+  std::vector<ModelPort> outputs;
+  std::map<std::string, Foreign> foreign;  ///< Initializers, inputs and outputs, by name.
+
+  std::function<ModelSource()> source;
+  std::vector<std::string> external_files;
+};
+
+/// These throw InputError. Weights may be in other files, but only inside the model's folder.
+Document read_document(const std::filesystem::path& path);
+Document decode_document(ModelSource source);
+
+/// By ONNX's number for it.
+std::variant<Foreign, DType> element_type(std::int64_t number);
+
+}  // namespace sporkle::model::onnx

@@ -1,0 +1,198 @@
+// Elementwise operators.
+#include <cfloat>
+#include <limits>
+
+#include "onnx/operators/operator.hpp"
+
+namespace sporkle::model {
+namespace {
+
+using Lower = decltype(Operator::lower);
+
+// Of the first input, and then of as many of the attributes alpha and beta as have defaults here.
+Lower unary(std::string_view function, std::optional<float> alpha = {},
+            std::optional<float> beta = {}) {
+  return [=](Builder& b, const Call& call) {
+    std::vector arguments{call.input(0)};
+    if (alpha) arguments.push_back(b.scalar(call.real("alpha", *alpha)));
+    if (beta) arguments.push_back(b.scalar(call.real("beta", *beta)));
+    return Outputs{b.map(function, arguments)};
+  };
+}
+
+std::vector<Id> two_inputs(const Call& call) {
+  std::vector<Id> inputs = call.inputs();
+  if (inputs.size() != 2) fail("it takes 2 inputs; got {}", inputs.size());
+  return inputs;
+}
+
+Lower binary(std::string_view function) {
+  return [=](Builder& b, const Call& call) { return Outputs{b.map(function, two_inputs(call))}; };
+}
+
+Outputs lower_sub(Builder& b, const Call& call) {
+  const std::vector<Id> inputs = two_inputs(call);
+  Id difference = b.map("subtract", inputs);
+  if (const auto correction = b.correction_of(inputs[0]))
+    difference = b.map("add", {difference, *correction});
+  if (const auto correction = b.correction_of(inputs[1]))
+    difference = b.map("subtract", {difference, *correction});
+  return {difference};
+}
+
+Id combine_all(Builder& b, const Call& call, std::string_view function) {
+  std::optional<Id> result;
+  for (const Id input : call.inputs()) result = result ? b.map(function, {*result, input}) : input;
+  return result.value_or(0);
+}
+
+Lower variadic(std::string_view function) {
+  return [=](Builder& b, const Call& call) { return Outputs{combine_all(b, call, function)}; };
+}
+
+Outputs lower_mean(Builder& b, const Call& call) {
+  const auto count = static_cast<float>(call.inputs().size());
+  return {b.map("divide", {combine_all(b, call, "add"), b.scalar(count)})};
+}
+
+Outputs lower_pow(Builder& b, const Call& call) {
+  const Id x = call.input(0);
+  const Id exponent = call.input(1);
+  const bool is_square = b.scalar_in(exponent) == 2.0F && b.rank(exponent) <= b.rank(x);
+  return {is_square ? b.map("multiply", {x, x}) : b.map("power", {x, exponent})};
+}
+
+Outputs lower_neg(Builder& b, const Call& call) {
+  return {b.map("multiply", {call.input(0), b.scalar(-1)})};
+}
+
+Outputs lower_reciprocal(Builder& b, const Call& call) {
+  return {b.map("divide", {b.scalar(1), call.input(0)})};
+}
+
+// A bound that Clip lacks is the dtype's last finite value, with that sign.
+Id absent_bound(Builder& b, Id x, float sign) {
+  if (b.dtype(x) == DType::float64)
+    return b.reshape(b.constant(Constant::of(std::vector{sign * DBL_MAX})), {});
+  if (b.dtype(x) != DType::float16) return b.scalar(sign * FLT_MAX);
+  // Only an infinity is clipped, since a float16 statistic is kept as float32, and may be larger.
+  const Id infinity = b.scalar(sign * std::numeric_limits<float>::infinity());
+  return b.map("choose", {b.map("equal", {x, infinity}), b.scalar(sign * kLargestHalf), infinity});
+}
+
+Outputs lower_clip(Builder& b, const Call& call) {
+  const Id x = call.input(0);
+  const auto bound = [&](std::size_t input, std::string_view name, float sign) {
+    if (const std::optional<Id> given = call.optional_input(input)) return b.reshape(*given, {});
+    return call.attribute<std::vector<float>>(name) ? b.scalar(call.real(name, 0))
+                                                    : absent_bound(b, x, sign);
+  };
+  return {b.map("clip", {x, bound(1, "min", -1), bound(2, "max", 1)})};
+}
+
+Outputs lower_selu(Builder& b, const Call& call) {
+  const Id bent = b.map("elu", {call.input(0), b.scalar(call.real("alpha", 1.67326319F))});
+  return {b.map("multiply", {bent, b.scalar(call.real("gamma", 1.05070102F))})};
+}
+
+Outputs lower_celu(Builder& b, const Call& call) {
+  const Id x = call.input(0);
+  const Id alpha = b.scalar(call.real("alpha", 1));
+  const Id below = b.map("multiply", {alpha, b.map("expm1", {b.map("divide", {x, alpha})})});
+  return {b.map("add", {b.map("relu", {x}), b.map("minimum", {below, b.scalar(0)})})};
+}
+
+Outputs lower_gelu(Builder& b, const Call& call) {
+  const bool is_exact = call.text("approximate", "none") == "none";
+  return {b.map(is_exact ? "gelu" : "gelu_by_tanh", {call.input(0)})};
+}
+
+Outputs lower_swish(Builder& b, const Call& call) {
+  const Id x = call.input(0);
+  const float alpha = call.real("alpha", 1);
+  const Id scaled = alpha == 1 ? x : b.map("multiply", {x, b.scalar(alpha)});
+  return {b.map("multiply", {x, b.map("sigmoid", {scaled})})};
+}
+
+Outputs lower_mish(Builder& b, const Call& call) {
+  const Id x = call.input(0);
+  return {b.map("multiply", {x, b.map("tanh", {b.map("softplus", {x})})})};
+}
+
+Outputs lower_softsign(Builder& b, const Call& call) {
+  const Id x = call.input(0);
+  return {b.map("divide", {x, b.map("add", {b.map("abs", {x}), b.scalar(1)})})};
+}
+
+Outputs lower_where(Builder& b, const Call& call) {
+  return {b.map("choose", {call.input(0), call.input(1), call.input(2)}, b.dtype(call.input(1)))};
+}
+
+Operator test(std::string_view type, std::string_view function, std::size_t first = 0) {
+  const auto lower = [=](Builder& b, const Call& call) {
+    const Id other = type == "Not" ? b.scalar(0) : call.input(1 - first);
+    return Outputs{b.map(function, {call.input(first), other}, DType::boolean)};
+  };
+  return {.type = type, .lower = lower, .gives = Operator::Gives::truth};
+}
+
+}  // namespace
+
+std::vector<Operator> arithmetic_operators() {
+  std::vector<Operator> operators{
+      {"Add", binary("add")},
+      {"Sub", lower_sub},
+      {"Mul", binary("multiply")},
+      {"Div", binary("divide")},
+      {"Pow", lower_pow},
+      {"Sum", variadic("add")},
+      {"Max", variadic("maximum")},
+      {"Min", variadic("minimum")},
+      {"Mean", lower_mean},
+      {"Neg", lower_neg},
+      {"Abs", unary("abs")},
+      {"Sqrt", unary("sqrt")},
+      {"Reciprocal", lower_reciprocal},
+      {"Floor", unary("round_down")},
+      {"Ceil", unary("round_up")},
+      {"Round", unary("round_to_even")},
+      {"Clip", lower_clip, "min max"},
+      {"Sign", unary("signum")},
+      {"Exp", unary("exp")},
+      {"Expm1", unary("expm1")},
+      {"Log", unary("log")},
+      {"Log1p", unary("log1p")},
+      {"Sin", unary("sin")},
+      {"Cos", unary("cos")},
+      {"Erf", unary("erf")},
+      {"Tanh", unary("tanh")},
+      {"Relu", unary("relu")},
+      {"LeakyRelu", unary("leaky", 0.01F), "alpha"},
+      {.type = "PRelu", .lower = binary("leaky"), .first_opset = 7},
+      {"ThresholdedRelu", unary("threshold", 1), "alpha"},
+      {"Elu", unary("elu", 1), "alpha"},
+      {"Selu", lower_selu, "alpha gamma"},
+      {"Celu", lower_celu, "alpha"},
+      {"Gelu", lower_gelu, "approximate=none|tanh"},
+      {"Sigmoid", unary("sigmoid")},
+      {"HardSigmoid", unary("hard_sigmoid", 0.2F, 0.5F), "alpha beta"},
+      {"HardSwish", unary("hardswish")},
+      {"Swish", lower_swish, "alpha"},
+      {"Mish", lower_mish},
+      {"Softplus", unary("softplus")},
+      {"Softsign", lower_softsign},
+      {.type = "Where", .lower = lower_where, .gives = Operator::Gives::second_input},
+      test("Equal", "equal"),
+      test("Less", "less"),
+      test("Greater", "less", 1),
+      test("LessOrEqual", "at_most"),
+      test("GreaterOrEqual", "at_most", 1),
+      test("Not", "equal"),
+      test("And", "minimum"),
+      test("Or", "maximum"),
+  };
+  for (Operator& each : operators) each.runs = Operator::Runs::anywhere;
+  return operators;
+}  // NOLINT(*-cplusplus.NewDeleteLeaks): the analyser loses track of std::function.
+
+}  // namespace sporkle::model

@@ -1,0 +1,97 @@
+// Reductions, and Softmax.
+#include <algorithm>
+#include <limits>
+
+#include "core/shape.hpp"
+#include "onnx/operators/operator.hpp"
+
+namespace sporkle::model {
+namespace {
+
+using Combining = builtin::Reduction::Combining;
+using Reducer = Id (*)(Builder&, Id, const Axes&);
+
+template <Combining kCombining>
+Id combine(Builder& b, Id x, const Axes& axes) {
+  return b.reduce(x, axes, {kCombining});
+}
+
+Id sum_of_squares(Builder& b, Id x, const Axes& axes) {
+  return b.reduce(b.map("multiply", {x, x}), axes, {});
+}
+
+// The sum of exp(x - centre), which cannot overflow.
+Id sum_of_exponentials(Builder& b, Id x, const Axes& axes, Id centre) {
+  return b.reduce(x, axes, {.term = builtin::Reduction::Term::exponential}, {centre});
+}
+
+Id log_sum_exp(Builder& b, Id x, const Axes& axes) {
+  constexpr float kFinite = std::numeric_limits<float>::max();
+  const Id centre = b.map(
+      "clip", {combine<Combining::largest>(b, x, axes), b.scalar(-kFinite), b.scalar(kFinite)});
+  return b.map("add", {b.map("log", {sum_of_exponentials(b, x, axes, centre)}), centre});
+}
+
+Operator reduction(std::string_view type, Reducer reducer,
+                   Operator::Runs runs = Operator::Runs::on_device) {
+  const auto lower = [reducer](Builder& b, const Call& call) {
+    const Id x = call.input(0);
+    Axes axes = axes_of(call.integers("axes", 1).value_or(Shape()), b.rank(x));
+    if (axes.empty() && call.integer("noop_with_empty_axes", 0) == 0)
+      axes = axes_from(0, b.rank(x));
+    const Id result = reducer(b, x, axes);
+    if (call.integer("keepdims", 1) != 0) return Outputs{result};
+    Shape kept;
+    for (std::size_t axis = 0; const std::int64_t extent : b.shape(x)) {
+      if (std::ranges::count(axes, axis++) == 0) kept.push_back(extent);
+    }
+    return Outputs{b.reshape(result == x ? x : b.narrow(result, b.dtype(x)), kept)};
+  };
+  return {type, lower, "axes keepdims noop_with_empty_axes", runs, 1};
+}
+
+Outputs lower_softmax(Builder& b, const Call& call, bool takes_log) {
+  const Id x = call.input(0);
+  const bool flattens = call.opset < 13;
+  const std::size_t axis = axis_of(call.integer("axis", flattens ? 1 : -1), b.rank(x));
+  const Axes axes = flattens ? axes_from(axis, b.rank(x)) : Axes{axis};
+  const Id largest = combine<Combining::largest>(b, x, axes);
+  const Id shifted = b.map("subtract", {x, largest});
+  const Id terms = b.map("exp", {shifted});
+  if (!takes_log) return {b.map("divide", {terms, sum_of_exponentials(b, x, axes, largest)})};
+  // The largest term is 1, and is left out of the sum so that it does not swamp the others.
+  const Id ones = b.map("round_down", {terms});
+  const Id ties = b.map("subtract", {b.reduce(ones, axes, {}), b.scalar(1)});
+  const Id others = b.map("add", {b.reduce(b.map("subtract", {terms, ones}), axes, {}), ties});
+  return {b.map("subtract", {shifted, b.map("log1p", {others})})};
+}
+
+}  // namespace
+
+std::vector<Operator> reduction_operators() {
+  constexpr auto kFolded = Operator::Runs::anywhere;
+  return {
+      reduction("ReduceSum", combine<Combining::sum>, kFolded),
+      reduction("ReduceProd", combine<Combining::product>, kFolded),
+      reduction("ReduceMax", combine<Combining::largest>, kFolded),
+      reduction("ReduceMin", combine<Combining::least>, kFolded),
+      reduction("ReduceMean", [](Builder& b, Id x, const Axes& axes) { return b.mean(x, axes); }),
+      reduction("ReduceSumSquare", sum_of_squares),
+      reduction("ReduceL1", [](Builder& b, Id x,
+                               const Axes& axes) { return b.reduce(b.map("abs", {x}), axes, {}); }),
+      reduction("ReduceL2",
+                [](Builder& b, Id x, const Axes& axes) {
+                  return b.map("sqrt", {sum_of_squares(b, x, axes)});
+                }),
+      reduction(
+          "ReduceLogSum",
+          [](Builder& b, Id x, const Axes& axes) { return b.map("log", {b.reduce(x, axes, {})}); }),
+      reduction("ReduceLogSumExp", log_sum_exp),
+      {"Softmax", [](Builder& b, const Call& call) { return lower_softmax(b, call, false); },
+       "axis"},
+      {"LogSoftmax", [](Builder& b, const Call& call) { return lower_softmax(b, call, true); },
+       "axis"},
+  };
+}
+
+}  // namespace sporkle::model

@@ -1,0 +1,98 @@
+// The operators that keep the elements in their order.
+#include <algorithm>
+
+#include "core/shape.hpp"
+#include "onnx/operators/operator.hpp"
+
+namespace sporkle::model {
+namespace {
+
+Outputs lower_reshape(Builder& b, const Call& call) {
+  const Shape old = b.shape(call.input(0));
+  const Shape given = call.required_integers("shape", 1);
+  Shape shape = given;
+  for (std::size_t axis = 0; call.integer("allowzero", 0) == 0 && axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) shape[axis] = old[axis_of(static_cast<std::int64_t>(axis), old.size())];
+  }
+  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+    *open = 1;
+    const std::int64_t rest = element_count(shape, "the new shape");
+    if (rest == 0 || element_count(old) % rest != 0)
+      fail("{} cannot be reshaped to {}", format_shape(old), format_shape(given));
+    *open = element_count(old) / rest;
+  }
+  return {b.reshape(call.input(0), shape)};
+}
+
+Outputs lower_flatten(Builder& b, const Call& call) {
+  const Shape shape = b.shape(call.input(0));
+  const std::int64_t axis = call.integer("axis", 1);
+  const auto cut = axis == std::ssize(shape)
+                       ? shape.end()
+                       : shape.begin() + static_cast<std::ptrdiff_t>(axis_of(axis, shape.size()));
+  return {b.reshape(call.input(0),
+                    {element_count({shape.begin(), cut}), element_count({cut, shape.end()})})};
+}
+
+Outputs lower_squeeze(Builder& b, const Call& call) {
+  const Shape old = b.shape(call.input(0));
+  const std::optional<Shape> given = call.integers("axes", 1);
+  const Axes axes = axes_of(given.value_or(Shape()), old.size());
+  Shape shape;
+  for (std::size_t axis = 0; axis < old.size(); ++axis) {
+    if (axes.empty() ? old[axis] != 1 : std::ranges::count(axes, axis) == 0)
+      shape.push_back(old[axis]);
+  }
+  return {b.reshape(call.input(0), shape)};
+}
+
+Outputs lower_unsqueeze(Builder& b, const Call& call) {
+  Shape shape = b.shape(call.input(0));
+  const Shape given = call.required_integers("axes", 1);
+  if (given.size() > builtin::kMaxRank) fail("it adds {} axes, which is too many", given.size());
+  Axes axes = axes_of(given, shape.size() + given.size());
+  std::ranges::sort(axes);
+  for (const std::size_t axis : axes)
+    shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), 1);
+  return {b.reshape(call.input(0), shape)};
+}
+
+Outputs lower_identity(Builder& /*b*/, const Call& call) {
+  return {call.input(0)};
+}
+
+Outputs lower_dropout(Builder& b, const Call& call) {
+  const auto is_set = [&](std::size_t input) { return b.scalar_in(call.input(input)) != 0.0F; };
+  if (call.optional_input(2) && is_set(2) && is_set(1))
+    fail("it is in training mode; export the model for inference");
+  return lower_identity(b, call);
+}
+
+Outputs lower_cast(Builder& b, const Call& call) {
+  const auto type = onnx::element_type(call.integer("to"));
+  if (!std::holds_alternative<DType>(type)) fail("it casts to no dtype that Sporkle has");
+  return {b.cast(call.input(0), std::get<DType>(type), true)};
+}
+
+Outputs lower_cast_like(Builder& b, const Call& call) {
+  return {b.cast(call.input(0), b.dtype(call.input(1)), true)};
+}
+
+}  // namespace
+
+std::vector<Operator> shaping_operators() {
+  using enum Operator::Gives;
+  constexpr auto kFolded = Operator::Runs::anywhere;
+  return {
+      {"Reshape", lower_reshape, "allowzero", kFolded, 1, moved_input},
+      {"Flatten", lower_flatten, "axis", kFolded, Operator::kAny, moved_input},
+      {"Squeeze", lower_squeeze, "axes", kFolded, 1, moved_input},
+      {"Unsqueeze", lower_unsqueeze, "axes", kFolded, 1, moved_input},
+      {"Identity", lower_identity, "", kFolded, Operator::kAny, moved_input},
+      {"Dropout", lower_dropout, "ratio seed", kFolded, 1},
+      {"Cast", lower_cast, "to saturate round_mode", kFolded, Operator::kAny, stated},
+      {"CastLike", lower_cast_like, "saturate round_mode", kFolded, Operator::kAny, second_input},
+  };
+}
+
+}  // namespace sporkle::model

@@ -1,0 +1,72 @@
+#include "runtime/host_program.hpp"
+
+#include <algorithm>
+
+#include "runtime/device.hpp"
+#include "runtime/sequence.hpp"
+
+namespace sporkle::detail {
+
+plan::Operands buffers_of(const std::vector<Operand>& operands) {
+  plan::Operands buffers(operands.size());
+  for (plan::Slot slot = 0; slot < operands.size(); ++slot) {
+    if (const std::optional<Tensor>& tensor = operands[slot].tensor)
+      buffers[slot] = Access::state(*tensor).buffer.get();
+  }
+  return buffers;
+}
+
+HostProgram::HostProgram(const Device& device) : device_(device), runtime_(runtime_of(device)) {
+  constexpr std::size_t kUsualSlots = 8;
+  operands_.reserve(kUsualSlots);
+}
+
+void HostProgram::place(plan::Slot slot, const Tensor& tensor, bool is_written) {
+  if (slot >= operands_.size()) operands_.resize(slot + 1);
+  operands_[slot] = {tensor, is_written};
+}
+
+bool HostProgram::has(const Tensor& tensor) const {
+  return std::ranges::any_of(operands_, [&](const Operand& operand) {
+    return operand.tensor && &Access::state(*operand.tensor) == &Access::state(tensor);
+  });
+}
+
+void HostProgram::launch(const BoundPlan& segment) {
+  if (SequenceState* const sequence = SequenceState::being_recorded())
+    sequence->add({device_, segment.plan, segment.faults, operands_});
+  const hal::Fence fence = segment.plan->submit(buffers_of(operands_));
+  for (const auto& [tensor, is_written] : operands_) {
+    if (tensor && is_written)
+      Access::state(*tensor).written.store(fence, std::memory_order_release);
+  }
+}
+
+void HostProgram::submit(BoundPlan& segment, Faults faults) try {
+  if (!segment.faults) {
+    launch(segment);
+    return;
+  }
+  const std::scoped_lock lock(segment.faults_mutex);
+  if (faults == Faults::deferred) {
+    launch(segment);
+    segment.is_watched = true;
+    runtime_.faults().watch(segment.faults);
+    return;
+  }
+  if (segment.is_watched) runtime_.faults().report();  // Or it would pass for this call's.
+  launch(segment);
+  runtime_.faults().require_none(*segment.faults);
+} catch (...) {
+  segment.is_spoiled = true;
+  throw;
+}
+
+std::vector<std::uint32_t> HostProgram::read_back(const BoundPlan& segment,
+                                                  std::size_t words) const {
+  std::vector<std::uint32_t> values(words);
+  runtime_.read(*segment.plan->packed(), values.data(), words * sizeof(std::uint32_t));
+  return values;
+}
+
+}  // namespace sporkle::detail

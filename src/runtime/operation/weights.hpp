@@ -1,0 +1,71 @@
+// Gives an operation's recipe its weights: once if a layer keeps them, and else at each run.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/pinned.hpp"
+#include "plan/recipe.hpp"
+#include "sporkle/tensor.hpp"
+
+namespace sporkle::detail {
+
+/// Makes the pack steps part of every run, with the packed weights in the arena.
+void pack_in_each_run(plan::Recipe& recipe);
+
+/// A layer's weights and bias. They are uploaded once to each device that needs them, and packed
+/// once there for each way of packing. It is thread-safe.
+class LayerWeights : Pinned {
+ public:
+  struct OnHost {
+    Array weights;
+    std::optional<Array> bias;
+
+    [[nodiscard]] std::optional<ArrayView> bias_view() const {
+      return bias ? std::optional(bias->view()) : std::nullopt;
+    }
+  };
+
+  /// They wait on `origin`, from which other devices get their copies.
+  LayerWeights(const Device& origin, const ArrayView& weights,
+               const std::optional<ArrayView>& bias);
+
+  /// These are the origin's, as float32 and float16 inputs use them.
+  [[nodiscard]] const Tensor& weights() const { return origin_.weights; }
+  [[nodiscard]] const std::optional<Tensor>& bias() const { return origin_.bias; }
+
+  /// Copies them, with all the precision that they were given.
+  [[nodiscard]] OnHost to_host() const;
+
+  /// Makes the recipe hold the weights of `dtype` on the device, and their packed form, in place of
+  /// operands. It keeps its pack steps only if that form is new, and must then run them first.
+  void provide(plan::Recipe& recipe, const Device& device, DType dtype);
+
+ private:
+  struct Resident {
+    Resident(const Device& device, const ArrayView& given_weights,
+             const std::optional<ArrayView>& given_bias, DType dtype);
+
+    [[nodiscard]] bool serves(const Device& device, DType dtype) const;
+
+    Tensor weights;
+    std::optional<Tensor> bias;
+    std::map<std::string, std::weak_ptr<const hal::Buffer>> packings;
+  };
+
+  Resident& resident_on(const Device& device, DType dtype);
+
+  Resident origin_;
+  // Those that the origin has rounded to float32.
+  std::optional<Array> wide_weights_;
+  std::optional<Array> wide_bias_;
+
+  std::mutex mutex_;
+  std::list<Resident> copies_;
+};
+
+}  // namespace sporkle::detail

@@ -1,0 +1,147 @@
+#include "runtime/plan_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/interrupt.hpp"
+#include "runtime/device.hpp"
+
+namespace sporkle::detail {
+
+PlanCache::PlanCache(DeviceState& device, Prepare prepare)
+    : device_(device),
+      prepare_(std::move(prepare)),
+      arena_(std::make_shared<plan::Arena>(device.runtime)),
+      reclaimer_(device.runtime.caches(), [this] { drop_plans(); }) {}
+
+PlanCache::~PlanCache() {
+  device_.background->cancel(this);
+  device_.recycler->trim();  // It keeps the memory of results that nobody may ask for again.
+}
+
+plan::Sizes PlanCache::Form::sizes_for(const PlanKey& key) const {
+  return !first || first->equals(key) ? plan::Sizes::constants : plan::Sizes::parameters;
+}
+
+PlanCache::Form& PlanCache::form_named(const std::string& name) {
+  Form& form = forms_.find_or_make(name, [&] { return Form{prepare_(), tunings_}; });
+  if (form.tunings != tunings_) {
+    form.prepared->forget_choices();
+    form = {form.prepared, tunings_};
+  }
+  return form;
+}
+
+std::shared_ptr<Prepared> PlanCache::prepared(const std::string& form) {
+  const std::scoped_lock binding(binding_mutex_);
+  return form_named(form).prepared;
+}
+
+PlanCache::Prospect PlanCache::prospect_of(const PlanKey& key) {
+  const std::scoped_lock binding(binding_mutex_);
+  const Form& form = form_named(key.form());
+  return {form.prepared, form.sizes_for(key)};
+}
+
+PlanCache::Entry PlanCache::bind(const Key& key, std::optional<plan::Sizes> sizes) {
+  Form& form = form_named(key->form());
+  if (!sizes) sizes = form.sizes_for(*key);
+  Prepared::Binding binding = form.prepared->bind(*key, *sizes);
+
+  // The first two binds have shaders to compile, of one kind each, and are worth starting threads.
+  const bool has_shaders = device_.runtime.capabilities().code != hal::Code::native;
+  std::optional<ThreadPool> compilers;
+  if (has_shaders && form.binds < 2) compilers.emplace(device_.host_threads().size());
+
+  const bool packs = !binding.recipe.pack.empty();
+  const auto bound = std::make_shared<BoundPlan>();
+  bound->plan = std::make_shared<plan::Plan>(device_.runtime, std::move(binding.recipe), nullptr,
+                                             compilers ? &*compilers : nullptr, arena_);
+  if (packs) bound->plan->submit({}, plan::Plan::Phases::pack);
+  bound->explanation = std::move(binding.explanation);
+  if (binding.fault_words > 0) {
+    bound->faults = std::make_shared<hal::FaultRecord>(bound->plan->packed(), binding.fault_words,
+                                                       std::move(binding.raise));
+  }
+
+  if (!form.first && binding.has_two_kinds) form.first = key;
+  form.binds = std::min(form.binds + 1, 2);
+  has_bound_ = true;
+  return {key, bound, has_shaders && sizes == plan::Sizes::parameters ? kCallsToSpecialise - 1 : 0};
+}
+
+std::shared_ptr<BoundPlan> PlanCache::bind_alone(const Key& key) {
+  const std::scoped_lock binding(binding_mutex_);
+  return bind(key).bound;
+}
+
+PlanCache::Entry* PlanCache::bring_to_front(const Key& key) {
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return entry.key == key || entry.key->equals(*key); });
+  if (found == entries_.end()) return nullptr;
+  std::rotate(entries_.begin(), found, found + 1);
+  return &entries_.front();
+}
+
+std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key) {
+  const std::scoped_lock lock(mutex_);
+  Entry* const entry = bring_to_front(key);
+  if (entry == nullptr || entry->bound->is_spoiled) return nullptr;
+  if (entry->calls_to_specialise > 0 && --entry->calls_to_specialise == 0)
+    device_.background->post(this, [this, key] { specialise(key); });
+  return entry->bound;
+}
+
+// Destroying a plan waits for the device, so the one that is pushed out leaves in the parameter.
+void PlanCache::keep(Entry entry) {
+  const std::scoped_lock lock(mutex_);
+  if (bring_to_front(entry.key) == nullptr) {
+    if (entries_.size() < kShapes) entries_.emplace_back();
+    std::ranges::rotate(entries_, entries_.end() - 1);
+  }
+  std::swap(entries_.front(), entry);
+}
+
+std::shared_ptr<BoundPlan> PlanCache::find(const Key& key) {
+  if (auto bound = find_kept(key)) return bound;
+  const std::scoped_lock binding(binding_mutex_);
+  if (auto bound = find_kept(key)) return bound;
+  const Entry entry = bind(key);
+  keep(entry);
+  return entry.bound;
+}
+
+// The shaders are compiled with no lock held, so that no call waits for them.
+void PlanCache::specialise(const Key& key) {
+  const auto is_kept = [&] {
+    const std::scoped_lock lock(mutex_);
+    return bring_to_front(key) != nullptr;
+  };
+  std::unique_lock binding(binding_mutex_);
+  if (!is_kept()) return;
+  const std::vector<plan::Step> steps =
+      form_named(key->form()).prepared->bind(*key, plan::Sizes::constants).recipe.run;
+  binding.unlock();
+
+  for (const plan::Step& step : steps) {
+    poll_for_interrupt();
+    device_.runtime.compile(step.source);
+  }
+
+  binding.lock();
+  if (is_kept()) keep(bind(key, plan::Sizes::constants));
+}
+
+void PlanCache::drop_plans() {
+  std::vector<Entry> dropped;
+  const std::scoped_lock lock(mutex_);
+  dropped.swap(entries_);
+}
+
+void PlanCache::forget_choices() {
+  const std::scoped_lock binding(binding_mutex_);
+  ++tunings_;
+  drop_plans();
+}
+
+}  // namespace sporkle::detail

@@ -1,0 +1,25 @@
+// Moves arrays into tensors and back, for Sporkle's own use, which a Sequence need not refuse.
+#pragma once
+
+#include <string_view>
+
+#include "sporkle/tensor.hpp"
+
+namespace sporkle::detail {
+
+void store(const Tensor& tensor, const ArrayView& values);
+Tensor upload(const Device& device, const ArrayView& values, DType dtype);
+Array download(const Tensor& tensor);
+/// The memory behind `destination` is dense and writable.
+void download(const Tensor& tensor, const ArrayView& destination);
+
+/// Whether the device can use the array's own memory as a tensor of `dtype`.
+bool can_lend(const Device& device, const ArrayView& values, DType dtype);
+/// A tensor in that memory, for use within one call.
+Tensor lend(const Device& device, const ArrayView& values);
+
+/// Returns `tensor`. Throws InputError if it lives on another device.
+const Tensor& require_on(const Device& device, const Tensor& tensor, std::string_view operation,
+                         std::string_view name);
+
+}  // namespace sporkle::detail
