@@ -56,7 +56,8 @@ class Shapes : public DeviceTest {
   std::string call(int size, int times = 1, const std::string& form = "") {
     std::string how;
     for (int count = 0; count < times; ++count)
-      how = plans_.find(std::make_shared<SizeKey>(size, form))->explanation->reason;
+      how = plans_.find(std::make_shared<SizeKey>(size, form), detail::FaultReader::call)
+                ->explanation->reason;
     return how;
   }
 
@@ -84,6 +85,14 @@ TEST_P(Shapes, OneThatKeepsComingBackIsSpecialisedInTheBackground) {
             runtime_.capabilities().is_host ? "parameters" : "constants in the background");
 }
 
+TEST_P(Shapes, OneThatIsToBeReplayedIsSpecialisedAtOnce) {
+  call(1);
+  const auto bound =
+      plans_.find_specialised(std::make_shared<SizeKey>(2, ""), detail::FaultReader::later_wait);
+  EXPECT_EQ(bound->explanation->reason,
+            runtime_.capabilities().is_host ? "parameters" : "constants");
+}
+
 TEST_P(Shapes, ManyThatEachComeAFewTimesAreNot) {
   call(0);
   for (int round = 0; round < 10; ++round) {
@@ -102,7 +111,8 @@ TEST_P(Shapes, AfterTuningTheNextIsTheFirst) {
 }
 
 TEST_P(Shapes, AreGivenUpWhenMemoryRunsOut) {
-  const std::weak_ptr kept = plans_.find(std::make_shared<SizeKey>(1, ""));
+  const std::weak_ptr kept =
+      plans_.find(std::make_shared<SizeKey>(1, ""), detail::FaultReader::call);
   EXPECT_FALSE(kept.expired());
   runtime_.caches().release();
   EXPECT_TRUE(kept.expired());

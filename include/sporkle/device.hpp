@@ -34,7 +34,7 @@ class SPORKLE_API Device {
   /// operators refuse a tensor that is in another.
   [[nodiscard]] Tensor tensor(const ArrayView& values, std::optional<Layout> layout = {}) const;
 
-  /// A tensor whose elements are uninitialised.
+  /// A tensor of zeros.
   [[nodiscard]] Tensor empty(const Shape& shape, DType dtype = DType::float32,
                              std::optional<Layout> layout = {}) const;
 

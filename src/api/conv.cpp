@@ -7,6 +7,7 @@
 #include "core/elements.hpp"
 #include "ops/conv/reference.hpp"
 #include "runtime/operation/tuning.hpp"
+#include "runtime/tensors.hpp"
 
 namespace sporkle {
 
@@ -19,6 +20,12 @@ namespace {
 DType result_dtype(const ArrayView& input, bool output_is_float32) {
   return input.dtype() == DType::float64 && output_is_float32 ? DType::float32
                                                               : conv::job_dtype(input.dtype());
+}
+
+DType slot_dtype(const ArrayView& batch) {
+  if (has_integers_past_float32(batch))
+    fail("the batch has integers that float32 would round; convert it to float64 or float32");
+  return conv::job_dtype(batch.dtype());
 }
 
 }  // namespace
@@ -38,7 +45,7 @@ detail::ConvState& Conv2d::state() const {
 Tensor Conv2d::operator()(const Tensor& input, const std::optional<Tensor>& residual) const {
   const auto call = state().check(input, residual);
   const Device device = state_->beside(input);
-  Tensor output = device.empty(call->output, input.dtype(), state_->options.layout);
+  Tensor output = detail::uninitialised(device, call->output, input.dtype(), state_->options.layout);
   state_->run(call, device, output, input, residual);
   return output;
 }
@@ -88,8 +95,8 @@ Stream Conv2d::stream(const StreamOptions& options) const {
   const auto planner = [state = state_](const Device& device, const Shape& shape, DType dtype) {
     return state->plan_stream(state->check(shape, dtype), device);
   };
-  return Access::make(
-      make_process_local<detail::StreamState>(planner, state().executable.device(), options));
+  return Access::make(make_process_local<detail::StreamState>(
+      planner, slot_dtype, state().executable.device(), options));
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {

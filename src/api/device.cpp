@@ -1,6 +1,6 @@
 #include "sporkle/device.hpp"
 
-#include "core/error.hpp"
+#include "core/math.hpp"
 #include "core/shape.hpp"
 #include "runtime/context.hpp"
 #include "runtime/sequence.hpp"
@@ -21,22 +21,19 @@ const DeviceInfo& Device::info() const {
 
 Tensor Device::tensor(const ArrayView& values, std::optional<Layout> layout) const {
   detail::refuse_while_recording("copying an array to a tensor");
-  Tensor tensor = empty(values.shape(), values.dtype(), layout);
+  Tensor tensor = detail::uninitialised(*this, values.shape(), values.dtype(), layout);
   detail::store(tensor, values);
   return tensor;
 }
 
 Tensor Device::empty(const Shape& shape, DType dtype, std::optional<Layout> layout) const {
-  if (layout && shape.size() != 3 && shape.size() != 4) {
-    fail("a tensor in the layout {} must have four axes, or three and no batch; got {}",
-         to_string(*layout), format_shape(shape));
-  }
-  Device home = detail::Access::fixed(*this);
-  if (automatic_ && dtype == DType::float64 && !detail::runtime_of(home).capabilities().float64)
-    home = automatic_->host();
-  hal::Lease buffer = detail::runtime_of(home).allocate(byte_count(shape, dtype), "a tensor");
-  return detail::Access::make(
-      make_process_local<detail::TensorState>(home, shape, dtype, layout, std::move(buffer)));
+  Tensor tensor = detail::uninitialised(*this, shape, dtype, layout);
+  static constexpr std::uint64_t kZero = 0;
+  const auto words = static_cast<std::int64_t>(ceil_div(byte_count(shape, dtype), sizeof(kZero)));
+  detail::TensorState& state = detail::Access::state(tensor);
+  state.written = detail::runtime_of(state.device)
+                      .write(*state.buffer, {&kZero, DType::uint64, {words}, {0}}, DType::uint64);
+  return tensor;
 }
 
 void Device::synchronize() const {

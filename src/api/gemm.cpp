@@ -62,7 +62,7 @@ void multiply(const conv::Problem& problem, const Tensor& output, const Tensor& 
 Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
             const GemmOptions& options) {
   const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
-  Tensor output = a.device().empty(output_shape(problem), problem.dtype);
+  Tensor output = detail::uninitialised(a.device(), output_shape(problem), problem.dtype);
   multiply(problem, output, a, b, bias, options);
   return output;
 }

@@ -5,6 +5,7 @@
 
 #include "core/math.hpp"
 #include "core/size_class.hpp"
+#include "os/memory.hpp"
 
 namespace sporkle::detail {
 namespace {
@@ -52,6 +53,7 @@ void HostRecycler::give_back(Block block) noexcept {
 void HostRecycler::trim() {
   const std::scoped_lock lock(mutex_);
   idle_.clear();
+  os::trim_heap();
 }
 
 }  // namespace sporkle::detail

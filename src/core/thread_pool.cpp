@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
 #include "core/spin.hpp"
+#include "sporkle/interrupt.hpp"
 
 namespace sporkle {
 namespace {
@@ -73,16 +74,40 @@ void ThreadPool::run_in_turn(std::int64_t count, const Body& body) {
   epoch_.notify_all();
   work(0);
   ++epoch_;
-
-  const auto is_idle = [](const Share& share) { return share.is_working == 0; };
-  if (!spin_until([&] { return std::ranges::all_of(shares_, is_idle); }, kSpinSeconds)) {
-    for (const Share& share : shares_) share.is_working.wait(1);
-  }
+  await_workers();
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+// A worker's task may never end, so the caller can still be interrupted here.
+void ThreadPool::await_workers() {
+  const auto are_idle = [this] {
+    return std::ranges::all_of(shares_, [](const Share& share) { return share.is_working == 0; });
+  };
+  if (spin_until(are_idle, kSpinSeconds)) return;
+  std::unique_lock lock(idle_mutex_);
+  is_awaited_ = true;
+  while (!went_idle_.wait_for(lock, kInterruptPeriod, are_idle)) {
+    try {
+      poll_for_interrupt();
+    } catch (...) {
+      abandon();
+    }
+  }
+  is_awaited_ = false;
+}
+
+// Ends the loop with the exception that is being handled, unless it has one.
+void ThreadPool::abandon() {
+  const std::scoped_lock lock(error_mutex_);
+  if (!error_) error_ = std::current_exception();
+  for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
 }
 
 void ThreadPool::serve(int thread) {
   std::atomic<int>& is_working = shares_[static_cast<std::size_t>(thread)].is_working;
+  const InterruptScope abandoned([this] {
+    if (const std::scoped_lock lock(error_mutex_); error_) std::rethrow_exception(error_);
+  });
   for (std::uint32_t seen = 0; !stopping_;) {
     if (!spin_until([&] { return epoch_ != seen; }, kSpinSeconds)) epoch_.wait(seen);
     seen = epoch_;
@@ -90,7 +115,9 @@ void ThreadPool::serve(int thread) {
     is_working = 1;
     if (epoch_ == seen) work(thread);
     is_working = 0;
-    is_working.notify_one();
+    if (!is_awaited_) continue;
+    const std::scoped_lock lock(idle_mutex_);
+    went_idle_.notify_one();
   }
 }
 
@@ -105,9 +132,7 @@ void ThreadPool::work(int thread) {
       }
     }
   } catch (...) {
-    const std::scoped_lock lock(error_mutex_);
-    if (!error_) error_ = std::current_exception();
-    for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
+    abandon();
   }
 }
 

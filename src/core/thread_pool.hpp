@@ -6,6 +6,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -46,6 +47,8 @@ class ThreadPool : Pinned {
 
   void run_in_turn(std::int64_t count, const Body& body);
   void start_workers();
+  void await_workers();
+  void abandon();
   void serve(int thread);
   void work(int thread);
 
@@ -54,6 +57,9 @@ class ThreadPool : Pinned {
   const Body* body_ = nullptr;
   std::mutex error_mutex_;
   std::exception_ptr error_;
+  std::atomic<bool> is_awaited_ = false;
+  std::mutex idle_mutex_;
+  std::condition_variable went_idle_;
 
   // Odd while a loop is open to workers. A worker that wakes late finds it closed, so run() never
   // waits for one that had no part in the loop.

@@ -1,5 +1,6 @@
 #include "os/memory.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -37,6 +38,10 @@ std::byte* map_pages(std::size_t bytes) {
 
 void unmap_pages(std::byte* data, std::size_t bytes) {
   munmap(data, bytes);
+}
+
+void trim_heap() {
+  malloc_trim(0);
 }
 
 void prefer_huge_pages(std::byte* data, std::size_t bytes) {

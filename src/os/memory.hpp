@@ -15,6 +15,9 @@ std::byte* map_pages(std::size_t bytes);
 /// Takes the size that map_pages was given.
 void unmap_pages(std::byte* data, std::size_t bytes);
 
+/// Returns the heap's free pages to the system. `free` keeps those that lie among blocks in use.
+void trim_heap();
+
 /// Only a hint.
 void prefer_huge_pages(std::byte* data, std::size_t bytes);
 

@@ -33,6 +33,8 @@ class Plan : Pinned {
        std::shared_ptr<Arena> arena = nullptr);
 
   [[nodiscard]] const Packed& packed() const { return packed_; }
+  /// Null unless a run can fail. Whoever submits or records the plan must have it read afterwards.
+  [[nodiscard]] const std::shared_ptr<const hal::FaultRecord>& faults() const { return faults_; }
   /// The device memory that it needs, beside its operands.
   [[nodiscard]] std::size_t bytes() const;
   /// For a run, by the cost model.
@@ -80,6 +82,7 @@ class Plan : Pinned {
   std::shared_ptr<Arena> arena_;          // Null if it needs none.
   std::vector<std::size_t> block_bytes_;  // By slot, from kScratch on.
   Packed packed_;
+  std::shared_ptr<const hal::FaultRecord> faults_;
   std::vector<std::shared_ptr<const hal::Buffer>> held_;
   CompiledSteps pack_;
   CompiledSteps run_;

@@ -5,7 +5,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -55,6 +57,10 @@ struct Recipe {
   /// The blocks in which such a recipe lays out its activations, each within the device's largest
   /// buffer. They keep nothing between runs.
   std::vector<std::size_t> arena_bytes{};
+
+  /// If the steps can find their input wrong, the packed buffer begins with a hal::FaultRecord.
+  std::size_t fault_words = 0;
+  std::function<void(std::span<const std::uint32_t>)> raise_fault{};
 };
 
 }  // namespace sporkle::plan

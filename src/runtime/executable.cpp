@@ -68,7 +68,7 @@ Outcome Executable::run(const SharedSignature& signature, Arrays arrays) {
 
 std::shared_ptr<const Explanation> Executable::run_on(const SharedSignature& signature,
                                                       const Device& on, Arrays arrays) {
-  const std::shared_ptr<BoundPlan> segment = plans(on).find(signature);
+  const std::shared_ptr<BoundPlan> segment = plans(on).find(signature, FaultReader::call);
   HostProgram program(on);
   std::vector<std::pair<Tensor, const ArrayView*>> results;
   for (const Port& port : signature->ports()) {
@@ -77,21 +77,25 @@ std::shared_ptr<const Explanation> Executable::run_on(const SharedSignature& sig
     if (can_lend(on, values, port.dtype)) {
       program.place(port.operand, lend(on, values), is_output);
     } else if (is_output) {
-      results.emplace_back(on.empty(values.shape(), port.dtype), &values);
+      results.emplace_back(uninitialised(on, values.shape(), port.dtype), &values);
       program.place(port.operand, results.back().first, true);
     } else {
       program.place(port.operand, upload(on, values, port.dtype), false);
     }
   }
-  program.submit(*segment, HostProgram::Faults::thrown);
+  program.submit(*segment);
   for (const auto& [tensor, destination] : results) download(tensor, *destination);
   return segment->explanation;
 }
 
 std::shared_ptr<const Explanation> Executable::run(const PlanCache::Key& key, const Device& on,
                                                    HostProgram& program) {
-  const std::shared_ptr<BoundPlan> segment = plans(on).find(key);
-  program.submit(*segment, HostProgram::Faults::deferred);
+  PlanCache& cache = plans(on);
+  const std::shared_ptr<BoundPlan> segment =
+      SequenceState::being_recorded() != nullptr
+          ? cache.find_specialised(key, FaultReader::later_wait)
+          : cache.find(key, FaultReader::later_wait);
+  program.submit(*segment);
   return segment->explanation;
 }
 
@@ -99,7 +103,7 @@ StreamPlan Executable::plan_stream(const SharedSignature& signature, const Devic
                                    bool has_batch_axis, std::function<Explanation()> explain) {
   PlanCache& cache = plans(on);
   const PlanCache::Key key = signature;
-  const std::shared_ptr<BoundPlan> segment = cache.find(key);
+  const std::shared_ptr<BoundPlan> segment = cache.find(key, FaultReader::stream);
   return {.routine = std::make_shared<schedule::Routine>(
               schedule::Routine{.ports = signature->ports(),
                                 .has_batch_axis = has_batch_axis,
@@ -107,7 +111,9 @@ StreamPlan Executable::plan_stream(const SharedSignature& signature, const Devic
                                 .plan = segment->plan,
                                 .faults = segment->faults}),
           .explain = std::move(explain),
-          .is_current = [&cache, key, segment] { return cache.find(key) == segment; }};
+          .is_current = [&cache, key, segment] {
+            return cache.find(key, FaultReader::stream) == segment;
+          }};
 }
 
 void Executable::forget_choices(const Signature& signature) {

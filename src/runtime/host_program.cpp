@@ -42,21 +42,15 @@ void HostProgram::launch(const BoundPlan& segment) {
   }
 }
 
-void HostProgram::submit(BoundPlan& segment, Faults faults) try {
-  if (!segment.faults) {
+void HostProgram::submit(BoundPlan& segment) try {
+  if (segment.faults && segment.reader == FaultReader::call) {
+    const std::scoped_lock lock(segment.faults_mutex);
     launch(segment);
-    return;
-  }
-  const std::scoped_lock lock(segment.faults_mutex);
-  if (faults == Faults::deferred) {
+    runtime_.faults().require_none(*segment.faults);
+  } else {
     launch(segment);
-    segment.is_watched = true;
-    runtime_.faults().watch(segment.faults);
-    return;
+    if (segment.faults) runtime_.faults().watch(segment.faults);
   }
-  if (segment.is_watched) runtime_.faults().report();  // Or it would pass for this call's.
-  launch(segment);
-  runtime_.faults().require_none(*segment.faults);
 } catch (...) {
   segment.is_spoiled = true;
   throw;

@@ -35,12 +35,8 @@ class HostProgram : Pinned {
   /// Whether the tensor is in a slot.
   [[nodiscard]] bool has(const Tensor& tensor) const;
 
-  /// Who learns of a fault that a segment finds in its input.
-  enum class Faults : std::uint8_t {
-    thrown,    ///< This call, which waits for the segment.
-    deferred,  ///< Whoever next waits for the device.
-  };
-  void submit(BoundPlan& segment, Faults faults);
+  /// If the segment may find a fault and its reader is the call, this waits, and throws the fault.
+  void submit(BoundPlan& segment);
 
   /// Waits for the segment, and gives the first words of its packed buffer.
   [[nodiscard]] std::vector<std::uint32_t> read_back(const BoundPlan& segment,

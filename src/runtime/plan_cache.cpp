@@ -43,7 +43,8 @@ PlanCache::Prospect PlanCache::prospect_of(const PlanKey& key) {
   return {form.prepared, form.sizes_for(key)};
 }
 
-PlanCache::Entry PlanCache::bind(const Key& key, std::optional<plan::Sizes> sizes) {
+PlanCache::Entry PlanCache::bind(const Key& key, FaultReader reader,
+                                 std::optional<plan::Sizes> sizes) {
   Form& form = form_named(key->form());
   if (!sizes) sizes = form.sizes_for(*key);
   Prepared::Binding binding = form.prepared->bind(*key, *sizes);
@@ -58,64 +59,72 @@ PlanCache::Entry PlanCache::bind(const Key& key, std::optional<plan::Sizes> size
   bound->plan = std::make_shared<plan::Plan>(device_.runtime, std::move(binding.recipe), nullptr,
                                              compilers ? &*compilers : nullptr, arena_);
   if (packs) bound->plan->submit({}, plan::Plan::Phases::pack);
+  bound->reader = reader;
+  bound->is_size_free = has_shaders && sizes == plan::Sizes::parameters;
   bound->explanation = std::move(binding.explanation);
-  if (binding.fault_words > 0) {
-    bound->faults = std::make_shared<hal::FaultRecord>(bound->plan->packed(), binding.fault_words,
-                                                       std::move(binding.raise));
-  }
+  bound->faults = bound->plan->faults();
 
   if (!form.first && binding.has_two_kinds) form.first = key;
   form.binds = std::min(form.binds + 1, 2);
   has_bound_ = true;
-  return {key, bound, has_shaders && sizes == plan::Sizes::parameters ? kCallsToSpecialise - 1 : 0};
+  return {key, bound, bound->is_size_free ? kCallsToSpecialise - 1 : 0};
 }
 
-std::shared_ptr<BoundPlan> PlanCache::bind_alone(const Key& key) {
+std::shared_ptr<BoundPlan> PlanCache::bind_alone(const Key& key, FaultReader reader) {
   const std::scoped_lock binding(binding_mutex_);
-  return bind(key).bound;
+  return bind(key, reader).bound;
 }
 
-PlanCache::Entry* PlanCache::bring_to_front(const Key& key) {
-  const auto found = std::ranges::find_if(
-      entries_, [&](const Entry& entry) { return entry.key == key || entry.key->equals(*key); });
+PlanCache::Entry* PlanCache::bring_to_front(const Key& key, FaultReader reader) {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return (!entry.bound->faults || entry.bound->reader == reader) &&
+           (entry.key == key || entry.key->equals(*key));
+  });
   if (found == entries_.end()) return nullptr;
   std::rotate(entries_.begin(), found, found + 1);
   return &entries_.front();
 }
 
-std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key) {
+std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key, FaultReader reader) {
   const std::scoped_lock lock(mutex_);
-  Entry* const entry = bring_to_front(key);
+  Entry* const entry = bring_to_front(key, reader);
   if (entry == nullptr || entry->bound->is_spoiled) return nullptr;
   if (entry->calls_to_specialise > 0 && --entry->calls_to_specialise == 0)
-    device_.background->post(this, [this, key] { specialise(key); });
+    device_.background->post(this, [this, key, reader] { specialise(key, reader); });
   return entry->bound;
 }
 
 // Destroying a plan waits for the device, so the one that is pushed out leaves in the parameter.
 void PlanCache::keep(Entry entry) {
   const std::scoped_lock lock(mutex_);
-  if (bring_to_front(entry.key) == nullptr) {
+  if (bring_to_front(entry.key, entry.bound->reader) == nullptr) {
     if (entries_.size() < kShapes) entries_.emplace_back();
     std::ranges::rotate(entries_, entries_.end() - 1);
   }
   std::swap(entries_.front(), entry);
 }
 
-std::shared_ptr<BoundPlan> PlanCache::find(const Key& key) {
-  if (auto bound = find_kept(key)) return bound;
+std::shared_ptr<BoundPlan> PlanCache::find(const Key& key, FaultReader reader) {
+  if (auto bound = find_kept(key, reader)) return bound;
   const std::scoped_lock binding(binding_mutex_);
-  if (auto bound = find_kept(key)) return bound;
-  const Entry entry = bind(key);
+  if (auto bound = find_kept(key, reader)) return bound;
+  const Entry entry = bind(key, reader);
   keep(entry);
   return entry.bound;
 }
 
+std::shared_ptr<BoundPlan> PlanCache::find_specialised(const Key& key, FaultReader reader) {
+  std::shared_ptr<BoundPlan> bound = find(key, reader);
+  if (!bound->is_size_free) return bound;
+  specialise(key, reader);
+  return find(key, reader);
+}
+
 // The shaders are compiled with no lock held, so that no call waits for them.
-void PlanCache::specialise(const Key& key) {
+void PlanCache::specialise(const Key& key, FaultReader reader) {
   const auto is_kept = [&] {
     const std::scoped_lock lock(mutex_);
-    return bring_to_front(key) != nullptr;
+    return bring_to_front(key, reader) != nullptr;
   };
   std::unique_lock binding(binding_mutex_);
   if (!is_kept()) return;
@@ -129,7 +138,7 @@ void PlanCache::specialise(const Key& key) {
   }
 
   binding.lock();
-  if (is_kept()) keep(bind(key, plan::Sizes::constants));
+  if (is_kept()) keep(bind(key, reader, plan::Sizes::constants));
 }
 
 void PlanCache::drop_plans() {

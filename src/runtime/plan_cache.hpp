@@ -33,10 +33,6 @@ class Prepared : Pinned {
     plan::Recipe recipe;  ///< Its pack steps are run once, and take no operands.
     std::shared_ptr<const Explanation> explanation{};
     bool has_two_kinds = true;  ///< Whether plan::Sizes makes a difference to it.
-
-    /// If there are any, the packed buffer begins with a hal::FaultRecord of these.
-    std::size_t fault_words = 0;
-    std::function<void(std::span<const std::uint32_t>)> raise{};
   };
 
   virtual ~Prepared() = default;
@@ -48,14 +44,24 @@ class Prepared : Pinned {
   virtual void forget_choices() {}
 };
 
+/// Who learns of a fault that a plan finds in its input. A plan that may find one serves a single
+/// kind of reader, so that nobody takes a fault that was meant for another.
+enum class FaultReader : std::uint8_t {
+  call,        ///< The call, which waits for the device.
+  later_wait,  ///< Whoever next waits for the device.
+  stream,      ///< The batch's slot.
+};
+
 /// One device segment of a host program, ready to be submitted.
 struct BoundPlan : Pinned {
   std::shared_ptr<plan::Plan> plan;
   std::shared_ptr<const Explanation> explanation;  ///< Null unless one choice explains it.
   std::shared_ptr<const hal::FaultRecord> faults;  ///< Null if there can be none.
 
-  std::mutex faults_mutex;               ///< Held from a submission until its fault is known.
-  bool is_watched = false;               ///< A call has left its fault to a later wait.
+  FaultReader reader = FaultReader::call;
+  bool is_size_free = false;  ///< Specialising it would give other kernels.
+
+  std::mutex faults_mutex;               ///< A call holds it until it has read its fault.
   std::atomic<bool> is_spoiled = false;  ///< A call was given up, and may have left a fault.
 };
 
@@ -75,9 +81,11 @@ class PlanCache : Pinned {
   ~PlanCache();
 
   /// For a call. It binds the key if it is not among the latest.
-  std::shared_ptr<BoundPlan> find(const Key& key);
+  std::shared_ptr<BoundPlan> find(const Key& key, FaultReader reader);
+  /// Does not return until the plan is specialised. It is for one that will be replayed.
+  std::shared_ptr<BoundPlan> find_specialised(const Key& key, FaultReader reader);
   /// Binds a plan that nobody else will get.
-  std::shared_ptr<BoundPlan> bind_alone(const Key& key);
+  std::shared_ptr<BoundPlan> bind_alone(const Key& key, FaultReader reader);
 
   /// How a call would be bound. Asking does not make its shape the first.
   struct Prospect {
@@ -109,11 +117,11 @@ class PlanCache : Pinned {
   };
 
   Form& form_named(const std::string& name);
-  Entry bind(const Key& key, std::optional<plan::Sizes> sizes = {});
-  void specialise(const Key& key);
+  Entry bind(const Key& key, FaultReader reader, std::optional<plan::Sizes> sizes = {});
+  void specialise(const Key& key, FaultReader reader);
 
-  Entry* bring_to_front(const Key& key);
-  std::shared_ptr<BoundPlan> find_kept(const Key& key);
+  Entry* bring_to_front(const Key& key, FaultReader reader);
+  std::shared_ptr<BoundPlan> find_kept(const Key& key, FaultReader reader);
   void keep(Entry entry);
   void drop_plans();
 

@@ -5,7 +5,6 @@
 
 #include "core/elements.hpp"
 #include "core/error.hpp"
-#include "ops/conv/validate.hpp"
 #include "runtime/context.hpp"
 #include "runtime/sequence.hpp"
 
@@ -31,10 +30,10 @@ Device first_device(const Device& own, const std::vector<Device>& named) {
 
 }  // namespace
 
-StreamState::StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options,
-                         std::optional<DType> batch_dtype)
+StreamState::StreamState(StreamPlanner planner, SlotDType slot_dtype, const Device& own,
+                         const StreamOptions& options)
     : planner_(std::move(planner)),
-      batch_dtype_(batch_dtype),
+      slot_dtype_(std::move(slot_dtype)),
       first_(first_device(own, options.devices)),
       waiting_{first_},
       juggler_(checked_depth(options.depth), !options.trace.empty()) {
@@ -61,13 +60,6 @@ StreamState::~StreamState() {
     finish_trace();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a call of its own reports it.
   }
-}
-
-DType StreamState::slot_dtype(const ArrayView& batch) const {
-  if (batch_dtype_) return *batch_dtype_;
-  if (has_integers_past_float32(batch))
-    fail("the batch has integers that float32 would round; convert it to float64 or float32");
-  return conv::job_dtype(batch.dtype());
 }
 
 // A shorter batch runs on the plan of the longer one before it, so that the end of a stream

@@ -33,12 +33,14 @@ class StreamState : Pinned {
   static constexpr std::size_t kInput = 0;
   static constexpr std::size_t kOutput = 1;
 
-  StreamState(StreamPlanner planner, const Device& own, const StreamOptions& options,
-              std::optional<DType> batch_dtype = {});
+  /// What a host array becomes in a slot. It may refuse the array.
+  using SlotDType = std::function<DType(const ArrayView& batch)>;
+
+  StreamState(StreamPlanner planner, SlotDType slot_dtype, const Device& own,
+              const StreamOptions& options);
   ~StreamState();
 
-  /// What a host array becomes in a slot. Without a `batch_dtype`, as for a convolution.
-  [[nodiscard]] DType slot_dtype(const ArrayView& batch) const;
+  [[nodiscard]] DType slot_dtype(const ArrayView& batch) const { return slot_dtype_(batch); }
 
   [[nodiscard]] schedule::Juggler& juggler() {
     birthplace_.require_here("this stream was made");
@@ -74,7 +76,7 @@ class StreamState : Pinned {
 
   Birthplace birthplace_;
   StreamPlanner planner_;
-  std::optional<DType> batch_dtype_;
+  SlotDType slot_dtype_;
   Device first_;                // Its context lends the threads and the memory for copies.
   std::deque<Device> waiting_;  // Named, and not yet in a lane.
   bool is_automatic_ = false;

@@ -3,9 +3,25 @@
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "runtime/context.hpp"
 #include "runtime/device.hpp"
 
 namespace sporkle::detail {
+
+Tensor uninitialised(const Device& device, const Shape& shape, DType dtype,
+                     std::optional<Layout> layout) {
+  if (layout && shape.size() != 3 && shape.size() != 4) {
+    fail("a tensor in the layout {} must have four axes, or three and no batch; got {}",
+         to_string(*layout), format_shape(shape));
+  }
+  Device home = Access::fixed(device);
+  ContextState* const automatic = Access::automatic(device);
+  if (automatic != nullptr && dtype == DType::float64 && !runtime_of(home).capabilities().float64)
+    home = automatic->host();
+  hal::Lease buffer = runtime_of(home).allocate(byte_count(shape, dtype), "a tensor");
+  return Access::make(
+      make_process_local<TensorState>(home, shape, dtype, layout, std::move(buffer)));
+}
 
 void store(const Tensor& tensor, const ArrayView& values) {
   TensorState& state = Access::state(tensor);
@@ -13,7 +29,7 @@ void store(const Tensor& tensor, const ArrayView& values) {
 }
 
 Tensor upload(const Device& device, const ArrayView& values, DType dtype) {
-  Tensor tensor = device.empty(values.shape(), dtype);
+  Tensor tensor = uninitialised(device, values.shape(), dtype);
   store(tensor, values);
   return tensor;
 }

@@ -1,11 +1,16 @@
 // Moves arrays into tensors and back, for Sporkle's own use, which a Sequence need not refuse.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "sporkle/tensor.hpp"
 
 namespace sporkle::detail {
+
+/// Its memory may hold an earlier call's data, so it is written whole before a user sees it.
+Tensor uninitialised(const Device& device, const Shape& shape, DType dtype,
+                     std::optional<Layout> layout = {});
 
 void store(const Tensor& tensor, const ArrayView& values);
 Tensor upload(const Device& device, const ArrayView& values, DType dtype);

@@ -31,7 +31,7 @@ struct Routine {
 
   /// Stands in for the plan where no single one can do the work. Its ports are in ordinary memory.
   std::function<void(const plan::Operands&)> on_host{};
-  /// If there is one, the plan clears it first, and a copy comes back with each batch.
+  /// If there is one, it is cleared before each batch, and a copy comes back with the batch.
   std::shared_ptr<const hal::FaultRecord> faults{};
 };
 

@@ -75,14 +75,24 @@ void Slot::make_room(const Routine& routine) {
   }
 }
 
+void Slot::make_room(const hal::FaultRecord& faults) {
+  if (zeros_ && zeros_->size() >= faults.bytes()) return;
+  faults_ = runtime_.allocate_mapped(faults.bytes(), hal::Memory::download, "a stream's slot");
+  zeros_ = runtime_.allocate_mapped(faults.bytes(), hal::Memory::upload, "a stream's slot");
+  std::memset(zeros_->mapping(), 0, zeros_->size());
+}
+
 void Slot::record(const Routine& routine) {
   std::array lists{runtime_.command_list(), runtime_.command_list(), runtime_.command_list()};
-  routine.plan->record(lists[index_of(Queue::compute)], operands_);
-  if (const auto& faults = routine.faults) {
-    faults_ = runtime_.allocate_mapped(faults->bytes(), hal::Memory::download, "a stream's slot");
-    lists[index_of(Queue::compute)].add(
-        hal::Copy{faults->buffer.get(), 0, faults_.get(), 0, faults->bytes()});
+  hal::CommandList& computing = lists[index_of(Queue::compute)];
+  const hal::FaultRecord* const faults = routine.faults.get();
+  if (faults != nullptr) {
+    make_room(*faults);
+    computing.add(hal::Copy{zeros_.get(), 0, faults->buffer.get(), 0, faults->bytes()});
   }
+  routine.plan->record(computing, operands_);
+  if (faults != nullptr)
+    computing.add(hal::Copy{faults->buffer.get(), 0, faults_.get(), 0, faults->bytes()});
   for (const Routine::Port& port : routine.ports) {
     const auto& [mapped, on_device] = berths_.at(port.operand);
     if (!on_device) continue;

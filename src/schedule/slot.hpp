@@ -76,6 +76,7 @@ class Slot : Pinned {
 
   [[nodiscard]] const Stages& stages() const { return is_timed_ ? timed_stages_ : plain_stages_; }
   void make_room(const Routine& routine);
+  void make_room(const hal::FaultRecord& faults);
   void record(const Routine& routine);
   void submit();
   void read_faults() noexcept;
@@ -85,6 +86,7 @@ class Slot : Pinned {
   std::shared_ptr<const Routine> routine_;
   std::vector<Berth> berths_;            // By operand.
   std::unique_ptr<hal::Buffer> faults_;  // The copy of the routine's record.
+  std::unique_ptr<hal::Buffer> zeros_;   // What clears that record.
   bool is_on_host_ = false;
   hal::Fence pool_fence_ = 0;  // Until then, the leases' last owners may still be using them.
   plan::Operands operands_{};

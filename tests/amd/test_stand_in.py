@@ -7,7 +7,13 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BRIEF = ["kernels/test_example_kernels.py", "models/test_use.py"]
-MORE = ["kernels/test_calls.py", "python/test_interface.py", "python/test_properties.py"]
+MORE = [
+    "kernels/test_calls.py",
+    "kernels/test_checks.py",
+    "kernels/test_unassigned.py",
+    "python/test_interface.py",
+    "python/test_properties.py",
+]
 
 
 @pytest.mark.parametrize(

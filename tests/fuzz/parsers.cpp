@@ -71,7 +71,7 @@ void parse_kernels(std::string_view text) {
   source.explaining([&] {
     const compiler::syntax::File file = compiler::parse(source);
     for (const auto* const kernel : compiler::kernels_of(file)) {
-      const auto program = compiler::check(file, *kernel);
+      const auto program = compiler::check(file, *kernel, {}, true);
       const compiler::Variant variant{.is_checked = text.size() % 2 == 0, .threads = 64};
       emit_c(*program, variant);
       for (const auto& launch : program->launches) emit_glsl(*program, launch, variant);

@@ -115,6 +115,15 @@ def test_tensors_stay_on_their_device(x, w, device):
     assert_close(sporkle.gemm(on.tensor(x[0, 0]), on.tensor(x[0, 0].T)).numpy(), a @ a.T)
 
 
+def test_a_new_tensor_holds_no_earlier_data(device):
+    on = sporkle.Device(device)
+    for size in (1001, 1001, 0):
+        tensor = on.empty(size, "u1")
+        assert tensor.numpy().tolist() == [0] * size
+        tensor.write(np.full(size, 7, "u1"))
+        del tensor
+
+
 def test_a_tensor_is_refused_where_it_does_not_belong(x, w):
     t = sporkle.Device("cpu").tensor(x)
     with pytest.raises(TypeError, match=r"residual must be a sporkle\.Tensor"):

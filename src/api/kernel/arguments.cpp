@@ -251,7 +251,7 @@ KernelBinding check_arguments(KernelFile& file, const std::vector<KernelArgument
     if (operand.is_row_major && argument.extents.size() > 1)
       variant.row_major.insert(argument.array);
     if (operand.dtype != DType::float16) continue;
-    variant.halves.insert(argument.array);
+    variant.packed.emplace(argument.array, DType::float16);
     if (std::ranges::any_of(program.launches, [&](const ir::Launch& launch) {
           return launch.atomic.contains(argument.array);
         }))

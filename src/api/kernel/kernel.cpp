@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/kernel/arguments.hpp"
+#include "core/elements.hpp"
 #include "runtime/kernel/executable.hpp"
 #include "runtime/operation/tuning.hpp"
 #include "runtime/sequence.hpp"
@@ -101,10 +102,11 @@ Stream Kernel::stream(const std::vector<KernelArgument>& fixed,
                                   batches);
       });
     };
-    const auto batch_dtype =
-        input.dtype == DType::float32 ? std::nullopt : std::optional(input.dtype);
+    const auto slot_dtype = [wanted = input.dtype](const ArrayView& batch) {
+      return wanted == DType::float32 ? storage_dtype(batch.dtype()) : wanted;
+    };
     return detail::Access::make(
-        make_process_local<detail::StreamState>(planner, state_->device(), options, batch_dtype));
+        make_process_local<detail::StreamState>(planner, slot_dtype, state_->device(), options));
   });
 }
 

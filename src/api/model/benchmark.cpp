@@ -64,7 +64,7 @@ class ModelTrial {
     for (const auto* const ports : {&ports_.inputs, &ports_.outputs}) {
       for (const auto& port : *ports) {
         tensors_.resize(std::max(tensors_.size(), port.slot + 1));
-        tensors_[port.slot] = {device.empty(port.shape, port.dtype)};
+        tensors_[port.slot] = {detail::uninitialised(device, port.shape, port.dtype)};
       }
     }
     upload();

@@ -136,7 +136,7 @@ ModelTensors Model::run_tensors(const ModelTensors& inputs) const {
     const Device device = state_->beside(first_of(inputs));
     ModelTensors outputs;
     for (const auto& port : signature->named.outputs)
-      outputs.emplace(port.name, device.empty(port.shape, port.dtype));
+      outputs.emplace(port.name, detail::uninitialised(device, port.shape, port.dtype));
     run_on_tensors(*state_, signature, device, outputs, inputs);
     return outputs;
   });
@@ -168,8 +168,9 @@ Stream Model::stream(const ModelInputs& fixed, const StreamOptions& options) con
             device);
       });
     };
-    return detail::Access::make(
-        make_process_local<detail::StreamState>(planner, state_->device(), options, stored));
+    return detail::Access::make(make_process_local<detail::StreamState>(
+        planner, [stored](const ArrayView& /*batch*/) { return stored; }, state_->device(),
+        options));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "backends/opengl/recording.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/opengl/buffer.hpp"
 #include "backends/opengl/program.hpp"
@@ -19,13 +20,18 @@ void destroy_query(const Api& gl, GLuint name) {
   gl.glDeleteQueries(1, &name);
 }
 
-void issue_command(const Api& gl, const hal::Launch& launch) {
+// It sets only what differs from the launch before it, which is null for a recording's first.
+void issue_launch(const Api& gl, const hal::Launch& launch, const hal::Launch* before) {
   constexpr GLint kLaunchWordsLocation = 0;  // As in prelude.glsl.
-  gl.glUseProgram(Program::name_of(launch.program));
+  if (before == nullptr || before->program != launch.program)
+    gl.glUseProgram(Program::name_of(launch.program));
   // Unused slots are cleared, or they would keep a deleted buffer's memory.
   for (GLuint slot = 0; slot < launch.buffers.size(); ++slot) {
     const hal::Buffer* const buffer = launch.buffers[slot];
-    if (const std::size_t offset = launch.offsets[slot]; offset == 0) {
+    const std::size_t offset = launch.offsets[slot];
+    if (before != nullptr && before->buffers[slot] == buffer && before->offsets[slot] == offset)
+      continue;
+    if (offset == 0) {
       gl.glBindBufferBase(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(buffer));
     } else {
       gl.glBindBufferRange(GL_SHADER_STORAGE_BUFFER, slot, Buffer::name_of(buffer),
@@ -42,7 +48,7 @@ void issue_command(const Api& gl, const hal::Launch& launch) {
   gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
 }
 
-void issue_command(const Api& gl, const hal::Copy& copy) {
+void issue_copy(const Api& gl, const hal::Copy& copy) {
   const GLuint source = Buffer::name_of(copy.source);
   const GLuint destination = Buffer::name_of(copy.destination);
   const auto from = static_cast<GLintptr>(copy.source_offset);
@@ -89,9 +95,14 @@ bool Recording::waits() const {
 void Recording::issue(const Api& gl) {
   if (by_host_) by_host_->start = seconds_when_idle(context_);
   if (start_) gl.glQueryCounter(start_->name(), GL_TIMESTAMP);
+  const hal::Launch* before = nullptr;
   for (const hal::Command& command : commands_) {
-    if (reads_back(command)) context_.finish();
-    std::visit([&](const auto& each) { issue_command(gl, each); }, command);
+    if (const auto* const launch = std::get_if<hal::Launch>(&command)) {
+      issue_launch(gl, *launch, std::exchange(before, launch));
+    } else {
+      if (reads_back(command)) context_.finish();
+      issue_copy(gl, std::get<hal::Copy>(command));
+    }
   }
   if (end_) gl.glQueryCounter(end_->name(), GL_TIMESTAMP);
   if (by_host_) by_host_->end = seconds_when_idle(context_);

@@ -156,7 +156,11 @@ class CPrinter final : public Printer {
   std::string_view owner() override { return launch_.has_barriers ? "own->" : ""; }
 
   [[nodiscard]] std::string_view element_of(const ir::Array& array) const {
-    if (variant_.halves.contains(&array)) return "_Float16";
+    if (const auto packed = variant_.packed.find(&array); packed != variant_.packed.end()) {
+      static const std::map<DType, std::string_view> spellings{
+          {DType::float16, "_Float16"}, {DType::uint8, "uint8_t"}, {DType::uint16, "uint16_t"}};
+      return spellings.at(packed->second);
+    }
     return array.type == ir::Type::logical && array.is_buffer() ? "uint8_t"
                                                                 : spelling_of(array.type);
   }

@@ -8,12 +8,14 @@
 #include <string>
 
 #include "compiler/ir/program.hpp"
+#include "sporkle/types.hpp"
 
 namespace sporkle::compiler {
 
 /// What a program is specialised to. For users' kernels, never the values of sizes or scalars.
 struct Variant {
-  std::set<const ir::Array*> halves{};     ///< Stored as float16.
+  /// Reals that are stored as float16 or bfloat16, and integers that are as uint8 or uint16.
+  std::map<const ir::Array*, DType> packed{};
   std::set<const ir::Array*> row_major{};  ///< The last subscript is the contiguous one.
   bool is_checked = false;  ///< The device tests every check, and not only the guards.
   std::set<const ir::Check*> guards{};
@@ -32,7 +34,8 @@ struct Variant {
   bool operator==(const Variant&) const = default;
 };
 
-/// C99 with GNU extensions, and also C++ once `restrict` is defined. For each launch N it exports:
+/// C99 with GNU extensions, and also C++ once `restrict` is defined. It has no bfloat16. For each
+/// launch N it exports:
 ///   void launch_N(void* const* buffers, uint32_t block, int64_t group, void* scratch);
 ///   const int64_t scratch_bytes_N;
 /// If it is interruptible, long loops end when this says so, which the loader must set:

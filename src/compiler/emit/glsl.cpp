@@ -120,8 +120,12 @@ class GlslPrinter final : public Printer {
 
   /// The macro that makes an array's access functions, if its elements are not stored as they are.
   [[nodiscard]] std::string_view packing_of(const ir::Array& array) const {
-    if (variant_.halves.contains(&array)) return "HALVES";
-    if (array.type == ir::Type::logical && array.is_buffer()) return "BYTES";
+    static const std::map<DType, std::string_view> macros{{DType::float16, "HALVES"},
+                                                          {DType::bfloat16, "BFLOATS"},
+                                                          {DType::uint8, "BYTES"},
+                                                          {DType::uint16, "SHORTS"}};
+    if (variant_.packed.contains(&array)) return macros.at(variant_.packed.at(&array));
+    if (array.type == ir::Type::logical && array.is_buffer()) return "LOGICALS";
     return array.type == ir::Type::real32 && launch_.atomic.contains(&array) ? "ATOMIC_REALS" : "";
   }
 
@@ -227,8 +231,9 @@ class GlslPrinter final : public Printer {
                               watches_loops(launch_, variant_);
     line("{}(0, uint, frame);", writes_frame ? "UPDATES" : "READS");
     for (int binding = 1; const ir::Array* const array : launch_.buffers) {
-      const std::string_view type =
-          variant_.halves.contains(array) ? "Halves" : element_type(*array);
+      std::string_view type = element_type(*array);
+      if (variant_.packed.contains(array) && size_of(variant_.packed.at(array)) == 2)
+        type = "Halves";
       std::string_view access = launch_.written.contains(array) ? "restrict" : "readonly restrict";
       if (is_exchanged(array)) access = "coherent restrict";
       line("ARRAY({}, {}, {}, {});", access, binding++, type, name(*array));

@@ -52,19 +52,6 @@ void encode_f64(uint at, double value) {
   WORD(at + 1u) = unpackDouble2x32(value).y;
 }
 
-// @ checked w
-// The words are those of ir::frame.
-int checked_i32(int offset, int lower_bound, int extent, uint place, uint subject) {
-  if (offset >= 0 && offset < extent) return offset;
-  if (atomicCompSwap(WORD(0), 0u, place) == 0u) {
-    WORD(1) = subject;
-    WORD(2) = uint(offset);
-    WORD(3) = uint(lower_bound);
-    WORD(4) = uint(extent);
-  }
-  return 0;
-}
-
 // @ watch_loops w
 // Once llvmpipe has used up a thread's iterations, it ends every loop after one.
 void watch_loops_i32() {

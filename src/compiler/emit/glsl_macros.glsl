@@ -13,33 +13,64 @@
   atomicAnd(words[index / per_word], ~(mask << shift));         \
   atomicOr(words[index / per_word], (bits) << shift)
 
+#define BYTE_AT(words, index) (words[index / 4] >> (index % 4 * 8) & 0xffu)
+
 #ifdef FLOAT16_STORAGE
 #define Halves uint16_t
-#define LOADS_HALVES(name, halves)            \
-  float name(int i) {                         \
-    return unpackHalf2x16(uint(halves[i])).x; \
-  }
-#define STORES_HALVES(name, halves)     \
-  void name(int i, float x) {           \
-    halves[i] = uint16_t(half_bits(x)); \
-  }
+#define HALF_AT(halves, index) uint(halves[index])
+#define STORES_HALF(halves, index, bits) halves[index] = uint16_t(bits)
 #else
 #define Halves uint
-#define LOADS_HALVES(name, words)                          \
-  float name(int i) {                                      \
-    return unpackHalf2x16(words[i / 2] >> (i % 2 * 16)).x; \
-  }
-#define STORES_HALVES(name, words)          \
-  void name(int i, float x) {               \
-    STORES_PART(words, i, 2, half_bits(x)); \
-  }
+#define HALF_AT(words, index) (words[index / 2] >> (index % 2 * 16) & 0xffffu)
+#define STORES_HALF(words, index, bits) STORES_PART(words, index, 2, bits)
 #endif
 
-#define LOADS_BYTES(name, words)                        \
-  bool name(int i) {                                    \
-    return (words[i / 4] >> (i % 4 * 8) & 0xffu) != 0u; \
+#define LOADS_HALVES(name, halves)               \
+  float name(int i) {                            \
+    return unpackHalf2x16(HALF_AT(halves, i)).x; \
   }
-#define STORES_BYTES(name, words)      \
+#define STORES_HALVES(name, halves)       \
+  void name(int i, float x) {             \
+    STORES_HALF(halves, i, half_bits(x)); \
+  }
+
+// A store rounds to the nearest, ties to even, and keeps a NaN one.
+#define LOADS_BFLOATS(name, halves)                   \
+  float name(int i) {                                 \
+    return uintBitsToFloat(HALF_AT(halves, i) << 16); \
+  }
+#define STORES_BFLOATS(name, halves)                                 \
+  void name(int i, float x) {                                        \
+    uint all_bits = floatBitsToUint(x);                              \
+    uint rounded = (all_bits & 0x7fffffffu) > 0x7f800000u            \
+                       ? all_bits | 0x400000u                        \
+                       : all_bits + 0x7fffu + (all_bits >> 16 & 1u); \
+    STORES_HALF(halves, i, rounded >> 16);                           \
+  }
+
+#define LOADS_SHORTS(name, halves)  \
+  int name(int i) {                 \
+    return int(HALF_AT(halves, i)); \
+  }
+#define STORES_SHORTS(name, halves)            \
+  void name(int i, int x) {                    \
+    STORES_HALF(halves, i, uint(x) & 0xffffu); \
+  }
+
+#define LOADS_BYTES(name, words)   \
+  int name(int i) {                \
+    return int(BYTE_AT(words, i)); \
+  }
+#define STORES_BYTES(name, words)              \
+  void name(int i, int x) {                    \
+    STORES_PART(words, i, 4, uint(x) & 0xffu); \
+  }
+
+#define LOADS_LOGICALS(name, words) \
+  bool name(int i) {                \
+    return BYTE_AT(words, i) != 0u; \
+  }
+#define STORES_LOGICALS(name, words)   \
   void name(int i, bool x) {           \
     STORES_PART(words, i, 4, uint(x)); \
   }

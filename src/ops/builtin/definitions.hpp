@@ -6,23 +6,23 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "compiler/emit/emit.hpp"
-#include "ops/builtin/chain.hpp"
 
 namespace sporkle::builtin {
-
-constexpr std::size_t kMaxRank = 8;
 
 /// A file with one kernel, whose arrays come before its scalars. Its output is named y.
 struct Definition {
   std::string source;
-  std::set<std::string> halves{};               ///< The arrays that are float16.
-  std::map<std::string, std::int64_t> fixed{};  ///< As in compiler::Variant, by name.
+  /// These two are compiler::Variant's, by name.
+  std::map<std::string, DType> packed{};
+  std::map<std::string, std::int64_t> fixed{};
+
+  /// Makes the array a packed one, unless the kernel language has that dtype itself.
+  void store_as(const std::string& array, DType dtype);
 
   auto operator<=>(const Definition&) const = default;
 };
@@ -34,23 +34,28 @@ struct Checked {
   compiler::Variant variant;
 };
 
-enum class Named : std::uint8_t { pool, reduce, resample };
-Definition named_kernel(Named kernel, bool is_for_host, bool reads_halves, bool writes_halves);
+enum class Named : std::uint8_t { pool, reduce, resample, gather };
+Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output);
 
-enum class Stored : std::uint8_t { scalar, float32, float16 };
+/// The named kernels that the build compiles, in the order of `precompiled`.
+std::vector<Definition> host_definitions();
 
-/// Its scalars are the extents, innermost first; then for each input and the output, either its
-/// value, or its buffer's size, its offset and its strides.
-Definition chain_kernel(const Chain& chain, std::size_t rank, const std::vector<Stored>& inputs,
-                        Stored output);
+/// A kernel that may call every elementwise function. `specification` declares its `arguments`, and
+/// may give an array the bounds (0:last), which leaves its size to the caller.
+std::string elementwise_source(std::string_view name, const std::vector<std::string>& arguments,
+                               std::string_view specification, std::string_view body);
 
-/// On the CPU a chain is put together from these two. A copy is a chain with no links, of the rank
-/// that this gives.
-std::size_t host_copy_rank(std::size_t rank);
-/// One function of dense float32 arrays. Its one scalar is their length.
-Definition link_kernel(std::string_view function, std::size_t arity);
+/// One elementwise function, as the CPU has it compiled.
+struct HostLink {
+  std::string function;
+  std::string_view arguments;  ///< A letter for each: r for a real, i for an integer.
+  char result;
 
-/// What the build compiles, in the order of `precompiled`.
-const std::vector<Definition>& host_definitions();
+  /// On dense arrays, for as many elements as the launch has iterations. It has no scalars.
+  [[nodiscard]] Definition definition() const;
+};
+
+/// In the order of `precompiled`, where they come first.
+const std::vector<HostLink>& host_links();
 
 }  // namespace sporkle::builtin

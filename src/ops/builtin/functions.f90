@@ -30,6 +30,17 @@ contains
     divide = a/b
   end function divide
 
+  elemental real function negate(x)
+    real, intent(in) :: x
+    negate = -1.0*x
+  end function negate
+
+  !> With the sign of the dividend.
+  elemental real function remainder(a, b)
+    real, intent(in) :: a, b
+    remainder = mod(a, b)
+  end function remainder
+
   elemental real function power(a, b)
     real, intent(in) :: a, b
     power = a**b
@@ -51,6 +62,11 @@ contains
     real, intent(in) :: a, b
     equal = merge(1.0, 0.0, a == b)
   end function equal
+
+  elemental real function differs(a, b)
+    real, intent(in) :: a, b
+    differs = 1 - equal(a, b)
+  end function differs
 
   elemental real function less(a, b)
     real, intent(in) :: a, b

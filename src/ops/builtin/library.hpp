@@ -1,48 +1,76 @@
-// Sporkle's own kernels for one kind of device, each checked and emitted once. Not thread-safe.
+// Sporkle's own kernels for one kind of device. Making a kernel takes milliseconds, so it is done
+// once. Binding it to sizes takes a fraction of a microsecond, and gives a step of a recipe.
 #pragma once
 
-#include <cstdint>
+#include <atomic>
+#include <cstddef>
 #include <map>
-#include <variant>
+#include <mutex>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "core/pinned.hpp"
 #include "device/source.hpp"
 #include "ops/builtin/definitions.hpp"
-#include "ops/builtin/precompiled.hpp"
+#include "ops/builtin/formulas.hpp"
+#include "ops/builtin/frame.hpp"
 
 namespace sporkle::builtin {
 
-/// A kernel with its scalars, ready to be launched.
-struct Call {
-  std::variant<hal::GlslSource, Precompiled> code;
-  std::vector<std::uint32_t> frame;
-  std::uint32_t block;
-  std::int64_t groups;
-  double predicted_seconds;
-  /// For each binding after the frame, which of the kernel's arrays it takes.
-  std::vector<std::size_t> arrays;
+/// A definition, checked and turned into code for the device, which outlives it. Thread-safe.
+class Kernel {
+ public:
+  Kernel(const Definition& definition, const hal::Capabilities& device);
+
+  /// Both lists are in the kernel's order. The scalars give it at least one iteration, and agree
+  /// with those that the definition has fixed.
+  plan::Step bind(Frame& frame, std::span<const double> scalars,
+                  std::span<const Operand> arrays) const;
+
+ private:
+  const hal::Capabilities& device_;
+  Checked checked_;
+  hal::Source code_;
+  std::vector<std::size_t> arrays_;  // The argument for each binding after the frame.
+
+  // The rest are registers of these.
+  Formulas formulas_;
+  std::vector<std::size_t> counts_;
+  std::vector<std::size_t> inputs_;
+  std::size_t operations_;
+  std::vector<std::pair<std::size_t, std::int64_t>> fixed_;  // With their values.
 };
 
+/// Keeps each kernel that is asked of it. Thread-safe.
 class Library : Pinned {
  public:
   explicit Library(const hal::Capabilities& device) : device_(device) {}
 
   [[nodiscard]] const hal::Capabilities& device() const { return device_; }
+  [[nodiscard]] bool is_for_host() const { return device_.code == hal::Code::native; }
 
-  /// `scalars` are in the kernel's order, and give it at least one iteration.
-  Call call(const Definition& definition, const std::vector<double>& scalars);
+  const Kernel& kernel(const Definition& definition);
 
  private:
-  struct Entry {
-    Entry(const Definition& definition, const hal::Capabilities& device);
-
-    Checked checked;
-    decltype(Call::code) code;
-  };
-
   const hal::Capabilities& device_;
-  std::map<Definition, Entry> entries_;
+  std::mutex mutex_;
+  std::map<Definition, Kernel> kernels_;
+};
+
+/// One of a library's kernels, which is looked up when it is first needed. Thread-safe.
+class LazyKernel {
+ public:
+  /// `define` gives the same Definition each time.
+  template <class Define>
+  const Kernel& get(Library& library, const Define& define) const {
+    if (kernel_.load(std::memory_order_acquire) == nullptr)
+      kernel_.store(&library.kernel(define()), std::memory_order_release);
+    return *kernel_.load(std::memory_order_acquire);
+  }
+
+ private:
+  mutable std::atomic<const Kernel*> kernel_ = nullptr;
 };
 
 }  // namespace sporkle::builtin

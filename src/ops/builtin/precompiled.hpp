@@ -12,7 +12,7 @@ namespace sporkle::builtin {
 using Precompiled = void (*)(void* const* buffers, std::uint32_t block, std::int64_t group,
                              void* scratch);
 
-/// By its place among host_definitions().
+/// By its place among host_links() and then host_definitions().
 Precompiled precompiled(std::size_t definition, hal::Simd simd);
 
 }  // namespace sporkle::builtin

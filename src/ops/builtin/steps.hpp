@@ -1,32 +1,20 @@
-// The operators on tensors, other than convolutions, as steps of a recipe. Each has at least one
-// output element, and buffers of under 2^31 elements.
+// Pooling, reduction and resampling, as steps of a recipe. Their arrays are dense, float32 or
+// float16, and have under 2^31 elements. Each step has at least one output element.
+//
+// A kernel here is prepared once for a node of a model, from all but its sizes, and then bound to
+// the sizes of each call. It is thread-safe and cheap to copy, and its library outlives it.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <span>
-#include <variant>
-#include <vector>
+#include <initializer_list>
+#include <memory>
+#include <utility>
 
+#include "ops/builtin/chain.hpp"
 #include "ops/builtin/library.hpp"
-#include "plan/recipe.hpp"
-#include "sporkle/types.hpp"
 
 namespace sporkle::builtin {
-
-/// A dense buffer of float32 or float16.
-struct Operand {
-  plan::Slot slot;
-  DType dtype;
-};
-
-/// Elements of a buffer that has `size` of them.
-struct Strided : Operand {
-  std::int64_t size;
-  std::int64_t offset;
-  Strides strides;
-};
-
-using MapInput = std::variant<Strided, float>;
 
 /// Output `o` and tap `t` read the input at `o * stride + t * dilation - pad_before`.
 struct Window {
@@ -72,43 +60,86 @@ struct Reduction {
   [[nodiscard]] float start() const;
 };
 
-/// The steps share one frame, which their recipe must hold as its packed words.
-class Steps {
+/// Whether the length of a thread's loop is the same in every call. A GPU's code is specialised to
+/// a fixed one, and under plan::Sizes::constants to a free one too. The bits are the same.
+enum class Trips : std::uint8_t { fixed, free };
+
+/// A named kernel, in the forms that one node needs.
+class NamedKernel {
  public:
-  explicit Steps(Library& library) : library_(library) {}
+  /// Scalars by name.
+  using Constants = std::initializer_list<std::pair<const char*, std::int64_t>>;
 
-  [[nodiscard]] const std::vector<std::uint32_t>& frame() const { return frame_; }
+  NamedKernel(Library& library, Named name, DType input, DType output, Trips trips);
 
-  /// Walks `shape` in row-major order. A chain with links writes a dense output.
-  plan::Step map(const Chain& chain, const Shape& shape, std::vector<MapInput> inputs,
-                 Strided output);
+  /// `options` never change. The product of the `loops` is how often a thread loops.
+  [[nodiscard]] const Kernel& get(const Frame& frame, Constants options, Constants loops) const;
+
+ private:
+  Library* library_;
+  Named name_;
+  DType input_;
+  DType output_;
+  Trips trips_;
+  std::shared_ptr<const LazyKernel> usual_ = std::make_shared<LazyKernel>();
+};
+
+class PoolKernel {
+ public:
+  PoolKernel(Library& library, Pooling::Kind kind, DType input, DType output, Trips window)
+      : kind_(kind), kernel_(library, Named::pool, input, output, window) {}
 
   /// On [images][y][x][channels].
-  plan::Step pool(const Pooling& pooling, std::int64_t images, std::int64_t channels, Operand input,
-                  Operand output);
+  plan::Step bind(Frame& frame, const Pooling& pooling, std::int64_t images, std::int64_t channels,
+                  Operand input, Operand output) const;
+
+ private:
+  Pooling::Kind kind_;
+  NamedKernel kernel_;
+};
+
+/// One stage of a reduction.
+class ReduceKernel {
+ public:
+  /// The reduction's divisor is not read, since it may follow from a size.
+  ReduceKernel(Library& library, const Reduction& reduction, DType input, DType output,
+               Trips length)
+      : reduction_(reduction), kernel_(library, Named::reduce, input, output, length) {}
 
   /// Into [outer][parts][inner]. `centres` and `corrections` are float32, and only read if the term
   /// has them.
-  plan::Step reduce(const Reduction& reduction, const Middle& shape, std::int64_t parts,
-                    Operand input, plan::Slot centres, plan::Slot corrections, Operand output);
+  plan::Step bind(Frame& frame, const Middle& shape, std::int64_t parts, double divisor,
+                  Operand input, Operand centres, Operand corrections, Operand output) const;
 
+ private:
+  Reduction reduction_;
+  NamedKernel kernel_;
+};
+
+class ResampleKernel {
+ public:
   struct Table {
-    plan::Slot sources;  ///< int32 [length][taps]. A negative one stands for `fill`.
-    plan::Slot weights;  ///< float32, likewise.
+    Operand sources;  ///< int32 [length][taps]. A negative one stands for `fill`.
+    Operand weights;  ///< float32, likewise.
     std::int64_t length;
     std::int64_t taps;
     float fill;
   };
-  plan::Step resample(const Table& table, const Middle& shape, Operand input, Operand output);
+
+  ResampleKernel(Library& library, DType input, DType output, Trips taps)
+      : kernel_(library, Named::resample, input, output, taps) {}
+
+  plan::Step bind(Frame& frame, const Table& table, const Middle& shape, Operand input,
+                  Operand output) const;
 
  private:
-  /// `trips` is how often a thread loops. Only a GPU's code is specialised to `fixed`.
-  [[nodiscard]] Definition named(Named kernel, Operand input, Operand output, std::int64_t trips,
-                                 decltype(Definition::fixed) fixed) const;
-  plan::Step step_of(const Call& call, const std::vector<plan::Slot>& arrays);
-
-  Library& library_;
-  std::vector<std::uint32_t> frame_;
+  NamedKernel kernel_;
 };
+
+/// A kernel's scalars, in its order.
+template <class... Numbers>
+std::array<double, sizeof...(Numbers)> scalars_of(Numbers... numbers) {
+  return {static_cast<double>(numbers)...};
+}
 
 }  // namespace sporkle::builtin

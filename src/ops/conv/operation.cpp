@@ -9,7 +9,7 @@ namespace sporkle::conv {
 namespace {
 
 std::string lacks_float64(const Problem& /*problem*/, const hal::Capabilities& /*device*/) {
-  return "it does not compute in float64";
+  return "it does not compute in float64; convert the input to float32";
 }
 
 std::vector<Algorithm> algorithms(const Problem& problem) {
@@ -28,11 +28,13 @@ std::vector<Algorithm> algorithms(const Problem& problem) {
                              portable_implicit_gemm(hal::Code::plain_glsl)};
   if (problem.dtype != DType::float64) return all;
   for (Algorithm& algorithm : all) {
-    if (algorithm.name != "implicit-gemm") {
-      algorithm.refusal = lacks_float64;
-    } else {
+    // The two names that apply to everything stand for float64's one kernel.
+    if (const std::string_view name = algorithm.name; name == "implicit-gemm" || name == "naive") {
       algorithm = algorithm.code == hal::Code::native ? cpu_float64_gemm()
                                                       : portable_implicit_gemm(algorithm.code);
+      algorithm.name = name;
+    } else {
+      algorithm.refusal = lacks_float64;
     }
   }
   return all;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/ir/arithmetic.hpp"
+#include "ops/kernel/dispatch.hpp"
 
 namespace sporkle::kernel {
 
@@ -114,47 +115,6 @@ std::int64_t Tracer::elements_of(const ir::Array& buffer) const {
   return elements;
 }
 
-std::int64_t Tracer::span_of(const ir::Launch& launch, std::int64_t iterations,
-                             double operations) const {
-  if (program_.form == KernelForm::cooperative) return 1;
-  const bool reduces = !launch.reductions.empty();
-  constexpr std::int64_t kGroupsPerCore = 8;
-  const std::int64_t filling = device_.machine.cores * kGroupsPerCore;
-  if (device_.code == hal::Code::native) {
-    // Worth a thread's waking, and short enough to be shared out and interrupted. Taking a group
-    // waits for the last one's stores, so groups grow where there are plenty; but not a sum's,
-    // whose bits must not depend on the threads.
-    constexpr double kGroupOperations = 1 << 17;
-    constexpr std::int64_t kMostGrowth = 16;
-    constexpr std::int64_t kLine = 64;
-    const auto least = static_cast<std::int64_t>(kGroupOperations / operations) + 1;
-    const std::int64_t span =
-        reduces ? least : std::clamp(iterations / filling, least, least * kMostGrowth);
-    return std::max(span > kLine ? round_up(span, kLine) : span,
-                    reduces ? ceil_div(iterations, frame::kMostPartials) : 1);
-  }
-  const std::int64_t batch = std::int64_t{threads_} * compiler::batch_of(launch);
-  if (reduces)
-    return round_up(ceil_div(iterations, std::min<std::int64_t>(filling, frame::kMostPartials)),
-                    batch);
-  return iterations >= batch * filling ? batch : threads_;
-}
-
-double Tracer::predict(const ir::Launch& launch, double iterations, std::int64_t groups,
-                       double operations) const {
-  const hal::Machine& machine = device_.machine;
-  const bool is_cooperative = program_.form == KernelForm::cooperative;
-  const double threads = is_cooperative ? iterations * threads_ : iterations;
-  // A CPU runs a cooperative kernel's threads one by one, and vectorises the rest at best in part.
-  const double host_width = is_cooperative ? 1 : machine.lanes / 4.0;
-  const double width = device_.is_host ? host_width : machine.lanes;
-  const double lanes =
-      std::min(threads, width * static_cast<double>(std::min<std::int64_t>(groups, machine.cores)));
-  const double bytes = threads * static_cast<double>(launch.buffers.size() * sizeof(float));
-  return machine.launch_seconds + std::max(threads * operations / lanes / machine.cycles_per_second,
-                                           bytes / machine.memory_bytes_per_second);
-}
-
 // Returns how many there are. The owners are cleared before a launch whose first token is 1.
 std::size_t Tracer::place_owners(const ir::Launch& launch, std::int64_t iterations) {
   if (launch.updated.empty()) return 0;
@@ -172,27 +132,22 @@ std::size_t Tracer::place_owners(const ir::Launch& launch, std::int64_t iteratio
 void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
   constexpr std::size_t kMostDispatches = 65536;
   if (segment_.dispatches.size() >= kMostDispatches) flush("has over 65,536 launches", launch.at);
-  const double operations = std::clamp(scalars_.evaluate(launch.operations).real, 1.0, 1e18);
-  const std::int64_t span = span_of(launch, iterations, operations);
-  const std::int64_t groups = ceil_div(iterations, span);
+  const Dispatch dispatch = dispatch_of(program_, launch, device_, threads_, iterations,
+                                        scalars_.evaluate(launch.operations).real);
   if (proofs_ != nullptr) audit_.add(proofs_->of(program_, launch, scalars_));
 
   std::vector<std::uint32_t>& words = segment_.frame;
   const auto add = [&](std::int64_t count, std::int64_t parts, double seconds) {
     const auto block = static_cast<std::uint32_t>(words.size());
-    words.insert(words.end(), {static_cast<std::uint32_t>(count), static_cast<std::uint32_t>(span),
-                               static_cast<std::uint32_t>(parts)});
-    for (const auto& [variable, word] : launch.inputs) {
-      const std::uint64_t bits = ir::to_bits(scalars_.get(*variable, launch.at), variable->type);
-      words.push_back(static_cast<std::uint32_t>(bits));
-      if (bits_of(variable->type) == 64) words.push_back(static_cast<std::uint32_t>(bits >> 32));
-    }
+    begin_block(words, count, dispatch.span, parts);
+    for (const auto& [variable, word] : launch.inputs)
+      add_input(words, scalars_.get(*variable, launch.at), variable->type);
     segment_.dispatches.push_back({static_cast<std::size_t>(&launch - program_.launches.data()),
-                                   block, parts > 0 ? 1 : groups, seconds,
+                                   block, parts > 0 ? 1 : dispatch.groups, seconds,
                                    place_owners(launch, count)});
   };
-  add(iterations, 0, predict(launch, static_cast<double>(iterations), groups, operations));
-  if (!launch.reductions.empty()) add(0, groups, device_.machine.launch_seconds);
+  add(iterations, 0, dispatch.predicted_seconds);
+  if (!launch.reductions.empty()) add(0, dispatch.groups, device_.machine.launch_seconds);
 }
 
 void Tracer::flush(std::string_view reason, compiler::Location at) {

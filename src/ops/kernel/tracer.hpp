@@ -72,10 +72,6 @@ class Tracer final : public ir::Executor {
   void reserve(const ir::Array& scratch, std::int64_t elements) override;
 
  private:
-  [[nodiscard]] std::int64_t span_of(const ir::Launch& launch, std::int64_t iterations,
-                                     double operations) const;
-  [[nodiscard]] double predict(const ir::Launch& launch, double iterations, std::int64_t groups,
-                               double operations) const;
   std::size_t place_owners(const ir::Launch& launch, std::int64_t iterations);
   void flush(std::string_view reason, compiler::Location at);
 

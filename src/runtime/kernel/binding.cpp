@@ -29,7 +29,7 @@ std::string KernelBinding::tuning_key(const KernelFile& file) const {
     for_each_size(argument, [&](const std::string& name, std::int64_t size) {
       key += fmt::format(" {}={}", name, size);
     });
-    if (variant.halves.contains(argument.array)) key += " float16";
+    if (variant.packed.contains(argument.array)) key += " float16";
     if (variant.row_major.contains(argument.array)) key += " row-major";
   }
   return key;

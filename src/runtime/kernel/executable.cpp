@@ -65,7 +65,7 @@ schedule::Job KernelExecutable::job_for(const KernelBinding& binding) const {
     binding.for_each_size(argument, [&](const std::string& /*name*/, std::int64_t size) {
       add(std::bit_width(static_cast<std::uint64_t>(size)));
     });
-    add((2 * binding.variant.halves.count(argument.array)) +
+    add((2 * binding.variant.packed.count(argument.array)) +
         binding.variant.row_major.count(argument.array));
   }
   double elements = 1;

@@ -28,9 +28,9 @@ Prepared::Binding PreparedKernel::bind(const PlanKey& key, plan::Sizes /*sizes*/
     return binding;
 
   // A fault may be reported after the kernel has gone, where nothing else would name it.
-  binding.fault_words = ir::frame::kFaultWords;
-  binding.raise = [file = file_, &program,
-                   ending = launches.ending](std::span<const std::uint32_t> words) {
+  binding.recipe.fault_words = ir::frame::kFaultWords;
+  binding.recipe.raise_fault = [file = file_, &program,
+                                ending = launches.ending](std::span<const std::uint32_t> words) {
     const auto require = [&] { kernel::require_no_fault(program, words); };
     if (ending == SegmentKey::Ending::awaited) {
       require();

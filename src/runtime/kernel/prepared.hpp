@@ -19,7 +19,7 @@ namespace sporkle::detail {
 /// The launches between two waits of the host. Its sizes and scalars are words of its frame, so its
 /// kernels are never specialised to them.
 struct SegmentKey final : PlanKey {
-  /// Who reads the fault that it may leave. Calls that read their own share no plan with the rest.
+  /// Who reads the fault that it may leave.
   enum class Ending : std::uint8_t {
     read_back,  ///< The host's statements, with the rest of the frame.
     awaited,    ///< The call, as it ends.

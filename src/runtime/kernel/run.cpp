@@ -86,7 +86,7 @@ class KernelRun : Pinned {
     Place place = [&]() -> Place {
       if (binding_.first_tensor() != nullptr || !runtime_.capabilities().is_host ||
           element_count(shape) == 0)
-        return {device_.empty(shape, operand.dtype)};
+        return {uninitialised(device_, shape, operand.dtype)};
       Array result = Access::make(device_, shape, operand.dtype);
       return {lend(device_, result.view()), std::move(result)};
     }();
@@ -106,7 +106,7 @@ class KernelRun : Pinned {
     if (view.size() > 0 && can_lend(device_, view, operand.dtype) &&
         !may_be_overwritten(operand, view))
       return {lend(device_, view), {}, true};
-    return {is_overwritten(operand) ? device_.empty(view.shape(), operand.dtype)
+    return {is_overwritten(operand) ? uninitialised(device_, view.shape(), operand.dtype)
                                     : upload(device_, view, operand.dtype)};
   }
 
@@ -130,7 +130,7 @@ class KernelRun : Pinned {
     for (std::size_t slot = 0; slot < arrays.size(); ++slot) {
       const ir::Array& array = *arrays[slot];
       const auto scratch = [&] {
-        return Place{device_.empty({tracer_.elements_of(array)}, dtype_of(array.type))};
+        return Place{uninitialised(device_, {tracer_.elements_of(array)}, dtype_of(array.type))};
       };
       const bool is_argument = slot < binding_.operands.size();
       if (slot == places_.size()) {
@@ -147,9 +147,9 @@ class KernelRun : Pinned {
     return key;
   }
 
-  void submit(BoundPlan& segment, HostProgram::Faults faults) {
+  void submit(BoundPlan& segment, FaultReader reader) {
     // Its tensors may come from an earlier call that failed.
-    if (faults == HostProgram::Faults::thrown && binding_.first_tensor() != nullptr)
+    if (reader == FaultReader::call && binding_.first_tensor() != nullptr)
       runtime_.faults().report();
     for (std::size_t slot = 0; slot < places_.size(); ++slot) {
       const bool is_written =
@@ -157,7 +157,7 @@ class KernelRun : Pinned {
       host_.place(slot, places_[slot].tensor, is_written);
       binding_.has_written |= places_[slot].is_lent && is_written;
     }
-    host_.submit(segment, faults);
+    host_.submit(segment);
   }
 
   std::vector<std::uint32_t> flush(std::string_view reason, compiler::Location at) {
@@ -166,8 +166,9 @@ class KernelRun : Pinned {
     } catch (const InputError& error) {
       compiler::refuse(at, "{}", error.what());
     }
-    const auto segment = plans_.bind_alone(prepare(SegmentKey::Ending::read_back));
-    submit(*segment, HostProgram::Faults::thrown);
+    const auto segment =
+        plans_.bind_alone(prepare(SegmentKey::Ending::read_back), FaultReader::call);
+    submit(*segment, FaultReader::call);
     std::vector<std::uint32_t> state = host_.read_back(*segment, program_.state_words);
     kernel::require_no_fault(program_, state);
     return state;
@@ -178,8 +179,9 @@ class KernelRun : Pinned {
     const bool waits = is_awaited();
     const auto key = prepare(waits ? SegmentKey::Ending::awaited : SegmentKey::Ending::deferred);
     if (key->is_empty()) return;
-    submit(*(tracer_.has_flushed() ? plans_.bind_alone(key) : plans_.find(key)),
-           waits ? HostProgram::Faults::thrown : HostProgram::Faults::deferred);
+    const FaultReader reader = waits ? FaultReader::call : FaultReader::later_wait;
+    submit(*(tracer_.has_flushed() ? plans_.bind_alone(key, reader) : plans_.find(key, reader)),
+           reader);
   }
 
   void deliver(const KernelOperand& operand, Place& place, KernelResults& results) {

@@ -40,8 +40,6 @@ StreamPlan KernelExecutable::plan_stream(const KernelBinding& binding, const Dev
       audit.applied_to(variant_for(binding, runtime.capabilities(), threads));
   const auto key = std::make_shared<SegmentKey>(program, prepared->code_for(program, variant),
                                                 tracer.segment(), SegmentKey::Ending::deferred);
-  if (kernel::may_fault(program, variant))
-    key->clearings.push_back({plan::kPacked, ir::frame::kFaultWords * sizeof(std::uint32_t)});
   const auto clear = [&](plan::Slot slot, const Shape& shape, DType dtype) {
     if (element_count(shape) > 0) key->clearings.push_back({slot, byte_count(shape, dtype)});
   };
@@ -52,7 +50,8 @@ StreamPlan KernelExecutable::plan_stream(const KernelBinding& binding, const Dev
     const KernelOperand* const operand =
         slot < binding.operands.size() ? &binding.operands[slot] : nullptr;
     if (operand == nullptr) {
-      routine->tensors.push_back(device.empty({tracer.elements_of(*array)}, dtype_of(array->type)));
+      routine->tensors.push_back(
+          uninitialised(device, {tracer.elements_of(*array)}, dtype_of(array->type)));
     } else if (operand->argument->intent == Intent::inout) {
       fail("batches are independent, so a stream cannot update the argument '{}'", array->name);
     } else if (array->name == batches.input || array->name == batches.output) {
@@ -64,8 +63,9 @@ StreamPlan KernelExecutable::plan_stream(const KernelBinding& binding, const Dev
       continue;
     } else {
       routine->tensors.push_back(
-          operand->host ? batches.fixed_on(device, slot, *operand)
-                        : device.empty(binding.result_shape(*operand, scalars), operand->dtype));
+          operand->host
+              ? batches.fixed_on(device, slot, *operand)
+              : uninitialised(device, binding.result_shape(*operand, scalars), operand->dtype));
     }
     const Tensor& kept = routine->tensors.back();
     if ((operand == nullptr || operand->is_written()) && audit.is_exposed(*array))
@@ -76,7 +76,7 @@ StreamPlan KernelExecutable::plan_stream(const KernelBinding& binding, const Dev
   if (key->is_empty()) {
     routine->on_host = [](const plan::Operands& /*operands*/) {};
   } else {
-    const std::shared_ptr<BoundPlan> made = cache.bind_alone(key);
+    const std::shared_ptr<BoundPlan> made = cache.find(key, FaultReader::stream);
     routine->plan = made->plan;
     routine->faults = made->faults;
   }

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "ops/builtin/map.hpp"
 #include "ops/conv/operation.hpp"
 
 namespace sporkle::model {
@@ -42,12 +43,13 @@ std::vector<LayerTasks> layers_of(const Schedule& schedule) {
 
 class Assembler {
  public:
-  Assembler(const Schedule& schedule, tuning::Tuner& tuner, Weights& weights)
+  Assembler(const Schedule& schedule, tuning::Tuner& tuner, Weights& weights,
+            builtin::Library& library)
       : schedule_(schedule),
         tuner_(tuner),
         runtime_(tuner.bench().runtime),
         weights_(weights),
-        library_(runtime_.capabilities()),
+        library_(library),
         threads_(tuner.bench().threads->size()),
         convolutions_(schedule.tasks.size()) {}
 
@@ -72,8 +74,7 @@ class Assembler {
     explanation.live_bytes = schedule_.live_bytes;
     explanation.scratch_bytes =
         std::reduce(recipe_.scratch_bytes.begin(), recipe_.scratch_bytes.end());
-    recipe_.packed_words = steps_.frame();
-    recipe_.packed_bytes = steps_.frame().size() * sizeof(std::uint32_t);
+    std::move(frame_).finish(recipe_);
     return std::move(recipe_);
   }
 
@@ -157,7 +158,7 @@ class Assembler {
                                       [&] { return upload(values, stored); }));
   }
 
-  builtin::Operand operand_of(const View& view) { return {slot_of(view), storage_of(view).dtype}; }
+  builtin::Operand operand_of(const View& view) { return {slot_of(view)}; }
 
   builtin::Strided strided_of(const View& view) {
     return {operand_of(view), storage_of(view).size, view.offset, view.strides};
@@ -189,35 +190,48 @@ class Assembler {
   }
 
   plan::Step chain_step(const Task& task, const builtin::Chain& chain) {
+    using Kind = builtin::MapForm::Input::Kind;
+    builtin::MapForm form{chain, {}, storage_of(task.output).dtype};
     std::vector<builtin::MapInput> inputs;
     for (const View& view : task.inputs) {
       const std::optional<Constant>& values = storage_of(view).constant;
       if (values && values->size() == 1 && !chain.links.empty()) {
+        form.inputs.push_back({Kind::scalar, DType::float32});
         inputs.emplace_back(static_cast<float>(values->at(0)));
       } else {
+        form.inputs.push_back({Kind::array, storage_of(view).dtype});
         inputs.emplace_back(strided_of(view));
       }
     }
-    return steps_.map(chain, task.output.shape, std::move(inputs), strided_of(task.output));
+    return builtin::MapKernel(library_, form)
+        .bind(frame_, task.output.shape, inputs, strided_of(task.output));
   }
 
   plan::Step builtin_step(const Task& task) {
     if (const auto* const chain = std::get_if<builtin::Chain>(&task.work))
       return chain_step(task, *chain);
+    const DType from = storage_of(task.inputs[0]).dtype;
+    const DType to = storage_of(task.output).dtype;
     const builtin::Operand input = operand_of(task.inputs[0]);
     const builtin::Operand output = operand_of(task.output);
-    if (const auto* const work = std::get_if<Task::Pooling>(&task.work))
-      return steps_.pool(work->pooling, work->images, work->channels, input, output);
+    constexpr builtin::Trips kTrips = builtin::Trips::fixed;
+    if (const auto* const work = std::get_if<Task::Pooling>(&task.work)) {
+      return builtin::PoolKernel(library_, work->pooling.kind, from, to, kTrips)
+          .bind(frame_, work->pooling, work->images, work->channels, input, output);
+    }
     if (const auto* const work = std::get_if<Task::Reducing>(&task.work)) {
       const View& centres = task.inputs[task.inputs.size() > 1 ? 1 : 0];
-      return steps_.reduce(work->reduction, work->shape, work->parts, input, slot_of(centres),
-                           slot_of(task.inputs.back()), output);
+      return builtin::ReduceKernel(library_, work->reduction, from, to, kTrips)
+          .bind(frame_, work->shape, work->parts, work->reduction.divisor, input,
+                operand_of(centres), operand_of(task.inputs.back()), output);
     }
     const auto& work = std::get<Task::Resampling>(task.work);
     const Shape& table = task.inputs[1].shape;
-    return steps_.resample(
-        {slot_of(task.inputs[1]), slot_of(task.inputs[2]), table[0], table[1], work.fill},
-        work.shape, input, output);
+    return builtin::ResampleKernel(library_, from, to, kTrips)
+        .bind(
+            frame_,
+            {operand_of(task.inputs[1]), operand_of(task.inputs[2]), table[0], table[1], work.fill},
+            work.shape, input, output);
   }
 
   void add(const Task& task, Convolution& convolution, ModelExplanation::Step& step) {
@@ -234,8 +248,8 @@ class Assembler {
   tuning::Tuner& tuner_;
   hal::Runtime& runtime_;
   Weights& weights_;
-  builtin::Library library_;
-  builtin::Steps steps_{library_};
+  builtin::Library& library_;
+  builtin::Frame frame_{plan::Sizes::constants};
   ThreadPool threads_;                     // Its own, since its tasks use the context's.
   std::vector<Convolution> convolutions_;  // By task.
   plan::Recipe recipe_;
@@ -248,7 +262,7 @@ plan::Recipe PreparedModel::bind(const Signature& signature, plan::Sizes /*sizes
   weights_.forget_dropped();
   const auto schedule = model_.schedule_for(signature);
   Report unread;
-  return Assembler(*schedule, tuner_, weights_).run(report != nullptr ? *report : unread);
+  return Assembler(*schedule, tuner_, weights_, library_).run(report != nullptr ? *report : unread);
 }
 
 }  // namespace sporkle::model

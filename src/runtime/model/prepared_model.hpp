@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "ops/builtin/library.hpp"
 #include "plan/recipe.hpp"
 #include "runtime/model/optimised_model.hpp"
 #include "runtime/model/weights.hpp"
@@ -36,6 +37,7 @@ class PreparedModel : Pinned {
   const OptimisedModel& model_;
   tuning::Tuner& tuner_;
   Weights weights_;
+  builtin::Library library_{tuner_.bench().runtime.capabilities()};
 };
 
 }  // namespace sporkle::model

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/elements.hpp"
+#include "core/shape.hpp"
 #include "ops/conv/validate.hpp"
 #include "runtime/device.hpp"
 #include "runtime/tensors.hpp"
@@ -33,6 +34,16 @@ std::optional<Array> copy_if_wide(const std::optional<ArrayView>& values) {
   return Array(*values, DType::float64);
 }
 
+// Unlike a user's tensor, it goes back to the system and not to the pool.
+Tensor upload_lasting(const Device& device, const ArrayView& values, DType dtype) {
+  const std::size_t bytes = byte_count(values.shape(), dtype);
+  Tensor tensor = Access::make(make_process_local<TensorState>(
+      Access::fixed(device), values.shape(), dtype, std::nullopt,
+      runtime_of(device).allocate(bytes, "a layer's weights", hal::Lifetime::lasting)));
+  store(tensor, values);
+  return tensor;
+}
+
 }  // namespace
 
 void pack_in_each_run(plan::Recipe& recipe) {
@@ -46,8 +57,9 @@ void pack_in_each_run(plan::Recipe& recipe) {
 
 LayerWeights::Resident::Resident(const Device& device, const ArrayView& given_weights,
                                  const std::optional<ArrayView>& given_bias, DType dtype)
-    : weights(upload(device, given_weights, conv::weight_dtype(given_weights.dtype(), dtype))) {
-  if (given_bias) bias = upload(device, *given_bias, conv::bias_dtype(dtype));
+    : weights(
+          upload_lasting(device, given_weights, conv::weight_dtype(given_weights.dtype(), dtype))) {
+  if (given_bias) bias = upload_lasting(device, *given_bias, conv::bias_dtype(dtype));
 }
 
 bool LayerWeights::Resident::serves(const Device& device, DType dtype) const {

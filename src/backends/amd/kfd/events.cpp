@@ -16,7 +16,8 @@ std::string describe_fault(const kfd::EventData& fault) {
   if (fault.read_only != 0) cause = "which is read-only";
   if (fault.no_execute != 0) cause = "which holds no code";
   return fmt::format(
-      "the GPU faulted at the address {:#x}, {}; run your own kernels checked, to find a subscript "
+      "the GPU faulted at the address {:#x}, {}; leave the checks of your own kernels on, to find "
+      "a subscript "
       "that is out of bounds",
       fault.va, cause);
 }

@@ -82,7 +82,7 @@ class Device:
         return tensor
 
     def empty(self, shape: Integers, dtype: DTypeLike = np.float32) -> "Tensor":
-        """A tensor whose elements are uninitialised."""
+        """A tensor of zeros."""
         extents = _arguments.integers(shape, "shape")
         return Tensor._of(opened(self).empty(extents, _arguments.dtype_name(dtype)))
 

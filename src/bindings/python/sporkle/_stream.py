@@ -19,15 +19,19 @@ def results_of(stream: _core.Stream, batches: Iterator[object]) -> Iterator[Arra
 def outputs_of(stream: _core.Stream, batches: Iterator[object]) -> Iterator[list[Array]]:
     """Keeps the stream full. A failure to feed it is raised after the results before it."""
     pushed = popped = 0
-    while True:
-        while not stream.has_room():
-            popped += 1
-            yield stream.pop()
-        try:
-            stream.push(_arguments.array(next(batches), f"batch {pushed}"))
-        except Exception as error:
-            yield from (stream.pop() for _ in range(pushed - popped))
-            if isinstance(error, StopIteration):
-                return
-            raise
-        pushed += 1
+    try:
+        while True:
+            while not stream.has_room():
+                popped += 1
+                yield stream.pop()
+            try:
+                stream.push(_arguments.array(next(batches), f"batch {pushed}"))
+            except Exception as error:
+                for _ in range(pushed - popped):
+                    yield stream.pop()
+                if isinstance(error, StopIteration):
+                    return
+                raise
+            pushed += 1
+    finally:
+        del stream  # A traceback would keep it, and so its batches, running.

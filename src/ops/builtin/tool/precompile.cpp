@@ -57,13 +57,21 @@ int main(int argc, char** argv) try {
   if (argc != 2) fail("usage: precompile OUTPUT");
   std::string kernels;
   std::string entries;
-  for (int number = 0; const builtin::Definition& definition : builtin::host_definitions()) {
-    const builtin::Checked checked(definition);
-    ensure(checked.program->launches.size() == 1, "a built-in kernel is one launch");
+  int number = 0;
+  const auto add = [&](const builtin::Checked& checked) {
     kernels += fmt::format("namespace kernel_{} {{\n{}}}\n", number,
                            compiler::emit_c(*checked.program, checked.variant));
     entries += fmt::format("kernel_{}::launch_0, ", number++);
+  };
+  for (const builtin::HostLink& link : builtin::host_links()) {
+    const builtin::Checked checked(link.definition());
+    const compiler::ir::Launch& launch = checked.program->launches.at(0);
+    ensure(launch.inputs.empty() && launch.buffers.size() == link.arguments.size() + 1,
+           "a link takes all its arrays, and no scalars");
+    add(checked);
   }
+  for (const builtin::Definition& definition : builtin::host_definitions())
+    add(builtin::Checked(definition));
   std::ofstream file(argv[1]);
   file << fmt::format(kFile, fmt::arg("kernels", kernels), fmt::arg("entries", entries));
   if (!file.flush()) fail("cannot write {}", argv[1]);

@@ -103,15 +103,15 @@ builtin::Definition definition_of(const Problem& problem, std::string_view kerne
       .source = fmt::format("{}{}{}{}", shaders::functions.text, activations.text,
                             shaders::portable_epilogue.text, kernel),
       .fixed = {{"activation", static_cast<int>(problem.activation.kind)}}};
-  if (problem.dtype == DType::float16) definition.halves = {"x", "residual", "y"};
-  if (problem.weight_dtype == DType::float16) definition.halves.insert("w");
-  if (problem.bias_dtype == DType::float16) definition.halves.insert("bias");
+  for (const char* const array : {"x", "residual", "y"}) definition.store_as(array, problem.dtype);
+  definition.store_as("w", problem.weight_dtype);
+  definition.store_as("bias", problem.bias_dtype.value_or(DType::float32));
   return definition;
 }
 
 // With several splits, its outputs are their bare sums.
-builtin::Call multiply(Problem p, const Tiling& tiling, std::int64_t splits,
-                       builtin::Library& library) {
+plan::Step multiply(Problem p, const Tiling& tiling, std::int64_t splits,
+                    const hal::Capabilities& device, builtin::Frame& frame) {
   if (splits > 1) {
     p.bias_dtype.reset();
     p.has_residual = false;
@@ -123,47 +123,40 @@ builtin::Call multiply(Problem p, const Tiling& tiling, std::int64_t splits,
                      "own_filters = {}\nend module\n{}",
                      kThreads, depth_of(p), kBlockTerms, tiling.pixels, tiling.filters,
                      tiling.own_pixels, tiling.own_filters(), shaders::portable_conv.text));
-  if (splits > 1) definition.halves.erase("y");
+  if (splits > 1) definition.packed.erase("y");
   const ImageAxes in = p.input().strides(p.input_layout);
   const ImageAxes out = p.output().strides(p.output_layout);
-  return library.call(
-      definition,
-      with_epilogue(p, p.pixels(), p.groups, p.channels, p.filters, splits,                //
-                    p.y.input, p.y.output, p.y.kernel, p.y.stride, p.y.dilation, p.y.pad,  //
-                    p.x.input, p.x.output, p.x.kernel, p.x.stride, p.x.dilation, p.x.pad,  //
-                    in.batch, in.channels, in.height, in.width,                            //
-                    out.batch, out.channels, out.height, out.width,                        //
-                    p.weight_index(1, 0), p.weight_index(0, 1)));
-}
-
-// Adds the step to the recipe, and its frame to the packed words.
-void append(plan::Recipe& recipe, const builtin::Call& call, const std::vector<plan::Slot>& arrays,
-            double predicted_seconds) {
-  plan::Step& step =
-      recipe.run.emplace_back(std::get<hal::GlslSource>(call.code), std::vector{plan::kPacked},
-                              call.groups, predicted_seconds);
-  for (const std::size_t array : call.arrays) step.bindings.push_back(arrays.at(array));
-  step.argument = static_cast<std::uint32_t>(recipe.packed_words.size() + call.block);
-  recipe.packed_words.insert(recipe.packed_words.end(), call.frame.begin(), call.frame.end());
+  const builtin::Operand arrays[] = {
+      {kInput}, {kWeights}, {kBias}, {kResidual}, {splits > 1 ? plan::kScratch : kOutput}};
+  return builtin::Kernel(definition, device)
+      .bind(frame,
+            with_epilogue(p, p.pixels(), p.groups, p.channels, p.filters, splits,                //
+                          p.y.input, p.y.output, p.y.kernel, p.y.stride, p.y.dilation, p.y.pad,  //
+                          p.x.input, p.x.output, p.x.kernel, p.x.stride, p.x.dilation, p.x.pad,  //
+                          in.batch, in.channels, in.height, in.width,                            //
+                          out.batch, out.channels, out.height, out.width,                        //
+                          p.weight_index(1, 0), p.weight_index(0, 1)),
+            arrays);
 }
 
 plan::Recipe recipe(const Problem& p, const plan::Configuration& configuration,
                     const hal::Capabilities& device) {
   const Tiling& tiling = *std::ranges::find(kTilings, configuration["filters"], &Tiling::filters);
   const std::int64_t splits = configuration.value_or("splits", 1);
-  builtin::Library library(device);
-  plan::Recipe recipe{.scratch_bytes = {SplitK{p, splits}.scratch_bytes()}};
-  append(recipe, multiply(p, tiling, splits, library),
-         {kInput, kWeights, kBias, kResidual, splits > 1 ? plan::kScratch : kOutput},
-         plan::predict_seconds(workload(p, tiling, splits), device.machine));
+  builtin::Frame frame(plan::Sizes::parameters);
+  plan::Recipe recipe{.run = {multiply(p, tiling, splits, device, frame)},
+                      .scratch_bytes = {SplitK{p, splits}.scratch_bytes()}};
+  recipe.run[0].predicted_seconds =
+      plan::predict_seconds(workload(p, tiling, splits), device.machine);
   if (splits > 1) {
-    const builtin::Call sum =
-        library.call(definition_of(p, shaders::portable_sum_splits.text),
-                     with_epilogue(p, p.outputs(), splits, p.groups * p.filters,
-                                   p.output().strides(p.output_layout).channels));
-    append(recipe, sum, {plan::kScratch, kBias, kResidual, kOutput}, sum.predicted_seconds);
+    const builtin::Operand arrays[] = {{plan::kScratch}, {kBias}, {kResidual}, {kOutput}};
+    const builtin::Kernel sum(definition_of(p, shaders::portable_sum_splits.text), device);
+    recipe.run.push_back(sum.bind(frame,
+                                  with_epilogue(p, p.outputs(), splits, p.groups * p.filters,
+                                                p.output().strides(p.output_layout).channels),
+                                  arrays));
   }
-  recipe.packed_bytes = recipe.packed_words.size() * sizeof(std::uint32_t);
+  std::move(frame).finish(recipe);
   recipe.packing = fmt::format("the frame {}", recipe.packed_words);
   return recipe;
 }
