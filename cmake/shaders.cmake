@@ -1,12 +1,14 @@
 # Embeds GLSL or Fortran files in a target. NAME.comp becomes <shaders/NAME.hpp>, which defines
-# sporkle::shaders::NAME. It may include the .glsl files of its folder, and of src/device.
+# sporkle::shaders::NAME. It may include the .glsl files of its folder, of src/device and of
+# src/ops/gemm/gpu. Every path is from the folder of NAME.comp.
 function(sporkle_embed_shaders target)
   set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed_shader.cmake)
   foreach(shader IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH shader)
     cmake_path(GET shader STEM name)
     cmake_path(GET shader PARENT_PATH folder)
-    file(GLOB includes CONFIGURE_DEPENDS ${folder}/*.glsl ${PROJECT_SOURCE_DIR}/src/device/*.glsl)
+    file(GLOB includes CONFIGURE_DEPENDS ${folder}/*.glsl ${PROJECT_SOURCE_DIR}/src/device/*.glsl
+      ${PROJECT_SOURCE_DIR}/src/ops/gemm/gpu/*.glsl)
     set(header ${PROJECT_BINARY_DIR}/generated/shaders/${name}.hpp)
     add_custom_command(
       OUTPUT ${header}

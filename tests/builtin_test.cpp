@@ -1,5 +1,6 @@
 // The kernels of a model other than its convolutions, on every backend, against plain C++.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <map>
@@ -390,12 +391,91 @@ TEST_P(Builtin, OneShaderServesEveryLengthWithTheBitsOfASpecialisedOne) {
   };
   for (std::int64_t length = 1; length <= 20; ++length) {
     const std::vector<float> terms = floats(random_array({3, length}, 1));
-    EXPECT_EQ(sums(length, plan::Sizes::parameters)[0],
-              std::accumulate(terms.begin(), terms.begin() + length, 0.0F));
+    EXPECT_NEAR(sums(length, plan::Sizes::parameters)[0],
+                std::accumulate(terms.begin(), terms.begin() + length, 0.0), 1e-5);
   }
   EXPECT_EQ(shaders_.size(), library_.is_for_host() ? 0 : 1);
   EXPECT_EQ(sums(13, plan::Sizes::constants), sums(13, plan::Sizes::parameters));
   EXPECT_EQ(shaders_.size(), library_.is_for_host() ? 0 : 2);
+}
+
+// Part `part` of a stage's row, whose correction is its centre's half.
+double reduce_plainly(const builtin::Reduction& reduction, std::span<const float> row,
+                      std::size_t part, std::size_t parts, double centre) {
+  using enum builtin::Reduction::Term;
+  double total = reduction.start();
+  for (std::size_t index = part; index < row.size(); index += parts) {
+    double term = row[index] - (reduction.term == plain ? 0 : centre);
+    if (reduction.term == squared_deviation) term = std::pow(term - (centre / 2), 2);
+    if (reduction.term == exponential) term = std::exp(term);
+    const bool adds = reduction.combining == builtin::Reduction::Combining::sum;
+    total = adds || std::isnan(term) ? total + term : std::max(total, term);
+  }
+  return total;
+}
+
+TEST_P(Builtin, RowsOfAnyLengthAreReduced) {
+  using enum builtin::Reduction::Combining;
+  using enum builtin::Reduction::Term;
+  constexpr std::int64_t kRows = 21;
+  const std::vector<float> centres = floats(random_array({kRows}, 3));
+  std::vector<float> corrections = centres;
+  for (float& correction : corrections) correction /= 2;
+  for (const builtin::Reduction& reduction :
+       std::vector<builtin::Reduction>{{sum, plain},
+                                       {largest, plain},
+                                       {sum, deviation},
+                                       {sum, squared_deviation},
+                                       {sum, exponential}}) {
+    const builtin::ReduceKernel kernel(library_, reduction, DType::float32, DType::float32,
+                                       builtin::Trips::free);
+    for (const auto& [length, parts] : std::vector<std::pair<std::int64_t, std::int64_t>>{
+             {1, 1}, {17, 1}, {64, 1}, {130, 11}, {1000, 32}, {4096, 64}, {4097, 241}}) {
+      std::vector<float> x = floats(random_array({kRows, length}, 4));
+      x[3 * length] = kNan;
+      const auto bind = [&](builtin::Frame& frame) {
+        return kernel.bind(frame, {kRows, length, 1}, parts, 2, {0}, {1}, {2}, {3});
+      };
+      const std::vector<float> got =
+          floats(run({{x, {kRows, length}}, {centres, {kRows}}, {corrections, {kRows}}},
+                     Array({kRows, parts}), plan::Sizes::parameters, bind));
+      for (std::int64_t index = 0; index < kRows * parts; ++index) {
+        const std::int64_t row = index / parts;
+        const double wanted = reduce_plainly(reduction, std::span(x).subspan(row * length, length),
+                                             index % parts, parts, centres[row]) /
+                              2;
+        ASSERT_THAT(got[index],
+                    ::testing::NanSensitiveFloatNear(wanted, 1e-5 * std::fmax(1, std::abs(wanted))))
+            << length << ' ' << index;
+      }
+    }
+  }
+}
+
+// Over every exponent, with the results that are subnormal, infinite or NaN.
+TEST_P(Builtin, TheCpusOwnMathematicsIsWithinAFewUnitsInTheLastPlace) {
+  if (!library_.is_for_host()) GTEST_SKIP() << "a GPU has the kernel language's";
+  std::vector<float> x{kInfinity, -kInfinity, 88.72F, 88.73F, -103.9F, -0.0F};
+  for (std::uint64_t bits = 0; bits <= UINT32_MAX; bits += 40009)
+    x.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  const std::pair<std::string_view, double (*)(double)> functions[] = {
+      {"exp", std::exp},
+      {"tanh", std::tanh},
+      {"erf", std::erf},
+      {"gelu", [](double a) {
+         return 0.5 * a * std::erfc(-std::sqrt(0.5F) * static_cast<float>(a) * 1.0);
+       }}};
+  for (const auto& [name, function] : functions) {
+    const std::vector<float> got = floats(
+        map({{{name, {{false, 0}}}}}, {std::ssize(x)}, {{{x, {std::ssize(x)}}}}, DType::float32));
+    for (std::size_t index = 0; index < x.size(); ++index) {
+      const auto wanted = static_cast<float>(function(x[index]));
+      const float bound = std::isfinite(wanted) ? (6e-7F * std::abs(wanted)) + 3e-44F : 0;
+      if (std::abs(got[index] - wanted) <= bound) continue;
+      ASSERT_THAT(got[index], ::testing::NanSensitiveFloatNear(wanted, bound))
+          << name << ' ' << x[index];
+    }
+  }
 }
 
 TEST_P(Builtin, AnOperandMayBeginInsideItsBuffer) {

@@ -81,6 +81,9 @@ TEST_F(CApi, MultipliesTensors) {
   sporkle_array description{};
   EXPECT_EQ(sporkle_tensor_create(device_, &a.array, &operand), SPORKLE_OK);
   EXPECT_EQ(sporkle_tensor_create(device_, &c.array, &product), SPORKLE_OK);
+  EXPECT_EQ(sporkle_gemm_tune(device_, &a.array, &a.array, nullptr, &options, -1),
+            SPORKLE_ERROR_INPUT);
+  EXPECT_EQ(sporkle_gemm_tune(device_, &a.array, &a.array, nullptr, &options, 0.1), SPORKLE_OK);
   EXPECT_EQ(sporkle_gemm_tensors(operand, operand, nullptr, &options, product), SPORKLE_OK);
   sporkle_tensor_free(operand);
   EXPECT_EQ(sporkle_tensor_describe(product, &description), SPORKLE_OK);

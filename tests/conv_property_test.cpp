@@ -154,6 +154,35 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
   for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
 }
 
+// On the CPU, a candidate is for a similar size. On a GPU, it reads another's packed weights.
+TEST_P(ConvProperty, AnyCandidateOfALaterSizeIsRightAndGivesTheBitsOfItsSpecialisedForm) {
+  const hal::Capabilities& device = runtime_.capabilities();
+  const auto any_of = [](const std::vector<plan::Candidate>& candidates) {
+    return candidates.at(static_cast<std::size_t>(between(0, std::ssize(candidates) - 1)));
+  };
+  EXPECT_TRUE(rc::check([&] {
+    for (int round = 0; round < (compiles_each_problem() ? 1 : 12); ++round) {
+      const conv::Operation operation(random_problem());
+      const auto other = operation.scaled(as_double(between(3, 30)) / 10);
+      if (!other->has_form_of(operation)) continue;
+      tuning::Trial trial(runtime_, operation, threads_);
+      for (const plan::Proposal& proposal : other->proposals(device)) {
+        if (proposal.candidates.empty() || (compiles_each_problem() && sometimes())) continue;
+        plan::Candidate candidate = any_of(proposal.candidates);
+        if (compiles_each_problem()) {
+          const std::vector<plan::Candidate> relatives = operation.relatives(candidate, device);
+          if (relatives.empty()) continue;
+          const std::string packing = other->recipe(candidate, device).packing;
+          candidate = any_of(relatives);
+          RC_ASSERT(operation.recipe(candidate, device).packing == packing);
+        }
+        if (const auto result = is_right_with_either_sizes(trial, candidate); !result)
+          RC_FAIL(operation.key() + ": " + result.message());
+      }
+    }
+  }));
+}
+
 TEST_P(ConvProperty, AnyCandidateMatchesTheReferenceInFloat64) {
   if (!runtime_.capabilities().float64) GTEST_SKIP() << "the device has no float64";
   EXPECT_TRUE(rc::check([&] {
@@ -340,8 +369,9 @@ class Undealt : public conv::Operation {
   using Operation::Operation;
 
   [[nodiscard]] plan::Recipe recipe(const plan::Candidate& candidate,
-                                    const hal::Capabilities& device) const override {
-    plan::Recipe recipe = Operation::recipe(candidate, device);
+                                    const hal::Capabilities& device,
+                                    plan::Sizes sizes) const override {
+    plan::Recipe recipe = Operation::recipe(candidate, device, sizes);
     for (plan::Step* const step : {&recipe.pack.front(), &recipe.run.front()}) {
       auto& constants = std::get<hal::GlslSource>(step->source).constants;
       const auto found = std::ranges::find(constants, "MAY_DEAL", &hal::GlslSource::Constant::name);

@@ -88,6 +88,30 @@ TEST_P(Gemm, TakesEmptyMatrices) {
               ElementsAre(5, 5));
 }
 
+TEST_P(Gemm, BroadcastsBatches) {
+  const Array a = whole_numbers({2, 1, 5, 7}, 1);
+  const Array b = whole_numbers({3, 7, 4}, 2);
+  const auto matrix = [](const Array& batch, std::int64_t index, const Shape& shape) {
+    const auto first = static_cast<std::size_t>(index * shape[0] * shape[1]);
+    return Array(ArrayView(&batch.values<float>()[first], DType::float32, shape));
+  };
+  std::vector<float> expected;
+  for (std::int64_t i = 0; i < 6; ++i) {
+    const std::vector<float> sums = product(matrix(a, i / 3, {5, 7}), matrix(b, i % 3, {7, 4}));
+    expected.insert(expected.end(), sums.begin(), sums.end());
+  }
+  const Array output = gemm(device_.tensor(a), device_.tensor(b)).read();
+  EXPECT_EQ(output.shape(), (Shape{2, 3, 5, 4}));
+  EXPECT_EQ(floats(output), expected);
+  EXPECT_THAT([&] { gemm(device_, whole_numbers({2, 5, 7}, 1), b); },
+              throws("must be equal or 1; got [2, 5, 7] and [3, 7, 4]"));
+}
+
+TEST_P(Gemm, RunsOnEitherOperatorsKernelsByName) {
+  for (const char* const algorithm : {"tiled", "gemv", "implicit-gemm"})
+    EXPECT_EQ(floats(gemm(device_, a_, b_, {}, {.algorithm = algorithm})), product(a_, b_));
+}
+
 TEST_P(Gemm, RefusesShapesThatDoNotMeet) {
   EXPECT_THAT([&] { gemm(device_, a_, a_); },
               throws("gemm: a must be [M, K] and b must be [K, N]; got [70, 37] and [70, 37]"));

@@ -4,6 +4,8 @@
 
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
+#include "ops/matmul/as_convolution.hpp"
+#include "ops/matmul/validate.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
 #include "support/guards.hpp"
@@ -67,6 +69,28 @@ TEST_P(Summation, EqualTermsOverManyChannelsStayWithinTheContract) {
                              .options = {.padding = 1, .layout = Layout::nhwc}});
 }
 
+// For each way to total the blocks, with and without split-K.
+TEST_P(Summation, SizeFreeKernelsAddInTheOrderOfSpecialisedOnes) {
+  const hal::Capabilities& device = runtime_.capabilities();
+  if (device.is_host) GTEST_SKIP() << "the CPU has one kernel for both";
+  const conv::Operation operation(conv::validate_layer(
+      {.input = {1, 1024, 3, 4}, .weights = {32, 1024, 3, 3}, .options = {.padding = 1}}));
+  tuning::Trial trial(runtime_, operation, threads_, operands_of(Values::positive, 0));
+  std::set<std::pair<std::int64_t, int>> tried;
+  for (const plan::Proposal& proposal : operation.proposals(device)) {
+    if (proposal.algorithm != "implicit-gemm") continue;
+    for (const plan::Candidate& candidate :
+         operation.relatives(proposal.candidates.at(0), device)) {
+      const std::int64_t splits = candidate.configuration["splits"];
+      const int second_sum = (splits > 1 ? 1 : 0) + (splits > 24 ? 1 : 0);
+      if (tried.emplace(candidate.configuration["summation"], second_sum).second) {
+        EXPECT_TRUE(is_right_with_either_sizes(trial, candidate));
+      }
+    }
+  }
+  EXPECT_GE(tried.size(), 2);
+}
+
 TEST_P(Summation, TheLooserContractsHoldOnLongSumsToo) {
   BenchLayer layer{.input = {1, 200000, 1, 2},
                    .weights = {2, 200000, 1, 1},
@@ -78,7 +102,8 @@ TEST_P(Summation, TheLooserContractsHoldOnLongSumsToo) {
 
 TEST_P(Summation, MillionsOfRandomPositiveTermsStayWithinTheContract) {
   const Shape shape{3000017, 2};
-  expect_right(conv::validate_gemm({{shape}, {shape}}, true, false, {}, Precision::strict),
+  expect_right(matmul::as_packed_product(
+                   matmul::validate({{shape}, {shape}}, {.transpose_a = true}).problem),
                Values::positive);
 }
 

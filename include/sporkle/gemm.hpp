@@ -1,6 +1,9 @@
-// Matrix products, on the convolution's kernels and with its accuracy:
+// Matrix products, with the convolution's accuracy:
 //
 //   output[M, N] = activation(a[M, K] * b[K, N] + bias[N])
+//
+// As in numpy.matmul, any axes before the last two are batches, and broadcast. An operand with one
+// axis is a vector of K, for which the output has no axis, and which is never transposed.
 #pragma once
 
 #include <optional>
@@ -11,6 +14,7 @@
 #include "sporkle/device.hpp"
 #include "sporkle/export.h"
 #include "sporkle/tensor.hpp"
+#include "sporkle/tune.hpp"
 
 namespace sporkle {
 
@@ -34,5 +38,14 @@ SPORKLE_API void gemm_into(Tensor& output, const Tensor& a, const Tensor& b,
 /// From host to host. The output is float64 if `a` or `b` is, else float16 if `a` is, else float32.
 SPORKLE_API Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
                        const std::optional<ArrayView>& bias = {}, const GemmOptions& options = {});
+
+/// These measure the ways of running the `gemm` with the same arguments, and remember the fastest
+/// on disk. Of the operands, they use only the shapes and dtypes.
+SPORKLE_API TuneResult tune_gemm(const Tensor& a, const Tensor& b,
+                                 const std::optional<Tensor>& bias = {},
+                                 const GemmOptions& options = {}, const TuneOptions& tuning = {});
+SPORKLE_API TuneResult tune_gemm(const Device& device, const ArrayView& a, const ArrayView& b,
+                                 const std::optional<ArrayView>& bias = {},
+                                 const GemmOptions& options = {}, const TuneOptions& tuning = {});
 
 }  // namespace sporkle

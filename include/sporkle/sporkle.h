@@ -137,7 +137,8 @@ SPORKLE_API sporkle_status sporkle_conv2d_run_tensors(const sporkle_conv2d* conv
 SPORKLE_API sporkle_status sporkle_conv2d_tune(sporkle_conv2d* conv, const sporkle_array* input,
                                                double seconds);
 
-/* Matrix products: output[M, N] = activation(a[M, K] * b[K, N] + bias[N]). */
+/* Matrix products: output[M, N] = activation(a[M, K] * b[K, N] + bias[N]). As in numpy.matmul,
+ * any axes before the last two are batches, and an operand with one axis is a vector. */
 
 typedef struct sporkle_gemm_options {
   size_t size;
@@ -158,6 +159,10 @@ SPORKLE_API sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const s
                                                 const sporkle_tensor* bias,
                                                 const sporkle_gemm_options* options,
                                                 sporkle_tensor* output);
+/* Measures the ways of running such a product, and remembers the fastest on disk. */
+SPORKLE_API sporkle_status sporkle_gemm_tune(const sporkle_device* device, const sporkle_array* a,
+                                             const sporkle_array* b, const sporkle_array* bias,
+                                             const sporkle_gemm_options* options, double seconds);
 
 /* Streams: batches from host to host, with their transfers overlapped; see docs/streaming.md. */
 

@@ -22,9 +22,15 @@ DType result_dtype(const ArrayView& input, bool output_is_float32) {
                                                               : conv::job_dtype(input.dtype());
 }
 
-DType slot_dtype(const ArrayView& batch) {
-  if (has_integers_past_float32(batch))
-    fail("the batch has integers that float32 would round; convert it to float64 or float32");
+DType computed_dtype(const detail::ConvState& conv, const ArrayView& input,
+                     const std::optional<ArrayView>& residual = {}) {
+  const bool needs_weights_whole = !is_float(input.dtype()) && conv.weights->has_wide_integers();
+  return needs_weights_whole ? DType::float64 : detail::computed_dtype(input, {residual});
+}
+
+DType slot_dtype(const detail::ConvState& conv, const ArrayView& batch) {
+  if (computed_dtype(conv, batch) != conv::job_dtype(batch.dtype()))
+    fail("the sums have integers that float32 would round; convert the batch to float64 or float32");
   return conv::job_dtype(batch.dtype());
 }
 
@@ -59,7 +65,7 @@ void Conv2d::run_into(Tensor& output, const Tensor& input,
 }
 
 Array Conv2d::operator()(const ArrayView& input, const std::optional<ArrayView>& residual) const {
-  const auto call = state().check(input, detail::computed_dtype(input), residual);
+  const auto call = state().check(input, computed_dtype(state(), input, residual), residual);
   Array output = Access::make(state_->origin(), call->output, call->problem.dtype);
   state_->run(call, output, input, residual);
   return detail::as_dtype(std::move(output), conv::job_dtype(input.dtype()));
@@ -69,7 +75,7 @@ void Conv2d::run_into(void* output, std::size_t bytes, const ArrayView& input,
                       const std::optional<ArrayView>& residual) const {
   const Shape shape = output_shape(input.shape());
   const DType result = result_dtype(input, bytes == byte_count(shape, DType::float32));
-  const DType computed = is_float(input.dtype()) ? result : detail::computed_dtype(input);
+  const DType computed = is_float(input.dtype()) ? result : computed_dtype(state(), input, residual);
   const auto call = state().check(input, computed, residual);
   require_room(output, bytes, shape, result);
   const ArrayView place(output, result, shape);
@@ -96,7 +102,7 @@ Stream Conv2d::stream(const StreamOptions& options) const {
     return state->plan_stream(state->check(shape, dtype), device);
   };
   return Access::make(make_process_local<detail::StreamState>(
-      planner, slot_dtype, state().executable.device(), options));
+      planner, [state = state_](const ArrayView& batch) { return slot_dtype(*state, batch); }, state().executable.device(), options));
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {
@@ -141,7 +147,7 @@ Check Conv2d::check(const ArrayView& output, const ArrayView& input,
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
              const std::optional<ArrayView>& bias, const Conv2dOptions& options) {
   const conv::Problem problem = conv::validate_conv(
-      detail::request_of(detail::computed_dtype(input), input.shape(), weights, bias), options);
+      detail::request_of(detail::computed_dtype(input, {weights, bias}), input.shape(), weights, bias), options);
   const Shape shape = conv::output_shape(problem, input.shape().size());
   if (problem.outputs() == 0) return Array(shape, problem.dtype);
   const auto signature = std::make_shared<const detail::ConvSignature>(

@@ -1,12 +1,20 @@
 #include "sporkle/gemm.hpp"
 
-#include <algorithm>
+#include <array>
+#include <deque>
 #include <memory>
+#include <utility>
 
 #include "api/operands.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
+#include "ops/matmul/as_convolution.hpp"
+#include "ops/matmul/operation.hpp"
+#include "ops/matmul/validate.hpp"
 #include "runtime/operation/executable.hpp"
+#include "runtime/operation/piecewise.hpp"
+#include "runtime/operation/tuning.hpp"
+#include "runtime/sequence.hpp"
 #include "runtime/tensors.hpp"
 
 namespace sporkle {
@@ -14,80 +22,148 @@ namespace {
 
 using detail::type_of;
 
-conv::Problem validate(const conv::Request& request, const GemmOptions& options) {
-  return conv::validate_gemm(request, options.transpose_a, options.transpose_b, options.activation,
-                             options.precision);
+matmul::Call validate_gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
+                           const GemmOptions& options) {
+  return matmul::validate({type_of(a), type_of(b), type_of(bias)}, options);
 }
 
-Shape output_shape(const conv::Problem& problem) {
-  return {problem.pixels(), problem.filters};
+matmul::Call validate_gemm(const ArrayView& a, const ArrayView& b,
+                           const std::optional<ArrayView>& bias, const GemmOptions& options) {
+  const DType computed =
+      detail::computed_dtype(b) == DType::float64 ? DType::float64 : detail::computed_dtype(a, {bias});
+  return matmul::validate(detail::request_of(computed, a.shape(), b, bias), options);
 }
 
-// An empty sum is taken as one of a single zero.
-ArrayView zeros(const Shape& empty) {
+// An operand with no elements stands for zeros.
+ArrayView broadcast(const ArrayView& values, const Shape& shape) {
   static constexpr float kZero = 0;
-  Shape shape = empty;
-  std::ranges::replace(shape, 0, 1);
-  return {&kZero, DType::float32, shape, {0, 0}};
+  Strides strides(shape.size());
+  if (values.size() == 0) return {&kZero, DType::float32, shape, strides};
+  for (std::size_t i = 0; i < values.shape().size(); ++i) {
+    if (values.shape()[i] > 1)
+      strides[i + shape.size() - values.shape().size()] = values.strides()[i];
+  }
+  return {values.data(), values.dtype(), shape, strides};
 }
 
-std::shared_ptr<const detail::OperationSignature> signature_of(conv::Problem problem,
+ArrayView as_matrix(const ArrayView& values, const matmul::Strides& strides, std::int64_t rows,
+                    std::int64_t columns, std::deque<Array>& copies) {
+  const Shape shape = strides.is_transposed ? Shape{columns, rows} : Shape{rows, columns};
+  if (values.shape() == shape) return values;
+  return {values.is_dense() ? values.data() : copies.emplace_back(values).data(), values.dtype(),
+          shape};
+}
+
+// Only a convolution can pack `b`, or go through a device in pieces.
+bool runs_as_convolution(const matmul::Problem& problem, const Device& device,
+                         const std::string& algorithm) {
+  if (problem.products() > 1) return false;
+  if (!algorithm.empty()) return !matmul::Operation::has_algorithm(algorithm);
+  return problem.repays_packing() ||
+         (detail::Access::automatic(device) == nullptr &&
+          detail::pieces_for(device, matmul::as_packed_product(problem)));
+}
+
+std::shared_ptr<const detail::OperationSignature> signature_of(const matmul::Problem& problem,
+                                                               const Device& device,
                                                                const GemmOptions& options) {
-  problem.channels = std::max<std::int64_t>(problem.channels, 1);
-  return std::make_shared<const detail::ConvSignature>(
-      problem, detail::OperationOptions{.name = "gemm", .algorithm = options.algorithm});
+  const detail::OperationOptions how{.name = "gemm", .algorithm = options.algorithm};
+  if (runs_as_convolution(problem, device, options.algorithm))
+    return std::make_shared<const detail::ConvSignature>(matmul::as_packed_product(problem), how);
+  return std::make_shared<const detail::ProblemSignature<matmul::Operation, matmul::Problem>>(
+      problem, how);
 }
 
-void multiply(const conv::Problem& problem, const Tensor& output, const Tensor& a, const Tensor& b,
+void multiply(const matmul::Call& call, const Tensor& output, const Tensor& a, const Tensor& b,
               const std::optional<Tensor>& bias, const GemmOptions& options) {
   const Device& device = a.device();
   detail::HostProgram program(device);
-  program.place(conv::kInput, a, false);
-  program.place(conv::kWeights, detail::require_on(device, b, "gemm", "matrix b"), false);
-  if (bias) program.place(conv::kBias, detail::require_on(device, *bias, "gemm", "bias"), false);
+  program.place(matmul::kA, a, false);
+  program.place(matmul::kB, detail::require_on(device, b, "gemm", "matrix b"), false);
+  if (bias) program.place(matmul::kBias, detail::require_on(device, *bias, "gemm", "bias"), false);
   detail::require_on(device, output, "gemm", "output");
-  if (problem.outputs() == 0) return;
+  if (element_count(call.output.shape) == 0) return;
   if (program.has(output))
     fail("gemm: the output must be a tensor of its own; got one of the operands");
-  program.place(conv::kOutput, output, true);
-  if (problem.channels == 0) {
-    program.place(conv::kInput, detail::upload(device, zeros(a.shape()), a.dtype()), false);
-    program.place(conv::kWeights, detail::upload(device, zeros(b.shape()), b.dtype()), false);
+  program.place(matmul::kOutput, output, true);
+  if (call.expanded) {
+    if (element_count(a.shape()) > 0)
+      detail::refuse_while_recording("a gemm whose operands take turns to broadcast");
+    const auto expanded = [&](const Tensor& operand, const Shape& shape) {
+      const Array values = detail::download(operand);
+      return detail::upload(device, broadcast(values, shape), operand.dtype());
+    };
+    program.place(matmul::kA, expanded(a, call.expanded->a), false);
+    program.place(matmul::kB, expanded(b, call.expanded->b), false);
   }
-  detail::OperationExecutable(device).run(signature_of(problem, options), device, program);
+  detail::OperationExecutable(device).run(signature_of(call.problem, device, options), device,
+                                          program);
+}
+
+TuneResult tune_call(const matmul::Call& call, const Device& device, const GemmOptions& options,
+                     const TuneOptions& tuning) {
+  detail::require_budget(tuning);
+  if (element_count(call.output.shape) == 0) return {.choice = {"none", ""}, .complete = true};
+  const auto signature = signature_of(call.problem, device, options);
+  detail::OperationExecutable executable(device);
+  std::vector<detail::TuneJob> jobs;
+  for (const Device& each : executable.likely_devices(*signature))
+    jobs.push_back({each, signature});
+  const TuneResult result = detail::tune_jobs(jobs, tuning).front();
+  executable.forget_choices(*signature);
+  return result;
 }
 
 }  // namespace
 
 Tensor gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
             const GemmOptions& options) {
-  const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
-  Tensor output = detail::uninitialised(a.device(), output_shape(problem), problem.dtype);
-  multiply(problem, output, a, b, bias, options);
+  const matmul::Call call = validate_gemm(a, b, bias, options);
+  Tensor output = detail::uninitialised(a.device(), call.output.shape, call.output.dtype);
+  multiply(call, output, a, b, bias, options);
   return output;
 }
 
 void gemm_into(Tensor& output, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
                const GemmOptions& options) {
-  const conv::Problem problem = validate({type_of(a), type_of(b), type_of(bias)}, options);
-  conv::validate_like_output("gemm", "output", type_of(output),
-                             {output_shape(problem), problem.dtype});
-  multiply(problem, output, a, b, bias, options);
+  const matmul::Call call = validate_gemm(a, b, bias, options);
+  conv::validate_like_output("gemm", "output", type_of(output), call.output);
+  multiply(call, output, a, b, bias, options);
 }
 
 Array gemm(const Device& device, const ArrayView& a, const ArrayView& b,
            const std::optional<ArrayView>& bias, const GemmOptions& options) {
   const DType result = b.dtype() == DType::float64 ? b.dtype() : conv::job_dtype(a.dtype());
-  const DType computed =
-      detail::computed_dtype(b) == DType::float64 ? DType::float64 : detail::computed_dtype(a);
-  const conv::Problem problem = validate(detail::request_of(computed, a.shape(), b, bias), options);
-  if (problem.outputs() == 0) return Array(output_shape(problem), result);
-  const bool is_empty_sum = problem.channels == 0;
-  return detail::as_dtype(
-      detail::run_once(device, signature_of(problem, options),
-                       {output_shape(problem), problem.dtype}, is_empty_sum ? zeros(a.shape()) : a,
-                       is_empty_sum ? zeros(b.shape()) : b, bias),
-      result);
+  const matmul::Call call = validate_gemm(a, b, bias, options);
+  if (element_count(call.output.shape) == 0) return Array(call.output.shape, result);
+  std::deque<Array> copies;
+  ArrayView left = call.expanded ? broadcast(a, call.expanded->a) : a;
+  ArrayView right = call.expanded ? broadcast(b, call.expanded->b) : b;
+  Array output =
+      detail::Access::make(detail::Access::nearest(device), call.output.shape, call.output.dtype);
+  ArrayView place = output;
+  if (const matmul::Problem& p = call.problem;
+      p.products() == 1) {  // Pieces are cut from matrices.
+    left = as_matrix(left, p.a, p.m, p.k, copies);
+    right = as_matrix(right, p.b, p.k, p.n, copies);
+    place = as_matrix(place, {}, p.m, p.n, copies);
+  }
+  detail::OperationExecutable(device).run(
+      signature_of(call.problem, device, options),
+      std::array<const ArrayView*, matmul::kOutput + 1>{&left, &right, bias ? &*bias : nullptr,
+                                                        nullptr, &place});
+  return detail::as_dtype(std::move(output), result);
+}
+
+TuneResult tune_gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
+                     const GemmOptions& options, const TuneOptions& tuning) {
+  return tune_call(validate_gemm(a, b, bias, options), a.device(), options, tuning);
+}
+
+TuneResult tune_gemm(const Device& device, const ArrayView& a, const ArrayView& b,
+                     const std::optional<ArrayView>& bias, const GemmOptions& options,
+                     const TuneOptions& tuning) {
+  return tune_call(validate_gemm(a, b, bias, options), device, options, tuning);
 }
 
 }  // namespace sporkle

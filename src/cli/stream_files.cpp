@@ -45,11 +45,21 @@ class ArraySource final : public Source {
 
   void advance(const Stream& stream) override {
     const std::int64_t count = std::min(first_shape.front(), images - next_);
-    Stream::Slot slot = stream.acquire(first_shape, dtype);
-    reader_.read(next_, count, slot.data(),
-                 static_cast<std::size_t>(count * size_of_image(first_shape)) * size_of(dtype),
-                 dtype);
-    slot.submit(count);
+    const auto read = [&](void* destination, DType as) {
+      reader_.read(next_, count, destination,
+                   static_cast<std::size_t>(count * size_of_image(first_shape)) * size_of(as), as);
+    };
+    if (reader_.dtype() == dtype) {
+      Stream::Slot slot = stream.acquire(first_shape, dtype);
+      read(slot.data(), dtype);
+      slot.submit(count);
+    } else {  // The stream converts integers, and refuses those that it would round.
+      Shape shape = first_shape;
+      shape.front() = count;
+      Array batch(shape, reader_.dtype());
+      read(batch.data(), batch.dtype());
+      stream.push(batch);
+    }
     next_ += count;
   }
 

@@ -17,6 +17,10 @@ std::int64_t Configuration::value_or(std::string_view name, std::int64_t fallbac
   return found == parameters.end() ? fallback : found->value;
 }
 
+bool Configuration::has_names_of(const Configuration& other) const {
+  return std::ranges::equal(parameters, other.parameters, {}, &Parameter::name, &Parameter::name);
+}
+
 Choice Candidate::describe() const {
   std::vector<std::string> settings;
   settings.reserve(configuration.parameters.size());

@@ -2,6 +2,7 @@
 // it, and how to tell a right answer.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -43,6 +44,8 @@ struct Configuration {
   std::int64_t operator[](std::string_view name) const;
   /// For a parameter that only some configurations name.
   [[nodiscard]] std::int64_t value_or(std::string_view name, std::int64_t fallback) const;
+  /// Whether the two have the same parameters, whatever their values.
+  [[nodiscard]] bool has_names_of(const Configuration& other) const;
   bool operator==(const Configuration&) const = default;
 };
 
@@ -67,6 +70,9 @@ struct Proposal {
 /// Host copies of the operands, by slot.
 using Values = std::span<const std::optional<ArrayView>>;
 
+/// The sizes of an operation that may change from call to call. Those that it lacks are 1.
+using Extents = std::array<std::int64_t, 4>;
+
 class Operation : Pinned {
  public:
   virtual ~Operation() = default;
@@ -82,6 +88,15 @@ class Operation : Pinned {
   /// their size-free kernels.
   [[nodiscard]] virtual std::string form() const = 0;
 
+  /// Whether the two have one form. It is far quicker than spelling them.
+  [[nodiscard]] virtual bool has_form_of(const Operation& other) const = 0;
+
+  /// A candidate for one operation serves any other with the same form and extents.
+  [[nodiscard]] virtual Extents extents() const = 0;
+
+  /// An operation of the same form with about `factor` times the work, or as little as it can have.
+  [[nodiscard]] virtual std::unique_ptr<Operation> scaled(double factor) const = 0;
+
   /// A small operation of the same kind, to which the same algorithms apply.
   [[nodiscard]] virtual std::unique_ptr<Operation> miniature() const = 0;
 
@@ -93,8 +108,19 @@ class Operation : Pinned {
   /// One for each of the operator's algorithms.
   [[nodiscard]] virtual std::vector<Proposal> proposals(const hal::Capabilities& device) const = 0;
 
-  [[nodiscard]] virtual Recipe recipe(const Candidate& candidate,
-                                      const hal::Capabilities& device) const = 0;
+  /// The best of the candidates that have the packing and the size-free shaders of `like`, which is
+  /// for another operation of this form. There may be none. On a GPU it takes about a microsecond.
+  [[nodiscard]] virtual std::optional<Candidate> fit(const Candidate& like,
+                                                     const hal::Capabilities& device) const = 0;
+
+  /// The candidates that can read the weights as `owner` packs them, whatever their shaders. The
+  /// best comes first.
+  [[nodiscard]] virtual std::vector<Candidate> relatives(const Candidate& owner,
+                                                         const hal::Capabilities& device) const = 0;
+
+  /// In native code, a candidate also serves a similar size of its form.
+  [[nodiscard]] virtual Recipe recipe(const Candidate& candidate, const hal::Capabilities& device,
+                                      Sizes sizes = Sizes::constants) const = 0;
 
   /// Compares the output among `values` with the reference.
   [[nodiscard]] virtual Check check(Values values, ThreadPool& threads) const = 0;

@@ -1,26 +1,186 @@
 #include "tune/kernel_table.hpp"
 
+#include <algorithm>
+#include <future>
+#include <map>
+#include <optional>
+#include <span>
 #include <utility>
+
+#include "tune/bucket.hpp"
+#include "tune/selection.hpp"
 
 namespace sporkle::tuning {
 
-class KernelTable::State {
+// What the table knows of the operations of one form.
+class KernelTable::Form {
  public:
-  Tuner& tuner;
-  std::string algorithm;
+  using Decided = std::shared_ptr<const Decision>;
+
+  Form(Tuner& tuner, std::string_view algorithm, const plan::Operation& first)
+      : tuner_(tuner),
+        device_(tuner.bench().runtime.capabilities()),
+        algorithm_(algorithm),
+        first_{first.scaled(1), choose_exactly(first)->candidate} {}
+
+  [[nodiscard]] bool serves(const plan::Operation& operation) const {
+    return operation.has_form_of(*first_.operation);
+  }
+
+  Decided decide(const plan::Operation& operation, plan::Sizes sizes) {
+    const plan::Extents extents = operation.extents();
+    if (const auto known = exact_.find(extents); known != exact_.end()) return known->second;
+    if (!kernels_ && sizes == plan::Sizes::constants) return choose_exactly(operation);
+    const Tuner::Tuned tuned = tuner_.how_tuned(operation, algorithm_);
+    if (tuned == Tuner::Tuned::exactly) return choose_exactly(operation);
+    if (!kernels_) prepare(operation);
+
+    const Bucket bucket = bucket_of(extents);
+    if (tuned == Tuner::Tuned::in_its_bucket) {
+      if (Decided decision = from_tuned(operation, bucket)) return decision;
+    }
+    if (!is_native()) return pick(operation);
+    // Native code has no shaders to keep to, so picking is a search. Its blockings adapt instead.
+    Decided& decision = by_bucket_[bucket];
+    if (!decision) decision = pick(operation);
+    return decision;
+  }
+
+  // A driver may get the size-free form wrong, and the specialised one right.
+  bool can_be_size_free(const plan::Operation& operation, std::string_view algorithm) {
+    if (is_native()) return true;
+    auto verdict = size_free_verdicts_.find(algorithm);
+    if (verdict == size_free_verdicts_.end()) {
+      const bool is_sound = tuner_.is_sound(operation, algorithm, plan::Sizes::parameters);
+      verdict = size_free_verdicts_.emplace(algorithm, is_sound).first;
+    }
+    return verdict->second;
+  }
+
+ private:
+  [[nodiscard]] bool is_native() const { return device_.code == hal::Code::native; }
+
+  Decided choose_exactly(const plan::Operation& operation) {
+    const auto decision = std::make_shared<Decision>(tuner_.choose(operation, algorithm_));
+    return exact_[operation.extents()] = decision;
+  }
+
+  // Compiles the kernels side by side, on threads of their own: the caller may be one of a pool's.
+  void prepare(const plan::Operation& operation) {
+    std::vector<Example> selected = select_kernels(tuner_, first_, operation, algorithm_);
+    hal::Runtime& runtime = tuner_.bench().runtime;
+    std::vector<hal::GlslSource> sources;
+    std::vector<std::future<std::shared_ptr<const hal::Program>>> compiling;
+    for (const auto& [example, candidate] : is_native() ? std::span<Example>() : selected) {
+      for (plan::Step& step : example->recipe(candidate, device_, plan::Sizes::parameters).run) {
+        auto& source = std::get<hal::GlslSource>(step.source);
+        if (std::ranges::count(sources, source) > 0) continue;
+        sources.push_back(source);
+        compiling.push_back(std::async(std::launch::async, [&runtime, own = std::move(source)] {
+          return runtime.compile(own);
+        }));
+      }
+    }
+    Candidates kernels;
+    for (Example& example : selected) {
+      can_be_size_free(operation, example.candidate.algorithm);
+      kernels.push_back(std::move(example.candidate));
+    }
+    // What fails here fails again, and is reported, if a size comes to need it.
+    for (const auto& program : compiling) program.wait();
+    kernels_ = std::move(kernels);
+  }
+
+  Decided from_tuned(const plan::Operation& operation, const Bucket& bucket) {
+    Decided& tuned = tuned_[bucket];
+    if (!tuned) tuned = std::make_shared<Decision>(tuner_.choose(operation, algorithm_));
+    if (!tuned->explanation.tuned) return nullptr;
+    if (is_native()) return tuned;
+    // A GPU keeps the measured shader, and fits its splits to the size.
+    std::optional<plan::Candidate> fitted = operation.fit(tuned->candidate, device_);
+    if (!fitted) return nullptr;
+    Decision decision{*std::move(fitted), tuned->explanation};
+    decision.explanation.choice = decision.candidate.describe();
+    return std::make_shared<Decision>(std::move(decision));
+  }
+
+  Decided pick(const plan::Operation& operation) {
+    std::optional<plan::Candidate> best = fastest_kernel(operation);
+    // The first that fits, so that a later spare changes nothing for an earlier size.
+    for (auto spare = spares_.begin(); !best && spare != spares_.end(); ++spare)
+      best = operation.fit(*spare, device_);
+    if (!best) best = spares_.emplace_back(spare_for(operation));
+
+    const auto known = std::ranges::find_if(
+        picked_, [&](const Decided& decision) { return decision->candidate.is(*best); });
+    if (known != picked_.end()) return *known;
+    Explanation explanation{tuner_.bench().runtime.info().id,
+                            best->describe(),
+                            algorithm_.empty()
+                                ? "it has the least predicted time of the layer's size-free kernels"
+                                : "it was asked for by name",
+                            {}};
+    return picked_.emplace_back(
+        std::make_shared<Decision>(Decision{*std::move(best), std::move(explanation)}));
+  }
+
+  [[nodiscard]] std::optional<plan::Candidate> fastest_kernel(
+      const plan::Operation& operation) const {
+    std::optional<plan::Candidate> best;
+    for (const plan::Candidate& kernel : *kernels_) {
+      std::optional<plan::Candidate> fitted = operation.fit(kernel, device_);
+      if (fitted && (!best || fitted->predicted_seconds < best->predicted_seconds))
+        best = std::move(fitted);
+    }
+    return best;
+  }
+
+  // For a size that none of the kernels can run. It keeps their packing if it can.
+  plan::Candidate spare_for(const plan::Operation& operation) {
+    for (const plan::Candidate& kernel : *kernels_) {
+      if (const Candidates relatives = operation.relatives(kernel, device_); !relatives.empty())
+        return relatives.front();
+    }
+    return choose_exactly(operation)->candidate;
+  }
+
+  Tuner& tuner_;
+  const hal::Capabilities& device_;
+  std::string_view algorithm_;
+  std::map<plan::Extents, Decided> exact_;  // The sizes that have the tuner's own choice.
+  Example first_;
+  std::optional<Candidates> kernels_;
+  Candidates spares_;
+  std::vector<Decided> picked_;  // So that each is described only once.
+  std::map<Bucket, Decided> by_bucket_;
+  std::map<Bucket, Decided> tuned_;
+  std::map<std::string_view, bool> size_free_verdicts_;
 };
 
 KernelTable::KernelTable(Tuner& tuner, std::string algorithm)
-    : state_(std::make_unique<State>(State{tuner, std::move(algorithm)})) {}
+    : tuner_(tuner), algorithm_(std::move(algorithm)) {}
 
 KernelTable::~KernelTable() = default;
 
-KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Sizes /*sizes*/) {
-  Tuner& tuner = state_->tuner;
-  const auto decision = std::make_shared<Decision>(tuner.choose(operation, state_->algorithm));
-  return {decision, operation.recipe(decision->candidate, tuner.bench().runtime.capabilities())};
+KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Sizes sizes) {
+  std::unique_lock lock(mutex_);
+  auto found =
+      std::ranges::find_if(forms_, [&](const auto& form) { return form->serves(operation); });
+  if (found == forms_.end())
+    found = forms_.insert(found, std::make_unique<Form>(tuner_, algorithm_, operation));
+  Form& form = **found;
+  Entry entry{form.decide(operation, sizes), {}};
+  const plan::Candidate& candidate = entry.decision->candidate;
+  if (sizes == plan::Sizes::parameters && !form.can_be_size_free(operation, candidate.algorithm))
+    sizes = plan::Sizes::constants;
+  lock.unlock();
+  entry.recipe = operation.recipe(candidate, tuner_.bench().runtime.capabilities(), sizes);
+  return entry;
 }
 
-void KernelTable::forget() {}
+void KernelTable::forget() {
+  const std::scoped_lock lock(mutex_);
+  forms_.clear();
+}
 
 }  // namespace sporkle::tuning

@@ -1,8 +1,14 @@
 // The kernels with which one layer runs on one device, at whatever sizes it meets.
+//
+// Most programs have one size, so the first gets the tuner's own choice. Choosing like that takes
+// a search, and may need a new shader and a new packing of the weights. So at the second size a few
+// size-free kernels are selected and compiled, and from then on a size only picks one of them.
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "core/pinned.hpp"
 #include "plan/operation.hpp"
@@ -10,7 +16,7 @@
 
 namespace sporkle::tuning {
 
-/// Gives the recipe for each size of a layer. Thread-safe.
+/// Gives the recipe for each size of a layer. Each form has kernels of its own. Thread-safe.
 class KernelTable : Pinned {
  public:
   struct Entry {
@@ -22,16 +28,23 @@ class KernelTable : Pinned {
   KernelTable(Tuner& tuner, std::string algorithm);
   ~KernelTable();
 
-  /// Callers keep packed weights by the name in Recipe::packing. Throws as Tuner::choose does.
+  /// Until a new size is bound with Sizes::parameters, each gets the tuner's own choice. A size
+  /// keeps its configuration, and so its result's bits, however it is bound again.
+  ///
+  /// Callers keep packed weights by the name in Recipe::packing. Later sizes share one, unless
+  /// tuning has found them another or it cannot serve them. Throws as Tuner::choose does.
   Entry bind(const plan::Operation& operation, plan::Sizes sizes);
 
   /// Chooses anew from now on, as it must after tuning.
   void forget();
 
  private:
-  class State;
+  class Form;
 
-  std::unique_ptr<State> state_;
+  Tuner& tuner_;
+  std::string algorithm_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Form>> forms_;
 };
 
 }  // namespace sporkle::tuning

@@ -4,6 +4,19 @@
 #include <utility>
 
 namespace sporkle::tuning {
+namespace {
+
+Preference led_by_winner(Candidates ranking, Result tuned, decltype(&find) find_winner) {
+  ranking = without(std::move(ranking), tuned.wrong);
+  const plan::Candidate* const winner = find_winner(ranking, tuned.winner);
+  if (winner != nullptr) {
+    const auto place = ranking.begin() + (winner - ranking.data());
+    std::rotate(ranking.begin(), place, place + 1);
+  }
+  return {std::move(ranking), std::move(tuned), winner != nullptr};
+}
+
+}  // namespace
 
 Candidates without(Candidates candidates, const std::set<std::string>& labels) {
   if (labels.empty()) return candidates;
@@ -20,13 +33,11 @@ Preference prefer(Candidates ranking, const std::string& device_key,
   if (!tuned && !algorithm.empty()) tuned = recall(subject_of(device_key, operation, ""));
   if (!tuned) return {std::move(ranking), std::nullopt};
 
-  ranking = without(std::move(ranking), tuned->wrong);
-  const plan::Candidate* const winner = find(ranking, tuned->winner);
-  if (winner != nullptr) {
-    const auto place = ranking.begin() + (winner - ranking.data());
-    std::rotate(ranking.begin(), place, place + 1);
-  }
-  return {std::move(ranking), std::move(tuned), winner != nullptr};
+  return led_by_winner(std::move(ranking), *std::move(tuned), find);
+}
+
+Preference prefer_like(Candidates ranking, Result neighbour) {
+  return led_by_winner(std::move(ranking), std::move(neighbour), find_nearest);
 }
 
 }  // namespace sporkle::tuning

@@ -27,6 +27,9 @@ Preference prefer(Candidates ranking, const std::string& device_key,
                   const plan::Operation& operation, std::string_view algorithm,
                   const Recall& recall);
 
+/// For a job with no result of its own, from that of another in its bucket.
+Preference prefer_like(Candidates ranking, Result neighbour);
+
 Candidates without(Candidates candidates, const std::set<std::string>& labels);
 
 }  // namespace sporkle::tuning

@@ -1,5 +1,8 @@
 #include "tune/results.hpp"
 
+#include <atomic>
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
@@ -7,6 +10,7 @@
 #include "core/text.hpp"
 #include "io/file.hpp"
 #include "io/json.hpp"
+#include "tune/bucket.hpp"
 
 namespace sporkle::tuning {
 namespace {
@@ -16,6 +20,8 @@ using Section = hal::DiskCache::Section;
 
 constexpr std::string_view kFormat = "sporkle-tuning";
 constexpr int kVersion = 1;  // Of the file. Fields that may be absent need no new one.
+
+std::atomic<std::uint64_t> stores = 0;
 
 std::string key_of(const Subject& subject) {
   return fmt::format("1\n{}\n{}", subject.device, subject.job);
@@ -35,7 +41,26 @@ Result result_in(const Json& json) {
           json.at("seconds").get<double>(),
           json.at("tried").get<std::set<std::string>>(),
           json.at("wrong").get<std::set<std::string>>(),
-          json.at("release").get<std::string>()};
+          json.at("release").get<std::string>(),
+          json.value("bucket", "")};
+}
+
+std::optional<Result> parse_result(const std::string& text) try {
+  return result_in(Json::parse(text));
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+std::string restricted(const std::string& job, std::string_view algorithm) {
+  return algorithm.empty() ? job : fmt::format("{} only={}", job, algorithm);
+}
+
+// Its name points into the setting.
+std::optional<plan::Configuration::Parameter> parameter_in(std::string_view setting) {
+  const std::size_t equals = setting.find('=');
+  const auto value = parse_number<std::int64_t>(setting.substr(equals + 1));
+  if (!value) return std::nullopt;
+  return plan::Configuration::Parameter{setting.substr(0, equals), *value};
 }
 
 std::vector<std::pair<Subject, Result>> read_file(const std::filesystem::path& path) {
@@ -77,23 +102,72 @@ Result merged(const Result& own, const Result& imported) {
 
 Subject subject_of(const std::string& device_key, const plan::Operation& operation,
                    std::string_view algorithm) {
-  const std::string job = operation.key();
-  return {device_key, algorithm.empty() ? job : fmt::format("{} only={}", job, algorithm)};
+  return {device_key, restricted(operation.key(), algorithm)};
+}
+
+std::string bucket_name(const plan::Operation& operation, std::string_view algorithm) {
+  return restricted(
+      fmt::format("{} up to {}", operation.form(), fmt::join(bucket_of(operation.extents()), "x")),
+      algorithm);
 }
 
 const plan::Candidate* find(const std::vector<plan::Candidate>& candidates, const Choice& winner) {
   const std::vector<std::string> settings = split(winner.configuration, ' ');
   const auto found = std::ranges::find_if(candidates, [&](const plan::Candidate& candidate) {
     const auto is_set = [&](std::string_view setting) {
-      const std::size_t equals = setting.find('=');
-      const auto value = parse_number<std::int64_t>(setting.substr(equals + 1));
-      return value && std::ranges::count(
-                          candidate.configuration.parameters,
-                          plan::Configuration::Parameter{setting.substr(0, equals), *value}) > 0;
+      const auto parameter = parameter_in(setting);
+      return parameter && std::ranges::count(candidate.configuration.parameters, *parameter) > 0;
     };
     return candidate.algorithm == winner.algorithm && std::ranges::all_of(settings, is_set);
   });
   return found != candidates.end() ? &*found : nullptr;
+}
+
+const plan::Candidate* find_nearest(const std::vector<plan::Candidate>& candidates,
+                                    const Choice& winner) {
+  const std::vector<std::string> settings = split(winner.configuration, ' ');
+  plan::Configuration wanted;
+  for (const std::string& setting : settings) {
+    if (const auto parameter = parameter_in(setting)) wanted.parameters.push_back(*parameter);
+  }
+  const plan::Candidate* nearest = nullptr;
+  double least = std::numeric_limits<double>::infinity();
+  for (const plan::Candidate& candidate : candidates) {
+    if (candidate.algorithm != winner.algorithm || !candidate.configuration.has_names_of(wanted))
+      continue;
+    double distance = 0;
+    for (const auto& [name, value] : candidate.configuration.parameters)
+      distance += std::abs(std::log(as_double(value) / as_double(wanted[name])));
+    if (distance < least) {
+      least = distance;
+      nearest = &candidate;
+    }
+  }
+  return nearest;
+}
+
+void Catalogue::add(const std::string& job, const Result& result) {
+  jobs.insert(job);
+  if (result.bucket.empty() || result.winner.algorithm.empty()) return;
+  std::string& chosen = buckets[result.bucket];
+  chosen = std::max(chosen, job);  // The same one, in whatever order they come.
+}
+
+Catalogue load_catalogue(hal::DiskCache& cache, const std::string& device_key) try {
+  Catalogue catalogue;
+  const std::string prefix = key_of({device_key, ""});
+  for (const hal::DiskCache::Entry& entry : cache.entries(Section::tuning)) {
+    if (!entry.key.starts_with(prefix)) continue;
+    if (const std::optional<Result> result = parse_result(entry.value))
+      catalogue.add(entry.key.substr(prefix.size()), *result);
+  }
+  return catalogue;
+} catch (const DeviceError&) {  // Nor would a section that cannot be listed give any result.
+  return {};
+}
+
+std::uint64_t results_stored() {
+  return stores;
 }
 
 std::string label(const Choice& choice) {
@@ -101,23 +175,24 @@ std::string label(const Choice& choice) {
                                       : choice.algorithm + ' ' + choice.configuration;
 }
 
-std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject) try {
+std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject) {
   const std::optional<std::string> text = cache.load(Section::tuning, key_of(subject));
-  return text ? std::optional(result_in(Json::parse(*text))) : std::nullopt;
-} catch (const Json::exception&) {
-  return std::nullopt;
+  return text ? parse_result(*text) : std::nullopt;
 }
 
 bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& result) {
-  return cache.store(Section::tuning, key_of(subject),
-                     text_of({{"device", subject.device},
-                              {"job", subject.job},
-                              {"algorithm", result.winner.algorithm},
-                              {"configuration", result.winner.configuration},
-                              {"seconds", result.seconds},
-                              {"tried", result.tried},
-                              {"wrong", result.wrong},
-                              {"release", result.release}}));
+  Json json{{"device", subject.device},
+            {"job", subject.job},
+            {"algorithm", result.winner.algorithm},
+            {"configuration", result.winner.configuration},
+            {"seconds", result.seconds},
+            {"tried", result.tried},
+            {"wrong", result.wrong},
+            {"release", result.release}};
+  if (!result.bucket.empty()) json["bucket"] = result.bucket;
+  const bool is_kept = cache.store(Section::tuning, key_of(subject), text_of(json));
+  ++stores;
+  return is_kept;
 }
 
 std::int64_t export_results(hal::DiskCache& cache, const std::filesystem::path& path) {

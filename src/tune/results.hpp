@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -27,11 +28,15 @@ struct Result {
   std::set<std::string> tried;  ///< Candidates, as label() spells them.
   std::set<std::string> wrong;  ///< Those of them that gave a wrong result.
   std::string release;          ///< Another release's kernels may have another winner.
+  std::string bucket{};  ///< As bucket_name() spells it. Without one, it holds only for its job.
 };
 
 /// `algorithm` is the one that the job is restricted to, if any.
 Subject subject_of(const std::string& device_key, const plan::Operation& operation,
                    std::string_view algorithm);
+
+/// Names the jobs that a result for this one serves too.
+std::string bucket_name(const plan::Operation& operation, std::string_view algorithm);
 
 std::string label(const Choice& choice);
 
@@ -39,6 +44,23 @@ std::string label(const Choice& choice);
 /// up a kernel. A parameter that it does not mention, being from an earlier release, is left to the
 /// order of the candidates.
 const plan::Candidate* find(const std::vector<plan::Candidate>& candidates, const Choice& winner);
+
+/// The candidate of the winner's algorithm that is most like it, for a job of another size.
+const plan::Candidate* find_nearest(const std::vector<plan::Candidate>& candidates,
+                                    const Choice& winner);
+
+/// Which results a device has, so that a new size need not ask the disk.
+struct Catalogue {
+  std::set<std::string> jobs;
+  std::map<std::string, std::string> buckets;  ///< A job of each.
+
+  void add(const std::string& job, const Result& result);
+};
+
+Catalogue load_catalogue(hal::DiskCache& cache, const std::string& device_key);
+
+/// Rises whenever this process stores a result, or tries to.
+std::uint64_t results_stored();
 
 std::optional<Result> load_result(hal::DiskCache& cache, const Subject& subject);
 bool store_result(hal::DiskCache& cache, const Subject& subject, const Result& result);

@@ -38,9 +38,9 @@ Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool
   poison_output();
 }
 
-std::unique_ptr<plan::Plan> Trial::plan(const plan::Candidate& candidate) const {
-  auto plan =
-      std::make_unique<plan::Plan>(runtime_, operation_.recipe(candidate, runtime_.capabilities()));
+std::unique_ptr<plan::Plan> Trial::plan(const plan::Candidate& candidate, plan::Sizes sizes) const {
+  auto plan = std::make_unique<plan::Plan>(
+      runtime_, operation_.recipe(candidate, runtime_.capabilities(), sizes));
   plan->submit(buffers_, plan::Plan::Phases::pack);
   return plan;
 }
@@ -79,9 +79,9 @@ Check Trial::check() {
   return operation_.check(values_, threads_);
 }
 
-Check Trial::check(const plan::Candidate& candidate) {
+Check Trial::check(const plan::Candidate& candidate, plan::Sizes sizes) {
   poison_output();
-  plan(candidate)->submit(buffers_);
+  plan(candidate, sizes)->submit(buffers_);
   return check();
 }
 

@@ -30,7 +30,8 @@ class Trial : Pinned {
   [[nodiscard]] const plan::Operands& operands() const { return buffers_; }
 
   /// Compiles the candidate, and packs the weights for it.
-  [[nodiscard]] std::unique_ptr<plan::Plan> plan(const plan::Candidate& candidate) const;
+  [[nodiscard]] std::unique_ptr<plan::Plan> plan(const plan::Candidate& candidate,
+                                                 plan::Sizes sizes = plan::Sizes::constants) const;
 
   /// Fills the output with NaN, so that an element which no kernel writes fails the check.
   void poison_output();
@@ -42,7 +43,7 @@ class Trial : Pinned {
   Check check();
 
   /// Runs the candidate once into a poisoned output, and checks that.
-  Check check(const plan::Candidate& candidate);
+  Check check(const plan::Candidate& candidate, plan::Sizes sizes = plan::Sizes::constants);
 
  private:
   struct Resident {

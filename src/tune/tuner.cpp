@@ -39,12 +39,47 @@ void Tuner::remember(const Subject& subject, const Result& result) {
   if (!store_result(*bench_.cache, subject, result)) unsaved_[subject] = result;
 }
 
+std::shared_ptr<const Catalogue> Tuner::catalogue() {
+  const std::scoped_lock lock(mutex_);
+  if (const std::uint64_t stored = results_stored(); !catalogue_ || stored != catalogued_at_) {
+    Catalogue catalogue = load_catalogue(*bench_.cache, bench_.device_key());
+    for (const auto& [subject, result] : unsaved_) catalogue.add(subject.job, result);
+    catalogue_ = std::make_shared<Catalogue>(std::move(catalogue));
+    catalogued_at_ = stored;
+  }
+  return catalogue_;
+}
+
+std::optional<std::string> Tuner::neighbour_of(const plan::Operation& operation,
+                                               std::string_view algorithm) {
+  const auto known = catalogue();
+  if (known->buckets.empty()) return std::nullopt;
+  auto found = known->buckets.find(bucket_name(operation, algorithm));
+  if (found == known->buckets.end() && !algorithm.empty())
+    found = known->buckets.find(bucket_name(operation, ""));
+  return found != known->buckets.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Tuner::Tuned Tuner::how_tuned(const plan::Operation& operation, std::string_view algorithm) {
+  const auto known = catalogue();
+  if (known->jobs.empty()) return Tuned::no;
+  const auto has_result = [&](std::string_view only) {
+    return known->jobs.contains(subject_of({}, operation, only).job);
+  };
+  if (has_result(algorithm) || (!algorithm.empty() && has_result(""))) return Tuned::exactly;
+  return neighbour_of(operation, algorithm) ? Tuned::in_its_bucket : Tuned::no;
+}
+
 Preference Tuner::preference(const plan::Operation& operation,
                              const std::vector<plan::Proposal>& proposals,
                              std::string_view algorithm) {
-  return prefer(ranked(proposals, algorithm, operation.name(), bench_.runtime.info().id),
-                bench_.device_key(), operation, algorithm,
-                [this](const Subject& subject) { return recall(subject); });
+  Preference own = prefer(ranked(proposals, algorithm, operation.name(), bench_.runtime.info().id),
+                          bench_.device_key(), operation, algorithm,
+                          [this](const Subject& subject) { return recall(subject); });
+  const auto job = own.tuned ? std::nullopt : neighbour_of(operation, algorithm);
+  const auto neighbour = job ? recall({bench_.device_key(), *job}) : std::nullopt;
+  if (!neighbour) return own;
+  return prefer_like(std::move(own.candidates), *neighbour);
 }
 
 void Tuner::prepare(std::span<const plan::Operation* const> operations, ThreadPool& threads) {
@@ -96,8 +131,11 @@ Decision Tuner::choose(const plan::Operation& operation, std::string_view algori
     Explanation& explanation = decision.explanation;
     if (tuned && is_led_by_winner) {
       explanation.tuned = true;
-      explanation.reason = fmt::format("tuning measured it as the fastest of {}, at {:.1f} us",
-                                       tuned->tried.size(), tuned->seconds * 1e6);
+      explanation.reason =
+          how_tuned(operation, algorithm) == Tuned::in_its_bucket
+              ? "it is most like what tuning measured as the fastest at a similar size"
+              : fmt::format("tuning measured it as the fastest of {}, at {:.1f} us",
+                            tuned->tried.size(), tuned->seconds * 1e6);
     } else if (!algorithm.empty()) {
       explanation.reason = "it was asked for by name";
     }
@@ -144,6 +182,7 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
       (known->winner.algorithm.empty() || find(ranking, known->winner) != nullptr)) {
     result = *known;
   }
+  result.bucket = bucket_name(operation, algorithm);
 
   std::optional<Trial> trial;
   std::set<std::string> attempted;  // What fails to build now is left for another call.

@@ -2,8 +2,10 @@
 // by the cost model, so that a new shape never waits for a search.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -45,7 +47,20 @@ class Tuner : Pinned {
   TuneResult tune(const plan::Operation& operation, std::string_view algorithm,
                   const std::function<bool(double)>& go_on);
 
+  /// Whether the algorithm passes its first-use check, for operations like this one.
+  bool is_sound(const plan::Operation& operation, std::string_view algorithm, plan::Sizes sizes) {
+    return vetting_.fault(operation, algorithm, sizes).empty();
+  }
+
+  enum class Tuned : std::uint8_t { no, in_its_bucket, exactly };
+  /// It reads the disk only once, and again after this process has stored a result.
+  Tuned how_tuned(const plan::Operation& operation, std::string_view algorithm);
+
  private:
+  std::shared_ptr<const Catalogue> catalogue();
+  /// A tuned job of the same form and bucket.
+  std::optional<std::string> neighbour_of(const plan::Operation& operation,
+                                          std::string_view algorithm);
   Preference preference(const plan::Operation& operation,
                         const std::vector<plan::Proposal>& proposals, std::string_view algorithm);
   /// The fastest candidate whose output is right becomes the winner.
@@ -56,9 +71,10 @@ class Tuner : Pinned {
   Workbench bench_;
   Vetting vetting_{bench_};
 
-  // Results that the disk would not take.
   std::mutex mutex_;
-  std::map<Subject, Result> unsaved_;
+  std::map<Subject, Result> unsaved_;  // Results that the disk would not take.
+  std::shared_ptr<const Catalogue> catalogue_;
+  std::uint64_t catalogued_at_ = 0;  // By results_stored().
 };
 
 }  // namespace sporkle::tuning

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <tuple>
 
 #include "core/pinned.hpp"
 #include "plan/operation.hpp"
@@ -22,7 +22,8 @@ class Vetting : Pinned {
 
   /// Why the algorithm is set aside for operations like this one, or empty if it is sound. A fault
   /// gives a warning the first time that this object meets it.
-  std::string fault(const plan::Operation& operation, std::string_view algorithm);
+  std::string fault(const plan::Operation& operation, std::string_view algorithm,
+                    plan::Sizes sizes = plan::Sizes::constants);
 
   /// Whether fault() has already found one. Runs nothing.
   bool has_set_aside(const plan::Operation& operation, std::string_view algorithm);
@@ -34,13 +35,14 @@ class Vetting : Pinned {
     std::optional<std::string> fault;
   };
 
-  Verdict& verdict_on(const plan::Operation& miniature, std::string_view algorithm);
-  [[nodiscard]] std::string examine(const plan::Operation& miniature,
-                                    std::string_view algorithm) const;
+  Verdict& verdict_on(const plan::Operation& miniature, std::string_view algorithm,
+                      plan::Sizes sizes);
+  [[nodiscard]] std::string examine(const plan::Operation& miniature, std::string_view algorithm,
+                                    plan::Sizes sizes) const;
 
   const Workbench& bench_;
   std::mutex mutex_;
-  std::map<std::pair<std::string, std::string_view>, Verdict> verdicts_;
+  std::map<std::tuple<std::string, std::string_view, plan::Sizes>, Verdict> verdicts_;
 };
 
 }  // namespace sporkle::tuning

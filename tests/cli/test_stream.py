@@ -65,6 +65,11 @@ def test_reads_arrays_as_people_save_them(sporkle, rng, dtype, order):
     assert y.dtype == (dtype if dtype in ("<f2", "<f8") else "f4")
 
 
+def test_refuses_integers_that_float32_would_round(sporkle):
+    sporkle.save(x=np.full((2, 3, 4, 5), 2**30 + 1, "i4"), w=WEIGHTS)
+    assert "float32 would round" in sporkle.refusal("stream", "x.npy", "w.npy", "-o", "y.npy")
+
+
 def test_an_empty_array_gives_an_empty_one(sporkle):
     sporkle.save(x=np.zeros((0, 3, 4, 5), "f4"), w=WEIGHTS)
     stream(sporkle, "x.npy", "--trace", "t.json")

@@ -103,6 +103,10 @@ def test_integers_are_not_rounded_before_they_are_summed(device, dtype):
     assert_is(conv(times), 1, "f4")
     assert_is(conv(times, out=np.empty((1, 1, 1, 1), "f4")), 1, "f4")
     assert_is(sporkle.gemm(DIFFERENCE[0, 0], times[0, 0].T, device=device), 1, "f4")
+    signs = DIFFERENCE.astype("i1")
+    assert_is(sporkle.conv2d(signs, times, device=device), 1, "f4")
+    assert_is(sporkle.Conv2d(times, device=device)(signs), 1, "f4")
+    assert_is(sporkle.gemm([[2**30]], [[-1]], [2**30 + 1], device=device), 1, "f4")
     with pytest.raises(ValueError, match="integers that float32 would round"):
         next(conv.stream([times]))
 

@@ -96,12 +96,30 @@ tuning::Trial::Fill operands_of(Values values, std::uint64_t seed) {
 }
 
 ::testing::AssertionResult is_right_between_guards(tuning::Trial& trial,
-                                                   const plan::Candidate& candidate) {
-  const std::unique_ptr<plan::Plan> plan = trial.plan(candidate);
+                                                   const plan::Candidate& candidate,
+                                                   plan::Sizes sizes) {
+  const std::unique_ptr<plan::Plan> plan = trial.plan(candidate, sizes);
   ::testing::AssertionResult result = run_guarded(trial, *plan, true);
   if (result && trial.runtime().capabilities().is_host) result = run_guarded(trial, *plan, false);
   const Choice choice = candidate.describe();
   return result << "; " << choice.algorithm << " " << choice.configuration;
+}
+
+::testing::AssertionResult is_right_with_either_sizes(tuning::Trial& trial,
+                                                      const plan::Candidate& candidate) {
+  ::testing::AssertionResult result =
+      is_right_between_guards(trial, candidate, plan::Sizes::parameters);
+  if (!result || trial.runtime().capabilities().is_host) return result;
+  const auto operands = trial.operation().operands();
+  const auto output = [&] {
+    return bytes_of(trial.runtime(), *trial.operands()[operands.size() - 1],
+                    byte_count(operands.back()->shape, operands.back()->dtype));
+  };
+  const Bytes size_free = output();
+  trial.poison_output();
+  trial.plan(candidate, plan::Sizes::constants)->submit(trial.operands());
+  if (output() == size_free) return result;
+  return ::testing::AssertionFailure() << "specialising changes the bits" << result.message();
 }
 
 }  // namespace sporkle::testing

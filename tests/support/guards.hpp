@@ -9,7 +9,12 @@ namespace sporkle::testing {
 /// Runs the candidate, and checks its output. On the CPU each operand lies against a page that
 /// cannot be touched, before it and then after it. On a GPU, NaNs follow each, and must stay.
 ::testing::AssertionResult is_right_between_guards(tuning::Trial& trial,
-                                                   const plan::Candidate& candidate);
+                                                   const plan::Candidate& candidate,
+                                                   plan::Sizes sizes = plan::Sizes::constants);
+
+/// The same for the size-free form, which must also give the bits of the specialised one.
+::testing::AssertionResult is_right_with_either_sizes(tuning::Trial& trial,
+                                                      const plan::Candidate& candidate);
 
 enum class Values : std::uint8_t {
   centred,   ///< Normally distributed.

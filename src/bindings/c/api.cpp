@@ -215,6 +215,15 @@ sporkle_status sporkle_gemm_tensors(const sporkle_tensor* a, const sporkle_tenso
   });
 }
 
+sporkle_status sporkle_gemm_tune(const sporkle_device* device, const sporkle_array* a,
+                                 const sporkle_array* b, const sporkle_array* bias,
+                                 const sporkle_gemm_options* options, double seconds) {
+  return guarded([&] {
+    tune_gemm(required(device, "device").device, view_of(a, "matrix a"), view_of(b, "matrix b"),
+              view_if_any(bias, "bias"), options_of(options), {.seconds = seconds});
+  });
+}
+
 sporkle_status sporkle_stream_create(const sporkle_conv2d* conv,
                                      const sporkle_device* const* devices, int32_t device_count,
                                      int32_t depth, sporkle_stream** stream) {

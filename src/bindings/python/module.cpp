@@ -241,6 +241,24 @@ void bind_gemm(nb::module_& module) {
         return work([&] { return gemm(*a, *b, tensor_if_any(bias), options); });
       },
       "a"_a, "b"_a, "bias"_a.none(), "options"_a);
+  module.def(
+      "tune_gemm",
+      [](Held<Device>& device, const Input& a, const Input& b, const Input& bias,
+         const GemmOptions& options, double seconds) {
+        return run_tuner(seconds, [&](const TuneOptions& tuning) {
+          return tune_gemm(*device, view_of(a), view_of(b), view_if_any(bias), options, tuning);
+        });
+      },
+      "device"_a, "a"_a, "b"_a, "bias"_a.none(), "options"_a, "seconds"_a);
+  module.def(
+      "tune_gemm_tensors",
+      [](Held<Tensor>& a, Held<Tensor>& b, Held<Tensor>* bias, const GemmOptions& options,
+         double seconds) {
+        return run_tuner(seconds, [&](const TuneOptions& tuning) {
+          return tune_gemm(*a, *b, tensor_if_any(bias), options, tuning);
+        });
+      },
+      "a"_a, "b"_a, "bias"_a.none(), "options"_a, "seconds"_a);
 }
 
 }  // namespace

@@ -18,23 +18,6 @@ constexpr std::int64_t kUsualBlock = 1024;
 constexpr std::int64_t kGroupElements = 16 * kUsualBlock;
 constexpr std::int64_t kWordBytes = 4;
 
-Precompiled host_link(std::string_view function, std::size_t arity, hal::Simd simd) {
-  const std::vector<HostLink>& links = host_links();
-  const auto found = std::ranges::find(links, function, &HostLink::function);
-  ensure(found != links.end() && found->arguments.size() == arity,
-         "the build has compiled each function of a chain");
-  return precompiled(static_cast<std::size_t>(found - links.begin()), simd);
-}
-
-// `buffers` has the arrays from its second place on.
-void run_link(Precompiled link, hal::NativeKernel::Buffers& buffers, std::int64_t elements) {
-  std::array<std::uint32_t, compiler::ir::frame::kInputs> block{};
-  block[compiler::ir::frame::kIterations] = static_cast<std::uint32_t>(elements);
-  block[compiler::ir::frame::kSpan] = static_cast<std::uint32_t>(elements);
-  buffers[0] = block.data();
-  link(buffers.data(), 0, 0, nullptr);
-}
-
 /// A chain with its sizes. The walk's first axis is its columns, and the rest count its rows.
 class HostMap final : public hal::NativeKernel {
  public:
@@ -291,6 +274,22 @@ std::vector<std::size_t> assign_registers(const WordChain& chain) {
 }
 
 }  // namespace
+
+Precompiled host_link(std::string_view function, std::size_t arity, hal::Simd simd) {
+  const std::vector<HostLink>& links = host_links();
+  const auto found = std::ranges::find(links, function, &HostLink::function);
+  ensure(found != links.end() && found->arguments.size() == arity,
+         "the build has compiled each function of a chain");
+  return precompiled(static_cast<std::size_t>(found - links.begin()), simd);
+}
+
+void run_link(Precompiled link, hal::NativeKernel::Buffers& buffers, std::int64_t elements) {
+  std::array<std::uint32_t, compiler::ir::frame::kInputs> block{};
+  block[compiler::ir::frame::kIterations] = static_cast<std::uint32_t>(elements);
+  block[compiler::ir::frame::kSpan] = static_cast<std::uint32_t>(elements);
+  buffers[0] = block.data();
+  link(buffers.data(), 0, 0, nullptr);
+}
 
 HostChain::HostChain(const WordChain& chain, hal::Simd simd) {
   using enum MapForm::Input::Kind;

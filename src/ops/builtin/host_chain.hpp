@@ -17,6 +17,10 @@
 
 namespace sporkle::builtin {
 
+Precompiled host_link(std::string_view function, std::size_t arity, hal::Simd simd);
+/// `buffers` has the link's arguments and then its result, from the second place on.
+void run_link(Precompiled link, hal::NativeKernel::Buffers& buffers, std::int64_t elements);
+
 /// What a chain does to each block, whatever its sizes. A register is a block of words.
 struct HostChain {
   /// Moves one unit of each element between an array and a register.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "ops/builtin/host_rows.hpp"
 
 namespace sporkle::builtin {
 namespace {
@@ -40,6 +41,11 @@ const Kernel& NamedKernel::get(const Frame& frame, Constants options, Constants 
   return usual_->get(*library_, [&] { return define(trips_ == Trips::fixed); });
 }
 
+const hal::Capabilities* NamedKernel::host_of_floats() const {
+  const bool has_floats = input_ == DType::float32 && output_ == DType::float32;
+  return has_floats && library_->is_for_host() ? &library_->device() : nullptr;
+}
+
 plan::Step PoolKernel::bind(Frame& frame, const Pooling& pooling, std::int64_t images,
                             std::int64_t channels, Operand input, Operand output) const {
   const Window& x = pooling.x;
@@ -61,6 +67,15 @@ plan::Step PoolKernel::bind(Frame& frame, const Pooling& pooling, std::int64_t i
 plan::Step ReduceKernel::bind(Frame& frame, const Middle& shape, std::int64_t parts, double divisor,
                               Operand input, Operand centres, Operand corrections,
                               Operand output) const {
+  const std::array arrays{input, centres, corrections, output};
+  const RowReduction by_rows{reduction_.combining, reduction_.term, shape, parts,
+                             static_cast<float>(divisor)};
+  if (const auto* const host = kernel_.host_of_floats(); host != nullptr && by_rows.applies()) {
+    plan::Step step = by_rows.step(*host);
+    step.bindings.reserve(arrays.size());
+    for (const Operand& array : arrays) add_binding(step, array);
+    return step;
+  }
   const std::int64_t rows = ceil_div(shape.length, parts);
   const auto term = static_cast<int>(reduction_.term);
   const auto combining = static_cast<int>(reduction_.combining);
@@ -68,7 +83,7 @@ plan::Step ReduceKernel::bind(Frame& frame, const Middle& shape, std::int64_t pa
       .bind(frame,
             scalars_of(shape.inner, shape.length, parts, rows, shape.outer, term, combining,
                        reduction_.start(), divisor),
-            std::array{input, centres, corrections, output});
+            arrays);
 }
 
 plan::Step ResampleKernel::bind(Frame& frame, const Table& table, const Middle& shape,

@@ -75,6 +75,9 @@ class NamedKernel {
   /// `options` never change. The product of the `loops` is how often a thread loops.
   [[nodiscard]] const Kernel& get(const Frame& frame, Constants options, Constants loops) const;
 
+  /// Null unless it is for the CPU, with float32 on both sides.
+  [[nodiscard]] const hal::Capabilities* host_of_floats() const;
+
  private:
   Library* library_;
   Named name_;

@@ -7,6 +7,9 @@ namespace sporkle::conv {
 
 using Algorithm = plan::Algorithm<Problem>;
 
+/// Of every kind of code, in one order.
+const std::vector<Algorithm>& algorithms(DType dtype);
+
 Algorithm cpu_implicit_gemm();
 Algorithm cpu_winograd();
 Algorithm cpu_depthwise();

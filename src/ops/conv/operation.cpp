@@ -4,6 +4,7 @@
 
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/reference.hpp"
+#include "ops/conv/validate.hpp"
 
 namespace sporkle::conv {
 namespace {
@@ -12,7 +13,7 @@ std::string lacks_float64(const Problem& /*problem*/, const hal::Capabilities& /
   return "it does not compute in float64; convert the input to float32";
 }
 
-std::vector<Algorithm> algorithms(const Problem& problem) {
+std::vector<Algorithm> list_algorithms(DType dtype) {
   std::vector<Algorithm> all{cpu_implicit_gemm(),
                              cpu_winograd(),
                              cpu_depthwise(),
@@ -26,7 +27,7 @@ std::vector<Algorithm> algorithms(const Problem& problem) {
                              gpu_depthwise(),
                              gpu_naive(),
                              portable_implicit_gemm(hal::Code::plain_glsl)};
-  if (problem.dtype != DType::float64) return all;
+  if (dtype != DType::float64) return all;
   for (Algorithm& algorithm : all) {
     // The two names that apply to everything stand for float64's one kernel.
     if (const std::string_view name = algorithm.name; name == "implicit-gemm" || name == "naive") {
@@ -47,8 +48,17 @@ std::string spell(const Axis& axis) {
 
 }  // namespace
 
+const std::vector<Algorithm>& algorithms(DType dtype) {
+  static const std::vector<Algorithm> kUsual = list_algorithms(DType::float32);
+  static const std::vector<Algorithm> kFloat64 = list_algorithms(DType::float64);
+  return dtype == DType::float64 ? kFloat64 : kUsual;
+}
+
+Operation::Operation(const Problem& problem, std::string_view name)
+    : AlgorithmicOperation(problem, algorithms(problem.dtype)), name_(name) {}
+
 std::string Operation::key() const {
-  const Problem& p = problem_;
+  const Problem& p = problem();
   return fmt::format(
       "conv n={} g={} c={} k={} y={} x={} {}>{} {} weights={}{} bias={} residual={} {} {}", p.batch,
       p.groups, p.channels, p.filters, spell(p.y), spell(p.x), to_string(p.input_layout),
@@ -58,20 +68,39 @@ std::string Operation::key() const {
 }
 
 std::string Operation::form() const {
-  Problem form = problem_;
-  form.batch = 0;
-  for (Axis* const axis : {&form.y, &form.x}) axis->input = axis->output = axis->pad = 0;
-  return Operation(form).key();
+  return Operation(problem().form()).key();
+}
+
+plan::Extents Operation::extents() const {
+  return {problem().batch, problem().y.output, problem().x.output, 1};
+}
+
+// An image keeps its proportions, and a line of pixels stays one.
+std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
+  Problem other = problem();
+  const auto resize = [](Axis& axis, double by) {
+    const auto output = std::max<std::int64_t>(std::llround(as_double(axis.output) * by), 1);
+    axis.input = std::max<std::int64_t>(axis.input + ((output - axis.output) * axis.stride), 1);
+    axis.output = output;
+  };
+  const bool is_row = other.y.is_pointwise() && other.y.output == 1;
+  if (!is_row) resize(other.y, std::sqrt(factor));
+  resize(other.x, is_row ? factor : std::sqrt(factor));
+  // The batch takes what the axes could not.
+  const double left = factor * as_double(problem().pixels()) / as_double(other.pixels());
+  if (left < 1)
+    other.batch = std::max<std::int64_t>(std::llround(as_double(other.batch) * left), 1);
+  return std::make_unique<Operation>(other, name_);
 }
 
 // Keeps what decides which features a kernel uses, and whether it can move whole vectors. The sizes
 // leave partial tiles.
 std::unique_ptr<plan::Operation> Operation::miniature() const {
-  const bool depthwise = problem_.channels == 1 && problem_.filters == 1;
-  const std::int64_t groups = problem_.has_narrow_groups() ? 3 : 1;
-  const std::int64_t channels = problem_.channels % 8 == 0 ? 32 : 12;
+  const bool depthwise = problem().channels == 1 && problem().filters == 1;
+  const std::int64_t groups = problem().has_narrow_groups() ? 3 : 1;
+  const std::int64_t channels = problem().channels % 8 == 0 ? 32 : 12;
   const bool planes_have_quads =
-      problem_.output_layout == Layout::nchw && problem_.output_has_quads();
+      problem().output_layout == Layout::nchw && problem().output_has_quads();
   const std::int64_t width = planes_have_quads ? 8 : 9;
   const Problem small{
       .batch = 2,
@@ -80,21 +109,21 @@ std::unique_ptr<plan::Operation> Operation::miniature() const {
       .filters = depthwise ? 1 : 20,
       .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},
       .x = {.input = width, .output = width, .kernel = 3, .pad = 1},
-      .input_layout = problem_.input_layout,
-      .output_layout = problem_.output_layout,
-      .weights_transposed = problem_.weights_transposed,
-      .dtype = problem_.dtype,
-      .weight_dtype = problem_.weight_dtype,
-      .bias_dtype = problem_.dtype == DType::float64 ? DType::float64 : DType::float32,
-      .has_residual = problem_.has_residual,
-      .activation = {problem_.activation.kind},
-      .precision = problem_.precision};
+      .input_layout = problem().input_layout,
+      .output_layout = problem().output_layout,
+      .weights_transposed = problem().weights_transposed,
+      .dtype = problem().dtype,
+      .weight_dtype = problem().weight_dtype,
+      .bias_dtype = problem().dtype == DType::float64 ? DType::float64 : DType::float32,
+      .has_residual = problem().has_residual,
+      .activation = {problem().activation.kind},
+      .precision = problem().precision};
   return std::make_unique<Operation>(small, name_);
 }
 
 std::vector<std::optional<plan::Operand>> Operation::operands() const {
   using Role = plan::Operand::Role;
-  const Problem& p = problem_;
+  const Problem& p = problem();
   const std::int64_t filters = p.groups * p.filters;
   const Shape weights = p.weights_transposed ? Shape{p.terms(), filters}
                                              : Shape{filters, p.channels, p.y.kernel, p.x.kernel};
@@ -111,26 +140,16 @@ std::vector<std::optional<plan::Operand>> Operation::operands() const {
 }
 
 double Operation::flops() const {
-  return 2 * static_cast<double>(problem_.outputs()) * static_cast<double>(problem_.terms());
+  return 2 * static_cast<double>(problem().outputs()) * static_cast<double>(problem().terms());
 }
 
 std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device) const {
-  if (problem_.dtype == DType::float64 && !device.float64) {
-    fail(
-        "{}: this device has no float64; convert the input to float32, or use the device auto or "
-        "cpu",
-        name_);
-  }
-  return plan::propose(algorithms(problem_), problem_, device);
-}
-
-plan::Recipe Operation::recipe(const plan::Candidate& candidate,
-                               const hal::Capabilities& device) const {
-  return plan::write_recipe(algorithms(problem_), problem_, candidate, device);
+  require_dtype(device, problem().dtype, name_);
+  return AlgorithmicOperation::proposals(device);
 }
 
 Check Operation::check(plan::Values values, ThreadPool& threads) const {
-  return check_against_reference(problem_, values, threads);
+  return check_against_reference(problem(), values, threads);
 }
 
 }  // namespace sporkle::conv

@@ -1,5 +1,4 @@
-// A convolution, validated once at the entrance. A matrix product is one too: a 1x1 kernel over an
-// image of one row.
+// A convolution, validated once at the entrance.
 #pragma once
 
 #include <algorithm>
@@ -82,6 +81,17 @@ struct Problem {
   Precision precision = Precision::strict;
 
   bool operator==(const Problem&) const = default;
+
+  /// What stays the same as the input's size changes. It is no problem that could run.
+  [[nodiscard]] Problem form() const {
+    Problem form = *this;
+    form.batch = 0;
+    for (Axis* const axis : {&form.y, &form.x}) {
+      axis->input = axis->output = axis->is_pointwise() ? 1 : 0;
+      axis->pad = 0;
+    }
+    return form;
+  }
 
   [[nodiscard]] std::int64_t taps() const { return y.kernel * x.kernel; }
 

@@ -2,16 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "core/math.hpp"
 
 namespace sporkle::conv {
-namespace {
-
-constexpr std::int64_t kMaxExtent = std::numeric_limits<std::int32_t>::max();
 
 void validate_tensor(std::string_view operation, std::string_view name, const TensorType& tensor) {
   element_count(tensor.shape, fmt::format("{}: the {}", operation, name));
@@ -42,6 +38,17 @@ void validate_activation(std::string_view operation, const Activation& activatio
   }
 }
 
+void validate_dtypes(std::string_view operation, const Request& request) {
+  for (const TensorType& other : {request.weights, request.bias.value_or(request.weights)}) {
+    if ((other.dtype == DType::float64) != (request.input.dtype == DType::float64)) {
+      fail("{}: if one tensor is float64, all must be; got {} and {}", operation,
+           to_string(request.input.dtype), to_string(other.dtype));
+    }
+  }
+}
+
+namespace {
+
 void validate_range(std::string_view name, const Shape& values, std::int64_t least) {
   const auto [smallest, largest] = std::ranges::minmax(values);
   if (smallest < least || largest > kMaxExtent) {
@@ -51,18 +58,12 @@ void validate_range(std::string_view name, const Shape& values, std::int64_t lea
 }
 
 // Completes a problem whose geometry is known.
-void add_operands(std::string_view operation, const Request& request, const Shape& output,
-                  Problem& problem) {
-  validate_tensor(operation, "output", {output, request.input.dtype});
+void add_operands(const Request& request, const Shape& output, Problem& problem) {
+  validate_tensor("conv2d", "output", {output, request.input.dtype});
   if (request.residual) {
-    validate_like_output(operation, "residual", *request.residual, {output, request.input.dtype});
+    validate_like_output("conv2d", "residual", *request.residual, {output, request.input.dtype});
   }
-  for (const TensorType& other : {request.weights, request.bias.value_or(request.weights)}) {
-    if ((other.dtype == DType::float64) != (request.input.dtype == DType::float64)) {
-      fail("{}: if one tensor is float64, all must be; got {} and {}", operation,
-           to_string(request.input.dtype), to_string(other.dtype));
-    }
-  }
+  validate_dtypes("conv2d", request);
   problem.dtype = request.input.dtype;
   problem.weight_dtype = request.weights.dtype;
   if (request.bias) problem.bias_dtype = request.bias->dtype;
@@ -154,7 +155,7 @@ Problem validate_conv(const Request& request, const Conv2dOptions& options) {
                   .output_layout = options.layout,
                   .activation = options.activation,
                   .precision = options.precision};
-  add_operands("conv2d", request, output_shape(problem, shape.size()), problem);
+  add_operands(request, output_shape(problem, shape.size()), problem);
   return problem;
 }
 
@@ -182,31 +183,11 @@ Shape output_shape(const Problem& problem, std::size_t input_rank) {
   return {shape.end() - static_cast<std::ptrdiff_t>(input_rank), shape.end()};
 }
 
-Problem validate_gemm(const Request& request, bool transpose_a, bool transpose_b,
-                      const Activation& activation, Precision precision) {
-  validate_tensor("gemm", "matrix a", request.input);
-  validate_tensor("gemm", "matrix b", request.weights);
-  const Shape& a = request.input.shape;
-  const Shape& b = request.weights.shape;
-  if (a.size() != 2 || b.size() != 2 || a[transpose_a ? 0 : 1] != b[transpose_b ? 1 : 0]) {
-    fail("gemm: a must be {} and b must be {}; got {} and {}", transpose_a ? "[K, M]" : "[M, K]",
-         transpose_b ? "[N, K]" : "[K, N]", format_shape(a), format_shape(b));
-  }
-  const std::int64_t rows = a[transpose_a ? 1 : 0];
-  const std::int64_t columns = b[transpose_b ? 0 : 1];
-  validate_bias("gemm", request.bias, columns);
-  validate_activation("gemm", activation);
-
-  Problem problem{.channels = a[transpose_a ? 0 : 1],
-                  .filters = columns,
-                  .x = {.input = rows, .output = rows},
-                  .input_layout = transpose_a ? Layout::nchw : Layout::nhwc,
-                  .output_layout = Layout::nhwc,
-                  .weights_transposed = !transpose_b,
-                  .activation = activation,
-                  .precision = precision};
-  add_operands("gemm", request, {rows, columns}, problem);
-  return problem;
+void require_dtype(const hal::Capabilities& device, DType dtype, std::string_view operation) {
+  if (dtype != DType::float64 || device.float64) return;
+  fail(
+      "{}: this device has no float64; convert the input to float32, or use the device auto or cpu",
+      operation);
 }
 
 }  // namespace sporkle::conv

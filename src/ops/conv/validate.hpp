@@ -2,6 +2,7 @@
 // and the values received. All sizes are checked here, before anything is allocated.
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string_view>
 
@@ -57,8 +58,15 @@ void validate_like_output(std::string_view operation, std::string_view name,
 /// Has a batch axis if an input of `input_rank` has one.
 Shape output_shape(const Problem& problem, std::size_t input_rank);
 
-/// Unlike a convolution's, any of the three extents may be zero.
-Problem validate_gemm(const Request& request, bool transpose_a, bool transpose_b,
-                      const Activation& activation, Precision precision);
+/// Throws if the device cannot compute in the dtype.
+void require_dtype(const hal::Capabilities& device, DType dtype, std::string_view operation);
+
+// These rules hold for matrix products too.
+constexpr std::int64_t kMaxExtent = std::numeric_limits<std::int32_t>::max();
+void validate_tensor(std::string_view operation, std::string_view name, const TensorType& tensor);
+void validate_bias(std::string_view operation, const std::optional<TensorType>& bias,
+                   std::int64_t filters);
+void validate_activation(std::string_view operation, const Activation& activation);
+void validate_dtypes(std::string_view operation, const Request& request);
 
 }  // namespace sporkle::conv

@@ -21,6 +21,14 @@ class PreparedOperation : public Prepared {
     return table_->bind(signature.operation(), sizes);
   }
 
+  // A later size is bound without weighing every algorithm, so that is done here.
+  Explanation explain(const OperationSignature& signature, plan::Sizes sizes) {
+    Explanation explanation = choose(signature, sizes).decision->explanation;
+    explanation.alternatives =
+        tuner_.choose(signature.operation(), signature.options.algorithm).explanation.alternatives;
+    return explanation;
+  }
+
   Binding bind(const PlanKey& key, plan::Sizes sizes) final {
     const auto& signature = static_cast<const OperationSignature&>(key);
     auto [decision, recipe] = choose(signature, sizes);
@@ -83,7 +91,7 @@ Explanation OperationExecutable::explain(const OperationSignature& signature, co
                                          int at_once) {
   const auto explain_in = [](PlanCache& cache, const OperationSignature& call) {
     const auto [prepared, sizes] = cache.prospect_of(call);
-    return static_cast<PreparedOperation&>(*prepared).choose(call, sizes).decision->explanation;
+    return static_cast<PreparedOperation&>(*prepared).explain(call, sizes);
   };
   const std::optional<conv::Pieces> pieces = pieces_of(signature, on, at_once);
   if (!pieces) return explain_in(plans(on), signature);

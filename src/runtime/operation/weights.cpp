@@ -71,7 +71,8 @@ LayerWeights::LayerWeights(const Device& origin, const ArrayView& weights,
                            const std::optional<ArrayView>& bias)
     : origin_(origin, weights, bias, DType::float32),
       wide_weights_(copy_if_wide(weights)),
-      wide_bias_(copy_if_wide(bias)) {}
+      wide_bias_(copy_if_wide(bias)),
+ has_wide_integers_(has_integers_past_float32(weights) || (bias && has_integers_past_float32(*bias))) {}
 
 LayerWeights::OnHost LayerWeights::to_host() const {
   OnHost host{wide_weights_ ? Array(wide_weights_->view()) : download(origin_.weights), {}};

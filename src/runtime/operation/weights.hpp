@@ -38,6 +38,9 @@ class LayerWeights : Pinned {
   [[nodiscard]] const Tensor& weights() const { return origin_.weights; }
   [[nodiscard]] const std::optional<Tensor>& bias() const { return origin_.bias; }
 
+  /// Whether they hold an integer that float32 would round.
+  [[nodiscard]] bool has_wide_integers() const { return has_wide_integers_; }
+
   /// Copies them, with all the precision that they were given.
   [[nodiscard]] OnHost to_host() const;
 
@@ -63,6 +66,7 @@ class LayerWeights : Pinned {
   // Those that the origin has rounded to float32.
   std::optional<Array> wide_weights_;
   std::optional<Array> wide_bias_;
+  bool has_wide_integers_;
 
   std::mutex mutex_;
   std::list<Resident> copies_;

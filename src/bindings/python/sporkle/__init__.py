@@ -10,7 +10,7 @@ from sporkle import _core
 from sporkle._conv import Conv2d, Explanation, TuneResult, conv2d
 from sporkle._core import DeviceError
 from sporkle._device import Device, DeviceInfo, Tensor, devices
-from sporkle._gemm import gemm
+from sporkle._gemm import gemm, tune_gemm
 from sporkle._kernel import Kernel, KernelArgument, Shader
 from sporkle._model import Model, ModelExplanation, ModelPort, ModelStep, load
 
@@ -34,6 +34,7 @@ __all__ = [
     "devices",
     "gemm",
     "load",
+    "tune_gemm",
 ]
 
 # Pickles name these by their public home.

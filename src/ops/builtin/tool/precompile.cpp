@@ -26,12 +26,22 @@ constexpr std::string_view kFile = R"(// Generated from the kernels in src/ops/b
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/builtin/host_math-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace sporkle::builtin::HWY_NAMESPACE {{
 namespace {{
 #define restrict __restrict
 #define _Float16 sporkle::Half
+#define __builtin_expf math::exp
+#define __builtin_tanhf math::tanh
+#define __builtin_erff math::erf
+#define __builtin_erfcf math::erfc
 {kernels}
+#undef __builtin_erfcf
+#undef __builtin_erff
+#undef __builtin_tanhf
+#undef __builtin_expf
 #undef _Float16
 #undef restrict
 Precompiled entry(std::size_t definition) {{

@@ -6,11 +6,9 @@
 
 namespace sporkle::conv {
 
-Blocking Blocking::from(const plan::Configuration& configuration) {
-  return {{configuration["height"], configuration["width"]},
-          configuration["vectors"],
-          configuration["panels"],
-          configuration["channels"]};
+Blocking Blocking::from(const plan::Configuration& configuration, const Problem& problem) {
+  return {TileGrid{configuration["height"], configuration["width"]}.evened(problem),
+          configuration["vectors"], configuration["panels"], configuration["channels"]};
 }
 
 plan::Configuration Blocking::configuration() const {

@@ -20,7 +20,7 @@ struct Blocking {
   std::int64_t panels;    ///< Per workgroup.
   std::int64_t channels;  ///< Per chunk.
 
-  static Blocking from(const plan::Configuration& configuration);
+  static Blocking from(const plan::Configuration& configuration, const Problem& problem);
   [[nodiscard]] plan::Configuration configuration() const;
 
   /// Its channels are neighbours, unless the input is NCHW and transposing it would not pay.

@@ -14,7 +14,7 @@
 #include "ops/conv/cpu/epilogue.hpp"
 #include "ops/conv/cpu/pack.hpp"
 #include "ops/conv/cpu/patch.hpp"
-#include "ops/conv/summation.hpp"
+#include "ops/gemm/summation.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -95,7 +95,7 @@ class RowKernel final : public hal::NativeKernel {
       : problem_(problem), rows_(rows), simd_(simd), clamp_(clamp_in_registers(problem)) {}
 
   static bool applies(const Problem& problem) {
-    return problem.dtype == DType::float32 && problem.taps() <= kTermsAfterBias;
+    return problem.dtype == DType::float32 && problem.taps() <= linalg::kTermsAfterBias;
   }
 
   [[nodiscard]] Panels panels() const {
@@ -188,11 +188,11 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes sizes) {
   const bool is_in_place = configuration.value_or("rows", 0) > 0;
   if (problem.input_layout == Layout::nchw) {
     return is_in_place ? in_place_plane_recipe(problem, configuration, device)
-                       : cpu_grouped().recipe(problem, configuration, device);
+                       : cpu_grouped().recipe(problem, configuration, device, sizes);
   }
   const auto recipe_of = [&](const auto& kernel) {
     plan::Recipe recipe = kernel->panels().recipe(problem);
@@ -204,7 +204,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
   if (is_in_place)
     return recipe_of(std::make_shared<RowKernel>(problem, configuration["rows"], simd));
   return recipe_of(std::make_shared<Kernel>(
-      problem, TileGrid{configuration["height"], configuration["width"]}, simd));
+      problem, TileGrid{configuration["height"], configuration["width"]}.evened(problem), simd));
 }
 
 }  // namespace

@@ -147,7 +147,8 @@ std::vector<plan::Estimate> in_place_plane_configurations(const Problem& problem
 plan::Recipe in_place_plane_recipe(const Problem& problem, const plan::Configuration& configuration,
                                    const hal::Capabilities& device) {
   const auto kernel = std::make_shared<BandKernel>(
-      problem, configuration["rows"], configuration["bands"], simd_kernels(device.simd));
+      problem, nearest_even_part(problem.y.output, configuration["rows"]), configuration["bands"],
+      simd_kernels(device.simd));
   plan::Recipe recipe = kernel->panels().recipe(problem);
   recipe.run = {plan::make_step(kernel, {kInput, plan::kPacked, kBias, kResidual, kOutput},
                                 kernel->workload(device.machine), device)};

@@ -3,15 +3,14 @@
 // in place.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <memory>
-#include <numbers>
 
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/cpu/simd.hpp"
 #include "ops/conv/cpu/tile.hpp"
-#include "ops/conv/summation.hpp"
+#include "ops/gemm/cpu/activated.hpp"
+#include "ops/gemm/summation.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -19,25 +18,6 @@ namespace {
 
 constexpr std::int64_t kPixels = Float64Product::kPixels;
 constexpr std::int64_t kMostFilters = 192;
-
-double activated(double x, Activation::Kind kind, double slope) {
-  const auto gate = [&](double offset) { return std::min(std::max(x + offset, 0.0), 6.0); };
-  using enum Activation::Kind;
-  // clang-format off
-  switch (kind) {
-    case none:      break;
-    case relu:      return x < 0 ? 0 : x;
-    case relu6:     return gate(0);
-    case leaky:     return x < 0 ? slope * x : x;
-    case sigmoid:   return 1 / (1 + std::exp(-x));
-    case silu:      return x / (1 + std::exp(-x));
-    case tanh:      return std::tanh(x);
-    case gelu:      return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
-    case hardswish: return x * gate(3) / 6;
-  }
-  // clang-format on
-  return x;
-}
 
 class Kernel final : public hal::NativeKernel {
  public:
@@ -65,7 +45,7 @@ class Kernel final : public hal::NativeKernel {
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
-    return static_cast<std::size_t>((kBlockTerms + (2 * run_)) * kPixels) * sizeof(double);
+    return static_cast<std::size_t>((linalg::kBlockTerms + (2 * run_)) * kPixels) * sizeof(double);
   }
 
   void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
@@ -81,12 +61,12 @@ class Kernel final : public hal::NativeKernel {
     auto* const totals = reinterpret_cast<double*>(scratch);
     double* const carries = totals + (filters * kPixels);
     double* const windows = carries + (filters * kPixels);
-    const std::int64_t cleared = pixels.count < kPixels ? kBlockTerms * kPixels : 0;
+    const std::int64_t cleared = pixels.count < kPixels ? linalg::kBlockTerms * kPixels : 0;
     std::fill(totals, windows + cleared, 0.0);
     const double* const input =
         static_cast<const double*>(buffers[kInput]) + (group * p.channels * in_.channels);
-    for (std::int64_t term = 0; term < p.terms(); term += kBlockTerms) {
-      const std::int64_t terms = std::min(kBlockTerms, p.terms() - term);
+    for (std::int64_t term = 0; term < p.terms(); term += linalg::kBlockTerms) {
+      const std::int64_t terms = std::min(linalg::kBlockTerms, p.terms() - term);
       gather(pixels, input, term, terms, windows);
       simd_.multiply_float64({.windows = windows,
                               .pixels = pixels.count,
@@ -174,7 +154,7 @@ class Kernel final : public hal::NativeKernel {
       double sum = *sums++ + bias;
       if (problem_.has_residual) sum += static_cast<const double*>(buffers[kResidual])[place];
       static_cast<double*>(buffers[kOutput])[place] =
-          activated(sum, problem_.activation.kind, slope_);
+          linalg::activated(sum, problem_.activation.kind, slope_);
     }
   }
 
@@ -193,7 +173,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& /*configuration*/,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes /*sizes*/) {
   const auto kernel = std::make_shared<Kernel>(problem, simd_kernels(device.simd));
   return {.run = {plan::make_step(kernel, {kInput, kWeights, kBias, kResidual, kOutput},
                                   kernel->workload(device.machine), device)}};

@@ -230,8 +230,9 @@ std::vector<plan::Estimate> configurations(const Problem& original,
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
-  const Tiling tiling(flattened(problem), Blocking::from(configuration), simd_kernels(device.simd));
+                    const hal::Capabilities& device, plan::Sizes /*sizes*/) {
+  const Problem flat = flattened(problem);
+  const Tiling tiling(flat, Blocking::from(configuration, flat), simd_kernels(device.simd));
   plan::Recipe recipe = tiling.panels.recipe(problem);
   recipe.run = {plan::make_step(std::make_shared<Kernel>(tiling),
                                 {kInput, plan::kPacked, kBias, kResidual, kOutput},
@@ -242,7 +243,8 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
 }  // namespace
 
 Algorithm cpu_implicit_gemm() {
-  return {"implicit-gemm", hal::Code::native, plan::always_applies, configurations, recipe};
+  return {"implicit-gemm", hal::Code::native, plan::always_applies, configurations,
+          recipe,          {"vectors"}};
 }
 
 }  // namespace sporkle::conv

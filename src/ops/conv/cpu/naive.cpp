@@ -82,7 +82,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& /*configuration*/,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes /*sizes*/) {
   return {.run = {plan::make_step(std::make_shared<Kernel>(problem, simd_kernels(device.simd)),
                                   {kInput, kWeights, kBias, kResidual, kOutput},
                                   workload(problem, device.machine), device)}};

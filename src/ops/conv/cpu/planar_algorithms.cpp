@@ -46,10 +46,9 @@ std::vector<plan::Estimate> grouped_configurations(const Problem& problem,
 }
 
 plan::Recipe grouped_recipe(const Problem& problem, const plan::Configuration& c,
-                            const hal::Capabilities& device) {
-  return planar_recipe(
-      tiling_of(problem, {{c["height"], c["width"]}, c["bundles"], problem.filters}, device),
-      device);
+                            const hal::Capabilities& device, plan::Sizes /*sizes*/) {
+  const TileGrid grid = TileGrid{c["height"], c["width"]}.evened(flattened(problem));
+  return planar_recipe(tiling_of(problem, {grid, c["bundles"], problem.filters}, device), device);
 }
 
 std::string wide_refusal(const Problem& problem, const hal::Capabilities& /*device*/) {
@@ -87,9 +86,11 @@ std::vector<plan::Estimate> wide_configurations(const Problem& problem,
 }
 
 plan::Recipe wide_recipe(const Problem& problem, const plan::Configuration& c,
-                         const hal::Capabilities& device) {
-  return planar_recipe(tiling_of(problem, {{c["height"], c["width"]}, 1, c["filters"]}, device),
-                       device);
+                         const hal::Capabilities& device, plan::Sizes /*sizes*/) {
+  const Problem flat = flattened(problem);
+  const TileGrid grid{nearest_even_part(flat.y.output, c["height"]),
+                      std::min(nearest_even_part(flat.x.output, c["width"], kLine), flat.x.output)};
+  return planar_recipe(tiling_of(problem, {grid, 1, c["filters"]}, device), device);
 }
 
 }  // namespace

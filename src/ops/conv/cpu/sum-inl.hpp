@@ -20,7 +20,7 @@ HWY_INLINE void sum_in_blocks(Vector (&sums)[kRows][kColumns], std::int64_t term
                               const Initial& initial, const AddTerms& add_terms) {
   constexpr Floats kTag;
   const auto clear = [](Vector& sum, int, int) HWY_ATTR { sum = hn::Zero(Floats()); };
-  const bool begins_with_initial = is_bias && terms <= kTermsAfterBias;
+  const bool begins_with_initial = is_bias && terms <= linalg::kTermsAfterBias;
   if (begins_with_initial) {
     for_each_sum(sums,
                  [&](Vector& sum, int row, int column) HWY_ATTR { sum = initial(row, column); });
@@ -35,17 +35,17 @@ HWY_INLINE void sum_in_blocks(Vector (&sums)[kRows][kColumns], std::int64_t term
     return recent + (((row * kColumns) + column) * kLanes);
   };
   for (std::int64_t blocks = 1;; ++blocks) {
-    const std::int64_t left = terms - ((blocks - 1) * kBlockTerms);
-    add_terms(std::min(left, kBlockTerms));
+    const std::int64_t left = terms - ((blocks - 1) * linalg::kBlockTerms);
+    add_terms(std::min(left, linalg::kBlockTerms));
     if (blocks > 1) {
       for_each_sum(sums, [&](Vector& sum, int row, int column) HWY_ATTR {
         sum = hn::Add(sum, hn::Load(kTag, total_of(row, column)));
       });
     }
-    if (HWY_LIKELY(left <= kBlockTerms)) break;
+    if (HWY_LIKELY(left <= linalg::kBlockTerms)) break;
     for_each_sum(sums, [&](Vector& sum, int row, int column)
                            HWY_ATTR { hn::Store(sum, kTag, total_of(row, column)); });
-    Totals{recent, earlier, kCount}.before_block(blocks, left <= 2 * kBlockTerms);
+    Totals{recent, earlier, kCount}.before_block(blocks, left <= 2 * linalg::kBlockTerms);
     for_each_sum(sums, clear);
   }
   if (begins_with_initial) return;

@@ -272,8 +272,8 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
-  const Tiling tiling(problem, Blocking::from(configuration), simd_kernels(device.simd));
+                    const hal::Capabilities& device, plan::Sizes /*sizes*/) {
+  const Tiling tiling(problem, Blocking::from(configuration, problem), simd_kernels(device.simd));
   plan::Recipe recipe = tiling.panels.recipe(problem);
   recipe.run = {plan::make_step(
       std::make_shared<Kernel>(tiling), {kInput, plan::kPacked, kBias, kResidual, kOutput},
@@ -284,7 +284,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
 }  // namespace
 
 Algorithm cpu_tap_gemm() {
-  return {"tap-gemm", hal::Code::native, refusal, configurations, recipe};
+  return {"tap-gemm", hal::Code::native, refusal, configurations, recipe, {"vectors"}};
 }
 
 }  // namespace sporkle::conv

@@ -11,6 +11,13 @@ std::int64_t even_part(std::int64_t total, std::int64_t most) {
   return ceil_div(total, ceil_div(total, most));
 }
 
+std::int64_t nearest_even_part(std::int64_t total, std::int64_t wanted, std::int64_t unit) {
+  const std::int64_t units = ceil_div(total, unit);
+  const std::int64_t part = ceil_div(wanted, unit);
+  if (even_part(units, part) == part) return part * unit;
+  return ceil_div(units, std::max<std::int64_t>((units + (part / 2)) / part, 1)) * unit;
+}
+
 std::int64_t TileGrid::count(const Problem& problem) const {
   return problem.batch * ceil_div(problem.y.output, height) * ceil_div(problem.x.output, width);
 }

@@ -12,6 +12,10 @@ namespace sporkle::conv {
 /// The size of equal parts of `total`, none larger than `most`.
 std::int64_t even_part(std::int64_t total, std::int64_t most);
 
+/// The size of equal parts of `total` that is nearest to `wanted`, in whole `unit`s. It lets a
+/// blocking that was chosen for one size serve a similar one.
+std::int64_t nearest_even_part(std::int64_t total, std::int64_t wanted, std::int64_t unit = 1);
+
 struct Tile {
   std::int64_t image;
   std::int64_t y;
@@ -30,6 +34,11 @@ struct TileGrid {
   [[nodiscard]] std::int64_t pixels() const { return height * width; }
   [[nodiscard]] std::int64_t count(const Problem& problem) const;
   [[nodiscard]] Tile at(const Problem& problem, std::int64_t index) const;
+  /// The nearest grid that covers the problem evenly.
+  [[nodiscard]] TileGrid evened(const Problem& problem) const {
+    return {nearest_even_part(problem.y.output, height),
+            nearest_even_part(problem.x.output, width)};
+  }
 
   bool operator==(const TileGrid&) const = default;
 };

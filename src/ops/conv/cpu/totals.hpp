@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/conv/summation.hpp"
+#include "ops/gemm/summation.hpp"
 
 namespace sporkle::conv {
 
@@ -12,7 +12,7 @@ namespace sporkle::conv {
 struct Totals {
   /// The room that `earlier` needs.
   static constexpr std::size_t bytes_for(std::int64_t count, std::int64_t blocks) {
-    return blocks > kPlainBlocks ? static_cast<std::size_t>(count) * sizeof(double) : 0;
+    return blocks > linalg::kPlainBlocks ? static_cast<std::size_t>(count) * sizeof(double) : 0;
   }
 
   float* recent;
@@ -21,8 +21,8 @@ struct Totals {
 
   /// Blocks count from zero. From the last one on, `recent` holds the whole totals.
   void before_block(std::int64_t block, bool is_last) const {
-    if (block >= kPlainBlocks && (is_last || block % kPlainBlocks == 0))
-      carry(block == kPlainBlocks, is_last);
+    if (block >= linalg::kPlainBlocks && (is_last || block % linalg::kPlainBlocks == 0))
+      carry(block == linalg::kPlainBlocks, is_last);
   }
 
  private:

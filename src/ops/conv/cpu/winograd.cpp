@@ -71,7 +71,8 @@ struct Tiling {
       : problem(given),
         simd(kernels),
         tile(c["tile"]),
-        grid{c["height"], c["width"]},
+        grid{nearest_even_part(given.y.output, c["height"], tile * given.y.dilation),
+             nearest_even_part(given.x.output, c["width"], tile * given.x.dilation)},
         vectors(c["vectors"]),
         side(((tile - 1) * given.x.stride) + 3),
         points(side * side),
@@ -317,7 +318,7 @@ std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/)
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes /*sizes*/) {
   const Tiling tiling(problem, configuration, simd_kernels(device.simd));
   plan::Recipe recipe = tiling.panels.recipe(problem);
   recipe.pack.front().source =
@@ -332,7 +333,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
 }  // namespace
 
 Algorithm cpu_winograd() {
-  return {"winograd", hal::Code::native, refusal, configurations, recipe};
+  return {"winograd", hal::Code::native, refusal, configurations, recipe, {"tile", "vectors"}};
 }
 
 }  // namespace sporkle::conv

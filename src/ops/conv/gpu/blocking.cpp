@@ -6,21 +6,35 @@
 
 namespace sporkle::conv {
 
-GpuBlocking GpuBlocking::of(const Problem& problem, const plan::Configuration& configuration) {
-  return {problem,
-          configuration["pixels"],
-          configuration["filters"],
-          configuration["depth"],
-          configuration.value_or("slices", 1),
-          configuration["splits"]};
+GpuBlocking GpuBlocking::of(const Problem& problem, std::int64_t block_terms,
+                            const plan::Configuration& configuration) {
+  GpuBlocking blocking{.problem = problem,
+                       .block_terms = block_terms,
+                       .pixels = configuration["pixels"],
+                       .filters = configuration["filters"],
+                       .depth = configuration["depth"],
+                       .slices = configuration.value_or("slices", 1),
+                       .splits = configuration["splits"]};
+  blocking.panel_filters = configuration.value_or("panel_filters", blocking.filters);
+  blocking.panel_depth = configuration.value_or("panel_depth", blocking.depth);
+  if (const std::int64_t summation = configuration.value_or("summation", -1); summation >= 0)
+    blocking.fixed_summation = static_cast<linalg::Summation>(summation);
+  return blocking;
 }
 
-plan::Configuration GpuBlocking::configuration(const plan::Configuration& own) const {
-  plan::Configuration all{{{"pixels", pixels}, {"filters", filters}, {"depth", depth}}};
-  all.parameters.insert(all.parameters.end(), own.parameters.begin(), own.parameters.end());
-  if (slices > 1) all.parameters.push_back({"slices", slices});
-  all.parameters.push_back({"splits", splits});
-  return all;
+plan::Configuration GpuBlocking::configuration(
+    std::initializer_list<plan::Configuration::Parameter> own) const {
+  constexpr std::size_t kMostCommon = 8;
+  std::vector<plan::Configuration::Parameter> all;
+  all.reserve(own.size() + kMostCommon);
+  all.insert(all.end(), {{"pixels", pixels}, {"filters", filters}, {"depth", depth}});
+  all.insert(all.end(), own);
+  if (slices > 1) all.push_back({"slices", slices});
+  all.push_back({"splits", splits});
+  if (panel_filters != filters) all.push_back({"panel_filters", panel_filters});
+  if (panel_depth != depth) all.push_back({"panel_depth", panel_depth});
+  if (fixed_summation) all.push_back({"summation", static_cast<std::int64_t>(*fixed_summation)});
+  return {std::move(all)};
 }
 
 std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
@@ -42,24 +56,65 @@ std::vector<std::int64_t> GpuBlocking::split_choices(std::int64_t most_steps,
   return choices;
 }
 
-Constants GpuBlocking::constants(Constants extra) const {
-  extra.insert(extra.end(), {{"TILE_PIXELS", pixels},
-                             {"TILE_FILTERS", filters},
-                             {"DEPTH", depth},
-                             {"SLICES", slices},
-                             {"SPLITS", splits}});
-  return problem_constants(problem, std::move(extra));
+std::vector<std::int64_t> GpuBlocking::kindred_splits(std::int64_t most_steps,
+                                                      const hal::Capabilities& device) const {
+  if (splits == 1) return {1};  // Only the weights could rule it out.
+  std::vector<std::int64_t> choices = split_choices(most_steps, device);
+  GpuBlocking split = *this;
+  std::erase_if(choices, [&](std::int64_t choice) {
+    split.splits = choice;
+    return choice == 1 || linalg::summation_for(split.blocks()) > split.summation();
+  });
+  return choices;
 }
 
-plan::Recipe GpuBlocking::recipe(const hal::GlslSource& pack, std::int64_t packed_words,
-                                 const hal::GlslSource& multiply, const plan::Workload& multiplying,
-                                 const hal::Capabilities& device) const {
-  plan::Recipe recipe = split_k().recipe(multiply, plan::kPacked, multiplying, device);
-  recipe.pack = {
-      plan::make_step(pack, {kWeights, plan::kPacked}, streaming(packed_words, 2), device)};
+std::vector<plan::Estimate> GpuBlocking::sharing(const Problem& problem, std::int64_t block_terms,
+                                                 const plan::Configuration& owner,
+                                                 std::vector<plan::Estimate> estimates) {
+  const GpuBlocking packed = of(problem, block_terms, owner);
+  std::vector<plan::Estimate> relatives;
+  for (plan::Estimate& estimate : estimates) {
+    const GpuBlocking tile = of(problem, block_terms, estimate.configuration);
+    // A tile reads the weights with no bounds checks.
+    if (round_up(problem.filters, tile.filters) > round_up(problem.filters, packed.panel_filters) ||
+        round_up(problem.terms(), tile.depth) > round_up(problem.terms(), packed.panel_depth)) {
+      continue;
+    }
+    auto& parameters = estimate.configuration.parameters;
+    parameters.insert(parameters.end(), {{"panel_filters", packed.panel_filters},
+                                         {"panel_depth", packed.panel_depth},
+                                         {"summation", static_cast<int>(tile.summation())}});
+    relatives.push_back(std::move(estimate));
+  }
+  return relatives;
+}
+
+plan::Recipe GpuBlocking::recipe(linalg::Arguments& pack, std::int64_t packed_words,
+                                 linalg::Arguments& multiply, const plan::Workload& multiplying,
+                                 const hal::Capabilities& device, plan::Sizes sizes) const {
+  for (linalg::Arguments* const arguments : {&pack, &multiply})
+    arguments->constants({{"PANEL_N", panel_filters}, {"PANEL_DEPTH", panel_depth}});
+  multiply.constants({{"TILE_M", pixels},
+                      {"TILE_N", filters},
+                      {"DEPTH", depth},
+                      {"SLICES", slices},
+                      {"SUMMATION", static_cast<std::int64_t>(summation())}});
+  // The blocks have nearly one length.
+  const std::int64_t block_steps = ceil_div(split_steps(), blocks());
+  if (splits > 1) {
+    multiply.sizes({{"SIZE_SPLIT_STEPS", split_steps()}, {"SIZE_BLOCK_STEPS", block_steps}});
+  } else {
+    multiply.constants({{"BLOCK_STEPS", block_steps}});
+  }
+
+  plan::Recipe recipe =
+      split_k_recipe(problem, splits, sizes, multiply, plan::kPacked, multiplying, device);
+  const plan::Step& packing = recipe.pack.emplace_back(
+      pack.step({kWeights, plan::kPacked}, linalg::streaming(packed_words, 2), device));
   recipe.packed_bytes = static_cast<std::size_t>(packed_words) * sizeof(float);
-  recipe.packing = fmt::format("{} words in tiles of {} by {}, by {}", packed_words, depth, filters,
-                               pack.shader->name);
+  recipe.packing =
+      fmt::format("{} words in panels of {} by {}, by {}", packed_words, panel_depth, panel_filters,
+                  std::get<hal::GlslSource>(packing.source).shader->name);
   return recipe;
 }
 

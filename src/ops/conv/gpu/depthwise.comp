@@ -4,25 +4,29 @@
 #define OUTPUT_QUADS 0
 #include "problem.glsl"
 
-#include "epilogue.glsl"
+#include "../../gemm/gpu/epilogue.glsl"
+
+CONSTANTS(depthwise){ROWS};
 
 layout(local_size_x = THREADS) in;
 
 READS(0, uint, inputs);
 READS(1, uint, weights);
 
-const uint BANDS = (OUTPUT_HEIGHT + ROWS - 1) / ROWS;
+SIZED uint PLANE_THREADS = (OUTPUT_HEIGHT + ROWS - 1) / ROWS * OUTPUT_WIDTH;
 const uint INPUT_ROWS = (ROWS - 1) * STRIDE_Y + (KERNEL_HEIGHT - 1) * DILATION_Y + 1;
 
 void main() {
   uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
-  uint image = thread / (GROUPS * BANDS * OUTPUT_WIDTH);
+  uint rest = OUTPUT_NHWC != 0 ? thread / GROUPS : thread;
+  uint plane = QUOTIENT(rest, PLANE_THREADS);
+  uint image = OUTPUT_NHWC != 0 ? plane : plane / GROUPS;
   if (image >= BATCH) return;
-  uint channel = thread / (OUTPUT_NHWC != 0 ? 1u : BANDS * OUTPUT_WIDTH) % GROUPS;
-  uint place = thread / (OUTPUT_NHWC != 0 ? GROUPS : 1) % (BANDS * OUTPUT_WIDTH);
-  uint first_row = place / OUTPUT_WIDTH * ROWS;
-  uint pixel = image * OUTPUT_PLANE + first_row * OUTPUT_WIDTH + place % OUTPUT_WIDTH;
-  Window window = window_of(pixel, channel);
+  uint channel = (OUTPUT_NHWC != 0 ? thread : plane) % GROUPS;
+  uint place = REMAINDER(rest, PLANE_THREADS);
+  uint first_row = QUOTIENT(place, OUTPUT_WIDTH) * ROWS;
+  uint x = REMAINDER(place, OUTPUT_WIDTH);
+  Window window = window_at(image, first_row, x, channel);
 
   float sums[ROWS];
   UNROLL for (uint row = 0u; row < ROWS; ++row) sums[row] = 0.0;
@@ -44,9 +48,9 @@ void main() {
     }
   }
 
-  uint first = output_index(pixel, channel);
+  uint first = output_at(image, first_row * OUTPUT_WIDTH + x, channel);
   UNROLL for (uint row = 0u; row < ROWS; ++row) {
-    if (OUTPUT_HEIGHT % ROWS != 0 && first_row + row >= OUTPUT_HEIGHT) continue;
+    if (ROWS > 1 && !IS_MULTIPLE(OUTPUT_HEIGHT, ROWS) && first_row + row >= OUTPUT_HEIGHT) continue;
     finish(first + row * OUTPUT_WIDTH * OUTPUT_PIXEL_STRIDE, channel, sums[row]);
   }
 }

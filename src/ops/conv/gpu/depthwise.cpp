@@ -4,7 +4,7 @@
 #include "core/math.hpp"
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/applicability.hpp"
-#include "ops/conv/gpu/constants.hpp"
+#include "ops/conv/gpu/arguments.hpp"
 #include "plan/cost_model.hpp"
 
 namespace sporkle::conv {
@@ -31,14 +31,15 @@ plan::Workload workload(const Problem& problem, std::int64_t rows) {
   const std::int64_t threads =
       problem.batch * problem.groups * ceil_div(problem.y.output, rows) * problem.x.output;
   const std::int64_t operations = (rows * problem.taps()) + ((loads + rows) * kLoad) + kThreadStart;
-  return {.groups = ceil_div(threads, kElementThreads),
-          .operations = static_cast<double>(kElementThreads * operations),
-          .bytes = static_cast<double>(kElementThreads * (input_rows(problem.y, rows) + rows)) *
-                   sizeof(float),
-          .round_trips = 1 + (static_cast<double>(loads) / 32),
-          .footprint = problem.image_bytes(),
-          .threads = kElementThreads,
-          .registers_per_thread = 24 + rows + input_rows(problem.y, rows)};
+  return {
+      .groups = ceil_div(threads, linalg::kElementThreads),
+      .operations = static_cast<double>(linalg::kElementThreads * operations),
+      .bytes = static_cast<double>(linalg::kElementThreads * (input_rows(problem.y, rows) + rows)) *
+               sizeof(float),
+      .round_trips = 1 + (static_cast<double>(loads) / 32),
+      .footprint = problem.image_bytes(),
+      .threads = linalg::kElementThreads,
+      .registers_per_thread = 24 + rows + input_rows(problem.y, rows)};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
@@ -53,19 +54,22 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes sizes) {
   const std::int64_t rows = configuration["rows"];
-  const hal::GlslSource source{
-      &shaders::depthwise,
-      problem_constants(problem, {{"THREADS", kElementThreads}, {"ROWS", rows}})};
-  return {.run = {plan::make_step(source, {kInput, kWeights, kBias, kResidual, kOutput},
-                                  workload(problem, rows), device)}};
+  plan::Recipe recipe;
+  recipe.run.push_back(
+      problem_arguments(shaders::depthwise, problem, sizes)
+          .constants({{"THREADS", linalg::kElementThreads}, {"ROWS", rows}})
+          .divisors(
+              {{"RECIPROCAL_PLANE_THREADS", ceil_div(problem.y.output, rows) * problem.x.output}})
+          .step({kInput, kWeights, kBias, kResidual, kOutput}, workload(problem, rows), device));
+  return recipe;
 }
 
 }  // namespace
 
 Algorithm gpu_depthwise() {
-  return {"depthwise", hal::Code::glsl, refusal, configurations, recipe};
+  return {"depthwise", hal::Code::glsl, refusal, configurations, recipe, {"rows"}};
 }
 
 }  // namespace sporkle::conv

@@ -13,7 +13,7 @@
 // With FIXED_TERMS, for a short sum over few channels, each thread fetches whole pixels and the
 // steps are unrolled. Every term's tap and channel is then a constant.
 
-#if FIXED_TERMS && (STAGES != 1 || SPLITS != 1 || TILE_PIXELS % THREADS != 0)
+#if FIXED_TERMS && (STAGES != 1 || SPLIT_K || TILE_M % THREADS != 0)
 #error "fixed terms need one stage, one split, and whole pixels for each thread"
 #endif
 
@@ -24,6 +24,12 @@
 #include "matrix_weights.glsl"
 #include "parts.glsl"
 #include "tiles.glsl"
+
+CONSTANTS(matrix_gemm){SUBGROUP_PIXELS, SUBGROUP_FILTERS, SLICES, STAGES, FIXED_TERMS, SUMMATION};
+
+#include "../../gemm/gpu/summation.glsl"
+
+#include "../../gemm/gpu/steps.glsl"
 
 layout(local_size_x = THREADS) in;
 
@@ -45,10 +51,10 @@ const uint LAYER_WEIGHTS = FILTER_MATRICES * PARTS;
 // banks.
 const uint OCTETS = DEPTH / 8;
 const uint ROW = PARTS * OCTETS + 1u;
-const uint STAGE = TILE_PIXELS * ROW;
+const uint STAGE = TILE_M * ROW;
 
 // Octets per step, and how many of them each thread fetches.
-const uint INPUT_TILE = TILE_PIXELS * OCTETS;
+const uint INPUT_TILE = TILE_M * OCTETS;
 const uint INPUT_FETCHES = (INPUT_TILE + THREADS - 1u) / THREADS;
 
 // Afterwards the same memory turns matrices into coalesced stores. A subgroup passes its sums
@@ -80,27 +86,27 @@ uint own_slice() {
 
 // The subgroup's first pixel and filter in the tile.
 uvec2 own_corner() {
-  const uint ACROSS = TILE_FILTERS / SUBGROUP_FILTERS;
+  const uint ACROSS = TILE_N / SUBGROUP_FILTERS;
   uint place = gl_SubgroupID / SLICES;
   return uvec2(place / ACROSS * SUBGROUP_PIXELS, place % ACROSS * SUBGROUP_FILTERS);
 }
 
 #if FIXED_TERMS
 uint fetched_pixel(uint fetch) {
-  return fetch_slot(fetch % (TILE_PIXELS / THREADS));
+  return fetch_slot(fetch % (TILE_M / THREADS));
 }
 
 uint fetched_octet(uint fetch) {
-  return fetch / (TILE_PIXELS / THREADS);
+  return fetch / (TILE_M / THREADS);
 }
 #else
 // Neighbouring threads take what is adjacent in device memory.
 uint fetched_pixel(uint fetch) {
-  return INPUT_NHWC != 0 ? fetch_slot(fetch) / OCTETS : fetch_slot(fetch) % TILE_PIXELS;
+  return INPUT_NHWC != 0 ? fetch_slot(fetch) / OCTETS : fetch_slot(fetch) % TILE_M;
 }
 
 uint fetched_octet(uint fetch) {
-  return INPUT_NHWC != 0 ? fetch_slot(fetch) % OCTETS : fetch_slot(fetch) / TILE_PIXELS;
+  return INPUT_NHWC != 0 ? fetch_slot(fetch) % OCTETS : fetch_slot(fetch) / TILE_M;
 }
 #endif
 
@@ -150,9 +156,16 @@ void fetch_inputs(Tile tile, uint step_index) {
 
 // The first octet of one of a layer's matrices.
 uint weights_at(Tile tile, uint step_index, uint layer, uint matrix) {
-  uint first_layer = (tile.panel * ALL_STEPS + step_index) * (LAYERS * SLICES) + own_slice();
-  uint first = first_layer * TILE_MATRICES + own_corner().y / MATRIX_COLUMNS * PARTS;
-  return first * MATRIX_OCTETS + (layer * SLICES * TILE_MATRICES + matrix) * MATRIX_OCTETS;
+  const uint PANEL_LAYERS = PANEL_TERMS / MATRIX_DEPTH;
+  // The subgroup's first matrix, and then the distance from it, which is a constant.
+  uint corner = PANEL_N == TILE_N ? own_corner().y : (tile.first_filter + own_corner().y) % PANEL_N;
+  uint panel = (tile.first_filter + (PANEL_N >= TILE_N ? 0u : own_corner().y)) / PANEL_N;
+  uint first_layer =
+      (tile.group * PANELS + panel) * PANEL_LAYERS + step_index * (LAYERS * SLICES) + own_slice();
+  uint first = first_layer * LAYER_MATRICES + corner / MATRIX_COLUMNS * PARTS;
+  uint layers = matrix / LAYER_MATRICES * PANEL_LAYERS + layer * SLICES;
+  return first * MATRIX_OCTETS +
+         (layers * LAYER_MATRICES + matrix % LAYER_MATRICES) * MATRIX_OCTETS;
 }
 
 void fetch_weights(Tile tile, uint step_index, uint layer) {
@@ -285,7 +298,7 @@ void multiply_all(Tile tile) {
 #endif
 #if FIXED_TERMS
   UNROLL for (uint i = 0u; i < ALL_STEPS - 1u; ++i) TAKE_STEP(tile, i);
-#elif BLOCKS == 1
+#elif SUMMATION == ONE_BLOCK
   KEEP_ROLLED for (uint i = tile.first_step; i < tile.last_step; ++i) TAKE_STEP(tile, i);
 #else
   SumMatrix totals[PIXEL_MATRICES * FILTER_MATRICES] = sums;
@@ -366,7 +379,7 @@ void main() {
   barrier();
 
   // Written out twice, so that the usual case has no branch between its loads and stores.
-  if (is_output(tile, TILE_PIXELS - 1u, TILE_FILTERS - 1u)) {
+  if (is_output(tile, TILE_M - 1u, TILE_N - 1u)) {
     UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, strip, false);
   } else {
     UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) emit_strip(tile, strip, true);

@@ -2,6 +2,7 @@
 #include "shaders/matrix_gemm.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/error.hpp"
 #include "ops/conv/algorithms.hpp"
@@ -35,11 +36,18 @@ constexpr Grid kGrids[] = {
 };
 static_assert(std::ranges::all_of(kGrids, [](const Grid& grid) {
   return grid.pixels % grid.subgroup_pixels == 0 && grid.filters % grid.subgroup_filters == 0 &&
-         grid.depth % (2 * grid.slices) == 0;
+         grid.depth % (2 * grid.slices) == 0 &&
+         std::has_single_bit(static_cast<unsigned>(grid.filters));
 }));
 
 std::int64_t parts_for(const Problem& problem) {
   return problem.dtype == DType::float16 && problem.weight_dtype == DType::float16 ? 1 : 2;
+}
+
+// Matrix units truncate their sums. On NVIDIA's, that loses up to 1e-8 of a sum for each product,
+// and the rest of the contract goes to rounding the operands or the output.
+std::int64_t block_terms(const Problem& problem) {
+  return (problem.dtype == DType::float16 ? 24576 : 2304) / ((2 * parts_for(problem)) - 1);
 }
 
 struct Tiling {
@@ -50,9 +58,9 @@ struct Tiling {
   hal::MatrixUnits units;
 
   [[nodiscard]] plan::Configuration configuration() const {
-    return blocking.configuration({{{"subgroup_pixels", subgroup_pixels},
-                                    {"subgroup_filters", subgroup_filters},
-                                    {"stages", stages}}});
+    return blocking.configuration({{"subgroup_pixels", subgroup_pixels},
+                                   {"subgroup_filters", subgroup_filters},
+                                   {"stages", stages}});
   }
 
   [[nodiscard]] std::int64_t parts() const { return parts_for(blocking.problem); }
@@ -77,7 +85,8 @@ struct Tiling {
   // In whole octets for each thread, and whole matrices for each workgroup that packs them.
   [[nodiscard]] bool may_deal() const {
     const std::int64_t elements = units.shape.depth * units.shape.columns;
-    return elements % (8 * units.subgroup_threads) == 0 && 2 * kElementThreads % elements == 0;
+    return elements % (8 * units.subgroup_threads) == 0 &&
+           2 * linalg::kElementThreads % elements == 0;
   }
 
   // Pays where the input is fetched element by element, as in a network's first layer.
@@ -86,13 +95,6 @@ struct Tiling {
     return blocking.problem.channels < 8 && blocking.problem.terms() <= kMostUnrolledTerms &&
            stages == 1 && blocking.splits == 1 && blocking.pixels % threads() == 0;
   }
-
-  // Matrix units truncate their sums. On NVIDIA's, that loses up to 1e-8 of a sum for each product,
-  // and the rest of the contract goes to rounding the operands or the output.
-  [[nodiscard]] std::int64_t block_terms() const {
-    return (blocking.problem.dtype == DType::float16 ? 24576 : 2304) / ((2 * parts()) - 1);
-  }
-  [[nodiscard]] std::int64_t blocks() const { return blocking.blocks(block_terms()); }
 
   [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
     // Should the driver unroll no loop.
@@ -104,10 +106,17 @@ struct Tiling {
         (blocking.pixels * blocking.depth * 2 / threads());
     constexpr std::int64_t kMostBlocks = 100;  // Their total is not compensated.
     return std::min(device.max_loop_iterations / 2 / iterations,
-                    kMostBlocks * block_terms() / blocking.depth);
+                    kMostBlocks * blocking.block_terms / blocking.depth);
+  }
+
+  [[nodiscard]] bool has_totals() const {
+    return blocking.summation() != linalg::Summation::one_block;
   }
 
   [[nodiscard]] plan::Workload multiplying(const hal::Machine& machine) const;
+  [[nodiscard]] double predict_seconds(const hal::Machine& machine) const {
+    return blocking.split_k().predict_seconds(multiplying(machine), machine);
+  }
 };
 
 plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
@@ -141,7 +150,7 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const std::int64_t sums = blocking.pixels * blocking.filters * blocking.slices;
   const std::int64_t registers = ((sums + fetched_words) / threads()) + 56;
   return {.groups = blocking.tiles() * blocking.splits,
-          .operations = (terms * per_term * (blocks() > 1 ? kEndingBlocks : 1)) +
+          .operations = (terms * per_term * (has_totals() ? kEndingBlocks : 1)) +
                         (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
           .bytes = (terms * term_bytes) + (outputs * output_bytes),
           .round_trips = (steps * step_trips) + 2,
@@ -165,7 +174,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
   const auto [rows, columns, depth] = units.shape;
   std::vector<plan::Estimate> estimates;
   for (const Grid& grid : kGrids) {
-    Tiling tiling{{problem, grid.pixels * rows, grid.filters * columns,
+    Tiling tiling{{problem, block_terms(problem), grid.pixels * rows, grid.filters * columns,
                    grid.depth * depth / parts_for(problem), grid.slices},
                   grid.subgroup_pixels * rows,
                   grid.subgroup_filters * columns,
@@ -179,9 +188,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
     for (const std::int64_t splits :
          tiling.blocking.split_choices(tiling.most_steps(device), device)) {
       tiling.blocking.splits = splits;
-      estimates.push_back(
-          {tiling.configuration(), tiling.blocking.split_k().predict_seconds(
-                                       tiling.multiplying(device.machine), device.machine)});
+      estimates.push_back({tiling.configuration(), tiling.predict_seconds(device.machine)});
     }
   }
   return estimates;
@@ -202,40 +209,56 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
   return "its packed weights or partial sums would not fit in one buffer";
 }
 
-plan::Recipe recipe(const Problem& problem, const plan::Configuration& c,
-                    const hal::Capabilities& device) {
-  const Tiling tiling{GpuBlocking::of(problem, c), c["subgroup_pixels"], c["subgroup_filters"],
-                      c["stages"], units_of(device)};
-  const GpuBlocking& blocking = tiling.blocking;
-  const auto with_parts = [&](Constants constants) {
-    constants.insert(constants.end(),
-                     {{"PARTS", tiling.parts()}, {"MAY_DEAL", tiling.may_deal() ? 1 : 0}});
-    if (tiling.parts() == 2) constants.push_back({"USES_BFLOAT16", 1});
-    return constants;
-  };
-  const hal::GlslSource pack{
-      &shaders::pack_matrices,
-      weight_constants(problem, with_parts({{"THREADS", kElementThreads},
-                                            {"TILE_FILTERS", blocking.filters},
-                                            {"DEPTH", blocking.depth}})),
-      true};
-  const hal::GlslSource multiply{
-      &shaders::matrix_gemm,
-      blocking.constants(with_parts({{"THREADS", tiling.threads()},
-                                     {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
-                                     {"SUBGROUP_FILTERS", tiling.subgroup_filters},
-                                     {"STAGES", tiling.stages},
-                                     {"BLOCKS", tiling.blocks()},
-                                     {"FIXED_TERMS", tiling.has_fixed_terms() ? 1 : 0}})),
-      true};
-  return blocking.recipe(pack, tiling.packed_words(), multiply, tiling.multiplying(device.machine),
-                         device);
+Tiling tiling_of(const Problem& problem, const plan::Configuration& c,
+                 const hal::Capabilities& device) {
+  return {GpuBlocking::of(problem, block_terms(problem), c), c["subgroup_pixels"],
+          c["subgroup_filters"], c["stages"], units_of(device)};
+}
+
+std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configuration& like,
+                                  const hal::Capabilities& device) {
+  Tiling tiling = tiling_of(problem, like, device);
+  const std::optional<double> seconds = tiling.blocking.refit(
+      tiling.most_steps(device), device, [&] { return tiling.predict_seconds(device.machine); });
+  if (!seconds) return std::nullopt;
+  return plan::Estimate{tiling.configuration(), *seconds};
+}
+
+std::vector<plan::Estimate> relatives(const Problem& problem, const plan::Configuration& owner,
+                                      const hal::Capabilities& device) {
+  return GpuBlocking::sharing(problem, block_terms(problem), owner,
+                              configurations(problem, device));
+}
+
+plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
+                    const hal::Capabilities& device, plan::Sizes sizes) {
+  const Tiling tiling = tiling_of(problem, configuration, device);
+  linalg::Arguments pack = filter_arguments(shaders::pack_matrices, problem);
+  linalg::Arguments multiply = problem_arguments(shaders::matrix_gemm, problem, sizes);
+  for (linalg::Arguments* const arguments : {&pack, &multiply}) {
+    arguments->use_matrix_units().constants(
+        {{"PARTS", tiling.parts()}, {"MAY_DEAL", linalg::flag(tiling.may_deal())}});
+    if (tiling.parts() == 2) arguments->constants({{"USES_BFLOAT16", 1}});
+  }
+  multiply.constants({{"THREADS", tiling.threads()},
+                      {"SUBGROUP_PIXELS", tiling.subgroup_pixels},
+                      {"SUBGROUP_FILTERS", tiling.subgroup_filters},
+                      {"STAGES", tiling.stages},
+                      {"FIXED_TERMS", linalg::flag(tiling.has_fixed_terms())}});
+  return tiling.blocking.recipe(pack, tiling.packed_words(), multiply,
+                                tiling.multiplying(device.machine), device, sizes);
 }
 
 }  // namespace
 
 Algorithm gpu_matrix_gemm() {
-  return {"matrix-gemm", hal::Code::glsl, refusal, configurations, recipe};
+  return {.name = "matrix-gemm",
+          .code = hal::Code::glsl,
+          .refusal = refusal,
+          .configurations = configurations,
+          .recipe = recipe,
+          .fit = fit,
+          .relatives = relatives};
 }
 
 }  // namespace sporkle::conv

@@ -21,7 +21,12 @@
 spirv_instruction(id = 124) PartPair pair_of(uint word);
 spirv_instruction(id = 124) uint word_of(PartPair pair);
 
-const uint TILE_MATRICES = TILE_FILTERS / MATRIX_COLUMNS * PARTS;
+CONSTANTS(matrix_weights){
+    PARTS,     // The 16-bit parts of each operand.
+    MAY_DEAL,  // A matrix divides into whole octets for each thread.
+};
+
+const uint LAYER_MATRICES = PANEL_N / MATRIX_COLUMNS * PARTS;  // Side by side in a panel.
 const uint MATRIX_OCTETS = MATRIX_DEPTH * MATRIX_COLUMNS / 8;
 const uint THREAD_OCTETS = max(MATRIX_OCTETS / SUBGROUP_THREADS, 1u);
 

@@ -4,8 +4,10 @@
 #define OUTPUT_QUADS 0
 #include "problem.glsl"
 
-#include "split_k.glsl"
-#include "summation.glsl"
+#include "../../gemm/gpu/split_k.glsl"
+#include "../../gemm/gpu/summation.glsl"
+
+CONSTANTS(naive){BLOCK_TERMS, SUMMATION};
 
 layout(local_size_x = THREADS) in;
 
@@ -13,15 +15,17 @@ READS(0, uint, inputs);
 READS(1, uint, weights);
 
 void main() {
-  const uint BLOCK = BLOCK_TERMS * SPLITS;
-  const uint BLOCKS = (TERMS - 1u) / BLOCK + 1u;
+  SIZED uint BLOCK = BLOCK_TERMS * SPLITS;
+  SIZED uint BLOCKS = (TERMS - 1u) / BLOCK + 1u;
   uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
   uint index = thread / SPLITS;
   uint split = thread % SPLITS;
   if (index >= OUTPUTS) return;
-  uint filter_index = filter_of(index);
-  uint pixel = index / (OUTPUT_PLANE * ALL_FILTERS) * OUTPUT_PLANE +
-               index / OUTPUT_PIXEL_STRIDE % OUTPUT_PLANE;
+  uint plane = QUOTIENT(index, OUTPUT_PLANE);
+  uint filter_index = (OUTPUT_NHWC != 0 ? index : plane) % ALL_FILTERS;
+  uint pixel = OUTPUT_NHWC != 0
+                   ? index / ALL_FILTERS
+                   : plane / ALL_FILTERS * OUTPUT_PLANE + REMAINDER(index, OUTPUT_PLANE);
   Window window = window_of(pixel, filter_index / FILTERS);
 
   float total = 0.0;
@@ -34,7 +38,7 @@ void main() {
       if (locate(window, term / TAPS, term % TAPS, offset)) x = LOAD(inputs, HALF, offset);
       sum = fma(x, LOAD(weights, WEIGHTS_HALF, weight_index(filter_index, 0u, term)), sum);
     }
-    end_block(total, sum, BLOCKS);
+    end_block(total, sum, SUMMATION);
   }
   emit(split, index, filter_index, total);
 }

@@ -1,11 +1,11 @@
-// Rewrites the weights for matrix_gemm.comp, padded with zeros to whole tiles, as matrices in the
-// order [group][filter tile][terms][filters][part]. A thread writes one word.
+// Rewrites the weights for matrix_gemm.comp, padded with zeros to whole panels, as matrices in the
+// order [group][panel][terms][filters][part]. A thread writes one word.
 
-#include "problem.glsl"
+#include "filters.glsl"
 
 #include "matrix_weights.glsl"
+#include "panels.glsl"
 #include "parts.glsl"
-#include "term_order.glsl"
 
 layout(local_size_x = THREADS) in;
 
@@ -13,8 +13,8 @@ READS(0, uint, weights);
 WRITES(1, uint, packed_weights);
 
 const uint MATRIX_WORDS = MATRIX_OCTETS * 4u;
-const uint PANEL_MATRICES = ALL_STEPS * DEPTH / MATRIX_DEPTH * TILE_MATRICES;
-const uint WORDS = GROUPS * FILTER_TILES * PANEL_MATRICES * MATRIX_WORDS;
+const uint PANEL_MATRICES = PANEL_TERMS / MATRIX_DEPTH * LAYER_MATRICES;
+const uint WORDS = GROUPS * PANELS * PANEL_MATRICES * MATRIX_WORDS;
 
 shared uint words[THREADS];
 
@@ -22,16 +22,16 @@ shared uint words[THREADS];
 uint pair_at(uint matrix, uint word) {
   const uint PAIRS = MATRIX_DEPTH / 2;
   uint panel = matrix / PANEL_MATRICES;
-  uint filter_index = panel % FILTER_TILES * TILE_FILTERS +
-                      matrix % TILE_MATRICES / PARTS * MATRIX_COLUMNS + word / PAIRS;
-  uint first_term = matrix % PANEL_MATRICES / TILE_MATRICES * MATRIX_DEPTH + word % PAIRS * 2u;
+  uint filter_index =
+      panel % PANELS * PANEL_N + matrix % LAYER_MATRICES / PARTS * MATRIX_COLUMNS + word / PAIRS;
+  uint first_term = matrix % PANEL_MATRICES / LAYER_MATRICES * MATRIX_DEPTH + word % PAIRS * 2u;
 
   uvec2 bits = uvec2(0u);
   UNROLL for (uint i = 0u; i < 2u; ++i) {
     uint term = first_term + i;
     if (filter_index >= FILTERS || term >= TERMS) continue;
     uint source =
-        weight_index(panel / FILTER_TILES * FILTERS + filter_index, channel_of(term), tap_of(term));
+        weight_index(panel / PANELS * FILTERS + filter_index, channel_of(term), tap_of(term));
     bits[i] = PARTS == 1 ? HALF_BITS(weights, source)
                          : floatBitsToUint(LOAD(weights, WEIGHTS_HALF, source));
   }

@@ -1,9 +1,9 @@
-// Rewrites the weights as float32 [group][filter tile][term][filter], padded with zeros to whole
-// tiles, so that each step of the implicit GEMM reads one contiguous block with no bounds checks.
+// Rewrites the weights as float32 [group][panel][term][filter], padded with zeros to whole
+// panels, so that each step of the implicit GEMM reads contiguous blocks with no bounds checks.
 
-#include "problem.glsl"
+#include "filters.glsl"
 
-#include "term_order.glsl"
+#include "panels.glsl"
 
 layout(local_size_x = THREADS) in;
 
@@ -11,12 +11,12 @@ READS(0, uint, weights);
 WRITES(1, float, packed_weights);
 
 void main() {
-  const uint PER_TILE = ALL_STEPS * DEPTH * TILE_FILTERS;
+  const uint PER_PANEL = PANEL_TERMS * PANEL_N;
   uint index = group_index() * THREADS + gl_LocalInvocationIndex;
-  uint group = index / PER_TILE / FILTER_TILES;
+  uint group = index / PER_PANEL / PANELS;
   if (group >= GROUPS) return;
-  uint filter_index = index / PER_TILE % FILTER_TILES * TILE_FILTERS + index % TILE_FILTERS;
-  uint term = index % PER_TILE / TILE_FILTERS;
+  uint filter_index = index / PER_PANEL % PANELS * PANEL_N + index % PANEL_N;
+  uint term = index % PER_PANEL / PANEL_N;
 
   float weight = 0.0;
   if (filter_index < FILTERS && term < TERMS) {

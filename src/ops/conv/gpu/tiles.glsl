@@ -1,10 +1,22 @@
 // What the two tiled kernels share: which tile a workgroup takes, and where its sums go.
 
-#include "split_k.glsl"
-#include "term_order.glsl"
+#include "../../gemm/gpu/split_k.glsl"
+#include "panels.glsl"
 
-const uint PIXEL_TILES = (PIXELS + TILE_PIXELS - 1u) / TILE_PIXELS;
-const uint SPLIT_STEPS = (ALL_STEPS + SPLITS - 1u) / SPLITS;
+CONSTANTS(tiles){TILE_M, TILE_N, DEPTH};
+
+const uint FILTER_TILES = (FILTERS + TILE_N - 1u) / TILE_N;
+const uint ALL_STEPS = (TERMS + DEPTH - 1u) / DEPTH;
+SIZED uint PIXEL_TILES = (PIXELS + TILE_M - 1u) / TILE_M;
+
+// Only split-K makes these depend on the size.
+#if SPLIT_K
+SIZE(SPLIT_STEPS);
+SIZE(BLOCK_STEPS);
+#else
+CONSTANTS(unsplit){BLOCK_STEPS};
+const uint SPLIT_STEPS = ALL_STEPS;
+#endif
 
 struct Tile {
   uint group;
@@ -13,24 +25,18 @@ struct Tile {
   uint split;
   uint first_step;
   uint last_step;
-  uint panel;  // Its place among the packed weights' filter tiles.
 };
 
 // Filter tiles vary fastest, so that workgroups that run together share their input in the cache.
 Tile own_tile() {
   uint filter_tile = group_index() % FILTER_TILES;
-  uint pixel_tile = group_index() / FILTER_TILES % PIXEL_TILES;
-  uint split = group_index() / (FILTER_TILES * PIXEL_TILES) % SPLITS;
-  uint group = GROUPS == 1 ? 0u : group_index() / (FILTER_TILES * PIXEL_TILES * SPLITS);
-  return Tile(group, pixel_tile * TILE_PIXELS, filter_tile * TILE_FILTERS, split,
-              split * SPLIT_STEPS, min((split + 1u) * SPLIT_STEPS, ALL_STEPS) - 1u,
-              group * FILTER_TILES + filter_tile);
-}
-
-// A split's steps fall into BLOCKS blocks of nearly one length, each of which is summed from zero.
-uint last_of_block(Tile tile, uint first_step) {
-  const uint BLOCK_STEPS = (SPLIT_STEPS + BLOCKS - 1u) / BLOCKS;
-  return BLOCKS == 1 ? tile.last_step : min(first_step + BLOCK_STEPS - 1u, tile.last_step);
+  uint rest = group_index() / FILTER_TILES;
+  uint share = GROUPS == 1 && SPLIT_K == 0 ? 0u : rest / PIXEL_TILES;
+  uint pixel_tile = rest - share * PIXEL_TILES;
+  uint group = GROUPS == 1 ? 0u : share / SPLITS;
+  uint split = SPLIT_K == 0 ? 0u : share - group * SPLITS;
+  return Tile(group, pixel_tile * TILE_M, filter_tile * TILE_N, split, split * SPLIT_STEPS,
+              min((split + 1u) * SPLIT_STEPS, ALL_STEPS) - 1u);
 }
 
 // Pixels past the end repeat the last one, and are not stored.
@@ -40,27 +46,21 @@ Window window_in(Tile tile, uint pixel) {
 
 // For one of a step's terms. Where a step is one tap, all threads share most of the arithmetic.
 bool locate_term(Window window, uint step_index, uint within, out uint offset) {
-  if (CHANNEL_BLOCK == DEPTH) {
-    return locate(window, step_index / TAPS * DEPTH + within, step_index % TAPS, offset);
-  }
+#if CHANNEL_BLOCK % DEPTH == 0
+  const uint TAP_STEPS = CHANNEL_BLOCK / DEPTH;
+  uint first = step_index / (TAPS * TAP_STEPS) * CHANNEL_BLOCK + step_index % TAP_STEPS * DEPTH;
+  return locate(window, first + within, step_index / TAP_STEPS % TAPS, offset);
+#else
   uint term = step_index * DEPTH + within;
   return locate(window, channel_of(term), tap_of(term), offset) &&
          (TERMS % DEPTH == 0u || term < TERMS);
-}
-
-// The pieces that a thread fetches at each step, out of `count`.
-uint fetch_slot(uint fetch) {
-  return fetch * THREADS + gl_LocalInvocationIndex;
-}
-
-bool is_in_tile(uint fetch, uint count) {
-  return (fetch + 1u) * THREADS <= count || fetch_slot(fetch) < count;
+#endif
 }
 
 // These take a place in the tile.
 bool is_output(Tile tile, uint pixel, uint filter_index) {
-  return (PIXELS % TILE_PIXELS == 0u || tile.first_pixel + pixel < PIXELS) &&
-         (FILTERS % TILE_FILTERS == 0 || tile.first_filter + filter_index < FILTERS);
+  return (IS_MULTIPLE(PIXELS, TILE_M) || tile.first_pixel + pixel < PIXELS) &&
+         (FILTERS % TILE_N == 0 || tile.first_filter + filter_index < FILTERS);
 }
 
 void emit_at(Tile tile, uint pixel, uint filter_index, Sum sum) {

@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
+#include <span>
 
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/applicability.hpp"
@@ -43,12 +45,22 @@ class Transform {
   }
   [[nodiscard]] std::size_t product_bytes() const { return bytes_for(outputs()); }
 
-  [[nodiscard]] double predict_seconds(const hal::Machine& machine) const {
-    return plan::predict_seconds(of_images(inputs()), machine) +
-           plan::predict_seconds(of_images(outputs()), machine);
+  [[nodiscard]] bool fits(const hal::Capabilities& device) const {
+    return std::max(transformed_bytes(), product_bytes()) <= device.max_scratch_bytes;
   }
 
-  [[nodiscard]] plan::Recipe around(plan::Recipe recipe, const hal::Capabilities& device) const {
+  /// Turns estimates for the product into those for the whole.
+  void complete(std::span<plan::Estimate> estimates, const hal::Machine& machine) const {
+    const double seconds = plan::predict_seconds(of_images(inputs()), machine) +
+                           plan::predict_seconds(of_images(outputs()), machine);
+    for (plan::Estimate& estimate : estimates) {
+      estimate.configuration.parameters.push_back({"tile", tile_});
+      estimate.seconds += seconds;
+    }
+  }
+
+  [[nodiscard]] plan::Recipe around(plan::Recipe recipe, const hal::Capabilities& device,
+                                    plan::Sizes sizes) const {
     for (std::vector<plan::Step>* const steps : {&recipe.pack, &recipe.run}) {
       for (plan::Step& step : *steps) {
         std::ranges::replace(step.bindings, kInput, kTransformed);
@@ -56,18 +68,17 @@ class Transform {
         std::ranges::replace(step.bindings, kOutput, kProducts);
       }
     }
-    const Constants own{{"THREADS", kElementThreads}, {"TILE", tile_}};
-    const hal::GlslSource weights{&shaders::winograd_weights, weight_constants(problem_, own)};
-    const hal::GlslSource input{&shaders::winograd_input, problem_constants(problem_, own)};
-    const hal::GlslSource output{&shaders::winograd_output, problem_constants(problem_, own)};
-    recipe.pack.insert(recipe.pack.begin(),
-                       plan::make_step(weights, {kWeights, kTransformed},
-                                       streaming(kernels(), points_ + 9), device));
+    recipe.pack.insert(
+        recipe.pack.begin(),
+        filter_arguments(shaders::winograd_weights, problem_)
+            .constants({{"TILE", tile_}})
+            .step({kWeights, kTransformed}, linalg::streaming(kernels(), points_ + 9), device));
     recipe.run.insert(recipe.run.begin(),
-                      plan::make_step(input, {kInput, kTransformed}, of_images(inputs()), device));
-    recipe.run.push_back(plan::make_step(output,
-                                         {kProducts, plan::kPacked, kBias, kResidual, kOutput},
-                                         of_images(outputs()), device));
+                      arguments_of(shaders::winograd_input, sizes)
+                          .step({kInput, kTransformed}, of_images(inputs()), device));
+    recipe.run.push_back(arguments_of(shaders::winograd_output, sizes)
+                             .step({kProducts, plan::kPacked, kBias, kResidual, kOutput},
+                                   of_images(outputs()), device));
     recipe.scratch_bytes[kTransformed - plan::kScratch] = transformed_bytes();
     recipe.scratch_bytes[kProducts - plan::kScratch] = product_bytes();
     recipe.packing = fmt::format("winograd {}, {}", tile_, recipe.packing);
@@ -75,6 +86,16 @@ class Transform {
   }
 
  private:
+  // For winograd_tasks.glsl.
+  [[nodiscard]] linalg::Arguments arguments_of(const hal::Shader& shader, plan::Sizes sizes) const {
+    linalg::Arguments arguments = problem_arguments(shader, problem_, sizes);
+    arguments.constants({{"THREADS", linalg::kElementThreads}, {"TILE", tile_}})
+        .divisors({{"RECIPROCAL_TILES", tiles_},
+                   {"RECIPROCAL_IMAGE_TILES", tiles_ / problem_.batch},
+                   {"RECIPROCAL_TILES_ACROSS", ceil_div(problem_.x.output, tile_)}});
+    return arguments;
+  }
+
   // How many tiles are transformed.
   [[nodiscard]] std::int64_t kernels() const {
     return problem_.groups * problem_.filters * problem_.channels;
@@ -86,7 +107,7 @@ class Transform {
     return static_cast<std::size_t>(tiles * points_) * sizeof(float);
   }
   [[nodiscard]] plan::Workload of_images(std::int64_t tiles) const {
-    return streaming(tiles, points_ + (tile_ * tile_));
+    return linalg::streaming(tiles, points_ + (tile_ * tile_));
   }
 
   const Problem& problem_;
@@ -100,15 +121,11 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
   std::vector<plan::Estimate> estimates;
   for (std::int64_t tile = 2; tile <= largest_winograd_tile(problem); tile *= 2) {
     const Transform transform(problem, tile);
-    if (std::max(transform.transformed_bytes(), transform.product_bytes()) >
-        device.max_scratch_bytes)
-      continue;
-    const double seconds = transform.predict_seconds(device.machine);
-    for (plan::Estimate& estimate :
-         gpu_implicit_gemm().configurations(transform.product(), device)) {
-      estimate.configuration.parameters.push_back({"tile", tile});
-      estimates.push_back({std::move(estimate.configuration), estimate.seconds + seconds});
-    }
+    if (!transform.fits(device)) continue;
+    std::vector<plan::Estimate> own =
+        gpu_implicit_gemm().configurations(transform.product(), device);
+    transform.complete(own, device.machine);
+    std::ranges::move(own, std::back_inserter(estimates));
   }
   return estimates;
 }
@@ -122,17 +139,43 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
   return configurations(problem, device).empty() ? "its transforms would take too much memory" : "";
 }
 
+std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configuration& like,
+                                  const hal::Capabilities& device) {
+  const Transform transform(problem, like["tile"]);
+  if (!transform.fits(device)) return std::nullopt;
+  std::optional<plan::Estimate> estimate =
+      gpu_implicit_gemm().fit(transform.product(), like, device);
+  if (estimate) transform.complete({&*estimate, 1}, device.machine);
+  return estimate;
+}
+
+std::vector<plan::Estimate> relatives(const Problem& problem, const plan::Configuration& owner,
+                                      const hal::Capabilities& device) {
+  const Transform transform(problem, owner["tile"]);
+  if (!transform.fits(device)) return {};
+  std::vector<plan::Estimate> estimates =
+      gpu_implicit_gemm().relatives(transform.product(), owner, device);
+  transform.complete(estimates, device.machine);
+  return estimates;
+}
+
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes sizes) {
   const Transform transform(problem, configuration["tile"]);
-  return transform.around(gpu_implicit_gemm().recipe(transform.product(), configuration, device),
-                          device);
+  return transform.around(
+      gpu_implicit_gemm().recipe(transform.product(), configuration, device, sizes), device, sizes);
 }
 
 }  // namespace
 
 Algorithm gpu_winograd() {
-  return {"winograd", hal::Code::glsl, refusal, configurations, recipe};
+  return {.name = "winograd",
+          .code = hal::Code::glsl,
+          .refusal = refusal,
+          .configurations = configurations,
+          .recipe = recipe,
+          .fit = fit,
+          .relatives = relatives};
 }
 
 }  // namespace sporkle::conv

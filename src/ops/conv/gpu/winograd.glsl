@@ -6,6 +6,8 @@
 //
 // No term is multiplied by zero. So with a TILE of 2, a NaN reaches only the windows that hold it.
 
+CONSTANTS(winograd){TILE};
+
 const uint SIDE = TILE + 2;
 const uint POINTS = SIDE * SIDE;
 #define Line float[SIDE]
@@ -32,8 +34,11 @@ Line transform_input(Line d) {
   float near_odd = d[3] - 4.0 * d[1];
   float far_even = d[4] - d[2];
   float far_odd = 2.0 * (d[3] - d[1]);
-  return Line(4.0 * d[0] - 5.0 * d[2] + d[4], near_even + near_odd, near_even - near_odd,
-              far_even + far_odd, far_even - far_odd, 4.0 * d[1] - 5.0 * d[3] + d[5]);
+  // Only these products round, so they must be fused alike whatever the compiler knows.
+  precise float first = fma(-5.0, d[2], fma(4.0, d[0], d[4]));
+  precise float last = fma(-5.0, d[3], fma(4.0, d[1], d[5]));
+  return Line(first, near_even + near_odd, near_even - near_odd, far_even + far_odd,
+              far_even - far_odd, last);
 }
 
 Line transform_weights(vec3 g) {
@@ -49,34 +54,6 @@ float[TILE] transform_output(Line m) {
   float far_odd = m[3] - m[4];
   return float[TILE](m[0] + near_even + far_even, near_odd + 2.0 * far_odd,
                      near_even + 4.0 * far_even, near_odd + 8.0 * far_odd + m[5]);
-}
-
-#endif
-
-#ifdef BATCH
-
-const uint TILES_ACROSS = (OUTPUT_WIDTH + TILE - 1) / TILE;
-const uint IMAGE_TILES = (OUTPUT_HEIGHT + TILE - 1) / TILE * TILES_ACROSS;
-const uint TILES = BATCH * IMAGE_TILES;
-
-// One thread takes one tile of one channel or filter, and neighbours are adjacent in memory.
-struct Task {
-  uint tile;
-  uint plane;
-  uint image;
-  uint y;  // Of the tile's first output.
-  uint x;
-};
-
-Task task_of(uint thread, uint planes, bool nhwc) {
-  uint tile = nhwc ? thread / planes : thread % TILES;
-  return Task(tile, nhwc ? thread % planes : thread / TILES, tile / IMAGE_TILES,
-              tile % IMAGE_TILES / TILES_ACROSS * TILE, tile % TILES_ACROSS * TILE);
-}
-
-uint transformed_index(Task task, uint point, uint planes, bool nhwc) {
-  uint plane = point * planes + task.plane;
-  return nhwc ? task.tile * (POINTS * planes) + plane : plane * TILES + task.tile;
 }
 
 #endif

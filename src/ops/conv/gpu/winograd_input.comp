@@ -2,7 +2,7 @@
 
 #include "problem.glsl"
 
-#include "winograd.glsl"
+#include "winograd_tasks.glsl"
 
 layout(local_size_x = THREADS) in;
 

@@ -3,8 +3,8 @@
 #define OUTPUT_QUADS 0
 #include "problem.glsl"
 
-#include "epilogue.glsl"
-#include "winograd.glsl"
+#include "../../gemm/gpu/epilogue.glsl"
+#include "winograd_tasks.glsl"
 
 layout(local_size_x = THREADS) in;
 
@@ -23,7 +23,7 @@ void main() {
     }
     columns[x] = transform_output(column);
   }
-  uint first = output_index(task.image * OUTPUT_PLANE + task.y * OUTPUT_WIDTH + task.x, task.plane);
+  uint first = output_at(task.image, task.y * OUTPUT_WIDTH + task.x, task.plane);
   UNROLL for (uint y = 0u; y < TILE; ++y) {
     Line row;
     UNROLL for (uint x = 0u; x < SIDE; ++x) row[x] = columns[x][y];

@@ -1,6 +1,6 @@
 // Transforms each 3x3 kernel, into float32 [point][filter][channel].
 
-#include "problem.glsl"
+#include "filters.glsl"
 
 #include "winograd.glsl"
 

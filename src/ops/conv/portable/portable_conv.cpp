@@ -1,16 +1,20 @@
-#include "shaders/portable_conv.hpp"
+#include "ops/conv/portable/portable_conv.hpp"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "ops/builtin/library.hpp"
 #include "ops/conv/algorithms.hpp"
-#include "ops/conv/gpu/split_k.hpp"
-#include "ops/conv/summation.hpp"
+#include "ops/conv/gpu/arguments.hpp"
+#include "ops/gemm/summation.hpp"
 #include "ops/kernel/code.hpp"
 #include "plan/cost_model.hpp"
 #include "shaders/float32_activations.hpp"
 #include "shaders/float64_activations.hpp"
 #include "shaders/functions.hpp"
+#include "shaders/portable_conv.hpp"
 #include "shaders/portable_epilogue.hpp"
 #include "shaders/portable_sum_splits.hpp"
 
@@ -70,15 +74,16 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
     // Should the driver unroll no loop.
     const std::int64_t iterations =
         (depth_of(problem) * (tiling.own_filters() + 1) * (tiling.own_pixels + 2)) + 16;
-    for (std::int64_t splits = 1;
-         splits <= ceil_div(problem.terms(), kBlockTerms) && SplitK{problem, splits}.fits(device);
+    for (std::int64_t splits = 1; splits <= ceil_div(problem.terms(), linalg::kBlockTerms) &&
+                                  split_k(problem, splits).fits(device);
          splits *= 2) {
       if (steps_of(problem, splits) > device.max_loop_iterations / 2 / iterations) continue;
       plan::Configuration configuration{{{"pixels", tiling.pixels}, {"filters", tiling.filters}}};
       if (splits > 1) configuration.parameters.push_back({"splits", splits});
       estimates.push_back(
-          {std::move(configuration), SplitK{problem, splits}.predict_seconds(
-                                         workload(problem, tiling, splits), device.machine)});
+          {std::move(configuration),
+           split_k(problem, splits)
+               .predict_seconds(workload(problem, tiling, splits), device.machine)});
     }
   }
   return estimates;
@@ -109,8 +114,25 @@ builtin::Definition definition_of(const Problem& problem, std::string_view kerne
   return definition;
 }
 
+// Making a kernel takes milliseconds, and a new size must not. An algorithm has no state, so the
+// kernels are kept here, for all devices whose limits shape them alike.
+const builtin::Kernel& kernel_for(const builtin::Definition& definition,
+                                  const hal::Capabilities& device) {
+  struct Kernels {
+    explicit Kernels(hal::Capabilities given) : device(std::move(given)) {}
+
+    hal::Capabilities device;
+    builtin::Library library{device};
+  };
+  static std::mutex mutex;
+  static std::map<std::pair<std::int64_t, int>, Kernels> kept;
+  const std::scoped_lock lock(mutex);
+  return kept.try_emplace({device.max_loop_iterations, device.machine.cores}, device)
+      .first->second.library.kernel(definition);
+}
+
 // With several splits, its outputs are their bare sums.
-plan::Step multiply(Problem p, const Tiling& tiling, std::int64_t splits,
+plan::Step multiply(Problem p, const Addressing& at, const Tiling& tiling, std::int64_t splits,
                     const hal::Capabilities& device, builtin::Frame& frame) {
   if (splits > 1) {
     p.bias_dtype.reset();
@@ -121,50 +143,71 @@ plan::Step multiply(Problem p, const Tiling& tiling, std::int64_t splits,
       p, fmt::format("module tiling\ninteger, parameter :: threads = {}, depth = {}, "
                      "block_terms = {}, tile_pixels = {}, tile_filters = {}, own_pixels = {}, "
                      "own_filters = {}\nend module\n{}",
-                     kThreads, depth_of(p), kBlockTerms, tiling.pixels, tiling.filters,
+                     kThreads, depth_of(p), linalg::kBlockTerms, tiling.pixels, tiling.filters,
                      tiling.own_pixels, tiling.own_filters(), shaders::portable_conv.text));
   if (splits > 1) definition.packed.erase("y");
-  const ImageAxes in = p.input().strides(p.input_layout);
-  const ImageAxes out = p.output().strides(p.output_layout);
+  const ImageAxes& in = at.input;
+  const ImageAxes& out = at.output;
   const builtin::Operand arrays[] = {
       {kInput}, {kWeights}, {kBias}, {kResidual}, {splits > 1 ? plan::kScratch : kOutput}};
-  return builtin::Kernel(definition, device)
+  return kernel_for(definition, device)
       .bind(frame,
             with_epilogue(p, p.pixels(), p.groups, p.channels, p.filters, splits,                //
                           p.y.input, p.y.output, p.y.kernel, p.y.stride, p.y.dilation, p.y.pad,  //
                           p.x.input, p.x.output, p.x.kernel, p.x.stride, p.x.dilation, p.x.pad,  //
                           in.batch, in.channels, in.height, in.width,                            //
                           out.batch, out.channels, out.height, out.width,                        //
-                          p.weight_index(1, 0), p.weight_index(0, 1)),
+                          at.filter_stride, at.term_stride, at.inner_groups,                     //
+                          at.input_groups[0], at.input_groups[1], at.weight_groups[0],
+                          at.weight_groups[1],  //
+                          at.output_groups[0], at.output_groups[1], at.biases, at.scale),
             arrays);
 }
 
 plan::Recipe recipe(const Problem& p, const plan::Configuration& configuration,
-                    const hal::Capabilities& device) {
+                    const hal::Capabilities& device, plan::Sizes /*sizes*/) {
+  const ImageAxes in = p.input().strides(p.input_layout);
+  const ImageAxes out = p.output().strides(p.output_layout);
+  return portable_recipe(p,
+                         {.input_groups = {p.channels * in.channels, 0},
+                          .weight_groups = {p.weight_index(p.filters, 0), 0},
+                          .output_groups = {p.filters * out.channels, 0},
+                          .input = in,
+                          .output = out,
+                          .filter_stride = p.weight_index(1, 0),
+                          .term_stride = p.weight_index(0, 1),
+                          .biases = p.groups * p.filters},
+                         configuration, device);
+}
+
+}  // namespace
+
+plan::Recipe portable_recipe(const Problem& p, const Addressing& addressing,
+                             const plan::Configuration& configuration,
+                             const hal::Capabilities& device) {
   const Tiling& tiling = *std::ranges::find(kTilings, configuration["filters"], &Tiling::filters);
   const std::int64_t splits = configuration.value_or("splits", 1);
   builtin::Frame frame(plan::Sizes::parameters);
-  plan::Recipe recipe{.run = {multiply(p, tiling, splits, device, frame)},
-                      .scratch_bytes = {SplitK{p, splits}.scratch_bytes()}};
+  plan::Recipe recipe{.run = {multiply(p, addressing, tiling, splits, device, frame)},
+                      .scratch_bytes = {split_k(p, splits).scratch_bytes()}};
   recipe.run[0].predicted_seconds =
       plan::predict_seconds(workload(p, tiling, splits), device.machine);
   if (splits > 1) {
     const builtin::Operand arrays[] = {{plan::kScratch}, {kBias}, {kResidual}, {kOutput}};
-    const builtin::Kernel sum(definition_of(p, shaders::portable_sum_splits.text), device);
-    recipe.run.push_back(sum.bind(frame,
-                                  with_epilogue(p, p.outputs(), splits, p.groups * p.filters,
-                                                p.output().strides(p.output_layout).channels),
-                                  arrays));
+    const builtin::Kernel& sum =
+        kernel_for(definition_of(p, shaders::portable_sum_splits.text), device);
+    plan::Step& adding = recipe.run.emplace_back(sum.bind(
+        frame, with_epilogue(p, p.outputs(), splits, addressing.biases, addressing.output.channels),
+        arrays));
+    adding.predicted_seconds = split_k(p, splits).adding_seconds(device.machine);
   }
   std::move(frame).finish(recipe);
   recipe.packing = fmt::format("the frame {}", recipe.packed_words);
   return recipe;
 }
 
-}  // namespace
-
 Algorithm portable_implicit_gemm(hal::Code code) {
-  return {"implicit-gemm", code, refusal, configurations, recipe};
+  return {"implicit-gemm", code, refusal, configurations, recipe, {"filters"}};
 }
 
 }  // namespace sporkle::conv

@@ -1,4 +1,4 @@
-! Any convolution, as a tiled matrix product that gathers its input as it goes. It is for a device
+! Any convolution or matrix product, as a tiled matrix product that gathers its input as it goes. It is for a device
 ! that takes only the kernel language, and for float64 on any GPU. Sizes and strides are scalars, so
 ! one program serves every shape and layout.
 !
@@ -17,11 +17,13 @@ module convolution
   integer, parameter :: gathers = tile_pixels/gatherers, last = huge(0) - 1
 contains
   !> `channels` and `filters` are one group's. The letters n, c, h and w end the names of strides.
+  !> The groups form rows of `inner_groups`, and the strides that end in g and i run down and along.
   !@kernel(local_size=threads, groups=[parts(pixels, tile_pixels), parts(filters, tile_filters), groups*splits])
   subroutine convolve(x, w, bias, residual, y, pixels, groups, channels, filters, splits, &
                       height, out_height, kernel_height, stride_down, dilation_down, pad_top, &
                       width, out_width, kernel_width, stride_across, dilation_across, pad_left, &
                       x_n, x_c, x_h, x_w, y_n, y_c, y_h, y_w, filter_stride, term_stride, &
+                      inner_groups, x_g, x_i, w_g, w_i, y_g, y_i, biases, factor, &
                       has_bias, has_residual, activation, slope)
     real(wp), intent(in) :: x(0:last), w(0:last), bias(0:last), residual(0:last)
     real(wp), intent(inout) :: y(0:last)
@@ -29,6 +31,8 @@ contains
     integer, value :: height, out_height, kernel_height, stride_down, dilation_down, pad_top
     integer, value :: width, out_width, kernel_width, stride_across, dilation_across, pad_left
     integer, value :: x_n, x_c, x_h, x_w, y_n, y_c, y_h, y_w, filter_stride, term_stride
+    integer, value :: inner_groups, x_g, x_i, w_g, w_i, y_g, y_i, biases
+    real(wp), value :: factor
     logical, value :: has_bias, has_residual
     integer, value :: activation
     real(wp), value :: slope
@@ -38,12 +42,16 @@ contains
     real(wp), dimension(0:own_pixels - 1, 0:own_filters - 1) :: sums, totals
     integer :: images(0:gathers - 1), tops(0:gathers - 1), lefts(0:gathers - 1)
     integer :: t, first_pixel, first_filter, group, split, terms, steps, step, i, j, k
+    integer :: x_start, w_start, y_start
 
     t = thread_index() - 1
     first_pixel = (group_index(1) - 1)*tile_pixels
     first_filter = (group_index(2) - 1)*tile_filters
     group = (group_index(3) - 1)/splits
     split = mod(group_index(3) - 1, splits)
+    x_start = group/inner_groups*x_g + mod(group, inner_groups)*x_i
+    w_start = group/inner_groups*w_g + mod(group, inner_groups)*w_i
+    y_start = group/inner_groups*y_g + mod(group, inner_groups)*y_i
     terms = channels*kernel_height*kernel_width
     ! Pixels and filters past the end repeat the last, and are not stored.
     do i = 0, gathers - 1
@@ -105,7 +113,7 @@ contains
       integer, intent(in) :: term
       integer :: channel, down, across, row, column, n, filter
       real(wp) :: element
-      channel = group*channels + term/(kernel_height*kernel_width)
+      channel = term/(kernel_height*kernel_width)
       down = mod(term/kernel_width, kernel_height)*dilation_down
       across = mod(term, kernel_width)*dilation_across
       do n = 0, gathers - 1
@@ -113,14 +121,14 @@ contains
         column = lefts(n) + across
         element = 0
         if (term < terms .and. row >= 0 .and. row < height .and. column >= 0 .and. column < width) then
-          element = x(images(n)*x_n + channel*x_c + row*x_h + column*x_w)
+          element = x(x_start + images(n)*x_n + channel*x_c + row*x_h + column*x_w)
         end if
         x_tile(t/depth + n*gatherers, mod(t, depth)) = element
       end do
       do n = t/depth, tile_filters - 1, gatherers
-        filter = group*filters + min(first_filter + n, filters - 1)
+        filter = min(first_filter + n, filters - 1)
         element = 0
-        if (term < terms) element = w(filter*filter_stride + term*term_stride)
+        if (term < terms) element = w(w_start + filter*filter_stride + term*term_stride)
         w_tile(n, mod(t, depth)) = element
       end do
     end subroutine gather
@@ -132,9 +140,9 @@ contains
       real(wp) :: element
       if (pixel >= pixels .or. filter >= filters) return
       call locate(pixel, image, row, column)
-      place = image*y_n + (group*filters + filter)*y_c + row*y_h + column*y_w
-      element = total
-      if (has_bias) element = element + bias(group*filters + filter)
+      place = y_start + image*y_n + filter*y_c + row*y_h + column*y_w
+      element = factor*total
+      if (has_bias) element = element + bias(mod(group*filters + filter, biases))
       if (has_residual) element = element + residual(place)
       y(split*pixels*groups*filters + place) = activated(element, activation, slope)
     end subroutine finish

@@ -6,7 +6,7 @@ module splitting
   private
   public :: sum_splits
 contains
-  !> `filters` counts those of all groups, and `y_c` is their stride in the output.
+  !> `filters` counts the biases, and `y_c` is their stride in the output.
   subroutine sum_splits(partials, bias, residual, y, outputs, splits, filters, y_c, &
                         has_bias, has_residual, activation, slope)
     integer, value :: outputs, splits, filters, y_c

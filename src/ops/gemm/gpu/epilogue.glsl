@@ -1,7 +1,17 @@
 // What follows a sum: the bias, the residual, the activation and the store. With OUTPUT_QUADS the
 // unit is four elements that are neighbours in memory, else one.
 
-#include "activation.glsl"
+CONSTANTS(epilogue){
+    HALF,
+    HAS_BIAS,
+    BIAS_HALF,
+    HAS_RESIDUAL,
+    COLUMNS_ADJACENT,  // Neighbouring outputs are of neighbouring columns, or filters.
+    ACTIVATION,        // An Activation::Kind.
+    SLOPE_BITS,        // Of a float.
+};
+
+#include "../../gemm/gpu/activation.glsl"
 
 #if HAS_BIAS
 READS(2, uint, biases);
@@ -25,7 +35,7 @@ READS(3, Quad, residuals);
 WRITES(4, Quad, outputs);
 
 void finish(uint index, uint filter_index, vec4 sums) {
-  UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] += bias_of(filter_index + i * OUTPUT_NHWC);
+  UNROLL for (uint i = 0u; i < 4u; ++i) sums[i] += bias_of(filter_index + i * COLUMNS_ADJACENT);
 #if HAS_RESIDUAL
   sums += unpack_quad(residuals.at[index / 4u]);
 #endif

@@ -8,9 +8,9 @@
 
 #include <cstdint>
 
-#include "ops/conv/problem.hpp"
+#include "sporkle/types.hpp"
 
-namespace sporkle::conv {
+namespace sporkle::linalg {
 
 /// The most terms in a block.
 constexpr std::int64_t kBlockTerms = 160;
@@ -23,9 +23,18 @@ constexpr std::int64_t kPlainBlocks = 24;
 constexpr std::int64_t kTermsAfterBias = 81;
 
 /// Blocks may be longer by as much as the contract is looser.
-constexpr std::int64_t block_terms(const Problem& problem) {
-  if (problem.dtype == DType::float16) return 100 * kBlockTerms;
-  return problem.precision == Precision::fast ? 10 * kBlockTerms : kBlockTerms;
+constexpr std::int64_t block_terms(DType dtype, Precision precision) {
+  if (dtype == DType::float16) return 100 * kBlockTerms;
+  return precision == Precision::fast ? 10 * kBlockTerms : kBlockTerms;
 }
 
-}  // namespace sporkle::conv
+/// How a GPU's kernel totals its blocks. Each way takes more registers than the one before, and
+/// would serve for its sums too.
+enum class Summation : std::uint8_t { one_block, plain, compensated };
+
+constexpr Summation summation_for(std::int64_t blocks) {
+  if (blocks == 1) return Summation::one_block;
+  return blocks <= kPlainBlocks ? Summation::plain : Summation::compensated;
+}
+
+}  // namespace sporkle::linalg

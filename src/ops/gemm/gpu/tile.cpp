@@ -1,0 +1,102 @@
+#include "ops/gemm/gpu/tile.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/math.hpp"
+
+namespace sporkle::linalg {
+namespace {
+
+// Large tiles do the most arithmetic per byte; small ones fill a device with a small problem, and
+// narrow ones waste less on few columns. Multiples of three lie between the powers of two, so that
+// some size shares out evenly over the cores. The smallest are sliced, and need no second launch.
+constexpr Tile kTiles[] = {
+    {.m = 192, .n = 128, .depth = 16, .thread_m = 12, .thread_n = 8},
+    {.m = 96, .n = 128, .depth = 16, .thread_m = 6, .thread_n = 8},
+    {.m = 48, .n = 128, .depth = 16, .thread_m = 6, .thread_n = 8},
+    {.m = 48, .n = 64, .depth = 16, .thread_m = 3, .thread_n = 8},
+    {.m = 128, .n = 128, .depth = 16, .thread_m = 8, .thread_n = 8},
+    {.m = 64, .n = 128, .depth = 16, .thread_m = 8, .thread_n = 8},
+    {.m = 128, .n = 128, .depth = 8, .thread_m = 8, .thread_n = 8},
+    {.m = 128, .n = 64, .depth = 8, .thread_m = 8, .thread_n = 8},
+    {.m = 64, .n = 128, .depth = 8, .thread_m = 8, .thread_n = 8},
+    {.m = 64, .n = 64, .depth = 16, .thread_m = 4, .thread_n = 8},
+    {.m = 128, .n = 32, .depth = 8, .thread_m = 8, .thread_n = 4},
+    {.m = 64, .n = 32, .depth = 16, .thread_m = 4, .thread_n = 4},
+    {.m = 32, .n = 64, .depth = 16, .thread_m = 4, .thread_n = 4},
+    {.m = 32, .n = 32, .depth = 16, .thread_m = 2, .thread_n = 4},
+    {.m = 128, .n = 16, .depth = 8, .thread_m = 4, .thread_n = 4},
+    {.m = 128, .n = 8, .depth = 8, .thread_m = 2, .thread_n = 4},
+    {.m = 24, .n = 64, .depth = 64, .thread_m = 6, .thread_n = 4, .slices = 4},
+    {.m = 24, .n = 32, .depth = 64, .thread_m = 6, .thread_n = 4, .slices = 8},
+    {.m = 32, .n = 32, .depth = 64, .thread_m = 4, .thread_n = 8, .slices = 8},
+    {.m = 16, .n = 32, .depth = 64, .thread_m = 4, .thread_n = 4, .slices = 8},
+    {.m = 48, .n = 64, .depth = 32, .thread_m = 6, .thread_n = 8, .slices = 4},
+    {.m = 32, .n = 64, .depth = 32, .thread_m = 4, .thread_n = 4, .slices = 2},
+};
+static_assert(std::ranges::all_of(kTiles, [](const Tile& tile) {
+  return tile.m % (2 * tile.thread_m) == 0 && tile.n % (2 * tile.thread_n) == 0 &&
+         tile.depth % (4 * tile.slices) == 0 && std::has_single_bit(static_cast<unsigned>(tile.n));
+}));
+
+}  // namespace
+
+std::span<const Tile> Tile::all() {
+  return kTiles;
+}
+
+std::size_t Tile::shared_bytes(std::int64_t stagger) const {
+  const std::int64_t stages = 2 * (m + stagger + n) * depth;
+  const std::int64_t sums = slices == 1 ? 0 : slices * m * n;
+  return static_cast<std::size_t>(std::max(stages, sums)) * sizeof(float);
+}
+
+std::int64_t Tile::most_steps(const hal::Capabilities& device) const {
+  // Should the driver unroll no loop.
+  const std::int64_t iterations = (depth / slices * thread_m * thread_n / 2) + 128;
+  return (device.max_loop_iterations / iterations) - 2;
+}
+
+plan::Workload Tile::workload(const Loop& loop) const {
+  constexpr double kSharedLoad = 4;  // In multiply-adds, as are the rest.
+  constexpr double kBarrier = 24;
+  constexpr double kStore = 6;
+  constexpr double kPartialSum = 48;
+  constexpr std::int64_t kMostRegisters = 255;
+  constexpr double kSpilling = 1.3;  // A factor.
+
+  const double steps = as_double(loop.steps);
+  const double terms = steps * as_double(depth);
+  const double outputs = as_double(m * n);
+  const double partial_sums = as_double(slices - 1 + flag(loop.is_split));
+  const double quads_read = as_double(slice_threads() * (thread_m + thread_n)) / 4;
+  // The totals of several blocks take registers of their own, and half as many again in passing.
+  const std::int64_t sums = thread_m * thread_n;
+  const std::int64_t registers =
+      sums + (thread_m * 4) + 32 + (loop.summation == Summation::one_block ? 0 : sums * 3 / 2);
+  const double per_term = (outputs * (registers > kMostRegisters ? kSpilling : 1)) +
+                          (quads_read * kSharedLoad) + (as_double(m) * loop.a_cost) +
+                          (as_double(n) * loop.b_cost);
+  return {.operations = (terms * per_term) + (steps * as_double(threads()) * kBarrier) +
+                        (outputs * (kStore + (partial_sums * kPartialSum))),
+          .bytes = ((terms * as_double(m + n)) + outputs) * sizeof(float),
+          .round_trips = steps + 2,
+          .threads = threads(),
+          .registers_per_thread = registers,
+          .shared_bytes = shared_bytes()};
+}
+
+void Tile::declare_threads(Arguments& arguments, bool a_is_along_k,
+                           const hal::Capabilities& device) const {
+  // Along K, neighbouring threads store to different lines, which should start in different banks.
+  constexpr std::int64_t kBanks = 32;
+  const std::int64_t quads = ceil_div(kBanks, depth);
+  const bool staggers = a_is_along_k && shared_bytes(quads) <= device.shared_memory_bytes;
+  arguments.constants({{"THREADS", threads()},
+                       {"THREAD_M", thread_m},
+                       {"THREAD_N", thread_n},
+                       {"STAGGER", staggers ? quads : 0}});
+}
+
+}  // namespace sporkle::linalg

@@ -1,0 +1,112 @@
+// One layer at many sizes.
+#include "tune/kernel_table.hpp"
+
+#include <set>
+
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "support/arrays.hpp"
+#include "support/devices.hpp"
+#include "support/guards.hpp"
+#include "support/temporary_folder.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using plan::Sizes;
+
+conv::Problem layer_at(std::int64_t height, std::int64_t width, std::int64_t channels = 24,
+                       std::int64_t side = 3) {
+  return conv::validate_layer({.input = {1, channels, height, width},
+                               .weights = {channels, channels, side, side},
+                               .options = {.padding = side / 2, .layout = Layout::nhwc},
+                               .bias = true});
+}
+
+class ManySizes : public DeviceTest {
+ protected:
+  // Calls `run` with 200 sizes, and expects only the first few to compile or to pack.
+  template <class Run>
+  void expect_no_growth(const Run& run, bool packs_at_each_call = false) {
+    for (const std::int64_t size : {40, 41, 43}) run(size);
+    const auto compiled = runtime_.shaders_compiled();
+    const auto packed = runtime_.weights_packed();
+    for (std::int64_t size = 1; size <= 200; ++size) run(size);
+    EXPECT_EQ(runtime_.shaders_compiled(), compiled);
+    EXPECT_TRUE(packs_at_each_call || runtime_.weights_packed() == packed);
+  }
+
+  tuning::Tuner& tuner_ = detail::Access::state(device_).tuner;
+};
+SPORKLE_ON_EVERY_DEVICE(ManySizes);
+
+// All three extents vary in a small product, and only M in a large one.
+TEST_P(ManySizes, AProductCompilesNothingMore) {
+  const auto expect_sums = [&](const Shape& a, const Shape& b) {
+    EXPECT_THAT(floats(gemm(device_, filled(a, 1), filled(b, 2))), ::testing::Each(2 * a.back()));
+  };
+  expect_no_growth([&](std::int64_t size) {
+    expect_sums({1 + (size % 3), size, 201 - size}, {1 + (size % 3), 201 - size, 1 + (size / 2)});
+  });
+  const Array b = filled({128, 128}, 2);
+  expect_no_growth(
+      [&](std::int64_t size) {
+        const Array sums = gemm(device_, filled({1024 + size, 128}, 1), b);
+        EXPECT_EQ(sums.values<float>().back(), 256);
+      },
+      /*packs_at_each_call=*/true);
+}
+
+TEST_P(ManySizes, EverySizeIsRightAndSpecialisingKeepsItsConfiguration) {
+  tuning::KernelTable table(tuner_, "");
+  table.bind(conv::Operation(layer_at(9, 30)), Sizes::constants);
+  std::set<std::string> packings;
+  for (const std::int64_t width : {33, 1, 47, 35, 130}) {
+    const conv::Operation operation(layer_at(1 + (width % 11), width));
+    const auto entry = table.bind(operation, Sizes::parameters);
+    packings.insert(entry.recipe.packing);
+    EXPECT_TRUE(
+        table.bind(operation, Sizes::constants).decision->candidate.is(entry.decision->candidate));
+    tuning::Trial trial(runtime_, operation, threads_);
+    EXPECT_TRUE(is_right_with_either_sizes(trial, entry.decision->candidate));
+  }
+  EXPECT_EQ(packings.size(), 1);
+}
+
+TEST_P(ManySizes, AFirstSizeGetsTheTunersOwnChoice) {
+  tuning::KernelTable table(tuner_, "");
+  for (const auto& problem : {layer_at(3, 3), layer_at(60, 60), layer_at(5, 5, 24, 1)}) {
+    const conv::Operation operation(problem);
+    EXPECT_TRUE(table.bind(operation, Sizes::constants)
+                    .decision->candidate.is(tuner_.choose(operation, "").candidate));
+  }
+}
+
+TEST(TunedSizes, AResultServesItsOwnSizeAndItsBucketInALaterProcess) {
+  const TemporaryFolder folder;
+  const auto open = [&] {
+    return Context({.threads = 1, .cache_dir = folder.path()}).device("cpu");
+  };
+  const conv::Operation tuned(layer_at(20, 30));
+  const Device earlier = open();
+  const TuneResult result =
+      detail::Access::state(earlier).tuner.tune(tuned, "", [](double done) { return done == 0; });
+
+  const Device device = open();
+  tuning::KernelTable table(detail::Access::state(device).tuner, "");
+  const auto explain = [&](const conv::Problem& problem, Sizes sizes) {
+    return table.bind(conv::Operation(problem), sizes).decision->explanation;
+  };
+  EXPECT_FALSE(explain(layer_at(40, 40), Sizes::constants).tuned);
+  EXPECT_FALSE(explain(layer_at(20, 33), Sizes::parameters).tuned);
+  const Explanation exact = explain(layer_at(20, 30), Sizes::parameters);
+  EXPECT_TRUE(exact.tuned);
+  EXPECT_EQ(exact.choice.configuration, result.choice.configuration);
+  const Explanation near = explain(layer_at(22, 27), Sizes::parameters);
+  EXPECT_TRUE(near.tuned);
+  EXPECT_EQ(near.choice.algorithm, result.choice.algorithm);
+  EXPECT_FALSE(explain(layer_at(20, 30, 32), Sizes::parameters).tuned);
+}
+
+}  // namespace
+}  // namespace sporkle::testing
