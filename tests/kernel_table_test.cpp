@@ -40,6 +40,19 @@ class ManySizes : public DeviceTest {
 };
 SPORKLE_ON_EVERY_DEVICE(ManySizes);
 
+// With weights and inputs of one, an output counts its taps that lie inside the image.
+TEST_P(ManySizes, AConvolutionCompilesAndPacksNothingMore) {
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    const Conv2d conv(device_, filled({16, 16, 3, 3}, 1), {}, {.padding = 1, .layout = layout});
+    expect_no_growth([&](std::int64_t size) {
+      const ImageAxes image{1 + (size % 2), 16, 1 + (size % 7), size};
+      double total = 0;
+      for (const float value : floats(conv(filled(image.in_order(layout), 1)))) total += value;
+      EXPECT_EQ(total, image.batch * 16 * 16 * ((3 * image.height) - 2) * ((3 * size) - 2));
+    });
+  }
+}
+
 // All three extents vary in a small product, and only M in a large one.
 TEST_P(ManySizes, AProductCompilesNothingMore) {
   const auto expect_sums = [&](const Shape& a, const Shape& b) {
@@ -79,6 +92,25 @@ TEST_P(ManySizes, AFirstSizeGetsTheTunersOwnChoice) {
     const conv::Operation operation(problem);
     EXPECT_TRUE(table.bind(operation, Sizes::constants)
                     .decision->candidate.is(tuner_.choose(operation, "").candidate));
+  }
+}
+
+// By the cost model, over sizes that span a factor of 300.
+TEST_P(ManySizes, AnExtremeFirstSizeDoesNotSlowTheRest) {
+  for (const std::int64_t side : {1, 3}) {
+    for (const std::int64_t first : {1, 400}) {
+      tuning::KernelTable table(tuner_, "");
+      table.bind(conv::Operation(layer_at(first, first, 128, side)), Sizes::constants);
+      double slowdown = 0;
+      const std::vector<std::int64_t> extents{28, 7, 11, 17, 40, 66, 120};
+      for (const std::int64_t extent : extents) {
+        const conv::Operation operation(layer_at(extent, extent, 128, side));
+        const double own = tuner_.choose(operation, "").candidate.predicted_seconds;
+        for (const plan::Step& step : table.bind(operation, Sizes::parameters).recipe.run)
+          slowdown += step.predicted_seconds / own;
+      }
+      EXPECT_LT(slowdown / as_double(std::ssize(extents)), 1.15) << side << " after " << first;
+    }
   }
 }
 

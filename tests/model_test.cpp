@@ -46,6 +46,26 @@ TEST_P(Models, OutliveTheirHandleInASequence) {
   EXPECT_THAT(listed(outputs.at("scores").read()), ElementsAre(-4, -4, 8));
 }
 
+TEST_P(Models, CompileAndPackNothingAfterTheirFirstSizes) {
+  const Model encoder(device_, SPORKLE_SOURCE_DIR "/tests/models/encoder.onnx");
+  const Model colours(device_, kPath);
+  const auto run = [&](std::int64_t size) {
+    const std::vector<std::int64_t> ids(static_cast<std::size_t>(size), size % 50);
+    const ArrayView sentence(ids, {1, size});
+    EXPECT_THAT(encoder.run({{"ids", sentence}, {"mask", sentence}}).at("states").shape(),
+                ElementsAre(1, size, 8));
+    EXPECT_THAT(
+        colours.run({{"image", filled({1, 3, 1 + (size % 7), size}, 0)}}).at("edges").shape(),
+        ElementsAre(1, 1, 1 + (size % 7), size));
+  };
+  for (const std::int64_t size : {20, 21, 22}) run(size);
+  const std::int64_t shaders = runtime_.shaders_compiled();
+  const std::int64_t weights = runtime_.weights_packed();
+  for (std::int64_t size = 1; size <= 200; ++size) run(size);
+  EXPECT_EQ(runtime_.shaders_compiled(), shaders);
+  EXPECT_EQ(runtime_.weights_packed(), weights);
+}
+
 TEST_P(Models, RefuseOutputsThatDoNotFit) {
   const Model model(device_, kPath);
   const ModelTensors inputs{{"image", device_.tensor({red_, shape_})}};

@@ -124,11 +124,29 @@ TEST_P(Shapes, ALayerKeepsItsBitsAndItsPackingWhenItIsSpecialised) {
   const Array input = random_array({1, 4, 7, 5}, 4);
   const Array first = conv(input);
   EXPECT_TRUE(passes(conv.check(first, input)));
+  EXPECT_FALSE(conv.explain_last().alternatives.empty());
   const std::int64_t packed = runtime_.weights_packed();
   for (int count = 0; count < PlanCache::kCallsToSpecialise; ++count) conv(input);
   wait_for_background(device_);
   EXPECT_EQ(floats(conv(input)), floats(first));
   EXPECT_EQ(runtime_.weights_packed(), packed);
+}
+
+TEST_P(Shapes, CallsWhoseWeightsComeWithThemStopCompiling) {
+  const Array weights = filled({4, 3, 3, 3}, 1);
+  const auto run = [&](std::int64_t size) {
+    ASSERT_THAT(floats(conv2d(device_, filled({1, 3, 3 + (size % 7), 3 + size}, 1), weights)),
+                ::testing::Each(27));
+    const std::int64_t sum = 20 + (size % 31);
+    ASSERT_THAT(
+        floats(gemm(device_, filled({20 + size, sum}, 1), filled({sum, 20 + (size % 23)}, 1))),
+        ::testing::Each(sum));
+  };
+  for (std::int64_t size = 0; size < 3; ++size) run(size);
+  const std::int64_t shaders = device_.shaders_compiled();
+  for (std::int64_t size = 3; size < 200; ++size) run(size);
+  wait_for_background(device_);
+  EXPECT_EQ(device_.shaders_compiled(), shaders);
 }
 
 TEST_P(Shapes, ALayerMayGoWhileItIsBeingSpecialised) {

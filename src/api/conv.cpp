@@ -1,12 +1,12 @@
 #include "sporkle/conv.hpp"
 
+#include <array>
 #include <utility>
 
 #include "api/conv_state.hpp"
 #include "api/operands.hpp"
 #include "core/elements.hpp"
 #include "ops/conv/reference.hpp"
-#include "runtime/operation/tuning.hpp"
 #include "runtime/tensors.hpp"
 
 namespace sporkle {
@@ -30,7 +30,8 @@ DType computed_dtype(const detail::ConvState& conv, const ArrayView& input,
 
 DType slot_dtype(const detail::ConvState& conv, const ArrayView& batch) {
   if (computed_dtype(conv, batch) != conv::job_dtype(batch.dtype()))
-    fail("the sums have integers that float32 would round; convert the batch to float64 or float32");
+    fail(
+        "the sums have integers that float32 would round; convert the batch to float64 or float32");
   return conv::job_dtype(batch.dtype());
 }
 
@@ -51,7 +52,8 @@ detail::ConvState& Conv2d::state() const {
 Tensor Conv2d::operator()(const Tensor& input, const std::optional<Tensor>& residual) const {
   const auto call = state().check(input, residual);
   const Device device = state_->beside(input);
-  Tensor output = detail::uninitialised(device, call->output, input.dtype(), state_->options.layout);
+  Tensor output =
+      detail::uninitialised(device, call->output, input.dtype(), state_->options.layout);
   state_->run(call, device, output, input, residual);
   return output;
 }
@@ -75,7 +77,8 @@ void Conv2d::run_into(void* output, std::size_t bytes, const ArrayView& input,
                       const std::optional<ArrayView>& residual) const {
   const Shape shape = output_shape(input.shape());
   const DType result = result_dtype(input, bytes == byte_count(shape, DType::float32));
-  const DType computed = is_float(input.dtype()) ? result : computed_dtype(state(), input, residual);
+  const DType computed =
+      is_float(input.dtype()) ? result : computed_dtype(state(), input, residual);
   const auto call = state().check(input, computed, residual);
   require_room(output, bytes, shape, result);
   const ArrayView place(output, result, shape);
@@ -102,7 +105,8 @@ Stream Conv2d::stream(const StreamOptions& options) const {
     return state->plan_stream(state->check(shape, dtype), device);
   };
   return Access::make(make_process_local<detail::StreamState>(
-      planner, [state = state_](const ArrayView& batch) { return slot_dtype(*state, batch); }, state().executable.device(), options));
+      planner, [state = state_](const ArrayView& batch) { return slot_dtype(*state, batch); },
+      state().executable.device(), options));
 }
 
 Shape Conv2d::output_shape(const Shape& input_shape) const {
@@ -122,12 +126,7 @@ Explanation Conv2d::explain_last() const {
 TuneResult Conv2d::tune(const Shape& input_shape, DType dtype, const TuneOptions& options) {
   const auto call = state().check(input_shape, conv::job_dtype(dtype));
   if (call->is_empty()) return {.choice = {"none", ""}, .complete = true};
-  std::vector<detail::TuneJob> jobs;
-  for (const Device& device : state_->executable.likely_devices(*call))
-    jobs.push_back({device, call});
-  const TuneResult result = detail::tune_jobs(jobs, options).front();
-  state_->executable.forget_choices(*call);
-  return result;
+  return state_->executable.tune(call, options);
 }
 
 Check Conv2d::check(const ArrayView& output, const ArrayView& input,
@@ -146,15 +145,20 @@ Check Conv2d::check(const ArrayView& output, const ArrayView& input,
 
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
              const std::optional<ArrayView>& bias, const Conv2dOptions& options) {
-  const conv::Problem problem = conv::validate_conv(
-      detail::request_of(detail::computed_dtype(input, {weights, bias}), input.shape(), weights, bias), options);
+  const conv::Problem problem =
+      conv::validate_conv(detail::request_of(detail::computed_dtype(input, {weights, bias}),
+                                             input.shape(), weights, bias),
+                          options);
   const Shape shape = conv::output_shape(problem, input.shape().size());
   if (problem.outputs() == 0) return Array(shape, problem.dtype);
   const auto signature = std::make_shared<const detail::ConvSignature>(
       problem, detail::OperationOptions{.algorithm = options.algorithm});
-  return detail::as_dtype(
-      detail::run_once(device, signature, {shape, problem.dtype}, input, weights, bias),
-      conv::job_dtype(input.dtype()));
+  Array output = Access::make(Access::nearest(device), shape, problem.dtype);
+  const ArrayView place = output;
+  detail::OperationExecutable(device).run(
+      signature, std::array<const ArrayView*, conv::kOutput + 1>{
+                     &input, &weights, bias ? &*bias : nullptr, nullptr, &place});
+  return detail::as_dtype(std::move(output), conv::job_dtype(input.dtype()));
 }
 
 Shape conv2d_output_shape(const Shape& input_shape, const Shape& weights_shape,

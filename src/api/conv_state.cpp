@@ -118,6 +118,8 @@ Explanation ConvState::explain(const LayerSignature& call, const Outcome& outcom
   if (call.is_empty()) return {on.info().id, {"none", ""}, "the batch is empty", {}};
   Explanation explanation =
       outcome.explanation ? *outcome.explanation : executable.explain(call, on, at_once);
+  if (explanation.alternatives.empty())  // Binding a later size does not weigh them.
+    explanation.alternatives = executable.explain(call, on, at_once).alternatives;
   explanation.devices = outcome.pick.forecasts;
   explanation.device_reason = outcome.pick.reason;
 

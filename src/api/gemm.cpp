@@ -29,8 +29,9 @@ matmul::Call validate_gemm(const Tensor& a, const Tensor& b, const std::optional
 
 matmul::Call validate_gemm(const ArrayView& a, const ArrayView& b,
                            const std::optional<ArrayView>& bias, const GemmOptions& options) {
-  const DType computed =
-      detail::computed_dtype(b) == DType::float64 ? DType::float64 : detail::computed_dtype(a, {bias});
+  const DType computed = detail::computed_dtype(b) == DType::float64
+                             ? DType::float64
+                             : detail::computed_dtype(a, {bias});
   return matmul::validate(detail::request_of(computed, a.shape(), b, bias), options);
 }
 
@@ -104,14 +105,8 @@ TuneResult tune_call(const matmul::Call& call, const Device& device, const GemmO
                      const TuneOptions& tuning) {
   detail::require_budget(tuning);
   if (element_count(call.output.shape) == 0) return {.choice = {"none", ""}, .complete = true};
-  const auto signature = signature_of(call.problem, device, options);
-  detail::OperationExecutable executable(device);
-  std::vector<detail::TuneJob> jobs;
-  for (const Device& each : executable.likely_devices(*signature))
-    jobs.push_back({each, signature});
-  const TuneResult result = detail::tune_jobs(jobs, tuning).front();
-  executable.forget_choices(*signature);
-  return result;
+  return detail::OperationExecutable(device).tune(signature_of(call.problem, device, options),
+                                                  tuning);
 }
 
 }  // namespace

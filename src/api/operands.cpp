@@ -1,10 +1,8 @@
 #include "api/operands.hpp"
 
-#include <array>
 #include <utility>
 
 #include "core/elements.hpp"
-#include "runtime/operation/executable.hpp"
 
 namespace sporkle::detail {
 
@@ -24,7 +22,8 @@ conv::Request request_of(DType dtype, const Shape& input, const ArrayView& weigh
   return request;
 }
 
-DType computed_dtype(const ArrayView& input, std::initializer_list<std::optional<ArrayView>> others) {
+DType computed_dtype(const ArrayView& input,
+                     std::initializer_list<std::optional<ArrayView>> others) {
   if (is_float(input.dtype())) return conv::job_dtype(input.dtype());
   const auto is_wide = [](const std::optional<ArrayView>& values) {
     return values && has_integers_past_float32(*values);
@@ -34,17 +33,6 @@ DType computed_dtype(const ArrayView& input, std::initializer_list<std::optional
 
 Array as_dtype(Array values, DType dtype) {
   return values.dtype() == dtype ? std::move(values) : Array(values, dtype);
-}
-
-Array run_once(const Device& device, const std::shared_ptr<const OperationSignature>& signature,
-               const conv::TensorType& output, const ArrayView& input, const ArrayView& weights,
-               const std::optional<ArrayView>& bias) {
-  Array result = Access::make(Access::nearest(device), output.shape, output.dtype);
-  const ArrayView place = result;
-  OperationExecutable(device).run(signature,
-                                  std::array<const ArrayView*, conv::kOutput + 1>{
-                                      &input, &weights, bias ? &*bias : nullptr, nullptr, &place});
-  return result;
 }
 
 }  // namespace sporkle::detail

@@ -1,11 +1,9 @@
 // What the operators share in checking their arguments.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "ops/conv/validate.hpp"
-#include "runtime/operation/signature.hpp"
 #include "sporkle/tensor.hpp"
 
 namespace sporkle::detail {
@@ -19,14 +17,9 @@ conv::Request request_of(DType dtype, const Shape& input, const ArrayView& weigh
 
 /// The dtype of the result, or float64 where converting to that would round integers.
 DType computed_dtype(const ArrayView& input,
- std::initializer_list<std::optional<ArrayView>> others = {});
+                     std::initializer_list<std::optional<ArrayView>> others = {});
 
 /// `values` themselves, or else a converted copy.
 Array as_dtype(Array values, DType dtype);
-
-/// Runs an operation whose weights come with the call, from host to host.
-Array run_once(const Device& device, const std::shared_ptr<const OperationSignature>& signature,
-               const conv::TensorType& output, const ArrayView& input, const ArrayView& weights,
-               const std::optional<ArrayView>& bias);
 
 }  // namespace sporkle::detail

@@ -6,6 +6,7 @@
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "core/scope_exit.hpp"
+#include "graph/element.hpp"
 #include "runtime/sequence.hpp"
 #include "runtime/stream.hpp"
 
@@ -115,9 +116,15 @@ Stream::Slot Stream::acquire(const Shape& shape, DType dtype) const {
 }
 
 std::int64_t Stream::push(const ArrayView& batch) const {
-  Slot slot = acquire(batch.shape(), about_batch(state_->juggler().submitted(),
-                                                 [&] { return state_->slot_dtype(batch); }));
-  state_->fill(*slot.hold_, batch);
+  std::optional<Array> integers;
+  const DType dtype = about_batch(state_->juggler().submitted(), [&] {
+    const DType stored = state_->slot_dtype(batch);
+    if (!is_float(stored) && stored != batch.dtype())
+      integers = model::converted_exactly(batch, stored, "the input");
+    return stored;
+  });
+  Slot slot = acquire(batch.shape(), dtype);
+  state_->fill(*slot.hold_, integers ? integers->view() : batch);
   return slot.submit();
 }
 

@@ -1,10 +1,12 @@
 #include "graph/builder.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
+#include "core/text.hpp"
 #include "graph/view.hpp"
 #include "ops/conv/validate.hpp"
 
@@ -19,60 +21,107 @@ Index whole_index(const Axes& order) {
   return index;
 }
 
+// Empty if neither can be broadcast to the other.
+std::optional<Dim> broadcast_extents(const Dim& a, const Dim& b) {
+  if (a == 1) return b;
+  if (b == 1) return a;
+  if (a.hint() == b.hint() && guard_equal(a, b)) return a;
+  if (a.hint() == 1 && guard_equal(a, 1)) return b;
+  if (b.hint() == 1 && guard_equal(b, 1)) return a;
+  return std::nullopt;
+}
+
+// Whether a device has a kernel for the node, given the dtypes that the model has.
+bool has_kernel(const Graph& graph, const Node& node) {
+  const DType result = graph.values[node.output].dtype;
+  if (result == DType::float64) return false;
+  if (node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr) return true;
+  const auto is_computed_double = [&](Id id) {
+    return graph.values[id].dtype == DType::float64 && !graph.values[id].is_known();
+  };
+  if (std::ranges::any_of(node.inputs, is_computed_double)) return false;
+  const Map* const map = node.as<Map>();
+  if (map == nullptr) return is_storage(result) && is_float(graph.values[node.inputs[0]].dtype);
+  static const std::vector<std::string> exact = split(
+      "add subtract multiply divide remainder modulo minimum maximum negate abs signum relu clip "
+      "choose equal less at_most",
+      ' ');
+  return is_float(result) || map->is_cast() || std::ranges::count(exact, map->function()) > 0;
+}
+
 }  // namespace
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
-  for (auto extent = result.end() - std::ssize(shorter); const std::int64_t other : shorter) {
-    if (*extent == 1) *extent = other;
-    if (*extent++ != other && other != 1)
-      fail("the shapes {} and {} cannot be broadcast", format_shape(a), format_shape(b));
+Dims broadcast_shapes(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  for (auto extent = result.end() - std::ssize(shorter); const Dim& other : shorter) {
+    const std::optional<Dim> both = broadcast_extents(*extent, other);
+    if (!both) fail("the shapes {} and {} cannot be broadcast", format_dims(a), format_dims(b));
+    *extent++ = *both;
   }
   return result;
 }
 
+std::vector<Element> Builder::elements(Id id) const {
+  const Value& value = graph_.values[id];
+  const std::int64_t count = product_of(value.shape).hint();
+  if (!value.is_known() && count > 0)
+    fail("it needs a constant, and is given a value that is computed from the data");
+  std::vector<Element> all;
+  all.reserve(static_cast<std::size_t>(count));
+  for (std::int64_t index = 0; index < count; ++index) all.push_back(value.element(index));
+  return all;
+}
+
 Constant Builder::known(Id id) const {
-  const std::optional<Constant>& values = graph_.values[id].constant;
-  if (!values) fail("it needs a constant, and is given a value that is computed from the data");
-  return *values;
+  if (const std::optional<Constant>& values = graph_.values[id].constant) return *values;
+  Array values(guard_values(shape(id)), dtype(id));
+  for (std::int64_t index = 0; const Element& element : elements(id))
+    store_word(values, index++, guard_value(element.word));
+  return Constant(std::move(values));
 }
 
 DType Builder::leading_dtype(const std::vector<Id>& inputs) const {
-  const auto computed = std::ranges::find_if(inputs, [this](Id id) { return !is_constant(id); });
-  return dtype(computed != inputs.end() ? *computed : inputs.front());
+  const auto computed = std::ranges::find_if(inputs, [this](Id id) { return !is_known(id); });
+  const DType first = dtype(inputs.front());
+  return computed != inputs.end() && is_float(dtype(*computed)) == is_float(first)
+             ? dtype(*computed)
+             : first;
 }
 
 DType Builder::wide_dtype(const std::vector<Id>& inputs) const {
   const DType leading = leading_dtype(inputs);
   if (!is_float(leading)) return leading;
-  const auto is_known = [this](Id id) { return is_constant(id); };
+  const auto is_static = [this](Id id) { return is_known(id); };
   const auto is_double = [this](Id id) { return dtype(id) == DType::float64; };
-  return std::ranges::all_of(inputs, is_known) && std::ranges::any_of(inputs, is_double)
+  return std::ranges::all_of(inputs, is_static) && std::ranges::any_of(inputs, is_double)
              ? DType::float64
              : DType::float32;
 }
 
-Id Builder::emit(Operation operation, std::vector<Id> inputs, const Shape& shape, DType dtype) {
+Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape, DType dtype) {
   const auto has_unrounded = [this](Id id) { return unrounded_.contains(id); };
   if (std::ranges::any_of(inputs, has_unrounded)) {
     for (Id& input : inputs) input = has_unrounded(input) ? unrounded_.at(input) : input;
     if (dtype == DType::float16 &&
-        std::ranges::all_of(inputs, [this](Id id) { return is_constant(id); }))
+        std::ranges::all_of(inputs, [this](Id id) { return is_known(id); }))
       return narrow(emit(std::move(operation), std::move(inputs), shape, DType::float32), dtype);
   }
   const Id output = graph_.add({shape, dtype});
   Node node{name_, std::move(operation), std::move(inputs), output};
-  std::optional<Constant> folded =
-      element_count(shape) == 0 ? Constant(Array(shape, dtype)) : fold_(graph_, node);
-  if (folded) {
-    graph_.values[output].constant = std::move(folded);
+  if (product_of(shape) == 0) {
+    if (are_constant(shape))
+      graph_.values[output].constant = Constant(Array(hints_of(shape), dtype));
     return output;
   }
-  if (dtype != storage_dtype(dtype)) fail("a device cannot compute {}", to_string(dtype));
-  const std::size_t values = node.as<Resample>() != nullptr ? 1 : node.inputs.size();
-  for (Id& input : std::span(node.inputs).first(values))
-    input = cast(input, storage_dtype(this->dtype(input)));
+  if (std::optional<Value> folded = fold_(graph_, node)) {
+    graph_.values[output] = std::move(*folded);
+    return output;
+  }
+  if (!has_kernel(graph_, node)) fail("a device cannot compute {}", to_string(dtype));
+  for (Id& input : node.inputs) {
+    if (this->dtype(input) == DType::float64) input = cast(input, DType::float32);
+  }
   trace_sum(node);
   graph_.nodes.push_back(std::move(node));
   return output;
@@ -82,13 +131,31 @@ Id Builder::scalar(float value) {
   return constant(Constant::of(std::vector{value}).reshaped({}));
 }
 
+std::vector<Id> Builder::tabulate(std::vector<Value> results, const Dims& sizes,
+                                  const std::function<std::vector<Array>(const Shape&)>& make) {
+  for (const Value& result : results) {
+    require_within_limits(result.shape);
+    budget_.spend(hints_of(result.shape), result.dtype);
+  }
+  std::vector<Id> ids;
+  if (are_constant(sizes)) {
+    for (Array& part : make(hints_of(sizes)))
+      ids.push_back(graph_.add(Constant::named_by_contents(std::move(part))));
+    return ids;
+  }
+  const auto shared = std::make_shared<const Formula::Make>(
+      [sizes, make](const SizeValues& values) { return make(values(sizes)); });
+  for (Value& result : results) {
+    result.formula = {shared, ids.size()};
+    ids.push_back(graph_.add(std::move(result)));
+  }
+  return ids;
+}
+
 Id Builder::map(std::string_view function, const std::vector<Id>& arguments,
                 std::optional<DType> result) {
-  Shape common;
+  Dims common;
   for (const Id argument : arguments) common = broadcast_shapes(common, shape(argument));
-  if (result == DType::boolean &&
-      !std::ranges::all_of(arguments, [this](Id id) { return is_constant(id); }))
-    result = DType::float32;
   Node node = map_node({}, function, arguments, 0);
   return emit(std::move(node.operation), std::move(node.inputs), common,
               result.value_or(wide_dtype(arguments)));
@@ -96,13 +163,18 @@ Id Builder::map(std::string_view function, const std::vector<Id>& arguments,
 
 Id Builder::cast(Id x, DType dtype, bool must_round) {
   if (dtype == this->dtype(x)) return x;
-  return emit(Map{.must_round = must_round && dtype == DType::float16}, {x}, shape(x), dtype);
+  Map map{.must_round = must_round && (dtype == DType::float16 || dtype == DType::bfloat16)};
+  // Within a chain, all reals are float32.
+  if (!is_float(dtype) || !is_float(this->dtype(x)))
+    map.chain.links.push_back({"cast", {{false, 0}}, is_float(dtype) ? DType::float32 : dtype});
+  return emit(std::move(map), {x}, shape(x), dtype);
 }
 
 Id Builder::narrow(Id x, DType dtype) {
-  if (is_constant(x) && this->dtype(x) == DType::float32 && dtype == DType::float16)
+  if (is_known(x) && this->dtype(x) == DType::float32 && dtype == DType::float16)
     return unrounded_.emplace(cast(x, dtype), x).first->first;
-  if (graph_.nodes.empty() || dtype != storage_dtype(dtype)) return cast(x, dtype);
+  if (graph_.nodes.empty() || !is_storage(dtype) || !is_storage(this->dtype(x)))
+    return cast(x, dtype);
   const Node& last = graph_.nodes.back();
   if (last.output != x || (last.as<Map>() == nullptr && last.as<Reduce>() == nullptr))
     return cast(x, dtype);
@@ -110,53 +182,53 @@ Id Builder::narrow(Id x, DType dtype) {
   return x;
 }
 
-Id Builder::reshape(Id x, const Shape& shape) {
-  if (element_count(shape, "the new shape") != element_count(this->shape(x)))
-    fail("{} cannot be reshaped to {}", format_shape(this->shape(x)), format_shape(shape));
+Id Builder::reshape(Id x, const Dims& shape) {
+  element_count(hints_of(shape), "the new shape");
+  if (!guard_equal(product_of(shape), product_of(this->shape(x))))
+    fail("{} cannot be reshaped to {}", format_dims(this->shape(x)), format_dims(shape));
   return shape == this->shape(x) ? x : emit(Reshape{}, {x}, shape, dtype(x));
 }
 
 Id Builder::transpose(Id x, const Axes& order) {
   if (order.size() != rank(x))
-    fail("{} axes cannot be the order of {}", order.size(), format_shape(shape(x)));
+    fail("{} axes cannot be the order of {}", order.size(), format_dims(shape(x)));
   if (std::ranges::is_sorted(order)) return x;
   return emit(whole_index(order), {x}, in_order(shape(x), order), dtype(x));
 }
 
-Id Builder::expand(Id x, const Shape& shape) {
-  const Shape own = this->shape(x);
-  if (broadcast_shapes(own, shape) != shape)
-    fail("{} cannot be broadcast to {}", format_shape(own), format_shape(shape));
+Id Builder::expand(Id x, const Dims& shape) {
+  const Dims own = this->shape(x);
+  if (!guard_equal(broadcast_shapes(own, shape), shape))
+    fail("{} cannot be broadcast to {}", format_dims(own), format_dims(shape));
   if (own == shape) return x;
   Index index{std::vector<Index::Axis>(shape.size() - own.size())};
   for (std::size_t axis = 0; axis < own.size(); ++axis)
-    index.axes.push_back({axis, own[axis] == shape[index.axes.size()] ? 1 : 0});
+    index.axes.push_back({axis, own[axis] == 1 && shape[index.axes.size()] != 1 ? 0 : 1});
   return emit(std::move(index), {x}, shape, dtype(x));
 }
 
-Id Builder::slice(Id x, std::size_t axis, std::int64_t start, std::int64_t count,
-                  std::int64_t step) {
-  Shape result = shape(x);
+Id Builder::slice(Id x, std::size_t axis, const Dim& start, const Dim& count, std::int64_t step) {
+  Dims result = shape(x);
   if (std::exchange(result[axis], count) == count && step == 1) return x;
   Index index = whole_index(row_major(result.size()));
-  index.axes[axis].step = count > 1 ? step : 1;
+  index.axes[axis].step = std::abs(step) == 1 || guard_less(1, count) ? step : 1;
   index.start.resize(result.size());
   index.start[axis] = start;
   return emit(std::move(index), {x}, result, dtype(x));
 }
 
 Id Builder::concat(const std::vector<Id>& parts, std::size_t axis) {
-  Shape result = shape(parts.front());
-  std::int64_t length = 0;
+  Dims result = shape(parts.front());
+  Dim length = 0;
   std::vector<Id> kept;
   for (const Id part : parts) {
-    Shape own = shape(part);
-    if (own.size() == result.size()) length += std::exchange(own[axis], result[axis]);
-    if (own != result) {
-      fail("{} and {} cannot be joined along the axis {}", format_shape(result),
-           format_shape(shape(part)), axis);
+    Dims own = shape(part);
+    if (own.size() == result.size()) length = length + std::exchange(own[axis], result[axis]);
+    if (!guard_equal(own, result)) {
+      fail("{} and {} cannot be joined along the axis {}", format_dims(result),
+           format_dims(shape(part)), axis);
     }
-    if (element_count(shape(part)) > 0) kept.push_back(part);
+    if (product_of(shape(part)) != 0) kept.push_back(part);
   }
   result[axis] = length;
   if (kept.size() == 1) return kept.front();
@@ -166,78 +238,115 @@ Id Builder::concat(const std::vector<Id>& parts, std::size_t axis) {
       kept.empty() ? joined_.end() : joined_.find({axis, {kept.begin(), kept.end() - 1}});
   if (before != joined_.end()) inputs = {before->second, kept.back()};
   const Id whole = emit(Concat{axis}, inputs, result, leading_dtype(parts));
-  if (!is_constant(whole)) joined_.emplace(std::pair(axis, kept), whole);
+  if (!is_known(whole)) joined_.emplace(std::pair(axis, kept), whole);
   return whole;
 }
 
-Id Builder::resample(Id x, const Resample& how, std::int64_t length, std::int64_t taps,
-                     const std::function<Tap(std::int64_t, std::int64_t)>& tap_of) {
-  if (length < 0 || taps > kMostTableEntries || length > kMostTableEntries / taps)
-    fail("{} results of {} taps each are too many along one axis", length, taps);
-  const std::int64_t source_length = shape(x)[how.axis];
-  Shape result = shape(x);
-  result[how.axis] = length;
+Id Builder::resample(Id x, const Resample& how, const Dim& length, std::int64_t taps,
+                     const Dims& sizes, const std::function<FillTaps(const Shape&)>& filler_for) {
+  if (taps > kMostTableEntries || !guard_within(length, 0, kMostTableEntries / taps))
+    fail("{} results of {} taps each are too many along one axis", length.hint(), taps);
+  Dims result = shape(x);
+  Dims all = sizes;
+  all.insert(all.end(), {std::exchange(result[how.axis], length), length});
   require_within_limits(result);  // Before the tables, which take long to fill.
-  Array sources({length, taps}, DType::int32);
-  Array weights({length, taps});
-  for (std::int64_t entry = 0; entry < length * taps; ++entry) {
-    const auto [source, weight] = tap_of(entry / taps, entry % taps);
-    ensure(source < source_length, "a table stays inside its axis");
-    store_number(sources, entry, source);
-    store_number(weights, entry, weight);
-  }
-  return emit(how,
-              {x, constant(Constant(std::move(sources))), constant(Constant(std::move(weights)))},
-              result, dtype(x));
+  const auto make = [filler_for, taps](const Shape& values) {
+    const std::int64_t source_length = values.end()[-2];
+    const FillTaps fill = filler_for(values);
+    std::vector<Array> tables;
+    for (const DType dtype : {DType::int32, DType::float32})
+      tables.emplace_back(Shape{values.back(), taps}, dtype);
+    std::int32_t* sources = tables[0].values<std::int32_t>().data();
+    float* weights = tables[1].values<float>().data();
+    std::vector<Tap> row(static_cast<std::size_t>(taps));
+    for (std::int64_t index = 0; index < values.back(); ++index) {
+      fill(index, row);
+      for (const auto& [source, weight] : row) {
+        ensure(source < source_length, "a table stays inside its axis");
+        *sources++ = static_cast<std::int32_t>(source);
+        *weights++ = static_cast<float>(weight);
+      }
+    }
+    return tables;
+  };
+  const std::vector<Id> tables =
+      tabulate({{{length, taps}, DType::int32}, {{length, taps}, DType::float32}}, all, make);
+  return emit(how, {x, tables[0], tables[1]}, result, dtype(x));
 }
 
-Id Builder::gather(Id x, Resample how, std::int64_t length,
-                   const std::function<std::int64_t(std::int64_t)>& source_of) {
+Id Builder::rearrange(Id x, Resample how, const Dim& length, const Dims& sizes,
+                      const std::function<std::int64_t(const Shape&, std::int64_t)>& source_of) {
   how.only_gathers = true;
-  return resample(x, how, length, 1, [&](std::int64_t result, std::int64_t /*tap*/) {
-    return Tap(source_of(result), 1);
+  return resample(x, how, length, 1, sizes, [source_of](const Shape& values) {
+    return [source_of, values](std::int64_t result, std::span<Tap> taps) {
+      taps[0] = {source_of(values, result), 1};
+    };
   });
 }
 
-Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, const Convolve& how) {
-  Shape result = shape(x);
-  const Shape filters{shape(weights).at(0)};
+Id Builder::gather(Id x, std::size_t axis, Id indices) {
+  if (dtype(indices) != DType::int32) indices = cast(indices, DType::int64);
+  Dims result = shape(x);
+  const Dims arrangement = shape(indices);
+  if (result[axis] == 0 && product_of(arrangement) != 0) fail("an empty axis has no index");
+  result.insert(result.erase(result.begin() + static_cast<std::ptrdiff_t>(axis)),
+                arrangement.begin(), arrangement.end());
+  return emit(Gather{axis}, {x, indices}, result, dtype(x));
+}
+
+Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
+  Dims result = shape(x);
+  const Shape kernel = guard_values(shape(weights));
+  const Dims filters{kernel.at(0)};
   if (how.is_product) {
     result.back() = filters.front();
   } else {
     // GCC 14 destroys a member twice if a later one of a nested aggregate throws.
     conv::Request request;
-    request.input.shape = result;
-    request.weights.shape = shape(weights);
-    request.bias.emplace().shape = bias ? shape(*bias) : filters;
-    result = conv::output_shape(conv::validate_conv(request, how.options), result.size());
+    request.input.shape = hints_of(result);
+    request.weights.shape = kernel;
+    request.bias.emplace().shape = guard_values(bias ? shape(*bias) : filters);
+    conv::validate_conv(request, how.options());
+    guard_value(std::exchange(result[1], filters.front()));
+    for (std::size_t axis = 2; Window* const window : {&how.y, &how.x}) {
+      window->input = result[axis];
+      window->kernel = kernel[axis];
+      const Dim padded = window->pad_before + window->input + window->pad_after;
+      guard_within(padded, window->reach(), INT32_MAX);
+      result[axis++] = window->output = ((padded - window->reach()) / window->stride) + 1;
+    }
   }
   const DType stored = leading_dtype({x, weights});
   return emit(how, {x, weights, bias ? *bias : zeros(filters)}, result, stored);
 }
 
-Id Builder::pool(Id x, const builtin::Pooling& pooling, DType result) {
-  const Shape input = shape(x);
-  return emit(Pool{pooling}, {x}, {input[0], input[1], pooling.y.output, pooling.x.output}, result);
+Id Builder::multiply(Id a, Id b) {
+  Dims result = shape(a);
+  result.back() = shape(b).back();
+  return emit(Multiply{}, {a, b}, result, leading_dtype({a, b}));
 }
 
-Id Builder::reduce(Id x, const Axes& axes, const builtin::Reduction& reduction,
-                   const std::vector<Id>& centres) {
-  Shape result = shape(x);
-  for (const std::size_t axis : axes) result[axis] = 1;
-  if (element_count(shape(x)) == 0) {
-    const Id start = scalar(reduction.start() / static_cast<float>(reduction.divisor));
-    return expand(cast(start, wide_dtype({x})), result);
+Id Builder::pool(Id x, const Pool& pool, DType result) {
+  const Dims input = shape(x);
+  return emit(pool, {x}, {input[0], input[1], pool.y.output, pool.x.output}, result);
+}
+
+Id Builder::reduce(Id x, const Reduce& reduce, const std::vector<Id>& centres) {
+  Dims result = shape(x);
+  for (const std::size_t axis : reduce.axes) result[axis] = 1;
+  if (product_of(shape(x)) == 0) {
+    const float start = builtin::Reduction{reduce.combining}.start();
+    const Id value = scalar(reduce.divisor == 0 ? std::numeric_limits<float>::quiet_NaN() : start);
+    return expand(cast(value, wide_dtype({x})), result);
   }
   std::vector<Id> inputs{x};
   inputs.insert(inputs.end(), centres.begin(), centres.end());
-  return emit(Reduce{reduction, axes}, inputs, result, wide_dtype({x}));
+  return emit(reduce, inputs, result, wide_dtype({x}));
 }
 
-Id Builder::mean(Id x, const Axes& axes, builtin::Reduction::Term term,
-                 const std::vector<Id>& centres) {
-  const auto count = static_cast<double>(element_count(in_order(shape(x), axes)));
-  return reduce(x, axes, {.term = term, .divisor = count}, centres);
+Id Builder::mean(Id x, const Axes& axes, Reduce::Term term, const std::vector<Id>& centres) {
+  return reduce(x, {.axes = axes, .term = term, .divisor = product_of(in_order(shape(x), axes))},
+                centres);
 }
 
 }  // namespace sporkle::model

@@ -1,5 +1,5 @@
 // Adds operations to a graph: checks their shapes, infers the result's, and folds them if their
-// inputs are constants. Arithmetic on float16 gives float32, so that an operator rounds only once.
+// inputs are known. Arithmetic on float16 gives float32, so that an operator rounds only once.
 #pragma once
 
 #include <functional>
@@ -16,10 +16,10 @@
 namespace sporkle::model {
 
 /// Gives the node's result, if it can be known now.
-using Folder = std::function<std::optional<Constant>(const Graph&, const Node&)>;
+using Folder = std::function<std::optional<Value>(const Graph&, const Node&)>;
 
-/// As NumPy broadcasts.
-Shape broadcast_shapes(const Shape& a, const Shape& b);
+/// As NumPy broadcasts. It guards that each pair of extents stays equal, or that one stays 1.
+Dims broadcast_shapes(const Dims& a, const Dims& b);
 
 class Builder {
  public:
@@ -29,12 +29,13 @@ class Builder {
   /// Of the nodes to come.
   void set_name(const std::string& name) { name_ = name; }
 
-  [[nodiscard]] Shape shape(Id id) const { return graph_.values[id].shape; }
+  [[nodiscard]] Dims shape(Id id) const { return graph_.values[id].shape; }
   [[nodiscard]] std::size_t rank(Id id) const { return graph_.values[id].shape.size(); }
   [[nodiscard]] DType dtype(Id id) const { return graph_.values[id].dtype; }
-  [[nodiscard]] bool is_constant(Id id) const { return graph_.values[id].constant.has_value(); }
+  [[nodiscard]] bool is_known(Id id) const { return graph_.values[id].is_known(); }
   [[nodiscard]] std::optional<float> scalar_in(Id id) const { return graph_.scalar(id); }
-  /// Throws InputError unless it is a constant.
+  /// These throw InputError unless it is known. The second guards what depends on sizes.
+  [[nodiscard]] std::vector<Element> elements(Id id) const;
   [[nodiscard]] Constant known(Id id) const;
 
   Id constant(const Constant& values) {
@@ -42,9 +43,17 @@ class Builder {
     return graph_.add(values);
   }
   Id scalar(float value);
-  Id zeros(const Shape& shape) { return expand(scalar(0), shape); }
+  /// An int64 tensor.
+  Id integers(const Dims& values, const Shape& shape) {
+    return graph_.add(Value::of(values, shape, DType::int64));
+  }
+  /// Tensors of these shapes and dtypes, which `make` computes from the values of some sizes. They
+  /// are constants if those are.
+  std::vector<Id> tabulate(std::vector<Value> results, const Dims& sizes,
+                           const std::function<std::vector<Array>(const Shape& sizes)>& make);
+  Id zeros(const Dims& shape) { return expand(scalar(0), shape); }
 
-  /// `function` is one of builtin's, or one that is only folded. A computed truth is float32.
+  /// `function` is one of builtin's, or one that is only folded.
   Id map(std::string_view function, const std::vector<Id>& arguments,
          std::optional<DType> result = {});
   Id cast(Id x, DType dtype, bool must_round = false);
@@ -52,26 +61,30 @@ class Builder {
   /// constant, later operators still read it unrounded.
   Id narrow(Id x, DType dtype);
 
-  Id reshape(Id x, const Shape& shape);
+  Id reshape(Id x, const Dims& shape);
   Id transpose(Id x, const Axes& order);
-  Id expand(Id x, const Shape& shape);
-  Id slice(Id x, std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t step = 1);
+  Id expand(Id x, const Dims& shape);
+  Id slice(Id x, std::size_t axis, const Dim& start, const Dim& count, std::int64_t step = 1);
   Id concat(const std::vector<Id>& parts, std::size_t axis);
 
-  /// For each of `length` results and each tap, a source along the axis and a weight. A negative
-  /// source stands for the fill.
+  /// A source along the axis, and its weight. A negative source stands for the fill.
   using Tap = std::pair<std::int64_t, double>;
-  Id resample(Id x, const Resample& how, std::int64_t length, std::int64_t taps,
-              const std::function<Tap(std::int64_t result, std::int64_t tap)>& tap_of);
-  Id gather(Id x, Resample how, std::int64_t length,
-            const std::function<std::int64_t(std::int64_t result)>& source_of);
+  using FillTaps = std::function<void(std::int64_t result, std::span<Tap> taps)>;
+  /// These two have `length` results. They keep their function, which gets the values of `sizes`.
+  Id resample(Id x, const Resample& how, const Dim& length, std::int64_t taps, const Dims& sizes,
+              const std::function<FillTaps(const Shape& sizes)>& filler_for);
+  Id rearrange(
+      Id x, Resample how, const Dim& length, const Dims& sizes,
+      const std::function<std::int64_t(const Shape& sizes, std::int64_t result)>& source_of);
+  /// On the device, which checks the indices.
+  Id gather(Id x, std::size_t axis, Id indices);
 
-  Id convolve(Id x, Id weights, std::optional<Id> bias, const Convolve& how);
-  Id pool(Id x, const builtin::Pooling& pooling, DType result);
-  Id reduce(Id x, const Axes& axes, const builtin::Reduction& reduction,
-            const std::vector<Id>& centres = {});
-  Id mean(Id x, const Axes& axes, builtin::Reduction::Term term = {},
-          const std::vector<Id>& centres = {});
+  /// Fills in the windows' inputs, outputs and kernels.
+  Id convolve(Id x, Id weights, std::optional<Id> bias, Convolve how);
+  Id multiply(Id a, Id b);
+  Id pool(Id x, const Pool& pool, DType result);
+  Id reduce(Id x, const Reduce& reduce, const std::vector<Id>& centres = {});
+  Id mean(Id x, const Axes& axes, Reduce::Term term = {}, const std::vector<Id>& centres = {});
   /// If `x` is a computed mean, or a view of one: the true mean less `x`. A difference from the
   /// mean needs it, since the mean's rounding may be larger than the spread.
   std::optional<Id> correction_of(Id x);
@@ -85,7 +98,7 @@ class Builder {
     std::vector<Node> views{};
   };
 
-  Id emit(Operation operation, std::vector<Id> inputs, const Shape& shape, DType dtype);
+  Id emit(Operation operation, std::vector<Id> inputs, const Dims& shape, DType dtype);
   void trace_sum(const Node& node);
   [[nodiscard]] DType wide_dtype(const std::vector<Id>& inputs) const;
   /// Of the first that is computed.

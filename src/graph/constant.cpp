@@ -1,8 +1,7 @@
 #include "graph/constant.hpp"
 
-#include <algorithm>
 #include <atomic>
-#include <cmath>
+
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -13,7 +12,26 @@
 
 namespace sporkle::model {
 
+namespace {
+
+constexpr std::size_t kSmallBytes = 4096;
+constexpr int kMostDeferredSteps = 8;
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> made = 0;
+  return ++made;
+}
+
+std::string digest_of(const ArrayView& dense) {
+  return hal::digest(
+      {static_cast<const char*>(dense.data()), byte_count(dense.shape(), dense.dtype())});
+}
+
+}  // namespace
+
 struct Constant::Elements {
+  std::string origin = std::to_string(next_serial());
+  int steps = 0;  ///< The derivations that `make` repeats.
   std::function<Array()> make;
   std::mutex mutex;
   std::optional<Array> kept;
@@ -33,6 +51,37 @@ Constant::Constant(DType dtype, Shape shape, std::function<Array()> make)
   elements_->make = std::move(make);
 }
 
+Constant Constant::derived(DType dtype, const Shape& shape, std::string_view how,
+                           const std::vector<Constant>& sources,
+                           const std::function<Array(const std::vector<Constant>&)>& compute) {
+  Constant result(dtype, shape, [sources, compute] {
+    std::vector<Constant> inputs;
+    inputs.reserve(sources.size());
+    for (const Constant& source : sources) inputs.push_back(source.loaded());
+    return compute(inputs);
+  });
+  if (byte_count(shape, dtype) <= kSmallBytes) return result.loaded();
+  std::string origin = fmt::format("{} {}", how, shape);
+  int steps = 1;
+  for (const Constant& source : sources) {
+    origin += ", " + source.origin();
+    steps += source.elements_->steps;
+  }
+  if (steps > kMostDeferredSteps) {
+    result = result.loaded();
+  } else {
+    result.elements_->steps = steps;
+  }
+  result.elements_->origin = hal::digest(origin);
+  return result;
+}
+
+Constant Constant::named_by_contents(Array values) {
+  Constant result(std::move(values));
+  result.elements_->origin = digest_of(result.view());
+  return result;
+}
+
 Constant Constant::loaded() const {
   return elements_->is_kept ? *this : Constant(elements_->make()).reshaped(shape_);
 }
@@ -46,14 +95,6 @@ const void* Constant::data() const {
   return elements_->kept->data();
 }
 
-Number Constant::at(std::int64_t index) const {
-  if (dtype() == DType::boolean)
-    return static_cast<const std::uint8_t*>(data())[index] != 0 ? 1 : 0;
-  return visit_dtype(dtype(), [&]<class T>(T) {
-    return static_cast<Number>(static_cast<const T*>(data())[index]);
-  });
-}
-
 Constant Constant::reshaped(const Shape& shape) const {
   Constant result = *this;
   result.shape_ = shape;
@@ -61,33 +102,10 @@ Constant Constant::reshaped(const Shape& shape) const {
   return result;
 }
 
-std::string Constant::digest() const {
-  const std::string_view bytes(static_cast<const char*>(data()), byte_count(shape(), dtype()));
-  return fmt::format("{} {} {}", to_string(dtype()), format_shape(shape()), hal::digest(bytes));
-}
-
-void store_number(Array& array, std::int64_t index, Number value) {
-  if (array.dtype() == DType::boolean) value = value != 0 ? 1 : 0;
-  visit_dtype(array.dtype(), [&]<class T>(T) {
-    T& element = static_cast<T*>(array.data())[index];
-    if constexpr (std::is_integral_v<T>) {
-      const Number bounded =
-          std::isnan(value) ? 0 : std::clamp<Number>(value, INT64_MIN, UINT64_MAX);
-      element = bounded < 0 ? static_cast<T>(static_cast<std::int64_t>(bounded))
-                            : static_cast<T>(static_cast<std::uint64_t>(bounded));
-    } else {
-      element = static_cast<T>(value);
-    }
-  });
-}
-
-Array converted(const ArrayView& values, DType dtype) {
-  if (is_float(dtype)) return {values, dtype};
-  const Constant dense{Array(values)};
-  Array result(values.shape(), dtype);
-  for (std::int64_t index = 0; index < result.size(); ++index)
-    store_number(result, index, dense.at(index));
-  return result;
+std::string Constant::origin() const {
+  const bool is_small = byte_count(shape_, dtype_) <= kSmallBytes;
+  return fmt::format("{} {} {}", to_string(dtype_), shape_,
+                     is_small ? digest_of(view()) : elements_->origin);
 }
 
 }  // namespace sporkle::model

@@ -8,12 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "graph/element.hpp"
 #include "sporkle/array.hpp"
 
 namespace sporkle::model {
-
-/// Holds every value of every dtype exactly.
-using Number = long double;
 
 constexpr float kLargestHalf = 65504;
 
@@ -27,6 +25,14 @@ class Constant {
   /// A deferred one. `make` may be called often and on any thread, and always gives the same
   /// values.
   Constant(DType dtype, Shape shape, std::function<Array()> make);
+
+  /// What `compute` makes of the sources, which it gets loaded. `how` tells it from every other
+  /// computation. The result is deferred, unless it is small or would take many steps to make.
+  static Constant derived(DType dtype, const Shape& shape, std::string_view how,
+                          const std::vector<Constant>& sources,
+                          const std::function<Array(const std::vector<Constant>&)>& compute);
+  /// For values that may come again, and should then have the same origin.
+  static Constant named_by_contents(Array values);
 
   /// A list.
   template <class T>
@@ -46,11 +52,13 @@ class Constant {
   [[nodiscard]] std::span<const float> floats() const {
     return {static_cast<const float*>(data()), static_cast<std::size_t>(size())};
   }
-  [[nodiscard]] Number at(std::int64_t index) const;
+  [[nodiscard]] Word word(std::int64_t index) const { return load_word(data(), dtype_, index); }
+  [[nodiscard]] double at(std::int64_t index) const { return real_of(word(index), dtype_); }
 
   [[nodiscard]] Constant reshaped(const Shape& shape) const;
-  /// The same for equal constants.
-  [[nodiscard]] std::string digest() const;
+  /// Its identity: the tensor of a file that it is, or how it was derived from such. Constants of
+  /// one origin are equal. Only a small one is read for it.
+  [[nodiscard]] std::string origin() const;
 
  private:
   struct Elements;
@@ -62,9 +70,5 @@ class Constant {
   std::int64_t size_;
   std::shared_ptr<Elements> elements_;
 };
-
-/// As ONNX's Cast does: integers wrap.
-void store_number(Array& array, std::int64_t index, Number value);
-Array converted(const ArrayView& values, DType dtype);
 
 }  // namespace sporkle::model

@@ -10,6 +10,42 @@
 
 namespace sporkle::model {
 
+Value Value::of(const Constant& constant) {
+  return {dims_of(constant.shape()), constant.dtype(), constant};
+}
+
+Value Value::of(const Dims& words, const Shape& shape, DType dtype) {
+  const auto array_of = [shape, dtype](const Shape& numbers) {
+    Array array(shape, dtype);
+    for (std::int64_t index = 0; const Word word : numbers) store_word(array, index++, word);
+    return array;
+  };
+  if (are_constant(words)) return of(Constant(array_of(hints_of(words))));
+  const auto make = [words, array_of](const SizeValues& sizes) {
+    std::vector<Array> parts;
+    parts.push_back(array_of(sizes(words)));
+    return parts;
+  };
+  return {.shape = dims_of(shape),
+          .dtype = dtype,
+          .formula = {std::make_shared<const Formula::Make>(make)},
+          .words = words};
+}
+
+builtin::Window Window::at(const SizeValues& sizes) const {
+  return {sizes(input), sizes(output),     kernel,          stride,
+          dilation,     sizes(pad_before), sizes(pad_after)};
+}
+
+Conv2dOptions Convolve::options() const {
+  return {
+      .stride = {y.stride, x.stride},
+      .padding = {y.pad_before.hint(), x.pad_before.hint(), y.pad_after.hint(), x.pad_after.hint()},
+      .dilation = {y.dilation, x.dilation},
+      .groups = groups,
+      .activation = activation};
+}
+
 Node map_node(std::string name, std::string_view function, const std::vector<Id>& arguments,
               Id output) {
   std::vector<Id> inputs;
@@ -23,13 +59,15 @@ Node map_node(std::string name, std::string_view function, const std::vector<Id>
   return {std::move(name), Map{{{std::move(link)}}}, std::move(inputs), output};
 }
 
-void require_within_limits(const Shape& shape) {
-  if (shape.size() > builtin::kMaxRank ||
-      element_count(shape, "a tensor") > compiler::ir::kMostElements ||
-      std::ranges::any_of(shape,
-                          [](auto extent) { return extent > compiler::ir::kMostElements; })) {
+void require_within_limits(const Dims& shape) {
+  const auto is_sound = [](const Dim& count) {
+    return guard_equal(count, 0) || guard_within(count, 1, compiler::ir::kMostElements);
+  };
+  if (shape.size() <= builtin::kMaxRank) element_count(hints_of(shape), "a tensor");
+  if (shape.size() > builtin::kMaxRank || !std::ranges::all_of(shape, is_sound) ||
+      !is_sound(product_of(shape))) {
     fail("a model's tensor may have at most {} axes and 2^31 - 1 elements; got {}",
-         builtin::kMaxRank, format_shape(shape));
+         builtin::kMaxRank, format_dims(shape));
   }
 }
 

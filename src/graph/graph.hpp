@@ -1,14 +1,18 @@
-// A model for one set of input shapes, in eight operations that all of ONNX's are lowered to. Axes
-// are in ONNX's order: where the elements lie in memory is left to assign_layouts.
+// A model in the few operations that all of ONNX's are lowered to. Sizes are Dims, and axes are in
+// ONNX's order: where the elements lie in memory is left to assign_layouts.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "graph/constant.hpp"
+#include "graph/dim.hpp"
 #include "ops/builtin/steps.hpp"
 #include "sporkle/conv_options.hpp"
 
@@ -18,18 +22,70 @@ namespace sporkle::model {
 using Id = std::size_t;
 using Axes = std::vector<std::size_t>;
 
+/// Whether convolutions, pools, reductions and resampling take that dtype.
+constexpr bool is_storage(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float16;
+}
+
+/// A tensor that the host fills in from the sizes of each call, such as a Resize's table.
+struct Formula {
+  using Make = std::function<std::vector<Array>(const SizeValues&)>;
+
+  std::shared_ptr<const Make> make{};  ///< Null if there is no such tensor.
+  std::size_t part = 0;                ///< Which of the results it is.
+};
+
+/// A tensor: an input, a constant, a formula, a node's result, or one that has no elements.
 struct Value {
-  Shape shape;
-  DType dtype;  ///< float32 or float16, unless it is a constant. Up to choose_storage, the model's
-                ///< own.
+  static constexpr std::int64_t kMostSizes = 64;
+
+  Dims shape;
+  DType dtype;  ///< Up to choose_storage, the model's own.
   std::optional<Constant> constant{};
+  Formula formula{};
+  Dims words{};  ///< A small formula's elements, such as a shape's, so that they can be folded.
+
+  static Value of(const Constant& constant);
+  /// A constant if all the words are.
+  static Value of(const Dims& words, const Shape& shape, DType dtype);
+
+  /// Whether it has elements that the graph can compute with.
+  [[nodiscard]] bool is_known() const { return constant || !words.empty(); }
+  [[nodiscard]] Element element(std::int64_t index) const {
+    return {constant ? Dim(constant->word(index)) : words[static_cast<std::size_t>(index)], dtype};
+  }
+};
+
+/// One axis of a sliding window, as in builtin::Window.
+struct Window {
+  Dim input = 1;
+  Dim output = 1;
+  std::int64_t kernel = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  Dim pad_before = 0;
+  Dim pad_after = 0;
+
+  /// From the first tap to the last.
+  [[nodiscard]] std::int64_t reach() const { return ((kernel - 1) * dilation) + 1; }
+  [[nodiscard]] builtin::Window at(const SizeValues& sizes) const;
+  bool operator==(const Window&) const = default;
 };
 
 /// Takes an NCHW image, weights, a bias and perhaps a residual: the slots of conv::Problem.
 struct Convolve {
-  Conv2dOptions options{};
+  Window y{};
+  Window x{};
+  std::int64_t groups = 1;
+  Activation activation{};
   bool is_product = false;  ///< The input is [..., C] instead, and the kernel 1x1.
+
+  /// At the hints.
+  [[nodiscard]] Conv2dOptions options() const;
 };
+
+/// The product of [..., M, K] and [..., K, N], whose other axes are equal.
+struct Multiply {};
 
 /// Its inputs are distinct, and are broadcast.
 struct Map {
@@ -40,6 +96,7 @@ struct Map {
   [[nodiscard]] std::string_view function() const {
     return chain.links.size() == 1 ? chain.links.front().function : "";
   }
+  [[nodiscard]] bool is_cast() const { return chain.links.empty() || function() == "cast"; }
 };
 
 /// Transposes, slices or broadcasts.
@@ -50,7 +107,7 @@ struct Index {
   };
 
   std::vector<Axis> axes;
-  Shape start{};  ///< By the input's axes. Empty is all zeros.
+  Dims start{};  ///< By the input's axes. Empty is all zeros.
 };
 
 struct Reshape {};
@@ -60,23 +117,42 @@ struct Concat {
 };
 
 /// Of an NCHW image.
-struct Pool : builtin::Pooling {};
+struct Pool {
+  using Kind = builtin::Pooling::Kind;
+
+  Kind kind;
+  Window y;
+  Window x;
+};
 
 /// Keeps the reduced axes, with one element. Its further inputs are the centres and their
 /// corrections, if its term has them.
-struct Reduce : builtin::Reduction {
+struct Reduce {
+  using Combining = builtin::Reduction::Combining;
+  using Term = builtin::Reduction::Term;
+
   Axes axes;
+  Combining combining = Combining::sum;
+  Term term = Term::plain;
+  Dim divisor = 1;
 };
 
-/// Takes the values, and then constant sources and weights as builtin::Steps::Table has them.
+/// Takes the values, and then the sources and the weights of a builtin::ResampleKernel.
 struct Resample {
   std::size_t axis;
-  Number fill = 0;
-  bool only_gathers = false;                           ///< It has one tap, of weight 1.
-  std::optional<std::array<std::int64_t, 2>> zeros{};  ///< If all it does is pad with so many.
+  Element fill{0, DType::int64};              ///< It is constant.
+  bool only_gathers = false;                  ///< It has one tap, of weight 1.
+  std::optional<std::array<Dim, 2>> zeros{};  ///< If all it does is pad with so many.
 };
 
-using Operation = std::variant<Convolve, Map, Index, Reshape, Concat, Pool, Reduce, Resample>;
+/// Takes the values and then indices, which may count from the end, and whose axes replace this
+/// one.
+struct Gather {
+  std::size_t axis;
+};
+
+using Operation =
+    std::variant<Convolve, Multiply, Map, Index, Reshape, Concat, Pool, Reduce, Resample, Gather>;
 
 struct Node {
   std::string name;
@@ -89,6 +165,9 @@ struct Node {
     return std::get_if<Kind>(&operation);
   }
   [[nodiscard]] bool is_view() const { return as<Index>() != nullptr || as<Reshape>() != nullptr; }
+  [[nodiscard]] bool is_layer() const {
+    return as<Convolve>() != nullptr || as<Multiply>() != nullptr;
+  }
   /// The argument of that number, of a Map with one link.
   [[nodiscard]] Id argument(std::size_t number) const {
     return inputs.at(std::get<Map>(operation).chain.links.front().terms.at(number).index);
@@ -106,14 +185,15 @@ struct Graph {
     DType dtype;  ///< As it travels, however the value is stored.
   };
 
+  std::shared_ptr<const Symbols> symbols;
   std::vector<Value> values;
   std::vector<Node> nodes;  ///< Each comes after those that it reads.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 
-  /// Throws InputError for a shape past the limits.
+  /// Guards that each extent stays zero or stays positive. Throws InputError past the limits.
   Id add(Value value);
-  Id add(const Constant& constant) { return add({constant.shape(), constant.dtype(), constant}); }
+  Id add(const Constant& constant) { return add(Value::of(constant)); }
 
   /// Of a constant with one element.
   [[nodiscard]] std::optional<float> scalar(Id id) const;
@@ -143,6 +223,6 @@ class Uses {
 };
 
 /// Throws InputError if no tensor of a model may have that shape.
-void require_within_limits(const Shape& shape);
+void require_within_limits(const Dims& shape);
 
 }  // namespace sporkle::model

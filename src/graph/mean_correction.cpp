@@ -1,5 +1,5 @@
 // The part of Builder that finds the means that a model spells out, and their rounding errors.
-#include "core/shape.hpp"
+
 #include "graph/builder.hpp"
 #include "graph/view.hpp"
 
@@ -7,12 +7,22 @@ namespace sporkle::model {
 namespace {
 
 // Whether a Map of one function divides its first input by `count`, as nearly as float32 can.
-bool divides_by(const Graph& graph, const Node& node, double count) {
+bool divides_by(const Graph& graph, const Node& node, const Dim& count) {
   const std::string_view function = node.as<Map>()->function();
-  if (function != "divide" && function != "multiply") return false;
-  const std::optional<float> operand = graph.scalar(node.argument(1));
-  return operand == static_cast<float>(function == "divide" ? count : 1 / count) &&
-         graph.values[node.output].shape == graph.values[node.inputs[0]].shape;
+  if ((function != "divide" && function != "multiply") ||
+      graph.values[node.output].shape != graph.values[node.inputs[0]].shape)
+    return false;
+  const Value& operand = graph.values[node.argument(1)];
+  if (!operand.is_known() || product_of(operand.shape) != 1) return false;
+  const Dim given = cast_element(operand.element(0), DType::float32);
+  Element wanted{count, DType::int64};
+  if (function == "multiply") {
+    wanted = {
+        apply_function(*find_host_function("divide"), {{1, DType::int64}, wanted}, DType::float64),
+        DType::float64};
+  }
+  const Dim rounded = cast_element(wanted, DType::float32);
+  return given.hint() == rounded.hint() && guard_equal(given, rounded);
 }
 
 }  // namespace
@@ -21,7 +31,7 @@ void Builder::trace_sum(const Node& node) {
   if (const Reduce* const reduce = node.as<Reduce>()) {
     if (reduce->term == Reduce::Term::plain && reduce->combining == Reduce::Combining::sum) {
       SumTrace& trace = sums_.emplace(node.output, SumTrace{node}).first->second;
-      if (reduce->divisor > 1) trace.mean = node.output;
+      if (reduce->divisor != 1) trace.mean = node.output;
     }
     return;
   }
@@ -29,12 +39,11 @@ void Builder::trace_sum(const Node& node) {
   const auto found = sums_.find(node.inputs.front());
   if (found == sums_.end() || found->second.views.size() == kMostViews) return;
   SumTrace trace = found->second;
-  const Shape terms = in_order(shape(trace.sum.inputs.front()), trace.sum.as<Reduce>()->axes);
+  const Dims terms = in_order(shape(trace.sum.inputs.front()), trace.sum.as<Reduce>()->axes);
   const Map* const map = node.as<Map>();
   if (node.is_view() || (map != nullptr && map->chain.links.empty() && !map->must_round)) {
     trace.views.push_back(node);
-  } else if (map != nullptr && !trace.mean &&
-             divides_by(graph_, node, static_cast<double>(element_count(terms)))) {
+  } else if (map != nullptr && !trace.mean && divides_by(graph_, node, product_of(terms))) {
     trace.scaling = node;
     trace.mean = node.output;
   } else {

@@ -1,7 +1,8 @@
-// A graph as launches on buffers, still for any device.
+// A graph as launches on buffers, still for any device and any sizes.
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,67 +10,123 @@
 
 #include "graph/view.hpp"
 #include "ops/conv/problem.hpp"
+#include "ops/matmul/problem.hpp"
+#include "plan/operation.hpp"
 
 namespace sporkle::model {
 
 /// The elements behind views.
 struct Storage {
-  std::int64_t size;
+  Dim size;
   DType dtype;
   std::optional<Constant> constant{};
+  Formula formula{};
   std::optional<plan::Slot> port{};  ///< Of an input or an output.
-  std::size_t buffer = 0;            ///< Of any other, among Schedule::buffer_bytes.
+  std::size_t buffer = 0;            ///< Of a temporary. Others that it never meets share it.
 
-  [[nodiscard]] bool is_temporary() const { return !constant && !port; }
-  [[nodiscard]] std::size_t bytes() const {
-    return static_cast<std::size_t>(size) * size_of(dtype);
+  [[nodiscard]] bool is_temporary() const { return !constant && !formula.make && !port; }
+  [[nodiscard]] std::size_t bytes(const SizeValues& sizes) const {
+    return static_cast<std::size_t>(sizes(size)) * size_of(dtype);
   }
 };
 
-/// Only a chain takes views that are not dense. Its views' axes are in the order to walk them in.
+using LayerProblem = std::variant<conv::Problem, matmul::Problem>;
+
+std::unique_ptr<plan::Operation> operation_of(const LayerProblem& problem);
+
+/// One step of a model. Only a chain and a product take views that are not dense. A chain's views
+/// have one shape, whose axes are in the order to walk them in.
 struct Task {
+  /// A tensor seen as [outer][length][inner].
+  struct Middle {
+    Dim outer = 1;
+    Dim length = 1;
+    Dim inner = 1;
+
+    [[nodiscard]] builtin::Middle at(const SizeValues& sizes) const {
+      return {sizes(outer), sizes(length), sizes(inner)};
+    }
+  };
+
+  struct Convolving {
+    conv::Problem form;  ///< Its sizes are hints, which the other members replace.
+    Dim batch;
+    Window y;
+    Window x;
+
+    bool operator==(const Convolving&) const = default;
+  };
+  struct Multiplying {
+    matmul::Problem form;  ///< Its sizes are hints, which the other members replace.
+    Dims extents;          ///< The two batch axes, M, N and K.
+    Dims a;                ///< The two batch strides and the leading one.
+    Dims b;
+
+    bool operator==(const Multiplying&) const = default;
+  };
+  /// Work that is tuned: a plan::Operation, whose slots the task's inputs fill in order.
+  struct Layer {
+    std::variant<Convolving, Multiplying> problem;
+    std::size_t number = 0;  ///< Equal layers have equal numbers, which count from zero.
+
+    [[nodiscard]] LayerProblem at(const SizeValues& sizes) const;
+  };
   struct Pooling {
-    builtin::Pooling pooling;
-    std::int64_t images;
-    std::int64_t channels;
+    Pool pool;
+    Dim images;
+    Dim channels;
   };
   struct Reducing {
-    builtin::Reduction reduction;
-    builtin::Middle shape;
-    std::int64_t parts;
+    Reduce reduce;
+    Middle shape;
   };
   struct Resampling {
-    builtin::Middle shape;
+    Middle shape;
     float fill;
   };
-  using Work = std::variant<conv::Problem, builtin::Chain, Pooling, Reducing, Resampling>;
+  struct Gathering {
+    Middle shape;
+    Dim indices;
+  };
+  using Work = std::variant<Layer, builtin::Chain, Pooling, Reducing, Resampling, Gathering>;
 
   std::string name;
-  Shape shape;  ///< For people to read: the result's, in ONNX's order.
+  Dims shape;  ///< For people to read: the result's, in ONNX's order.
   Work work;
   std::vector<View> inputs;
   View output;
 
-  [[nodiscard]] const conv::Problem* problem() const { return std::get_if<conv::Problem>(&work); }
-  [[nodiscard]] std::string describe() const;
+  [[nodiscard]] const Layer* layer() const { return std::get_if<Layer>(&work); }
+  [[nodiscard]] std::string describe(const SizeValues& sizes) const;
 };
 
+/// A model, optimised for all the sizes that pass its guards. It never changes once it is made.
 struct Schedule {
   struct Port {
     std::string name;
-    Shape shape;
+    Dims shape;
     DType dtype;
     plan::Slot slot;
-    std::optional<Constant> constant{};  ///< An output that no device can hold or need compute.
   };
 
+  std::shared_ptr<const Symbols> symbols;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Storage> storages;
   std::vector<Task> tasks;
+  std::vector<std::size_t> layers;  ///< For each Layer::number, its first task.
+  std::size_t buffers = 0;
 
-  std::vector<std::size_t> buffer_bytes;
-  std::size_t live_bytes = 0;  ///< The most that the temporaries hold at once.
+  /// The most that the temporaries hold at once.
+  [[nodiscard]] std::size_t live_bytes(const SizeValues& sizes) const;
 };
+
+/// When a temporary is needed.
+struct Lifetime {
+  std::size_t storage;
+  std::size_t first;  ///< The tasks that first write and last touch it.
+  std::size_t last;
+};
+std::vector<Lifetime> lifetimes_of(const Schedule& schedule);
 
 }  // namespace sporkle::model

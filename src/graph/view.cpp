@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <ranges>
+#include <tuple>
 
 namespace sporkle::model {
 
@@ -13,23 +14,23 @@ Order row_major(std::size_t rank) {
   return order;
 }
 
-Shape in_order(const Shape& values, const Order& order) {
-  Shape result;
+Dims in_order(const Dims& values, const Order& order) {
+  Dims result;
   for (const std::size_t axis : order) result.push_back(values[axis]);
   return result;
 }
 
-View View::dense(const Shape& shape, const Order& order, std::size_t storage) {
-  View view{storage, 0, shape, Strides(shape.size())};
-  std::int64_t stride = 1;
+View View::dense(const Dims& shape, const Order& order, std::size_t storage) {
+  View view{storage, 0, shape, Dims(shape.size())};
+  Dim stride = 1;
   for (const std::size_t axis : order | std::views::reverse) {
     view.strides[axis] = stride;
-    stride *= std::max<std::int64_t>(shape[axis], 1);
+    if (shape[axis] != 0) stride = stride * shape[axis];
   }
   return view;
 }
 
-View View::dense(const Shape& shape, std::size_t storage) {
+View View::dense(const Dims& shape, std::size_t storage) {
   return dense(shape, row_major(shape.size()), storage);
 }
 
@@ -37,25 +38,25 @@ Order View::order() const {
   Order order = row_major(shape.size());
   // An axis of one element ties with the one outside it.
   std::ranges::stable_sort(order, std::greater(), [this](std::size_t axis) {
-    return std::pair(std::abs(strides[axis]), shape[axis] > 1);
+    return std::tuple(std::abs(strides[axis].hint()), shape[axis].hint() > 1, shape[axis] != 1);
   });
   return order;
 }
 
 bool View::is_dense_in(const Order& order) const {
-  const Strides wanted = dense(shape, order).strides;
+  const Dims wanted = dense(shape, order).strides;
   return offset == 0 && std::ranges::all_of(order, [&](std::size_t axis) {
-           return shape[axis] <= 1 || strides[axis] == wanted[axis];
+           return shape[axis].most() <= 1 || strides[axis] == wanted[axis];
          });
 }
 
 bool View::repeats() const {
   return std::ranges::any_of(row_major(shape.size()), [this](std::size_t axis) {
-    return shape[axis] > 1 && strides[axis] == 0;
+    return shape[axis].most() > 1 && strides[axis] == 0;
   });
 }
 
-View View::indexed(const Index& index, const Shape& result) const {
+View View::indexed(const Index& index, const Dims& result) const {
   View view{storage,
             std::inner_product(index.start.begin(), index.start.end(), strides.begin(), offset),
             result,
@@ -65,38 +66,61 @@ View View::indexed(const Index& index, const Shape& result) const {
   return view;
 }
 
-View View::broadcast(const Shape& result) const {
-  View view{storage, offset, result, Strides(result.size())};
+View View::broadcast(const Dims& result) const {
+  View view{storage, offset, result, Dims(result.size())};
   for (std::size_t axis = 0, to = result.size() - shape.size(); axis < shape.size(); ++axis, ++to)
-    view.strides[to] = shape[axis] == result[to] ? strides[axis] : 0;
+    view.strides[to] = shape[axis] == 1 && result[to] != 1 ? 0 : strides[axis];
   return view;
 }
 
 // From the innermost axis on, each new one takes its elements from a run of evenly spaced ones.
-std::optional<View> View::reshaped(const Shape& result) const {
-  View view{storage, offset, result, Strides(result.size())};
+std::optional<View> View::reshaped(const Dims& result) const {
+  if (is_dense_in(row_major(shape.size()))) return dense(result, storage);
+  View view{storage, offset, result, Dims(result.size())};
   std::size_t next = shape.size();
-  std::int64_t run = 1;
-  std::int64_t stride = 1;
+  Dim run = 1;
+  Dim stride = 1;
   for (std::size_t axis = result.size(); axis-- > 0;) {
-    while (run % result[axis] != 0) {
+    std::optional<Dim> left;
+    while (!(left = exact_quotient(run, result[axis]))) {
+      if (next == 0) return std::nullopt;
       if (shape[--next] == 1) continue;
       if (run == 1) stride = strides[next];
       if (strides[next] != stride * run) return std::nullopt;
-      run *= shape[next];
+      run = run * shape[next];
     }
     view.strides[axis] = stride;
-    stride *= result[axis];
-    run /= result[axis];
+    stride = stride * result[axis];
+    run = *left;
   }
   return view;
 }
 
 std::int64_t View::place_of(std::int64_t index) const {
-  std::int64_t place = offset;
-  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
-    place += index % shape[axis] * strides[axis];
+  std::int64_t place = offset.hint();
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis].hint())
+    place += index % shape[axis].hint() * strides[axis].hint();
   return place;
+}
+
+void join_axes(const std::vector<View*>& views) {
+  Dims shape = views.front()->shape;
+  std::size_t rank = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim extent = shape[axis];
+    if (extent == 1) continue;
+    const bool joins = rank > 0 && std::ranges::all_of(views, [&](const View* view) {
+                         return view->strides[rank - 1] == view->strides[axis] * extent;
+                       });
+    if (!joins) shape[rank++] = 1;
+    shape[rank - 1] = shape[rank - 1] * extent;
+    for (View* const view : views) view->strides[rank - 1] = view->strides[axis];
+  }
+  shape.resize(rank);
+  for (View* const view : views) {
+    view->shape = shape;
+    view->strides.resize(rank);
+  }
 }
 
 }  // namespace sporkle::model

@@ -14,29 +14,33 @@ using Order = Axes;
 Order row_major(std::size_t rank);
 
 /// `values`, which are by axis, in that order.
-Shape in_order(const Shape& values, const Order& order);
+Dims in_order(const Dims& values, const Order& order);
 
+/// A tensor in a storage. What its functions affirm holds at every size.
 struct View {
-  static View dense(const Shape& shape, const Order& order, std::size_t storage = 0);
-  static View dense(const Shape& shape, std::size_t storage = 0);
+  static View dense(const Dims& shape, const Order& order, std::size_t storage = 0);
+  static View dense(const Dims& shape, std::size_t storage = 0);
 
   [[nodiscard]] Order order() const;
   /// Whether it lies as `dense` would have it.
   [[nodiscard]] bool is_dense_in(const Order& order) const;
   [[nodiscard]] bool repeats() const;
 
-  [[nodiscard]] View indexed(const Index& index, const Shape& result) const;
-  [[nodiscard]] View broadcast(const Shape& result) const;
-  /// Empty if the elements would have to move.
-  [[nodiscard]] std::optional<View> reshaped(const Shape& result) const;
+  [[nodiscard]] View indexed(const Index& index, const Dims& result) const;
+  [[nodiscard]] View broadcast(const Dims& result) const;
+  /// Empty if the elements might have to move.
+  [[nodiscard]] std::optional<View> reshaped(const Dims& result) const;
 
-  /// Of the element that is so many from the first in row-major order.
+  /// Of the element that is so many from the first in row-major order. The view must be constant.
   [[nodiscard]] std::int64_t place_of(std::int64_t index) const;
 
   std::size_t storage = 0;
-  std::int64_t offset = 0;
-  Shape shape;
-  Strides strides;
+  Dim offset;
+  Dims shape;
+  Dims strides;
 };
+
+/// For views of one shape: drops the axes of one element, and joins those that all walk as one.
+void join_axes(const std::vector<View*>& views);
 
 }  // namespace sporkle::model

@@ -16,21 +16,22 @@ namespace {
 struct Fact {
   std::optional<DType> dtype{};  ///< Empty after something unsupported, which is reported once.
   bool is_static = false;
-  bool is_input = false;  ///< Or a rearrangement of one. In any dtype, it arrives as float32.
+  bool is_input = false;  ///< Or a rearrangement of one. As float64, it arrives as float32.
   std::size_t rank = 0;   ///< Zero unless the file states it.
 };
 
-// Its name if no device computes in it, and otherwise empty.
-std::string_view host_only(std::optional<DType> dtype) {
-  return dtype && *dtype != storage_dtype(*dtype) ? to_string(*dtype) : "";
+// Whether a device can run the operator on that dtype.
+bool takes(const Operator& known, DType dtype) {
+  return dtype != DType::float64 && (is_float(dtype) || known.runs == Operator::Runs::on_integers);
 }
 
 class Survey {
  public:
   explicit Survey(Network& network) : network_(network) {}
 
-  void run() {
-    find_parameters();
+  /// Gives a list of what is refused, which is empty if nothing is.
+  std::string run(bool indices_are_data) {
+    find_parameters(indices_are_data);
     for (const auto& [name, values] : network_.initializers)
       facts_[name] = {values.dtype(), true, false, values.shape().size()};
     for (const ModelPort& input : network_.inputs)
@@ -42,10 +43,10 @@ class Survey {
     }
     for (const onnx::Node& node : network_.nodes) examine(node);
     for (const ModelPort& output : network_.outputs) {
-      if (const Fact& fact = facts_[output.name]; !fact.is_static && !host_only(fact.dtype).empty())
-        refuse(fmt::format("an output of {}", host_only(fact.dtype)), output.name);
+      if (const Fact& fact = facts_[output.name]; !fact.is_static && fact.dtype == DType::float64)
+        refuse("an output of float64", output.name);
     }
-    report();
+    return report();
   }
 
  private:
@@ -53,7 +54,7 @@ class Survey {
     refusals_[what].push_back(fmt::format("'{}'", where));
   }
 
-  void find_parameters() {
+  void find_parameters(bool indices_are_data) {
     std::set<std::string> deciding;
     for (const ModelPort& output : network_.outputs) read_.insert(output.name);
     for (const onnx::Node& node : network_.nodes | std::views::reverse) {
@@ -62,9 +63,11 @@ class Survey {
       if (known == nullptr) continue;
       const bool decides = std::ranges::any_of(
           node.outputs, [&](const std::string& name) { return deciding.contains(name); });
+      const std::size_t first_constant =
+          known->is_gather() && !indices_are_data ? 1 : known->first_constant;
       for (std::size_t index = 0; index < node.inputs.size(); ++index) {
         if (!node.inputs[index].empty() && known->reads_values(index) &&
-            (decides || index >= known->first_constant))
+            (decides || index >= first_constant))
           deciding.insert(node.inputs[index]);
       }
     }
@@ -123,10 +126,6 @@ class Survey {
 
   std::optional<DType> result_dtype(const onnx::Node& node, const Operator& known) {
     using enum Operator::Gives;
-    if (const auto type =
-            known.is_cast() && node.inputs.size() > 1 ? facts_[node.inputs[1]] : Fact();
-        !type.is_static && !host_only(type.dtype).empty())
-      refuse(fmt::format("{} giving {}", node.type, host_only(type.dtype)), node.name);
     if (known.gives == stated) return stated_dtype(node);
     if (known.gives == sizes) return DType::int64;
     if (known.gives == truth) return DType::boolean;
@@ -134,7 +133,7 @@ class Survey {
     return index < node.inputs.size() ? facts_[node.inputs[index]].dtype : std::nullopt;
   }
 
-  // Why the node cannot run on a device, or empty if it can. There, a truth is 1 or 0 as a real.
+  // Why the node cannot run on a device, or empty if it can.
   std::string device_refusal(const onnx::Node& node, const Operator& known, const Fact& result) {
     using enum Operator::Gives;
     if (known.runs == Operator::Runs::on_constants) return "on anything but constants and shapes";
@@ -144,12 +143,11 @@ class Survey {
       if (index >= known.first_constant)
         return fmt::format("whose input {} is computed from the data", index + 1);
       const bool is_carried = input.is_input && (known.is_cast() || known.gives == moved_input);
-      if (!host_only(input.dtype).empty() && input.dtype != DType::boolean && !is_carried)
+      if (!takes(known, *input.dtype) && !is_carried)
         return fmt::format("on {}", to_string(*input.dtype));
     }
-    if (host_only(result.dtype).empty() || known.gives == truth || known.gives == moved_input)
-      return "";
-    return fmt::format("giving {}", host_only(result.dtype));
+    if (!result.dtype || takes(known, *result.dtype) || known.gives == moved_input) return "";
+    return fmt::format("giving {}", to_string(*result.dtype));
   }
 
   void examine(const onnx::Node& node) {
@@ -183,22 +181,14 @@ class Survey {
     }
   }
 
-  void report() const {
+  [[nodiscard]] std::string report() const {
     constexpr std::size_t kNamed = 5;
     std::string list;
     for (const auto& [what, places] : refusals_) {
       list += fmt::format("\n  {}: {}", what, fmt::join(places | std::views::take(kNamed), ", "));
       if (places.size() > kNamed) list += fmt::format(" and {} more", places.size() - kNamed);
     }
-    if (!list.empty())
-      fail("the model has what Sporkle does not support; another exporter or opset may avoid it:{}",
-           list);
-    const std::size_t ports =
-        network_.inputs.size() - network_.parameters.size() + network_.outputs.size();
-    if (ports > plan::kMaxOperands) {
-      fail("a model may have at most {} inputs and outputs; got {} (export its weights with it)",
-           plan::kMaxOperands, ports);
-    }
+    return list;
   }
 
   Network& network_;
@@ -209,8 +199,12 @@ class Survey {
 
 }  // namespace
 
+// Indices that no device could compute are left to the host, with the inputs that they come from.
 void require_supported(Network& network) {
-  Survey(network).run();
+  const std::string refused = Survey(network).run(/*indices_are_data=*/true);
+  if (refused.empty() || Survey(network).run(/*indices_are_data=*/false).empty()) return;
+  fail("the model has what Sporkle does not support; another exporter or opset may avoid it:{}",
+       refused);
 }
 
 }  // namespace sporkle::model

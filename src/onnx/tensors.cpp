@@ -126,13 +126,10 @@ const Files::File& Files::external(const std::string& location) {
 std::variant<Foreign, DType> element_type(std::int64_t number) {
   using enum DType;
   static const std::map<std::int64_t, std::variant<Foreign, DType>> types{
-      {1, float32},  {2, uint8},
-      {3, int8},     {4, uint16},
-      {5, int16},    {6, int32},
-      {7, int64},    {8, Foreign{"string"}},
-      {9, boolean},  {10, float16},
-      {11, float64}, {12, uint32},
-      {13, uint64},  {16, Foreign{"bfloat16"}}};
+      {1, float32}, {2, uint8},    {3, int8},     {4, uint16},
+      {5, int16},   {6, int32},    {7, int64},    {8, Foreign{"string"}},
+      {9, boolean}, {10, float16}, {11, float64}, {12, uint32},
+      {13, uint64}, {16, bfloat16}};
   const auto found = types.find(number);
   return found != types.end() ? found->second : Foreign{fmt::format("ONNX's type {}", number)};
 }
@@ -178,7 +175,7 @@ Attribute decode_tensor(const SporkleOnnx__SparseTensor& tensor, Files& files) {
         fail("the sparse tensor '{}' has the index {}", name, index);
       place = (place * extent) + index;
     }
-    store_number(dense, place, values->at(value));
+    store_word(dense, place, values->word(value));
   }
   return Constant(std::move(dense));
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "core/elements.hpp"
 #include "core/shape.hpp"
 
 namespace sporkle::detail {
@@ -45,9 +46,8 @@ std::vector<Port> ModelSignature::ports() const {
   ports.reserve(named.inputs.size() + named.outputs.size());
   for (const model::Port& port : named.inputs)
     ports.push_back({port.slot, hal::Memory::upload, port.shape, port.dtype});
-  for (const model::Port& port : named.outputs) {
-    if (!port.constant) ports.push_back({port.slot, hal::Memory::download, port.shape, port.dtype});
-  }
+  for (const model::Port& port : named.outputs)
+    ports.push_back({port.slot, hal::Memory::download, port.shape, port.dtype});
   return ports;
 }
 
@@ -89,15 +89,25 @@ std::map<std::string, Array> ModelExecutable::run(const Call& signature,
     if (port.slot >= arrays.size()) arrays.resize(port.slot + 1);
     arrays[port.slot] = &values;
   };
-  for (const model::Port& port : signature->named.inputs) give(port, inputs.at(port.name));
+  std::deque<ArrayView> views;
+  std::vector<Array> integers;
+  for (const model::Port& port : signature->named.inputs) {
+    const ArrayView& values = inputs.at(port.name);
+    if (is_float(port.dtype) || values.dtype() == port.dtype) {
+      give(port, values);
+    } else {
+      integers.push_back(
+          model::converted_exactly(values, port.dtype, fmt::format("the input '{}'", port.name)));
+      give(port, views.emplace_back(integers.back().view()));
+    }
+  }
 
   const Device nearest = Access::nearest(device());
   std::map<std::string, Array> results;
-  std::deque<ArrayView> views;
+
   for (const model::Port& port : signature->named.outputs) {
-    Array result = port.constant ? Array(port.constant->view())
-                                 : Access::make(nearest, port.shape, port.dtype);
-    if (!port.constant) give(port, views.emplace_back(result.view()));
+    Array result = Access::make(nearest, port.shape, port.dtype);
+    give(port, views.emplace_back(result.view()));
     results.emplace(port.name, std::move(result));
   }
   run(signature, Arrays(arrays));

@@ -15,11 +15,12 @@ constexpr std::size_t kMostKernels = 4;
 constexpr double kWorthAKernel = 1.1;  // The least gain, at some size, for which one is compiled.
 constexpr double kWorthRepacking = 1.15;
 constexpr double kCannotRun = 100;  // The slowdown that is charged where a kernel does not fit.
+constexpr double kNeedsASpare = 2;  // The same where none does, as with Winograd on huge images.
 
 // One of the made-up sizes.
 struct Rung {
   std::shared_ptr<const plan::Operation> operation;
-  double likelihood;
+  double weight;
   Candidates leaders;  // Each algorithm's best. The best of them comes first.
 };
 
@@ -38,6 +39,12 @@ double volume_of(const plan::Operation& operation) {
   double volume = 1;
   for (const std::int64_t extent : operation.extents()) volume *= as_double(extent);
   return volume;
+}
+
+// Far sizes are less likely, and small ones also take less of a program's time.
+double weight_of(double factor) {
+  const double steps = std::log2(factor) / 2;
+  return 1 / (1 + (steps < 0 ? 2 * steps * steps : steps));
 }
 
 // Past this, larger sizes would choose the same kernels.
@@ -59,7 +66,7 @@ class Selector {
 
   // Returns whether a larger one could tell anything more.
   bool add_rung(double factor) {
-    Rung rung{operation_.scaled(factor), 1 / (1 + (std::abs(std::log2(factor)) / 2)), {}};
+    Rung rung{operation_.scaled(factor), weight_of(factor), {}};
     const bool is_last = factor > 2 && fills_any_device(*rung.operation);
     const auto is_same = [&](const Rung& other) {
       return other.operation->extents() == rung.operation->extents();
@@ -109,6 +116,7 @@ class Selector {
     double to_beat = best.slowdown / kWorthRepacking;
     Candidates tried{first};
     for (const Rung& rung : rungs_) {
+      if (to_beat <= 1) break;
       const plan::Candidate& owner = rung.leaders.front();
       if (std::ranges::any_of(tried, [&](const auto& other) { return other.is(owner); })) continue;
       tried.push_back(owner);
@@ -171,14 +179,14 @@ class Selector {
   [[nodiscard]] std::optional<double> mean_with(const std::vector<double>& own,
                                                 const std::vector<double>& so_far) const {
     double sum = 0;
-    double likelihood = 0;
+    double weights = 0;
     bool is_worth_it = false;
     for (std::size_t i = 0; i < rungs_.size(); ++i) {
-      sum += rungs_[i].likelihood * std::min(own[i], so_far[i]);
-      likelihood += rungs_[i].likelihood;
+      sum += rungs_[i].weight * std::min(own[i], so_far[i]);
+      weights += rungs_[i].weight;
       is_worth_it = is_worth_it || own[i] * kWorthAKernel < so_far[i];
     }
-    return is_worth_it ? std::optional(sum / likelihood) : std::nullopt;
+    return is_worth_it ? std::optional(sum / weights) : std::nullopt;
   }
 
   // Greedily.
@@ -188,7 +196,12 @@ class Selector {
     for (const Example& kernel : pool) slowdowns.push_back(slowdowns_of(kernel.candidate));
 
     Cover found;
-    std::vector<double> so_far(rungs_.size(), kCannotRun);
+    std::vector<double> so_far(rungs_.size(), kNeedsASpare);
+    for (const std::vector<double>& own : slowdowns) {
+      for (std::size_t i = 0; i < rungs_.size(); ++i) {
+        if (own[i] < kCannotRun) so_far[i] = kCannotRun;
+      }
+    }
     while (found.kernels.size() < kMostKernels) {
       std::optional<std::size_t> best;
       for (std::size_t i = 0; i < pool.size(); ++i) {
@@ -228,7 +241,7 @@ std::vector<Example> select_kernels(Tuner& tuner, const Example& first,
 
   // Native code has a blocking for each bucket, so only the packing is in question. Its rungs take
   // as long as a small layer runs, so they are few, and only for a first size that may mislead.
-  constexpr double kUsualVolume = 512;
+  constexpr double kUsualVolume = 256;
   constexpr double kNear = 16;
   const double usual = std::max(volume_of(operation), kUsualVolume);
   const double ratio = volume_of(*first.operation) / usual;

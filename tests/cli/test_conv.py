@@ -74,7 +74,8 @@ def test_a_failed_check_exits_with_1_and_writes_nothing(sporkle):
     sporkle.save(
         x=np.full((1, 2, 1, 1), 1e30, "f4"), w=np.float32([1e30, -1e30]).reshape(1, 2, 1, 1)
     )
-    assert "check FAILED" in sporkle(*CONV, "--device", "cpu", "--check", status=1).stdout
+    options = ["--device", "cpu", "--algorithm", "implicit-gemm", "--check"]
+    assert "check FAILED" in sporkle(*CONV, *options, status=1).stdout
     assert not (sporkle.folder / "y.npy").exists()
 
 

@@ -191,8 +191,8 @@ def test_bad_labels_are_refused_before_anything_is_saved(sporkle):
 
 def test_a_model_that_cannot_be_traced_says_why(sporkle):
     g = Graph()
-    (sporkle.folder / "m.onnx").write_bytes(g.bytes(g.Shape(g.input("x", [2])), dtype="i8"))
-    sporkle.save(x=np.ones(2))
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(g.ConstantOfShape(g.input("x", [2], "i8"))))
+    sporkle.save(x=np.ones(2, "i8"))
     assert "--trace runs the model as a stream of 'x'" in sporkle.refusal(
         "run", "m.onnx", "x.npy", "--trace", "t.json"
     )

@@ -86,6 +86,36 @@ def classifier(rng, dtype="f4", shape=("batch", 3, "height", "width")):
     return g.proto(scores, features)
 
 
+def encoder():
+    """One layer of BERT, as exporters write it: 50 words, 256 positions and two heads of four."""
+    g = Graph()
+
+    def weights(*shape):
+        return np.sin(np.arange(np.prod(shape)) + len(g.initializers)).reshape(shape).round(3)
+
+    def dense(x):
+        return g.Add(weights(8), g.MatMul(x, weights(8, 8)))
+
+    def heads(x, order):
+        return g.Transpose(g.Reshape(dense(x), g.Concat(sizes, [2, 4], axis=0)), perm=order)
+
+    ids, mask = (g.input(name, ["batch", "length"], "i8") for name in ("ids", "mask"))
+    sizes = g.Shape(ids)
+    positions = g.Slice(np.arange(256)[None], [0], g.Slice(sizes, [1], [2]), [1])
+    x = g.Add(g.Gather(weights(50, 8), ids, to_name="words"), g.Gather(weights(256, 8), positions))
+    x = spelled_out_norm(g, x)
+    hidden = g.Mul(g.Sub(1.0, g.Cast(g.Unsqueeze(mask, [1, 2]), to=1)), -1e9)
+    scores = g.Div(g.MatMul(heads(x, [0, 2, 1, 3]), heads(x, [0, 2, 3, 1])), 8.0)
+    mixed = g.MatMul(g.Softmax(g.Add(scores, hidden)), heads(x, [0, 2, 1, 3]))
+    joined = g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), g.Concat(sizes, [-1], axis=0))
+    return g.proto(g.Add(dense(joined), x, to_name="states"))
+
+
+def sentences(rng, shape):
+    mask = np.arange(shape[1]) <= rng.integers(shape[1], size=(shape[0], 1))
+    return {"ids": rng.integers(50, size=shape), "mask": mask.astype("i8")}
+
+
 def reference(model, inputs):
     """By ONNX Runtime, with its own rewriting off."""
     options = onnxruntime.SessionOptions()

@@ -19,10 +19,17 @@ SUPPORTED = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", DOCS.split("\
 SPELLED_OUT_INEXACTLY = r"test_logsoftmax_small_log_probability_(?!float16).*_expanded.*"
 # Its expected values are 9e-4 from the true ones, which leaves no room in a tolerance of 1e-3.
 ROUNDED_AT_EVERY_NODE = "test_attention_4d_causal_fp16_expanded"
+# As in ONNX's own runner: two units in the last place.
+BFLOAT16_TOLERANCE = 2**-6
+
+
+def is_bfloat16(array):
+    return str(getattr(array, "dtype", "")) == "bfloat16"
 
 
 def as_array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    return array.astype("f4") if is_bfloat16(array) else array
 
 
 def inputs_of(model, values):
@@ -62,8 +69,9 @@ def check(case, device, cases):
             (whole,) = (each for each in cases if each.name + "_expanded" == case.name)
             wide = {name: values.astype("f8") for name, values in given.items()}
             outputs = [y.astype("f2") for y in ReferenceEvaluator(whole.model).run(None, wide)]
-        for got, wanted in zip(model.run(given).values(), map(as_array, outputs), strict=True):
-            np.testing.assert_allclose(got, wanted, case.rtol, case.atol, strict=True)
+        for got, wanted in zip(model.run(given).values(), outputs, strict=True):
+            rtol = BFLOAT16_TOLERANCE if is_bfloat16(wanted) else case.rtol
+            np.testing.assert_allclose(got, as_array(wanted), rtol, case.atol, strict=True)
 
 
 def test_every_accepted_case_passes(cases, verdicts, device):

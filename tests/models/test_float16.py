@@ -31,6 +31,12 @@ def test_float16_statistics_do_not_overflow(device):
     assert run(g, y, device, x=[[-3e4, 3e4, -3e4, 3e4]]).tolist() == [[-1, 1, -1, 1]]
 
 
+def test_a_sum_past_the_range_reaches_a_product(device):
+    g = Graph(dtype="f2")
+    y = g.MatMul(g.ReduceSum(g.input("x", [1, 1024]), [1]), np.full((1, 1), 2.0**-7))
+    assert run(g, y, device, x=np.full((1, 1024), 300, "f2")).tolist() == [[2400]]
+
+
 def root_mean_square_norm(g, x):
     return g.Mul(x, g.Reciprocal(g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [-1]), 2**-20))))
 

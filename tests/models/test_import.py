@@ -113,16 +113,18 @@ def test_one_list_has_all_that_is_unsupported():
         g.Pad(x, [0] * 10, mode="mirror", to_name="pad"),
         g.Relu(x, slope=2, to_name="relu"),
         g.MaxPool(x, kernel_shape=[2, 2, 2], count=2, to_name="pool")[0],
-        g.Reshape(x, g.Cast(g.Sin(x), to=7, to_name="cast")),
-        g.Add(g.input("n", [2], "i8"), [1, 2], to_name="add"),
+        g.Reshape(x, g.Cast(g.Sin(x), to=7), to_name="reshape"),
+        g.Cast(g.Cast(x, to=11, to_name="cast"), to=1),
+        g.Pow(g.input("n", [2], "i8"), [1, 2], to_name="power"),
     ]
     assert refusal(g.bytes(*results)).splitlines()[1:] == [
-        "  Add on int64: 'add'",
-        "  Cast giving int64: 'cast'",
+        "  Cast giving float64: 'cast'",
         "  Einsum: 'first', 'second'",
         "  MaxPool in 3 dimensions: 'pool'",
         "  Pad with mode = mirror: 'pad'",
+        "  Pow on int64: 'power'",
         "  Relu with the attribute slope: 'relu'",
+        "  Reshape whose input 2 is computed from the data: 'reshape'",
         "  com.example.Fancy: 'custom'",
     ]
 

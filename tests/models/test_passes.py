@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sporkle
-from graphs import PASSES, Graph, assert_close, classifier, reference
+from graphs import PASSES, Graph, assert_close, classifier, encoder, reference
 from random_networks import RandomNetwork
 
 FIRST, END = map(int, os.environ.get("SPORKLE_TEST_SEEDS", "0:60").split(":"))
@@ -59,6 +59,20 @@ def test_a_residual_network_is_its_convolutions_and_pools(rng):
         "conv 1x1",
         "copy",
     ]
+
+
+def test_a_clip_at_zero_between_convolutions_is_their_activation():
+    g, w = Graph(), np.ones((1, 1, 1, 1))
+    y = g.Clip(g.Conv(g.Clip(g.Conv(g.input("x", w.shape), w), 0.0), w), 0.0)
+    assert operations(sporkle.load(g.bytes(y), "cpu")) == ["conv 1x1, relu", "conv 1x1", "clip"]
+
+
+def test_attention_copies_nothing_whatever_its_first_sizes():
+    for shape in (1, 1), (2, 2), (3, 7):
+        steps = operations(
+            sporkle.load(encoder().SerializeToString(), "cpu"), ids=shape, mask=shape
+        )
+        assert (steps.count("matmul"), steps.count("copy")) == (2, 0)
 
 
 def test_a_chain_is_one_step_however_it_branches():

@@ -146,6 +146,20 @@ def test_exits_under_a_daemon_thread(python, device, job):
     assert python(program, device) == "done"
 
 
+def test_forks_and_exits_while_a_shape_is_being_specialised(python, device):
+    program = """
+        conv = sporkle.Conv2d(np.ones((24, 16, 3, 3), "f4"), device=device)
+        conv(np.ones((1, 16, 4, 4), "f4"))
+        for _ in range(64):
+            y = conv(np.ones((1, 16, 5, 11), "f4"))
+        if os.fork() == 0:
+            sys.exit()
+        threading.Thread(target=lambda kept=conv: time.sleep(60), daemon=True).start()
+        print(os.wait()[1], y.min(), y.max())
+    """
+    assert python(program, device) == "0 144.0 144.0"
+
+
 def test_a_forked_child_works_or_is_told_to_spawn(python, device):
     program = """
         conv = sporkle.Conv2d(w, device=device)

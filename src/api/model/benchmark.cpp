@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/elements.hpp"
 #include "core/random.hpp"
 #include "core/stopwatch.hpp"
 #include "runtime/model_executable.hpp"
@@ -36,6 +37,18 @@ void compare(const Array& output, const Array& reference, Check& check) {
   check.error = std::max(check.error, std::sqrt(difference / size));
 }
 
+// NaN, or else the integers or the truths that differ in their last bit.
+Array unlike(const Array& values) {
+  Array result(values.shape(), values.dtype());
+  for (std::int64_t index = 0; index < result.size(); ++index) {
+    model::store_word(result, index,
+                      is_float(values.dtype())
+                          ? model::word_of(std::numeric_limits<double>::quiet_NaN())
+                          : model::load_word(values.data(), values.dtype(), index) ^ 1);
+  }
+  return result;
+}
+
 // With the cache, threads, features and warnings of the device's context.
 Device host_beside(const Device& device) {
   const tuning::Workbench& bench = detail::Access::state(device).tuner.bench();
@@ -45,21 +58,31 @@ Device host_beside(const Device& device) {
   return context.open(context.registry().host());
 }
 
+// Integers may be indices, of which only zero is sure to be in range.
+Array made_up(const model::Port& port, const Device& device) {
+  static constexpr std::int64_t kZero = 0;
+  if (!is_float(port.dtype))
+    return Array(ArrayView(&kZero, port.dtype, port.shape, Strides(port.shape.size())));
+  return random_normal(port.shape, port.dtype, port.slot, 1,
+                       detail::Access::state(device).host_threads());
+}
+
 // A model's operands on a device, and what its outputs should be.
 class ModelTrial {
  public:
   ModelTrial(const model::OptimisedModel& model, const detail::ModelSignature& signature,
              const ModelShapes& given, const Device& device)
       : ports_(signature.named),
-        tolerance_(tolerance_of(*model.schedule_for(signature.inputs), model.options().precision)) {
+        tolerance_(tolerance_of(*model.schedule_for(signature.inputs).schedule,
+                                model.options().precision)) {
     for (const auto& port : ports_.inputs) {
       const auto found = given.find(port.name);
       const ArrayView* const values =
           found != given.end() ? std::get_if<ArrayView>(&found->second) : nullptr;
-      inputs_.emplace(port.name, values != nullptr
-                                     ? Array(*values, port.dtype)
-                                     : random_normal(port.shape, port.dtype, port.slot, 1,
-                                                     detail::Access::state(device).host_threads()));
+      inputs_.emplace(port.name, values != nullptr ? model::converted_exactly(
+                                                         *values, port.dtype,
+                                                         fmt::format("the input '{}'", port.name))
+                                                   : made_up(port, device));
     }
     for (const auto* const ports : {&ports_.inputs, &ports_.outputs}) {
       for (const auto& port : *ports) {
@@ -81,12 +104,8 @@ class ModelTrial {
   }
 
   void poison() const {
-    static constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-    for (const auto& port : ports_.outputs) {
-      detail::store(tensor_of(port), port.constant ? port.constant->view()
-                                                   : ArrayView(&kNan, DType::float32, port.shape,
-                                                               Strides(port.shape.size())));
-    }
+    for (const auto& port : ports_.outputs)
+      detail::store(tensor_of(port), unlike(references_.at(port.name)));
   }
 
   [[nodiscard]] std::map<std::string, Array> download() const {
@@ -168,9 +187,9 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
         tuning::median_wall_seconds([&] { static_cast<void>(trial.download()); });
     for (const ModelExplanation::Step& step : result.parts.steps)
       whole.flop_count += step.flop_count;
-    const auto schedule = state_->model().schedule_for(signature->inputs);
+    const auto [schedule, sizes] = state_->model().schedule_for(signature->inputs);
     for (const model::Storage& storage : schedule->storages)
-      whole.byte_count += storage.is_temporary() ? 0 : static_cast<double>(storage.bytes());
+      whole.byte_count += storage.is_temporary() ? 0 : static_cast<double>(storage.bytes(sizes));
     return result;
   });
 }

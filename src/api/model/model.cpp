@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "api/operands.hpp"
-#include "core/elements.hpp"
+
 #include "runtime/model_executable.hpp"
 #include "runtime/operation/tuning.hpp"
 #include "runtime/sequence.hpp"
@@ -69,17 +69,11 @@ void run_on_tensors(ModelExecutable& executable, const ModelExecutable::Call& si
   }
   if (outputs.size() > ports.outputs.size())
     fail("it has {} outputs; got {}", ports.outputs.size(), outputs.size());
-  for (const model::Port& port : ports.outputs) {
-    if (port.constant) detail::store(outputs.at(port.name), port.constant->view());
-  }
   executable.run(signature, device, program);
 }
 
 detail::StreamPlan plan_batches(ModelExecutable& executable, const ModelExecutable::Call& signature,
                                 const Device& device) {
-  for (const model::Port& port : signature->named.outputs) {
-    if (port.constant) fail("a stream's outputs must be real; '{}' is not", port.name);
-  }
   return executable.plan_stream(signature, device, false, [&executable, signature, device] {
     const std::size_t steps = executable.explain(*signature, device).steps.size();
     return Explanation{device.info().id, {"model", fmt::format("{} steps", steps)}, "", {}};
@@ -158,7 +152,7 @@ Stream Model::stream(const ModelInputs& fixed, const StreamOptions& options) con
     const auto copies = std::make_shared<std::map<std::string, Array>>();
     for (const auto& [name, values] : fixed) copies->emplace(name, Array(values));
 
-    const DType stored = storage_dtype(batch.dtype);
+    const DType stored = model::port_dtype(batch);
     const auto planner = [state = state_, copies, &batch, stored](const Device& device,
                                                                   const Shape& shape, DType dtype) {
       return state->explaining([&] {
@@ -180,8 +174,12 @@ std::vector<ModelTuneResult> Model::tune(const ModelShapes& inputs, const TuneOp
     const std::vector<model::Layer> layers = state_->model().layers(signature->inputs);
     std::vector<detail::TuneJob> jobs;
     jobs.reserve(layers.size());
-    for (const auto& [problem, name, count] : layers)
-      jobs.push_back(detail::tune_job_for(state_->device(), problem, name));
+    for (const model::Layer& layer : layers) {
+      const auto job_for = [&](const auto& problem) {
+        return detail::tune_job_for(state_->device(), problem, layer.name);
+      };
+      jobs.push_back(std::visit(job_for, layer.problem));
+    }
     std::vector<ModelTuneResult> results;
     for (const TuneResult& result : detail::tune_jobs(jobs, options))
       results.push_back({result, layers[results.size()].name, layers[results.size()].count});

@@ -13,7 +13,7 @@ inline const Node* open_convolution(const Graph& graph, const Uses& uses, const 
   const Node* const node = uses.sole_producer<Convolve>(id);
   const bool is_open = node != nullptr &&
                        graph.values[id].shape == graph.values[map.output].shape &&
-                       node->as<Convolve>()->options.activation.kind == Activation::Kind::none;
+                       node->as<Convolve>()->activation.kind == Activation::Kind::none;
   return is_open ? node : nullptr;
 }
 

@@ -1,39 +1,53 @@
 #include <algorithm>
-#include <cmath>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
+#include "device/device.hpp"
 #include "graph/passes/passes.hpp"
 #include "ops/conv/validate.hpp"
 
 namespace sporkle::model {
 namespace {
 
+constexpr std::array<std::size_t, 4> kInterleaved{0, 2, 1, 3};
+
 Order order_of(Layout layout) {
   return layout == Layout::nhwc ? Order{0, 2, 3, 1} : row_major(4);
 }
 
 // A dense tensor, seen around those axes. Empty unless they lie side by side.
-std::optional<builtin::Middle> around(const Shape& shape, const Order& order, const Axes& axes) {
-  builtin::Middle middle{1, 1, 1};
+std::optional<Task::Middle> around(const Dims& shape, const Order& order, const Axes& axes) {
+  Task::Middle middle;
   for (const std::size_t axis : order) {
     const bool is_among = std::ranges::count(axes, axis) > 0;
-    if (is_among && shape[axis] != 1 && middle.inner > 1) return std::nullopt;
-    if (is_among) {
-      middle.length *= shape[axis];
-    } else {
-      (middle.length != 1 ? middle.inner : middle.outer) *= shape[axis];
-    }
+    if (is_among && shape[axis] != 1 && middle.inner != 1) return std::nullopt;
+    Dim& outside = middle.length != 1 ? middle.inner : middle.outer;
+    Dim& extent = is_among ? middle.length : outside;
+    extent = extent * shape[axis];
   }
   return middle;
 }
 
-// How many partial results the next stage of a reduction leaves, so that no thread's sum is long.
-std::int64_t parts_for(std::int64_t length) {
-  constexpr double kMostTerms = 64;
-  const auto terms = static_cast<double>(length);
-  const double stages = std::max(std::ceil(std::log2(terms) / std::log2(kMostTerms)), 1.0);
-  return ceil_div(length, static_cast<std::int64_t>(std::ceil(std::pow(terms, 1 / stages))));
+// The same around one axis, which keeps its place even if it has one element.
+Task::Middle around(const Dims& shape, const Order& order, std::size_t axis) {
+  const auto place = std::ranges::find(order, axis);
+  return {product_of(in_order(shape, {order.begin(), place})), shape[axis],
+          product_of(in_order(shape, {place + 1, order.end()}))};
+}
+
+// The batches of a product's two operands, with two axes each. Empty if they need more.
+std::optional<std::array<View, 2>> batches_of(std::array<View, 2> operands) {
+  for (View& view : operands) {
+    view.shape.resize(view.shape.size() - 2);
+    view.strides.resize(view.shape.size());
+  }
+  if (operands[0].shape.size() > 2) join_axes({operands.data(), &operands[1]});
+  if (operands[0].shape.size() > 2) return std::nullopt;
+  for (View& view : operands) {
+    view.shape.insert(view.shape.begin(), 2 - view.shape.size(), 1);
+    view.strides.insert(view.strides.begin(), 2 - view.strides.size(), 0);
+  }
+  return operands;
 }
 
 class Placer {
@@ -42,6 +56,7 @@ class Placer {
       : graph_(graph), layout_(layout), precision_(precision), views_(graph.values.size()) {}
 
   Schedule run() {
+    schedule_.symbols = graph_.symbols;
     for (const auto& [name, id, dtype] : graph_.inputs) {
       const Value& value = graph_.values[id];
       views_[id] = allocate(value.shape, row_major(value.shape.size()), dtype);
@@ -65,8 +80,8 @@ class Placer {
     return std::ranges::count(graph_.outputs, id, &Graph::Port::value) > 0;
   }
 
-  View allocate(const Shape& shape, const Order& order, DType dtype) {
-    schedule_.storages.push_back({element_count(shape), dtype});
+  View allocate(const Dims& shape, const Order& order, DType dtype) {
+    schedule_.storages.push_back({product_of(shape), dtype});
     return View::dense(shape, order, schedule_.storages.size() - 1);
   }
 
@@ -76,6 +91,7 @@ class Placer {
     const Value& value = graph_.values[id];
     view = allocate(value.shape, row_major(value.shape.size()), value.dtype);
     schedule_.storages.back().constant = value.constant;
+    schedule_.storages.back().formula = value.formula;
     return *view;
   }
 
@@ -89,17 +105,29 @@ class Placer {
     return output;
   }
 
+  View add_layer(decltype(Task::Layer::problem) problem, std::vector<View> inputs,
+                 const View& output) {
+    std::vector<std::size_t>& layers = schedule_.layers;
+    const auto equal = std::ranges::find_if(layers, [&](std::size_t task) {
+      return schedule_.tasks[task].layer()->problem == problem;
+    });
+    const auto number = static_cast<std::size_t>(equal - layers.begin());
+    if (number == layers.size()) layers.push_back(schedule_.tasks.size());
+    return add_task(Task::Layer{std::move(problem), number}, std::move(inputs), output);
+  }
+
   // Walks the output in the order of its memory.
   View add_chain(const builtin::Chain& chain, std::vector<View> inputs, const View& output) {
     add_task(chain, std::move(inputs), output);
     Task& task = schedule_.tasks.back();
     const Order order = output.order();
-    const auto reorder = [&](View& view) {
-      view.strides = in_order(view.broadcast(output.shape).strides, order);
-      view.shape = in_order(output.shape, order);
-    };
-    std::ranges::for_each(task.inputs, reorder);
-    reorder(task.output);
+    std::vector<View*> views{&task.output};
+    for (View& input : task.inputs) views.push_back(&input);
+    for (View* const view : views) {
+      view->strides = in_order(view->broadcast(output.shape).strides, order);
+      view->shape = in_order(output.shape, order);
+    }
+    join_axes(views);
     return output;
   }
 
@@ -120,13 +148,14 @@ class Placer {
 
   // That of the largest computed input that has all the result's axes.
   Order inherited_order(const Node& node) {
-    const Shape& shape = result_of(node).shape;
+    const Dims& shape = result_of(node).shape;
     std::optional<View> leader;
     for (const Id input : node.inputs) {
       const View view = view_of(input);
       const bool is_whole = node.as<Map>() == nullptr || view.shape == shape;
       if (is_whole && !view.repeats() && !graph_.values[input].constant &&
-          (!leader || element_count(view.shape) > element_count(leader->shape)))
+          !graph_.values[input].formula.make &&
+          (!leader || product_of(view.shape).hint() > product_of(leader->shape).hint()))
         leader = view;
     }
     return leader && !is_output(node.output) ? leader->order() : usual_order(node);
@@ -139,30 +168,38 @@ class Placer {
     return is_planar ? Layout::nchw : layout_;
   }
 
-  conv::Problem problem_of(const Convolve& convolve, const Node& node) {
+  Task::Convolving problem_of(const Convolve& convolve, const Node& node) {
     const Value& weights = graph_.values[node.inputs[conv::kWeights]];
     const DType dtype = result_of(node).dtype;
-    Shape input = graph_.values[node.inputs[conv::kInput]].shape;
-    if (convolve.is_product) input = {1, input.back(), 1, element_count(input) / input.back()};
-    Conv2dOptions options = convolve.options;
+    Dims input = graph_.values[node.inputs[conv::kInput]].shape;
+    Task::Convolving task{{}, 1, convolve.y, convolve.x};
+    if (convolve.is_product) {
+      task.x.input = task.x.output = product_of({input.begin(), input.end() - 1});
+      input = {1, input.back(), 1, task.x.input};
+    }
+    task.batch = input[0];
+    Conv2dOptions options = convolve.options();
     options.precision = precision_;
-    conv::Problem problem = conv::validate_conv(
-        {{input, dtype},
-         {weights.shape, weights.constant ? dtype : stored_dtype(node.inputs[conv::kWeights])}},
-        options);
+    conv::Request request;
+    request.input = {hints_of(input), dtype};
+    request.weights = {hints_of(weights.shape),
+                       weights.constant ? dtype : stored_dtype(node.inputs[conv::kWeights])};
+    conv::Problem& problem = task.form = conv::validate_conv(request, options);
     problem.bias_dtype = stored_dtype(node.inputs[conv::kBias]);
     problem.has_residual = node.inputs.size() > conv::kResidual;
     problem.input_layout = problem.output_layout = convolve.is_product ? Layout::nhwc : layout_;
-    if (convolve.is_product || problem.groups > 1) return problem;
+    if (convolve.is_product || problem.groups > 1) return task;
     problem.input_layout = readable_layout(node.inputs[conv::kInput]);
-    const bool is_same_either_way = problem.filters == 1 || problem.pixels() == problem.batch;
+    const bool is_same_either_way =
+        problem.filters == 1 || (task.y.output == 1 && task.x.output == 1);
     if (is_output(node.output) && !problem.has_residual && !is_same_either_way)
       problem.output_layout = Layout::nchw;
-    return problem;
+    return task;
   }
 
   View place(const Convolve& convolve, const Node& node) {
-    const conv::Problem problem = problem_of(convolve, node);
+    const Task::Convolving task = problem_of(convolve, node);
+    const conv::Problem& problem = task.form;
     const Value& result = result_of(node);
     const auto order = [&](Layout layout) {
       return convolve.is_product ? row_major(result.shape.size()) : order_of(layout);
@@ -174,8 +211,66 @@ class Placer {
     if (problem.has_residual)
       inputs.push_back(
           made_dense(node.inputs[conv::kResidual], order(problem.output_layout), result.dtype));
-    return add_task(problem, std::move(inputs),
-                    allocate(result.shape, order(problem.output_layout), result.dtype));
+    return add_layer(task, std::move(inputs),
+                     allocate(result.shape, order(problem.output_layout), result.dtype));
+  }
+
+  // Matrices that a product can read where they lie: from the start of a binding, forwards, and
+  // with their rows or their columns dense.
+  View matrices(Id id, DType dtype) {
+    View view = view_of(id);
+    const std::size_t rows = view.shape.size() - 2;
+    const auto is_dense = [&](std::size_t axis) {
+      return view.shape[axis] == 1 || view.strides[axis] == 1;
+    };
+    const auto is_backwards = [](const Dim& stride) { return stride.least() < 0; };
+    const auto grain = static_cast<std::int64_t>(hal::kBufferGrain / size_of(dtype));
+    const View matrix{0, 0, in_order(view.shape, {rows, rows + 1}),
+                      in_order(view.strides, {rows, rows + 1})};
+    if (stored_dtype(id) == dtype && exact_quotient(view.offset, grain) && !matrix.repeats() &&
+        (is_dense(rows) || is_dense(rows + 1)) && std::ranges::none_of(view.strides, is_backwards))
+      return view;
+    return made_dense(id, row_major(view.shape.size()), dtype);
+  }
+
+  // Whether a view of it swaps its heads and its rows, as attention does before it joins them.
+  [[nodiscard]] bool is_interleaved_later(Id id) const {
+    return std::ranges::any_of(graph_.nodes, [&](const Node& reader) {
+      const Index* const index = reader.as<Index>();
+      return index != nullptr && reader.inputs[0] == id &&
+             std::ranges::equal(index->axes, kInterleaved, {}, &Index::Axis::source);
+    });
+  }
+
+  View place(const Multiply& /*multiply*/, const Node& node) {
+    const Value& result = result_of(node);
+    const std::size_t rank = result.shape.size();
+    const DType b_dtype = stored_dtype(node.inputs[1]);
+    std::array operands{matrices(node.inputs[0], result.dtype), matrices(node.inputs[1], b_dtype)};
+    if (!batches_of(operands)) {
+      operands = {made_dense(node.inputs[0], row_major(rank), result.dtype),
+                  made_dense(node.inputs[1], row_major(rank))};
+    }
+    const auto batches = batches_of(operands).value_or(operands);
+    const Dim depth = operands[0].shape.back();
+    Task::Multiplying task{{.interleaves_output = rank == 4 && is_interleaved_later(node.output),
+                            .dtype = result.dtype,
+                            .b_dtype = b_dtype,
+                            .precision = precision_},
+                           batches.front().shape,
+                           batches.front().strides,
+                           batches.back().strides};
+    task.extents.insert(task.extents.end(), {result.shape[rank - 2], result.shape.back(), depth});
+    const auto add_leading = [&](const View& view, matmul::Strides& form, Dims& strides) {
+      form.is_transposed = view.shape.back() != 1 && view.strides.back() != 1;
+      strides.push_back(view.strides[form.is_transposed ? rank - 1 : rank - 2]);
+    };
+    add_leading(operands[0], task.form.a, task.a);
+    add_leading(operands[1], task.form.b, task.b);
+    const Order order = task.form.interleaves_output
+                            ? Order(kInterleaved.begin(), kInterleaved.end())
+                            : row_major(rank);
+    return add_layer(task, {operands[0], operands[1]}, allocate(result.shape, order, result.dtype));
   }
 
   View place(const Map& map, const Node& node) {
@@ -205,7 +300,7 @@ class Placer {
     for (View part = output; const Id input : node.inputs) {
       part.shape = graph_.values[input].shape;
       add_chain({}, {view_of(input)}, part);
-      part.offset += part.shape[concat.axis] * part.strides[concat.axis];
+      part.offset = part.offset + part.shape[concat.axis] * part.strides[concat.axis];
     }
     return output;
   }
@@ -213,14 +308,15 @@ class Placer {
   View place(const Pool& pool, const Node& node) {
     const Layout layout = readable_layout(node.inputs[0]);
     const Value& result = result_of(node);
-    const std::int64_t channels = layout == Layout::nhwc ? result.shape[1] : 1;
+    const bool is_planar = layout == Layout::nchw;
     const View input = made_dense(node.inputs[0], order_of(layout));
-    return add_task(Task::Pooling{pool, result.shape[0] * result.shape[1] / channels, channels},
+    return add_task(Task::Pooling{pool, result.shape[0] * (is_planar ? result.shape[1] : 1),
+                                  is_planar ? 1 : result.shape[1]},
                     {input}, allocate(result.shape, order_of(layout), result.dtype));
   }
 
   View place(const Reduce& reduce, const Node& node) {
-    const Shape& shape = graph_.values[node.inputs[0]].shape;
+    const Dims& shape = graph_.values[node.inputs[0]].shape;
     Order order = view_of(node.inputs[0]).order();
     if (!around(shape, order, reduce.axes)) {
       std::ranges::stable_partition(
@@ -229,28 +325,31 @@ class Placer {
     std::vector inputs{made_dense(node.inputs[0], order)};
     for (const Id centres : std::span(node.inputs).subspan(1))
       inputs.push_back(made_dense(centres, order, DType::float32));
-    Task::Reducing stage{{reduce.combining, reduce.term},
-                         around(shape, order, reduce.axes).value_or(builtin::Middle()),
-                         0};
-    while ((stage.parts = parts_for(stage.shape.length)) > 1) {
-      const Shape partial{stage.shape.outer, stage.parts, stage.shape.inner};
-      inputs = {add_task(stage, inputs, allocate(partial, row_major(3), DType::float32))};
-      stage.shape.length = stage.parts;
-      stage.reduction.term = builtin::Reduction::Term::plain;
-    }
-    stage.reduction.divisor = reduce.divisor;
-    return add_task(stage, inputs, allocate(result_of(node).shape, order, result_of(node).dtype));
+    return add_task(
+        Task::Reducing{reduce, around(shape, order, reduce.axes).value_or(Task::Middle())}, inputs,
+        allocate(result_of(node).shape, order, result_of(node).dtype));
   }
 
   View place(const Resample& resample, const Node& node) {
     const Order order = view_of(node.inputs[0]).order();
     const View input = made_dense(node.inputs[0], order);
-    const View output = allocate(result_of(node).shape, order, result_of(node).dtype);
-    const std::int64_t inner = output.strides[resample.axis];
-    const builtin::Middle shape{element_count(output.shape) / output.shape[resample.axis] / inner,
-                                input.shape[resample.axis], inner};
-    return add_task(Task::Resampling{shape, static_cast<float>(resample.fill)},
-                    {input, view_of(node.inputs[1]), view_of(node.inputs[2])}, output);
+    const auto fill = static_cast<float>(real_of(resample.fill.word.hint(), resample.fill.dtype));
+    return add_task(Task::Resampling{around(input.shape, order, resample.axis), fill},
+                    {input, view_of(node.inputs[1]), view_of(node.inputs[2])},
+                    allocate(result_of(node).shape, order, result_of(node).dtype));
+  }
+
+  View place(const Gather& gather, const Node& node) {
+    const auto dense = [&](Id id) {
+      return made_dense(id, row_major(graph_.values[id].shape.size()));
+    };
+    const View data = dense(node.inputs[0]);
+    const View indices = dense(node.inputs[1]);
+    const Dims& shape = result_of(node).shape;
+    return add_task(Task::Gathering{around(data.shape, row_major(data.shape.size()), gather.axis),
+                                    product_of(indices.shape)},
+                    {data, indices},
+                    allocate(shape, row_major(shape.size()), stored_dtype(node.inputs[0])));
   }
 
   // The temporary that holds it becomes the output, if it lies just so.
@@ -258,16 +357,14 @@ class Placer {
     const Value& value = graph_.values[output.value];
     const plan::Slot slot = schedule_.inputs.size() + schedule_.outputs.size();
     schedule_.outputs.push_back({output.name, value.shape, output.dtype, slot});
-    if (value.dtype != storage_dtype(value.dtype))
-      schedule_.outputs.back().constant = value.constant;
-    if (value.dtype != storage_dtype(value.dtype) || element_count(value.shape) == 0) return;
+    if (product_of(value.shape) == 0) return;
 
     name_ = output.name;
     View view = view_of(output.value);
     const Order order = row_major(value.shape.size());
     if (const Storage& storage = schedule_.storages[view.storage];
         !storage.is_temporary() || storage.dtype != output.dtype || !view.is_dense_in(order) ||
-        storage.size != element_count(value.shape))
+        storage.size != product_of(value.shape))
       view = add_chain({}, {view}, allocate(value.shape, order, output.dtype));
     schedule_.storages[view.storage].port = slot;
   }

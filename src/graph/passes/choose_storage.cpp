@@ -27,7 +27,7 @@ bool is_statistic(const Node& node) {
 
 // What the node adds to its inputs' readers, given its result's.
 Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
-  if (node.as<Convolve>() != nullptr) return {.convolve = !is_wide, .compute = is_wide};
+  if (node.is_layer()) return {.convolve = !is_wide, .compute = is_wide};
   if (const Reduce* const reduce = node.as<Reduce>())
     return {.compute = true, .exponentiate = reduce->term == Reduce::Term::exponential};
   if (is_elementwise(node)) {
@@ -64,7 +64,7 @@ std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide
 }
 
 bool may_be_narrow(const Graph& graph, const Node& node, const Readers& readers, bool is_wide) {
-  if (node.as<Convolve>() != nullptr) return !is_wide;
+  if (node.is_layer()) return !is_wide;
   if (readers.leave && !readers.compute) return true;
   if (is_wide) return false;
   if (is_statistic(node)) return readers.convolve && !readers.compute;
@@ -84,7 +84,8 @@ void choose_storage(Graph& graph, std::optional<DType> dtype) {
   for (const Node& node : graph.nodes) {
     const Id id = node.output;
     DType& stored = graph.values[id].dtype;
-    if (node.is_view()) {
+    if (!is_storage(stored)) continue;
+    if (node.is_view() || node.as<Gather>() != nullptr) {
       stored = graph.values[node.inputs[0]].dtype;
     } else if (node.as<Map>() == nullptr || !node.as<Map>()->must_round) {
       stored = may_be_narrow(graph, node, readers[id], is_wide[id]) ? dtype.value_or(stored)

@@ -10,6 +10,9 @@
 namespace sporkle::model {
 namespace {
 
+/// What a size that varies, and anything that is made of such sizes, is taken to be.
+constexpr double kFreeSize = 0x1p24;
+
 /// A value is about size * x^degree, where x is an ordinary activation.
 struct Magnitude {
   double size = 1;
@@ -27,7 +30,7 @@ Magnitude sum_of(const Magnitude& a, const Magnitude& b) {
 }
 
 // A gate is no square: its two factors are seldom large together.
-Magnitude product_of(const Magnitude& a, const Magnitude& b) {
+Magnitude times(const Magnitude& a, const Magnitude& b) {
   return {a.size * b.size, std::max(a.degree, b.degree)};
 }
 
@@ -43,7 +46,8 @@ Magnitude quotient_of(const Magnitude& a, const Magnitude& b) {
 }
 
 // Every dtype holds the infinities and NaN, so they do not count.
-Magnitude magnitude_of(const Constant& values) {
+Magnitude magnitude_of(const Constant& constant) {
+  const Constant values = constant.loaded();
   double largest = 0;
   double least = HUGE_VAL;
   visit_dtype(values.dtype(), [&]<class T>(T) {
@@ -68,8 +72,7 @@ class RangeFinder {
       const Magnitude result =
           std::visit([&](const auto& operation) { return after(operation, node); }, node.operation);
       found_[node.output] = result;
-      is_wide[node.output] =
-          result.is_wide() || (node.as<Convolve>() != nullptr && reads_wide_factor(node));
+      is_wide[node.output] = result.is_wide() || (node.is_layer() && reads_wide_factor(node));
     }
     return is_wide;
   }
@@ -78,6 +81,7 @@ class RangeFinder {
   Magnitude of(Id id) {
     const std::optional<Constant>& values = graph_.values[id].constant;
     std::optional<Magnitude>& found = found_[id];
+    if (graph_.values[id].formula.make) return {kFreeSize, 0};
     if (!found) found = values ? magnitude_of(*values) : Magnitude();
     return *found;
   }
@@ -93,8 +97,12 @@ class RangeFinder {
     return of(node.inputs[conv::kInput]).is_wide() || weights_of(node).is_wide();
   }
 
-  Magnitude after(const Convolve& /*convolve*/, const Node& node) {
-    Magnitude result = product_of(of(node.inputs[conv::kInput]), weights_of(node));
+  Magnitude after(const Convolve& /*convolve*/, const Node& node) { return after_layer(node); }
+  Magnitude after(const Multiply& /*multiply*/, const Node& node) { return after_layer(node); }
+  Magnitude after(const Gather& /*gather*/, const Node& node) { return of(node.inputs[0]); }
+
+  Magnitude after_layer(const Node& node) {
+    Magnitude result = times(of(node.inputs[conv::kInput]), weights_of(node));
     for (const Id addend : std::span(node.inputs).subspan(conv::kBias))
       result = sum_of(result, of(addend));
     return result.is_wide() ? result : Magnitude();
@@ -124,8 +132,7 @@ class RangeFinder {
     const Magnitude& b = arguments.back();
     if (is_among("add subtract maximum minimum choose"))
       return sum_of(arguments[arguments.size() - 2], b);
-    if (is_among("multiply"))
-      return link.terms[0] == link.terms[1] ? power_of(a, 2) : product_of(a, b);
+    if (is_among("multiply")) return link.terms[0] == link.terms[1] ? power_of(a, 2) : times(a, b);
     if (is_among("divide")) return quotient_of(a, b);
     if (is_among("sqrt")) return power_of(a, 0.5);
     if (is_among("power") && scalar) return power_of(a, *scalar);
@@ -140,14 +147,15 @@ class RangeFinder {
       return {1, 2};
     const Id input = node.inputs[0];
     Magnitude result = power_of(of(input), reduce.term == Reduce::Term::squared_deviation ? 2 : 1);
-    const std::int64_t terms = element_count(in_order(graph_.values[input].shape, reduce.axes));
-    if (reduce.combining == Reduce::Combining::sum)
-      result.size *= static_cast<double>(terms) / reduce.divisor;
+    const Dim terms = product_of(in_order(graph_.values[input].shape, reduce.axes));
+    // A sum of even a few hundred ordinary values can pass float16's range.
+    if (reduce.combining == Reduce::Combining::sum && reduce.divisor != terms)
+      result.size *= kFreeSize;
     return result;
   }
 
   Magnitude after(const Resample& resample, const Node& node) {
-    const double fill = std::abs(static_cast<double>(resample.fill));
+    const double fill = std::abs(real_of(resample.fill.word.hint(), resample.fill.dtype));
     return sum_of(of(node.inputs[0]), {std::isfinite(fill) ? fill : 0, 0});
   }
 

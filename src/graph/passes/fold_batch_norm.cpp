@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <functional>
 
@@ -12,40 +13,48 @@ namespace {
 std::optional<std::vector<float>> per_filter(const Graph& graph, const Node& convolution, Id id) {
   const std::optional<Constant>& values = graph.values[id].constant;
   if (!values) return std::nullopt;
-  const Shape& output = graph.values[convolution.output].shape;
+  const Dims& output = graph.values[convolution.output].shape;
   const std::size_t axis = convolution.as<Convolve>()->is_product ? output.size() - 1 : 1;
-  const std::int64_t stride = View::dense(values->shape()).broadcast(output).strides[axis];
-  if (values->size() != (stride == 0 ? 1 : output[axis])) return std::nullopt;
+  const std::int64_t filters = output[axis].hint();
+  const Dim stride = View::dense(graph.values[id].shape).broadcast(output).strides[axis];
+  if (values->size() != (stride == 0 ? 1 : filters)) return std::nullopt;
   std::vector<float> result;
-  result.reserve(static_cast<std::size_t>(output[axis]));
-  for (std::int64_t filter = 0; filter < output[axis]; ++filter)
-    result.push_back(static_cast<float>(values->at(filter * stride)));
+  result.reserve(static_cast<std::size_t>(filters));
+  for (std::int64_t filter = 0; filter < filters; ++filter)
+    result.push_back(static_cast<float>(values->at(filter * stride.hint())));
   return result;
 }
 
 // Applies `change(element, factor)` to a constant whose first axis is the filters.
 template <class Change>
-Id changed(Graph& graph, const Constant& old, const std::vector<float>& factors, Change change) {
-  Array values(old.view(), DType::float32);
-  const std::size_t run = values.values<float>().size() / factors.size();
-  for (float* next = values.values<float>().data(); const float factor : factors) {
-    for (float& element : std::span(std::exchange(next, next + run), run))
-      element = change(element, factor);
-  }
-  return graph.add(Constant(std::move(values)));
+Constant changed(const Constant& old, std::string_view function, const std::vector<float>& factors,
+                 Change change) {
+  const auto compute = [change](const std::vector<Constant>& sources) {
+    Array values(sources[0].view(), DType::float32);
+    const std::size_t run = values.values<float>().size() / sources[1].floats().size();
+    for (float* next = values.values<float>().data(); const float factor : sources[1].floats()) {
+      for (float& element : std::span(std::exchange(next, next + run), run))
+        element = change(element, factor);
+    }
+    return values;
+  };
+  return Constant::derived(
+      DType::float32, old.shape(), fmt::format("{} by filter", function),
+      {old, Constant::named_by_contents(Array(ArrayView(factors, {std::ssize(factors)})))},
+      compute);
 }
 
 // Scaling each term is scaling their sum only while the float32 weights stay within the dtype's
-// range.
-bool fits(const Value& weights, DType dtype) {
+// range. The bits of a magnitude sort as it does, and a NaN's come last.
+bool fits(const Constant& weights, DType dtype) {
   constexpr float kLeastPreciseHalf = 1.0F / 1024;  // Weights a sixteenth of it are still normal.
-  float largest = 0;
-  for (const float weight :
-       weights.constant ? weights.constant->floats() : std::span<const float>()) {
-    if (!std::isfinite(weight)) return false;
-    largest = std::max(largest, std::abs(weight));
-  }
-  return dtype == DType::float32 || (largest >= kLeastPreciseHalf && largest <= kLargestHalf);
+  const Constant loaded = weights.loaded();
+  std::int32_t bits = 0;
+  for (const float weight : loaded.floats())
+    bits = std::max(bits, std::bit_cast<std::int32_t>(std::abs(weight)));
+  const auto largest = std::bit_cast<float>(bits);
+  return dtype == DType::float32 ? std::isfinite(largest)
+                                 : largest >= kLeastPreciseHalf && largest <= kLargestHalf;
 }
 
 bool fold_into(Graph& graph, Node& convolution, DType stored, std::string_view function,
@@ -55,14 +64,14 @@ bool fold_into(Graph& graph, Node& convolution, DType stored, std::string_view f
   const std::optional<Constant> bias = graph.values[convolution.inputs[conv::kBias]].constant;
   if (!factors || !bias) return false;
   const auto shift = [&](auto change) {
-    convolution.inputs[conv::kBias] = changed(graph, *bias, *factors, change);
+    convolution.inputs[conv::kBias] = graph.add(changed(*bias, function, *factors, change));
     return true;
   };
   const auto scale = [&](auto change) {
     if (!weights) return false;
-    const Id scaled = changed(graph, *weights, *factors, change);
-    if (!fits(graph.values[scaled], stored)) return false;
-    convolution.inputs[conv::kWeights] = scaled;
+    const Constant scaled = changed(*weights, function, *factors, change);
+    if (!fits(scaled, stored)) return false;
+    convolution.inputs[conv::kWeights] = graph.add(scaled);
     return shift(change);
   };
   if (function == "add") return shift(std::plus());

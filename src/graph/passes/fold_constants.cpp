@@ -1,7 +1,6 @@
-// Evaluates operations on constants, on the host and in any dtype.
+// Evaluates operations on constants and on sizes, on the host and in any dtype.
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <functional>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
@@ -11,180 +10,254 @@
 namespace sporkle::model {
 namespace {
 
-using HostFunction = Number (*)(Number, Number, Number);
+/// Gives one element of an operation's result, by its place in row-major order. It is empty for an
+/// operation that the host does not evaluate.
+using ElementAt = std::function<Dim(std::int64_t)>;
 
-Number larger(Number a, Number b, Number /*unused*/ = 0) {
-  return std::isnan(a) || a > b ? a : b;
-}
-
-Number smaller(Number a, Number b, Number /*unused*/ = 0) {
-  return std::isnan(a) || a < b ? a : b;
-}
-
-Number floored_remainder(Number a, Number b, Number /*unused*/) {
-  const Number rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-// What shapes are computed with, exactly; null for the rest. Storing a quotient as an integer
-// truncates it.
-HostFunction host_function(std::string_view name) {
-  using N = Number;
-  static const std::map<std::string_view, HostFunction> functions{
-      {"add", [](N a, N b, N) { return a + b; }},
-      {"subtract", [](N a, N b, N) { return a - b; }},
-      {"multiply", [](N a, N b, N) { return a * b; }},
-      {"divide", [](N a, N b, N) { return a / b; }},
-      {"power", [](N a, N b, N) { return std::pow(a, b); }},
-      {"mod", [](N a, N b, N) { return std::fmod(a, b); }},
-      {"modulo", floored_remainder},
-      {"maximum", larger},
-      {"minimum", smaller},
-      {"clip", [](N a, N least, N most) { return smaller(larger(a, least), most); }},
-      {"abs", [](N a, N, N) { return std::abs(a); }},
-      {"sqrt", [](N a, N, N) { return std::sqrt(a); }},
-      {"round_down", [](N a, N, N) { return std::floor(a); }},
-      {"round_up", [](N a, N, N) { return std::ceil(a); }},
-      {"round_to_even", [](N a, N, N) { return std::nearbyint(a); }},
-      {"equal", [](N a, N b, N) { return static_cast<N>(a == b); }},
-      {"less", [](N a, N b, N) { return static_cast<N>(a < b); }},
-      {"at_most", [](N a, N b, N) { return static_cast<N>(a <= b); }},
-      {"choose", [](N test, N a, N b) { return test != 0 ? a : b; }}};
-  const auto found = functions.find(name);
-  return found != functions.end() ? found->second : nullptr;
-}
-
+/// The inputs are known, and outlive what this gives. No shape or position may vary.
 class Evaluator {
  public:
-  using Result = std::optional<Constant>;
+  Evaluator(const std::vector<Value>& inputs, const Value& output)
+      : inputs_(inputs), output_(output) {}
 
-  Evaluator(std::vector<Constant> inputs, Value output, Budget& budget)
-      : inputs_(std::move(inputs)), output_(std::move(output)), budget_(budget) {}
+  ElementAt operator()(const auto& /*operation*/) const { return nullptr; }
 
-  Result operator()(const Convolve& /*operation*/) const { return std::nullopt; }
-  Result operator()(const Pool& /*operation*/) const { return std::nullopt; }
-  Result operator()(const Reshape& /*operation*/) const {
-    return inputs_[0].reshaped(output_.shape);
+  ElementAt operator()(const Reshape& /*operation*/) const {
+    return [&input = inputs_[0]](std::int64_t index) { return input.element(index).word; };
   }
 
-  Result operator()(const Map& map) const {
-    if (map.chain.links.empty()) {
-      spend();
-      return Constant(converted(inputs_[0].view(), output_.dtype));
+  ElementAt operator()(const Map& map) const {
+    if (map.is_cast()) {
+      return [&input = inputs_[0], dtype = output_.dtype](std::int64_t index) {
+        return cast_element(input.element(index), dtype);
+      };
     }
-    const HostFunction function = host_function(map.function());
+    const HostFunction* const function = find_host_function(map.function());
+    if (function == nullptr) return nullptr;
     std::vector<View> views;
     for (const auto& [is_link, input] : map.chain.links.front().terms)
-      views.push_back(View::dense(inputs_[input].shape(), input).broadcast(output_.shape));
-    if (function == nullptr) return by_kernel(map.function(), views);
-    return generate([&](std::int64_t index) {
-      std::array<Number, 3> values{};
-      std::ranges::transform(views, values.begin(), [&](const View& view) {
-        return inputs_[view.storage].at(view.place_of(index));
+      views.push_back(View::dense(inputs_[input].shape, input).broadcast(output_.shape));
+    return [&inputs = inputs_, function, views, dtype = output_.dtype,
+            arguments = std::vector<Element>(views.size())](std::int64_t index) mutable {
+      std::ranges::transform(views, arguments.begin(), [&](const View& view) {
+        return inputs[view.storage].element(view.place_of(index));
       });
-      return function(values[0], values[1], values[2]);
-    });
+      return apply_function(*function, arguments, dtype);
+    };
   }
 
-  Result operator()(const Index& index) const {
-    spend();
-    const View view = View::dense(inputs_[0].shape()).indexed(index, output_.shape);
-    const auto* const first = static_cast<const std::byte*>(inputs_[0].view().data()) +
-                              (static_cast<std::size_t>(view.offset) * size_of(output_.dtype));
-    return Constant(Array(ArrayView(first, output_.dtype, view.shape, view.strides)));
+  ElementAt operator()(const Index& index) const {
+    const View view = View::dense(inputs_[0].shape).indexed(index, output_.shape);
+    return [&input = inputs_[0], view](std::int64_t at) {
+      return input.element(view.place_of(at)).word;
+    };
   }
 
-  Result operator()(const Concat& concat) const {
-    Array result = allocate();
-    const View whole = View::dense(output_.shape);
-    for (View part = whole; const Constant& input : inputs_) {
-      part.shape = input.shape();
-      for (std::int64_t index = 0; index < input.size(); ++index)
-        store_number(result, part.place_of(index), input.at(index));
-      part.offset += part.shape[concat.axis] * whole.strides[concat.axis];
-    }
-    return Constant(std::move(result));
+  ElementAt operator()(const Concat& concat) const {
+    const std::int64_t inner = View::dense(output_.shape).strides[concat.axis].hint();
+    Shape starts{0};  // Of each part, within a row of the result.
+    for (const Value& input : inputs_)
+      starts.push_back(starts.back() + (input.shape[concat.axis].hint() * inner));
+    return [&inputs = inputs_, starts, dtype = output_.dtype](std::int64_t index) {
+      const std::int64_t column = index % starts.back();
+      const auto start = std::ranges::upper_bound(starts, column) - 1;
+      const Value& part = inputs[static_cast<std::size_t>(start - starts.begin())];
+      const std::int64_t row = index / starts.back();
+      return cast_element(part.element((row * (start[1] - *start)) + column - *start), dtype);
+    };
   }
 
-  Result operator()(const Reduce& reduce) const {
-    if (reduce.term != builtin::Reduction::Term::plain) return std::nullopt;
-    budget_.spend(inputs_[0].shape(), inputs_[0].dtype());  // For the time.
+  ElementAt operator()(const Reduce& reduce) const {
+    if (reduce.term != Reduce::Term::plain) return nullptr;
     constexpr std::string_view kCombinings[] = {"add", "multiply", "maximum", "minimum"};
-    const HostFunction combine =
-        host_function(kCombinings[static_cast<std::size_t>(reduce.combining)]);
-    View kept = View::dense(inputs_[0].shape());
+    const HostFunction* const combine =
+        find_host_function(kCombinings[static_cast<std::size_t>(reduce.combining)]);
+    View kept = View::dense(inputs_[0].shape);
     const View terms{0, 0, in_order(kept.shape, reduce.axes), in_order(kept.strides, reduce.axes)};
-    const std::int64_t count = element_count(terms.shape);
     kept.shape = output_.shape;
-    return generate([&](std::int64_t index) {
-      Number total = reduce.start();
-      for (std::int64_t term = 0; term < count; ++term)
-        total = combine(total, inputs_[0].at(kept.place_of(index) + terms.place_of(term)), 0);
-      return total / reduce.divisor;
-    });
+    return [&input = inputs_[0], combine, kept, terms, count = product_of(terms.shape).hint(),
+            divisor = reduce.divisor, dtype = output_.dtype](std::int64_t index) {
+      const DType wide = is_float(dtype) ? DType::float64 : dtype;
+      std::vector<Element> pair(2, input.element(kept.place_of(index)));
+      for (std::int64_t term = 1; term < count; ++term) {
+        pair[1] = input.element(kept.place_of(index) + terms.place_of(term));
+        pair[0] = {apply_function(*combine, pair, wide), wide};
+      }
+      pair[1] = {divisor, DType::int64};
+      return apply_function(*find_host_function("divide"), pair, dtype);
+    };
   }
 
-  Result operator()(const Resample& resample) const {
-    if (!resample.only_gathers) return std::nullopt;
-    View from = View::dense(inputs_[0].shape());
-    const std::int64_t stride = std::exchange(from.strides[resample.axis], 0);
+  ElementAt operator()(const Resample& resample) const {
+    if (!resample.only_gathers) return nullptr;
+    View from = View::dense(inputs_[0].shape);
+    const std::int64_t stride = std::exchange(from.strides[resample.axis], 0).hint();
     from.shape = output_.shape;
-    return generate([&](std::int64_t index) {
-      const auto source =
-          static_cast<std::int64_t>(inputs_[1].at(index / stride % from.shape[resample.axis]));
-      return source < 0 ? resample.fill : inputs_[0].at(from.place_of(index) + (source * stride));
-    });
+    return [&inputs = inputs_, from, stride, length = from.shape[resample.axis].hint(),
+            fill = cast_element(resample.fill, output_.dtype)](std::int64_t index) {
+      const std::int64_t source = inputs[1].element(index / stride % length).word.hint();
+      return source < 0 ? fill : inputs[0].element(from.place_of(index) + (source * stride)).word;
+    };
   }
 
  private:
-  [[nodiscard]] Result by_kernel(std::string_view function, const std::vector<View>& views) const {
-    if (output_.dtype != DType::float32) return std::nullopt;
-    std::vector<Array> arguments;
-    for (const View& view : views) {
-      spend();
-      const Constant& input = inputs_[view.storage];
-      arguments.emplace_back(
-          ArrayView(input.view().data(), input.dtype(), view.shape, view.strides), DType::float32);
-    }
-    return Constant(builtin::apply_on_host(function, arguments));
-  }
-
-  void spend() const { budget_.spend(output_.shape, output_.dtype); }
-
-  [[nodiscard]] Array allocate() const {
-    spend();
-    return Array(output_.shape, output_.dtype);
-  }
-
-  template <class Element>
-  [[nodiscard]] Constant generate(const Element& element) const {
-    Array result = allocate();
-    for (std::int64_t index = 0; index < result.size(); ++index)
-      store_number(result, index, element(index));
-    return Constant(std::move(result));
-  }
-
-  std::vector<Constant> inputs_;
-  Value output_;
-  Budget& budget_;
+  const std::vector<Value>& inputs_;
+  const Value& output_;
 };
+
+// Tells an operation from the others that give its shape and dtype from its inputs.
+struct Speller {
+  std::string operator()(const auto& /*operation*/) const { return ""; }
+  std::string operator()(const Map& map) const {
+    std::string text(map.function());
+    for (const builtin::Chain::Link& link : map.chain.links) {
+      for (const auto& term : link.terms) text += fmt::format(" {}", term.index);
+    }
+    return text;
+  }
+  std::string operator()(const Index& index) const {
+    std::string text = "index " + format_dims(index.start);
+    for (const auto& [source, step] : index.axes) text += fmt::format(" {}:{}", source, step);
+    return text;
+  }
+  std::string operator()(const Concat& concat) const { return fmt::format("join {}", concat.axis); }
+  std::string operator()(const Reduce& reduce) const {
+    return fmt::format("reduce {} {} {}", static_cast<int>(reduce.combining), reduce.axes,
+                       reduce.divisor.hint());
+  }
+  std::string operator()(const Resample& resample) const {
+    return fmt::format("gather {} {}", resample.axis, resample.fill.word.hint());
+  }
+};
+
+ArrayView seen_through(const Constant& values, const View& view) {
+  const auto* const first =
+      static_cast<const std::byte*>(values.view().data()) +
+      (static_cast<std::size_t>(view.offset.hint()) * size_of(values.dtype()));
+  return {first, values.dtype(), hints_of(view.shape), hints_of(view.strides)};
+}
+
+// A transposed matrix, such as a MatMul's weights, is copied in tiles that stay in the cache.
+Array dense_copy(const ArrayView& source) {
+  if (source.shape().size() != 2 || source.strides()[0] != 1) return Array(source);
+  constexpr std::int64_t kTileRows = 32;
+  constexpr std::int64_t kTileColumns = 16;
+  const std::int64_t rows = source.shape()[0];
+  const std::int64_t columns = source.shape()[1];
+  const std::int64_t stride = source.strides()[1];
+  Array result(source.shape(), source.dtype());
+  visit_dtype(source.dtype(), [&]<class T>(T) {
+    const auto* const from = static_cast<const T*>(source.data());
+    auto* const to = static_cast<T*>(result.data());
+    for (std::int64_t top = 0; top < rows; top += kTileRows) {
+      for (std::int64_t left = 0; left < columns; left += kTileColumns) {
+        for (std::int64_t row = top; row < std::min(top + kTileRows, rows); ++row) {
+          for (std::int64_t column = left; column < std::min(left + kTileColumns, columns);
+               ++column)
+            to[(row * columns) + column] = from[(column * stride) + row];
+        }
+      }
+    }
+  });
+  return result;
+}
+
+Array by_kernel(const Map& map, const std::vector<Constant>& inputs, const Value& output) {
+  std::vector<Array> arguments;
+  for (const auto& [is_link, input] : map.chain.links.front().terms) {
+    const View view = View::dense(dims_of(inputs[input].shape())).broadcast(output.shape);
+    arguments.emplace_back(seen_through(inputs[input], view), DType::float32);
+  }
+  return builtin::apply_on_host(map.function(), arguments);
+}
+
+// A kernel rounds these as the host does, and is many times quicker on weights.
+bool is_plain_arithmetic(const Map& map, const std::vector<Constant>& inputs) {
+  constexpr std::string_view kFunctions[] = {"add", "subtract", "multiply", "divide"};
+  return std::ranges::count(kFunctions, map.function()) > 0 &&
+         std::ranges::all_of(inputs, is_storage, &Constant::dtype);
+}
+
+Array evaluate(const Operation& operation, const std::vector<Constant>& constants,
+               const Value& output) {
+  const auto* const map = std::get_if<Map>(&operation);
+  if (map != nullptr && map->is_cast()) return converted(constants[0].view(), output.dtype);
+  if (map != nullptr && output.dtype == DType::float32 && is_plain_arithmetic(*map, constants))
+    return by_kernel(*map, constants, output);
+  if (const auto* const index = std::get_if<Index>(&operation)) {
+    const View whole = View::dense(dims_of(constants[0].shape()));
+    return dense_copy(seen_through(constants[0], whole.indexed(*index, output.shape)));
+  }
+  std::vector<Value> inputs;
+  inputs.reserve(constants.size());
+  for (const Constant& constant : constants) inputs.push_back(Value::of(constant));
+  const ElementAt element_at = std::visit(Evaluator(inputs, output), operation);
+  if (!element_at) return by_kernel(std::get<Map>(operation), constants, output);
+  Array result(hints_of(output.shape), output.dtype);
+  for (std::int64_t index = 0; index < result.size(); ++index)
+    store_word(result, index, element_at(index).hint());
+  return result;
+}
+
+// A deferred constant outlives its graph's Symbols, and is evaluated on any thread.
+Operation with_plain_numbers(Operation operation) {
+  if (auto* const index = std::get_if<Index>(&operation))
+    index->start = dims_of(hints_of(index->start));
+  if (auto* const reduce = std::get_if<Reduce>(&operation))
+    reduce->divisor = reduce->divisor.hint();
+  return operation;
+}
+
+std::optional<Value> fold_sizes(const Node& node, const std::vector<Value>& inputs,
+                                const Value& output) {
+  const std::int64_t count = product_of(output.shape).hint();
+  const ElementAt element_at = std::visit(Evaluator(inputs, output), node.operation);
+  if (!element_at || count > Value::kMostSizes) return std::nullopt;
+  Dims words;
+  for (std::int64_t index = 0; index < count; ++index) words.push_back(element_at(index));
+  return Value::of(words, hints_of(output.shape), output.dtype);
+}
+
+std::optional<Value> fold_numbers(const Node& node, const std::vector<Value>& inputs,
+                                  const Value& output, Budget& budget) {
+  const Shape shape = hints_of(output.shape);
+  std::vector<Constant> sources;
+  for (const Value& input : inputs) {
+    if (input.constant) sources.push_back(*input.constant);
+  }
+  if (node.as<Reshape>() != nullptr) return Value::of(sources[0].reshaped(shape));
+  const bool has_kernel = node.as<Map>() != nullptr && output.dtype == DType::float32;
+  if (!has_kernel && !std::visit(Evaluator(inputs, output), node.operation)) return std::nullopt;
+  budget.spend(shape, output.dtype);
+  if (node.as<Reduce>() != nullptr)
+    budget.spend(sources[0].shape(), sources[0].dtype());  // For the time.
+  return Value::of(Constant::derived(
+      output.dtype, shape, std::visit(Speller(), node.operation), sources,
+      [operation = with_plain_numbers(node.operation),
+       result = Value{dims_of(shape), output.dtype}](const std::vector<Constant>& loaded) {
+        return evaluate(operation, loaded, result);
+      }));
+}
 
 }  // namespace
 
 Folder constant_folder(Budget& budget, bool folds_weights) {
-  return [&budget, folds_weights](const Graph& graph, const Node& node) -> std::optional<Constant> {
-    std::vector<Constant> inputs;
-    for (const Id input : node.inputs) {
-      const std::optional<Constant>& values = graph.values[input].constant;
-      if (!values) return std::nullopt;
-      inputs.push_back(*values);
-    }
+  return [&budget, folds_weights](const Graph& graph, const Node& node) -> std::optional<Value> {
     const Value& output = graph.values[node.output];
-    const auto fits_device = [](DType dtype) { return dtype == storage_dtype(dtype); };
-    if (!folds_weights && output.shape.size() > 1 && fits_device(output.dtype) &&
-        fits_device(inputs.front().dtype()))
+    const auto is_known = [&](Id id) { return graph.values[id].is_known(); };
+    if (!std::ranges::all_of(node.inputs, is_known) || !are_constant(output.shape))
       return std::nullopt;
-    return std::visit(Evaluator(std::move(inputs), output, budget), node.operation);
+    if (const Index* const index = node.as<Index>();
+        index != nullptr && !are_constant(index->start))
+      return std::nullopt;
+    std::vector<Value> inputs;
+    for (const Id input : node.inputs) inputs.push_back(graph.values[input]);
+    if (std::ranges::any_of(inputs, [](const Value& input) { return !input.constant; }))
+      return fold_sizes(node, inputs, output);
+    if (!folds_weights && output.shape.size() > 1 && is_storage(output.dtype) &&
+        is_storage(inputs.front().dtype))
+      return std::nullopt;
+    return fold_numbers(node, inputs, output, budget);
   };
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "graph/passes/absorb.hpp"
 #include "graph/passes/passes.hpp"
@@ -7,7 +8,19 @@
 namespace sporkle::model {
 namespace {
 
-std::optional<Activation> activation_in(const Graph& graph, const Node& node) {
+// For each value, whether it reaches an output other than through a convolution or a product. In
+// those, float32's last finite value overflows about as an infinity does.
+std::vector<bool> find_visible(const Graph& graph) {
+  std::vector<bool> is_visible(graph.values.size());
+  for (const Graph::Port& output : graph.outputs) is_visible[output.value] = true;
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    if (node.is_layer() || !is_visible[node.output]) continue;
+    for (const Id input : node.inputs) is_visible[input] = true;
+  }
+  return is_visible;
+}
+
+std::optional<Activation> activation_in(const Graph& graph, const Node& node, bool is_visible) {
   using enum Activation::Kind;
   const std::string_view function = node.as<Map>()->function();
   const auto scalar = [&](std::size_t number) { return graph.scalar(node.argument(number)); };
@@ -20,21 +33,24 @@ std::optional<Activation> activation_in(const Graph& graph, const Node& node) {
   }
   if (function == "clip" && scalar(1) == 0.0F) {
     if (scalar(2) == 6.0F) return Activation{relu6};
-    if (scalar(2) == std::numeric_limits<float>::infinity()) return Activation{relu};
+    using Limits = std::numeric_limits<float>;
+    if (scalar(2) >= (is_visible ? Limits::infinity() : Limits::max())) return Activation{relu};
   }
   return std::nullopt;
 }
 
 void fuse_padding(const Graph& graph, const Uses& uses, Node& node) {
   auto& convolve = std::get<Convolve>(node.operation);
-  Padding& padding = convolve.options.padding;
+
   while (const Node* const before = uses.sole_producer<Resample>(node.inputs[conv::kInput])) {
     const Resample& pad = *before->as<Resample>();
     if (convolve.is_product || !pad.zeros || pad.axis < 2 ||
         graph.values[before->inputs[0]].shape[pad.axis] == 0)
       return;
-    (pad.axis == 2 ? padding.top : padding.left) += pad.zeros->front();
-    (pad.axis == 2 ? padding.bottom : padding.right) += pad.zeros->back();
+    Window& window = pad.axis == 2 ? convolve.y : convolve.x;
+    window.input = graph.values[before->inputs[0]].shape[pad.axis];
+    window.pad_before = window.pad_before + pad.zeros->front();
+    window.pad_after = window.pad_after + pad.zeros->back();
     node.inputs[conv::kInput] = before->inputs[0];
   }
 }
@@ -53,12 +69,12 @@ void fuse_residual(Graph& graph, const Uses& uses, Node& sum) {
   }
 }
 
-void fuse_activation(Graph& graph, const Uses& uses, Node& node) {
-  const std::optional<Activation> activation = activation_in(graph, node);
+void fuse_activation(Graph& graph, const Uses& uses, Node& node, bool is_visible) {
+  const std::optional<Activation> activation = activation_in(graph, node, is_visible);
   const Node* const open = activation ? open_convolution(graph, uses, node, 0) : nullptr;
   if (!activation || open == nullptr) return;
   Node convolution = *open;
-  std::get<Convolve>(convolution.operation).options.activation = *activation;
+  std::get<Convolve>(convolution.operation).activation = *activation;
   absorb(graph, node, std::move(convolution));
 }
 
@@ -66,13 +82,14 @@ void fuse_activation(Graph& graph, const Uses& uses, Node& node) {
 
 void fuse_convolutions(Graph& graph) {
   const Uses uses(graph);
+  const std::vector<bool> is_visible = find_visible(graph);
   for (Node& node : graph.nodes) {
     if (node.as<Convolve>() != nullptr) {
       fuse_padding(graph, uses, node);
     } else if (const Map* const map = node.as<Map>(); map != nullptr && map->function() == "add") {
       fuse_residual(graph, uses, node);
     } else if (map != nullptr) {
-      fuse_activation(graph, uses, node);
+      fuse_activation(graph, uses, node, is_visible[node.output]);
     }
   }
 }

@@ -12,7 +12,7 @@ std::vector<std::string> optional_passes() {
 }
 
 void require_valid(const ModelOptions& options) {
-  if (options.dtype && *options.dtype != storage_dtype(*options.dtype))
+  if (options.dtype && !is_storage(*options.dtype))
     fail("a model's dtype is float32 or float16; got {}", to_string(*options.dtype));
   for (const std::string& name : options.skip_passes) {
     if (std::ranges::count(optional_passes(), name) == 0)

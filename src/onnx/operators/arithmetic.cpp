@@ -1,7 +1,10 @@
 // Elementwise operators.
+#include <algorithm>
 #include <cfloat>
 #include <limits>
 
+#include "core/elements.hpp"
+#include "core/text.hpp"
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
@@ -62,10 +65,6 @@ Outputs lower_pow(Builder& b, const Call& call) {
   return {is_square ? b.map("multiply", {x, x}) : b.map("power", {x, exponent})};
 }
 
-Outputs lower_neg(Builder& b, const Call& call) {
-  return {b.map("multiply", {call.input(0), b.scalar(-1)})};
-}
-
 Outputs lower_reciprocal(Builder& b, const Call& call) {
   return {b.map("divide", {b.scalar(1), call.input(0)})};
 }
@@ -80,8 +79,15 @@ Id absent_bound(Builder& b, Id x, float sign) {
   return b.map("choose", {b.map("equal", {x, infinity}), b.scalar(sign * kLargestHalf), infinity});
 }
 
+Id clip_integers(Builder& b, const Call& call, Id x) {
+  if (const auto least = call.optional_input(1)) x = b.map("maximum", {x, b.reshape(*least, {})});
+  if (const auto most = call.optional_input(2)) x = b.map("minimum", {x, b.reshape(*most, {})});
+  return x;
+}
+
 Outputs lower_clip(Builder& b, const Call& call) {
   const Id x = call.input(0);
+  if (!is_float(b.dtype(x)) && call.opset >= 11) return {clip_integers(b, call, x)};
   const auto bound = [&](std::size_t input, std::string_view name, float sign) {
     if (const std::optional<Id> given = call.optional_input(input)) return b.reshape(*given, {});
     return call.attribute<std::vector<float>>(name) ? b.scalar(call.real(name, 0))
@@ -124,6 +130,10 @@ Outputs lower_softsign(Builder& b, const Call& call) {
   return {b.map("divide", {x, b.map("add", {b.map("abs", {x}), b.scalar(1)})})};
 }
 
+Outputs lower_mod(Builder& b, const Call& call) {
+  return {b.map(call.integer("fmod", 0) != 0 ? "remainder" : "modulo", two_inputs(call))};
+}
+
 Outputs lower_where(Builder& b, const Call& call) {
   return {b.map("choose", {call.input(0), call.input(1), call.input(2)}, b.dtype(call.input(1)))};
 }
@@ -144,12 +154,13 @@ std::vector<Operator> arithmetic_operators() {
       {"Sub", lower_sub},
       {"Mul", binary("multiply")},
       {"Div", binary("divide")},
+      {"Mod", lower_mod, "fmod=0|1"},
       {"Pow", lower_pow},
       {"Sum", variadic("add")},
       {"Max", variadic("maximum")},
       {"Min", variadic("minimum")},
       {"Mean", lower_mean},
-      {"Neg", lower_neg},
+      {"Neg", unary("negate")},
       {"Abs", unary("abs")},
       {"Sqrt", unary("sqrt")},
       {"Reciprocal", lower_reciprocal},
@@ -191,7 +202,14 @@ std::vector<Operator> arithmetic_operators() {
       test("And", "minimum"),
       test("Or", "maximum"),
   };
-  for (Operator& each : operators) each.runs = Operator::Runs::anywhere;
+  const std::vector<std::string> exact = split(
+      "Add Sub Mul Div Mod Sum Max Min Neg Abs Clip Sign Relu Where Equal Less Greater LessOrEqual "
+      "GreaterOrEqual Not And Or",
+      ' ');
+  for (Operator& each : operators) {
+    each.runs = std::ranges::count(exact, each.type) > 0 ? Operator::Runs::on_integers
+                                                         : Operator::Runs::anywhere;
+  }
   return operators;
 }  // NOLINT(*-cplusplus.NewDeleteLeaks): the analyser loses track of std::function.
 

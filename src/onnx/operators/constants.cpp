@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/shape.hpp"
+#include "core/elements.hpp"
+#include "core/math.hpp"
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
@@ -25,42 +26,66 @@ Outputs lower_constant(Builder& b, const Call& call) {
 Outputs lower_constant_of_shape(Builder& b, const Call& call) {
   const std::optional<Constant> value = call.attribute<Constant>("value");
   return {b.expand(value ? b.reshape(b.constant(*value), {}) : b.scalar(0),
-                   call.required_integers("shape", 0))};
+                   call.required_sizes("shape", 0))};
 }
 
 Outputs lower_shape(Builder& b, const Call& call) {
-  const Shape shape = b.shape(call.input(0));
+  const Dims shape = b.shape(call.input(0));
   const auto place = [&](std::string_view name, std::int64_t otherwise) {
     const std::int64_t axis = call.integer(name, otherwise);
     return shape.begin() + std::clamp<std::int64_t>(axis < 0 ? axis + std::ssize(shape) : axis, 0,
                                                     std::ssize(shape));
   };
   const auto first = place("start", 0);
-  return {b.constant(Constant::of(Shape(first, std::max(first, place("end", std::ssize(shape))))))};
+  const Dims part(first, std::max(first, place("end", std::ssize(shape))));
+  return {b.integers(part, {std::ssize(part)})};
 }
 
 Outputs lower_size(Builder& b, const Call& call) {
-  return {b.constant(Constant::of(Shape{element_count(b.shape(call.input(0)))}).reshaped({}))};
+  return {b.integers({product_of(b.shape(call.input(0)))}, {})};
+}
+
+// It is past every limit if the range has no end.
+Dim range_length(const Element& start, const Element& limit, const Element& step) {
+  if (!is_float(start.dtype)) {
+    const std::int64_t stride = guard_value(step.word);
+    if (stride == 0 || stride == INT64_MIN) return INT64_MAX;
+    const Dim span = stride > 0 ? limit.word - start.word : start.word - limit.word;
+    return max(((span - 1) / std::abs(stride)) + 1, 0);
+  }
+  return opaque("range", {start.word, limit.word, step.word}, [](Word first, Word end, Word delta) {
+    const auto real = [](Word word) { return real_of(word, DType::float64); };
+    const double count = std::ceil((real(end) - real(first)) / real(delta));
+    const bool ends = real(delta) != 0 && count < 0x1p62;
+    return ends ? static_cast<std::int64_t>(std::max(count, 0.0)) : INT64_MAX;
+  });
 }
 
 Outputs lower_range(Builder& b, const Call& call) {
-  constexpr Number kLongest = 1 << 24;
+  constexpr std::int64_t kLongest = 1 << 24;
+  const DType dtype = b.dtype(call.inputs().front());
   const auto number = [&](std::size_t input) {
-    return b.known(b.reshape(call.input(input), {})).at(0);
+    return b.elements(b.reshape(call.input(input), {})).front();
   };
-  const Number start = number(0);
-  const Number step = number(2);
-  const Number count = std::ceil(static_cast<double>((number(1) - start) / step));
-  if (step == 0 || std::isnan(count) || count > kLongest)
+  const Element start = number(0);
+  const Element step = number(2);
+  const Dim length = range_length(start, number(1), step);
+  if (!guard_within(length, 0, kLongest))
     fail("it must have at most 2^24 elements, and a step that is not zero");
-  Array values({static_cast<std::int64_t>(std::max<Number>(count, 0))}, b.dtype(call.input(0)));
-  for (std::int64_t index = 0; index < values.size(); ++index)
-    store_number(values, index, start + (step * static_cast<Number>(index)));
-  return {b.constant(Constant(std::move(values)))};
-}
-
-Outputs lower_mod(Builder& b, const Call& call) {
-  return {b.map(call.integer("fmod", 0) != 0 ? "mod" : "modulo", {call.input(0), call.input(1)})};
+  const auto make = [dtype](const Shape& sizes) {
+    std::vector<Array> parts;
+    Array& values = parts.emplace_back(Shape{sizes[0]}, dtype);
+    for (std::int64_t index = 0; index < sizes[0]; ++index) {
+      const auto offset = static_cast<std::uint64_t>(sizes[2]) * static_cast<std::uint64_t>(index);
+      store_word(
+          values, index,
+          is_float(dtype)
+              ? word_of(real_of(sizes[1], dtype) + (real_of(sizes[2], dtype) * as_double(index)))
+              : static_cast<Word>(static_cast<std::uint64_t>(sizes[1]) + offset));
+    }
+    return parts;
+  };
+  return b.tabulate({{{length}, dtype}}, {length, start.word, step.word}, make);
 }
 
 }  // namespace
@@ -76,7 +101,7 @@ std::vector<Operator> constant_operators() {
       {"Shape", lower_shape, "start end", kOnly, kNone, sizes},
       {"Size", lower_size, "", kOnly, kNone, sizes},
       {"Range", lower_range, "stash_type", kOnly, 0},
-      {"Mod", lower_mod, "fmod=0|1", kOnly},
+
   };
 }
 

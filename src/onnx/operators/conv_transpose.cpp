@@ -20,11 +20,11 @@ struct Phases {
     Shape first_taps{};  ///< For each phase, the original tap that meets that input.
   };
 
-  explicit Phases(const builtin::Window& window)
+  explicit Phases(const Window& window)
       : of(window),
         tap_step(of.stride / std::gcd(of.stride, of.dilation)),
         dilation(of.dilation / std::gcd(of.stride, of.dilation)),
-        first(of.pad_before / of.stride),
+        first(guard_value(of.pad_before) / of.stride),
         outputs(((of.pad_before + of.output - 1) / of.stride) - first + 1) {
     std::map<std::int64_t, std::int64_t> first_taps;
     for (std::int64_t tap = 0; tap < std::min(of.kernel, tap_step); ++tap)
@@ -41,33 +41,32 @@ struct Phases {
   /// The padding of a run's plain convolution. Where it is negative, outputs are left out.
   [[nodiscard]] std::array<std::int64_t, 2> padding(const Run& run) const {
     return {run.delay + ((run.taps - 1) * dilation) - first,
-            first + outputs - run.delay - of.input};
+            guard_value(first + outputs - run.delay - of.input)};
   }
   [[nodiscard]] bool all_have_taps() const { return std::ssize(places) == of.stride; }
 
-  builtin::Window of;
+  Window of;
   std::int64_t tap_step;  ///< Between the original taps of one phase.
   std::int64_t dilation;  ///< Of the plain convolutions.
   std::int64_t first;     ///< The first q that is wanted.
-  std::int64_t outputs;   ///< How many are.
+  Dim outputs;            ///< How many are.
   std::vector<Run> runs;
   std::map<std::int64_t, std::int64_t> places;  ///< Of each phase that has taps, among those.
 };
 
 std::array<Phases, 2> phases_of(const Builder& b, const Call& call) {
-  const Shape shape = b.shape(call.input(0));
+  const Dims shape = b.shape(call.input(0));
   const std::size_t dimensions = shape.size() - 2;
-  std::array<builtin::Window, 2> windows = stated_windows(call, shape, kernel_of(b, call));
+  std::array<Window, 2> windows = stated_windows(call, shape, kernel_of(b, call));
   const Shape extra = per_axis(call, "output_padding", dimensions, 0);
   const Shape wanted = per_axis(call, "output_shape", dimensions, 1);
   const std::string auto_pad = call.text("auto_pad", "NOTSET");
   const bool has_wanted = call.attribute<Shape>("output_shape").has_value();
-  for (std::size_t axis = 0; builtin::Window& window : windows) {
-    const std::int64_t whole =
-        (window.stride * (window.input - 1)) + extra[axis] + reach_of(window);
+  for (std::size_t axis = 0; Window& window : windows) {
+    const Dim whole = (window.stride * (window.input - 1)) + extra[axis] + window.reach();
     window.output = whole - window.pad_before - window.pad_after;
     if (has_wanted || auto_pad.starts_with("SAME")) {
-      window.output = has_wanted ? wanted[axis] : window.input * window.stride;
+      window.output = has_wanted ? Dim(wanted[axis]) : window.input * window.stride;
       share_padding(window, whole - window.output, auto_pad);
     }
     require_list("output's extent, before and after padding", {whole, window.output}, 2, 1);
@@ -80,32 +79,34 @@ std::array<Phases, 2> phases_of(const Builder& b, const Call& call) {
 // result's channels are [groups, y's phases, x's phases, K].
 Id convolve_phases(Builder& b, Id image, Id weights, std::optional<Id> bias,
                    const std::array<Phases, 2>& phases, const std::array<Phases::Run, 2>& runs) {
-  const Shape own = b.shape(weights);
+  const Shape own = guard_values(b.shape(weights));
   std::array<std::array<std::int64_t, 2>, 2> pads{};
   for (const std::size_t axis : {0U, 1U}) {
     const Phases::Run& run = runs.at(axis);
     pads.at(axis) = phases.at(axis).padding(run);
-    weights =
-        b.gather(weights, {3 + axis}, std::ssize(run.first_taps) * run.taps, [&](std::int64_t at) {
-          return run.first_taps[static_cast<std::size_t>(at / run.taps)] +
-                 ((run.taps - 1 - (at % run.taps)) * phases.at(axis).tap_step);
-        });
+    const auto tap_of = [run, step = phases.at(axis).tap_step](const Shape& /*sizes*/,
+                                                               std::int64_t at) {
+      return run.first_taps[static_cast<std::size_t>(at / run.taps)] +
+             ((run.taps - 1 - (at % run.taps)) * step);
+    };
+    weights = b.rearrange(weights, {3 + axis}, std::ssize(run.first_taps) * run.taps, {}, tap_of);
   }
   const auto& [y, x] = runs;
   const std::int64_t rows = std::ssize(y.first_taps);
   const std::int64_t columns = std::ssize(x.first_taps);
   weights = b.reshape(weights, {own[0], own[1], own[2], rows, y.taps, columns, x.taps});
   weights = b.transpose(weights, {0, 3, 5, 2, 1, 4, 6});
-  const Shape all{own[0], rows * columns, own[2]};
-  weights = b.reshape(weights, {element_count(all), own[1], y.taps, x.taps});
-  if (bias) bias = b.reshape(b.expand(*bias, all), {element_count(all)});
+  const Dims all{own[0], rows * columns, own[2]};
+  weights = b.reshape(weights, {product_of(all), own[1], y.taps, x.taps});
+  if (bias) bias = b.reshape(b.expand(*bias, all), {product_of(all)});
 
   const auto positive = [](std::int64_t pad) { return std::max<std::int64_t>(pad, 0); };
-  Id result = b.convolve(image, weights, bias,
-                         {{.padding = {positive(pads[0][0]), positive(pads[1][0]),
-                                       positive(pads[0][1]), positive(pads[1][1])},
-                           .dilation = {phases[0].dilation, phases[1].dilation},
-                           .groups = own[0]}});
+  const auto window = [&](std::size_t axis) {
+    return Window{.dilation = phases.at(axis).dilation,
+                  .pad_before = positive(pads.at(axis)[0]),
+                  .pad_after = positive(pads.at(axis)[1])};
+  };
+  Id result = b.convolve(image, weights, bias, {.y = window(0), .x = window(1), .groups = own[0]});
   for (const std::size_t axis : {0U, 1U})
     result = b.slice(result, 2 + axis, positive(-pads.at(axis)[0]), phases.at(axis).outputs);
   return result;
@@ -118,10 +119,10 @@ Id interleave_phases(Builder& b, Id image, Id weights, std::optional<Id> bias,
   const Phases& x = phases[1];
   if (y.of.stride == 1 && x.of.stride == 1)
     return convolve_phases(b, image, weights, bias, phases, {y.runs[0], x.runs[0]});
-  const std::int64_t batch = b.shape(image)[0];
-  const std::int64_t groups = b.shape(weights)[0];
-  const std::int64_t filters = b.shape(weights)[2];
-  const auto by_phase = [&](Id values, std::int64_t rows, std::int64_t columns) {
+  const Dim batch = b.shape(image)[0];
+  const Dim groups = b.shape(weights)[0];
+  const Dim filters = b.shape(weights)[2];
+  const auto by_phase = [&](Id values, const Dim& rows, const Dim& columns) {
     return b.reshape(values, {batch, groups, rows, columns, filters, y.outputs, x.outputs});
   };
   std::vector<Id> parts;
@@ -140,10 +141,10 @@ Id interleave_phases(Builder& b, Id image, Id weights, std::optional<Id> bias,
   }
   Id result = by_phase(b.concat(parts, 3), std::ssize(y.places), std::ssize(x.places));
   for (std::size_t axis = 2; const Phases& along : phases) {
-    const auto place_of = [&](std::int64_t phase) {
-      return along.places.contains(phase) ? along.places.at(phase) : -1;
+    const auto place_of = [places = along.places](const Shape& /*sizes*/, std::int64_t phase) {
+      return places.contains(phase) ? places.at(phase) : -1;
     };
-    if (!along.all_have_taps()) result = b.gather(result, {axis}, along.of.stride, place_of);
+    if (!along.all_have_taps()) result = b.rearrange(result, {axis}, along.of.stride, {}, place_of);
     ++axis;
   }
   return b.reshape(b.transpose(result, {0, 1, 4, 5, 2, 6, 3}),
@@ -154,12 +155,12 @@ Outputs lower_conv_transpose(Builder& b, const Call& call) {
   const Id image = as_image(b, call.input(0));
   const std::array<Phases, 2> phases = phases_of(b, call);
   const auto& [y, x] = phases;
-  const Shape given = b.shape(as_image(b, call.input(1)));
+  const Shape given = guard_values(b.shape(as_image(b, call.input(1))));
   const std::int64_t groups = call.integer("group", 1);
   const std::int64_t filters = given[1];
-  if (groups < 1 || given[0] % groups != 0 || given[0] != b.shape(image)[1]) {
+  if (groups < 1 || given[0] % groups != 0 || !guard_equal(given[0], b.shape(image)[1])) {
     fail("the weights {} with group={} do not suit the input {}", format_shape(given), groups,
-         format_shape(b.shape(image)));
+         format_dims(b.shape(image)));
   }
   const Id weights =
       b.reshape(call.input(1), {groups, given[0] / groups, filters, given[2], given[3]});
@@ -169,7 +170,8 @@ Outputs lower_conv_transpose(Builder& b, const Call& call) {
   const bool has_gaps = !y.all_have_taps() || !x.all_have_taps();
   Id result = interleave_phases(b, image, weights, has_gaps ? std::nullopt : bias, phases);
   for (std::size_t axis = 2; const Phases& along : phases)
-    result = b.slice(result, axis++, along.of.pad_before % along.of.stride, along.of.output);
+    result = b.slice(result, axis++, guard_value(along.of.pad_before) % along.of.stride,
+                     along.of.output);
   if (bias && has_gaps) result = b.map("add", {result, b.reshape(*bias, {groups * filters, 1, 1})});
   return {from_image(b, result, b.rank(call.input(0)))};
 }

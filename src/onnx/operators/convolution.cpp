@@ -6,12 +6,8 @@ namespace {
 Outputs lower_conv(Builder& b, const Call& call) {
   const Id image = as_image(b, call.input(0));
   const auto [y, x] = sliding_windows(call, b.shape(call.input(0)), kernel_of(b, call));
-  const Conv2dOptions options{.stride = {y.stride, x.stride},
-                              .padding = {y.pad_before, x.pad_before, y.pad_after, x.pad_after},
-                              .dilation = {y.dilation, x.dilation},
-                              .groups = call.integer("group", 1)};
-  const Id result =
-      b.convolve(image, as_image(b, call.input(1)), call.optional_input(2), {options});
+  const Id result = b.convolve(image, as_image(b, call.input(1)), call.optional_input(2),
+                               {.y = y, .x = x, .groups = call.integer("group", 1)});
   return {from_image(b, result, b.rank(call.input(0)))};
 }
 

@@ -1,22 +1,22 @@
-#include "core/shape.hpp"
+
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
 namespace {
 
-Shape shape_with_channels(const Builder& b, const Call& call) {
-  Shape shape = b.shape(call.input(0));
-  if (shape.size() < 2) fail("its input needs a batch and channels; got {}", format_shape(shape));
+Dims shape_with_channels(const Builder& b, const Call& call) {
+  Dims shape = b.shape(call.input(0));
+  if (shape.size() < 2) fail("its input needs a batch and channels; got {}", format_dims(shape));
   return shape;
 }
 
 // An input with a value for each channel, shaped to be broadcast.
 Id per_channel(Builder& b, const Call& call, std::size_t input) {
-  const Shape image = shape_with_channels(b, call);
-  if (const Shape given = b.shape(call.input(input)); given != Shape{image[1]})
-    fail("its input {} must be [{}], one for each channel; got {}", input + 1, image[1],
-         format_shape(given));
-  Shape shape(image.size() - 1, 1);
+  const Dims image = shape_with_channels(b, call);
+  if (const Dims given = b.shape(call.input(input)); !guard_equal(given, Dims{image[1]}))
+    fail("its input {} must be [{}], one for each channel; got {}", input + 1, image[1].hint(),
+         format_dims(given));
+  Dims shape(image.size() - 1, 1);
   shape[0] = image[1];
   return b.reshape(call.input(input), shape);
 }
@@ -52,13 +52,13 @@ Outputs lower_batch_norm(Builder& b, const Call& call) {
   if (call.output_count() > 1)
     fail("it has the outputs of training; export the model for inference");
   const Id x = call.input(0);
-  const Shape shape = b.shape(x);
+  const Dims shape = b.shape(x);
   // A list has one channel. Without `spatial`, each position may have statistics of its own.
-  const Shape whole = shape.size() > 1 ? Shape(shape.begin() + 1, shape.end()) : Shape{1};
+  const Dims whole = shape.size() > 1 ? Dims(shape.begin() + 1, shape.end()) : Dims{1};
   const bool may_be_whole = shape.size() == 1 || call.integer("spatial", 1) == 0;
   const auto parameter = [&](std::size_t input) {
     const Id given = call.input(input);
-    return may_be_whole && b.shape(given) == whole ? given : per_channel(b, call, input);
+    return may_be_whole && guard_equal(b.shape(given), whole) ? given : per_channel(b, call, input);
   };
   const Id scale = b.map("divide", {parameter(1), deviation_of(b, call, parameter(4))});
   const Id shift = parameter(2);
@@ -72,12 +72,12 @@ Outputs lower_instance_norm(Builder& b, const Call& call) {
 }
 
 Outputs lower_group_norm(Builder& b, const Call& call) {
-  const Shape shape = shape_with_channels(b, call);
+  const Dims shape = shape_with_channels(b, call);
   const std::int64_t groups = call.integer("num_groups");
-  if (groups < 1 || shape[1] % groups != 0)
-    fail("{} groups do not divide {} channels", groups, shape[1]);
-  Shape split = shape;
-  split[1] /= groups;
+  if (groups < 1 || guard_value(shape[1]) % groups != 0)
+    fail("{} groups do not divide {} channels", groups, shape[1].hint());
+  Dims split = shape;
+  split[1] = split[1] / groups;
   split.insert(split.begin() + 1, groups);
   const Id values =
       standardise(b, call, b.reshape(call.input(0), split), axes_from(2, split.size())).values;
@@ -90,21 +90,25 @@ Outputs lower_layer_norm(Builder& b, const Call& call) {
   const auto [values, mean, inverse_deviation] = standardise(b, call, x, axes);
   Id result = b.map("multiply", {values, call.input(1)});
   if (const std::optional<Id> bias = call.optional_input(2)) result = b.map("add", {result, *bias});
-  if (b.shape(result) != b.shape(x)) fail("its scale and bias must be broadcast to its input");
+  if (!guard_equal(b.shape(result), b.shape(x)))
+    fail("its scale and bias must be broadcast to its input");
   return {result, mean, inverse_deviation};
 }
 
 Outputs lower_lrn(Builder& b, const Call& call) {
   const Id x = call.input(0);
-  const std::int64_t channels = shape_with_channels(b, call)[1];
+  const std::int64_t channels = guard_value(shape_with_channels(b, call)[1]);
   const std::int64_t size = call.integer("size");
   require_list("size", {size}, 1, 1);
   const double weight = call.real("alpha", 1e-4F) / static_cast<double>(size);
-  const Id nearby = b.resample(b.map("multiply", {x, x}), {1}, channels, size,
-                               [&](std::int64_t channel, std::int64_t tap) {
-                                 const std::int64_t source = channel + tap - ((size - 1) / 2);
-                                 return Builder::Tap(source < channels ? source : -1, weight);
-                               });
+  const Builder::FillTaps neighbours = [=](std::int64_t channel, std::span<Builder::Tap> taps) {
+    for (std::int64_t source = channel - ((size - 1) / 2); Builder::Tap& tap : taps) {
+      tap = {source < channels ? source : -1, weight};
+      ++source;
+    }
+  };
+  const Id nearby = b.resample(b.map("multiply", {x, x}), {1}, channels, size, {},
+                               [neighbours](const Shape& /*sizes*/) { return neighbours; });
   const Id base = b.map("add", {nearby, b.scalar(call.real("bias", 1))});
   return {b.map("divide", {x, b.map("power", {base, b.scalar(call.real("beta", 0.75F))})})};
 }

@@ -43,7 +43,7 @@ void Call::require_no_more_inputs() const {
 std::int64_t Call::integer(std::string_view name, std::optional<std::int64_t> otherwise) const {
   const std::optional<Shape> values = attribute<Shape>(name);
   if (values) {
-    require_list(name, *values, 1, -INT32_MAX);
+    require_list(name, dims_of(*values), 1, -INT32_MAX);
     return values->front();
   }
   if (!otherwise) fail("the attribute {} is missing", name);
@@ -60,28 +60,34 @@ std::string Call::text(std::string_view name, std::string_view otherwise) const 
   return attribute<std::string>(name).value_or(std::string(otherwise));
 }
 
-std::optional<Constant> Call::list(std::size_t input) const {
+std::optional<Dims> Call::sizes(std::string_view name, std::size_t input) const {
   const std::optional<Id> id = optional_input(input);
-  return id ? std::optional(builder_.known(*id)) : std::nullopt;
+  if (!id) {
+    const std::optional<Shape> stated = attribute<Shape>(name);
+    return stated ? std::optional(dims_of(*stated)) : std::nullopt;
+  }
+  if (is_float(builder_.dtype(*id))) fail("its {} must be integers; got reals", name);
+  Dims values;
+  for (const Element& element : builder_.elements(*id)) values.push_back(element.word);
+  return values;
 }
 
-std::optional<Shape> Call::integers(std::string_view name, std::size_t input) const {
-  const std::optional<Constant> values = list(input);
-  if (!values) return attribute<Shape>(name);
-  if (is_float(values->dtype())) fail("its {} must be integers; got reals", name);
-  const Array wide = converted(values->view(), DType::int64);
-  return Shape(wide.values<std::int64_t>().begin(), wide.values<std::int64_t>().end());
-}
-
-Shape Call::required_integers(std::string_view name, std::size_t input) const {
-  std::optional<Shape> values = integers(name, input);
+Dims Call::required_sizes(std::string_view name, std::size_t input) const {
+  std::optional<Dims> values = sizes(name, input);
   if (!values) fail("it lacks its {}", name);
   return std::move(*values);
 }
 
+std::optional<Shape> Call::integers(std::string_view name, std::size_t input) const {
+  const std::optional<Dims> values = sizes(name, input);
+  return values ? std::optional(guard_values(*values)) : std::nullopt;
+}
+
 std::vector<double> Call::reals(std::string_view name, std::size_t input) const {
-  const Constant values = list(input).value_or(
-      Constant::of(attribute<std::vector<float>>(name).value_or(std::vector<float>())));
+  const std::optional<Id> id = optional_input(input);
+  const Constant values =
+      id ? builder_.known(*id)
+         : Constant::of(attribute<std::vector<float>>(name).value_or(std::vector<float>()));
   const Array wide(values.view(), DType::float64);
   return {wide.values<double>().begin(), wide.values<double>().end()};
 }
@@ -108,12 +114,12 @@ Axes axes_from(std::size_t first, std::size_t rank) {
   return axes;
 }
 
-void require_list(std::string_view name, const Shape& values, std::size_t count,
+void require_list(std::string_view name, const Dims& values, std::size_t count,
                   std::int64_t least) {
-  const auto is_outside = [&](std::int64_t value) { return value < least || value > INT32_MAX; };
+  const auto is_outside = [&](const Dim& value) { return !guard_within(value, least, INT32_MAX); };
   if (values.size() != count || std::ranges::any_of(values, is_outside)) {
     fail("its {} must be {} of the numbers from {} to 2^31 - 1; got {}", name, count, least,
-         format_shape(values));
+         format_dims(values));
   }
 }
 

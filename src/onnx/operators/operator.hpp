@@ -45,14 +45,14 @@ class Call {
   [[nodiscard]] float real(std::string_view name, float otherwise) const;
   [[nodiscard]] std::string text(std::string_view name, std::string_view otherwise) const;
 
-  /// A list that older opsets give as an attribute, and newer ones as a constant input.
+  /// A list that older opsets give as an attribute, and newer ones as a known input.
+  [[nodiscard]] std::optional<Dims> sizes(std::string_view name, std::size_t input) const;
+  [[nodiscard]] Dims required_sizes(std::string_view name, std::size_t input) const;
+  /// The same as numbers, which guards keep as they are.
   [[nodiscard]] std::optional<Shape> integers(std::string_view name, std::size_t input) const;
   [[nodiscard]] std::vector<double> reals(std::string_view name, std::size_t input) const;
-  [[nodiscard]] Shape required_integers(std::string_view name, std::size_t input) const;
 
  private:
-  [[nodiscard]] std::optional<Constant> list(std::size_t input) const;
-
   const onnx::Node& node_;
   std::vector<std::optional<Id>> inputs_;
   const Builder& builder_;
@@ -67,8 +67,7 @@ Axes axes_of(const Shape& axes, std::size_t rank);
 Axes axes_from(std::size_t first, std::size_t rank);
 
 /// Throws InputError unless there are `count` of them, each from `least` to 2^31 - 1.
-void require_list(std::string_view name, const Shape& values, std::size_t count,
-                  std::int64_t least);
+void require_list(std::string_view name, const Dims& values, std::size_t count, std::int64_t least);
 
 using Outputs = std::vector<Id>;
 
@@ -76,9 +75,10 @@ struct Operator {
   static constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
 
   enum class Runs : std::uint8_t {
-    on_device,
+    on_device,     ///< Only there, and only on reals.
     anywhere,      ///< It is also folded, in any dtype.
-    on_constants,  ///< It is only folded.
+    on_integers,   ///< Beyond that, a device takes integers and truths too.
+    on_constants,  ///< Its inputs are constants or sizes.
   };
   /// The outputs' dtype. A `moved_input` is the first, with its elements only rearranged.
   enum class Gives : std::uint8_t { first_input, moved_input, second_input, stated, sizes, truth };
@@ -88,7 +88,7 @@ struct Operator {
   /// Between spaces. "mode=a|b" also lists the values.
   std::string_view attributes{};
   Runs runs = Runs::on_device;
-  std::size_t first_constant = kAny;  ///< The inputs from there on must be.
+  std::size_t first_constant = kAny;  ///< The inputs from there on must be constants or sizes.
   Gives gives = Gives::first_input;
   std::size_t outputs = 1;
   std::int64_t first_opset = 1;  ///< Outside these it has another meaning, or none.
@@ -98,6 +98,7 @@ struct Operator {
   [[nodiscard]] bool reads_values(std::size_t input) const {
     return gives != Gives::sizes && (type != "CastLike" || input == 0);
   }
+  [[nodiscard]] bool is_gather() const { return type.starts_with("Gather"); }
   [[nodiscard]] bool is_cast() const { return type.starts_with("Cast"); }
 };
 

@@ -6,17 +6,16 @@
 namespace sporkle::model {
 namespace {
 
-using Kind = builtin::Pooling::Kind;
+using Kind = Pool::Kind;
 
 Id pool_whole(Builder& b, Id x, Kind kind) {
   const Axes axes = axes_from(2, b.rank(x));
-  return kind == Kind::largest ? b.reduce(x, axes, {builtin::Reduction::Combining::largest})
-                               : b.mean(x, axes);
+  return kind == Kind::largest ? b.reduce(x, {axes, Reduce::Combining::largest}) : b.mean(x, axes);
 }
 
-Id pool_image(Builder& b, Id image, const builtin::Pooling& pooling) {
+Id pool_image(Builder& b, Id image, const Pool& pooling) {
   const auto& [kind, y, x] = pooling;
-  const auto is_whole = [](const builtin::Window& window) {
+  const auto is_whole = [](const Window& window) {
     return window.kernel == window.input && window.output == 1 && window.dilation == 1 &&
            window.pad_before == 0;
   };
@@ -34,7 +33,8 @@ Outputs lower_pool(Builder& b, const Call& call, Kind kind) {
   const Shape kernel = call.attribute<Shape>("kernel_shape").value_or(Shape());
   const auto [y, x] = sliding_windows(call, b.shape(call.input(0)), kernel, /*may_overhang=*/true);
   constexpr std::int64_t kMostPadding = 4096;  // Every tap takes time, whatever it reads.
-  if (std::max({y.pad_before, y.pad_after, x.pad_before, x.pad_after}) > kMostPadding)
+  const auto is_long = [&](const Dim& pad) { return guard_less(kMostPadding, pad); };
+  if (std::ranges::any_of(Dims{y.pad_before, y.pad_after, x.pad_before, x.pad_after}, is_long))
     fail("its padding may be at most {}", kMostPadding);
   return {from_image(b, pool_image(b, image, {kind, y, x}), b.rank(call.input(0)))};
 }

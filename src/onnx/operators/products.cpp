@@ -1,5 +1,5 @@
-// Matrix products, as 1x1 convolutions.
-#include "core/shape.hpp"
+// Matrix products. One by a single matrix of a fixed shape, such as weights, is a 1x1 convolution.
+
 #include "graph/view.hpp"
 #include "onnx/operators/operator.hpp"
 
@@ -12,56 +12,55 @@ Id transposed(Builder& b, Id matrices) {
   return b.transpose(matrices, order);
 }
 
-// [..., K] times the transpose of [N, K].
-Id times_rows(Builder& b, Id x, Id rows) {
-  Shape shape = b.shape(x);
-  const Shape weights = b.shape(rows);
-  if (shape.empty() || weights.size() != 2 || shape.back() != weights[1]) {
-    fail("{} cannot be multiplied by {}", format_shape(shape),
-         format_shape(b.shape(transposed(b, rows))));
-  }
-  if (std::exchange(shape.back(), weights[0]) == 0) return b.zeros(shape);
-  return b.convolve(x, b.reshape(rows, {weights[0], weights[1], 1, 1}), {}, {.is_product = true});
-}
-
-// Each pair of matrices is a group.
-Id times_each(Builder& b, Id left, Id right) {
-  const Shape a = b.shape(left);
-  const Shape c = b.shape(right);
-  const std::int64_t rows = a[a.size() - 2];
-  const std::int64_t depth = a.back();
-  const std::int64_t columns = c.back();
-  if (c[c.size() - 2] != depth)
-    fail("{} cannot be multiplied by {}", format_shape(a), format_shape(c));
-  const Shape batch = broadcast_shapes({a.begin(), a.end() - 2}, {c.begin(), c.end() - 2});
-  const auto batch_of = [&](std::int64_t first, std::int64_t second) {
-    Shape shape = batch;
+// [..., M, K] times [..., K, N].
+Id times_matrices(Builder& b, Id left, Id right) {
+  const Dims a = b.shape(left);
+  const Dims c = b.shape(right);
+  const Dim& rows = a[a.size() - 2];
+  const Dim& depth = a.back();
+  const Dim& columns = c.back();
+  if (!guard_equal(c[c.size() - 2], depth))
+    fail("{} cannot be multiplied by {}", format_dims(a), format_dims(c));
+  const Dims batch = broadcast_shapes({a.begin(), a.end() - 2}, {c.begin(), c.end() - 2});
+  const auto batch_of = [&](const Dim& first, const Dim& second) {
+    Dims shape = batch;
     shape.insert(shape.end(), {first, second});
     return shape;
   };
-  if (element_count(batch_of(rows, columns)) == 0 || depth == 0)
+  if (product_of(batch_of(rows, columns)) == 0 || depth == 0)
     return b.zeros(batch_of(rows, columns));
-  left = transposed(b, b.expand(left, batch_of(rows, depth)));
-  right = transposed(b, b.expand(right, batch_of(depth, columns)));
-  const std::int64_t groups = element_count(batch);
-  const Id products =
-      b.convolve(b.reshape(left, {1, groups * depth, 1, rows}),
-                 b.reshape(right, {groups * columns, depth, 1, 1}), {}, {{.groups = groups}});
-  return transposed(b, b.reshape(products, batch_of(columns, rows)));
+  return b.multiply(b.expand(left, batch_of(rows, depth)),
+                    b.expand(right, batch_of(depth, columns)));
+}
+
+// [..., K] times the transpose of [N, K].
+Id times_rows(Builder& b, Id x, Id rows) {
+  Dims shape = b.shape(x);
+  const Dims weights = b.shape(rows);
+  if (shape.empty() || weights.size() != 2 || !guard_equal(shape.back(), weights[1])) {
+    fail("{} cannot be multiplied by {}", format_dims(shape),
+         format_dims(b.shape(transposed(b, rows))));
+  }
+  if (std::exchange(shape.back(), weights[0]) == 0) return b.zeros(shape);
+  if (!are_constant(weights)) {
+    const Id matrix = b.rank(x) > 1 ? x : b.reshape(x, {1, weights[1]});
+    return b.reshape(times_matrices(b, matrix, transposed(b, rows)), shape);
+  }
+  return b.convolve(x, b.reshape(rows, {weights[0], weights[1], 1, 1}), {}, {.is_product = true});
 }
 
 Outputs lower_matmul(Builder& b, const Call& call) {
   const Id left = call.input(0);
   const Id right = call.input(1);
-  const Shape a = b.shape(left);
-  const Shape c = b.shape(right);
+  const Dims a = b.shape(left);
+  const Dims c = b.shape(right);
   if (a.empty() || c.empty()) fail("it cannot multiply a scalar");
   if (c.size() == 2) return {times_rows(b, left, transposed(b, right))};
   if (c.size() == 1)
     return {b.reshape(times_rows(b, left, b.reshape(right, {1, c[0]})), {a.begin(), a.end() - 1})};
-  if (a.size() > 1) return {times_each(b, left, right)};
-  const Id products = times_each(b, b.reshape(left, {1, a[0]}), right);
-  Shape shape = b.shape(products);
+  if (a.size() > 1) return {times_matrices(b, left, right)};
+  const Id products = times_matrices(b, b.reshape(left, {1, a[0]}), right);
+  Dims shape = b.shape(products);
   shape.erase(shape.end() - 2);
   return {b.reshape(products, shape)};
 }
@@ -76,9 +75,9 @@ Outputs lower_gemm(Builder& b, const Call& call) {
   const std::optional<Id> addend = call.optional_input(2);
   const float beta = call.real("beta", 1);
   if (!addend || beta == 0) return {product};
-  if (broadcast_shapes(b.shape(*addend), b.shape(product)) != b.shape(product)) {
-    fail("{} cannot be added to a product of {}", format_shape(b.shape(*addend)),
-         format_shape(b.shape(product)));
+  if (!guard_equal(broadcast_shapes(b.shape(*addend), b.shape(product)), b.shape(product))) {
+    fail("{} cannot be added to a product of {}", format_dims(b.shape(*addend)),
+         format_dims(b.shape(product)));
   }
   return {b.map("add", {product, scaled(*addend, beta)})};
 }

@@ -2,27 +2,26 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/shape.hpp"
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
 namespace {
 
-using Combining = builtin::Reduction::Combining;
+using Combining = Reduce::Combining;
 using Reducer = Id (*)(Builder&, Id, const Axes&);
 
 template <Combining kCombining>
 Id combine(Builder& b, Id x, const Axes& axes) {
-  return b.reduce(x, axes, {kCombining});
+  return b.reduce(x, {axes, kCombining});
 }
 
 Id sum_of_squares(Builder& b, Id x, const Axes& axes) {
-  return b.reduce(b.map("multiply", {x, x}), axes, {});
+  return b.reduce(b.map("multiply", {x, x}), {axes});
 }
 
 // The sum of exp(x - centre), which cannot overflow.
 Id sum_of_exponentials(Builder& b, Id x, const Axes& axes, Id centre) {
-  return b.reduce(x, axes, {.term = builtin::Reduction::Term::exponential}, {centre});
+  return b.reduce(x, {.axes = axes, .term = Reduce::Term::exponential}, {centre});
 }
 
 Id log_sum_exp(Builder& b, Id x, const Axes& axes) {
@@ -41,8 +40,8 @@ Operator reduction(std::string_view type, Reducer reducer,
       axes = axes_from(0, b.rank(x));
     const Id result = reducer(b, x, axes);
     if (call.integer("keepdims", 1) != 0) return Outputs{result};
-    Shape kept;
-    for (std::size_t axis = 0; const std::int64_t extent : b.shape(x)) {
+    Dims kept;
+    for (std::size_t axis = 0; const Dim& extent : b.shape(x)) {
       if (std::ranges::count(axes, axis++) == 0) kept.push_back(extent);
     }
     return Outputs{b.reshape(result == x ? x : b.narrow(result, b.dtype(x)), kept)};
@@ -61,8 +60,8 @@ Outputs lower_softmax(Builder& b, const Call& call, bool takes_log) {
   if (!takes_log) return {b.map("divide", {terms, sum_of_exponentials(b, x, axes, largest)})};
   // The largest term is 1, and is left out of the sum so that it does not swamp the others.
   const Id ones = b.map("round_down", {terms});
-  const Id ties = b.map("subtract", {b.reduce(ones, axes, {}), b.scalar(1)});
-  const Id others = b.map("add", {b.reduce(b.map("subtract", {terms, ones}), axes, {}), ties});
+  const Id ties = b.map("subtract", {b.reduce(ones, {axes}), b.scalar(1)});
+  const Id others = b.map("add", {b.reduce(b.map("subtract", {terms, ones}), {axes}), ties});
   return {b.map("subtract", {shifted, b.map("log1p", {others})})};
 }
 
@@ -78,14 +77,14 @@ std::vector<Operator> reduction_operators() {
       reduction("ReduceMean", [](Builder& b, Id x, const Axes& axes) { return b.mean(x, axes); }),
       reduction("ReduceSumSquare", sum_of_squares),
       reduction("ReduceL1", [](Builder& b, Id x,
-                               const Axes& axes) { return b.reduce(b.map("abs", {x}), axes, {}); }),
+                               const Axes& axes) { return b.reduce(b.map("abs", {x}), {axes}); }),
       reduction("ReduceL2",
                 [](Builder& b, Id x, const Axes& axes) {
                   return b.map("sqrt", {sum_of_squares(b, x, axes)});
                 }),
       reduction(
           "ReduceLogSum",
-          [](Builder& b, Id x, const Axes& axes) { return b.map("log", {b.reduce(x, axes, {})}); }),
+          [](Builder& b, Id x, const Axes& axes) { return b.map("log", {b.reduce(x, {axes})}); }),
       reduction("ReduceLogSumExp", log_sum_exp),
       {"Softmax", [](Builder& b, const Call& call) { return lower_softmax(b, call, false); },
        "axis"},

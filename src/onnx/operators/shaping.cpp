@@ -8,47 +8,49 @@ namespace sporkle::model {
 namespace {
 
 Outputs lower_reshape(Builder& b, const Call& call) {
-  const Shape old = b.shape(call.input(0));
-  const Shape given = call.required_integers("shape", 1);
-  Shape shape = given;
+  const Dims old = b.shape(call.input(0));
+  const Dims given = call.required_sizes("shape", 1);
+  Dims shape = given;
   for (std::size_t axis = 0; call.integer("allowzero", 0) == 0 && axis < shape.size(); ++axis) {
-    if (shape[axis] == 0) shape[axis] = old[axis_of(static_cast<std::int64_t>(axis), old.size())];
+    if (guard_equal(shape[axis], 0))
+      shape[axis] = old[axis_of(static_cast<std::int64_t>(axis), old.size())];
   }
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+  const auto is_open = [](const Dim& extent) { return guard_equal(extent, -1); };
+  if (const auto open = std::ranges::find_if(shape, is_open); open != shape.end()) {
     *open = 1;
-    const std::int64_t rest = element_count(shape, "the new shape");
-    if (rest == 0 || element_count(old) % rest != 0)
-      fail("{} cannot be reshaped to {}", format_shape(old), format_shape(given));
-    *open = element_count(old) / rest;
+    const std::int64_t rest = element_count(hints_of(shape), "the new shape");
+    if (rest == 0 || product_of(old).hint() % rest != 0)
+      fail("{} cannot be reshaped to {}", format_dims(old), format_dims(given));
+    *open = product_of(old) / product_of(shape);
   }
   return {b.reshape(call.input(0), shape)};
 }
 
 Outputs lower_flatten(Builder& b, const Call& call) {
-  const Shape shape = b.shape(call.input(0));
+  const Dims shape = b.shape(call.input(0));
   const std::int64_t axis = call.integer("axis", 1);
   const auto cut = axis == std::ssize(shape)
                        ? shape.end()
                        : shape.begin() + static_cast<std::ptrdiff_t>(axis_of(axis, shape.size()));
-  return {b.reshape(call.input(0),
-                    {element_count({shape.begin(), cut}), element_count({cut, shape.end()})})};
+  return {
+      b.reshape(call.input(0), {product_of({shape.begin(), cut}), product_of({cut, shape.end()})})};
 }
 
 Outputs lower_squeeze(Builder& b, const Call& call) {
-  const Shape old = b.shape(call.input(0));
+  const Dims old = b.shape(call.input(0));
   const std::optional<Shape> given = call.integers("axes", 1);
   const Axes axes = axes_of(given.value_or(Shape()), old.size());
-  Shape shape;
+  Dims shape;
   for (std::size_t axis = 0; axis < old.size(); ++axis) {
-    if (axes.empty() ? old[axis] != 1 : std::ranges::count(axes, axis) == 0)
+    if (axes.empty() ? !guard_equal(old[axis], 1) : std::ranges::count(axes, axis) == 0)
       shape.push_back(old[axis]);
   }
   return {b.reshape(call.input(0), shape)};
 }
 
 Outputs lower_unsqueeze(Builder& b, const Call& call) {
-  Shape shape = b.shape(call.input(0));
-  const Shape given = call.required_integers("axes", 1);
+  Dims shape = b.shape(call.input(0));
+  const Shape given = guard_values(call.required_sizes("axes", 1));
   if (given.size() > builtin::kMaxRank) fail("it adds {} axes, which is too many", given.size());
   Axes axes = axes_of(given, shape.size() + given.size());
   std::ranges::sort(axes);
@@ -62,7 +64,9 @@ Outputs lower_identity(Builder& /*b*/, const Call& call) {
 }
 
 Outputs lower_dropout(Builder& b, const Call& call) {
-  const auto is_set = [&](std::size_t input) { return b.scalar_in(call.input(input)) != 0.0F; };
+  const auto is_set = [&](std::size_t input) {
+    return b.known(b.reshape(call.input(input), {})).at(0) != 0;
+  };
   if (call.optional_input(2) && is_set(2) && is_set(1))
     fail("it is in training mode; export the model for inference");
   return lower_identity(b, call);
@@ -82,16 +86,16 @@ Outputs lower_cast_like(Builder& b, const Call& call) {
 
 std::vector<Operator> shaping_operators() {
   using enum Operator::Gives;
-  constexpr auto kFolded = Operator::Runs::anywhere;
+  constexpr auto kAnyDtype = Operator::Runs::on_integers;
   return {
-      {"Reshape", lower_reshape, "allowzero", kFolded, 1, moved_input},
-      {"Flatten", lower_flatten, "axis", kFolded, Operator::kAny, moved_input},
-      {"Squeeze", lower_squeeze, "axes", kFolded, 1, moved_input},
-      {"Unsqueeze", lower_unsqueeze, "axes", kFolded, 1, moved_input},
-      {"Identity", lower_identity, "", kFolded, Operator::kAny, moved_input},
-      {"Dropout", lower_dropout, "ratio seed", kFolded, 1},
-      {"Cast", lower_cast, "to saturate round_mode", kFolded, Operator::kAny, stated},
-      {"CastLike", lower_cast_like, "saturate round_mode", kFolded, Operator::kAny, second_input},
+      {"Reshape", lower_reshape, "allowzero", kAnyDtype, 1, moved_input},
+      {"Flatten", lower_flatten, "axis", kAnyDtype, Operator::kAny, moved_input},
+      {"Squeeze", lower_squeeze, "axes", kAnyDtype, 1, moved_input},
+      {"Unsqueeze", lower_unsqueeze, "axes", kAnyDtype, 1, moved_input},
+      {"Identity", lower_identity, "", kAnyDtype, Operator::kAny, moved_input},
+      {"Dropout", lower_dropout, "ratio seed", kAnyDtype, 1},
+      {"Cast", lower_cast, "to saturate round_mode", kAnyDtype, Operator::kAny, stated},
+      {"CastLike", lower_cast_like, "saturate round_mode", kAnyDtype, Operator::kAny, second_input},
   };
 }
 

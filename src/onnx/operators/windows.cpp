@@ -7,24 +7,24 @@
 namespace sporkle::model {
 
 Id as_image(Builder& b, Id x) {
-  Shape shape = b.shape(x);
+  Dims shape = b.shape(x);
   if (shape.size() != 3 && shape.size() != 4)
-    fail("it runs in one or two dimensions, so on 3 or 4 axes; got {}", format_shape(shape));
+    fail("it runs in one or two dimensions, so on 3 or 4 axes; got {}", format_dims(shape));
   if (shape.size() == 3) shape.insert(shape.begin() + 2, 1);
   return b.reshape(x, shape);
 }
 
 Id from_image(Builder& b, Id image, std::size_t rank) {
-  Shape shape = b.shape(image);
+  Dims shape = b.shape(image);
   if (rank == 3) shape.erase(shape.begin() + 2);
   return b.reshape(image, shape);
 }
 
 Shape kernel_of(const Builder& b, const Call& call) {
-  const Shape weights = b.shape(call.input(1));
+  const Shape weights = guard_values(b.shape(call.input(1)));
   if (weights.size() != b.rank(call.input(0))) {
     fail("the input {} and the weights {} must have as many axes",
-         format_shape(b.shape(call.input(0))), format_shape(weights));
+         format_dims(b.shape(call.input(0))), format_shape(weights));
   }
   return {weights.begin() + 2, weights.end()};
 }
@@ -32,25 +32,24 @@ Shape kernel_of(const Builder& b, const Call& call) {
 Shape per_axis(const Call& call, std::string_view name, std::size_t dimensions,
                std::int64_t otherwise) {
   Shape values = call.attribute<Shape>(name).value_or(Shape(dimensions, otherwise));
-  require_list(name, values, dimensions, otherwise);
+  require_list(name, dims_of(values), dimensions, otherwise);
   values.insert(values.begin(), 2 - dimensions, otherwise);
   return values;
 }
 
-std::array<builtin::Window, 2> stated_windows(const Call& call, const Shape& shape,
-                                              const Shape& kernel) {
+std::array<Window, 2> stated_windows(const Call& call, const Dims& shape, const Shape& kernel) {
   const std::size_t dimensions = shape.size() - 2;
-  require_list("kernel", kernel, dimensions, 1);
+  require_list("kernel", dims_of(kernel), dimensions, 1);
   if (const auto stated = call.attribute<Shape>("kernel_shape"); stated && *stated != kernel)
     fail("its kernel_shape is {}, and its weights' {}", format_shape(*stated),
          format_shape(kernel));
   const Shape strides = per_axis(call, "strides", dimensions, 1);
   const Shape dilations = per_axis(call, "dilations", dimensions, 1);
   Shape pads = call.attribute<Shape>("pads").value_or(Shape(2 * dimensions));
-  require_list("pads", pads, 2 * dimensions, 0);
+  require_list("pads", dims_of(pads), 2 * dimensions, 0);
   if (call.text("auto_pad", "NOTSET") != "NOTSET") std::ranges::fill(pads, 0);
 
-  std::array<builtin::Window, 2> windows{};
+  std::array<Window, 2> windows{};
   for (std::size_t own = 0, axis = 2 - dimensions; own < dimensions; ++own, ++axis) {
     windows.at(axis) = {shape[own + 2],  0,         kernel[own],           strides[axis],
                         dilations[axis], pads[own], pads[dimensions + own]};
@@ -58,36 +57,37 @@ std::array<builtin::Window, 2> stated_windows(const Call& call, const Shape& sha
   return windows;
 }
 
-void share_padding(builtin::Window& window, std::int64_t total, const std::string& auto_pad) {
-  total = std::max<std::int64_t>(total, 0);
+void share_padding(Window& window, const Dim& needed, const std::string& auto_pad) {
+  const Dim total = max(needed, 0);
   window.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - (total / 2);
   window.pad_after = total - window.pad_before;
 }
 
-std::array<builtin::Window, 2> sliding_windows(const Call& call, const Shape& shape,
-                                               const Shape& kernel, bool may_overhang) {
+std::array<Window, 2> sliding_windows(const Call& call, const Dims& shape, const Shape& kernel,
+                                      bool may_overhang) {
   const std::string auto_pad = call.text("auto_pad", "NOTSET");
   const bool rounds_up = call.integer("ceil_mode", 0) != 0;
-  std::array<builtin::Window, 2> windows = stated_windows(call, shape, kernel);
-  for (builtin::Window& window : windows) {
+  std::array<Window, 2> windows = stated_windows(call, shape, kernel);
+  for (Window& window : windows) {
     if (auto_pad.starts_with("SAME")) {
-      const std::int64_t last = (ceil_div(window.input, window.stride) - 1) * window.stride;
-      share_padding(window, last + reach_of(window) - window.input, auto_pad);
+      const Dim last = (divide_up(window.input, window.stride) - 1) * window.stride;
+      share_padding(window, last + window.reach() - window.input, auto_pad);
     }
-    const std::int64_t overhang =
-        reach_of(window) - (window.pad_before + window.input + window.pad_after);
-    if (may_overhang && !rounds_up && overhang > 0 && overhang < window.stride)
-      window.pad_after += overhang;
-    const std::int64_t padded = window.pad_before + window.input + window.pad_after;
-    const std::int64_t room = padded + (rounds_up ? window.stride - 1 : 0);
-    if (window.input == 0 || reach_of(window) > room || room > INT32_MAX) {
-      fail("a window of {} does not suit an input of {}, padded to {}", reach_of(window),
-           window.input, padded);
+    const Dim overhang = window.reach() - (window.pad_before + window.input + window.pad_after);
+    if (may_overhang && !rounds_up && guard_within(overhang, 1, window.stride - 1))
+      window.pad_after = window.pad_after + overhang;
+    const Dim padded = window.pad_before + window.input + window.pad_after;
+    const Dim room = padded + (rounds_up ? window.stride - 1 : 0);
+    if (window.input == 0 || !guard_within(room, window.reach(), INT32_MAX)) {
+      fail("a window of {} does not suit an input of {}, padded to {}", window.reach(),
+           window.input.hint(), padded.hint());
     }
-    window.output = ((room - reach_of(window)) / window.stride) + 1;
+    window.output = ((room - window.reach()) / window.stride) + 1;
     // Rounding up makes no window that starts in the trailing padding.
-    if (rounds_up && (window.output - 1) * window.stride >= window.pad_before + window.input)
-      --window.output;
+    if (rounds_up) {
+      const Dim starts = divide_up(window.pad_before + window.input, window.stride);
+      window.output = max(min(window.output, starts), window.output - 1);
+    }
   }
   return windows;
 }

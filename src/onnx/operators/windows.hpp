@@ -20,19 +20,13 @@ Shape per_axis(const Call& call, std::string_view name, std::size_t dimensions,
                std::int64_t otherwise);
 
 /// Along the height and the width of an input of `shape`, with only the stated padding.
-std::array<builtin::Window, 2> stated_windows(const Call& call, const Shape& shape,
-                                              const Shape& kernel);
+std::array<Window, 2> stated_windows(const Call& call, const Dims& shape, const Shape& kernel);
 /// With auto_pad applied, and their outputs. If a window `may_overhang` its padded input, as a
 /// pool's does in ONNX Runtime, it is by less than a stride, which counts as padding.
-std::array<builtin::Window, 2> sliding_windows(const Call& call, const Shape& shape,
-                                               const Shape& kernel, bool may_overhang = false);
+std::array<Window, 2> sliding_windows(const Call& call, const Dims& shape, const Shape& kernel,
+                                      bool may_overhang = false);
 
-/// From the first tap to the last.
-inline std::int64_t reach_of(const builtin::Window& window) {
-  return ((window.kernel - 1) * window.dilation) + 1;
-}
-
-/// Shares `total` between the two ends as auto_pad says.
-void share_padding(builtin::Window& window, std::int64_t total, const std::string& auto_pad);
+/// Shares the padding between the two ends as auto_pad says.
+void share_padding(Window& window, const Dim& needed, const std::string& auto_pad);
 
 }  // namespace sporkle::model

@@ -54,7 +54,6 @@ struct Reduction {
 
   Combining combining = Combining::sum;
   Term term = Term::plain;
-  double divisor = 1;
 
   /// What no elements combine to.
   [[nodiscard]] float start() const;
@@ -104,7 +103,6 @@ class PoolKernel {
 /// One stage of a reduction.
 class ReduceKernel {
  public:
-  /// The reduction's divisor is not read, since it may follow from a size.
   ReduceKernel(Library& library, const Reduction& reduction, DType input, DType output,
                Trips length)
       : reduction_(reduction), kernel_(library, Named::reduce, input, output, length) {}

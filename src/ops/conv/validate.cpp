@@ -10,7 +10,12 @@
 namespace sporkle::conv {
 
 void validate_tensor(std::string_view operation, std::string_view name, const TensorType& tensor) {
-  element_count(tensor.shape, fmt::format("{}: the {}", operation, name));
+  try {
+    element_count(tensor.shape);
+  } catch (const InputError&) {
+    // This throws again, by name. Formatting that for every call would take longer than the check.
+    element_count(tensor.shape, fmt::format("{}: the {}", operation, name));
+  }
   if (std::ranges::any_of(tensor.shape, [](std::int64_t extent) { return extent > kMaxExtent; })) {
     fail("{}: no extent of the {} may exceed {}; got {}", operation, name, kMaxExtent,
          format_shape(tensor.shape));

@@ -1,12 +1,13 @@
 #include "runtime/model/optimised_model.hpp"
 
 #include <algorithm>
-#include <cstring>
+
 #include <ranges>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
 #include "graph/passes/passes.hpp"
+#include "graph/symbols.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -31,15 +32,6 @@ bool suits(const ModelPort& port, const Shape& shape) {
   });
 }
 
-void require_unchanged(const ModelPort& port, const Constant& given, const Constant& stored) {
-  for (std::int64_t index = 0; index < given.size(); ++index) {
-    if (given.at(index) != stored.at(index)) {
-      fail("the input '{}' is {}, which cannot hold {:.0f}", port.name, to_string(port.dtype),
-           given.at(index));
-    }
-  }
-}
-
 std::variant<Shape, Constant> checked_input(const ModelPort& port,
                                             const std::variant<Shape, ArrayView>& given,
                                             bool is_constant) {
@@ -57,29 +49,8 @@ std::variant<Shape, Constant> checked_input(const ModelPort& port,
   if (is_float(values->dtype()) && !is_float(port.dtype))
     fail("the input '{}' is {}; got {}", port.name, to_string(port.dtype),
          to_string(values->dtype()));
-  Constant stored(converted(*values, port.dtype));
-  if (!is_float(port.dtype) && port.dtype != DType::boolean)
-    require_unchanged(port, Constant(Array(*values)), stored);
-  return stored;
-}
-
-// Each variant folds the same weights again.
-void share_constants(Schedule& schedule, const Schedule& earlier) {
-  std::multimap<Shape, const Constant*> by_shape;
-  for (const Storage& storage : earlier.storages) {
-    if (storage.constant) by_shape.emplace(storage.constant->shape(), &*storage.constant);
-  }
-  for (Storage& storage : schedule.storages) {
-    if (!storage.constant || storage.bytes() < 4 * kKiB) continue;
-    const auto [first, end] = by_shape.equal_range(storage.constant->shape());
-    const auto equal = std::find_if(first, end, [&](const auto& entry) {
-      const void* const own = storage.constant->view().data();
-      const void* const other = entry.second->view().data();
-      return entry.second->dtype() == storage.dtype &&
-             (own == other || std::memcmp(own, other, storage.bytes()) == 0);
-    });
-    if (equal != end) storage.constant = *equal->second;
-  }
+  return Constant::named_by_contents(
+      converted_exactly(*values, port.dtype, fmt::format("the input '{}'", port.name)));
 }
 
 }  // namespace
@@ -88,7 +59,7 @@ std::string key_of(const Signature& signature) {
   std::string key;
   for (const auto& given : signature | std::views::values) {
     const auto* const values = std::get_if<Constant>(&given);
-    key += values != nullptr ? fmt::format(" ({})", values->digest())
+    key += values != nullptr ? fmt::format(" ({})", values->origin())
                              : format_shape(std::get<Shape>(given));
   }
   return key;
@@ -138,36 +109,68 @@ Signature OptimisedModel::signature_of(const ModelShapes& inputs, const ModelInp
   return signature;
 }
 
-std::shared_ptr<const Schedule> OptimisedModel::schedule_for(const Signature& signature) const {
-  const std::string key = key_of(signature);
+// A batch of one lets more views be reshaped in place. Where that spares steps, it gets a schedule
+// of its own, before the general one.
+std::vector<std::shared_ptr<const Schedule>> OptimisedModel::optimise_for(
+    const Signature& signature) const {
+  const auto optimised = [&](Varying varying) {
+    return std::make_shared<const Schedule>(optimise(
+        lower(network_, signature, runs_pass(options_, "fold-constants"), varying), options_));
+  };
+  const auto is_copy = [](const Task& task) {
+    const auto* const chain = std::get_if<builtin::Chain>(&task.work);
+    return chain != nullptr && chain->links.empty();
+  };
+  const auto may_be_single = [](const Schedule::Port& input) {
+    return !input.shape.empty() && !input.shape[0].is_constant() && input.shape[0].hint() == 1;
+  };
+  const auto general = optimised(Varying::all);
+  if (std::ranges::none_of(general->inputs, may_be_single) ||
+      std::ranges::none_of(general->tasks, is_copy))
+    return {general};
+  const auto single = optimised(Varying::all_but_batches_of_one);
+  if (single->tasks.size() < general->tasks.size()) return {single, general};
+  return {general};
+}
+
+// The oldest schedule that suits is taken, so that a signature keeps its results' bits.
+SizedSchedule OptimisedModel::schedule_for(const Signature& signature) const {
+  constexpr std::size_t kMostSchedules = 16;
+  const std::string form = form_of(network_, signature);
+  const Shape symbols = symbol_values(network_, signature);
   const std::scoped_lock lock(mutex_);
-  return schedules_.find_or_make(key, [&] {
-    const auto schedule = std::make_shared<Schedule>(
-        optimise(lower(network_, signature, runs_pass(options_, "fold-constants")), options_));
-    if (const auto earlier = newest_.lock()) share_constants(*schedule, *earlier);
-    newest_ = schedule;
-    return schedule;
-  });
+  for (const auto& [own_form, schedule] : schedules_) {
+    if (own_form != form) continue;
+    if (auto sizes = schedule->symbols->evaluate(symbols)) return {schedule, std::move(*sizes)};
+  }
+  const auto made = optimise_for(signature);
+  for (const auto& schedule : made) schedules_.emplace_back(form, schedule);
+  while (schedules_.size() > kMostSchedules) schedules_.pop_front();
+  const std::optional<SizeValues> sizes = made.front()->symbols->evaluate(symbols);
+  ensure(sizes.has_value(), "a schedule suits the signature that it was made for");
+  return {made.front(), sizes.value_or(SizeValues())};
 }
 
 Ports OptimisedModel::ports(const Signature& signature) const {
-  const auto schedule = schedule_for(signature);
+  const auto [schedule, sizes] = schedule_for(signature);
   Ports ports;
-  for (const auto& [name, shape, dtype, slot, constant] : schedule->inputs)
-    ports.inputs.push_back({name, shape, dtype, slot});
-  for (const auto& [name, shape, dtype, slot, constant] : schedule->outputs)
-    ports.outputs.push_back({name, shape, dtype, slot, constant});
+  for (const auto& [name, shape, dtype, slot] : schedule->inputs)
+    ports.inputs.push_back({name, sizes(shape), dtype, slot});
+  for (const auto& [name, shape, dtype, slot] : schedule->outputs)
+    ports.outputs.push_back({name, sizes(shape), dtype, slot});
   return ports;
 }
 
+// Layers that may differ are still one if their sizes are equal in this call.
 std::vector<Layer> OptimisedModel::layers(const Signature& signature) const {
-  const auto schedule = schedule_for(signature);
+  const auto [schedule, sizes] = schedule_for(signature);
   std::vector<Layer> layers;
+
   for (const Task& task : schedule->tasks) {
-    const conv::Problem* const problem = task.problem();
-    if (problem == nullptr) continue;
-    auto known = std::ranges::find(layers, *problem, &Layer::problem);
-    if (known == layers.end()) known = layers.insert(known, {*problem, task.name, 0});
+    if (task.layer() == nullptr) continue;
+    const LayerProblem problem = task.layer()->at(sizes);
+    auto known = std::ranges::find(layers, problem, &Layer::problem);
+    if (known == layers.end()) known = layers.insert(known, {problem, task.name, 0});
     ++known->count;
   }
   return layers;

@@ -1,12 +1,12 @@
 // The first of a model's three lifetimes: what is worked out once, for all devices.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "graph/schedule.hpp"
 #include "onnx/lowering.hpp"
@@ -19,9 +19,8 @@ namespace sporkle::model {
 struct Port {
   std::string name;
   Shape shape;
-  DType dtype;                         ///< Of its buffer.
-  plan::Slot slot;                     ///< Among the recipe's operands.
-  std::optional<Constant> constant{};  ///< An output that no step writes has its values here.
+  DType dtype;      ///< Of its buffer.
+  plan::Slot slot;  ///< Among the recipe's operands.
 };
 
 /// The inputs leave out those that the signature gives as values.
@@ -32,9 +31,15 @@ struct Ports {
 
 /// A distinct convolution or matrix product.
 struct Layer {
-  conv::Problem problem;
+  LayerProblem problem;
   std::string name;    ///< Of the first step that it serves.
   std::int64_t count;  ///< Of those steps.
+};
+
+/// A schedule, with the values of its sizes in one call.
+struct SizedSchedule {
+  std::shared_ptr<const Schedule> schedule;
+  SizeValues sizes;
 };
 
 /// Tells a signature from the others of its model.
@@ -63,16 +68,20 @@ class OptimisedModel : Pinned {
   /// The same model with none of the optional passes, against which this one can be checked.
   [[nodiscard]] std::unique_ptr<OptimisedModel> without_passes() const;
 
-  [[nodiscard]] std::shared_ptr<const Schedule> schedule_for(const Signature& signature) const;
+  /// The first signature is lowered and optimised, and so is each that fails the guards of all the
+  /// schedules so far. Any other takes microseconds.
+  [[nodiscard]] SizedSchedule schedule_for(const Signature& signature) const;
 
  private:
   void check_declared_shapes() const;
+  [[nodiscard]] std::vector<std::shared_ptr<const Schedule>> optimise_for(
+      const Signature& signature) const;
 
   ModelOptions options_;
   Network network_;
   mutable std::mutex mutex_;
-  mutable LruCache<std::string, std::shared_ptr<const Schedule>> schedules_{16};
-  mutable std::weak_ptr<const Schedule> newest_;
+  // With their forms, and the oldest first.
+  mutable std::deque<std::pair<std::string, std::shared_ptr<const Schedule>>> schedules_;
 };
 
 }  // namespace sporkle::model

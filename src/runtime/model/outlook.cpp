@@ -1,6 +1,6 @@
 // What a model would ask of a device, for "auto".
 #include "core/shape.hpp"
-#include "ops/conv/operation.hpp"
+
 #include "runtime/model/optimised_model.hpp"
 #include "schedule/job.hpp"
 
@@ -9,11 +9,11 @@ namespace sporkle::model {
 schedule::Outlook OptimisedModel::outlook(const Signature& signature, const hal::Adapter& adapter,
                                           const std::string& device_key,
                                           hal::DiskCache& cache) const {
-  const auto steps = schedule_for(signature);
+  const auto [steps, sizes] = schedule_for(signature);
   schedule::Outlook outlook;
   for (const auto& [problem, name, repeats] : layers(signature)) {
     const schedule::Outlook one = schedule::outlook_of(
-        conv::Operation(problem), "", schedule::Weights::kept, adapter, device_key, cache);
+        *operation_of(problem), "", schedule::Weights::kept, adapter, device_key, cache);
     const auto count = static_cast<double>(repeats);
     outlook.demand.kernel_seconds += count * one.demand.kernel_seconds;
     outlook.demand.tuned_seconds += count * one.demand.tuned_seconds;
@@ -22,16 +22,16 @@ schedule::Outlook OptimisedModel::outlook(const Signature& signature, const hal:
   }
   const hal::Machine& machine = adapter.capabilities.machine;
   for (const Task& task : steps->tasks) {
-    if (task.problem() != nullptr) continue;
-    auto elements = static_cast<double>(element_count(task.output.shape));
+    if (task.layer() != nullptr) continue;
+    auto elements = static_cast<double>(element_count(sizes(task.output.shape)));
     for (const View& input : task.inputs)
-      elements += static_cast<double>(element_count(input.shape));
+      elements += static_cast<double>(element_count(sizes(input.shape)));
     outlook.demand.kernel_seconds +=
         machine.launch_seconds + (elements * sizeof(float) / machine.memory_bytes_per_second);
   }
   for (const Storage& storage : steps->storages) {
     if (storage.port && !adapter.capabilities.is_host)
-      outlook.demand.bytes += static_cast<double>(storage.bytes());
+      outlook.demand.bytes += static_cast<double>(storage.bytes(sizes));
   }
   return outlook;
 }

@@ -1,268 +1,303 @@
 #include "runtime/model/prepared_model.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <numeric>
+#include <ranges>
 
 #include "core/error.hpp"
+#include "core/math.hpp"
 #include "core/shape.hpp"
-#include "ops/builtin/map.hpp"
-#include "ops/conv/operation.hpp"
+#include "runtime/model/task_kernels.hpp"
 
 namespace sporkle::model {
 namespace {
 
-// Makes room in `recipe` for some of the steps of another.
-void reserve_scratch(plan::Recipe& recipe, const std::vector<plan::Step>& steps,
-                     const plan::Recipe& origin) {
-  for (const plan::Step& step : steps) {
-    for (const plan::Slot slot : step.bindings) {
-      if (slot < plan::kScratch) continue;
-      std::size_t& bytes = recipe.scratch_bytes.at(slot - plan::kScratch);
-      bytes = std::max(bytes, origin.scratch_bytes.at(slot - plan::kScratch));
-    }
+using Entry = tuning::KernelTable::Entry;
+
+constexpr std::size_t kSchedulesKept = 8;
+
+// As `about`, but it spells the subject only for an error.
+template <class Action>
+void about_task(const Task& task, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    rethrow_about(error, fmt::format("the node '{}'", task.name));
   }
 }
 
-struct LayerTasks {
-  conv::Problem problem;
-  std::vector<std::size_t> tasks;
-};
-
-std::vector<LayerTasks> layers_of(const Schedule& schedule) {
-  std::vector<LayerTasks> layers;
-  for (std::size_t task = 0; task < schedule.tasks.size(); ++task) {
-    const conv::Problem* const problem = schedule.tasks[task].problem();
-    if (problem == nullptr) continue;
-    auto known = std::ranges::find(layers, *problem, &LayerTasks::problem);
-    if (known == layers.end()) known = layers.insert(known, {*problem, {}});
-    known->tasks.push_back(task);
+// On threads of its own, since the work may use the context's.
+template <class Work>
+void share_among(int threads, std::size_t count, const Work& work) {
+  if (threads <= 1 || count <= 1) {
+    for (std::size_t index = 0; index < count; ++index) work(index);
+    return;
   }
-  return layers;
+  ThreadPool pool(threads);
+  pool.run(static_cast<std::int64_t>(count),
+           [&](std::int64_t index, int /*thread*/) { work(static_cast<std::size_t>(index)); });
 }
-
-class Assembler {
- public:
-  Assembler(const Schedule& schedule, tuning::Tuner& tuner, Weights& weights,
-            builtin::Library& library)
-      : schedule_(schedule),
-        tuner_(tuner),
-        runtime_(tuner.bench().runtime),
-        weights_(weights),
-        library_(library),
-        threads_(tuner.bench().threads->size()),
-        convolutions_(schedule.tasks.size()) {}
-
-  plan::Recipe run(Report& report) {
-    report = {{runtime_.info().id, {}}, {}};
-    ModelExplanation& explanation = report.explanation;
-    for (const std::size_t bytes : schedule_.buffer_bytes) {
-      hold(runtime_.allocate(bytes, "a model's activations"));
-      explanation.activation_bytes += recipe_.held.back()->size();
-    }
-    prepare_convolutions();
-    for (std::size_t index = 0; const Task& task : schedule_.tasks) {
-      const std::size_t before = recipe_.run.size();
-      ModelExplanation::Step& step = explanation.steps.emplace_back(
-          ModelExplanation::Step{task.name, task.describe(), task.shape, {"kernel", ""}});
-      about(fmt::format("the node '{}'", task.name),
-            [&] { add(task, convolutions_[index++], step); });
-      report.launches.push_back(recipe_.run.size() - before);
-      for (const plan::Step& launch : std::span(recipe_.run).subspan(before))
-        step.seconds += launch.predicted_seconds;
-    }
-    explanation.live_bytes = schedule_.live_bytes;
-    explanation.scratch_bytes =
-        std::reduce(recipe_.scratch_bytes.begin(), recipe_.scratch_bytes.end());
-    std::move(frame_).finish(recipe_);
-    return std::move(recipe_);
-  }
-
- private:
-  struct Convolution {
-    Choice choice;
-    plan::Recipe recipe;
-    Weights::Buffer packed{};  ///< Null if the weights are computed, or need no packing.
-  };
-
-  [[nodiscard]] const Storage& storage_of(const View& view) const {
-    return schedule_.storages[view.storage];
-  }
-
-  Weights::Buffer upload(const Constant& values, DType dtype) {
-    hal::Lease buffer = runtime_.allocate(byte_count(values.shape(), dtype), "a model's weights");
-    runtime_.write(*buffer, values.view(), dtype);
-    return buffer;
-  }
-
-  // Null unless the weights and the bias are constants. As they came, they are on the device only
-  // meanwhile.
-  Weights::Buffer pack(const Task& task, const conv::Problem& problem, const plan::Recipe& recipe) {
-    const std::optional<Constant>& filters = storage_of(task.inputs[conv::kWeights]).constant;
-    const std::optional<Constant>& bias = storage_of(task.inputs[conv::kBias]).constant;
-    if (!filters || !bias || recipe.pack.empty()) return nullptr;
-    const std::string key =
-        fmt::format("{} and {} as {} {} in {} groups: {}", filters->digest(), bias->digest(),
-                    to_string(problem.weight_dtype), task.inputs[conv::kWeights].shape,
-                    problem.groups, recipe.packing);
-    return weights_.find_or_make(key, [&] {
-      const std::array plain{upload(*filters, problem.weight_dtype), upload(*bias, bias->dtype())};
-      plan::Operands operands(conv::kOutput);
-      operands[conv::kWeights] = plain[0].get();
-      operands[conv::kBias] = plain[1].get();
-      plan::Recipe packing{.pack = recipe.pack, .packed_bytes = recipe.packed_bytes};
-      reserve_scratch(packing, recipe.pack, recipe);
-      plan::Plan packer(runtime_, std::move(packing));
-      packer.submit(operands, plan::Plan::Phases::pack);
-      return packer.packed();
-    });
-  }
-
-  void prepare(const LayerTasks& layer) {
-    const conv::Operation operation(layer.problem);
-    const tuning::Decision decision = tuner_.choose(operation, "");
-    const plan::Recipe recipe = operation.recipe(decision.candidate, runtime_.capabilities());
-    for (const std::size_t task : layer.tasks) {
-      convolutions_[task] = {decision.candidate.describe(), recipe,
-                             pack(schedule_.tasks[task], layer.problem, recipe)};
-    }
-  }
-
-  void prepare_convolutions() {
-    const std::vector<LayerTasks> layers = layers_of(schedule_);
-    std::deque<conv::Operation> operations;
-    std::vector<const plan::Operation*> all;
-    all.reserve(layers.size());
-    for (const LayerTasks& layer : layers) all.push_back(&operations.emplace_back(layer.problem));
-    tuner_.prepare(all, threads_);
-    threads_.run(std::ssize(layers), [&](std::int64_t index, int /*thread*/) {
-      const LayerTasks& layer = layers[static_cast<std::size_t>(index)];
-      about(fmt::format("the node '{}'", schedule_.tasks[layer.tasks.front()].name),
-            [&] { prepare(layer); });
-    });
-  }
-
-  plan::Slot hold(Weights::Buffer buffer) {
-    recipe_.held.push_back(std::move(buffer));
-    return plan::kHeld + recipe_.held.size() - 1;
-  }
-
-  /// `dtype` is what a constant is stored as, if not its own.
-  plan::Slot slot_of(const View& view, std::optional<DType> dtype = {}) {
-    const Storage& storage = storage_of(view);
-    if (storage.port) return *storage.port;
-    if (!storage.constant) return plan::kHeld + storage.buffer;
-    const Constant& values = *storage.constant;
-    const DType stored = dtype.value_or(storage.dtype);
-    return hold(weights_.find_or_make(fmt::format("{} as {}", values.digest(), to_string(stored)),
-                                      [&] { return upload(values, stored); }));
-  }
-
-  builtin::Operand operand_of(const View& view) { return {slot_of(view)}; }
-
-  builtin::Strided strided_of(const View& view) {
-    return {operand_of(view), storage_of(view).size, view.offset, view.strides};
-  }
-
-  void add_convolution(const Task& task, const conv::Problem& problem, Convolution& convolution) {
-    plan::Recipe& own = convolution.recipe;
-    if (!convolution.packed && !own.pack.empty()) {
-      convolution.packed = runtime_.allocate(own.packed_bytes, "packing the weights");
-      own.run.insert(own.run.begin(), own.pack.begin(), own.pack.end());
-    }
-    if (const auto& words = own.packed_words; !words.empty()) {
-      convolution.packed = runtime_.allocate(own.packed_bytes, "a convolution's scalars");
-      runtime_.write(*convolution.packed, {words, {std::ssize(words)}}, DType::uint32);
-    }
-    reserve_scratch(recipe_, own.run, own);
-    const plan::Slot packed = hold(convolution.packed);
-    const auto renumbered = [&](plan::Slot slot) {
-      if (slot >= plan::kPacked) return slot == plan::kPacked ? packed : slot;
-      if (slot == conv::kOutput) return slot_of(task.output);
-      if (slot >= task.inputs.size()) return plan::kAbsent;
-      return slot_of(task.inputs[slot],
-                     slot == conv::kWeights ? std::optional(problem.weight_dtype) : std::nullopt);
-    };
-    for (plan::Step& step : own.run) {
-      std::ranges::transform(step.bindings, step.bindings.begin(), renumbered);
-      recipe_.run.push_back(std::move(step));
-    }
-  }
-
-  plan::Step chain_step(const Task& task, const builtin::Chain& chain) {
-    using Kind = builtin::MapForm::Input::Kind;
-    builtin::MapForm form{chain, {}, storage_of(task.output).dtype};
-    std::vector<builtin::MapInput> inputs;
-    for (const View& view : task.inputs) {
-      const std::optional<Constant>& values = storage_of(view).constant;
-      if (values && values->size() == 1 && !chain.links.empty()) {
-        form.inputs.push_back({Kind::scalar, DType::float32});
-        inputs.emplace_back(static_cast<float>(values->at(0)));
-      } else {
-        form.inputs.push_back({Kind::array, storage_of(view).dtype});
-        inputs.emplace_back(strided_of(view));
-      }
-    }
-    return builtin::MapKernel(library_, form)
-        .bind(frame_, task.output.shape, inputs, strided_of(task.output));
-  }
-
-  plan::Step builtin_step(const Task& task) {
-    if (const auto* const chain = std::get_if<builtin::Chain>(&task.work))
-      return chain_step(task, *chain);
-    const DType from = storage_of(task.inputs[0]).dtype;
-    const DType to = storage_of(task.output).dtype;
-    const builtin::Operand input = operand_of(task.inputs[0]);
-    const builtin::Operand output = operand_of(task.output);
-    constexpr builtin::Trips kTrips = builtin::Trips::fixed;
-    if (const auto* const work = std::get_if<Task::Pooling>(&task.work)) {
-      return builtin::PoolKernel(library_, work->pooling.kind, from, to, kTrips)
-          .bind(frame_, work->pooling, work->images, work->channels, input, output);
-    }
-    if (const auto* const work = std::get_if<Task::Reducing>(&task.work)) {
-      const View& centres = task.inputs[task.inputs.size() > 1 ? 1 : 0];
-      return builtin::ReduceKernel(library_, work->reduction, from, to, kTrips)
-          .bind(frame_, work->shape, work->parts, work->reduction.divisor, input,
-                operand_of(centres), operand_of(task.inputs.back()), output);
-    }
-    const auto& work = std::get<Task::Resampling>(task.work);
-    const Shape& table = task.inputs[1].shape;
-    return builtin::ResampleKernel(library_, from, to, kTrips)
-        .bind(
-            frame_,
-            {operand_of(task.inputs[1]), operand_of(task.inputs[2]), table[0], table[1], work.fill},
-            work.shape, input, output);
-  }
-
-  void add(const Task& task, Convolution& convolution, ModelExplanation::Step& step) {
-    if (const conv::Problem* const problem = task.problem()) {
-      step.choice = convolution.choice;
-      step.flop_count = conv::Operation(*problem).flops();
-      add_convolution(task, *problem, convolution);
-    } else {
-      recipe_.run.push_back(builtin_step(task));
-    }
-  }
-
-  const Schedule& schedule_;
-  tuning::Tuner& tuner_;
-  hal::Runtime& runtime_;
-  Weights& weights_;
-  builtin::Library& library_;
-  builtin::Frame frame_{plan::Sizes::constants};
-  ThreadPool threads_;                     // Its own, since its tasks use the context's.
-  std::vector<Convolution> convolutions_;  // By task.
-  plan::Recipe recipe_;
-};
 
 }  // namespace
 
-plan::Recipe PreparedModel::bind(const Signature& signature, plan::Sizes /*sizes*/,
-                                 Report* report) {
-  weights_.forget_dropped();
-  const auto schedule = model_.schedule_for(signature);
-  Report unread;
-  return Assembler(*schedule, tuner_, weights_, library_).run(report != nullptr ? *report : unread);
+/// One schedule's kernels, and the weights that they read.
+class PreparedModel::PreparedSchedule {
+ public:
+  PreparedSchedule(PreparedModel& model, std::shared_ptr<const Schedule> schedule)
+      : model_(model),
+        runtime_(model.tuner_.bench().runtime),
+        schedule_(std::move(schedule)),
+        tables_(schedule_->layers.size()),
+        constants_(schedule_->storages.size()),
+        forms_(schedule_->tasks.size()) {
+    for (const Task& task : schedule_->tasks) {
+      about_task(task, [&] {
+        kernels_.push_back(prepare_task(*schedule_, task, model.library_));
+        upload_inputs(task);
+      });
+    }
+  }
+
+  plan::Recipe bind(const SizeValues& sizes, plan::Sizes kind, Report* report) {
+    const std::vector<Entry> entries = bind_layers(sizes, kind);
+    add_forms(entries);
+
+    plan::Recipe recipe;
+    recipe.run.reserve(2 * kernels_.size());
+    MemoryMap memory(*schedule_, sizes, constants_, runtime_, recipe);
+    const std::size_t activation_bytes =
+        std::reduce(recipe.arena_bytes.begin(), recipe.arena_bytes.end());
+    const builtin::Operand repacked = room_for_repacking(entries, memory);
+    builtin::Frame frame(kind);
+    if (report != nullptr) *report = {{runtime_.info().id, {}}, {}};
+    for (std::size_t index = 0; index < kernels_.size(); ++index) {
+      const Task& task = schedule_->tasks[index];
+      const Entry* const entry = task.layer() != nullptr ? &entries[task.layer()->number] : nullptr;
+      const std::size_t before = recipe.run.size();
+      if (entry != nullptr) {
+        add_layer(index, entry->recipe, repacked, memory, recipe);
+      } else {
+        about_task(task, [&] { kernels_[index]({sizes, memory, frame, recipe}); });
+      }
+      if (report != nullptr)
+        explain(task, entry, sizes, std::span(recipe.run).subspan(before), *report);
+    }
+    memory.upload_tables();
+    std::move(frame).finish(recipe);
+    if (report != nullptr) {
+      ModelExplanation& whole = report->explanation;
+      whole.activation_bytes = activation_bytes;
+      whole.live_bytes = schedule_->live_bytes(sizes);
+      whole.scratch_bytes = std::reduce(recipe.scratch_bytes.begin(), recipe.scratch_bytes.end());
+    }
+    return recipe;
+  }
+
+ private:
+  /// A convolution's constant weights as one recipe reads them: packed, or else plain.
+  struct Form {
+    std::string packing;
+    Weights::Buffer packed{};
+    std::array<Weights::Buffer, 2> plain{};  ///< The filters and the bias, if the run reads them.
+  };
+
+  [[nodiscard]] const std::optional<Constant>& constant_in(const View& view) const {
+    return schedule_->storages[view.storage].constant;
+  }
+
+  static const conv::Problem* convolution_of(const Task& task) {
+    const auto* const work =
+        task.layer() != nullptr ? std::get_if<Task::Convolving>(&task.layer()->problem) : nullptr;
+    return work != nullptr ? &work->form : nullptr;
+  }
+
+  // A convolution's filters and bias wait for its recipe.
+  void upload_inputs(const Task& task) {
+    for (std::size_t slot = 0; slot < task.inputs.size(); ++slot) {
+      const View& view = task.inputs[slot];
+      const bool waits =
+          convolution_of(task) != nullptr && (slot == conv::kWeights || slot == conv::kBias);
+      const std::optional<Constant>& values = constant_in(view);
+      if (values && !waits && !takes_by_value(*schedule_, task, view) && !constants_[view.storage])
+        constants_[view.storage] = model_.weights_.plain(*values, values->dtype());
+    }
+  }
+
+  // A table chooses and compiles when it first meets each kind of sizes, and is quick afterwards.
+  std::vector<Entry> bind_layers(const SizeValues& sizes, plan::Sizes kind) {
+    const std::vector<std::size_t>& layers = schedule_->layers;
+    std::vector<std::unique_ptr<plan::Operation>> operations;
+    operations.reserve(layers.size());
+    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+      const Task& task = schedule_->tasks[layers[layer]];
+      const plan::Operation& operation =
+          *operations.emplace_back(operation_of(task.layer()->at(sizes)));
+      // A product's form depends on its sizes too: a thin one has other kernels.
+      if (tables_[layer] == nullptr || convolution_of(task) == nullptr)
+        tables_[layer] =
+            &model_.tables_.try_emplace(operation.form(), model_.tuner_, "").first->second;
+    }
+    const int cores = model_.tuner_.bench().threads->size();
+    if (!has_bound_ && kind == plan::Sizes::constants) {
+      std::vector<const plan::Operation*> all(operations.size());
+      std::ranges::transform(operations, all.begin(), [](const auto& each) { return each.get(); });
+      ThreadPool threads(cores);
+      model_.tuner_.prepare(all, threads);
+    }
+    const bool is_slow = !(kind == plan::Sizes::parameters ? has_bound_free_ : has_bound_);
+    std::vector<Entry> entries(layers.size());
+    share_among(is_slow ? cores : 1, layers.size(), [&](std::size_t layer) {
+      about_task(schedule_->tasks[layers[layer]],
+                 [&] { entries[layer] = tables_[layer]->bind(*operations[layer], kind); });
+    });
+    has_bound_ = true;
+    has_bound_free_ |= kind == plan::Sizes::parameters;
+    return entries;
+  }
+
+  [[nodiscard]] const Form* find_form(std::size_t task, const plan::Recipe& recipe) const {
+    const auto found = std::ranges::find(forms_[task], recipe.packing, &Form::packing);
+    return found != forms_[task].end() ? &*found : nullptr;
+  }
+
+  Form make_form(const Task& task, const plan::Recipe& recipe) {
+    const conv::Problem& problem = *convolution_of(task);
+    const std::optional<Constant>& filters = constant_in(task.inputs[conv::kWeights]);
+    const std::optional<Constant>& bias = constant_in(task.inputs[conv::kBias]);
+    Weights& weights = model_.weights_;
+    Form form{recipe.packing};
+    if (filters && bias && !recipe.pack.empty())
+      form.packed = weights.packed(*filters, *bias, problem.weight_dtype, problem.groups, recipe);
+    const auto is_read = [&](plan::Slot slot) {
+      return !form.packed || std::ranges::any_of(recipe.run, [&](const plan::Step& step) {
+        return std::ranges::count(step.bindings, slot) > 0;
+      });
+    };
+    if (filters && is_read(conv::kWeights))
+      form.plain[0] = weights.plain(*filters, problem.weight_dtype);
+    if (bias) form.plain[1] = weights.plain(*bias, bias->dtype());
+    return form;
+  }
+
+  // Packs side by side, on as many threads as keep the unpacked copies small.
+  void add_forms(const std::vector<Entry>& entries) {
+    constexpr std::size_t kMostUnpackedBytes = 64 * kMiB;
+    const auto recipe_of = [&](std::size_t task) -> const plan::Recipe& {
+      return entries[schedule_->tasks[task].layer()->number].recipe;
+    };
+    std::vector<std::size_t> missing;
+    std::size_t largest = 1;
+    for (std::size_t task = 0; task < forms_.size(); ++task) {
+      if (convolution_of(schedule_->tasks[task]) == nullptr ||
+          find_form(task, recipe_of(task)) != nullptr)
+        continue;
+      missing.push_back(task);
+      if (const auto& filters = constant_in(schedule_->tasks[task].inputs[conv::kWeights]))
+        largest = std::max(largest, byte_count(filters->shape(), filters->dtype()));
+    }
+    const int threads = std::min(model_.tuner_.bench().threads->size(),
+                                 static_cast<int>(kMostUnpackedBytes / largest));
+    share_among(threads, missing.size(), [&](std::size_t index) {
+      const std::size_t task = missing[index];
+      const Task& own = schedule_->tasks[task];
+      about_task(own, [&] { forms_[task].push_back(make_form(own, recipe_of(task))); });
+    });
+  }
+
+  // Weights that the model computes are packed in each run, one layer's at a time.
+  builtin::Operand room_for_repacking(const std::vector<Entry>& entries, MemoryMap& memory) const {
+    std::size_t bytes = 0;
+    for (std::size_t task = 0; task < forms_.size(); ++task) {
+      if (forms_[task].empty()) continue;
+      const plan::Recipe& recipe = entries[schedule_->tasks[task].layer()->number].recipe;
+      if (!recipe.pack.empty() && !find_form(task, recipe)->packed)
+        bytes = std::max(bytes, recipe.packed_bytes);
+    }
+    return bytes > 0 ? memory.add_to_arena(bytes) : builtin::Operand{plan::kAbsent};
+  }
+
+  void add_layer(std::size_t index, const plan::Recipe& own, builtin::Operand repacked,
+                 MemoryMap& memory, plan::Recipe& recipe) const {
+    const Task& task = schedule_->tasks[index];
+    std::array<builtin::Operand, conv::kOutput + 1> operands{};
+    operands.fill({plan::kAbsent});
+    std::ranges::transform(task.inputs, operands.begin(),
+                           [&](const View& view) { return memory.start_of(view); });
+    operands[conv::kOutput] = memory.start_of(task.output);
+    builtin::Operand packed = repacked;
+    const Form* const form = find_form(index, own);
+    if (form != nullptr) {
+      if (form->packed) packed = memory.hold(form->packed);
+      if (form->plain[0]) operands[conv::kWeights] = memory.hold(form->plain[0]);
+      if (form->plain[1]) operands[conv::kBias] = memory.hold(form->plain[1]);
+    }
+    if (!own.packed_words.empty())
+      packed = memory.add_table(std::as_bytes(std::span(own.packed_words)));
+
+    const auto append = [&](const std::vector<plan::Step>& steps) {
+      reserve_scratch(recipe, steps, own);
+      for (const plan::Step& original : steps) {
+        plan::Step& step = recipe.run.emplace_back(original);
+        for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
+          plan::Slot& slot = step.bindings[binding];
+          if (slot > plan::kPacked) continue;
+          const builtin::Operand& operand = slot == plan::kPacked ? packed : operands.at(slot);
+          slot = operand.slot;
+          step.offsets.at(binding) += operand.offset;
+        }
+      }
+    };
+    if (form == nullptr || !form->packed) append(own.pack);
+    append(own.run);
+  }
+
+  static void explain(const Task& task, const Entry* entry, const SizeValues& sizes,
+                      std::span<const plan::Step> steps, Report& report) {
+    ModelExplanation::Step step{task.name, task.describe(sizes), sizes(task.shape), {"kernel", ""}};
+    if (entry != nullptr) {
+      step.choice = entry->decision->candidate.describe();
+      step.flop_count = operation_of(task.layer()->at(sizes))->flops();
+    }
+    for (const plan::Step& launch : steps) step.seconds += launch.predicted_seconds;
+    report.explanation.steps.push_back(std::move(step));
+    report.launches.push_back(steps.size());
+  }
+
+  PreparedModel& model_;
+  hal::Runtime& runtime_;
+  std::shared_ptr<const Schedule> schedule_;
+  std::vector<tuning::KernelTable*> tables_;  // By the layer's number.
+  std::vector<TaskKernel> kernels_;           // By task.
+  std::vector<Weights::Buffer> constants_;    // By storage.
+  std::vector<std::vector<Form>> forms_;      // By task.
+  bool has_bound_ = false;
+  bool has_bound_free_ = false;
+};
+
+PreparedModel::PreparedModel(const OptimisedModel& model, tuning::Tuner& tuner)
+    : model_(model),
+      tuner_(tuner),
+      weights_(tuner.bench().runtime),
+      library_(tuner.bench().runtime.capabilities()),
+      schedules_(kSchedulesKept) {}
+
+PreparedModel::~PreparedModel() = default;
+
+plan::Recipe PreparedModel::bind(const Signature& signature, plan::Sizes sizes, Report* report) {
+  const SizedSchedule sized = model_.schedule_for(signature);
+  const std::scoped_lock lock(mutex_);
+  const auto prepare = [&] {
+    weights_.forget_dropped();
+    return std::make_unique<PreparedSchedule>(*this, sized.schedule);
+  };
+  return schedules_.find_or_make(sized.schedule.get(), prepare)->bind(sized.sizes, sizes, report);
+}
+
+// The packed forms go too, since other algorithms may have won.
+void PreparedModel::forget_choices() {
+  const std::scoped_lock lock(mutex_);
+  schedules_.erase_if([](const auto& /*schedule*/) { return true; });
+  tables_.clear();
 }
 
 }  // namespace sporkle::model

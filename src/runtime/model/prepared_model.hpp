@@ -3,15 +3,19 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <string>
 #include <vector>
 
+#include "core/lru_cache.hpp"
 #include "ops/builtin/library.hpp"
 #include "plan/recipe.hpp"
 #include "runtime/model/optimised_model.hpp"
 #include "runtime/model/weights.hpp"
 #include "sporkle/model_info.hpp"
-#include "tune/tuner.hpp"
+#include "tune/kernel_table.hpp"
 
 namespace sporkle::model {
 
@@ -25,19 +29,26 @@ struct Report {
 class PreparedModel : Pinned {
  public:
   /// The model and the tuner must outlive it.
-  PreparedModel(const OptimisedModel& model, tuning::Tuner& tuner) : model_(model), tuner_(tuner) {}
+  PreparedModel(const OptimisedModel& model, tuning::Tuner& tuner);
+  ~PreparedModel();
 
-  /// The recipe's operands are the model's ports, and it has no pack steps.
+  /// The recipe's operands are the model's ports, and it has no pack steps. The first call packs
+  /// the weights; later ones only work out sizes.
   plan::Recipe bind(const Signature& signature, plan::Sizes sizes, Report* report = nullptr);
 
   /// After tuning, so that later recipes use what was found.
-  void forget_choices() { weights_.forget_dropped(); }
+  void forget_choices();
 
  private:
+  class PreparedSchedule;
+
   const OptimisedModel& model_;
   tuning::Tuner& tuner_;
+  std::mutex mutex_;
   Weights weights_;
-  builtin::Library library_{tuner_.bench().runtime.capabilities()};
+  builtin::Library library_;
+  std::map<std::string, tuning::KernelTable> tables_;  // By the layers' form.
+  LruCache<const Schedule*, std::unique_ptr<PreparedSchedule>> schedules_;
 };
 
 }  // namespace sporkle::model

@@ -1,10 +1,11 @@
 #include "runtime/operation/executable.hpp"
 
-#include <array>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "runtime/operation/piecewise.hpp"
+#include "runtime/operation/tuning.hpp"
 #include "tune/kernel_table.hpp"
 
 namespace sporkle::detail {
@@ -38,7 +39,7 @@ class PreparedOperation : public Prepared {
 
   void forget_choices() final {
     const std::scoped_lock lock(mutex_);
-    table_.reset();
+    if (table_) table_->forget();
   }
 
  private:
@@ -99,6 +100,15 @@ Explanation OperationExecutable::explain(const OperationSignature& signature, co
                                        *signature_of(pieces->at(0), signature.options));
   explanation.reason += fmt::format(", for the first of {} pieces", pieces->count());
   return explanation;
+}
+
+TuneResult OperationExecutable::tune(const std::shared_ptr<const OperationSignature>& signature,
+                                     const TuneOptions& options) {
+  std::vector<TuneJob> jobs;
+  for (const Device& likely : likely_devices(*signature)) jobs.push_back({likely, signature});
+  const TuneResult result = tune_jobs(jobs, options).front();
+  forget_choices(*signature);
+  return result;
 }
 
 std::shared_ptr<const Explanation> OperationExecutable::run_on(const SharedSignature& signature,

@@ -6,6 +6,7 @@
 #include "runtime/executable.hpp"
 #include "runtime/operation/signature.hpp"
 #include "runtime/operation/weights.hpp"
+#include "sporkle/tune.hpp"
 
 namespace sporkle::detail {
 
@@ -22,6 +23,10 @@ class OperationExecutable final : public Executable {
 
   /// How a call from host to host would run, if the device holds so many at once.
   Explanation explain(const OperationSignature& signature, const Device& on, int at_once = 1);
+
+  /// Tunes each device that may well run such calls, and reports on the one for tensors.
+  TuneResult tune(const std::shared_ptr<const OperationSignature>& signature,
+                  const TuneOptions& options);
 
   /// A stream's routine for batches that must go through in pieces, or null if they need not.
   std::shared_ptr<schedule::Routine> routine_in_pieces(

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
+#include "ops/matmul/operation.hpp"
 #include "runtime/device.hpp"
 #include "runtime/plan_cache.hpp"
 
@@ -27,6 +28,13 @@ TuneJob tune_job_for(const Device& device, const conv::Problem& problem, const s
   const OperationOptions options{.name = name.empty() ? "conv2d" : name + ": conv2d",
                                  .algorithm = algorithm};
   return {device, std::make_shared<const ConvSignature>(problem, options)};
+}
+
+TuneJob tune_job_for(const Device& device, const matmul::Problem& problem,
+                     const std::string& name) {
+  using MatmulSignature = ProblemSignature<matmul::Operation, matmul::Problem>;
+  return {device, std::make_shared<const MatmulSignature>(
+                      problem, OperationOptions{.name = name + ": matmul"})};
 }
 
 void require_budget(const TuneOptions& options) {

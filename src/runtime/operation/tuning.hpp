@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/matmul/problem.hpp"
 #include "runtime/operation/signature.hpp"
 #include "sporkle/tune.hpp"
 
@@ -18,6 +19,8 @@ struct TuneJob {
 /// For a convolution that is called `name`, if anything, in its network.
 TuneJob tune_job_for(const Device& device, const conv::Problem& problem, const std::string& name,
                      const std::string& algorithm = {});
+
+TuneJob tune_job_for(const Device& device, const matmul::Problem& problem, const std::string& name);
 
 void require_budget(const TuneOptions& options);
 

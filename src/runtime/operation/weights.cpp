@@ -72,7 +72,8 @@ LayerWeights::LayerWeights(const Device& origin, const ArrayView& weights,
     : origin_(origin, weights, bias, DType::float32),
       wide_weights_(copy_if_wide(weights)),
       wide_bias_(copy_if_wide(bias)),
- has_wide_integers_(has_integers_past_float32(weights) || (bias && has_integers_past_float32(*bias))) {}
+      has_wide_integers_(has_integers_past_float32(weights) ||
+                         (bias && has_integers_past_float32(*bias))) {}
 
 LayerWeights::OnHost LayerWeights::to_host() const {
   OnHost host{wide_weights_ ? Array(wide_weights_->view()) : download(origin_.weights), {}};
@@ -105,6 +106,7 @@ void LayerWeights::provide(plan::Recipe& recipe, const Device& device, DType dty
     known = packed = runtime_of(device).allocate(recipe.packed_bytes, "packing the weights",
                                                  hal::Lifetime::lasting);
   }
+  resident.recent_packings.find_or_make(recipe.packing, [&] { return packed; });
   recipe.packed_bytes = 0;
   hold(recipe, plan::kPacked, std::move(packed));
 }

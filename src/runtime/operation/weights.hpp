@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "plan/recipe.hpp"
 #include "sporkle/tensor.hpp"
@@ -58,6 +59,8 @@ class LayerWeights : Pinned {
     Tensor weights;
     std::optional<Tensor> bias;
     std::map<std::string, std::weak_ptr<const hal::Buffer>> packings;
+    /// The first size's packing and that of the later ones outlive their plans.
+    LruCache<std::string, std::shared_ptr<const hal::Buffer>> recent_packings{2};
   };
 
   Resident& resident_on(const Device& device, DType dtype);

@@ -54,8 +54,11 @@ def _ports(rows: Iterable[tuple[str, str, list[int] | None, list[str]]]) -> tupl
     def extents(shape: list[int], names: list[str]) -> tuple[int | str | None, ...]:
         return tuple(n if n >= 0 else name or None for n, name in zip(shape, names, strict=True))
 
+    def as_numpy(dtype: str) -> np.dtype[Any]:
+        return np.dtype("float32" if dtype == "bfloat16" else dtype)  # NumPy lacks it.
+
     return tuple(
-        ModelPort(name, np.dtype(dtype), None if shape is None else extents(shape, names))
+        ModelPort(name, as_numpy(dtype), None if shape is None else extents(shape, names))
         for name, dtype, shape, names in rows
     )
 

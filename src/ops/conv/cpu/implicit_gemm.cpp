@@ -200,8 +200,9 @@ std::set<std::int64_t> chunk_sizes(const Problem& problem, std::int64_t panel_wi
   return {within(machine.near_bytes / 4), within(machine.near_bytes / (passes ? 2 : 4))};
 }
 
-std::vector<plan::Estimate> configurations(const Problem& original,
-                                           const hal::Capabilities& device) {
+// For panels of from `fewest` to `most` vectors.
+std::vector<plan::Estimate> blockings(const Problem& original, std::int64_t fewest,
+                                      std::int64_t most, const hal::Capabilities& device) {
   const Problem problem = flattened(original);
   const SimdKernels& simd = simd_kernels(device.simd);
   const auto cache_floats = static_cast<std::int64_t>(device.machine.private_bytes / sizeof(float));
@@ -220,13 +221,25 @@ std::vector<plan::Estimate> configurations(const Problem& original,
       if (blocking.panels == all_panels) return;
     }
   };
-  for (std::int64_t vectors = 1; vectors <= simd.max_vectors; ++vectors) {
+  for (std::int64_t vectors = fewest; vectors <= most; ++vectors) {
     for (const std::int64_t channels : chunk_sizes(problem, vectors * simd.lanes, device.machine)) {
       for (const TileGrid& grid : tile_grids(problem, Blocking::kMaxTilePixels))
         add_runs_of_panels({grid, vectors, 1, channels});
     }
   }
   return estimates;
+}
+
+std::vector<plan::Estimate> configurations(const Problem& problem,
+                                           const hal::Capabilities& device) {
+  return blockings(problem, 1, simd_kernels(device.simd).max_vectors, device);
+}
+
+// Most of a network's layers come here at each new bucket, so it weighs no other packing.
+std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configuration& like,
+                                  const hal::Capabilities& device) {
+  return std::ranges::min(blockings(problem, like["vectors"], like["vectors"], device), {},
+                          &plan::Estimate::seconds);
 }
 
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
@@ -243,8 +256,8 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
 }  // namespace
 
 Algorithm cpu_implicit_gemm() {
-  return {"implicit-gemm", hal::Code::native, plan::always_applies, configurations,
-          recipe,          {"vectors"}};
+  return {
+      "implicit-gemm", hal::Code::native, plan::always_applies, configurations, recipe, {}, fit};
 }
 
 }  // namespace sporkle::conv

@@ -202,7 +202,6 @@ plan::Recipe portable_recipe(const Problem& p, const Addressing& addressing,
     adding.predicted_seconds = split_k(p, splits).adding_seconds(device.machine);
   }
   std::move(frame).finish(recipe);
-  recipe.packing = fmt::format("the frame {}", recipe.packed_words);
   return recipe;
 }
 

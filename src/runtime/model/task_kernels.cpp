@@ -1,0 +1,211 @@
+#include "runtime/model/task_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "core/elements.hpp"
+#include "core/math.hpp"
+#include "ops/builtin/gather.hpp"
+#include "ops/builtin/map.hpp"
+
+namespace sporkle::model {
+namespace {
+
+using builtin::Trips;
+
+class ChainKernel {
+ public:
+  ChainKernel(const Schedule& schedule, const Task& task, builtin::Library& library)
+      : schedule_(schedule), task_(task), kernel_(library, form_of(schedule, task)) {
+    for (const View& view : task.inputs) {
+      const std::optional<Constant>& values = schedule.storages[view.storage].constant;
+      if (!values || !takes_by_value(schedule, task, view)) {
+        inputs_.emplace_back(builtin::Strided{});
+      } else if (is_float(values->dtype()) || values->dtype() == DType::boolean) {
+        inputs_.emplace_back(static_cast<float>(values->at(0)));
+      } else {
+        inputs_.emplace_back(values->word(0));
+      }
+    }
+  }
+
+  void operator()(const TaskContext& call) {
+    std::array<std::int64_t, (builtin::Chain::kMostArrays + 2) * builtin::kMaxRank> numbers{};
+    std::span<std::int64_t> unused = numbers;
+    const auto evaluated = [&](const Dims& dims) {
+      const auto values = unused.first(dims.size());
+      unused = unused.subspan(dims.size());
+      std::ranges::transform(dims, values.begin(), [&](const Dim& dim) { return call.sizes(dim); });
+      return values;
+    };
+    const auto strided = [&](const View& view) {
+      return builtin::Strided{call.memory.storage_of(view),
+                              call.sizes(schedule_.storages[view.storage].size),
+                              call.sizes(view.offset), evaluated(view.strides)};
+    };
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      if (auto* const array = std::get_if<builtin::Strided>(&inputs_[index]))
+        *array = strided(task_.inputs[index]);
+    }
+    call.recipe.run.push_back(
+        kernel_.bind(call.frame, evaluated(task_.output.shape), inputs_, strided(task_.output)));
+  }
+
+ private:
+  static builtin::MapForm form_of(const Schedule& schedule, const Task& task) {
+    using Kind = builtin::MapForm::Input::Kind;
+    builtin::MapForm form{
+        std::get<builtin::Chain>(task.work), {}, schedule.storages[task.output.storage].dtype};
+    for (const View& view : task.inputs) {
+      const DType dtype = schedule.storages[view.storage].dtype;
+      const bool is_scalar = takes_by_value(schedule, task, view);
+      form.inputs.push_back({is_scalar ? Kind::scalar : Kind::array,
+                             is_scalar && is_float(dtype) ? DType::float32 : dtype});
+    }
+    return form;
+  }
+
+  const Schedule& schedule_;
+  const Task& task_;
+  builtin::MapKernel kernel_;
+  std::vector<builtin::MapInput> inputs_;
+};
+
+// How many partial results the next stage of a reduction leaves, so that no thread's sum is long.
+std::int64_t parts_for(std::int64_t length, double least_stages) {
+  constexpr double kMostTerms = 64;
+  const auto terms = static_cast<double>(length);
+  const double stages = std::max(std::ceil(std::log2(terms) / std::log2(kMostTerms)), least_stages);
+  return ceil_div(length, static_cast<std::int64_t>(std::ceil(std::pow(terms, 1 / stages))));
+}
+
+/// A reduction in stages, whose partial results lie in scratch memory.
+class StagedReduction {
+ public:
+  StagedReduction(const Task& task, DType input, DType output, builtin::Library& library)
+      : task_(task),
+        work_(std::get<Task::Reducing>(task.work)),
+        input_(input),
+        output_(output),
+        library_(library),
+        trips_(work_.shape.length.is_constant() ? Trips::fixed : Trips::free) {}
+
+  void operator()(const TaskContext& call) {
+    builtin::Middle shape = work_.shape.at(call.sizes);
+    builtin::Operand input = call.memory.storage_of(task_.inputs.front());
+    const builtin::Operand centres =
+        call.memory.storage_of(task_.inputs[task_.inputs.size() > 1 ? 1 : 0]);
+    const builtin::Operand corrections = call.memory.storage_of(task_.inputs.back());
+    bool is_last = false;
+    for (std::size_t stage = 0; !is_last; ++stage) {
+      // A length that varies always takes two stages on a GPU, so that no new one needs a shader.
+      const bool must_split = stage == 0 && trips_ == Trips::free && !library_.is_for_host();
+      const std::int64_t parts = parts_for(shape.length, must_split ? 2 : 1);
+      is_last = parts == 1 && !must_split;
+      builtin::Operand output = call.memory.storage_of(task_.output);
+      if (!is_last) {
+        output = {plan::kScratch + (stage % 2)};
+        std::size_t& bytes = call.recipe.scratch_bytes.at(stage % 2);
+        bytes = std::max(
+            bytes, static_cast<std::size_t>(shape.outer * parts * shape.inner) * sizeof(float));
+      }
+      const double divisor = is_last ? as_double(call.sizes(work_.reduce.divisor)) : 1;
+      call.recipe.run.push_back(kernel(stage, is_last)
+                                    .bind(call.frame, shape, parts, divisor, input,
+                                          stage == 0 ? centres : input,
+                                          stage == 0 ? corrections : input, output));
+      input = output;
+      shape.length = parts;
+    }
+  }
+
+ private:
+  const builtin::ReduceKernel& kernel(std::size_t stage, bool is_last) {
+    const builtin::Reduction reduction{work_.reduce.combining,
+                                       stage == 0 ? work_.reduce.term : Reduce::Term::plain};
+    return kernels_
+        .try_emplace({stage, is_last}, library_, reduction, stage == 0 ? input_ : DType::float32,
+                     is_last ? output_ : DType::float32, trips_)
+        .first->second;
+  }
+
+  const Task& task_;
+  const Task::Reducing& work_;
+  DType input_;
+  DType output_;
+  builtin::Library& library_;
+  Trips trips_;
+  std::map<std::pair<std::size_t, bool>, builtin::ReduceKernel> kernels_;
+};
+
+struct KernelMaker {
+  TaskKernel operator()(const Task::Layer& /*work*/) const { return nullptr; }
+  TaskKernel operator()(const builtin::Chain& /*work*/) const {
+    return ChainKernel(schedule, task, library);
+  }
+  TaskKernel operator()(const Task::Reducing& /*work*/) const {
+    return StagedReduction(task, dtype_of(task.inputs[0]), dtype_of(task.output), library);
+  }
+
+  TaskKernel operator()(const Task::Pooling& work) const {
+    const builtin::PoolKernel kernel(library, work.pool.kind, dtype_of(task.inputs[0]),
+                                     dtype_of(task.output), Trips::fixed);
+    return [kernel, &work, &own = task](const TaskContext& call) {
+      const auto& [kind, y, x] = work.pool;
+      call.recipe.run.push_back(kernel.bind(call.frame, {kind, y.at(call.sizes), x.at(call.sizes)},
+                                            call.sizes(work.images), call.sizes(work.channels),
+                                            call.memory.storage_of(own.inputs[0]),
+                                            call.memory.storage_of(own.output)));
+    };
+  }
+
+  TaskKernel operator()(const Task::Resampling& work) const {
+    const builtin::ResampleKernel kernel(library, dtype_of(task.inputs[0]), dtype_of(task.output),
+                                         Trips::fixed);
+    return [kernel, &work, &own = task](const TaskContext& call) {
+      const builtin::ResampleKernel::Table table{.sources = call.memory.storage_of(own.inputs[1]),
+                                                 .weights = call.memory.storage_of(own.inputs[2]),
+                                                 .length = call.sizes(own.inputs[1].shape[0]),
+                                                 .taps = call.sizes(own.inputs[1].shape[1]),
+                                                 .fill = work.fill};
+      call.recipe.run.push_back(kernel.bind(call.frame, table, work.shape.at(call.sizes),
+                                            call.memory.storage_of(own.inputs[0]),
+                                            call.memory.storage_of(own.output)));
+    };
+  }
+
+  TaskKernel operator()(const Task::Gathering& work) const {
+    const builtin::GatherKernel kernel(library, task.name, dtype_of(task.inputs[0]),
+                                       dtype_of(task.inputs[1]));
+    return [kernel, &work, &own = task](const TaskContext& call) {
+      call.recipe.run.push_back(
+          kernel.bind(call.frame, work.shape.at(call.sizes), call.sizes(work.indices),
+                      call.memory.storage_of(own.inputs[0]), call.memory.storage_of(own.inputs[1]),
+                      call.memory.storage_of(own.output)));
+    };
+  }
+
+  [[nodiscard]] DType dtype_of(const View& view) const {
+    return schedule.storages[view.storage].dtype;
+  }
+
+  const Schedule& schedule;
+  const Task& task;
+  builtin::Library& library;
+};
+
+}  // namespace
+
+TaskKernel prepare_task(const Schedule& schedule, const Task& task, builtin::Library& library) {
+  return std::visit(KernelMaker{schedule, task, library}, task.work);
+}
+
+bool takes_by_value(const Schedule& schedule, const Task& task, const View& input) {
+  const auto* const chain = std::get_if<builtin::Chain>(&task.work);
+  const std::optional<Constant>& values = schedule.storages[input.storage].constant;
+  return chain != nullptr && !chain->links.empty() && values && values->size() == 1;
+}
+
+}  // namespace sporkle::model
