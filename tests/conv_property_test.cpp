@@ -226,6 +226,30 @@ TEST_P(ConvProperty, EveryTileShapeMatchesTheReference) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
+TEST_P(ConvProperty, TilesOfEveryWidthReadTheNarrowestAndTheWidestPanels) {
+  if (!compiles_each_problem() || !GetParam().disable.empty())
+    GTEST_SKIP() << "only a GPU's tiles share their weights, and alike with any features";
+  const hal::Capabilities& device = runtime_.capabilities();
+  const conv::Operation operation(conv::validate_layer({.input = {1, 128, 4, 5},
+                                                        .weights = {512, 64, 2, 2},
+                                                        .options = {.groups = 2},
+                                                        .dtype = DType::float16}));
+  tuning::Trial trial(runtime_, operation, threads_);
+  const auto width = [](const plan::Candidate& each) { return each.configuration["filters"]; };
+  for (const plan::Proposal& proposal : operation.proposals(device)) {
+    if (proposal.candidates.empty() || !proposal.algorithm.ends_with("-gemm")) continue;
+    const auto [narrowest, widest] = std::ranges::minmax(proposal.candidates, {}, width);
+    for (const plan::Candidate& owner : {narrowest, widest}) {
+      std::set<std::int64_t> tried;
+      for (const plan::Candidate& relative : operation.relatives(owner, device)) {
+        if (!tried.insert(width(relative)).second) continue;
+        EXPECT_TRUE(is_right_between_guards(trial, relative, plan::Sizes::parameters));
+      }
+      EXPECT_GT(tried.size(), 2);
+    }
+  }
+}
+
 // Some tiles unroll the sum of such a layer.
 TEST_P(ConvProperty, EveryMatrixTileMatchesTheReferenceOnAFirstLayer) {
   BenchLayer layer{.input = {2, 3, 21, 18},

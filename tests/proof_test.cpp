@@ -97,7 +97,7 @@ TEST(Proof, LeavesTheExamplesWithoutGuards) {
 TEST(Proof, LeavesOnlyWhatDependsOnData) {
   // A row whose bounds are in range tests only its columns, and any other row all three subscripts.
   EXPECT_THAT(left_of_example("spmv", {{"size(y,1)", 300}}),
-              ElementsAre("guard", "guard", "guard", "guard"));
+              ElementsAre("guard", "guard", "guard", "guard", "y"));
 }
 
 TEST(Proof, FollowsEdgesClampsAndInnerLoops) {
@@ -112,6 +112,17 @@ TEST(Proof, FollowsEdgesClampsAndInnerLoops) {
         "y(n + 1 - i, j) = dot_product(x(i, :), x(:, j))"}) {
     EXPECT_THAT(left_of("do concurrent (i = 1:n, j = 1:n)\n" + iteration + "\nend do"), IsEmpty())
         << iteration;
+  }
+}
+
+TEST(Proof, SeesThatThreadsUpdateTheirOwnElements) {
+  for (const std::string body : {"i = global_index(); if (i <= n) y(i) = y(i) + 1",
+                                 "do i = global_index(), n, 256; y(i) = y(i) + 1; end do"}) {
+    const std::string text =
+        "!@kernel(local_size=64, groups=4)\nsubroutine k(n, y)\nuse sporkle_kernel\n"
+        "integer, intent(in) :: n; real, intent(inout) :: y(n); integer :: i\n" +
+        body + "\nend";
+    EXPECT_THAT(Leftovers(text, {}, 1000).list(), IsEmpty()) << body;
   }
 }
 

@@ -8,6 +8,8 @@
 #include "runtime/plan_cache.hpp"
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
+#include "support/simulated_gpu.hpp"
+#include "support/stand_in.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -158,6 +160,18 @@ TEST_P(Shapes, ALayerMayGoWhileItIsBeingSpecialised) {
     for (int count = 0; count < PlanCache::kCallsToSpecialise; ++count) output = conv(input);
   }
   EXPECT_THAT(floats(output->read()), ::testing::Each(3));
+}
+
+TEST(LayerWeights, ArePackedAgainAfterACallThatFailedToPackThem) {
+  Faults faults;
+  const Device device = open_alone(stand_in_adapter(faults));
+  const Array input = random_array({1, 16, 12, 12}, 1);
+  Conv2d(device, random_array({16, 16, 3, 3}, 2))(input);  // Its algorithm is then vetted.
+  const Conv2d conv(device, random_array({16, 16, 3, 3}, 3));
+  faults.is_lost = true;
+  EXPECT_THAT([&] { conv(input); }, throws<DeviceError>("lost"));
+  faults.is_lost = false;
+  EXPECT_TRUE(passes(conv.check(conv(input), input)));
 }
 
 TEST(Background, CancellingInterruptsTheOwnersTaskAndDropsItsOthers) {

@@ -40,19 +40,19 @@ bool Tensor::ready() const {
 
 void Tensor::wait() const {
   detail::runtime_of(device()).timeline().wait(state_->written);
-  detail::runtime_of(device()).faults().report();
+  detail::runtime_of(device()).faults().report(state_->buffer);
 }
 
 Array Tensor::read() const {
   detail::refuse_while_recording("reading a tensor");
-  detail::runtime_of(device()).faults().report();
+  detail::runtime_of(device()).faults().report(state_->buffer);
   return detail::download(*this);
 }
 
 void Tensor::read_into(void* destination, std::size_t bytes) const {
   detail::refuse_while_recording("reading a tensor");
   require_room(destination, bytes, shape(), dtype());
-  detail::runtime_of(device()).faults().report();
+  detail::runtime_of(device()).faults().report(state_->buffer);
   detail::runtime_of(device()).read(*state_->buffer, destination, bytes);
 }
 

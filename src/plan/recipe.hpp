@@ -17,7 +17,6 @@ namespace sporkle::plan {
 
 /// Names a buffer. A slot below kPacked is the operation's operand of that number.
 using Slot = std::size_t;
-constexpr Slot kMaxOperands = 32;
 constexpr Slot kPacked = Slot{1} << 30;  ///< Written by the pack steps, and kept.
 constexpr Slot kScratch = kPacked + 1;   ///< The first of Recipe::scratch_bytes.
 constexpr std::size_t kScratchSlots = 3;

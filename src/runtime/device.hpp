@@ -81,4 +81,10 @@ inline hal::Runtime& runtime_of(const Device& device) {
   return Access::state(device).runtime;
 }
 
+/// `fence` is that of the work which writes it.
+inline void note_written(TensorState& tensor, hal::Fence fence) {
+  tensor.written.store(fence, std::memory_order_release);
+  runtime_of(tensor.device).faults().renew(tensor.buffer);
+}
+
 }  // namespace sporkle::detail

@@ -16,6 +16,14 @@ plan::Operands buffers_of(const std::vector<Operand>& operands) {
   return buffers;
 }
 
+hal::Faults::Outputs outputs_of(const std::vector<Operand>& operands) {
+  hal::Faults::Outputs outputs;
+  for (const auto& [tensor, is_written] : operands) {
+    if (tensor && is_written) outputs.emplace_back(Access::state(*tensor).buffer);
+  }
+  return outputs;
+}
+
 HostProgram::HostProgram(const Device& device) : device_(device), runtime_(runtime_of(device)) {
   constexpr std::size_t kUsualSlots = 8;
   operands_.reserve(kUsualSlots);
@@ -37,19 +45,24 @@ void HostProgram::launch(const BoundPlan& segment) {
     sequence->add({device_, segment.plan, segment.faults, operands_});
   const hal::Fence fence = segment.plan->submit(buffers_of(operands_));
   for (const auto& [tensor, is_written] : operands_) {
-    if (tensor && is_written)
-      Access::state(*tensor).written.store(fence, std::memory_order_release);
+    if (tensor && is_written) note_written(Access::state(*tensor), fence);
   }
 }
 
 void HostProgram::submit(BoundPlan& segment) try {
-  if (segment.faults && segment.reader == FaultReader::call) {
-    const std::scoped_lock lock(segment.faults_mutex);
+  if (!segment.faults) {
+    launch(segment);
+    return;
+  }
+  const std::scoped_lock lock(segment.faults_mutex);
+  if (segment.reader == FaultReader::call) {
     launch(segment);
     runtime_.faults().require_none(*segment.faults);
   } else {
+    const hal::Faults::Outputs outputs = outputs_of(operands_);
+    runtime_.faults().make_way(*segment.faults, outputs);
     launch(segment);
-    if (segment.faults) runtime_.faults().watch(segment.faults);
+    runtime_.faults().watch(segment.faults, outputs);
   }
 } catch (...) {
   segment.is_spoiled = true;

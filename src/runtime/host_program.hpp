@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/pinned.hpp"
+#include "device/faults.hpp"
 #include "runtime/plan_cache.hpp"
 #include "sporkle/tensor.hpp"
 
@@ -21,6 +22,8 @@ struct Operand {
 };
 
 plan::Operands buffers_of(const std::vector<Operand>& operands);
+/// The buffers of those that are written.
+hal::Faults::Outputs outputs_of(const std::vector<Operand>& operands);
 
 /// One run of a host program. It is the one way in which work reaches a device's tensors, so a
 /// Sequence that this thread is recording sees all of it.

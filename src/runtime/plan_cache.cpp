@@ -59,6 +59,7 @@ PlanCache::Entry PlanCache::bind(const Key& key, FaultReader reader,
   bound->plan = std::make_shared<plan::Plan>(device_.runtime, std::move(binding.recipe), nullptr,
                                              compilers ? &*compilers : nullptr, arena_);
   if (packs) bound->plan->submit({}, plan::Plan::Phases::pack);
+  if (binding.on_packed) binding.on_packed();
   bound->reader = reader;
   bound->is_size_free = has_shaders && sizes == plan::Sizes::parameters;
   bound->explanation = std::move(binding.explanation);

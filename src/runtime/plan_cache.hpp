@@ -33,6 +33,8 @@ class Prepared : Pinned {
     plan::Recipe recipe;  ///< Its pack steps are run once, and take no operands.
     std::shared_ptr<const Explanation> explanation{};
     bool has_two_kinds = true;  ///< Whether plan::Sizes makes a difference to it.
+    /// If there is one, it is called once the pack steps have been submitted, which may never be.
+    std::function<void()> on_packed{};
   };
 
   virtual ~Prepared() = default;

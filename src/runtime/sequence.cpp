@@ -1,6 +1,7 @@
 #include "runtime/sequence.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "core/error.hpp"
@@ -44,8 +45,10 @@ void SequenceState::add(const Launch& launch) {
   }
   device_ = launch.device;
   launches_.push_back(launch);
-  if (launch.faults && std::ranges::count(watched_, launch.faults) == 0)
-    watched_.push_back(launch.faults);
+  if (!launch.faults) return;
+  auto found = std::ranges::find(watched_, launch.faults, &Watched::first);
+  if (found == watched_.end()) found = watched_.insert(found, {launch.faults, {}});
+  std::ranges::move(outputs_of(launch.operands), std::back_inserter(found->second));
 }
 
 void SequenceState::run() {
@@ -55,10 +58,10 @@ void SequenceState::run() {
   if (!device_) return;
   hal::Runtime& runtime = runtime_of(*device_);  // Refuses a forked child.
   const std::scoped_lock lock(mutex_);
+  for (const auto& [record, outputs] : watched_) runtime.faults().make_way(*record, outputs);
   const hal::Fence fence = replay_->submit();
-  for (TensorState* const output : outputs_)
-    output->written.store(fence, std::memory_order_release);
-  for (const auto& record : watched_) runtime.faults().watch(record);
+  for (TensorState* const output : outputs_) note_written(*output, fence);
+  for (const auto& [record, outputs] : watched_) runtime.faults().watch(record, outputs);
 }
 
 void refuse_while_recording(std::string_view action) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "runtime/device.hpp"
@@ -32,9 +33,12 @@ class SequenceState : Pinned {
   void run();
 
  private:
+  using Watched = std::pair<std::shared_ptr<const hal::FaultRecord>, hal::Faults::Outputs>;
+
   std::optional<Device> device_;  // First, so that it closes last.
   std::vector<Launch> launches_;
-  std::vector<std::shared_ptr<const hal::FaultRecord>> watched_;  // In the order of the launches.
+  // In the order of the launches, each with all that those which share it write.
+  std::vector<Watched> watched_;
   std::vector<TensorState*> outputs_;
   std::mutex mutex_;
   std::unique_ptr<hal::Replay> replay_;  // Last, since it waits for the device.

@@ -25,7 +25,7 @@ Tensor uninitialised(const Device& device, const Shape& shape, DType dtype,
 
 void store(const Tensor& tensor, const ArrayView& values) {
   TensorState& state = Access::state(tensor);
-  state.written = runtime_of(state.device).write(*state.buffer, values, state.dtype);
+  note_written(state, runtime_of(state.device).write(*state.buffer, values, state.dtype));
 }
 
 Tensor upload(const Device& device, const ArrayView& values, DType dtype) {

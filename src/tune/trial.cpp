@@ -13,8 +13,8 @@ using Role = plan::Operand::Role;
 Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,
              std::uint64_t seed)
     : Trial(runtime, operation, threads, [&](const plan::Operand& operand, plan::Slot slot) {
-        return random_normal(operand.shape, operand.dtype, (seed * plan::kMaxOperands) + slot,
-                             operand.deviation, threads);
+        return random_normal(operand.shape, operand.dtype, (seed << 5U) + slot, operand.deviation,
+                             threads);
       }) {}
 
 Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,

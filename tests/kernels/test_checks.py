@@ -46,6 +46,33 @@ def test_a_fault_on_tensors_is_reported_once_at_the_next_wait(scatter, device, w
     assert good.numpy().tolist() == [3, 2, 1]
 
 
+@pytest.mark.parametrize("between", [0, 1500])
+def test_each_tensor_of_a_failed_call_reports_its_own_fault(scatter, device, between):
+    on = sporkle.Device(device)
+    kernel, x = sporkle.Kernel(scatter, "k", on), on.tensor(np.float32([1, 2, 3]))
+    four, fine, five = (on.tensor(np.int32([at, 2, 1])) for at in (4, 3, 5))
+    first = kernel(x, four)["y"]
+    good = [kernel(x, fine)["y"] for _ in range(between + 1)]
+    second, third = (kernel(x, five)["y"] for _ in range(2))
+    with pytest.raises(ValueError, match=STRAY.format(4)):
+        first.numpy()
+    assert good[0].numpy().tolist() == good[-1].numpy().tolist() == [3, 2, 1]
+    with pytest.raises(ValueError, match=STRAY.format(5)):
+        second.numpy()
+    with pytest.raises(ValueError, match=STRAY.format(5)):
+        kernel(third, fine, np.zeros(3, "f4"))
+
+
+def test_a_tensor_may_be_written_anew_after_its_fault(scatter, device):
+    on = sporkle.Device(device)
+    kernel, x = sporkle.Kernel(scatter, "k", on), on.tensor(np.float32([1, 2, 3]))
+    y = kernel(x, on.tensor(np.int32([4, 2, 1])))["y"]
+    with pytest.raises(ValueError, match=STRAY.format(4)):
+        on.synchronize()
+    kernel(x, on.tensor(np.int32([3, 2, 1])), y)
+    assert y.numpy().tolist() == [3, 2, 1]
+
+
 def test_a_fault_outlasts_many_later_calls(scatter, device):
     on = sporkle.Device(device)
     kernel, at = sporkle.Kernel(scatter, "k", on), on.tensor(np.int32([4]))
@@ -119,6 +146,28 @@ def test_whatever_strays_is_reported(write, device, statement, good, bad, messag
         kernel(bad, *arguments)
 
 
+WRAPS = """
+    subroutine k(n, a, y)
+      integer, intent(in) :: n, a
+      real, intent(inout) :: y(n)
+      integer :: i
+      do concurrent (i = 1:n)
+        if ({0} >= 1 .and. {0} <= n) y({0}) = 1
+      end do
+    end subroutine
+"""
+
+
+@pytest.mark.parametrize("subscript", ["i * i", "i + a * a", "i * a * a + 5", "i - a * a * 3"])
+def test_a_subscript_wraps_as_any_integer_does(write, device, subscript):
+    n, a = 1_000_000, 65536
+    at = eval(subscript, {"i": np.arange(1, n + 1), "a": a}).astype("i4")
+    expected = np.zeros(n, "f4")
+    expected[at[(at >= 1) & (at <= n)] - 1] = 1
+    kernel = sporkle.Kernel(write(WRAPS.format(subscript)), "k", device)
+    assert_array_equal(kernel(n, a, np.zeros(n, "f4"))["y"], expected)
+
+
 def test_an_empty_array_has_no_element_to_fall_back_on(write, device):
     kernel = sporkle.Kernel(write(BODY.format("y(i) = x(at(i), n)")), "k", device)
     with pytest.raises(ValueError, match="the bounds are 1:0"):
@@ -189,3 +238,95 @@ def test_each_launch_may_update_an_element_once(write, device):
     """)
     results = sporkle.Kernel(path, "k", device)([[1, 2], [2, 4]], [0] * 4, [0, 0])
     assert (results["h"].tolist(), results["seen"].tolist()) == ([1, 5, 0, 2], [1, 2])
+
+
+THREADS = """
+    !@kernel(local_size=[{}], groups=[{}])
+    subroutine k(at, h)
+      integer, intent(in) :: at(:)
+      integer, intent(inout) :: h(0:)
+      integer :: i
+      {}
+    end subroutine
+"""
+
+
+@pytest.mark.parametrize(
+    ("threads", "groups", "body"),
+    [
+        ("64", "2", "i = global_index(); h(at(i)) = h(at(i)) + 1"),
+        ("8, 4", "2, 2", "i = global_index() + 16 * global_index(2) - 16; h(at(i)) = h(at(i)) + 1"),
+        ("8", "2", "do i = global_index(), 128, 16; h(at(i)) = h(at(i)) + 1; end do"),
+    ],
+)
+def test_a_cooperative_update_is_right_or_refused(write, device, threads, groups, body):
+    path = write(THREADS.format(threads, groups, body), head="use sporkle_kernel")
+    kernel, at = sporkle.Kernel(path, "k", device), np.arange(128)
+    for other in 0, 8, 126:
+        assert_array_equal(kernel(at, [0] * 128)["h"], 1)
+        with pytest.raises(ValueError, match="threads update the same element of 'h'"):
+            kernel(np.where(at == 127, other, at), [0] * 128)
+
+
+def test_threads_that_stride_keep_apart_only_by_the_whole_grid(write, device):
+    def run(step):
+        body = f"do i = global_index() - 1, 127, {step}; h(i) = h(i) + 1; end do"
+        path = write(THREADS.format(8, 2, body), head="use sporkle_kernel")
+        return sporkle.Kernel(path, "k", device)([0], [0] * 128)["h"]
+
+    assert_array_equal(run(16), 1)
+    with pytest.raises(ValueError, match="threads update the same element of 'h'"):
+        run(8)
+
+
+OVERLAP = """
+    subroutine k(n, m, x, a)
+      integer, intent(in) :: n, m
+      real, intent(inout) :: x(n), a(n, n)
+      integer :: i, j
+      real :: t
+      do concurrent ({})
+        {}
+      end do
+    end subroutine
+"""
+
+
+# Each is valid for the first m, and reads what another iteration writes for the second.
+@pytest.mark.parametrize(
+    ("indices", "statement", "good", "bad"),
+    [
+        ("i = 1:m", "x(i) = x(n + 1 - i)", 6, 7),
+        ("i = m + 1:n", "x(i) = x(i - m)", 6, 2),
+        ("i = 2:n:m", "t = x(i - 1); x(i) = t", 2, 1),
+        ("i = 1:n", "if (i > m) x(i) = x(i - m)", 6, 5),
+        ("i = m:n", "x(i) = x(i) * x(1)", 2, 1),
+        ("i = 1:6", "x(i) = 0; a(i, 1) = x(i + m)", 6, 5),
+        ("i = 1:m, j = 1:m", "a(i, j) = a(j, i)", 1, 12),
+        ("i = 1:m, j = 7:n", "a(i, j) = a(j, i)", 6, 8),
+        ("i = 2:n, j = 2:n, mod(i + j, m) == 0", "a(i, j) = a(i - 1, j) + a(i, j - 1)", 2, 1),
+    ],
+)
+def test_reading_what_another_iteration_writes(
+    write, agrees, device, indices, statement, good, bad
+):
+    path = write(OVERLAP.format(indices, statement))
+    arrays = {"x": np.arange(12, dtype="f4"), "a": np.arange(144, dtype="f4").reshape(12, 12)}
+    agrees(path, n=12, m=good, **arrays)
+    with pytest.raises(ValueError, match=r":8:\d+: another iteration .* line 7 writes this"):
+        sporkle.Kernel(path, "k", device)(12, bad, **arrays)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "if (a(i, 1) > 0) x(i) = x(n + 1 - i)",
+        "if (a(i, 1) <= 0) cycle; x(i) = x(n + 1 - i)",
+        "do j = 1, int(a(i, 1)); x(i) = x(n + 1 - i); end do",
+        "if (i < n + 1 - i) then; t = x(i); x(i) = x(n + 1 - i); x(n + 1 - i) = t; end if",
+    ],
+)
+def test_a_condition_may_keep_iterations_apart(write, agrees, statement):
+    a = np.zeros((12, 12), "f4")
+    a[:6] = 1
+    agrees(write(OVERLAP.format("i = 1:n", statement)), n=12, m=0, x=np.arange(12, dtype="f4"), a=a)

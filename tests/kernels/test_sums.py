@@ -35,6 +35,43 @@ def test_a_long_sum(write, device, terms, body):
         assert kernel(len(x), x)["s"] == pytest.approx(x.sum(dtype="f8"), rel=5e-6)
 
 
+@pytest.mark.parametrize(
+    ("count", "body"),
+    [
+        (16, "do j = 1, 16; s = s + x(j, i); end do"),
+        (64, "do j = 1, 64; s = s + x(j, i); end do"),
+        (65, "do j = 1, 65; s = s + x(j, i); end do"),
+        (640, "do j = 1, 64; s = s + x(j, i); end do\n" * 10),
+        (32, "s = s" + " + x(1, i) &\n" * 31 + " + x(1, i)"),
+    ],
+    ids=range(5),
+)
+def test_several_terms_in_each_iteration(write, device, count, body):
+    path = write(f"""subroutine k(x, s); real, intent(in) :: x(:, :); real, intent(out) :: s
+        integer :: i, j; s = 0; do concurrent (i = 1:size(x, 2)) reduce(+:s)\n{body}\nend do\nend""")
+    x = np.full((65, 50_000), 0.1, "f4", order="F")
+    assert sporkle.Kernel(path, "k", device)(x)["s"] == pytest.approx(count * 5000, rel=5e-6)
+
+
+ATOMIC = """subroutine k(n, times, x, h, g)
+integer, intent(in) :: n, times; real, intent(in) :: x; real, intent(inout) :: h(:), g(:); integer :: i, j
+do j = 1, times; do concurrent (i = 0:n - 1)
+call atomic_add(h(1 + mod(i, size(h))), x); call atomic_add(g(1 + mod(i, size(g))), -x)
+end do; end do
+end"""
+
+
+def test_atomic_additions_keep_what_they_round_away(write, device):
+    kernel = sporkle.Kernel(write(ATOMIC, head="use sporkle_kernel"), "k", device)
+    for _ in range(2):
+        results = kernel(3000, 2, 1, [2**24, 0, 2**23], [-(2**24)])
+        assert results["h"].tolist() == [2**24 + 2000, 2000, 2**23 + 2000]
+        assert results["g"] == -(2**24 + 6000)
+    results = kernel(200_000, 1, 0.1, [0] * 10, [0] * 20)
+    assert results["h"] == pytest.approx([2000] * 10, rel=5e-7)
+    assert results["g"] == pytest.approx([-1000] * 20, rel=5e-7)
+
+
 def test_a_dot_product_of_ones_is_exact(write, device, terms):
     kernel = sporkle.Kernel(write(HEAD + "s = dot_product(x, x)\nend"), "k", device)
     assert kernel(0, terms[1])["s"] == 20_000_000

@@ -76,3 +76,30 @@ def test_an_output_that_no_launch_reaches(write, device):
     kernel = sporkle.Kernel(path, "k", device)
     kernel([7] * 4)
     assert kernel([7] * 3)["y"].tolist() == [0] * 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "do concurrent (i = 1:size(x)); t(i) = x(at(i)); end do; y = t",
+        "do concurrent (i = 1:size(x)); y(i) = x(at(i)); end do",
+        "do concurrent (i = 1:size(x)); t(at(i)) = x(i); y(i) = t(at(i)); end do",
+        "s = 0; do concurrent (i = 1:size(x)) reduce(+:s); s = s + x(at(i)); end do; y = s",
+        "s = x(at(1)); y = s",
+    ],
+    ids=range(5),
+)
+def test_a_failed_call_shows_nothing_of_an_earlier_one(write, device, body):
+    path = write(f"""subroutine k(x, at, y); real, intent(in) :: x(:); integer, intent(in) :: at(:)
+        real, intent(out) :: y(size(x)); real :: t(size(x)), s; integer :: i\n{body}\nend""")
+    on = sporkle.Device(device)
+    kernel, at = sporkle.Kernel(path, "k", on), np.arange(100, dtype="i4")
+    secret, zeros = (on.tensor(np.full(100, value, "f4")) for value in (7, 0))
+    good, bad, given = on.tensor(at + 1), on.tensor(at), on.tensor(np.zeros(100, "f4"))
+    for output in {}, {"y": given}:
+        for _ in range(3):
+            assert kernel(secret, good)["y"].numpy().all()
+        y = kernel(zeros, bad, **output)["y"]
+        with pytest.raises(ValueError, match="out of bounds"):
+            y.numpy()
+        assert_array_equal(y.numpy(), 0)

@@ -69,6 +69,18 @@ def test_an_index_out_of_range_names_its_node(device, rng, token):
     np.testing.assert_array_equal(model.run(inputs)["states"], wanted)
 
 
+def test_an_index_out_of_range_fails_only_its_own_batch(device):
+    g = Graph()
+    y = g.Gather(np.arange(5.0), g.input("at", ["n"], "i8"), to_name="y")
+    model = sporkle.load(g.bytes(y), device)
+    results = model.stream([[1, 2], [1, 9]])
+    assert next(results)["y"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"batch 1.*'y'.*index 9"):
+        next(results)
+    assert [result["y"].tolist() for result in model.stream([[3, 4]])] == [[3, 4]]
+    assert model.run({"at": [0, 4]})["y"].tolist() == [0, 4]
+
+
 def test_each_coordinate_of_a_point_is_checked(device):
     g = Graph()
     y = g.GatherND(np.ones((3, 5)), g.input("at", [1, 2], "i8"), to_name="point")

@@ -1,5 +1,7 @@
 """Batches, vectors and tuning of gemm, against numpy.matmul."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -59,3 +61,14 @@ def test_tuning_measures_once(shapes):
     on = sporkle.Device("cpu")
     assert sporkle.tune_gemm(on.tensor(a), on.tensor(b)).seconds == first.seconds
     np.testing.assert_array_equal(sporkle.gemm(a, b, device="cpu"), a @ b)
+
+
+def test_amd_multiplies_batches_and_convolves_groups_in_one_kernel(run, on_stand_in):
+    script = """if True:
+        import numpy as np, sporkle
+        a, b = (np.arange(np.prod(s), dtype="f4").reshape(s) % 7 for s in [(2, 1, 5, 7), (3, 7, 4)])
+        print(np.array_equal(sporkle.gemm(a, b, b[0, 0], device="amd"), a @ b + b[0, 0]))
+        layer = a.reshape(1, 2, 5, 7), b.reshape(6, 1, 2, 7), a.ravel()[:6]
+        print(np.array_equal(*(sporkle.conv2d(*layer, groups=2, device=d) for d in ["amd", "cpu"])))
+        """
+    assert run(sys.executable, "-c", script, env=on_stand_in).stdout == "True\nTrue\n"

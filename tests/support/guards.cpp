@@ -84,7 +84,7 @@ void put(hal::Runtime& runtime, const hal::Buffer& buffer, const Bytes& bytes) {
 
 tuning::Trial::Fill operands_of(Values values, std::uint64_t seed) {
   return [=](const plan::Operand& operand, plan::Slot slot) {
-    Array array = random_array(operand.shape, (seed * plan::kMaxOperands) + slot);
+    Array array = random_array(operand.shape, (seed << 5U) + slot);
     const std::span<float> numbers = array.values<float>();
     const float first = numbers.front();
     for (float& number : numbers) {

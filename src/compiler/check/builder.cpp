@@ -20,29 +20,42 @@ Expr any_is_zero(const std::vector<Expr>& counts) {
 
 constexpr std::int64_t kBlockOfTerms = 64;
 
-// Puts `after` behind each assignment to the sum that may be made more often than a block has
-// terms.
-bool follow_long_sums(ir::Block& block, const ir::Variable& sum, const ir::Block& after,
-                      std::int64_t repeats) {
-  bool has_any = false;
-  ir::Block changed;
-  for (ir::Statement& statement : block) {
+bool assigns(const ir::Statement& statement, const ir::Variable& sum) {
+  return statement.kind == ir::Statement::Kind::assign && statement.operands[0]->variable == &sum;
+}
+
+// How many operations lie between the sum and the expression's value. Negative if it has no sum.
+int depth_of(const ir::Variable& sum, const Expr& expr) {
+  if (expr->variable == &sum) return 0;
+  int deepest = -1;
+  for (const Expr& operand : expr->operands) deepest = std::max(deepest, depth_of(sum, operand));
+  return deepest < 0 ? deepest : deepest + 1;
+}
+
+// How many terms may be added to the sum, up to one more than a block has.
+std::int64_t terms_in(const ir::Block& block, const ir::Variable& sum) {
+  constexpr std::int64_t kMany = kBlockOfTerms + 1;
+  std::int64_t terms = 0;
+  for (const ir::Statement& statement : block) {
     std::int64_t trips = 1;
     if (statement.kind == ir::Statement::Kind::loop)
       trips = statement.trips && statement.trips->is_constant() ? statement.trips->value.integer
-                                                                : INT32_MAX;
-    const std::int64_t inner =
-        std::min(repeats * std::clamp<std::int64_t>(trips, 0, INT32_MAX), kBlockOfTerms + 1);
-    has_any |= follow_long_sums(statement.body, sum, after, inner);
-    has_any |= follow_long_sums(statement.otherwise, sum, after, inner);
-    const bool is_long = repeats > kBlockOfTerms && statement.kind == ir::Statement::Kind::assign &&
-                         statement.operands[0]->variable == &sum;
-    changed.push_back(std::move(statement));
-    if (is_long) changed.insert(changed.end(), after.begin(), after.end());
-    has_any |= is_long;
+                                                                : kMany;
+    terms += std::clamp<std::int64_t>(trips, 0, kMany) *
+             std::max(terms_in(statement.body, sum), terms_in(statement.otherwise, sum));
+    if (assigns(statement, sum)) terms += std::max(depth_of(sum, statement.operands[1]), 0);
   }
-  block = std::move(changed);
-  return has_any;
+  return std::min(terms, kMany);
+}
+
+// Puts `after` behind each assignment to the sum.
+void follow_terms(ir::Block& block, const ir::Variable& sum, const ir::Block& after) {
+  for (ir::Statement& statement : std::exchange(block, {})) {
+    follow_terms(statement.body, sum, after);
+    follow_terms(statement.otherwise, sum, after);
+    block.push_back(std::move(statement));
+    if (assigns(block.back(), sum)) block.insert(block.end(), after.begin(), after.end());
+  }
 }
 
 }  // namespace
@@ -252,10 +265,12 @@ void Builder::nest_loops(std::span<const Expr> counts, Offsets counters, const B
        {counter, count - ir::integer(1), ir::integer(1)});
 }
 
-// After each block the accumulator goes into a total, and keeps only what that rounded away.
+// After each block the accumulator goes into a total, and keeps only what that rounded away. A
+// launch counts each iteration as one term, so one that has several adds them up apart.
 void Builder::add_in_blocks(const Fold& fold, ir::Block& body) {
   const ir::Type type = fold.accumulator->type;
-  if (!ir::is_real_sum(fold.op, type)) return;
+  const std::int64_t count = terms_in(body, *fold.accumulator);
+  if (!ir::is_real_sum(fold.op, type) || count <= 1) return;
   const Expr sum = ir::read(*fold.accumulator);
   const Expr total = ir::read(variable("total", type));
   const Expr terms = ir::read(variable("terms", ir::Type::int32));
@@ -268,9 +283,10 @@ void Builder::add_in_blocks(const Fold& fold, ir::Block& body) {
       assign(terms, ir::integer(0), {});
     });
   });
-  if (!follow_long_sums(body, *fold.accumulator, after, 1)) return;
+  if (count > kBlockOfTerms) follow_terms(body, *fold.accumulator, after);
   body = collect([&] {
-    assign(total, ir::whole(0, type), {});
+    assign(total, sum, {});
+    assign(sum, ir::whole(0, type), {});
     assign(terms, ir::integer(0), {});
     std::ranges::move(body, std::back_inserter(*block_));
     assign(sum, total + sum, {});

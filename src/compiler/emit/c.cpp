@@ -8,6 +8,7 @@
 
 #include "compiler/emit/printer.hpp"
 #include "device/source.hpp"
+#include "shaders/c_carries.hpp"
 #include "shaders/c_checks.hpp"
 #include "shaders/c_library.hpp"
 #include "shaders/common_library.hpp"
@@ -61,6 +62,7 @@ class CPrinter final : public Printer {
     if (polls_) line("int64_t laps = 0;");
     declare_uniforms();
     if (launch_.counters.empty()) {
+      clear_results();
       print_iteration();
       write_results();
     } else if (program_.thread != nullptr) {
@@ -115,6 +117,9 @@ class CPrinter final : public Printer {
   std::string added(const ir::Array& array, const std::string& place,
                     const std::string& value) override {
     if (!array.is_buffer()) return fmt::format("{}[{}] += {}", name(array), place, value);
+    if (const auto word = launch_.carries_word(array))
+      return fmt::format("carrying_add_f32({}, frame + WORD({}u) + WORD(block + {}u), {}, {})",
+                         name(array), ir::frame::kCarries, *word, place, value);
     return fmt::format("atomic_add_{}(&{}[{}], {})", suffix_of(array.type), name(array), place,
                        value);
   }
@@ -124,7 +129,8 @@ class CPrinter final : public Printer {
     line("own->resume = {0}; is_waiting = true; goto next_thread; resume_{0}:;", ++barriers_);
   }
 
-  // In 64 bits, where nothing wraps, so that the C compiler sees a loop walk along memory.
+  // In 64 bits, where nothing wraps, so that the C compiler sees a loop walk along memory. An
+  // offset that may wrap in 32 keeps its guard.
   std::string offset_text(const ir::Expr& offset) override {
     if (offset->op == ir::Op::checked && !variant_.tests(offset->check))
       return offset_text(offset->operands[0]);
@@ -201,6 +207,21 @@ class CPrinter final : public Printer {
     declare_totals();
   }
 
+  // A fault ends a workgroup early, and the frame still holds an earlier call's results.
+  void clear_results() {
+    if (!has_guards(launch_.body, variant_)) return;
+    write_partials();
+    if (!launch_.reductions.empty()) return;
+    for (const auto& [variable, word] : launch_.results)
+      line("encode_{}(FRAME {}u, 0);", suffix_of(variable->type), word);
+  }
+
+  void write_partials() {
+    for (std::size_t index = 0; const ir::Reduction& reduction : launch_.reductions)
+      line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type),
+           partial_word(index++, "group"), name(*reduction.accumulator));
+  }
+
   void print_iteration() {
     line("int leaving = 0;");
     declare_privates(true);
@@ -255,6 +276,7 @@ class CPrinter final : public Printer {
       line("return;");
       close();
     }
+    clear_results();
     const std::size_t fastest = counter_order().front();
     line("int64_t span = WORD(block + {}u);", ir::frame::kSpan);
     line("int64_t end = minimum_i64(WORD(block + {}u), (group + 1) * span);",
@@ -268,9 +290,7 @@ class CPrinter final : public Printer {
     print_row(*launch_.counters[fastest]);
     close();
     end_sums();
-    for (std::size_t index = 0; const ir::Reduction& reduction : launch_.reductions)
-      line("encode_{}(FRAME {}, {});", suffix_of(reduction.result->type),
-           partial_word(index++, "group"), name(*reduction.accumulator));
+    write_partials();
   }
 
   // Scratch memory holds what the last workgroup left.
@@ -333,8 +353,8 @@ std::string emit_c(const ir::Program& program, const Variant& variant) {
   if (variant.is_interruptible) code += "\nEXPORT bool (*is_interrupted)(void);\n";
   for (std::size_t number = 0; const ir::Launch& launch : program.launches)
     code += CPrinter(program, launch, variant).print_launch(number++);
-  const std::string library =
-      fmt::format("{}\n{}", shaders::c_library.text, shaders::common_library.text);
+  const std::string library = fmt::format("{}\n{}{}", shaders::c_library.text,
+                                          shaders::common_library.text, shaders::c_carries.text);
   return link_library(library, code) + code;
 }
 

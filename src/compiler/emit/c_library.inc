@@ -36,11 +36,12 @@ void atomic_add_$S($T* atom, $T value) {
 }
 
 // @ atomic_add f
-void atomic_add_f32(float* atom, float value) {
+float atomic_add_f32(float* atom, float value) {
   float seen, sum;
   __atomic_load(atom, &seen, __ATOMIC_RELAXED);
   do sum = seen + value;
   while (!__atomic_compare_exchange(atom, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  return seen;
 }
 
 // @ count_ones i

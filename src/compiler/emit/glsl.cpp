@@ -227,7 +227,8 @@ class GlslPrinter final : public Printer {
     line("// Line {}.\nlayout(local_size_x = {}) in;\nconst uint THREADS = {}u;", launch_.at.line,
          threads(), threads());
     line("const bool DIVIDES_EXACTLY = {};\nint unknown_zero;", variant_.is_software);
-    const bool writes_frame = !launch_.results.empty() || has_guards(launch_.body, variant_) ||
+    const bool writes_frame = !launch_.results.empty() || !launch_.carried.empty() ||
+                              has_guards(launch_.body, variant_) ||
                               watches_loops(launch_, variant_);
     line("{}(0, uint, frame);", writes_frame ? "UPDATES" : "READS");
     for (int binding = 1; const ir::Array* const array : launch_.buffers) {
@@ -246,8 +247,14 @@ class GlslPrinter final : public Printer {
     line("LOADS_{}(load_{}, {})", packing, name(array), elements(array));
     if (!launch_.written.contains(&array)) return;
     line("STORES_{}(store_{}, {})", packing, name(array), elements(array));
-    if (launch_.atomic.contains(&array))
+    if (const auto word = launch_.carries_word(array)) {
+      line(
+          "CARRIES_REALS(add_to_{}, {}, WORD({}u) + WORD(launch_argument + {}u), "
+          "rounding_error_f32(before, x))",
+          name(array), elements(array), ir::frame::kCarries, *word);
+    } else if (launch_.atomic.contains(&array)) {
       line("ADDS_TO_REALS(add_to_{}, {})", name(array), elements(array));
+    }
   }
 
   void declare_globals() {

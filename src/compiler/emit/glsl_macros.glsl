@@ -91,3 +91,30 @@
       seen = atomicCompSwap(words[i], expected, floatBitsToUint(uintBitsToFloat(expected) + x)); \
     } while (seen != expected);                                                                  \
   }
+
+// What an addition rounds away gathers in the element's carry, until that is enough to be added.
+// The caller names the library's function, so that it is linked.
+#define CARRIES_REALS(name, words, first_carry, lost_by_before_and_x)                        \
+  void name(int i, float x) {                                                                \
+    uint carry = first_carry + uint(i);                                                      \
+    uint expected, seen;                                                                     \
+    do {                                                                                     \
+      seen = words[i];                                                                       \
+      do {                                                                                   \
+        expected = seen;                                                                     \
+        precise float sum = uintBitsToFloat(expected) + x;                                   \
+        seen = atomicCompSwap(words[i], expected, floatBitsToUint(sum));                     \
+      } while (seen != expected);                                                            \
+      float before = uintBitsToFloat(seen);                                                  \
+      float lost = lost_by_before_and_x;                                                     \
+      if (lost == 0.0) return;                                                               \
+      float least = abs(before + x) / 16777216.0;                                            \
+      seen = WORD(carry);                                                                    \
+      do {                                                                                   \
+        expected = seen;                                                                     \
+        precise float kept = uintBitsToFloat(expected) + lost;                               \
+        x = abs(kept) > least ? kept : 0.0;                                                  \
+        seen = atomicCompSwap(WORD(carry), expected, x != 0.0 ? 0u : floatBitsToUint(kept)); \
+      } while (seen != expected);                                                            \
+    } while (x != 0.0);                                                                      \
+  }

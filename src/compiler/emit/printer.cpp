@@ -221,6 +221,9 @@ void Printer::print_store(const ir::Statement& store) {
     for (std::size_t axis = 0; axis < launch_.counters.size(); ++axis)
       iteration = fmt::format("({} * {} + CAST(uint, {}))", iteration, count(axis),
                               name(*launch_.counters[axis]));
+    if (const auto& sizes = program_.local_size; sizes && program_.thread != nullptr)
+      iteration = fmt::format("({} * {}u + CAST(uint, {}))", iteration,
+                              (*sizes)[0] * (*sizes)[1] * (*sizes)[2], name(*program_.thread));
     const auto number = std::ranges::find(launch_.updated, target.array) - launch_.updated.begin();
     line("CLAIM(spot, {}u, {}u, {}, {}u);", launch_.block_words, launch_.block_words + 1 + number,
          iteration, store.check->id + 1);

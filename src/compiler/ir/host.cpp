@@ -182,8 +182,8 @@ void refuse_for(const Check& check, std::int64_t offset, std::int64_t extent,
                 std::int64_t lower_bound) {
   if (check.kind == Check::Kind::update)
     refuse(check.at,
-           "two iterations of the concurrent loop update the same element of '{}'; use atomic_add, "
-           "or an ordinary loop",
+           "two iterations or threads update the same element of '{}'; use atomic_add, or an "
+           "ordinary loop",
            check.subject);
   const auto value =
       static_cast<std::int32_t>(lower_bound + offset);  // The offset may have wrapped.

@@ -29,8 +29,10 @@ struct Argument {
 };
 
 /// Every launch has one buffer of 32-bit words, the frame, at binding 0. It holds these; then the
-/// scalars that live on the device; each launch's block; the partial results of reductions; and
-/// the owners, which tell for each element of an updated array which iteration last stored to it.
+/// scalars that live on the device; each launch's block; the partial results of reductions; the
+/// owners, which tell for each element of an updated array which iteration last stored to it; and
+/// the carries, which hold for each element of a real array what atomic additions have rounded
+/// away.
 namespace frame {
 // The first check that failed.
 constexpr int kFaultCheck = 0;  ///< Its id + 1, or zero.
@@ -42,6 +44,7 @@ constexpr int kFaultWords = 6;
 constexpr int kPartials = 6;  ///< Where they begin. Each takes two words.
 constexpr int kFour = 7;      ///< Which no compiler can know.
 constexpr int kOwners = 8;    ///< Where they begin.
+constexpr int kCarries = 9;   ///< Likewise.
 constexpr int kScalars = 10;
 constexpr int kMostPartials = 2048;  ///< For each reduction.
 
@@ -83,12 +86,18 @@ struct Launch {
   /// the first iteration's token, which is above all earlier ones, and where each one's owners
   /// begin.
   std::vector<const Array*> updated{};
+  /// The real buffers that it adds to atomically, and never assigns. The block ends with where each
+  /// one's carries begin.
+  std::vector<const Array*> carried{};
   bool has_loops = false;
   bool has_barriers = false;
 
   /// The host can work these out: an iteration's rough cost, and elements that each must touch.
   Expr operations{};
   std::vector<Expr> certain_accesses{};
+
+  /// The word of the block that says where the array's carries begin, if it has any.
+  [[nodiscard]] std::optional<std::size_t> carries_word(const Array& array) const;
 };
 
 /// Nodes point to its variables and arrays, so it stays where it is.
@@ -124,7 +133,7 @@ struct Program : Pinned {
 void refuse_races(const Program& program);
 
 /// Checks each offset against its array's own extent, and each store to an array that its
-/// concurrent loop also reads.
+/// concurrent loop, or its cooperative kernel without barriers, also reads.
 void add_checks(Program& program);
 
 /// Gives a loop whose bounds come from an array a second version, for when they are in range.

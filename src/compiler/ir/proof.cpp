@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/ir/overlap.hpp"
 #include "compiler/ir/symbolic.hpp"
 
 namespace sporkle::compiler::ir {
@@ -18,7 +19,8 @@ struct Known {
   Linear number{};
   std::vector<Linear> if_true{};  // Sums that are then not negative.
   std::vector<Linear> if_false{};
-  bool is_exact = false;  // Those of `if_true` are enough to make it true.
+  bool is_exact = false;          // Those of `if_true` are enough to make it true.
+  bool may_have_wrapped = false;  // So its expression may give another number in 64 bits.
 
   static Known truth(bool value) {
     return value ? Known{.if_false = {Linear(-1)}, .is_exact = true}
@@ -38,23 +40,29 @@ struct Path {
 
 class Prover {
  public:
-  Prover(const Program& program, const Launch& launch) : program_(program), launch_(launch) {
+  Prover(const Program& program, const Launch& launch, std::span<const std::int64_t> inputs)
+      : program_(program), launch_(launch), inputs_(inputs) {
     path_.variables.resize(program.variables.size());
-  }
-
-  Proof run(std::span<const std::int64_t> inputs) {
     for (std::size_t index = 0; const auto& [variable, word] : launch_.inputs) {
       const std::int64_t value = inputs[index++];
       if (!is_real(variable->type))
         set(*variable, is_integer(variable->type) ? Known{value} : Known::truth(value != 0));
     }
-    const std::vector<Unknown> counters = declare_counters();
+  }
+
+  Proof run() {
+    declare_counters();
     follow(launch_.body);
     if (is_spent()) return {.is_abandoned = true, .exposed = launch_.read};
+    refuse_overlap();
 
     for (const auto& [array, updates] : updates_) {
-      if (!keep_apart(updates.stores, counters))
+      if (!keep_apart(updates.stores, counters_))
         proof_.unproven.insert(updates.checks.begin(), updates.checks.end());
+    }
+    // After a failed check, a GPU's thread goes on reading, but may not have stored.
+    for (const Array* const array : launch_.written) {
+      if (!proof_.unproven.empty() && launch_.read.contains(array)) proof_.exposed.insert(array);
     }
     for (const auto& [array, element] : path_.assignments) {
       if (!array->is_buffer()) continue;
@@ -93,6 +101,7 @@ class Prover {
   }
 
   void set(const Variable& variable, Known value) {
+    value.may_have_wrapped = false;
     path_.variables[variable.id] = std::make_shared<const Known>(std::move(value));
   }
 
@@ -115,23 +124,57 @@ class Prover {
     };
   }
 
-  std::vector<Unknown> declare_counters() {
-    std::vector<Unknown> counters;
+  void declare_counters() {
     for (std::size_t axis = 0; axis < launch_.counters.size(); ++axis) {
       const Linear count = number(launch_.counts[axis]);
       const Linear counter = count.is_constant() ? sweep(count.constant, Level::launch, false)
                                                  : algebra_.fresh({0, INT32_MAX}, path_.facts);
-      for (const Linear::Term& term : counter.terms) counters.push_back(term.first);
-      set(*launch_.counters[axis], {counter});
+      declare_counter(*launch_.counters[axis], counter);
     }
-    if (program_.thread == nullptr) return counters;
+    if (program_.thread == nullptr) return;
     Linear thread;
     for (Wide before = 1; const int size : program_.local_size.value_or(std::array{1, 1, 1})) {
       thread = thread + (sweep(size, Level::workgroup, true) * before);
       before *= size;
     }
-    set(*program_.thread, {thread});
-    return counters;
+    declare_counter(*program_.thread, thread);
+  }
+
+  void declare_counter(const Variable& variable, const Linear& value) {
+    for (const Linear::Term& term : value.terms) counters_.push_back(term.first);
+    set(variable, {value});
+  }
+
+  // Overlaps
+
+  void note_touch(const Node& access, const Element& element, bool is_store) {
+    const Array* const array = access.array;
+    if (!program_.is_checked || program_.thread != nullptr || !array->is_buffer() ||
+        !launch_.written.contains(array) || !launch_.read.contains(array))
+      return;
+    work_ += touches_.size();
+    touches_.push_back({&access, is_store, doubts_ == 0, element, {}});
+    for (const Unknown counter : counters_)
+      touches_.back().counters.push_back(path_.facts.range_of(counter));
+  }
+
+  std::vector<Touch> touches_of(const Iteration& iteration) {
+    Prover one(program_, launch_, inputs_);
+    // A counter that takes one value has no unknown.
+    for (auto next = iteration.begin(); const Variable* const counter : launch_.counters)
+      one.set(*counter, {number(read(*counter)).is_constant() ? Linear() : Linear(*next++)});
+    one.follow(launch_.body);
+    return one.is_spent() ? std::vector<Touch>() : std::move(one.touches_);
+  }
+
+  void refuse_overlap() {
+    const Node* const load = find_overlap(
+        touches_, counters_, [this](const Iteration& iteration) { return touches_of(iteration); });
+    if (load != nullptr)
+      refuse(load->at,
+             "another iteration of the concurrent loop on line {} writes this element of '{}'; "
+             "read from a copy",
+             launch_.at.line, load->array->name);
   }
 
   std::optional<Box> whole_of(const Array& array) {
@@ -180,7 +223,9 @@ class Prover {
     assume(condition);
     std::optional<std::pair<Known, Interval>> result;
     if (!path_.facts.is_impossible()) {
+      ++doubts_;
       const Known known = value(expr);
+      --doubts_;
       result.emplace(known, path_.facts.range(known.number));
     }
     path_.facts = std::move(before);
@@ -231,12 +276,15 @@ class Prover {
   }
 
   Linear checked_offset(const Node& node) {
-    Linear offset = number(node.operands[0]);
+    const Known known = value(node.operands[0]);
+    const Linear& offset = known.number;
     const Linear extent = number(node.operands[1]);
     number(node.operands[2]);
     Facts& facts = path_.facts;
-    if (facts.implies(offset) && facts.implies(extent - 1 - offset)) return offset;
-    proof_.unproven.insert(node.check);
+    const bool is_inside = facts.implies(offset) && facts.implies(extent - 1 - offset);
+    // C works out an offset that has no guard in 64 bits.
+    if (!is_inside || known.may_have_wrapped) proof_.unproven.insert(node.check);
+    if (is_inside) return offset;
     const auto [shortest, longest] = facts.range(extent);
     const Interval range =
         shortest >= 0 ? Interval{0, std::max<Wide>(longest - 1, 0)} : values_of(node.type);
@@ -263,6 +311,7 @@ class Prover {
     const Array& array = *node.array;
     Element element = element_of(node);
     note_reading(array, element);
+    note_touch(node, element, false);
     if (!is_integer(node.type) || launch_.written.contains(&array)) return anything(node.type);
     Interval range = values_of(node.type);
     if (!array.values.empty()) {
@@ -289,12 +338,17 @@ class Prover {
     if (node.op == Op::not_) return value(node.operands[0]).negated();
     if (node.op == Op::and_ || node.op == Op::or_) return connected(node);
     if (node.op >= Op::equal && node.op <= Op::less_or_equal) return compared(node);
-    const Linear a = number(node.operands[0]);
-    const Linear b = node.operands.size() > 1 ? number(node.operands[1]) : Linear();
+    const Known a = value(node.operands[0]);
+    const Known b = node.operands.size() > 1 ? value(node.operands[1]) : Known();
     if (!is_integer(node.type) || !is_integer(node.operands[0]->type) ||
         node.op == Op::count_ones || node.op == Op::leading_zeros)
       return anything(node.type);
-    return {algebra_.apply(node.op, node.type, a, b, path_.facts)};
+    const bool is_widened =
+        node.type == Type::int32 && node.op >= Op::add && node.op <= Op::multiply;
+    const bool wraps = is_widened && (a.may_have_wrapped || b.may_have_wrapped ||
+                                      may_wrap(node.op, a.number, b.number, path_.facts));
+    return {.number = algebra_.apply(node.op, node.type, a.number, b.number, path_.facts),
+            .may_have_wrapped = wraps};
   }
 
   // Statements
@@ -327,6 +381,17 @@ class Prover {
                   [&](const Array* array) { return !other.published.contains(array); });
   }
 
+  // This form shows that threads which stride through an array keep apart.
+  [[nodiscard]] Linear in_strides(const Linear& sum) const {
+    Linear whole = sum;
+    for (const auto& [unknown, factor] : sum.terms) {
+      const auto found = strides_.find(unknown);
+      if (found != strides_.end() && absolute(factor) <= INT32_MAX)
+        whole = whole + ((found->second - Linear::of(unknown)) * factor);
+    }
+    return whole.is_modest() ? whole : sum;
+  }
+
   void follow_assignment(const Statement& statement) {
     const Node& target = *statement.operands[0];
     Known assigned = value(statement.operands[1]);
@@ -339,8 +404,11 @@ class Prover {
       note_reading(*target.array, assignment.second);
       return;
     }
+    note_touch(target, assignment.second, true);
     if (statement.check != nullptr) {
-      updates_[target.array].stores.push_back({assignment.second, fork_facts()});
+      Element element = assignment.second;
+      for (Linear& offset : element) offset = in_strides(offset);
+      updates_[target.array].stores.push_back({std::move(element), fork_facts()});
       updates_[target.array].checks.push_back(statement.check);
     }
     work_ += path_.assignments.size();
@@ -361,10 +429,13 @@ class Prover {
 
   void follow_branch(const Statement& branch) {
     const Known test = value(branch.operands[0]);
+    const int doubt = rules_out(test.if_true) || rules_out(test.if_false) ? 0 : 1;
+    doubts_ += doubt;
     Path other = fork();
     assume(test.if_true);
     follow(branch.body);
-    if (!escapes(branch)) {
+    const bool is_left = escapes(branch);
+    if (!is_left) {
       for (const Path::Assignment& assignment : path_.assignments) {
         if (std::ranges::count(other.assignments, assignment) == 0 &&
             is_bounds_test(test, assignment))
@@ -375,6 +446,7 @@ class Prover {
     assume(test.if_false);
     follow(branch.otherwise);
     join(std::move(other));
+    if (!is_left) doubts_ -= doubt;
   }
 
   // Gives a counted loop's index its values. Returns whether it is certain to take them all.
@@ -402,6 +474,11 @@ class Prover {
     const Linear own = algebra_.fresh(all, facts);
     facts.assume((own - first) * sign);
     facts.assume((last - own) * sign);
+    if (step.is_constant() && absolute(step.constant) > 1 && index.type == Type::int32) {
+      const Wide most = std::clamp<Wide>(facts.range(distance).high, 0, UINT32_MAX);
+      const Linear laps = algebra_.fresh({0, most / absolute(step.constant)}, facts);
+      strides_[own.terms.front().first] = in_strides(first) + (laps * step.constant);
+    }
     set(index, {own});
     return false;
   }
@@ -421,7 +498,9 @@ class Prover {
     const Unknown before = algebra_.unknowns();
     const bool is_swept = steps == 1 && enter(loop, first);
     const Unknown entered = algebra_.unknowns();
+    ++doubts_;
     follow(loop.body);
+    if (!escapes(loop)) --doubts_;
     exits_.erase(loop.label);
     if (is_swept && std::ranges::none_of(loop.body, escapes)) {
       for (auto digit = sweeps_.lower_bound(before); digit != sweeps_.lower_bound(entered); ++digit)
@@ -461,7 +540,12 @@ class Prover {
 
   const Program& program_;
   const Launch& launch_;
+  std::span<const std::int64_t> inputs_;
   Algebra algebra_;
+  std::vector<Unknown> counters_;      // With a cooperative kernel's thread.
+  std::map<Unknown, Linear> strides_;  // A loop's index, as its first value and so many steps.
+  std::vector<Touch> touches_;
+  int doubts_ = 0;  // The open conditions that decide whether this point is reached.
   Path path_;
   std::map<int, std::vector<Path>> exits_;  // By label.
   std::map<Unknown, Sweep> sweeps_;
@@ -473,7 +557,7 @@ class Prover {
 }  // namespace
 
 Proof prove(const Program& program, const Launch& launch, std::span<const std::int64_t> inputs) {
-  return Prover(program, launch).run(inputs);
+  return Prover(program, launch, inputs).run();
 }
 
 }  // namespace sporkle::compiler::ir

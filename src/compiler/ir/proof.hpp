@@ -25,7 +25,8 @@ struct Proof {
   std::vector<Assigned> assigned{};
 };
 
-/// `inputs` has a value for each of the launch's. Those of reals are not used.
+/// `inputs` has a value for each of the launch's. Those of reals are not used. Throws Diagnostic
+/// if it finds that one iteration of a checked loop reads what another writes.
 Proof prove(const Program& program, const Launch& launch, std::span<const std::int64_t> inputs);
 
 }  // namespace sporkle::compiler::ir

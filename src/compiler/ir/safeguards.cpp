@@ -28,9 +28,13 @@ std::set<const Array*> buffers_read_by(const Block& block) {
 void check_updates(Statement& loop, Program& program) {
   const std::set<const Array*> read = buffers_read_by(loop.body);
   std::set<const Variable*> varying(loop.counters.begin(), loop.counters.end());
+  varying.insert(program.thread);
+  bool has_barriers = false;
   for_each_statement(loop.body, [&](const Statement& statement) {
+    has_barriers |= statement.kind == Statement::Kind::barrier;
     if (statement.kind == Statement::Kind::assign) varying.insert(statement.operands[0]->variable);
   });
+  if (has_barriers) return;  // Threads may then take turns at an element.
   varying.erase(nullptr);
   change_each_statement(loop.body, [&](Statement& statement) {
     if (statement.kind != Statement::Kind::assign) return;
@@ -101,8 +105,7 @@ class Unassigned {
 
 void add_checks(Program& program) {
   change_each_statement(program.body, [&](Statement& statement) {
-    if (statement.kind == Statement::Kind::concurrent && program.form != KernelForm::cooperative)
-      check_updates(statement, program);
+    if (statement.kind == Statement::Kind::concurrent) check_updates(statement, program);
     for (Expr& operand : statement.operands) operand = with_checks(operand, program);
   });
 }

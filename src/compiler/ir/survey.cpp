@@ -19,6 +19,7 @@ struct Uses {
   Variables variables;
   Variables assigned;
   std::set<const Array*, ById> arrays;
+  std::set<const Array*> stored;
 
   void add(const Expr& expr) {
     for_each_node(expr, [this](const Expr& node) {
@@ -40,6 +41,7 @@ Uses find_uses(Launch& launch) {
         statement.kind <= Statement::Kind::atomic_add ? statement.operands[0].get() : nullptr;
     if (target != nullptr && target->variable != nullptr) uses.assigned.insert(target->variable);
     if (target != nullptr && target->array != nullptr) launch.written.insert(target->array);
+    if (statement.kind == Statement::Kind::assign) uses.stored.insert(statement.operands[0]->array);
     if (statement.kind == Statement::Kind::atomic_add)
       launch.atomic.insert(statement.operands[0]->array);
     if (statement.check != nullptr &&
@@ -120,6 +122,13 @@ void find_certain_accesses(const Expr& expr, Launch& launch) {
 
 }  // namespace
 
+std::optional<std::size_t> Launch::carries_word(const Array& array) const {
+  const auto found = std::ranges::find(carried, &array);
+  if (found == carried.end()) return std::nullopt;
+  return static_cast<std::size_t>(block_words + (found - carried.begin())) +
+         (updated.empty() ? 0 : 1 + updated.size());
+}
+
 void survey(Launch& launch, const Program& program) {
   Uses uses = find_uses(launch);
   place_scalars(launch, uses, program);
@@ -129,6 +138,10 @@ void survey(Launch& launch, const Program& program) {
     refuse(launch.at, "one launch may use at most {} arrays and output scalars; this uses {}",
            Launch::kMostBuffers,
            fmt::join(launch.buffers | std::views::transform(&Array::name), ", "));
+  }
+  for (const Array* const array : launch.buffers) {
+    if (is_real(array->type) && launch.atomic.contains(array) && !uses.stored.contains(array))
+      launch.carried.push_back(array);
   }
   constexpr std::int64_t kMostLocalElements = 65536;
   std::int64_t elements = 0;

@@ -22,6 +22,11 @@ std::optional<Linear> exact_quotient(const Linear& a, const Linear& divisor, con
   return quotient;
 }
 
+Interval within(Type type, Interval range) {
+  const auto [least, most] = values_of(type);
+  return {std::clamp(range.low, least, most), std::clamp(range.high, least, most)};
+}
+
 template <class Function>
 Interval at_corners(Interval a, Interval b, Function function) {
   const auto [low, high] = std::minmax({function(a.low, b.low), function(a.low, b.high),
@@ -76,6 +81,17 @@ Interval values_of(Type type) {
   return {-half, half - 1};
 }
 
+bool may_wrap(Op op, const Linear& a, const Linear& b, const Facts& facts) {
+  const auto fits = [&](const auto& range) {
+    return values_of(Type::int32)
+        .holds(op == Op::multiply ? at_corners(within(Type::int32, range(a)),
+                                               within(Type::int32, range(b)), std::multiplies())
+                                  : range(op == Op::add ? a + b : a - b));
+  };
+  return !fits([&](const Linear& sum) { return facts.rough_range(sum); }) &&
+         !fits([&](const Linear& sum) { return facts.range(sum); });
+}
+
 Linear Algebra::fresh(Interval range, Facts& facts) {
   if (range.low == range.high) return range.low;
   facts.bound(unknowns_, range);
@@ -128,10 +144,7 @@ Linear Algebra::apply(Op op, Type type, const Linear& a, const Linear& b, Facts&
       sum && sum->is_modest() &&
       (all.holds(facts.rough_range(*sum)) || all.holds(facts.range(*sum))))
     return std::move(*sum);
-  const auto range_of = [&](const Linear& operand) {
-    const auto [low, high] = facts.range(operand);
-    return Interval{std::clamp(low, all.low, all.high), std::clamp(high, all.low, all.high)};
-  };
+  const auto range_of = [&](const Linear& operand) { return within(type, facts.range(operand)); };
   const Interval range = range_of_result(plain, type, range_of(a), range_of(other)).value_or(all);
   return named(plain, type, {a, other}, all.holds(range) ? range : all, facts);
 }

@@ -14,6 +14,9 @@ namespace sporkle::compiler::ir {
 
 Interval values_of(Type type);
 
+/// Whether an int32 sum, difference or product may differ from the true one.
+bool may_wrap(Op op, const Linear& a, const Linear& b, const Facts& facts);
+
 /// A result is exactly what a device computes, on the path that `facts` describe. Where that is no
 /// sum, it is an unknown: the same one each time that the operands are.
 class Algebra {

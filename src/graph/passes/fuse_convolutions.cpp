@@ -1,6 +1,5 @@
 #include <cmath>
 #include <limits>
-#include <ranges>
 
 #include "graph/passes/absorb.hpp"
 #include "graph/passes/passes.hpp"
@@ -8,19 +7,7 @@
 namespace sporkle::model {
 namespace {
 
-// For each value, whether it reaches an output other than through a convolution or a product. In
-// those, float32's last finite value overflows about as an infinity does.
-std::vector<bool> find_visible(const Graph& graph) {
-  std::vector<bool> is_visible(graph.values.size());
-  for (const Graph::Port& output : graph.outputs) is_visible[output.value] = true;
-  for (const Node& node : graph.nodes | std::views::reverse) {
-    if (node.is_layer() || !is_visible[node.output]) continue;
-    for (const Id input : node.inputs) is_visible[input] = true;
-  }
-  return is_visible;
-}
-
-std::optional<Activation> activation_in(const Graph& graph, const Node& node, bool is_visible) {
+std::optional<Activation> activation_in(const Graph& graph, const Node& node) {
   using enum Activation::Kind;
   const std::string_view function = node.as<Map>()->function();
   const auto scalar = [&](std::size_t number) { return graph.scalar(node.argument(number)); };
@@ -33,8 +20,7 @@ std::optional<Activation> activation_in(const Graph& graph, const Node& node, bo
   }
   if (function == "clip" && scalar(1) == 0.0F) {
     if (scalar(2) == 6.0F) return Activation{relu6};
-    using Limits = std::numeric_limits<float>;
-    if (scalar(2) >= (is_visible ? Limits::infinity() : Limits::max())) return Activation{relu};
+    if (scalar(2) == std::numeric_limits<float>::infinity()) return Activation{relu};
   }
   return std::nullopt;
 }
@@ -69,8 +55,8 @@ void fuse_residual(Graph& graph, const Uses& uses, Node& sum) {
   }
 }
 
-void fuse_activation(Graph& graph, const Uses& uses, Node& node, bool is_visible) {
-  const std::optional<Activation> activation = activation_in(graph, node, is_visible);
+void fuse_activation(Graph& graph, const Uses& uses, Node& node) {
+  const std::optional<Activation> activation = activation_in(graph, node);
   const Node* const open = activation ? open_convolution(graph, uses, node, 0) : nullptr;
   if (!activation || open == nullptr) return;
   Node convolution = *open;
@@ -82,14 +68,13 @@ void fuse_activation(Graph& graph, const Uses& uses, Node& node, bool is_visible
 
 void fuse_convolutions(Graph& graph) {
   const Uses uses(graph);
-  const std::vector<bool> is_visible = find_visible(graph);
   for (Node& node : graph.nodes) {
     if (node.as<Convolve>() != nullptr) {
       fuse_padding(graph, uses, node);
     } else if (const Map* const map = node.as<Map>(); map != nullptr && map->function() == "add") {
       fuse_residual(graph, uses, node);
     } else if (map != nullptr) {
-      fuse_activation(graph, uses, node, is_visible[node.output]);
+      fuse_activation(graph, uses, node);
     }
   }
 }

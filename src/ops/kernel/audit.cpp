@@ -22,6 +22,8 @@ void Audit::add(const ir::Proof& proof) {
   for (const ir::Array* const array : proof.exposed) {
     if (array != nullptr && !is_full(*array)) exposed_.insert(array);
   }
+  // A check that fails leaves its launch incomplete, and the later ones still run.
+  if (is_abandoned_ || !unproven_.empty()) return;
   for (const auto& [array, whole, part] : proof.assigned) {
     std::vector<ir::Box>& boxes = unassigned_.try_emplace(array, 1, whole).first->second;
     if (boxes.size() < kMostBoxes) ir::take_away(boxes, part);

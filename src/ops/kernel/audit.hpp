@@ -44,7 +44,7 @@ class Audit {
   [[nodiscard]] bool is_exposed(const ir::Array& buffer) const {
     return exposed_.contains(&buffer);
   }
-  /// Whether what it held at first is certain to be unread and gone, unless a check fails.
+  /// Whether what it held at first is certain to be unread and gone, even if a check fails.
   [[nodiscard]] bool is_overwritten(const ir::Array& buffer) const {
     return is_full(buffer) && !is_exposed(buffer);
   }

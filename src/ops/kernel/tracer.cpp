@@ -11,20 +11,21 @@ namespace sporkle::kernel {
 namespace frame = ir::frame;
 
 std::vector<const ir::Array*> operands_of(const ir::Program& program) {
+  constexpr std::size_t kMostArrays = 32;
   std::vector<const ir::Array*> operands;
   for (const ir::Argument& argument : program.arguments) {
     if (argument.array != nullptr) operands.push_back(argument.array);
   }
   for (const ir::Launch& launch : program.launches) {
     for (const ir::Array* const array : launch.buffers) {
-      if (operands.size() <= plan::kMaxOperands && std::ranges::count(operands, array) == 0)
+      if (operands.size() <= kMostArrays && std::ranges::count(operands, array) == 0)
         operands.push_back(array);
     }
   }
-  if (operands.size() > plan::kMaxOperands)
+  if (operands.size() > kMostArrays)
     compiler::refuse(program.at,
                      "a kernel may have at most {} arrays, its own and temporary ones included",
-                     plan::kMaxOperands);
+                     kMostArrays);
   return operands;
 }
 
@@ -40,26 +41,33 @@ plan::Recipe Segment::recipe(const ir::Program& program, const Code& code,
   }
   std::size_t reductions = 0;
   std::size_t owners = 0;
+  std::size_t carries = 0;
   for (const Dispatch& dispatch : dispatches) {
+    carries = std::max(carries, dispatch.carries);
     reductions = std::max(reductions, program.launches[dispatch.launch].reductions.size());
     if (claiming.contains(dispatch.launch)) owners = std::max(owners, dispatch.owners);
   }
-  const std::size_t partials = frame.size() + ((clearings.size() + 1) * Clearing::kBlockWords);
+  const std::size_t partials = frame.size() + ((clearings.size() + 2) * Clearing::kBlockWords);
   const std::size_t first_owner = partials + (reductions * frame::kMostPartials * 2);
+  const std::size_t first_carry = first_owner + owners;
 
-  plan::Recipe recipe{.packed_bytes = (first_owner + owners) * kWord, .packed_words = frame};
+  plan::Recipe recipe{.packed_bytes = (first_carry + carries) * kWord, .packed_words = frame};
   recipe.packed_words[frame::kPartials] = static_cast<std::uint32_t>(partials);
   recipe.packed_words[frame::kOwners] = static_cast<std::uint32_t>(first_owner);
+  recipe.packed_words[frame::kCarries] = static_cast<std::uint32_t>(first_carry);
   for (const Clearing& clearing : clearings)
     recipe.run.push_back(clearing.step(device, recipe.packed_words));
   const plan::Step clear_owners =
       Clearing{plan::kPacked, owners * kWord, first_owner}.step(device, recipe.packed_words);
+  const plan::Step clear_carries =
+      Clearing{plan::kPacked, carries * kWord, first_carry}.step(device, recipe.packed_words);
 
   const std::vector<const ir::Array*> operands = operands_of(program);
-  for (const auto& [number, block, groups, seconds, own_owners] : dispatches) {
+  for (const auto& [number, block, groups, seconds, own_owners, own_carries] : dispatches) {
     const ir::Launch& launch = program.launches[number];
     if (owners > 0 && !launch.updated.empty() && frame[block + launch.block_words] == 1)
       recipe.run.push_back(clear_owners);
+    if (own_carries > 0) recipe.run.push_back(clear_carries);
     std::vector<plan::Slot> bindings{plan::kPacked};
     for (const ir::Array* const array : launch.buffers)
       bindings.push_back(std::ranges::find(operands, array) - operands.begin());
@@ -118,9 +126,11 @@ std::int64_t Tracer::elements_of(const ir::Array& buffer) const {
 // Returns how many there are. The owners are cleared before a launch whose first token is 1.
 std::size_t Tracer::place_owners(const ir::Launch& launch, std::int64_t iterations) {
   if (launch.updated.empty()) return 0;
-  if (tokens_ + iterations >= UINT32_MAX) tokens_ = 0;
+  const std::int64_t claimants =
+      program_.thread != nullptr ? iterations * threads_of(program_) : iterations;
+  if (tokens_ + claimants >= UINT32_MAX) tokens_ = 0;
   segment_.frame.push_back(iterations > 0 ? static_cast<std::uint32_t>(tokens_ + 1) : 0);
-  tokens_ += iterations;
+  tokens_ += claimants;
   std::size_t owners = 0;
   for (const ir::Array* const array : launch.updated) {
     segment_.frame.push_back(static_cast<std::uint32_t>(owners));
@@ -129,12 +139,30 @@ std::size_t Tracer::place_owners(const ir::Launch& launch, std::int64_t iteratio
   return owners;
 }
 
+// Returns how many there are.
+std::size_t Tracer::place_carries(const ir::Launch& launch, std::int64_t iterations) {
+  std::size_t carries = 0;
+  for (const ir::Array* const array : launch.carried) {
+    segment_.frame.push_back(static_cast<std::uint32_t>(carries));
+    carries += static_cast<std::size_t>(elements_of(*array));
+  }
+  return iterations > 0 ? carries : 0;
+}
+
 void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
   constexpr std::size_t kMostDispatches = 65536;
   if (segment_.dispatches.size() >= kMostDispatches) flush("has over 65,536 launches", launch.at);
   const Dispatch dispatch = dispatch_of(program_, launch, device_, threads_, iterations,
                                         scalars_.evaluate(launch.operations).real);
-  if (proofs_ != nullptr) audit_.add(proofs_->of(program_, launch, scalars_));
+  if (proofs_ != nullptr) {
+    const ir::Proof& proof = proofs_->of(program_, launch, scalars_);
+    if (device_.is_software() && launch.has_loops) {
+      // Its driver may cut the loops short, so nothing is certain to be assigned.
+      audit_.add({proof.is_abandoned, proof.unproven, proof.exposed});
+    } else {
+      audit_.add(proof);
+    }
+  }
 
   std::vector<std::uint32_t>& words = segment_.frame;
   const auto add = [&](std::int64_t count, std::int64_t parts, double seconds) {
@@ -144,7 +172,7 @@ void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
       add_input(words, scalars_.get(*variable, launch.at), variable->type);
     segment_.dispatches.push_back({static_cast<std::size_t>(&launch - program_.launches.data()),
                                    block, parts > 0 ? 1 : dispatch.groups, seconds,
-                                   place_owners(launch, count)});
+                                   place_owners(launch, count), place_carries(launch, count)});
   };
   add(iterations, 0, dispatch.predicted_seconds);
   if (!launch.reductions.empty()) add(0, dispatch.groups, device_.machine.launch_seconds);

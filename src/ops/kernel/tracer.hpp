@@ -27,7 +27,8 @@ struct Segment {
     std::uint32_t block;
     std::int64_t groups;
     double predicted_seconds;
-    std::size_t owners = 0;  ///< The words that it needs, if its updates are guarded.
+    std::size_t owners = 0;   ///< The words that it needs, if its updates are guarded.
+    std::size_t carries = 0;  ///< Words, which are cleared before it.
 
     bool operator==(const Dispatch&) const = default;
   };
@@ -73,6 +74,7 @@ class Tracer final : public ir::Executor {
 
  private:
   std::size_t place_owners(const ir::Launch& launch, std::int64_t iterations);
+  std::size_t place_carries(const ir::Launch& launch, std::int64_t iterations);
   void flush(std::string_view reason, compiler::Location at);
 
   const ir::Program& program_;

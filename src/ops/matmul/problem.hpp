@@ -68,7 +68,8 @@ struct Problem {
   [[nodiscard]] bool is_thin() const { return has_few_long_sums() || (m <= 4 && n * k >= 65536); }
   /// Whether so many rows share a single B that packing it, and compiling for its shape, would pay.
   [[nodiscard]] bool repays_packing() const {
-    return m > 16 && as_double(m) * as_double(n) * as_double(k) > 0x1p24 && !is_thin();
+    const bool is_large = as_double(m) * as_double(n) * as_double(k) > 0x1p24;
+    return (m >= 1024 || (m > 16 && is_large)) && !is_thin();
   }
 
   /// What stays the same as the sizes change. It is no problem that could run. Thin products need

@@ -59,10 +59,10 @@ std::vector<BatchAxis> joined_axes(const Shape& batch, const Matrices& a, const 
 }
 
 // For at most two axes.
-void lay_out(Problem& p, std::vector<BatchAxis> axes, const Matrices& a, const Matrices& b) {
-  axes.insert(axes.begin(), 2 - axes.size(), {1, false, false});
-  const BatchAxis& outer = axes.front();
-  const BatchAxis& inner = axes.back();
+void lay_out(Problem& p, const std::vector<BatchAxis>& axes, const Matrices& a, const Matrices& b) {
+  constexpr BatchAxis kAbsent{.extent = 1, .in_a = false, .in_b = false};
+  const BatchAxis outer = axes.size() == 2 ? axes.front() : kAbsent;
+  const BatchAxis inner = axes.empty() ? kAbsent : axes.back();
   const auto strides = [&](std::int64_t rows, std::int64_t columns, bool is_transposed,
                            bool BatchAxis::* varies) {
     Strides all = Strides::dense(inner.*varies ? inner.extent : 1, rows, columns, is_transposed);
@@ -136,9 +136,9 @@ Call validate(const conv::Request& request, const GemmOptions& options) {
   if (axes.size() > 2 || a.terms == 0) {
     call.expanded = {a.expanded(batch, problem.k), b.expanded(batch, problem.k)};
     problem.m = a.outer;
-    axes = {{element_count(batch), true, true}};
+    axes.assign(1, {element_count(batch), true, true});
   }
-  lay_out(problem, std::move(axes), a, b);
+  lay_out(problem, axes, a, b);
   return call;
 }
 

@@ -111,13 +111,10 @@ class KernelRun : Pinned {
   }
 
   // Whether new memory could show what an earlier call left in it.
-  [[nodiscard]] bool needs_zeros(std::size_t slot, const ir::Array& array, bool is_last,
-                                 const compiler::Variant& variant) const {
+  [[nodiscard]] bool needs_zeros(std::size_t slot, const ir::Array& array, bool is_last) const {
     if (slot >= binding_.operands.size()) return !is_last || tracer_.audit().is_exposed(array);
     const KernelOperand& operand = binding_.operands[slot];
-    if (operand.tensor || (operand.host && !is_overwritten(operand))) return false;
-    // A tensor is handed out even if a check then fails.
-    return !is_overwritten(operand) || (!is_awaited() && !variant.guards.empty());
+    return !operand.tensor && !operand.host && !is_overwritten(operand);
   }
 
   // Gives each array its memory, if it has none yet. Returns what the segment's plan is made from.
@@ -141,7 +138,7 @@ class KernelRun : Pinned {
         continue;
       }
       const Tensor& made = places_[slot].tensor;
-      if (made.size() > 0 && needs_zeros(slot, array, is_last, variant))
+      if (made.size() > 0 && needs_zeros(slot, array, is_last))
         key->clearings.push_back({slot, byte_count(made.shape(), made.dtype())});
     }
     return key;
@@ -149,8 +146,11 @@ class KernelRun : Pinned {
 
   void submit(BoundPlan& segment, FaultReader reader) {
     // Its tensors may come from an earlier call that failed.
-    if (reader == FaultReader::call && binding_.first_tensor() != nullptr)
-      runtime_.faults().report();
+    for (const KernelOperand& operand : binding_.operands) {
+      if (reader != FaultReader::call || !operand.tensor) continue;
+      runtime_.faults().report(operand.is_written() ? nullptr
+                                                    : Access::state(*operand.tensor).buffer);
+    }
     for (std::size_t slot = 0; slot < places_.size(); ++slot) {
       const bool is_written =
           slot < binding_.operands.size() && binding_.operands[slot].is_written();

@@ -33,8 +33,9 @@ class PreparedOperation : public Prepared {
   Binding bind(const PlanKey& key, plan::Sizes sizes) final {
     const auto& signature = static_cast<const OperationSignature&>(key);
     auto [decision, recipe] = choose(signature, sizes);
-    provide_weights(recipe, signature.operation());
-    return {std::move(recipe), {decision, &decision->explanation}};
+    Binding binding{std::move(recipe), {decision, &decision->explanation}};
+    provide_weights(binding, signature.operation());
+    return binding;
   }
 
   void forget_choices() final {
@@ -43,8 +44,8 @@ class PreparedOperation : public Prepared {
   }
 
  private:
-  virtual void provide_weights(plan::Recipe& recipe, const plan::Operation& /*operation*/) {
-    pack_in_each_run(recipe);
+  virtual void provide_weights(Binding& binding, const plan::Operation& /*operation*/) {
+    pack_in_each_run(binding.recipe);
   }
 
   tuning::Tuner& tuner_;
@@ -60,8 +61,9 @@ class PreparedLayer final : public PreparedOperation {
         weights_(std::move(weights)) {}
 
  private:
-  void provide_weights(plan::Recipe& recipe, const plan::Operation& operation) override {
-    weights_->provide(recipe, device_, operation.operands().at(conv::kWeights).value().dtype);
+  void provide_weights(Binding& binding, const plan::Operation& operation) override {
+    binding.on_packed = weights_->provide(binding.recipe, device_,
+                                          operation.operands().at(conv::kWeights).value().dtype);
   }
 
   Device device_;

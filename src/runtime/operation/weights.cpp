@@ -90,25 +90,30 @@ LayerWeights::Resident& LayerWeights::resident_on(const Device& device, DType dt
   return copies_.emplace_back(device, host.weights, host.bias_view(), dtype);
 }
 
-void LayerWeights::provide(plan::Recipe& recipe, const Device& device, DType dtype) {
+std::function<void()> LayerWeights::provide(plan::Recipe& recipe, const Device& device,
+                                            DType dtype) {
   const std::scoped_lock lock(mutex_);
   Resident& resident = resident_on(device, dtype);
   hold(recipe, conv::kWeights, Access::state(resident.weights).buffer);
   if (resident.bias) hold(recipe, conv::kBias, Access::state(*resident.bias).buffer);
-  if (!packs_only_weights(recipe)) return;
+  if (!packs_only_weights(recipe)) return nullptr;
 
   std::erase_if(resident.packings, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<const hal::Buffer>& known = resident.packings[recipe.packing];
-  std::shared_ptr<const hal::Buffer> packed = known.lock();
-  if (packed) {
+  const std::size_t bytes = std::exchange(recipe.packed_bytes, 0);
+  if (const auto known = resident.packings[recipe.packing].lock()) {
+    resident.recent_packings.find_or_make(recipe.packing, [&] { return known; });
     recipe.pack.clear();
-  } else {
-    known = packed = runtime_of(device).allocate(recipe.packed_bytes, "packing the weights",
-                                                 hal::Lifetime::lasting);
+    hold(recipe, plan::kPacked, known);
+    return nullptr;
   }
-  resident.recent_packings.find_or_make(recipe.packing, [&] { return packed; });
-  recipe.packed_bytes = 0;
-  hold(recipe, plan::kPacked, std::move(packed));
+  const std::shared_ptr<const hal::Buffer> packed =
+      runtime_of(device).allocate(bytes, "packing the weights", hal::Lifetime::lasting);
+  hold(recipe, plan::kPacked, packed);
+  return [this, &resident, name = recipe.packing, packed] {
+    const std::scoped_lock sharing(mutex_);
+    resident.packings[name] = packed;
+    resident.recent_packings.insert(name, packed);
+  };
 }
 
 }  // namespace sporkle::detail

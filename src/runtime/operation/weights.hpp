@@ -1,6 +1,7 @@
 // Gives an operation's recipe its weights: once if a layer keeps them, and else at each run.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -47,7 +48,9 @@ class LayerWeights : Pinned {
 
   /// Makes the recipe hold the weights of `dtype` on the device, and their packed form, in place of
   /// operands. It keeps its pack steps only if that form is new, and must then run them first.
-  void provide(plan::Recipe& recipe, const Device& device, DType dtype);
+  /// Other recipes share a new form only once the result, null for any other, has been called.
+  [[nodiscard]] std::function<void()> provide(plan::Recipe& recipe, const Device& device,
+                                              DType dtype);
 
  private:
   struct Resident {

@@ -194,8 +194,8 @@ plan::Recipe portable_recipe(const Problem& p, const Addressing& addressing,
       plan::predict_seconds(workload(p, tiling, splits), device.machine);
   if (splits > 1) {
     const builtin::Operand arrays[] = {{plan::kScratch}, {kBias}, {kResidual}, {kOutput}};
-    const builtin::Kernel& sum =
-        kernel_for(definition_of(p, shaders::portable_sum_splits.text), device);
+    const builtin::Definition definition = definition_of(p, shaders::portable_sum_splits.text);
+    const builtin::Kernel& sum = kernel_for(definition, device);
     plan::Step& adding = recipe.run.emplace_back(sum.bind(
         frame, with_epilogue(p, p.outputs(), splits, addressing.biases, addressing.output.channels),
         arrays));
