@@ -103,8 +103,8 @@ def compare_gemm(device: sporkle.Device, source: Path) -> None:
 def compare_checks(device: sporkle.Device, rows: int) -> None:
     """Each row has 27 entries, within a band."""
     columns = (np.arange(rows)[:, None] + np.sort(rng.integers(0, 4096, (rows, 27)))) % rows
-    values, x = rng.standard_normal(columns.shape, "f4"), rng.standard_normal(rows, "f4")
-    starts = np.arange(0, columns.size + 1, 27, "i4")
+    values, x = rng.standard_normal((rows, 27), "f4"), rng.standard_normal(rows, "f4")
+    starts = np.arange(0, columns.size + 1, 27, dtype="i4")
     inputs = [*map(device.tensor, (starts, columns.astype("i4").ravel(), values.ravel(), x))]
     outputs = [device.tensor(np.full(rows, np.nan, "f4")) for _ in range(2)]
     calls = [

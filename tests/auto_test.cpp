@@ -58,6 +58,7 @@ class Auto : public ::testing::Test {
   }
 
   // How many of the calls went to each device, which takes the given seconds.
+  // NOLINTNEXTLINE(*-nodiscard): some calls are made only for the chooser to see.
   std::map<std::string, int> call(const detail::Signature& signature, int calls, double on_cpu,
                                   double on_gpu) const {
     schedule::Chooser& chooser = context_->chooser();
@@ -72,8 +73,8 @@ class Auto : public ::testing::Test {
     return counts;
   }
 
-  Explanation weigh(const detail::Signature& signature,
-                    const schedule::Holds& holds = nullptr) const {
+  [[nodiscard]] Explanation weigh(const detail::Signature& signature,
+                                  const schedule::Holds& holds = nullptr) const {
     schedule::Job job = signature.job();
     job.holds = holds;
     Explanation explanation;

@@ -429,8 +429,10 @@ TEST_P(Builtin, RowsOfAnyLengthAreReduced) {
                                        {sum, exponential}}) {
     const builtin::ReduceKernel kernel(library_, reduction, DType::float32, DType::float32,
                                        builtin::Trips::free);
-    for (const auto& [length, parts] : std::vector<std::pair<std::int64_t, std::int64_t>>{
+    for (const auto& division : std::vector<std::pair<std::int64_t, std::int64_t>>{
              {1, 1}, {17, 1}, {64, 1}, {130, 11}, {1000, 32}, {4096, 64}, {4097, 241}}) {
+      const std::int64_t length = division.first;
+      const std::int64_t parts = division.second;
       std::vector<float> x = floats(random_array({kRows, length}, 4));
       x[3 * length] = kNan;
       const auto bind = [&](builtin::Frame& frame) {

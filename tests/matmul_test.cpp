@@ -24,7 +24,7 @@ matmul::Problem dense_product(std::int64_t m, std::int64_t n, std::int64_t k, bo
 // Three heads of 20 in each of two sequences of 37, whose queries and keys have their heads side by
 // side.
 matmul::Problem attention_scores() {
-  const Strides heads{.batch = {37 * 60, 20}, .leading = 60};
+  const Strides heads{.batch = {std::int64_t{37} * 60, 20}, .leading = 60};
   return {.batch = {2, 3},
           .m = 37,
           .n = 37,
@@ -72,7 +72,7 @@ TEST_P(Matmul, BroadcastsEitherOperandAndFinishesInHalves) {
     matmul::Problem problem = dense_product(5, 67, 300, transposes, transposes);
     problem.batch = {3, 2};
     problem.a.batch = {1500, 0};
-    problem.b.batch = {0, 67 * 300};
+    problem.b.batch = {0, std::int64_t{67} * 300};
     problem.dtype = transposes ? DType::float16 : DType::float32;
     problem.b_dtype = DType::float16;
     problem.bias_dtype = transposes ? DType::float32 : DType::float16;

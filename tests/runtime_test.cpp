@@ -19,7 +19,7 @@ using ::testing::ElementsAre;
 
 void wait_for_background(const Device& device) {
   std::promise<void> done;
-  detail::Background& background = *detail::Access::state(device).background;
+  detail::Background& background = detail::Access::state(device).background;
   background.post(&done, [&] { done.set_value(); });
   done.get_future().wait();
   background.cancel(&done);

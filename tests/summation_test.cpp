@@ -41,7 +41,8 @@ class Summation : public DeviceTest {
   // Equal terms are the worst, since each addition then rounds the same way. How far depends on the
   // value, so the CPU, which compiles nothing, tries many.
   void expect_right_on_flat_data(const BenchLayer& layer) {
-    for (std::uint64_t seed = 0; seed < (runtime_.capabilities().is_host ? 8 : 1); ++seed)
+    const std::uint64_t seeds = runtime_.capabilities().is_host ? 8 : 1;
+    for (std::uint64_t seed = 0; seed < seeds; ++seed)
       expect_right(conv::validate_layer(layer), Values::flat, seed);
   }
 };

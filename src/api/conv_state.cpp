@@ -114,7 +114,7 @@ StreamPlan ConvState::plan_stream(const Call& call, const Device& on) {
 
 // The layouts' forecasts are not worth working out for a call that nobody asks about.
 Explanation ConvState::explain(const LayerSignature& call, const Outcome& outcome, int at_once) {
-  const Device& on = outcome.device.value();
+  const Device& on = engaged(outcome.device);
   if (call.is_empty()) return {on.info().id, {"none", ""}, "the batch is empty", {}};
   Explanation explanation =
       outcome.explanation ? *outcome.explanation : executable.explain(call, on, at_once);

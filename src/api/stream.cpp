@@ -124,7 +124,12 @@ std::int64_t Stream::push(const ArrayView& batch) const {
     return stored;
   });
   Slot slot = acquire(batch.shape(), dtype);
-  state_->fill(*slot.hold_, integers ? integers->view() : batch);
+  // To copy a view would allocate, which a steady stream must not.
+  if (integers) {
+    state_->fill(*slot.hold_, *integers);
+  } else {
+    state_->fill(*slot.hold_, batch);
+  }
   return slot.submit();
 }
 

@@ -22,7 +22,7 @@ using FileIdentity = std::variant<os::FileIdentity, fs::path>;
 std::optional<FileIdentity> identity_of(const fs::path& path) {
   std::optional<os::FileStatus> status = os::status_of(path);
   if (!status) {
-    const fs::path place = behind_links(fs::absolute(fs::path(".") / path));
+    fs::path place = behind_links(fs::absolute(fs::path(".") / path));
     status = os::status_of(place);
     if (!status) return place;
   }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -19,6 +20,13 @@ template <class Exception = InputError, class... Args>
 /// Checks a rule that only a bug in Sporkle can break.
 inline void ensure(bool holds, std::string_view rule) {
   if (!holds) fail<InternalError>("internal error, please report it: {}", rule);
+}
+
+/// The contents of an optional that only a bug in Sporkle can leave empty.
+template <class T>
+const T& engaged(const std::optional<T>& optional) {
+  if (!optional) fail<InternalError>("internal error, please report it: a value is missing");
+  return *optional;
 }
 
 /// For a handler of `error`: throws one of the same class, whose message begins with `subject`.

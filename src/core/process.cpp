@@ -11,14 +11,14 @@ namespace {
 std::atomic<std::uint32_t> forks = 0;
 
 // Asking for the process's id is a system call, and too slow for every launch.
-[[maybe_unused]] const bool is_counting = [] {
+[[maybe_unused]] const bool is_counting = []() noexcept {
   os::after_fork_in_child([] { ++forks; });
   return true;
 }();
 
 }  // namespace
 
-std::uint32_t Birthplace::forks_so_far() {
+std::uint32_t Birthplace::forks_so_far() noexcept {
   return forks.load(std::memory_order_relaxed);
 }
 

@@ -26,7 +26,7 @@ class Birthplace {
   }
 
  private:
-  static std::uint32_t forks_so_far();
+  static std::uint32_t forks_so_far() noexcept;
   [[noreturn]] static void refuse(std::string_view what);
 
   std::uint32_t forks_ = forks_so_far();

@@ -256,15 +256,16 @@ Id Builder::resample(Id x, const Resample& how, const Dim& length, std::int64_t 
     std::vector<Array> tables;
     for (const DType dtype : {DType::int32, DType::float32})
       tables.emplace_back(Shape{values.back(), taps}, dtype);
-    std::int32_t* sources = tables[0].values<std::int32_t>().data();
-    float* weights = tables[1].values<float>().data();
+    const auto sources = tables[0].values<std::int32_t>();
+    const auto weights = tables[1].values<float>();
+    std::size_t filled = 0;
     std::vector<Tap> row(static_cast<std::size_t>(taps));
     for (std::int64_t index = 0; index < values.back(); ++index) {
       fill(index, row);
       for (const auto& [source, weight] : row) {
         ensure(source < source_length, "a table stays inside its axis");
-        *sources++ = static_cast<std::int32_t>(source);
-        *weights++ = static_cast<float>(weight);
+        sources[filled] = static_cast<std::int32_t>(source);
+        weights[filled++] = static_cast<float>(weight);
       }
     }
     return tables;

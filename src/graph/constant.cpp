@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/elements.hpp"
+#include "core/error.hpp"
 #include "core/shape.hpp"
 #include "device/disk_cache.hpp"
 
@@ -92,7 +93,7 @@ const void* Constant::data() const {
     if (!elements_->kept) elements_->kept = elements_->make();
     elements_->is_kept = true;
   }
-  return elements_->kept->data();
+  return engaged(elements_->kept).data();
 }
 
 Constant Constant::reshaped(const Shape& shape) const {

@@ -28,7 +28,7 @@ bool divides_by(const Graph& graph, const Node& node, const Dim& count) {
 }  // namespace
 
 void Builder::trace_sum(const Node& node) {
-  if (const Reduce* const reduce = node.as<Reduce>()) {
+  if (const auto* const reduce = node.as<Reduce>()) {
     if (reduce->term == Reduce::Term::plain && reduce->combining == Reduce::Combining::sum) {
       SumTrace& trace = sums_.emplace(node.output, SumTrace{node}).first->second;
       if (reduce->divisor != 1) trace.mean = node.output;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <optional>
 #include <utility>
 
 #include "core/error.hpp"
@@ -19,12 +20,15 @@ std::atomic<int> kept_open = 0;
 }  // namespace
 
 Snapshot::Snapshot(std::filesystem::path path, std::uint64_t most_bytes) : path_(std::move(path)) {
-  io::about(path_, [&] { file_.emplace(path_).require_at_most(most_bytes); });
+  io::about(path_, [&] {
+    file_ = std::make_unique<InputFile>(path_);
+    file_->require_at_most(most_bytes);
+  });
   size_ = file_->size();
   if (size_ >= kLeastBytesKeptOpen && kept_open < kMostKeptOpen) {
-    lease_ = os::ReadLease::take(file_->stream(), [this] {
+    lease_ = os::ReadLease::take(file_->stream(), [this](const os::ReadLease::Release& release) {
       try {
-        copy_to_memory();
+        copy_to_memory(release);
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a later read reports it.
       }
     });
@@ -54,9 +58,11 @@ void Snapshot::refuse() const {
   fail("{}: the file has changed since it was loaded; load it again", path_.string());
 }
 
-void Snapshot::copy_to_memory() {
+void Snapshot::copy_to_memory(const os::ReadLease::Release& release) {
   std::string text(size_, '\0');
-  if (!read_file(0, std::as_writable_bytes(std::span(text))) || !looks_unchanged()) refuse();
+  if (!read_file(0, std::as_writable_bytes(std::span(text)))) refuse();
+  // A file's times can be set under a lease, so they count only where that has run out.
+  if (!(release && release()) && !looks_unchanged()) refuse();
   copy_ = std::move(text);
   is_copied_ = true;
 }
@@ -71,7 +77,8 @@ void Snapshot::read(std::uint64_t position, std::span<std::byte> bytes) const {
   ensure(position <= size_ && bytes.size() <= size_ - position, "a read stays within its file");
   const bool is_intact = !is_copied_ && read_file(position, bytes) &&
                          ((lease_ && lease_->is_held()) || looks_unchanged());
-  // A writer may have come during the read, and then the copy was made first.
+  // A writer may have come during the read, and then the copy is made first.
+  if (!is_intact && !is_copied_ && lease_) os::ReadLease::answer_writers();
   if (!is_copied_) {
     if (!is_intact) refuse();
     return;

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -39,13 +38,14 @@ class Snapshot : Pinned {
  private:
   [[nodiscard]] bool looks_unchanged() const;
   [[noreturn]] void refuse() const;
-  void copy_to_memory();
+  /// `release` ends the lease, if there is one.
+  void copy_to_memory(const os::ReadLease::Release& release = {});
   /// Returns false if the file ends first.
   [[nodiscard]] bool read_file(std::uint64_t position, std::span<std::byte> bytes) const;
 
   std::filesystem::path path_;
   std::uint64_t size_ = 0;
-  std::optional<InputFile> file_;
+  std::unique_ptr<InputFile> file_;
   std::string copy_;
   std::atomic<bool> is_copied_ = false;
   std::unique_ptr<os::ReadLease> lease_;  ///< It ends first, since it calls back.

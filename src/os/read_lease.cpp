@@ -62,6 +62,18 @@ class ReadLease::Watcher {
     if (std::erase(leases_, &lease) > 0) fcntl(lease.descriptor_, F_SETLEASE, F_UNLCK);
   }
 
+  // Signals that come together count as one, so every lease is looked at.
+  void answer_writers() {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(leases_, [](const ReadLease* lease) {
+      if (lease->is_held()) return false;
+      const auto release = [&] { return fcntl(lease->descriptor_, F_SETLEASE, F_UNLCK) == 0; };
+      lease->before_change_(release);
+      release();
+      return true;
+    });
+  }
+
  private:
   static constexpr int kSignal = SIGURG;  // It is ignored by default, unlike SIGIO.
 
@@ -99,23 +111,12 @@ class ReadLease::Watcher {
     return 0;
   }
 
-  // Signals that come together count as one, so every lease is looked at.
-  void answer_writers() {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(leases_, [](const ReadLease* lease) {
-      if (lease->is_held()) return false;
-      lease->before_change_();
-      fcntl(lease->descriptor_, F_SETLEASE, F_UNLCK);
-      return true;
-    });
-  }
-
   std::mutex mutex_;
   std::vector<ReadLease*> leases_;
   pid_t thread_ = 0;
 };
 
-std::unique_ptr<ReadLease> ReadLease::take(std::FILE* file, std::function<void()> before_change) {
+std::unique_ptr<ReadLease> ReadLease::take(std::FILE* file, Notice before_change) {
   if (!is_on_local_file_system(fileno(file))) return nullptr;
   std::unique_ptr<ReadLease> lease(new ReadLease);
   lease->before_change_ = std::move(before_change);
@@ -130,6 +131,10 @@ ReadLease::~ReadLease() {
   if (descriptor_ < 0) return;
   Watcher::instance().remove(*this);
   close(descriptor_);
+}
+
+void ReadLease::answer_writers() {
+  Watcher::instance().answer_writers();
 }
 
 bool ReadLease::is_held() const {

@@ -96,7 +96,7 @@ const hal::Buffer* Plan::buffer_in(Slot slot, const Bound& bound) const {
 }
 
 void Plan::count_packing(Phases phases) const {
-  if (phases != Phases::run && !pack_.steps.empty()) runtime_.count_packing();
+  if (phases == Phases::pack && !pack_.steps.empty()) runtime_.count_packing();
 }
 
 void Plan::record(hal::CommandList& commands, OperandSpan operands, Phases phases) const {
@@ -114,8 +114,8 @@ void Plan::record_part(hal::CommandList& commands, OperandSpan operands, std::si
 }
 
 void Plan::record_phases(hal::CommandList& commands, const Bound& bound, Phases phases) const {
-  if (phases != Phases::run) record_steps(commands, bound, pack_, 0, pack_.steps.size());
-  if (phases != Phases::pack) record_steps(commands, bound, run_, 0, run_.steps.size());
+  const auto& phase = phases == Phases::pack ? pack_ : run_;
+  record_steps(commands, bound, phase, 0, phase.steps.size());
 }
 
 void Plan::record_steps(hal::CommandList& commands, const Bound& bound,

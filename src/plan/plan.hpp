@@ -40,8 +40,7 @@ class Plan : Pinned {
   /// For a run, by the cost model.
   [[nodiscard]] double predicted_seconds() const;
 
-  /// Weights that change from run to run take both phases each time.
-  enum class Phases : std::uint8_t { pack, run, both };
+  enum class Phases : std::uint8_t { pack, run };
 
   hal::Fence submit(OperandSpan operands, Phases phases = Phases::run);
 

@@ -11,7 +11,7 @@
 namespace sporkle::detail {
 namespace {
 
-// Exit handlers are the process's, so these count for all contexts.
+// Exit handlers are the process's, so these count for all devices.
 std::atomic<bool> is_exiting = false;
 std::atomic<int> tasks_running = 0;
 std::atomic<Birthplace> process_with_threads{Birthplace()};
@@ -35,7 +35,7 @@ Background::~Background() {
 void Background::post(const void* owner, std::function<void()> task) {
   const std::scoped_lock lock(mutex_);
   if (!thread_.joinable()) {
-    // Handlers run in reverse, so one that is added now runs before those of the drivers in use.
+    // Handlers run in reverse, so one that is added now runs before those of this device's driver.
     process_with_threads = Birthplace();
     if (std::atexit(finish_tasks) != 0) return;
     try {

@@ -1,4 +1,4 @@
-// A context's thread for work that no call waits for, such as compiling faster kernels.
+// A device's thread for work that no call waits for, such as compiling faster kernels.
 #pragma once
 
 #include <atomic>

@@ -23,8 +23,8 @@ Device ContextState::open(const hal::Adapter& adapter) {
   const std::scoped_lock lock(mutex_);
   if (const auto known = devices_.find(&adapter); known != devices_.end()) return known->second;
   const Stopwatch clock;
-  const Device device = Access::make(make_process_local<DeviceState>(
-      adapter, host_threads_, background_, recycler_, options_, warn_));
+  const Device device = Access::make(
+      make_process_local<DeviceState>(adapter, host_threads_, recycler_, options_, warn_));
   chooser_.saw_opening(adapter, clock.seconds());
   return devices_.emplace(&adapter, device).first->second;
 }

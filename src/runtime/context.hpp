@@ -57,7 +57,6 @@ class ContextState : Pinned {
   schedule::Chooser chooser_;
   std::shared_ptr<ThreadPool> host_threads_;
   std::shared_ptr<HostRecycler> recycler_ = std::make_shared<HostRecycler>();
-  std::shared_ptr<Background> background_ = std::make_shared<Background>();
   std::mutex mutex_;
   std::atomic<const hal::Adapter*> host_ = nullptr;
   std::map<const hal::Adapter*, Device> devices_;

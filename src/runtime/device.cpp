@@ -5,11 +5,9 @@
 namespace sporkle::detail {
 
 DeviceState::DeviceState(const hal::Adapter& adapter, const std::shared_ptr<ThreadPool>& threads,
-                         std::shared_ptr<Background> spare_thread,
                          std::shared_ptr<HostRecycler> host_memory, const hal::Options& options,
                          Warn warn)
-    : background(std::move(spare_thread)),
-      recycler(std::move(host_memory)),
+    : recycler(std::move(host_memory)),
       runtime(adapter, warn, threads),
       tuner({runtime, threads, options.cache, std::move(warn), options.disabled}),
       one_shot_plans(

@@ -23,14 +23,13 @@ class PlanCache;
 /// An open device, with what its context lends it. It may outlive the context.
 struct DeviceState : Pinned {
   DeviceState(const hal::Adapter& adapter, const std::shared_ptr<ThreadPool>& threads,
-              std::shared_ptr<Background> spare_thread, std::shared_ptr<HostRecycler> host_memory,
-              const hal::Options& options, Warn warn);
+              std::shared_ptr<HostRecycler> host_memory, const hal::Options& options, Warn warn);
   ~DeviceState();
 
   [[nodiscard]] ThreadPool& host_threads() const { return *tuner.bench().threads; }
 
   Birthplace birthplace;
-  std::shared_ptr<Background> background;
+  Background background;
   std::shared_ptr<HostRecycler> recycler;
   hal::Runtime runtime;
   tuning::Tuner tuner;

@@ -70,9 +70,6 @@ class Executable : Pinned {
  protected:
   explicit Executable(Device device) : device_(std::move(device)) {}
 
-  /// What it returns may be used until this base is destroyed, so it shares all that it needs.
-  virtual std::shared_ptr<Prepared> prepare(const Device& on) = 0;
-
   virtual std::shared_ptr<const Explanation> run_on(const SharedSignature& signature,
                                                     const Device& on, Arrays arrays);
 
@@ -84,6 +81,9 @@ class Executable : Pinned {
     Device device;  // First, so that it closes last.
     PlanCache plans;
   };
+
+  /// What it returns may be used until this base is destroyed, so it shares all that it needs.
+  virtual std::shared_ptr<Prepared> prepare(const Device& on) = 0;
 
   schedule::Job with_weights(schedule::Job job);
 

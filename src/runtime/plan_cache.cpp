@@ -15,7 +15,7 @@ PlanCache::PlanCache(DeviceState& device, Prepare prepare)
       reclaimer_(device.runtime.caches(), [this] { drop_plans(); }) {}
 
 PlanCache::~PlanCache() {
-  device_.background->cancel(this);
+  device_.background.cancel(this);
   device_.recycler->trim();  // It keeps the memory of results that nobody may ask for again.
 }
 
@@ -90,8 +90,10 @@ std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key, FaultReader read
   const std::scoped_lock lock(mutex_);
   Entry* const entry = bring_to_front(key, reader);
   if (entry == nullptr || entry->bound->is_spoiled) return nullptr;
-  if (entry->calls_to_specialise > 0 && --entry->calls_to_specialise == 0)
-    device_.background->post(this, [this, key, reader] { specialise(key, reader); });
+  if (entry->calls_to_specialise > 0) {
+    if (--entry->calls_to_specialise == 0)
+      device_.background.post(this, [this, key, reader] { specialise(key, reader); });
+  }
   return entry->bound;
 }
 

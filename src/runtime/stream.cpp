@@ -113,7 +113,7 @@ void StreamState::admit_devices(Format& format) {
   if (const auto& plan = plan_for(format, 0).routine->plan)
     host_seconds_ += plan->predicted_seconds();
   if (host_seconds_ < kWorthAGpuSeconds) return;
-  const Device automatic = *automatic_;
+  const Device automatic = engaged(automatic_);
   automatic_.reset();
   try {
     if (const Device home = Access::fixed(automatic); home != first_) admit(home, format);

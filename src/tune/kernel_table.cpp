@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "core/error.hpp"
 #include "tune/bucket.hpp"
 #include "tune/selection.hpp"
 
@@ -127,7 +128,7 @@ class KernelTable::Form {
   [[nodiscard]] std::optional<plan::Candidate> fastest_kernel(
       const plan::Operation& operation) const {
     std::optional<plan::Candidate> best;
-    for (const plan::Candidate& kernel : *kernels_) {
+    for (const plan::Candidate& kernel : engaged(kernels_)) {
       std::optional<plan::Candidate> fitted = operation.fit(kernel, device_);
       if (fitted && (!best || fitted->predicted_seconds < best->predicted_seconds))
         best = std::move(fitted);
@@ -137,7 +138,7 @@ class KernelTable::Form {
 
   // For a size that none of the kernels can run. It keeps their packing if it can.
   plan::Candidate spare_for(const plan::Operation& operation) {
-    for (const plan::Candidate& kernel : *kernels_) {
+    for (const plan::Candidate& kernel : engaged(kernels_)) {
       if (const Candidates relatives = operation.relatives(kernel, device_); !relatives.empty())
         return relatives.front();
     }

@@ -46,7 +46,13 @@ def truncate_from_another_process(file):
     subprocess.run([sys.executable, "-c", f"open({str(file)!r}, 'w')"], check=True)
 
 
+def touch_and_overwrite(file):
+    os.utime(file, (1, 1))
+    overwrite(file)
+
+
 CHANGES = [overwrite, replace, truncate_from_another_process, os.unlink, os.utime]
+CHANGES += [touch_and_overwrite]
 
 
 @pytest.mark.parametrize("change", CHANGES)

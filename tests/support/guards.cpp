@@ -107,7 +107,7 @@ tuning::Trial::Fill operands_of(Values values, std::uint64_t seed) {
 
 ::testing::AssertionResult is_right_with_either_sizes(tuning::Trial& trial,
                                                       const plan::Candidate& candidate) {
-  ::testing::AssertionResult result =
+  const ::testing::AssertionResult result =
       is_right_between_guards(trial, candidate, plan::Sizes::parameters);
   if (!result || trial.runtime().capabilities().is_host) return result;
   const auto operands = trial.operation().operands();

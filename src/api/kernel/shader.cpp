@@ -33,7 +33,7 @@ Shader::Shader(const Device& device, const std::filesystem::path& path) {
 
 void Shader::run(const std::array<std::int64_t, 3>& groups,
                  const std::vector<Tensor>& tensors) const {
-  hal::Runtime& runtime = detail::runtime_of(impl_->device());
+  const hal::Runtime& runtime = detail::runtime_of(impl_->device());
   if (tensors.size() != impl_->bindings())
     fail("the shader needs a tensor for each binding, so {}; got {}", impl_->bindings(),
          tensors.size());

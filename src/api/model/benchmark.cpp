@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/elements.hpp"
+#include "core/error.hpp"
 #include "core/random.hpp"
 #include "core/stopwatch.hpp"
 #include "runtime/model_executable.hpp"
@@ -122,7 +123,7 @@ class ModelTrial {
 
  private:
   [[nodiscard]] const Tensor& tensor_of(const model::Port& port) const {
-    return tensors_.at(port.slot).tensor.value();
+    return engaged(tensors_.at(port.slot).tensor);
   }
 
   const model::Ports& ports_;

@@ -260,7 +260,7 @@ class Prover {
   }
 
   Known compared(const Node& node) {
-    const Known a = value(node.operands[0]);
+    Known a = value(node.operands[0]);
     const Known b = value(node.operands[1]);
     const Type type = node.operands[0]->type;
     if (type == Type::logical && rules_out(b.if_false)) return a;

@@ -236,7 +236,7 @@ class Placer {
   // Whether a view of it swaps its heads and its rows, as attention does before it joins them.
   [[nodiscard]] bool is_interleaved_later(Id id) const {
     return std::ranges::any_of(graph_.nodes, [&](const Node& reader) {
-      const Index* const index = reader.as<Index>();
+      const auto* const index = reader.as<Index>();
       return index != nullptr && reader.inputs[0] == id &&
              std::ranges::equal(index->axes, kInterleaved, {}, &Index::Axis::source);
     });

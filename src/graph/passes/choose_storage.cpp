@@ -28,7 +28,7 @@ bool is_statistic(const Node& node) {
 // What the node adds to its inputs' readers, given its result's.
 Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
   if (node.is_layer()) return {.convolve = !is_wide, .compute = is_wide};
-  if (const Reduce* const reduce = node.as<Reduce>())
+  if (const auto* const reduce = node.as<Reduce>())
     return {.compute = true, .exponentiate = reduce->term == Reduce::Term::exponential};
   if (is_elementwise(node)) {
     const auto& links = node.as<Map>()->chain.links;
@@ -36,7 +36,7 @@ Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
             .exponentiate = later.exponentiate ||
                             std::ranges::count(links, "exp", &builtin::Chain::Link::function) > 0};
   }
-  const Resample* const resample = node.as<Resample>();
+  const auto* const resample = node.as<Resample>();
   Readers readers = later;
   readers.compute |= node.as<Pool>() != nullptr || (resample != nullptr && !resample->only_gathers);
   return readers;

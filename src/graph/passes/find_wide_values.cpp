@@ -21,7 +21,8 @@ struct Magnitude {
 
   /// A smaller size is subnormal, and beside a larger one an activation loses its whole fraction.
   [[nodiscard]] bool is_wide() const {
-    return degree > 1 || (size != 0 && !(size >= 0x1p-14 && size <= 0x1p12));
+    const bool is_ordinary = size >= 0x1p-14 && size <= 0x1p12;
+    return degree > 1 || (size != 0 && !is_ordinary);
   }
 };
 

@@ -247,10 +247,10 @@ Folder constant_folder(Budget& budget, bool folds_weights) {
     const auto is_known = [&](Id id) { return graph.values[id].is_known(); };
     if (!std::ranges::all_of(node.inputs, is_known) || !are_constant(output.shape))
       return std::nullopt;
-    if (const Index* const index = node.as<Index>();
-        index != nullptr && !are_constant(index->start))
+    if (const auto* const index = node.as<Index>(); index != nullptr && !are_constant(index->start))
       return std::nullopt;
     std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
     for (const Id input : node.inputs) inputs.push_back(graph.values[input]);
     if (std::ranges::any_of(inputs, [](const Value& input) { return !input.constant; }))
       return fold_sizes(node, inputs, output);

@@ -101,14 +101,14 @@ Outputs lower_lrn(Builder& b, const Call& call) {
   const std::int64_t size = call.integer("size");
   require_list("size", {size}, 1, 1);
   const double weight = call.real("alpha", 1e-4F) / static_cast<double>(size);
-  const Builder::FillTaps neighbours = [=](std::int64_t channel, std::span<Builder::Tap> taps) {
+  const auto neighbours = [=](std::int64_t channel, std::span<Builder::Tap> taps) {
     for (std::int64_t source = channel - ((size - 1) / 2); Builder::Tap& tap : taps) {
       tap = {source < channels ? source : -1, weight};
       ++source;
     }
   };
-  const Id nearby = b.resample(b.map("multiply", {x, x}), {1}, channels, size, {},
-                               [neighbours](const Shape& /*sizes*/) { return neighbours; });
+  const auto filler = [=](const Shape& /*sizes*/) { return Builder::FillTaps(neighbours); };
+  const Id nearby = b.resample(b.map("multiply", {x, x}), {1}, channels, size, {}, filler);
   const Id base = b.map("add", {nearby, b.scalar(call.real("bias", 1))});
   return {b.map("divide", {x, b.map("power", {base, b.scalar(call.real("beta", 0.75F))})})};
 }

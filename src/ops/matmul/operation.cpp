@@ -114,7 +114,8 @@ std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device
 // By the convolution's reference, with the operands viewed in the order that it takes.
 Check Operation::check(plan::Values values, ThreadPool& threads) const {
   const Problem& p = problem();
-  const auto [outer, inner] = p.batch;
+  const std::int64_t outer = p.batch[0];
+  const std::int64_t inner = p.batch[1];
   const auto view = [&](plan::Slot slot, const Shape& shape, const Shape& strides) {
     const ArrayView& flat = values[slot].value();
     return ArrayView(flat.data(), flat.dtype(), shape, strides);
@@ -125,7 +126,11 @@ Check Operation::check(plan::Values values, ThreadPool& threads) const {
   Array weights(
       view(kB, {outer, inner, p.n, p.k}, {p.b.batch[0], p.b.batch[1], p.b.column(), p.b.row()}),
       p.dtype == DType::float64 ? p.dtype : DType::float32);
-  (p.dtype == DType::float64 ? scale_all<double> : scale_all<float>)(weights, p.scale);
+  if (p.dtype == DType::float64) {
+    scale_all<double>(weights, p.scale);
+  } else {
+    scale_all<float>(weights, p.scale);
+  }
 
   std::vector<std::optional<ArrayView>> operands(conv::kOutput + 1);
   operands[conv::kInput] = by_rows(kA, p.a, p.k);

@@ -72,7 +72,7 @@ void lay_out(Problem& p, const std::vector<BatchAxis>& axes, const Matrices& a, 
   p.batch = {outer.extent, inner.extent};
   // A single long line is stored alike either way, and is read best along its length.
   const bool is_long = p.has_few_long_sums();
-  p.a = strides(p.m, p.k, !a.terms_last && !(is_long && p.m == 1), &BatchAxis::in_a);
+  p.a = strides(p.m, p.k, !a.terms_last && (!is_long || p.m != 1), &BatchAxis::in_a);
   p.b = strides(p.k, p.n, b.terms_last || (is_long && p.n == 1), &BatchAxis::in_b);
 }
 

@@ -1,4 +1,5 @@
 // A kernel's host program as the routine of a stream, for which it must be one segment.
+#include "core/error.hpp"
 #include "runtime/kernel/executable.hpp"
 #include "runtime/kernel/prepared.hpp"
 #include "runtime/tensors.hpp"
@@ -16,7 +17,7 @@ const Tensor& KernelExecutable::Batches::fixed_on(const Device& on, plan::Slot s
                                                   const KernelOperand& operand) {
   const std::pair key(&Access::state(on), slot);
   if (const auto known = fixed.find(key); known != fixed.end()) return known->second;
-  return fixed.emplace(key, upload(on, operand.host.value(), operand.dtype)).first->second;
+  return fixed.emplace(key, upload(on, engaged(operand.host), operand.dtype)).first->second;
 }
 
 StreamPlan KernelExecutable::plan_stream(const KernelBinding& binding, const Device& device,
@@ -24,7 +25,7 @@ StreamPlan KernelExecutable::plan_stream(const KernelBinding& binding, const Dev
   PlanCache& cache = plans(device);
   const std::shared_ptr<PreparedKernel> prepared = PreparedKernel::in(cache);
   const std::scoped_lock lock(prepared->mutex);
-  hal::Runtime& runtime = runtime_of(device);
+  const hal::Runtime& runtime = runtime_of(device);
   const ir::Program& program = binding.program;
   const int threads = prepared->threads_for(binding);
   ir::Scalars scalars = binding.scalars;

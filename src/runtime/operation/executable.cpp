@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/error.hpp"
 #include "runtime/operation/piecewise.hpp"
 #include "runtime/operation/tuning.hpp"
 #include "tune/kernel_table.hpp"
@@ -63,7 +64,7 @@ class PreparedLayer final : public PreparedOperation {
  private:
   void provide_weights(Binding& binding, const plan::Operation& operation) override {
     binding.on_packed = weights_->provide(binding.recipe, device_,
-                                          operation.operands().at(conv::kWeights).value().dtype);
+                                          engaged(operation.operands().at(conv::kWeights)).dtype);
   }
 
   Device device_;

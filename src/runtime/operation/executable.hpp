@@ -29,13 +29,15 @@ class OperationExecutable final : public Executable {
                   const TuneOptions& options);
 
   /// A stream's routine for batches that must go through in pieces, or null if they need not.
-  std::shared_ptr<schedule::Routine> routine_in_pieces(
+  [[nodiscard]] std::shared_ptr<schedule::Routine> routine_in_pieces(
       const std::shared_ptr<const ConvSignature>& signature, const Device& on, int at_once) const;
+
+ protected:
+  std::shared_ptr<const Explanation> run_on(const SharedSignature& signature, const Device& on,
+                                            Arrays arrays) override;
 
  private:
   std::shared_ptr<Prepared> prepare(const Device& on) override;
-  std::shared_ptr<const Explanation> run_on(const SharedSignature& signature, const Device& on,
-                                            Arrays arrays) override;
 
   std::shared_ptr<LayerWeights> weights_;
 };

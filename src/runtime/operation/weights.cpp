@@ -101,7 +101,7 @@ std::function<void()> LayerWeights::provide(plan::Recipe& recipe, const Device& 
   std::erase_if(resident.packings, [](const auto& entry) { return entry.second.expired(); });
   const std::size_t bytes = std::exchange(recipe.packed_bytes, 0);
   if (const auto known = resident.packings[recipe.packing].lock()) {
-    resident.recent_packings.find_or_make(recipe.packing, [&] { return known; });
+    resident.recent_packings.find_or_make(recipe.packing, [&]() -> const auto& { return known; });
     recipe.pack.clear();
     hold(recipe, plan::kPacked, known);
     return nullptr;

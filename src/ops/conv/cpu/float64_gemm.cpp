@@ -132,10 +132,10 @@ class Kernel final : public hal::NativeKernel {
       const std::int64_t across = s * p.x.dilation;
       const std::int64_t tap =
           (channel * in_.channels) + (down * in_.height) + (across * in_.width);
-      for (double* next = windows + (term * kPixels); const Pixel& pixel : pixels) {
+      for (std::int64_t next = term * kPixels; const Pixel& pixel : pixels) {
         const bool is_inside = !pixels.read_padding ||
                                (p.y.contains(pixel.y + down) && p.x.contains(pixel.x + across));
-        *next++ = is_inside ? input[pixel.source + tap] : 0;
+        windows[next++] = is_inside ? input[pixel.source + tap] : 0;
       }
       if (++s < p.x.kernel) continue;
       s = 0;
