@@ -109,8 +109,16 @@ struct Tiling {
                     kMostBlocks * blocking.block_terms / blocking.depth);
   }
 
-  [[nodiscard]] bool has_totals() const {
-    return blocking.summation() != linalg::Summation::one_block;
+  [[nodiscard]] std::int64_t sums() const {
+    return blocking.pixels * blocking.filters * blocking.slices;
+  }
+
+  // Totals double a thread's sums. Many sums then spill, which measures worst with split-K.
+  [[nodiscard]] double slowdown_for_totals() const {
+    constexpr std::int64_t kMostSumsUnspilled = 48;
+    if (blocking.summation() == linalg::Summation::one_block) return 1;
+    if (sums() / threads() <= kMostSumsUnspilled) return 1.06;
+    return blocking.splits > 1 ? 1.2 : 1.07;
   }
 
   [[nodiscard]] plan::Workload multiplying(const hal::Machine& machine) const;
@@ -126,7 +134,6 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   constexpr double kCutInParts = 4;
   constexpr double kFetchByElement = 40;
   constexpr double kFetchFixedTerm = 16;
-  constexpr double kEndingBlocks = 1.07;  // A factor.
   const Problem& problem = blocking.problem;
   const double octet_fetch = problem.input_layout == Layout::nhwc ? 0 : 4;
   const double element_fetch = has_fixed_terms() ? kFetchFixedTerm : kFetchByElement;
@@ -146,11 +153,9 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
       (blocking.pixels + weights_fetched) * blocking.depth * parts() / 2;
-  // The totals of several blocks are used so seldom that they may as well spill.
-  const std::int64_t sums = blocking.pixels * blocking.filters * blocking.slices;
-  const std::int64_t registers = ((sums + fetched_words) / threads()) + 56;
+  const std::int64_t registers = ((sums() + fetched_words) / threads()) + 56;
   return {.groups = blocking.tiles() * blocking.splits,
-          .operations = (terms * per_term * (has_totals() ? kEndingBlocks : 1)) +
+          .operations = (terms * per_term * slowdown_for_totals()) +
                         (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
           .bytes = (terms * term_bytes) + (outputs * output_bytes),
           .round_trips = (steps * step_trips) + 2,
