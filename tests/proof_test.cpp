@@ -105,8 +105,7 @@ TEST(Proof, FollowsEdgesClampsAndInnerLoops) {
        {"y(i, j) = x(max(i - 1, 1), min(j + 1, n))",
         "y(i, j) = x(modulo(i - 2, n) + 1, mod(j, n) + 1)",
         "y(i, j) = merge(x(i - 1, j), 0.0, i /= 1)",
-        ("if (i == 1 .or. i == n) then; y(i, j) = 0; else; y(i, j) = x(i - 1, j) + x(i + 1, j); "
-         "endif"),
+        "if (i==1 .or. i==n) then; y(i, j) = 0; else; y(i, j) = x(i-1, j) + x(i+1, j); endif",
         "m = i + 1; if (m > n) m = 1; y(i, j) = x(m, j)",
         "y(j, i) = 0; do m = i, n; y(j, i) = y(j, i) + x(m - i + 1, j); end do",
         "y(n + 1 - i, j) = dot_product(x(i, :), x(:, j))"}) {

@@ -38,7 +38,7 @@ bool is_main_thread() {
   return gettid() == getpid();
 }
 
-void after_fork_in_child(void (*action)()) {
+void after_fork_in_child(void (*action)()) noexcept {
   pthread_atfork(nullptr, nullptr, action);
 }
 

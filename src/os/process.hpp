@@ -13,7 +13,7 @@ std::string environment(const char* name);
 bool is_main_thread();
 
 /// From now on, every forked child begins by calling `action`.
-void after_fork_in_child(void (*action)());
+void after_fork_in_child(void (*action)()) noexcept;
 
 /// From now on, a forked child that calls exit() flushes its output, and skips the exit handlers
 /// that it has inherited. A driver's would wait for threads that are not there, or free what the
