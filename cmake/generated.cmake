@@ -1,4 +1,5 @@
-# The sources that the build writes: ONNX's decoder, and the C of Sporkle's own kernels.
+# The sources that the build writes: ONNX's decoder and operators' list, and the C of Sporkle's own
+# kernels.
 set(generated ${PROJECT_BINARY_DIR}/generated)
 
 function(sporkle_add_onnx_decoder target schema)
@@ -16,6 +17,29 @@ function(sporkle_add_onnx_decoder target schema)
   add_custom_target(sporkle_onnx_decoder DEPENDS ${folder}/schema.pb-c.h)
   add_dependencies(${target} sporkle_onnx_decoder)
   sporkle_add_generated(${target} ${folder}/schema.pb-c.c)
+endfunction()
+
+# Writes <onnx/families.hpp>, which lists NAME_operators for each NAME.cpp of a folder that has no
+# header.
+function(sporkle_list_operators folder)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*pp)
+  foreach(file IN LISTS files)
+    cmake_path(REPLACE_EXTENSION file .hpp OUTPUT_VARIABLE header)
+    cmake_path(GET file STEM name)
+    if(NOT header IN_LIST files)
+      string(APPEND declarations "Family ${name}_operators();\n")
+      string(APPEND entries "${name}_operators,\n")
+    endif()
+  endforeach()
+  file(CONFIGURE OUTPUT ${generated}/onnx/families.hpp CONTENT [[
+#pragma once
+#include "onnx/operators/operator.hpp"
+namespace sporkle::model {
+@declarations@
+inline constexpr Family (*kFamilies[])() = {
+@entries@};
+}
+]] @ONLY)
 endfunction()
 
 # `tool` runs on the build's own machine, or under CMAKE_CROSSCOMPILING_EMULATOR.

@@ -21,3 +21,25 @@ function(sporkle_embed_shaders target)
   add_custom_target(${target}_shaders DEPENDS ${headers})
   add_dependencies(${target} ${target}_shaders)
 endfunction()
+
+# Writes <shaders/listed_kernels.hpp>, which lists the embedded Fortran files of a folder by name.
+function(sporkle_list_kernels folder)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.f90)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    string(APPEND includes "#include \"shaders/${name}.hpp\"\n")
+    string(APPEND entries "{\"${name}\", ${name}.text},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/shaders/listed_kernels.hpp CONTENT [[
+#pragma once
+@includes@
+namespace sporkle::shaders {
+struct Listed {
+  std::string_view name;
+  std::string_view text;
+};
+inline constexpr Listed kListedKernels[] = {
+@entries@};
+}
+]] @ONLY)
+endfunction()

@@ -14,6 +14,7 @@ sporkle_add_folders(sporkle_front os core compiler)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS
   *.comp compiler/emit/*.glsl *.inc ops/*.f90)
 sporkle_embed_shaders(sporkle_front device/prelude.glsl ${kernels})
+sporkle_list_kernels(ops/builtin/kernels)
 target_include_directories(sporkle_front PUBLIC ${PROJECT_SOURCE_DIR}/include . ${generated})
 target_link_libraries(sporkle_front PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 sporkle_precompile(sporkle_front)
@@ -53,6 +54,7 @@ endif()
 sporkle_unify(sporkle EXCEPT "ops/conv/[cg]pu/|gemv_simd|probe/kernels|builtin/host_(moves|rows)")
 target_sources(sporkle PRIVATE $<TARGET_OBJECTS:sporkle_front>)
 sporkle_add_onnx_decoder(sporkle onnx/schema.proto)
+sporkle_list_operators(onnx/operators)
 sporkle_add_precompiled_kernels(sporkle sporkle_precompile)
 
 add_custom_target(sporkle_check_layers

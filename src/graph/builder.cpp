@@ -33,7 +33,7 @@ std::optional<Dim> broadcast_extents(const Dim& a, const Dim& b) {
 
 // Whether a device has a kernel for the node, given the dtypes that the model has.
 bool has_kernel(const Graph& graph, const Node& node) {
-  const DType result = graph.values[node.output].dtype;
+  const DType result = graph.values[node.output()].dtype;
   if (result == DType::float64) return false;
   if (node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr) return true;
   const auto is_computed_double = [&](Id id) {
@@ -65,8 +65,7 @@ Dims broadcast_shapes(const Dims& a, const Dims& b) {
 std::vector<Element> Builder::elements(Id id) const {
   const Value& value = graph_.values[id];
   const std::int64_t count = product_of(value.shape).hint();
-  if (!value.is_known() && count > 0)
-    fail("it needs a constant, and is given a value that is computed from the data");
+  if (!value.is_known() && count > 0) throw NeedsValues({id});
   std::vector<Element> all;
   all.reserve(static_cast<std::size_t>(count));
   for (std::int64_t index = 0; index < count; ++index) all.push_back(value.element(index));
@@ -108,7 +107,7 @@ Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape,
       return narrow(emit(std::move(operation), std::move(inputs), shape, DType::float32), dtype);
   }
   const Id output = graph_.add({shape, dtype});
-  Node node{name_, std::move(operation), std::move(inputs), output};
+  Node node{name_, std::move(operation), std::move(inputs), {output}};
   if (product_of(shape) == 0) {
     if (are_constant(shape))
       graph_.values[output].constant = Constant(Array(hints_of(shape), dtype));
@@ -118,7 +117,12 @@ Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape,
     graph_.values[output] = std::move(*folded);
     return output;
   }
-  if (!has_kernel(graph_, node)) fail("a device cannot compute {}", to_string(dtype));
+  if (!has_kernel(graph_, node)) {
+    // The host folds it instead.
+    std::erase_if(node.inputs, [this](Id id) { return is_known(id); });
+    if (!node.inputs.empty()) throw NeedsValues(node.inputs);
+    fail("it cannot be computed in {}", to_string(dtype));
+  }
   for (Id& input : node.inputs) {
     if (this->dtype(input) == DType::float64) input = cast(input, DType::float32);
   }
@@ -176,7 +180,7 @@ Id Builder::narrow(Id x, DType dtype) {
   if (graph_.nodes.empty() || !is_storage(dtype) || !is_storage(this->dtype(x)))
     return cast(x, dtype);
   const Node& last = graph_.nodes.back();
-  if (last.output != x || (last.as<Map>() == nullptr && last.as<Reduce>() == nullptr))
+  if (last.output() != x || (last.as<Map>() == nullptr && last.as<Reduce>() == nullptr))
     return cast(x, dtype);
   graph_.values[x].dtype = dtype;
   return x;
@@ -293,6 +297,25 @@ Id Builder::gather(Id x, std::size_t axis, Id indices) {
   result.insert(result.erase(result.begin() + static_cast<std::ptrdiff_t>(axis)),
                 arrangement.begin(), arrangement.end());
   return emit(Gather{axis}, {x, indices}, result, dtype(x));
+}
+
+std::vector<Id> Builder::launch(Launch how, std::vector<Id> inputs,
+                                const std::vector<Value>& results) {
+  for (Id& input : inputs) {
+    if (is_float(dtype(input))) input = cast(input, DType::float32);
+    ensure(size_of(dtype(input)) >= sizeof(float), "a kernel's arrays are made of whole words");
+  }
+  Node node{name_, std::move(how), std::move(inputs), {}};
+  for (const Value& result : results) node.outputs.push_back(graph_.add(result));
+  const auto is_empty = [this](Id id) { return product_of(shape(id)) == 0; };
+  if (!std::ranges::all_of(node.outputs, is_empty)) graph_.nodes.push_back(node);
+  return node.outputs;
+}
+
+Id Builder::iota(const Dim& length, std::size_t axis, std::size_t rank) {
+  Dims result(rank, 1);
+  result.at(axis) = length;
+  return launch({.kernel = "iota", .scalars = {length}}, {}, {{result, DType::int32}}).front();
 }
 
 Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {

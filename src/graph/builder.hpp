@@ -2,6 +2,7 @@
 // inputs are known. Arithmetic on float16 gives float32, so that an operator rounds only once.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <map>
 #include <optional>
@@ -21,6 +22,14 @@ using Folder = std::function<std::optional<Value>(const Graph&, const Node&)>;
 /// As NumPy broadcasts. It guards that each pair of extents stays equal, or that one stays 1.
 Dims broadcast_shapes(const Dims& a, const Dims& b);
 
+/// Thrown where lowering cannot go on without the elements of values that the model computes. The
+/// model is then cut before that node, and goes on once they have been read back.
+struct NeedsValues : std::exception {
+  explicit NeedsValues(std::vector<Id> needed) : ids(std::move(needed)) {}
+
+  std::vector<Id> ids;
+};
+
 class Builder {
  public:
   Builder(Graph& graph, Folder fold, Budget& budget)
@@ -34,7 +43,7 @@ class Builder {
   [[nodiscard]] DType dtype(Id id) const { return graph_.values[id].dtype; }
   [[nodiscard]] bool is_known(Id id) const { return graph_.values[id].is_known(); }
   [[nodiscard]] std::optional<float> scalar_in(Id id) const { return graph_.scalar(id); }
-  /// These throw InputError unless it is known. The second guards what depends on sizes.
+  /// These throw NeedsValues unless it is known. The second guards what depends on sizes.
   [[nodiscard]] std::vector<Element> elements(Id id) const;
   [[nodiscard]] Constant known(Id id) const;
 
@@ -78,6 +87,12 @@ class Builder {
       const std::function<std::int64_t(const Shape& sizes, std::int64_t result)>& source_of);
   /// On the device, which checks the indices.
   Id gather(Id x, std::size_t axis, Id indices);
+
+  /// Gives tensors of the shapes and dtypes of `results`. If none of those has elements, nothing is
+  /// launched; otherwise the kernel's loop must have an iteration. Reals are cast to float32.
+  std::vector<Id> launch(Launch how, std::vector<Id> inputs, const std::vector<Value>& results);
+  /// The int32 numbers from zero, along one of `rank` axes. The others have one element.
+  Id iota(const Dim& length, std::size_t axis = 0, std::size_t rank = 1);
 
   /// Fills in the windows' inputs, outputs and kernels.
   Id convolve(Id x, Id weights, std::optional<Id> bias, Convolve how);

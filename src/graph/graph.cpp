@@ -56,7 +56,7 @@ Node map_node(std::string name, std::string_view function, const std::vector<Id>
     if (index == inputs.size()) inputs.push_back(argument);
     link.terms.push_back({false, index});
   }
-  return {std::move(name), Map{{{std::move(link)}}}, std::move(inputs), output};
+  return {std::move(name), Map{{{std::move(link)}}}, std::move(inputs), {output}};
 }
 
 void require_within_limits(const Dims& shape) {
@@ -86,11 +86,14 @@ std::optional<float> Graph::scalar(Id id) const {
 void Graph::sweep() {
   std::vector<bool> is_needed(values.size());
   for (const Port& output : outputs) is_needed[output.value] = true;
+  const auto is_dead = [&](const Node& node) {
+    return std::ranges::none_of(node.outputs, [&](Id id) { return is_needed[id]; });
+  };
   for (const Node& node : nodes | std::views::reverse) {
-    for (const Id input : node.inputs)
-      is_needed[input] = is_needed[input] || is_needed[node.output];
+    if (is_dead(node)) continue;
+    for (const Id input : node.inputs) is_needed[input] = true;
   }
-  std::erase_if(nodes, [&](const Node& node) { return !is_needed[node.output]; });
+  std::erase_if(nodes, is_dead);
   for (Id id = 0; id < values.size(); ++id) {
     if (!is_needed[id]) values[id].constant.reset();
   }
@@ -98,7 +101,7 @@ void Graph::sweep() {
 
 Uses::Uses(const Graph& graph) : producers_(graph.values.size()), readers_(graph.values.size()) {
   for (const Node& node : graph.nodes) {
-    producers_[node.output] = &node;
+    for (const Id output : node.outputs) producers_[output] = &node;
     for (const Id input : node.inputs) ++readers_[input];
   }
   for (const Graph::Port& output : graph.outputs) ++readers_[output.value];

@@ -151,15 +151,32 @@ struct Gather {
   std::size_t axis;
 };
 
-using Operation =
-    std::variant<Convolve, Multiply, Map, Index, Reshape, Concat, Pool, Reduce, Resample, Gather>;
+/// A kernel of ops/builtin/kernels, which serves every backend from one source. Its arrays are the
+/// inputs and then the outputs, dense and in row-major order. A real one is float32. An integer one
+/// has the words of any dtype of 32 or 64 bits, with the low word first.
+struct Launch {
+  std::string_view kernel;  ///< The name of its file.
+  std::vector<std::variant<Dim, double>> scalars{};
+  /// So many of the last inputs are no arrays, but what the first outputs hold beforehand.
+  std::size_t updates = 0;
+  /// If given, it is launched so often, and gets the number of each pass, from zero, as its last
+  /// scalar. A pass sees what those before it wrote.
+  std::optional<Dim> passes{};
+  /// How often one thread may loop, in all. A software driver that would cut that short refuses.
+  Dim trips = 1;
+};
+
+using Operation = std::variant<Convolve, Multiply, Map, Index, Reshape, Concat, Pool, Reduce,
+                               Resample, Gather, Launch>;
 
 struct Node {
   std::string name;
   Operation operation;
   std::vector<Id> inputs;
-  Id output;
+  std::vector<Id> outputs;
 
+  /// The first, which for most operations is the only one.
+  [[nodiscard]] Id output() const { return outputs.front(); }
   template <class Kind>
   [[nodiscard]] const Kind* as() const {
     return std::get_if<Kind>(&operation);

@@ -10,7 +10,7 @@ namespace {
 bool divides_by(const Graph& graph, const Node& node, const Dim& count) {
   const std::string_view function = node.as<Map>()->function();
   if ((function != "divide" && function != "multiply") ||
-      graph.values[node.output].shape != graph.values[node.inputs[0]].shape)
+      graph.values[node.output()].shape != graph.values[node.inputs[0]].shape)
     return false;
   const Value& operand = graph.values[node.argument(1)];
   if (!operand.is_known() || product_of(operand.shape) != 1) return false;
@@ -30,8 +30,8 @@ bool divides_by(const Graph& graph, const Node& node, const Dim& count) {
 void Builder::trace_sum(const Node& node) {
   if (const auto* const reduce = node.as<Reduce>()) {
     if (reduce->term == Reduce::Term::plain && reduce->combining == Reduce::Combining::sum) {
-      SumTrace& trace = sums_.emplace(node.output, SumTrace{node}).first->second;
-      if (reduce->divisor != 1) trace.mean = node.output;
+      SumTrace& trace = sums_.emplace(node.output(), SumTrace{node}).first->second;
+      if (reduce->divisor != 1) trace.mean = node.output();
     }
     return;
   }
@@ -45,11 +45,11 @@ void Builder::trace_sum(const Node& node) {
     trace.views.push_back(node);
   } else if (map != nullptr && !trace.mean && divides_by(graph_, node, product_of(terms))) {
     trace.scaling = node;
-    trace.mean = node.output;
+    trace.mean = node.output();
   } else {
     return;
   }
-  sums_.emplace(node.output, std::move(trace));
+  sums_.emplace(node.output(), std::move(trace));
 }
 
 std::optional<Id> Builder::correction_of(Id x) {
@@ -58,15 +58,16 @@ std::optional<Id> Builder::correction_of(Id x) {
   const auto& [sum, scaling, first_mean, views] = found->second;
   if (!first_mean) return std::nullopt;
   if (!corrections_.contains(*first_mean)) {
-    const Id centre = scaling
-                          ? map(scaling->as<Map>()->function(), {sum.output, scaling->argument(1)})
-                          : sum.output;
-    corrections_[*first_mean] = mean(sum.inputs.front(), sum.as<Reduce>()->axes,
-                                     Reduce::Term::deviation, {reshape(centre, shape(sum.output))});
+    const Id centre =
+        scaling ? map(scaling->as<Map>()->function(), {sum.output(), scaling->argument(1)})
+                : sum.output();
+    corrections_[*first_mean] =
+        mean(sum.inputs.front(), sum.as<Reduce>()->axes, Reduce::Term::deviation,
+             {reshape(centre, shape(sum.output()))});
   }
   Id correction = corrections_.at(*first_mean);
   for (const Node& view : views)
-    correction = emit(view.operation, {correction}, shape(view.output), DType::float32);
+    correction = emit(view.operation, {correction}, shape(view.output()), DType::float32);
   return correction;
 }
 

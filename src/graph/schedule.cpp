@@ -49,6 +49,7 @@ struct Describer {
   }
   std::string operator()(const Task::Resampling& /*task*/) const { return "resample"; }
   std::string operator()(const Task::Gathering& /*task*/) const { return "gather"; }
+  std::string operator()(const Launch& launch) const { return std::string(launch.kernel); }
 
   const SizeValues& sizes;
 };
@@ -106,7 +107,7 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
           now;
     };
     std::ranges::for_each(schedule.tasks[now].inputs, touch);
-    touch(schedule.tasks[now].output);
+    std::ranges::for_each(schedule.tasks[now].outputs, touch);
   }
   std::vector<Lifetime> lifetimes;
   lifetimes.reserve(by_storage.size());

@@ -88,14 +88,17 @@ struct Task {
     Middle shape;
     Dim indices;
   };
-  using Work = std::variant<Layer, builtin::Chain, Pooling, Reducing, Resampling, Gathering>;
+  using Work =
+      std::variant<Layer, builtin::Chain, Pooling, Reducing, Resampling, Gathering, Launch>;
 
   std::string name;
   Dims shape;  ///< For people to read: the result's, in ONNX's order.
   Work work;
   std::vector<View> inputs;
-  View output;
+  std::vector<View> outputs;
 
+  /// The first, which for most work is the only one.
+  [[nodiscard]] const View& output() const { return outputs.front(); }
   [[nodiscard]] const Layer* layer() const { return std::get_if<Layer>(&work); }
   [[nodiscard]] std::string describe(const SizeValues& sizes) const;
 };

@@ -56,6 +56,12 @@ Attribute decode_attribute(const SporkleOnnx__Attribute& field, Files& files) {
   if (field.type == kFloats || field.n_floats > 0)
     return std::vector(field.floats, field.floats + field.n_floats);
   if (field.type == kInts || field.n_ints > 0) return Shape(field.ints, field.ints + field.n_ints);
+  if (field.n_strings > 0) {
+    std::vector<std::string> texts;
+    for (const ProtobufCBinaryData& text : std::span(field.strings, field.n_strings))
+      texts.emplace_back(text.data, text.data + text.len);
+    return texts;
+  }
   return Foreign{"not a number, a string or a tensor"};
 }
 

@@ -16,20 +16,24 @@
 
 namespace sporkle::model::onnx {
 
+constexpr std::int64_t kNewestOpset = 29;
+
 /// A value of a type that Sporkle has no dtype for.
 struct Foreign {
   std::string type;
 };
 
 /// One number is a list of one.
-using Attribute = std::variant<Foreign, Shape, std::vector<float>, std::string, Constant>;
+using Attribute = std::variant<Foreign, Shape, std::vector<float>, std::string,
+                               std::vector<std::string>, Constant>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
   std::string name;                 ///< Its first output's, if it has none.
   std::string type;                 ///< With its domain in front, unless that is ONNX's own.
   std::vector<std::string> inputs;  ///< One that is left out is empty, as is such an output.
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
 };
 
 struct Document {

@@ -113,8 +113,8 @@ class Lowering {
   bool gives_bfloat16(const onnx::Node& node, const Operator& known) {
     using enum Operator::Gives;
     const std::size_t leader = known.gives == second_input ? 1 : 0;
-    if (known.is_cast() || known.gives == stated || known.gives == sizes || known.gives == truth ||
-        leader >= node.inputs.size() || node.inputs[leader].empty())
+    if (known.is_cast() || known.gives == stated || leader >= node.inputs.size() ||
+        node.inputs[leader].empty())
       return false;
     return builder_.dtype(value_named(node.inputs[leader])) == DType::bfloat16;
   }
@@ -208,6 +208,8 @@ Graph lower(const Network& network, const Signature& signature, bool folds_weigh
             Varying varying) {
   try {
     return Lowering(network, folds_weights, varying).run(signature);
+  } catch (const NeedsValues&) {
+    fail("it needs a constant, and is given a value that is computed from the data");
   } catch (const InputError&) {
     return Lowering(network, folds_weights, Varying::none).run(signature);
   }

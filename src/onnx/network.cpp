@@ -8,8 +8,6 @@
 namespace sporkle::model {
 namespace {
 
-constexpr std::int64_t kNewestOpset = 29;
-
 // By a value's name: its node, or nothing for an input or an initializer.
 std::map<std::string, std::optional<std::size_t>> producers_of(const onnx::Document& document) {
   std::map<std::string, std::optional<std::size_t>> producers;
@@ -77,9 +75,9 @@ void sort_nodes(onnx::Document& document) {
 
 Network::Network(onnx::Document document) : onnx::Document(std::move(document)) {
   if (opset < 1) fail("the model names no version of ONNX's operators; it may be cut short");
-  if (opset > kNewestOpset) {
+  if (opset > onnx::kNewestOpset) {
     fail("the model has the opset {}, and this release knows those up to {}; export it with one",
-         opset, kNewestOpset);
+         opset, onnx::kNewestOpset);
   }
   if (outputs.empty()) fail("the model has no outputs");
   std::set<std::string> names;

@@ -12,17 +12,18 @@ namespace {
 class ModelOnDevice final : public Prepared {
  public:
   ModelOnDevice(std::shared_ptr<const model::OptimisedModel> model, tuning::Tuner& tuner)
-      : model_(std::move(model)), prepared_(*model_, tuner) {}
+      : model_(std::move(model)), prepared_(tuner) {}
 
   Binding bind(const PlanKey& key, plan::Sizes sizes) override {
-    return {prepared_.bind(static_cast<const ModelSignature&>(key).inputs, sizes)};
+    return {prepared_.bind(model_->schedule_for(static_cast<const ModelSignature&>(key).inputs),
+                           sizes)};
   }
 
   void forget_choices() override { prepared_.forget_choices(); }
 
   ModelExplanation explain(const ModelSignature& signature, plan::Sizes sizes) {
     model::Report report;
-    prepared_.bind(signature.inputs, sizes, &report);
+    prepared_.bind(model_->schedule_for(signature.inputs), sizes, &report);
     return std::move(report.explanation);
   }
 

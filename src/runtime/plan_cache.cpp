@@ -77,13 +77,14 @@ std::shared_ptr<BoundPlan> PlanCache::bind_alone(const Key& key, FaultReader rea
 }
 
 PlanCache::Entry* PlanCache::bring_to_front(const Key& key, FaultReader reader) {
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+  std::vector<Entry>& entries = entries_[key->segment()];
+  const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
     return (!entry.bound->faults || entry.bound->reader == reader) &&
            (entry.key == key || entry.key->equals(*key));
   });
-  if (found == entries_.end()) return nullptr;
-  std::rotate(entries_.begin(), found, found + 1);
-  return &entries_.front();
+  if (found == entries.end()) return nullptr;
+  std::rotate(entries.begin(), found, found + 1);
+  return &entries.front();
 }
 
 std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key, FaultReader reader) {
@@ -100,11 +101,12 @@ std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key, FaultReader read
 // Destroying a plan waits for the device, so the one that is pushed out leaves in the parameter.
 void PlanCache::keep(Entry entry) {
   const std::scoped_lock lock(mutex_);
+  std::vector<Entry>& entries = entries_[entry.key->segment()];
   if (bring_to_front(entry.key, entry.bound->reader) == nullptr) {
-    if (entries_.size() < kShapes) entries_.emplace_back();
-    std::ranges::rotate(entries_, entries_.end() - 1);
+    if (entries.size() < kShapes) entries.emplace_back();
+    std::ranges::rotate(entries, entries.end() - 1);
   }
-  std::swap(entries_.front(), entry);
+  std::swap(entries.front(), entry);
 }
 
 std::shared_ptr<BoundPlan> PlanCache::find(const Key& key, FaultReader reader) {
@@ -145,7 +147,7 @@ void PlanCache::specialise(const Key& key, FaultReader reader) {
 }
 
 void PlanCache::drop_plans() {
-  std::vector<Entry> dropped;
+  decltype(entries_) dropped;
   const std::scoped_lock lock(mutex_);
   dropped.swap(entries_);
 }

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -137,7 +138,7 @@ class PlanCache : Pinned {
   std::int64_t tunings_ = 0;
 
   std::mutex mutex_;  // No device is called under it, so running out of memory may take it.
-  std::vector<Entry> entries_;  // The latest comes first.
+  std::map<std::size_t, std::vector<Entry>> entries_;  // By segment, and the latest first.
   hal::Reclaimer reclaimer_;
 };
 

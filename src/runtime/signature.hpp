@@ -25,6 +25,9 @@ class PlanKey : Pinned {
 
   /// What it shares with the keys that differ from it only in sizes.
   [[nodiscard]] virtual std::string form() const { return {}; }
+
+  /// Which segment of its host program it is for. Each keeps its own latest plans.
+  [[nodiscard]] virtual std::size_t segment() const { return 0; }
 };
 
 /// An operand that comes or goes with each call.

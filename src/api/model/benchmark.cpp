@@ -166,11 +166,12 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
     detail::DeviceState& on = detail::Access::state(device);
     const ModelTrial trial(state_->model(), *signature, inputs, device);
     // Its own activations, since other threads' runs may come between its steps.
-    model::PreparedModel prepared(state_->model(), on.tuner);
+    model::PreparedModel prepared(on.tuner);
     model::Report report;
     ThreadPool compilers(on.host_threads().size());
     const plan::Plan plan(on.runtime,
-                          prepared.bind(signature->inputs, plan::Sizes::constants, &report),
+                          prepared.bind(state_->model().schedule_for(signature->inputs),
+                                        plan::Sizes::constants, &report),
                           nullptr, &compilers);
 
     ModelMeasurement result{{{"model", fmt::format("{} steps", report.launches.size())}, {}},
@@ -188,7 +189,7 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
         tuning::median_wall_seconds([&] { static_cast<void>(trial.download()); });
     for (const ModelExplanation::Step& step : result.parts.steps)
       whole.flop_count += step.flop_count;
-    const auto [schedule, sizes] = state_->model().schedule_for(signature->inputs);
+    const auto [schedule, sizes, segment] = state_->model().schedule_for(signature->inputs);
     for (const model::Storage& storage : schedule->storages)
       whole.byte_count += storage.is_temporary() ? 0 : static_cast<double>(storage.bytes(sizes));
     return result;

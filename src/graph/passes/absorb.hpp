@@ -12,7 +12,7 @@ inline const Node* open_convolution(const Graph& graph, const Uses& uses, const 
   const Id id = map.argument(argument);
   const Node* const node = uses.sole_producer<Convolve>(id);
   const bool is_open = node != nullptr &&
-                       graph.values[id].shape == graph.values[map.output].shape &&
+                       graph.values[id].shape == graph.values[map.output()].shape &&
                        node->as<Convolve>()->activation.kind == Activation::Kind::none;
   return is_open ? node : nullptr;
 }
@@ -20,8 +20,8 @@ inline const Node* open_convolution(const Graph& graph, const Uses& uses, const 
 /// Puts the convolution in the Map's place, where all that either reads is ready. A Map that is
 /// wider is part of one operator, whose other parts read any dtype.
 inline void absorb(Graph& graph, Node& map, Node convolution) {
-  graph.values[map.output].dtype = graph.values[convolution.output].dtype;
-  convolution.output = map.output;
+  graph.values[map.output()].dtype = graph.values[convolution.output()].dtype;
+  convolution.outputs = map.outputs;
   map = std::move(convolution);
 }
 

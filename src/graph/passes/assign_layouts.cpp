@@ -66,7 +66,7 @@ class Placer {
     for (const Node& node : graph_.nodes) {
       name_ = node.name;
       const auto place = [&](const auto& operation) { return this->place(operation, node); };
-      views_[node.output] = std::visit(place, node.operation);
+      views_[node.output()] = std::visit(place, node.operation);
     }
     for (const Graph::Port& output : graph_.outputs) place_output(output);
     return std::move(schedule_);
@@ -74,7 +74,7 @@ class Placer {
 
  private:
   [[nodiscard]] const Value& result_of(const Node& node) const {
-    return graph_.values[node.output];
+    return graph_.values[node.output()];
   }
   [[nodiscard]] bool is_output(Id id) const {
     return std::ranges::count(graph_.outputs, id, &Graph::Port::value) > 0;
@@ -101,7 +101,7 @@ class Placer {
   }
 
   View add_task(Task::Work work, std::vector<View> inputs, const View& output) {
-    schedule_.tasks.push_back({name_, output.shape, std::move(work), std::move(inputs), output});
+    schedule_.tasks.push_back({name_, output.shape, std::move(work), std::move(inputs), {output}});
     return output;
   }
 
@@ -121,7 +121,7 @@ class Placer {
     add_task(chain, std::move(inputs), output);
     Task& task = schedule_.tasks.back();
     const Order order = output.order();
-    std::vector<View*> views{&task.output};
+    std::vector<View*> views{&task.outputs.front()};
     for (View& input : task.inputs) views.push_back(&input);
     for (View* const view : views) {
       view->strides = in_order(view->broadcast(output.shape).strides, order);
@@ -143,7 +143,7 @@ class Placer {
 
   [[nodiscard]] Order usual_order(const Node& node) const {
     const std::size_t rank = result_of(node).shape.size();
-    return rank == 4 && !is_output(node.output) ? order_of(layout_) : row_major(rank);
+    return rank == 4 && !is_output(node.output()) ? order_of(layout_) : row_major(rank);
   }
 
   // That of the largest computed input that has all the result's axes.
@@ -158,7 +158,7 @@ class Placer {
           (!leader || product_of(view.shape).hint() > product_of(leader->shape).hint()))
         leader = view;
     }
-    return leader && !is_output(node.output) ? leader->order() : usual_order(node);
+    return leader && !is_output(node.output()) ? leader->order() : usual_order(node);
   }
 
   // Kernels read either layout, which spares a copy at the model's input.
@@ -192,7 +192,7 @@ class Placer {
     problem.input_layout = readable_layout(node.inputs[conv::kInput]);
     const bool is_same_either_way =
         problem.filters == 1 || (task.y.output == 1 && task.x.output == 1);
-    if (is_output(node.output) && !problem.has_residual && !is_same_either_way)
+    if (is_output(node.output()) && !problem.has_residual && !is_same_either_way)
       problem.output_layout = Layout::nchw;
     return task;
   }
@@ -253,7 +253,7 @@ class Placer {
     }
     const auto batches = batches_of(operands).value_or(operands);
     const Dim depth = operands[0].shape.back();
-    Task::Multiplying task{{.interleaves_output = rank == 4 && is_interleaved_later(node.output),
+    Task::Multiplying task{{.interleaves_output = rank == 4 && is_interleaved_later(node.output()),
                             .dtype = result.dtype,
                             .b_dtype = b_dtype,
                             .precision = precision_},
@@ -350,6 +350,27 @@ class Placer {
                                     product_of(indices.shape)},
                     {data, indices},
                     allocate(shape, row_major(shape.size()), stored_dtype(node.inputs[0])));
+  }
+
+  // Places every output, and gives the first.
+  View place(const Launch& launch, const Node& node) {
+    const std::size_t arrays = node.inputs.size() - launch.updates;
+    std::vector<View> inputs;
+    for (const Id id : std::span(node.inputs).first(arrays)) {
+      const Value& input = graph_.values[id];
+      inputs.push_back(made_dense(id, row_major(input.shape.size()),
+                                  is_float(input.dtype) ? DType::float32 : input.dtype));
+    }
+    std::vector<View> outputs;
+    for (const Id id : node.outputs) {
+      const Value& result = graph_.values[id];
+      const View output = allocate(result.shape, row_major(result.shape.size()), result.dtype);
+      if (outputs.size() < launch.updates && product_of(result.shape) != 0)
+        add_chain({}, {view_of(node.inputs[arrays + outputs.size()])}, output);
+      views_[id] = outputs.emplace_back(output);
+    }
+    schedule_.tasks.push_back({name_, outputs.front().shape, launch, std::move(inputs), outputs});
+    return outputs.front();
   }
 
   // The temporary that holds it becomes the output, if it lies just so.

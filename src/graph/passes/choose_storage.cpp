@@ -30,6 +30,7 @@ Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
   if (node.is_layer()) return {.convolve = !is_wide, .compute = is_wide};
   if (const auto* const reduce = node.as<Reduce>())
     return {.compute = true, .exponentiate = reduce->term == Reduce::Term::exponential};
+  if (node.as<Launch>() != nullptr) return {.compute = true};
   if (is_elementwise(node)) {
     const auto& links = node.as<Map>()->chain.links;
     return {.compute = true,
@@ -48,11 +49,11 @@ std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide
   for (const Graph::Port& output : graph.outputs)
     readers[output.value].leave |= output.dtype == DType::float16;
   for (const Node& node : graph.nodes | std::views::reverse) {
-    const Readers& later = readers[node.output];
+    const Readers& later = readers[node.output()];
     if (node.as<Convolve>() != nullptr && node.inputs.size() > conv::kResidual &&
         later.exponentiate)
-      is_wide[node.output] = true;
-    const Readers own = as_reader(node, later, is_wide[node.output]);
+      is_wide[node.output()] = true;
+    const Readers own = as_reader(node, later, is_wide[node.output()]);
     for (const Id input : node.inputs) {
       readers[input].convolve |= own.convolve;
       readers[input].compute |= own.compute;
@@ -82,9 +83,9 @@ void choose_storage(Graph& graph, std::optional<DType> dtype) {
   std::vector<bool> is_wide = find_wide_values(graph);
   const std::vector<Readers> readers = find_readers(graph, is_wide);
   for (const Node& node : graph.nodes) {
-    const Id id = node.output;
+    const Id id = node.output();
     DType& stored = graph.values[id].dtype;
-    if (!is_storage(stored)) continue;
+    if (!is_storage(stored) || node.as<Launch>() != nullptr) continue;
     if (node.is_view() || node.as<Gather>() != nullptr) {
       stored = graph.values[node.inputs[0]].dtype;
     } else if (node.as<Map>() == nullptr || !node.as<Map>()->must_round) {

@@ -72,8 +72,10 @@ class RangeFinder {
     for (const Node& node : graph_.nodes) {
       const Magnitude result =
           std::visit([&](const auto& operation) { return after(operation, node); }, node.operation);
-      found_[node.output] = result;
-      is_wide[node.output] = result.is_wide() || (node.is_layer() && reads_wide_factor(node));
+      for (const Id output : node.outputs) {
+        found_[output] = result;
+        is_wide[output] = result.is_wide() || (node.is_layer() && reads_wide_factor(node));
+      }
     }
     return is_wide;
   }
@@ -101,6 +103,7 @@ class RangeFinder {
   Magnitude after(const Convolve& /*convolve*/, const Node& node) { return after_layer(node); }
   Magnitude after(const Multiply& /*multiply*/, const Node& node) { return after_layer(node); }
   Magnitude after(const Gather& /*gather*/, const Node& node) { return of(node.inputs[0]); }
+  static Magnitude after(const Launch& /*launch*/, const Node& /*node*/) { return {}; }
 
   Magnitude after_layer(const Node& node) {
     Magnitude result = times(of(node.inputs[conv::kInput]), weights_of(node));

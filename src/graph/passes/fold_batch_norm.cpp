@@ -13,7 +13,7 @@ namespace {
 std::optional<std::vector<float>> per_filter(const Graph& graph, const Node& convolution, Id id) {
   const std::optional<Constant>& values = graph.values[id].constant;
   if (!values) return std::nullopt;
-  const Dims& output = graph.values[convolution.output].shape;
+  const Dims& output = graph.values[convolution.output()].shape;
   const std::size_t axis = convolution.as<Convolve>()->is_product ? output.size() - 1 : 1;
   const std::int64_t filters = output[axis].hint();
   const Dim stride = View::dense(graph.values[id].shape).broadcast(output).strides[axis];
@@ -91,7 +91,7 @@ void fold_batch_norm(Graph& graph, std::optional<DType> storage) {
       const Node* const open = open_convolution(graph, uses, node, side);
       if (open == nullptr) continue;
       Node convolution = *open;
-      const DType stored = storage.value_or(graph.values[open->output].dtype);
+      const DType stored = storage.value_or(graph.values[open->output()].dtype);
       if (!fold_into(graph, convolution, stored, function, node.argument(1 - side))) continue;
       absorb(graph, node, std::move(convolution));
       break;

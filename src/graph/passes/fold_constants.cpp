@@ -243,7 +243,7 @@ std::optional<Value> fold_numbers(const Node& node, const std::vector<Value>& in
 
 Folder constant_folder(Budget& budget, bool folds_weights) {
   return [&budget, folds_weights](const Graph& graph, const Node& node) -> std::optional<Value> {
-    const Value& output = graph.values[node.output];
+    const Value& output = graph.values[node.output()];
     const auto is_known = [&](Id id) { return graph.values[id].is_known(); };
     if (!std::ranges::all_of(node.inputs, is_known) || !are_constant(output.shape))
       return std::nullopt;

@@ -45,8 +45,8 @@ void fuse_residual(Graph& graph, const Uses& uses, Node& sum) {
   for (const std::size_t side : {0U, 1U}) {
     const Node* const open = open_convolution(graph, uses, sum, side);
     const Id residual = sum.argument(1 - side);
-    if (open == nullptr || open->inputs.size() > conv::kResidual || residual == open->output ||
-        graph.values[residual].shape != graph.values[sum.output].shape)
+    if (open == nullptr || open->inputs.size() > conv::kResidual || residual == open->output() ||
+        graph.values[residual].shape != graph.values[sum.output()].shape)
       continue;
     Node convolution = *open;
     convolution.inputs.push_back(residual);

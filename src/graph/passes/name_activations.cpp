@@ -81,8 +81,8 @@ void name_activations(Graph& graph) {
     const Map* const map = node.as<Map>();
     const auto found =
         map != nullptr && map->function() == "multiply" ? matcher.match(node) : std::nullopt;
-    if (found && graph.values[found->second].shape == graph.values[node.output].shape)
-      node = map_node(node.name, found->first, {found->second}, node.output);
+    if (found && graph.values[found->second].shape == graph.values[node.output()].shape)
+      node = map_node(node.name, found->first, {found->second}, node.output());
   }
 }
 

@@ -143,13 +143,13 @@ Operator test(std::string_view type, std::string_view function, std::size_t firs
     const Id other = type == "Not" ? b.scalar(0) : call.input(1 - first);
     return Outputs{b.map(function, {call.input(first), other}, DType::boolean)};
   };
-  return {.type = type, .lower = lower, .gives = Operator::Gives::truth};
+  return {.type = type, .lower = lower, .gives = Operator::Gives::stated};
 }
 
 }  // namespace
 
-std::vector<Operator> arithmetic_operators() {
-  std::vector<Operator> operators{
+Family arithmetic_operators() {
+  return {
       {"Add", binary("add")},
       {"Sub", lower_sub},
       {"Mul", binary("multiply")},
@@ -202,15 +202,6 @@ std::vector<Operator> arithmetic_operators() {
       test("And", "minimum"),
       test("Or", "maximum"),
   };
-  const std::vector<std::string> exact = split(
-      "Add Sub Mul Div Mod Sum Max Min Neg Abs Clip Sign Relu Where Equal Less Greater LessOrEqual "
-      "GreaterOrEqual Not And Or",
-      ' ');
-  for (Operator& each : operators) {
-    each.runs = std::ranges::count(exact, each.type) > 0 ? Operator::Runs::on_integers
-                                                         : Operator::Runs::anywhere;
-  }
-  return operators;
 }  // NOLINT(*-cplusplus.NewDeleteLeaks): the analyser loses track of std::function.
 
 }  // namespace sporkle::model

@@ -90,17 +90,15 @@ Outputs lower_range(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> constant_operators() {
+Family constants_operators() {
   using enum Operator::Gives;
-  constexpr auto kOnly = Operator::Runs::on_constants;
-  constexpr std::size_t kNone = Operator::kAny;
   return {
       {"Constant", lower_constant,
-       "value sparse_value value_int value_ints value_float value_floats", kOnly, 0, stated},
-      {"ConstantOfShape", lower_constant_of_shape, "value", kOnly, 0, stated},
-      {"Shape", lower_shape, "start end", kOnly, kNone, sizes},
-      {"Size", lower_size, "", kOnly, kNone, sizes},
-      {"Range", lower_range, "stash_type", kOnly, 0},
+       "value sparse_value value_int value_ints value_float value_floats", stated},
+      {"ConstantOfShape", lower_constant_of_shape, "value", stated},
+      {"Shape", lower_shape, "start end", stated},
+      {"Size", lower_size, "", stated},
+      {"Range", lower_range, "stash_type"},
 
   };
 }

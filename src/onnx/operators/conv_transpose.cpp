@@ -178,7 +178,7 @@ Outputs lower_conv_transpose(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> conv_transpose_operators() {
+Family conv_transpose_operators() {
   return {{"ConvTranspose", lower_conv_transpose,
            "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides "
            "output_padding output_shape"}};

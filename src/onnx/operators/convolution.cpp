@@ -13,7 +13,7 @@ Outputs lower_conv(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> convolution_operators() {
+Family convolution_operators() {
   return {
       {"Conv", lower_conv,
        "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides"}};

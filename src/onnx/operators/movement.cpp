@@ -248,27 +248,22 @@ Outputs lower_space_to_depth(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> movement_operators() {
-  constexpr auto kFolded = Operator::Runs::anywhere;
-  constexpr auto kAnyDtype = Operator::Runs::on_integers;
+Family movement_operators() {
   return {
-      {"Transpose", lower_transpose, "perm", kAnyDtype, Operator::kAny,
-       Operator::Gives::moved_input},
-      {"Concat", lower_concat, "axis", kAnyDtype},
+      {"Transpose", lower_transpose, "perm", Operator::Gives::moved_input},
+      {"Concat", lower_concat, "axis"},
       {.type = "Split",
        .lower = lower_split,
        .attributes = "axis num_outputs split",
-       .runs = kAnyDtype,
-       .first_constant = 1,
        .outputs = Operator::kAny},
-      {"Slice", lower_slice, "starts ends axes", kAnyDtype, 1},
-      {"Gather", lower_gather, "axis", kAnyDtype},
-      {"GatherND", lower_gather_nd, "batch_dims=0", kAnyDtype},
-      {"Expand", lower_expand, "", kAnyDtype, 1},
-      {"Tile", lower_tile, "", kFolded, 1},
-      {"Pad", lower_pad, "mode=constant|reflect|edge|wrap pads value", kFolded, 1},
-      {"DepthToSpace", lower_depth_to_space, "blocksize mode=DCR|CRD", kAnyDtype},
-      {"SpaceToDepth", lower_space_to_depth, "blocksize mode=DCR|CRD", kAnyDtype},
+      {"Slice", lower_slice, "starts ends axes"},
+      {"Gather", lower_gather, "axis"},
+      {"GatherND", lower_gather_nd, "batch_dims=0"},
+      {"Expand", lower_expand},
+      {"Tile", lower_tile},
+      {"Pad", lower_pad, "mode=constant|reflect|edge|wrap pads value"},
+      {"DepthToSpace", lower_depth_to_space, "blocksize mode=DCR|CRD"},
+      {"SpaceToDepth", lower_space_to_depth, "blocksize mode=DCR|CRD"},
   };
 }
 

@@ -115,7 +115,7 @@ Outputs lower_lrn(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> normalisation_operators() {
+Family normalisation_operators() {
   return {
       {"BatchNormalization", lower_batch_norm, "epsilon momentum spatial=0|1 training_mode=0"},
       {"InstanceNormalization", lower_instance_norm, "epsilon"},

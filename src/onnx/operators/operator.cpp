@@ -6,6 +6,7 @@
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
+#include "onnx/families.hpp"
 
 namespace sporkle::model {
 
@@ -126,16 +127,25 @@ void require_list(std::string_view name, const Dims& values, std::size_t count,
 const Operator* find_operator(std::string_view type) {
   static const std::map<std::string_view, Operator> operators = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto family :
-         {arithmetic_operators, constant_operators, conv_transpose_operators, convolution_operators,
-          movement_operators, normalisation_operators, pooling_operators, product_operators,
-          reduction_operators, resizing_operators, shaping_operators}) {
+    for (const auto family : kFamilies) {
       for (const Operator& each : family()) all.emplace(each.type, each);
     }
     return all;
   }();
   const auto found = operators.find(type);
   return found != operators.end() ? &found->second : nullptr;
+}
+
+Outputs apply(Builder& builder, std::string_view type, std::vector<std::optional<Id>> inputs,
+              onnx::Attributes attributes, std::size_t outputs) {
+  const Operator* const known = find_operator(type);
+  ensure(known != nullptr && !known->finish, "a part of an operator has known sizes");
+  const onnx::Node node{.name = {},
+                        .type = std::string(type),
+                        .inputs = {},
+                        .outputs = std::vector<std::string>(outputs, "part"),
+                        .attributes = std::move(attributes)};
+  return known->lower(builder, Call(node, onnx::kNewestOpset, std::move(inputs), builder));
 }
 
 }  // namespace sporkle::model

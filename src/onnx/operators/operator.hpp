@@ -24,6 +24,11 @@ class Call {
   const std::int64_t opset;
 
   [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
+  /// Whether the node names that output. One that it does not may be given as any value.
+  [[nodiscard]] bool wants(std::size_t output) const {
+    return output < node_.outputs.size() && !node_.outputs[output].empty();
+  }
+  [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
   [[nodiscard]] Id input(std::size_t index) const;
   [[nodiscard]] std::optional<Id> optional_input(std::size_t index) const;
   /// At least one, and all of one dtype.
@@ -74,47 +79,39 @@ using Outputs = std::vector<Id>;
 struct Operator {
   static constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
 
-  enum class Runs : std::uint8_t {
-    on_device,     ///< Only there, and only on reals.
-    anywhere,      ///< It is also folded, in any dtype.
-    on_integers,   ///< Beyond that, a device takes integers and truths too.
-    on_constants,  ///< Its inputs are constants or sizes.
-  };
-  /// The outputs' dtype. A `moved_input` is the first, with its elements only rearranged.
-  enum class Gives : std::uint8_t { first_input, moved_input, second_input, stated, sizes, truth };
+  using Lower = std::function<Outputs(Builder&, const Call&)>;
+  /// The first output's dtype. With `first_input`, a wider real is rounded to that of the inputs.
+  /// A `moved_input` is the first, with its elements only rearranged, and what is `stated` is left
+  /// as `lower` gives it.
+  enum class Gives : std::uint8_t { first_input, moved_input, second_input, stated };
 
-  std::string_view type;
-  std::function<Outputs(Builder&, const Call&)> lower;
+  std::string_view type;  ///< With its domain in front, unless that is ONNX's own.
+  Lower lower;
   /// Between spaces. "mode=a|b" also lists the values.
   std::string_view attributes{};
-  Runs runs = Runs::on_device;
-  std::size_t first_constant = kAny;  ///< The inputs from there on must be constants or sizes.
   Gives gives = Gives::first_input;
   std::size_t outputs = 1;
   std::int64_t first_opset = 1;  ///< Outside these it has another meaning, or none.
   std::int64_t last_opset = INT64_MAX;
+  /// For an operator whose outputs' sizes depend on the data. `lower` then gives `interim` values,
+  /// such as a result of the largest size and a count. This gets those as its inputs, may ask for
+  /// their elements, and gives the outputs.
+  Lower finish{};
+  std::size_t interim = 0;
 
-  /// Or only the shape or the dtype of that input.
-  [[nodiscard]] bool reads_values(std::size_t input) const {
-    return gives != Gives::sizes && (type != "CastLike" || input == 0);
-  }
-  [[nodiscard]] bool is_gather() const { return type.starts_with("Gather"); }
-  [[nodiscard]] bool is_cast() const { return type.starts_with("Cast"); }
+  [[nodiscard]] bool is_cast() const { return type.starts_with("Cast") || type == "BitCast"; }
 };
+
+/// Lowers one operator of the newest opset as a part of another. Its results are not rounded to its
+/// inputs' dtype. It may have no `finish`.
+Outputs apply(Builder& builder, std::string_view type, std::vector<std::optional<Id>> inputs,
+              onnx::Attributes attributes = {}, std::size_t outputs = 1);
 
 /// Null if there is none.
 const Operator* find_operator(std::string_view type);
 
-std::vector<Operator> arithmetic_operators();
-std::vector<Operator> constant_operators();
-std::vector<Operator> conv_transpose_operators();
-std::vector<Operator> convolution_operators();
-std::vector<Operator> movement_operators();
-std::vector<Operator> normalisation_operators();
-std::vector<Operator> pooling_operators();
-std::vector<Operator> product_operators();
-std::vector<Operator> reduction_operators();
-std::vector<Operator> resizing_operators();
-std::vector<Operator> shaping_operators();
+/// A file's operators. Each NAME.cpp of this folder that has no header defines `Family
+/// NAME_operators()`, and the build lists those.
+using Family = std::vector<Operator>;
 
 }  // namespace sporkle::model

@@ -41,7 +41,7 @@ Outputs lower_pool(Builder& b, const Call& call, Kind kind) {
 
 }  // namespace
 
-std::vector<Operator> pooling_operators() {
+Family pooling_operators() {
   return {
       {"MaxPool", [](Builder& b, const Call& call) { return lower_pool(b, call, Kind::largest); },
        "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape pads strides "

@@ -84,7 +84,7 @@ Outputs lower_gemm(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> product_operators() {
+Family products_operators() {
   return {{"MatMul", lower_matmul}, {"Gemm", lower_gemm, "alpha beta transA transB"}};
 }
 

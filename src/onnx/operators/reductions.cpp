@@ -31,8 +31,7 @@ Id log_sum_exp(Builder& b, Id x, const Axes& axes) {
   return b.map("add", {b.map("log", {sum_of_exponentials(b, x, axes, centre)}), centre});
 }
 
-Operator reduction(std::string_view type, Reducer reducer,
-                   Operator::Runs runs = Operator::Runs::on_device) {
+Operator reduction(std::string_view type, Reducer reducer) {
   const auto lower = [reducer](Builder& b, const Call& call) {
     const Id x = call.input(0);
     Axes axes = axes_of(call.integers("axes", 1).value_or(Shape()), b.rank(x));
@@ -46,7 +45,7 @@ Operator reduction(std::string_view type, Reducer reducer,
     }
     return Outputs{b.reshape(result == x ? x : b.narrow(result, b.dtype(x)), kept)};
   };
-  return {type, lower, "axes keepdims noop_with_empty_axes", runs, 1};
+  return {type, lower, "axes keepdims noop_with_empty_axes"};
 }
 
 Outputs lower_softmax(Builder& b, const Call& call, bool takes_log) {
@@ -67,13 +66,12 @@ Outputs lower_softmax(Builder& b, const Call& call, bool takes_log) {
 
 }  // namespace
 
-std::vector<Operator> reduction_operators() {
-  constexpr auto kFolded = Operator::Runs::anywhere;
+Family reductions_operators() {
   return {
-      reduction("ReduceSum", combine<Combining::sum>, kFolded),
-      reduction("ReduceProd", combine<Combining::product>, kFolded),
-      reduction("ReduceMax", combine<Combining::largest>, kFolded),
-      reduction("ReduceMin", combine<Combining::least>, kFolded),
+      reduction("ReduceSum", combine<Combining::sum>),
+      reduction("ReduceProd", combine<Combining::product>),
+      reduction("ReduceMax", combine<Combining::largest>),
+      reduction("ReduceMin", combine<Combining::least>),
       reduction("ReduceMean", [](Builder& b, Id x, const Axes& axes) { return b.mean(x, axes); }),
       reduction("ReduceSumSquare", sum_of_squares),
       reduction("ReduceL1", [](Builder& b, Id x,

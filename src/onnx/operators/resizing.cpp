@@ -240,17 +240,16 @@ Outputs lower_resize(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> resizing_operators() {
+Family resizing_operators() {
   static const std::string attributes = fmt::format(
       "antialias axes cubic_coeff_a exclude_outside extrapolation_value "
       "keep_aspect_ratio_policy=stretch|not_larger|not_smaller mode={} nearest_mode={} "
       "coordinate_transformation_mode={}",
       kModes, kRoundings, kCoordinates);
-  return {{.type = "Resize", .lower = lower_resize, .attributes = attributes, .first_constant = 1},
+  return {{.type = "Resize", .lower = lower_resize, .attributes = attributes},
           {.type = "Upsample",
            .lower = lower_resize,
            .attributes = "mode=nearest|linear scales",
-           .first_constant = 1,
            .last_opset = 10}};
 }
 

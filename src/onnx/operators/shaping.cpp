@@ -84,18 +84,17 @@ Outputs lower_cast_like(Builder& b, const Call& call) {
 
 }  // namespace
 
-std::vector<Operator> shaping_operators() {
+Family shaping_operators() {
   using enum Operator::Gives;
-  constexpr auto kAnyDtype = Operator::Runs::on_integers;
   return {
-      {"Reshape", lower_reshape, "allowzero", kAnyDtype, 1, moved_input},
-      {"Flatten", lower_flatten, "axis", kAnyDtype, Operator::kAny, moved_input},
-      {"Squeeze", lower_squeeze, "axes", kAnyDtype, 1, moved_input},
-      {"Unsqueeze", lower_unsqueeze, "axes", kAnyDtype, 1, moved_input},
-      {"Identity", lower_identity, "", kAnyDtype, Operator::kAny, moved_input},
-      {"Dropout", lower_dropout, "ratio seed", kAnyDtype, 1},
-      {"Cast", lower_cast, "to saturate round_mode", kAnyDtype, Operator::kAny, stated},
-      {"CastLike", lower_cast_like, "saturate round_mode", kAnyDtype, Operator::kAny, second_input},
+      {"Reshape", lower_reshape, "allowzero", moved_input},
+      {"Flatten", lower_flatten, "axis", moved_input},
+      {"Squeeze", lower_squeeze, "axes", moved_input},
+      {"Unsqueeze", lower_unsqueeze, "axes", moved_input},
+      {"Identity", lower_identity, "", moved_input},
+      {"Dropout", lower_dropout, "ratio seed"},
+      {"Cast", lower_cast, "to saturate round_mode", stated},
+      {"CastLike", lower_cast_like, "saturate round_mode", second_input},
   };
 }
 

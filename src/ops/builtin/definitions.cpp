@@ -3,14 +3,17 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 
 #include "compiler/check/check.hpp"
 #include "compiler/parse/parser.hpp"
+#include "core/error.hpp"
 #include "core/text.hpp"
 #include "shaders/functions.hpp"
 #include "shaders/gather.hpp"
 #include "shaders/integers.hpp"
+#include "shaders/listed_kernels.hpp"
 #include "shaders/pool.hpp"
 #include "shaders/reduce.hpp"
 #include "shaders/resample.hpp"
@@ -44,6 +47,11 @@ constexpr Signature kLinks[] = {
     {"iii", 'r', "real_of_words"},
     {"ri", 'i', "word_of_real"}};
 
+std::string device_module(bool is_for_host) {
+  return fmt::format("module device\ninteger, parameter :: lanes = {}\nend module\n",
+                     is_for_host ? kHostLanes : 1);
+}
+
 }  // namespace
 
 void Definition::store_as(const std::string& array, DType dtype) {
@@ -67,13 +75,19 @@ Checked::Checked(const Definition& definition) {
 Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output) {
   constexpr std::array kFiles{&shaders::pool, &shaders::reduce, &shaders::resample,
                               &shaders::gather};
-  Definition definition{
-      fmt::format("module device\ninteger, parameter :: lanes = {}\nend module\n{}{}",
-                  is_for_host ? kHostLanes : 1, shaders::functions.text,
-                  kFiles.at(static_cast<std::size_t>(kernel))->text)};
+  Definition definition{fmt::format("{}{}{}", device_module(is_for_host), shaders::functions.text,
+                                    kFiles.at(static_cast<std::size_t>(kernel))->text)};
   definition.store_as("x", input);
   definition.store_as("y", output);
   return definition;
+}
+
+Definition listed_kernel(std::string_view name, bool is_for_host) {
+  const auto* const found =
+      std::ranges::find(shaders::kListedKernels, name, &shaders::Listed::name);
+  ensure(found != std::end(shaders::kListedKernels), "a launch names a file of kernels/");
+  return {fmt::format("{}{}{}{}", device_module(is_for_host), shaders::functions.text,
+                      shaders::integers.text, found->text)};
 }
 
 std::vector<Definition> host_definitions() {
@@ -86,6 +100,8 @@ std::vector<Definition> host_definitions() {
   }
   for (const DType unit : {DType::uint8, DType::uint16, DType::int32})
     list.push_back(named_kernel(Named::gather, true, unit, unit));
+  for (const shaders::Listed& kernel : shaders::kListedKernels)
+    list.push_back(listed_kernel(kernel.name, true));
   return list;
 }
 

@@ -37,7 +37,11 @@ struct Checked {
 enum class Named : std::uint8_t { pool, reduce, resample, gather };
 Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output);
 
-/// The named kernels that the build compiles, in the order of `precompiled`.
+/// The kernel in kernels/NAME.f90. It may use the modules `functions` and `integers`, and `lanes`
+/// from `device`: how many neighbouring elements an iteration had best take.
+Definition listed_kernel(std::string_view name, bool is_for_host);
+
+/// The named and the listed kernels, which the build compiles in the order of `precompiled`.
 std::vector<Definition> host_definitions();
 
 /// A kernel that may call every elementwise function. `specification` declares its `arguments`, and

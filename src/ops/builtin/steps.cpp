@@ -17,17 +17,19 @@ float Reduction::start() const {
   return kStarts[static_cast<std::size_t>(combining)];
 }
 
+void require_loop_fits(const hal::Capabilities& device, std::int64_t trips) {
+  constexpr std::int64_t kLoopsPerTrip = 8;
+  if (trips > device.max_loop_iterations / kLoopsPerTrip)
+    fail<DeviceError>("this software driver cuts loops short, and cannot take one of {}", trips);
+}
+
 NamedKernel::NamedKernel(Library& library, Named name, DType input, DType output, Trips trips)
     : library_(&library), name_(name), input_(input), output_(output), trips_(trips) {}
 
 const Kernel& NamedKernel::get(const Frame& frame, Constants options, Constants loops) const {
-  constexpr std::int64_t kLoopsPerTrip = 8;
   std::int64_t trips = 1;
   for (const auto& [name, count] : loops) trips *= count;
-  if (trips > library_->device().max_loop_iterations / kLoopsPerTrip) {
-    fail<DeviceError>("this software driver cuts loops short, and cannot take a window of {}",
-                      trips);
-  }
+  require_loop_fits(library_->device(), trips);
   const bool is_for_host = library_->is_for_host();
   const auto define = [&](bool fixes_loops) {
     Definition definition = named_kernel(name_, is_for_host, input_, output_);

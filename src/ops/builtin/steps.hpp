@@ -63,6 +63,9 @@ struct Reduction {
 /// a fixed one, and under plan::Sizes::constants to a free one too. The bits are the same.
 enum class Trips : std::uint8_t { fixed, free };
 
+/// Throws DeviceError if the driver would stop a thread that loops so often.
+void require_loop_fits(const hal::Capabilities& device, std::int64_t trips);
+
 /// A named kernel, in the forms that one node needs.
 class NamedKernel {
  public:

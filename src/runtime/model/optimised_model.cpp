@@ -152,7 +152,7 @@ SizedSchedule OptimisedModel::schedule_for(const Signature& signature) const {
 }
 
 Ports OptimisedModel::ports(const Signature& signature) const {
-  const auto [schedule, sizes] = schedule_for(signature);
+  const auto [schedule, sizes, segment] = schedule_for(signature);
   Ports ports;
   for (const auto& [name, shape, dtype, slot] : schedule->inputs)
     ports.inputs.push_back({name, sizes(shape), dtype, slot});
@@ -163,7 +163,7 @@ Ports OptimisedModel::ports(const Signature& signature) const {
 
 // Layers that may differ are still one if their sizes are equal in this call.
 std::vector<Layer> OptimisedModel::layers(const Signature& signature) const {
-  const auto [schedule, sizes] = schedule_for(signature);
+  const auto [schedule, sizes, segment] = schedule_for(signature);
   std::vector<Layer> layers;
 
   for (const Task& task : schedule->tasks) {

@@ -40,6 +40,7 @@ struct Layer {
 struct SizedSchedule {
   std::shared_ptr<const Schedule> schedule;
   SizeValues sizes;
+  std::size_t segment = 0;  ///< Of the model's host program.
 };
 
 /// Tells a signature from the others of its model.

@@ -9,7 +9,7 @@ namespace sporkle::model {
 schedule::Outlook OptimisedModel::outlook(const Signature& signature, const hal::Adapter& adapter,
                                           const std::string& device_key,
                                           hal::DiskCache& cache) const {
-  const auto [steps, sizes] = schedule_for(signature);
+  const auto [steps, sizes, segment] = schedule_for(signature);
   schedule::Outlook outlook;
   for (const auto& [problem, name, repeats] : layers(signature)) {
     const schedule::Outlook one = schedule::outlook_of(
@@ -23,7 +23,7 @@ schedule::Outlook OptimisedModel::outlook(const Signature& signature, const hal:
   const hal::Machine& machine = adapter.capabilities.machine;
   for (const Task& task : steps->tasks) {
     if (task.layer() != nullptr) continue;
-    auto elements = static_cast<double>(element_count(sizes(task.output.shape)));
+    auto elements = static_cast<double>(element_count(sizes(task.output().shape)));
     for (const View& input : task.inputs)
       elements += static_cast<double>(element_count(sizes(input.shape)));
     outlook.demand.kernel_seconds +=

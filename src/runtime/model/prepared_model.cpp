@@ -223,7 +223,7 @@ class PreparedModel::PreparedSchedule {
     operands.fill({plan::kAbsent});
     std::ranges::transform(task.inputs, operands.begin(),
                            [&](const View& view) { return memory.start_of(view); });
-    operands[conv::kOutput] = memory.start_of(task.output);
+    operands[conv::kOutput] = memory.start_of(task.output());
     builtin::Operand packed = repacked;
     const Form* const form = find_form(index, own);
     if (form != nullptr) {
@@ -274,29 +274,27 @@ class PreparedModel::PreparedSchedule {
   bool has_bound_free_ = false;
 };
 
-PreparedModel::PreparedModel(const OptimisedModel& model, tuning::Tuner& tuner)
-    : model_(model),
-      tuner_(tuner),
+PreparedModel::PreparedModel(tuning::Tuner& tuner)
+    : tuner_(tuner),
       weights_(tuner.bench().runtime),
-      library_(tuner.bench().runtime.capabilities()),
-      schedules_(kSchedulesKept) {}
+      library_(tuner.bench().runtime.capabilities()) {}
 
 PreparedModel::~PreparedModel() = default;
 
-plan::Recipe PreparedModel::bind(const Signature& signature, plan::Sizes sizes, Report* report) {
-  const SizedSchedule sized = model_.schedule_for(signature);
+plan::Recipe PreparedModel::bind(const SizedSchedule& sized, plan::Sizes sizes, Report* report) {
   const std::scoped_lock lock(mutex_);
   const auto prepare = [&] {
     weights_.forget_dropped();
     return std::make_unique<PreparedSchedule>(*this, sized.schedule);
   };
-  return schedules_.find_or_make(sized.schedule.get(), prepare)->bind(sized.sizes, sizes, report);
+  Schedules& kept = schedules_.try_emplace(sized.segment, kSchedulesKept).first->second;
+  return kept.find_or_make(sized.schedule.get(), prepare)->bind(sized.sizes, sizes, report);
 }
 
 // The packed forms go too, since other algorithms may have won.
 void PreparedModel::forget_choices() {
   const std::scoped_lock lock(mutex_);
-  schedules_.erase_if([](const auto& /*schedule*/) { return true; });
+  schedules_.clear();
   tables_.clear();
 }
 

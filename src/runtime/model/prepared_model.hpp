@@ -28,27 +28,27 @@ struct Report {
 /// A model's weights and kernels on one device. It is thread-safe.
 class PreparedModel : Pinned {
  public:
-  /// The model and the tuner must outlive it.
-  PreparedModel(const OptimisedModel& model, tuning::Tuner& tuner);
+  /// The tuner must outlive it.
+  explicit PreparedModel(tuning::Tuner& tuner);
   ~PreparedModel();
 
   /// The recipe's operands are the model's ports, and it has no pack steps. The first call packs
   /// the weights; later ones only work out sizes.
-  plan::Recipe bind(const Signature& signature, plan::Sizes sizes, Report* report = nullptr);
+  plan::Recipe bind(const SizedSchedule& sized, plan::Sizes sizes, Report* report = nullptr);
 
   /// After tuning, so that later recipes use what was found.
   void forget_choices();
 
  private:
   class PreparedSchedule;
+  using Schedules = LruCache<const Schedule*, std::unique_ptr<PreparedSchedule>>;
 
-  const OptimisedModel& model_;
   tuning::Tuner& tuner_;
   std::mutex mutex_;
   Weights weights_;
   builtin::Library library_;
   std::map<std::string, tuning::KernelTable> tables_;  // By the layers' form.
-  LruCache<const Schedule*, std::unique_ptr<PreparedSchedule>> schedules_;
+  std::map<std::size_t, Schedules> schedules_;         // By segment.
 };
 
 }  // namespace sporkle::model

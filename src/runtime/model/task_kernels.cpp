@@ -49,15 +49,15 @@ class ChainKernel {
       if (auto* const array = std::get_if<builtin::Strided>(&inputs_[index]))
         *array = strided(task_.inputs[index]);
     }
-    call.recipe.run.push_back(
-        kernel_.bind(call.frame, evaluated(task_.output.shape), inputs_, strided(task_.output)));
+    call.recipe.run.push_back(kernel_.bind(call.frame, evaluated(task_.output().shape), inputs_,
+                                           strided(task_.output())));
   }
 
  private:
   static builtin::MapForm form_of(const Schedule& schedule, const Task& task) {
     using Kind = builtin::MapForm::Input::Kind;
     builtin::MapForm form{
-        std::get<builtin::Chain>(task.work), {}, schedule.storages[task.output.storage].dtype};
+        std::get<builtin::Chain>(task.work), {}, schedule.storages[task.output().storage].dtype};
     for (const View& view : task.inputs) {
       const DType dtype = schedule.storages[view.storage].dtype;
       const bool is_scalar = takes_by_value(schedule, task, view);
@@ -104,7 +104,7 @@ class StagedReduction {
       const bool must_split = stage == 0 && trips_ == Trips::free && !library_.is_for_host();
       const std::int64_t parts = parts_for(shape.length, must_split ? 2 : 1);
       is_last = parts == 1 && !must_split;
-      builtin::Operand output = call.memory.storage_of(task_.output);
+      builtin::Operand output = call.memory.storage_of(task_.output());
       if (!is_last) {
         output = {plan::kScratch + (stage % 2)};
         std::size_t& bytes = call.recipe.scratch_bytes.at(stage % 2);
@@ -140,29 +140,64 @@ class StagedReduction {
   std::map<std::pair<std::size_t, bool>, builtin::ReduceKernel> kernels_;
 };
 
+/// A kernel of the kernel language, on dense arrays.
+class LaunchedKernel {
+ public:
+  LaunchedKernel(const Task& task, builtin::Library& library)
+      : task_(task),
+        work_(std::get<Launch>(task.work)),
+        device_(library.device()),
+        kernel_(library.kernel(builtin::listed_kernel(work_.kernel, library.is_for_host()))) {}
+
+  void operator()(const TaskContext& call) const {
+    builtin::require_loop_fits(device_, call.sizes(work_.trips));
+    std::vector<builtin::Operand> arrays;
+    for (const auto* const views : {&task_.inputs, &task_.outputs}) {
+      for (const View& view : *views) arrays.push_back(call.memory.storage_of(view));
+    }
+    std::vector<double> scalars;
+    for (const std::variant<Dim, double>& scalar : work_.scalars) {
+      const Dim* const size = std::get_if<Dim>(&scalar);
+      scalars.push_back(size != nullptr ? as_double(call.sizes(*size)) : std::get<double>(scalar));
+    }
+    if (work_.passes) scalars.emplace_back();
+    for (std::int64_t pass = 0; pass < call.sizes(work_.passes.value_or(1)); ++pass) {
+      if (work_.passes) scalars.back() = as_double(pass);
+      call.recipe.run.push_back(kernel_.bind(call.frame, scalars, arrays));
+    }
+  }
+
+ private:
+  const Task& task_;
+  const Launch& work_;
+  const hal::Capabilities& device_;
+  const builtin::Kernel& kernel_;
+};
+
 struct KernelMaker {
+  TaskKernel operator()(const Launch& /*work*/) const { return LaunchedKernel(task, library); }
   TaskKernel operator()(const Task::Layer& /*work*/) const { return nullptr; }
   TaskKernel operator()(const builtin::Chain& /*work*/) const {
     return ChainKernel(schedule, task, library);
   }
   TaskKernel operator()(const Task::Reducing& /*work*/) const {
-    return StagedReduction(task, dtype_of(task.inputs[0]), dtype_of(task.output), library);
+    return StagedReduction(task, dtype_of(task.inputs[0]), dtype_of(task.output()), library);
   }
 
   TaskKernel operator()(const Task::Pooling& work) const {
     const builtin::PoolKernel kernel(library, work.pool.kind, dtype_of(task.inputs[0]),
-                                     dtype_of(task.output), Trips::fixed);
+                                     dtype_of(task.output()), Trips::fixed);
     return [kernel, &work, &own = task](const TaskContext& call) {
       const auto& [kind, y, x] = work.pool;
       call.recipe.run.push_back(kernel.bind(call.frame, {kind, y.at(call.sizes), x.at(call.sizes)},
                                             call.sizes(work.images), call.sizes(work.channels),
                                             call.memory.storage_of(own.inputs[0]),
-                                            call.memory.storage_of(own.output)));
+                                            call.memory.storage_of(own.output())));
     };
   }
 
   TaskKernel operator()(const Task::Resampling& work) const {
-    const builtin::ResampleKernel kernel(library, dtype_of(task.inputs[0]), dtype_of(task.output),
+    const builtin::ResampleKernel kernel(library, dtype_of(task.inputs[0]), dtype_of(task.output()),
                                          Trips::fixed);
     return [kernel, &work, &own = task](const TaskContext& call) {
       const builtin::ResampleKernel::Table table{.sources = call.memory.storage_of(own.inputs[1]),
@@ -172,7 +207,7 @@ struct KernelMaker {
                                                  .fill = work.fill};
       call.recipe.run.push_back(kernel.bind(call.frame, table, work.shape.at(call.sizes),
                                             call.memory.storage_of(own.inputs[0]),
-                                            call.memory.storage_of(own.output)));
+                                            call.memory.storage_of(own.output())));
     };
   }
 
@@ -183,7 +218,7 @@ struct KernelMaker {
       call.recipe.run.push_back(
           kernel.bind(call.frame, work.shape.at(call.sizes), call.sizes(work.indices),
                       call.memory.storage_of(own.inputs[0]), call.memory.storage_of(own.inputs[1]),
-                      call.memory.storage_of(own.output)));
+                      call.memory.storage_of(own.output())));
     };
   }
 
