@@ -1,6 +1,6 @@
 # A thin front for CMake; scripts/with installs what each step needs.
 .PHONY: all configure demo everything test test-arm test-emulator test-gpu test-limits test-load test-memory \
-  test-networks test-random test-threads test-wheel fuzz wheel lint format compare install clean distclean
+  test-models test-random test-threads test-wheel fuzz wheel lint format compare install clean distclean
 .NOTPARALLEL:
 
 PYTEST = sh -c '"$$SPORKLE_TEST_PYTHON" -m pytest "$$@"'
@@ -30,17 +30,19 @@ test-gpu: everything
 	build/bin/sporkle_tests --gtest_also_run_disabled_tests --gtest_filter='*FullSize*'
 	scripts/with build,test $(PYTEST)
 
-# Whole networks from real exporters. It downloads PyTorch, and ResNet-50's weights.
-test-networks: everything
-	scripts/with build,software-gpus,exporters $(PYTEST) pytest tests/models/check_networks.py
+# Real models against ONNX Runtime. Its first run downloads PyTorch and the models, into .env/.
+GPUS ?= software-gpus
+DEVICES ?= cpu,vulkan
+test-models: everything
+	scripts/with build,$(GPUS),exporters env ORT_DISABLE_TELEMETRY=1 $(PYTEST) pytest \
+	  tests/models/check_models.py --devices $(DEVICES) -k "$(ONLY)"
 
 # The AMD backend's real code, on the emulator in the checkout of tinygrad that TINYGRAD names.
 test-emulator: everything
 	scripts/with build,test env LD_PRELOAD=$(CURDIR)/build/tests/amd/libsporkle_preload.so \
 	  $(PYTEST) pytest tests/amd/check_emulator.py
 
-# These two take GPUS=test for this machine's own drivers.
-GPUS ?= software-gpus
+# These two, and test-models, take GPUS=test for this machine's own drivers.
 test-random: everything
 	RC_PARAMS="seed=1 max_success=10000" scripts/with build,$(GPUS) build/bin/sporkle_tests \
 	  --gtest_filter='ConvProperty.AnyCandidate*'

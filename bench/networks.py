@@ -124,17 +124,22 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], int]] = {
 }
 
 
+def settle(network: nn.Module, example: Tensor) -> None:
+    """Shows its batch norms some data, so that values stay near 1, as they do once trained."""
+    for norm in network.modules():
+        if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+            norm.momentum = None
+            nn.init.uniform_(norm.weight, 0.3, 0.7)
+            nn.init.uniform_(norm.bias, 0.2, 0.8)
+    with torch.no_grad():
+        network.train()(example)
+
+
 def build(name: str) -> nn.Module:
-    """Its batch norms have seen some data, so that values stay near 1, as they do once trained."""
     torch.manual_seed(1)
     make, side = NETWORKS[name]
     network = make()
-    for norm in (each for each in network.modules() if isinstance(each, nn.BatchNorm2d)):
-        norm.momentum = None
-        nn.init.uniform_(norm.weight, 0.3, 0.7)
-        nn.init.uniform_(norm.bias, 0.2, 0.8)
-    with torch.no_grad():
-        network.train()(torch.randn(2, 3, side, side))
+    settle(network, torch.randn(2, 3, side, side))
     return network.eval()
 
 

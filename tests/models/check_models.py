@@ -1,0 +1,131 @@
+"""Whole models against ONNX Runtime. `make test-models` runs this; its first run downloads much."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import sporkle
+from graphs import assert_close, reference
+from real_models import MODELS, file_of, inputs_for, noise
+
+COMMAND = os.environ.get("SPORKLE_BINARY", Path(__file__).parents[2] / "build/bin/sporkle")
+TOLERANCE = 1e-4
+
+# Those of bench/networks.py, with the sizes to run them at.
+FAMILIES = {
+    **dict.fromkeys(["resnet50", "mobilenet_v2", "mobilenet_v3", "efficientnet_b0"], (96, 192)),
+    **dict.fromkeys(["convnext_tiny", "densenet121"], (96, 192)),
+    "unet": (128, 224),
+    "detector": (160, 288),
+    "upscaler": (64, 96),
+}
+
+
+def rounding_spread(path, inputs, wanted):
+    """How far ONNX Runtime's own output moves when each float in the file moves by 1e-5 of itself.
+
+    A quantised value that lies near a tie rounds either way, and the step that it takes tips others.
+    Two right implementations differ by that much, so it is the measure for a quantised model.
+    """
+    rng, spreads = np.random.default_rng(1), []
+    for _ in range(3):
+        model = onnx.load(path)
+        for tensor in model.graph.initializer:
+            if (values := numpy_helper.to_array(tensor)).dtype == "f4":
+                moved = np.asarray(values * rng.normal(1, 1e-5, values.shape), "f4")
+                tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
+        for name, values in reference(model, inputs).items():
+            spreads.append(np.linalg.norm(values - wanted[name]) / np.linalg.norm(wanted[name]))
+    return max(spreads)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_real_model(name, device):
+    path = file_of(name)
+    model = sporkle.load(path, device)
+    for inputs in inputs_for(name):
+        got, wanted = model.run(inputs), reference(path, inputs)
+        assert all(values.size == 1 or np.ptp(values) > 0 for values in wanted.values())
+        ties = 2 * rounding_spread(path, inputs, wanted) if "int8" in name else 0
+        assert_close(got, wanted, TOLERANCE + ties)
+        for output, values in wanted.items():
+            assert values.dtype.kind == "f" or np.array_equal(got[output], values)
+
+
+def images(family):
+    return {"x": noise(1, 3, *FAMILIES[family])}
+
+
+@pytest.mark.parametrize("exporter", ["old", "new"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family(family, exporter, device):
+    path, inputs = file_of(f"{family}-{exporter}"), images(family)
+    model = sporkle.load(path, device)
+    assert_close(model.run(inputs), reference(path, inputs), TOLERANCE)
+    plan = model.explain(inputs)
+    assert plan.activation_bytes <= 1.5 * plan.live_bytes
+
+
+@pytest.mark.parametrize("opset", [9, 11, 13])
+@pytest.mark.parametrize("family", ["resnet50", "mobilenet_v3", "convnext_tiny", "unet"])
+def test_older_opsets(family, opset):
+    path, inputs = file_of(f"{family}-old-{opset}"), images(family)
+    assert_close(sporkle.load(path, "cpu").run(inputs), reference(path, inputs), TOLERANCE)
+
+
+@pytest.mark.parametrize("family", ["resnet50", "efficientnet_b0"])
+def test_float16(family, device):
+    inputs, singles = images(family), file_of(f"{family}-old")
+    (wanted,) = reference(singles, inputs).values()
+    for path, option in (singles, "f2"), (file_of(f"{family}-old-half"), None):
+        (got,) = sporkle.load(path, device, dtype=option).run(inputs).values()
+        assert got.dtype == ("f4" if option else "f2")
+        assert_close({"y": got.astype("f4")}, {"y": wanted}, 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        ("Softplus", ()),
+        ("Threshold", (0.1, 2)),
+        ("AdaptiveAvgPool2d", (7,)),
+        ("Upsample", (None, 0.8)),
+    ],
+)
+def test_layers_that_the_new_exporter_spells_out(kind, arguments, tmp_path):
+    import torch
+
+    layer = getattr(torch.nn, kind)(*arguments).eval()
+    x, path = noise(1, 3, 30, 30), tmp_path / "layer.onnx"
+    torch.onnx.export(layer, (torch.from_numpy(x),), path, input_names=["x"])
+    (got,) = sporkle.load(path, "cpu").run({"x": x}).values()
+    assert_close({"y": got}, {"y": layer(torch.from_numpy(x)).numpy()})
+
+
+@pytest.fixture(scope="module")
+def cat(tmp_path_factory):
+    """A folder with a photo and ImageNet's labels, and the photo as torchvision prepares it."""
+    import skimage.data
+    from PIL import Image
+    from torchvision import models, transforms
+
+    folder, weights = tmp_path_factory.mktemp("cat"), models.ResNet50_Weights.IMAGENET1K_V1
+    (folder / "labels.txt").write_text("\n".join(weights.meta["categories"]))
+    Image.fromarray(skimage.data.chelsea()).save(folder / "cat.jpg", quality=95)
+    photo = transforms.ToTensor()(Image.open(folder / "cat.jpg"))
+    return folder, weights.transforms()(photo)[None].numpy()
+
+
+def test_a_photo_gets_onnx_runtimes_top_five(cat, device, run):
+    (folder, x), path = cat, file_of("resnet18-new").resolve()
+    (scores,) = reference(path, {"x": x}).values()
+    options = ["--imagenet", "--labels", "labels.txt", "--device", device, "--json"]
+    (best,) = json.loads(run(COMMAND, "run", path, "cat.jpg", *options, cwd=folder).stdout)["top"]
+    assert [entry["class"] for entry in best] == np.argsort(-scores[0])[:5].tolist()
+    np.testing.assert_allclose([entry["score"] for entry in best], -np.sort(-scores[0])[:5], 1e-3)
+    assert best[0]["label"] in ("tabby", "tiger cat", "Egyptian cat")
