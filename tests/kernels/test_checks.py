@@ -292,41 +292,51 @@ OVERLAP = """
 """
 
 
+X = np.arange(12, dtype="f4")
+A = np.arange(144, dtype="f4").reshape(12, 12)
+ROW, COLUMN = np.indices(A.shape)
+IS_RED = (ROW > 0) & (COLUMN > 0) & ((ROW + COLUMN) % 2 == 0)
+MIRRORED = [11, 10, 9, 8, 7, 6, 6, 7, 8, 9, 10, 11]
+
+
 # Each is valid for the first m, and reads what another iteration writes for the second.
 @pytest.mark.parametrize(
-    ("indices", "statement", "good", "bad"),
+    ("indices", "statement", "good", "bad", "x", "a"),
     [
-        ("i = 1:m", "x(i) = x(n + 1 - i)", 6, 7),
-        ("i = m + 1:n", "x(i) = x(i - m)", 6, 2),
-        ("i = 2:n:m", "t = x(i - 1); x(i) = t", 2, 1),
-        ("i = 1:n", "if (i > m) x(i) = x(i - m)", 6, 5),
-        ("i = m:n", "x(i) = x(i) * x(1)", 2, 1),
-        ("i = 1:6", "x(i) = 0; a(i, 1) = x(i + m)", 6, 5),
-        ("i = 1:m, j = 1:m", "a(i, j) = a(j, i)", 1, 12),
-        ("i = 1:m, j = 7:n", "a(i, j) = a(j, i)", 6, 8),
-        ("i = 2:n, j = 2:n, mod(i + j, m) == 0", "a(i, j) = a(i - 1, j) + a(i, j - 1)", 2, 1),
+        ("i = 1:m", "x(i) = x(n + 1 - i)", 6, 7, MIRRORED, A),
+        ("i = m + 1:n", "x(i) = x(i - m)", 6, 2, X % 6, A),
+        ("i = 2:n:m", "t = x(i - 1); x(i) = t", 2, 1, X - X % 2, A),
+        ("i = 1:n", "if (i > m) x(i) = x(i - m)", 6, 5, X % 6, A),
+        ("i = m:n", "x(i) = x(i) * x(1)", 2, 1, X * 0, A),
+        ("i = 1:6", "x(i) = 0; a(i, 1) = x(i + m)", 6, 5,
+         X * (X >= 6), np.where((ROW < 6) & (COLUMN == 0), ROW + 6, A)),
+        ("i = 1:m, j = 1:m", "a(i, j) = a(j, i)", 1, 12, X, A),
+        ("i = 1:m, j = 7:n", "a(i, j) = a(j, i)", 6, 8,
+         X, np.where((ROW < 6) & (COLUMN >= 6), A.T, A)),
+        ("i = 2:n, j = 2:n, mod(i + j, m) == 0", "a(i, j) = a(i - 1, j) + a(i, j - 1)", 2, 1,
+         X, np.where(IS_RED, np.roll(A, 1, 0) + np.roll(A, 1, 1), A)),
     ],
-)
-def test_reading_what_another_iteration_writes(
-    write, agrees, device, indices, statement, good, bad
-):
-    path = write(OVERLAP.format(indices, statement))
-    arrays = {"x": np.arange(12, dtype="f4"), "a": np.arange(144, dtype="f4").reshape(12, 12)}
-    agrees(path, n=12, m=good, **arrays)
+    ids=range(9),
+)  # fmt: skip
+def test_reading_what_another_iteration_writes(write, device, indices, statement, good, bad, x, a):
+    kernel = sporkle.Kernel(write(OVERLAP.format(indices, statement)), "k", device)
+    results = kernel(12, good, X.copy(), A.copy("F"))
+    assert_array_equal(results["x"], x)
+    assert_array_equal(results["a"], a)
     with pytest.raises(ValueError, match=r":8:\d+: another iteration .* line 7 writes this"):
-        sporkle.Kernel(path, "k", device)(12, bad, **arrays)
+        kernel(12, bad, X.copy(), A.copy())
 
 
 @pytest.mark.parametrize(
-    "statement",
+    ("statement", "x"),
     [
-        "if (a(i, 1) > 0) x(i) = x(n + 1 - i)",
-        "if (a(i, 1) <= 0) cycle; x(i) = x(n + 1 - i)",
-        "do j = 1, int(a(i, 1)); x(i) = x(n + 1 - i); end do",
-        "if (i < n + 1 - i) then; t = x(i); x(i) = x(n + 1 - i); x(n + 1 - i) = t; end if",
+        ("if (a(i, 1) > 0) x(i) = x(n + 1 - i)", MIRRORED),
+        ("if (a(i, 1) <= 0) cycle; x(i) = x(n + 1 - i)", MIRRORED),
+        ("do j = 1, int(a(i, 1)); x(i) = x(n + 1 - i); end do", MIRRORED),
+        ("if (i < n + 1 - i) then; t = x(i); x(i) = x(n + 1 - i); x(n + 1 - i) = t; end if", X[::-1]),
     ],
-)
-def test_a_condition_may_keep_iterations_apart(write, agrees, statement):
-    a = np.zeros((12, 12), "f4")
-    a[:6] = 1
-    agrees(write(OVERLAP.format("i = 1:n", statement)), n=12, m=0, x=np.arange(12, dtype="f4"), a=a)
+    ids=range(4),
+)  # fmt: skip
+def test_a_condition_may_keep_iterations_apart(write, device, statement, x):
+    kernel = sporkle.Kernel(write(OVERLAP.format("i = 1:n", statement)), "k", device)
+    assert_array_equal(kernel(12, 0, X.copy(), np.float32(ROW < 6))["x"], x)
