@@ -79,13 +79,17 @@ struct Convolve {
   std::int64_t groups = 1;
   Activation activation{};
   bool is_product = false;  ///< The input is [..., C] instead, and the kernel 1x1.
+  bool is_exact = false;    ///< As in Multiply.
 
   /// At the hints.
   [[nodiscard]] Conv2dOptions options() const;
 };
 
 /// The product of [..., M, K] and [..., K, N], whose other axes are equal.
-struct Multiply {};
+struct Multiply {
+  /// It sums whole numbers, and may not round them while the sums stay within 2^24.
+  bool is_exact = false;
+};
 
 /// Its inputs are distinct, and are broadcast.
 struct Map {
@@ -184,6 +188,10 @@ struct Node {
   [[nodiscard]] bool is_view() const { return as<Index>() != nullptr || as<Reshape>() != nullptr; }
   [[nodiscard]] bool is_layer() const {
     return as<Convolve>() != nullptr || as<Multiply>() != nullptr;
+  }
+  [[nodiscard]] bool is_exact_layer() const {
+    return (as<Convolve>() != nullptr && as<Convolve>()->is_exact) ||
+           (as<Multiply>() != nullptr && as<Multiply>()->is_exact);
   }
   /// The argument of that number, of a Map with one link.
   [[nodiscard]] Id argument(std::size_t number) const {

@@ -76,6 +76,9 @@ class Placer {
   [[nodiscard]] const Value& result_of(const Node& node) const {
     return graph_.values[node.output()];
   }
+  [[nodiscard]] Precision precision_of(const Node& layer) const {
+    return layer.is_exact_layer() ? Precision::strict : precision_;
+  }
   [[nodiscard]] bool is_output(Id id) const {
     return std::ranges::count(graph_.outputs, id, &Graph::Port::value) > 0;
   }
@@ -179,7 +182,7 @@ class Placer {
     }
     task.batch = input[0];
     Conv2dOptions options = convolve.options();
-    options.precision = precision_;
+    options.precision = precision_of(node);
     conv::Request request;
     request.input = {hints_of(input), dtype};
     request.weights = {hints_of(weights.shape),
@@ -256,7 +259,7 @@ class Placer {
     Task::Multiplying task{{.interleaves_output = rank == 4 && is_interleaved_later(node.output()),
                             .dtype = result.dtype,
                             .b_dtype = b_dtype,
-                            .precision = precision_},
+                            .precision = precision_of(node)},
                            batches.front().shape,
                            batches.front().strides,
                            batches.back().strides};

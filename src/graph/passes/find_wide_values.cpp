@@ -74,7 +74,8 @@ class RangeFinder {
           std::visit([&](const auto& operation) { return after(operation, node); }, node.operation);
       for (const Id output : node.outputs) {
         found_[output] = result;
-        is_wide[output] = result.is_wide() || (node.is_layer() && reads_wide_factor(node));
+        is_wide[output] = result.is_wide() || node.is_exact_layer() ||
+                          (node.is_layer() && reads_wide_factor(node));
       }
     }
     return is_wide;

@@ -35,6 +35,7 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
   rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
   rewrite("fuse-convolutions", fuse_convolutions);
   rewrite("fuse-chains", fuse_chains);
+  delay_weights(graph);
   choose_storage(graph, options.dtype);
   Schedule schedule =
       assign_layouts(graph, runs("channels-last") ? Layout::nhwc : Layout::nchw, options.precision);

@@ -28,6 +28,9 @@ void fold_batch_norm(Graph& graph, std::optional<DType> storage);
 /// Zero padding before a convolution, and a residual and an activation after it, go into it.
 void fuse_convolutions(Graph& graph);
 void fuse_chains(Graph& graph);
+/// Moves each node that depends only on constants down to its first reader, so that dequantised
+/// weights take memory one layer at a time.
+void delay_weights(Graph& graph);
 /// For each value, whether the model's constants and functions may take it out of the range in
 /// which float16 is precise. Inputs, and what convolutions make of values in that range, are taken
 /// to be in it.
