@@ -20,8 +20,8 @@ set(cli_uses)
 set(bindings_uses)
 
 # Any other header that has an extension is taken for the system's.
-set(libraries "(CLI|EGL|GL|fmt|hwy|libexif|nanobind|nlohmann|shaderc|spirv|vulkan)/.*"
-  "(cxxabi|[a-z]+intrin|jerror|jpeglib|png|stdbool|stdint|xxhash)\\.h")
+set(libraries "(CLI|EGL|GL|fmt|hwy|libexif|nanobind|nlohmann|shaderc|spirv|vulkan|webp)/.*"
+  "(cxxabi|[a-z]+intrin|jerror|jpeglib|png|stdbool|stdint|xxhash|zip)\\.h")
 list(JOIN libraries | libraries)
 
 file(GLOB_RECURSE files RELATIVE ${SOURCE_DIR} ${SOURCE_DIR}/*.cpp ${SOURCE_DIR}/*.hpp)

@@ -21,6 +21,8 @@ endfunction()
 
 sporkle_import(sporkle_highway hwy/highway.h LIBRARIES hwy)
 sporkle_import(sporkle_exif libexif/exif-data.h LIBRARIES exif)
+sporkle_import(sporkle_webp webp/demux.h LIBRARIES webpdemux webp)
+sporkle_import(sporkle_zip zip.h LIBRARIES zip)
 sporkle_import(sporkle_xxhash xxhash.h)
 
 # Protobuf's C runtime has no registry of messages, so it cannot clash with another copy of ONNX's.

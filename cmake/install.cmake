@@ -26,9 +26,14 @@ if(EXISTS ${runtime_folder}/libstdc++.so.6 AND NOT runtime_folder MATCHES "^(/us
   set(private ${CMAKE_INSTALL_LIBDIR}/sporkle)
   file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(sporkle_shared PROPERTIES INSTALL_RPATH $ORIGIN/sporkle)
-  set_target_properties(sporkle_cli PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin}/sporkle)
+  set_target_properties(sporkle_cli PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${lib_from_bin}/sporkle;$ORIGIN/${lib_from_bin}/sporkle/command")
   install(RUNTIME_DEPENDENCY_SET libraries POST_EXCLUDE_REGEXES "^(/usr)?/lib"
     LIBRARY DESTINATION ${private})
+  # Programs search the folder above, where libzip's OpenSSL would hide their own.
+  install(RUNTIME_DEPENDENCY_SET command_libraries
+    PRE_INCLUDE_REGEXES "^lib(zip|crypto|bz2|z)\\." PRE_EXCLUDE_REGEXES "."
+    DIRECTORIES ${runtime_folder} LIBRARY DESTINATION ${private}/command)
 
   set(runtime FOLDER/libstdc++.so.6 -Wl,-rpath,FOLDER -Wl,-rpath-link,FOLDER)
   string(REPLACE FOLDER "$<INSTALL_PREFIX>/${private}" for_cmake "${runtime}")
@@ -46,7 +51,7 @@ configure_file(cmake/sporkle.pc.in sporkle.pc @ONLY)
 
 install(TARGETS sporkle_shared EXPORT sporkle-targets RUNTIME_DEPENDENCY_SET libraries
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS sporkle_cli)
+install(TARGETS sporkle_cli RUNTIME_DEPENDENCY_SET command_libraries)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY src/bindings/fortran/ DESTINATION ${CMAKE_INSTALL_DATADIR}/sporkle)
 install(EXPORT sporkle-targets NAMESPACE sporkle:: DESTINATION ${package})

@@ -38,7 +38,7 @@ target_compile_definitions(sporkle PRIVATE
   SPORKLE_OPENGL=$<BOOL:${SPORKLE_OPENGL}>)
 target_link_libraries(sporkle PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG sporkle_exif sporkle_highway
-  sporkle_protobuf sporkle_xxhash Threads::Threads ${CMAKE_DL_LIBS})
+  sporkle_protobuf sporkle_webp sporkle_xxhash Threads::Threads ${CMAKE_DL_LIBS})
 
 sporkle_precompile(sporkle)
 if(SPORKLE_VULKAN)
@@ -68,8 +68,9 @@ add_executable(sporkle_cli)
 sporkle_add_folders(sporkle_cli cli)
 set_target_properties(sporkle_cli PROPERTIES OUTPUT_NAME sporkle)
 target_include_directories(sporkle_cli PRIVATE .)
+# libzip brings OpenSSL, so only the command links it.
 target_link_libraries(sporkle_cli PRIVATE
-  sporkle CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  sporkle CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json sporkle_zip)
 sporkle_precompile(sporkle_cli <nlohmann/json.hpp>)
 sporkle_unify(sporkle_cli)
 # The command only parses and prints, so it is compiled for a short build.

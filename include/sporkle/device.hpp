@@ -23,9 +23,12 @@ struct DeviceState;
 /// An open CPU or GPU. Results are as if its work ran in the order in which it was asked for.
 class SPORKLE_API Device {
  public:
-  /// Short for `Context().device(name)`. Open a device once and copy the handle: two that were
-  /// opened in different contexts need not accept each other's tensors.
-  explicit Device(std::string_view name);
+  /// Short for `Context({.threads = threads}).device(name)`. Open a device once and copy the
+  /// handle: two that were opened in different contexts need not accept each other's tensors.
+  explicit Device(std::string_view name, int threads = 0);
+
+  /// The CPU threads that its context computes and copies with.
+  [[nodiscard]] int threads() const;
 
   /// For "auto", of the device that its tensors are on.
   [[nodiscard]] const DeviceInfo& info() const;

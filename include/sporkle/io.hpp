@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
+#include <string_view>
 
 #include "sporkle/array.hpp"
 #include "sporkle/export.h"
@@ -18,15 +20,22 @@ struct ImageOptions {
   int channels = 0;
 };
 
-/// Reads a .npy, PNG or JPEG file, recognised by its contents. An array keeps its dtype and shape.
-/// An image becomes an upright float32 batch of one, with values from 0 to 1.
+/// Reads a .npy, PNG, JPEG or WebP file, recognised by its contents. An array keeps its dtype and
+/// shape. An image becomes an upright float32 batch of one, with values from 0 to 1.
 SPORKLE_API Array load_array(const std::filesystem::path& path, const ImageOptions& image = {});
 
-/// Writes a PNG if the name ends in .png, and a .npy file if it ends in .npy or has no extension.
-/// The file is replaced whole or not at all. A PNG takes one image of up to four channels in
-/// `layout`, and clamps its values to [0, 1]. Returns how many values were clamped.
+/// Writes an image if the name ends in .png, .jpg or .jpeg, and a .npy file if it ends in .npy or
+/// has no extension. The file is replaced whole or not at all. An image has up to four channels in
+/// `layout`, and its values are clamped to [0, 1]. Returns how many values were clamped.
 SPORKLE_API std::int64_t save_array(const std::filesystem::path& path, const ArrayView& values,
                                     Layout layout = Layout::nchw);
+
+/// From and to the bytes of a .npy file.
+SPORKLE_API Array decode_array(std::string_view bytes);
+SPORKLE_API std::string encode_array(const ArrayView& values);
+
+/// Of an image of three or four axes: NHWC if only that has room for its one to four channels.
+SPORKLE_API Layout likely_layout(const Shape& shape);
 
 /// Bilinear, and averaging what it shrinks, as Pillow and torchvision do. The result is float32.
 SPORKLE_API Array resize_image(const ArrayView& image, std::int64_t height, std::int64_t width,

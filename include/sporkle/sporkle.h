@@ -66,6 +66,9 @@ typedef struct sporkle_device sporkle_device;
 /* "auto", "cpu", "vulkan[:N]", "opengl[:N]" or "amd[:N]". Open each once: two handles have their
  * own threads, and do not take each other's tensors. */
 SPORKLE_API sporkle_status sporkle_device_open(const char* name, sporkle_device** device);
+/* The same, with so many CPU threads. Zero is the default: see docs/devices.md. */
+SPORKLE_API sporkle_status sporkle_device_open_with_threads(const char* name, int32_t threads,
+                                                            sporkle_device** device);
 SPORKLE_API void sporkle_device_free(sporkle_device* device);
 
 /* Such as "vulkan:0" and "NVIDIA H200", valid as long as the device. Either pointer may be null. */

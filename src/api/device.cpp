@@ -9,11 +9,16 @@
 
 namespace sporkle {
 
-Device::Device(std::string_view name) : Device(Context().device(name)) {}
+Device::Device(std::string_view name, int threads)
+    : Device(Context({.threads = threads}).device(name)) {}
 
 Device::Device(std::shared_ptr<detail::DeviceState> state,
                std::shared_ptr<detail::ContextState> automatic)
     : state_(std::move(state)), automatic_(std::move(automatic)) {}
+
+int Device::threads() const {
+  return detail::Access::state(detail::Access::nearest(*this)).host_threads().size();
+}
 
 const DeviceInfo& Device::info() const {
   return state_ ? state_->runtime.info() : automatic_->chooser().home().info;

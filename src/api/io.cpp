@@ -12,20 +12,31 @@
 #include "io/npy_parts.hpp"
 #include "io/png.hpp"
 #include "io/resize.hpp"
+#include "io/webp.hpp"
 
 namespace sporkle {
 namespace {
 
-bool names_png(const std::filesystem::path& path) {
+enum class FileFormat : std::uint8_t { npy, png, jpeg };
+
+FileFormat format_named(const std::filesystem::path& path) {
   const std::string extension = lower_case(path.extension().string());
+  if (extension == ".png") return FileFormat::png;
+  if (extension == ".jpg" || extension == ".jpeg") return FileFormat::jpeg;
   // Other names are refused, so that they stay free for their own formats.
-  if (path == "-" || (!extension.empty() && extension != ".npy" && extension != ".png")) {
-    fail("the name of an output must end in .npy or .png");
-  }
-  return extension == ".png";
+  if (path == "-" || (!extension.empty() && extension != ".npy"))
+    fail("the name of an output must end in .npy, .png or .jpg");
+  return FileFormat::npy;
 }
 
 }  // namespace
+
+Layout likely_layout(const Shape& shape) {
+  const auto could_be_channels = [](std::int64_t extent) { return extent >= 1 && extent <= 4; };
+  const bool is_last = shape.size() >= 3 && !could_be_channels(shape[shape.size() - 3]) &&
+                       could_be_channels(shape.back());
+  return is_last ? Layout::nhwc : Layout::nchw;
+}
 
 Array resize_image(const ArrayView& image, std::int64_t height, std::int64_t width, Layout layout) {
   const std::size_t rank = image.shape().size();
@@ -43,10 +54,19 @@ Array load_array(const std::filesystem::path& path, const ImageOptions& image) {
     if (io::is_npy(file)) return io::read_npy(file);
     if (io::is_png(file)) return io::to_array(io::read_png(file), image);
     if (io::is_jpeg(file)) return io::to_array(io::read_jpeg(file), image);
+    if (io::is_webp(file)) return io::to_array(io::read_webp(file), image);
     if (file.size() == 0) fail("the file is empty");
     if (file.starts_with("PK")) fail("this is a zip or .npz archive; save one array as .npy");
-    fail("this is not a .npy, PNG or JPEG file");
+    fail("this is not a .npy, PNG, JPEG or WebP file");
   });
+}
+
+Array decode_array(std::string_view bytes) {
+  return io::decode_npy(bytes);
+}
+
+std::string encode_array(const ArrayView& values) {
+  return io::encode_npy(values);
 }
 
 void save_bytes(const std::filesystem::path& path, std::string_view bytes) {
@@ -59,7 +79,9 @@ void check_writable(const std::filesystem::path& path) {
 
 void check_savable(const std::filesystem::path& path, const Shape& shape, Layout layout) {
   io::about(path, [&] {
-    if (names_png(path)) io::image_extents(shape, layout);
+    const FileFormat format = format_named(path);
+    if (format == FileFormat::png) io::image_extents(shape, layout);
+    if (format == FileFormat::jpeg) io::require_fits_jpeg(shape, layout);
     io::OutputFile::check_writable(path);
   });
 }
@@ -69,9 +91,9 @@ std::int64_t save_array(const std::filesystem::path& path, const ArrayView& valu
   return io::about(path, [&] {
     io::OutputFile file(path);
     std::int64_t clamped = 0;
-    if (names_png(path)) {
+    if (const FileFormat format = format_named(path); format != FileFormat::npy) {
       const io::Image image = io::to_image(values, layout);
-      io::write_png(file, image);
+      (format == FileFormat::png ? io::write_png : io::write_jpeg)(file, image);
       clamped = image.clamped;
     } else {
       io::write_npy(file, values);

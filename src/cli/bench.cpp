@@ -29,9 +29,9 @@ void tune_fully(const Device& device, BenchLayer layer) {
 }
 
 // "auto" becomes the device that its tensors are on.
-Device fixed_device(const std::string& name) {
-  const Context context;
-  return context.device(context.device(name).info().id);
+Device fixed_device(const DeviceOptions& options) {
+  const Context context = options.context();
+  return context.device(context.device(options.name).info().id);
 }
 
 Json bench_report(const BenchArguments& arguments, const DeviceInfo& info, const Json& total,

@@ -36,7 +36,7 @@ ConvOutcome convolve(const OneConvArguments& arguments, const Conv2dOptions& opt
   if (arguments.residual)
     residual = ImageLoader::for_output(weights, options).load(*arguments.residual);
 
-  const Device device(arguments.run.device);
+  const Device device = arguments.run.device.open();
   Conv2d conv(device, weights, bias, options);
   if (arguments.tune) {
     with_tuning_progress(TuneOptions().seconds, [&](const TuneOptions& tuning) {
@@ -101,7 +101,7 @@ Exit run(const OneConvArguments& arguments) {
 Action declare_conv(Command& command) {
   const auto arguments = std::make_shared<OneConvArguments>();
   OneConvArguments& a = *arguments;
-  a.declare(command, "A .npy batch or single image, a PNG or a JPEG",
+  a.declare(command, "A .npy batch or single image, or a PNG, JPEG or WebP",
             "A .npy or .png file to write");
   command.option("--residual", a.residual, "An array or image to add before the activation");
   command.never_together("--tune", "--residual");

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "cli/image_files.hpp"
 #include "sporkle/error.hpp"
 #include "sporkle/io.hpp"
 
@@ -51,7 +52,7 @@ FilePlan ConvArguments::files() const {
 }
 
 Array ConvArguments::load_weights() const {
-  if (weights.ends_with(".png") || weights.ends_with(".jpg") || weights.ends_with(".jpeg")) {
+  if (names_image(weights)) {
     throw InputError(
         fmt::format("the weights must be a .npy file, and come after the input; got {}", weights));
   }
@@ -95,7 +96,7 @@ Array ImageLoader::load(const std::string& path) {
 
 void report_clamping(std::int64_t clamped, std::int64_t values) {
   if (clamped == 0) return;
-  fmt::print(stderr, "sporkle: {} of {} values lie outside [0, 1], and were clamped in the PNG\n",
+  fmt::print(stderr, "sporkle: {} of {} values lie outside [0, 1], and were clamped in the image\n",
              clamped, values);
 }
 

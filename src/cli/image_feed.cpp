@@ -9,8 +9,11 @@
 
 namespace sporkle::cli {
 
-ImageFeed::ImageFeed(std::string folder, Load load)
-    : folder_(std::move(folder)), files_(list_images(folder_)), load_(std::move(load)) {}
+ImageFeed::ImageFeed(std::string folder, Load load, Advise advise)
+    : folder_(std::move(folder)),
+      files_(list_images(folder_)),
+      load_(std::move(load)),
+      advise_(std::move(advise)) {}
 
 bool ImageFeed::load_next() {
   if (loaded_) return true;
@@ -48,7 +51,8 @@ void ImageFeed::advance(const Stream& stream) {
     lock.lock();
     image_of_batch_.pop_back();
     lock.unlock();
-    const std::string message = error.what();  // The batch's number goes to the next image.
+    std::string message = error.what();  // The batch's number goes to the next image.
+    if (advise_ && status == Exit::bad_input) message += advise_(peek());
     pass_over({status, error.batch ? message.substr(message.find(": ") + 2) : message});
   };
   try {

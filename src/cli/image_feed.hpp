@@ -20,8 +20,10 @@ namespace sporkle::cli {
 class ImageFeed {
  public:
   using Load = std::function<Array(const std::string& path)>;
+  /// Gives what to add to the error for an image that the stream has refused.
+  using Advise = std::function<std::string(const Array& image)>;
 
-  ImageFeed(std::string folder, Load load);
+  ImageFeed(std::string folder, Load load, Advise advise = {});
 
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
@@ -47,6 +49,7 @@ class ImageFeed {
   std::string folder_;
   std::vector<std::filesystem::path> files_;
   Load load_;
+  Advise advise_;
   std::size_t next_ = 0;
   std::optional<Array> loaded_;
 

@@ -28,18 +28,28 @@ std::string sort_key(const fs::path& path) {
   return key + '\0' + name;
 }
 
+std::string start_of(const fs::path& path) {
+  std::string start(12, '\0');
+  if (std::error_code error; fs::is_regular_file(path, error))
+    std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start;
+}
+
 }  // namespace
 
 bool holds_image(const fs::path& path) {
-  if (std::error_code error; !fs::is_regular_file(path, error)) return false;
-  std::string start(4, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == "\x89PNG" || start.starts_with("\xFF\xD8");
+  const std::string start = start_of(path);
+  return start.starts_with("\x89PNG") || start.starts_with("\xFF\xD8") ||
+         (start.starts_with("RIFF") && start.ends_with("WEBP"));
+}
+
+bool holds_archive(const fs::path& path) {
+  return start_of(path).starts_with("PK");
 }
 
 bool names_image(const fs::path& path) {
   const std::string extension = lower_extension(path);
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".webp";
 }
 
 std::vector<fs::path> list_images(const std::string& path) {
@@ -60,9 +70,10 @@ std::vector<fs::path> list_images(const std::string& path) {
   for (const auto& [key, file] : by_name) files.push_back(file);
   if (error) throw InputError(fmt::format("{}: cannot list it: {}", path, error.message()));
   if (files.empty())
-    throw InputError(fmt::format("{}: the folder has no .png, .jpg or .jpeg file", path));
+    throw InputError(fmt::format("{}: the folder has no .png, .jpg, .jpeg or .webp file", path));
   if (passed_over > 0) {
-    fmt::print(stderr, "sporkle: passing over what is not a PNG or JPEG in {}: {} of its entries\n",
+    fmt::print(stderr,
+               "sporkle: passing over what is not a PNG, JPEG or WebP in {}: {} of its entries\n",
                path, passed_over);
   }
   return files;

@@ -25,7 +25,7 @@ struct KernelCommand {
   std::string output;
   std::string target;
   std::string launch;
-  std::string device = "auto";
+  DeviceOptions device;
   bool is_checked = false;
   bool is_unchecked = false;
   bool tune = false;
@@ -147,7 +147,7 @@ void run_on_files(const KernelCommand& command) {
     throw InputError(command.output + " is not a folder");
   if (command.is_checked && command.is_unchecked)
     throw InputError("give either --check-bounds or --no-check-bounds");
-  Kernel kernel(Device(command.device), command.file, command.name,
+  Kernel kernel(command.device.open(), command.file, command.name,
                 {.is_checked = !command.is_unchecked});
   std::deque<Array> arrays;
   std::vector<std::string> inputs{command.file};
@@ -205,7 +205,8 @@ void warn_of_unused_options(const KernelCommand& command) {
   warn_if(command.action != "run" && command.is_checked, "--check-bounds");
   warn_if(command.action != "run" && command.is_unchecked, "--no-check-bounds");
   warn_if(command.action != "run" && command.tune, "--tune");
-  warn_if(command.action != "run" && command.device != "auto", "--device");
+  warn_if(command.action != "run" && command.device.name != "auto", "--device");
+  warn_if(command.action != "run" && command.device.threads, "--threads");
 }
 
 Exit run(const KernelCommand& command) {
@@ -237,7 +238,7 @@ Action declare_kernel(Command& command) {
                "For run: report a subscript that is out of bounds (the default)");
   command.flag("--no-check-bounds", arguments->is_unchecked, "For run: leave the checks out");
   command.flag("--tune", arguments->tune, "For run: measure local sizes first");
-  declare_device(command, arguments->device);
+  arguments->device.declare(command);
   declare_json(command, arguments->json);
   return [arguments] { return run(*arguments); };
 }

@@ -12,7 +12,7 @@
 #include "cli/conv_inputs.hpp"
 #include "cli/failure.hpp"
 #include "cli/image_files.hpp"
-#include "cli/photo.hpp"
+#include "cli/npz.hpp"
 #include "os/file.hpp"
 #include "sporkle/sporkle.hpp"
 
@@ -95,8 +95,10 @@ std::int64_t classes_in(const Shape& shape) {
 }  // namespace
 
 void ResultOptions::declare(Command& command) {
-  command.option("-o,--output", folder, "A folder, for a file of each output");
-  command.option("--format", format, "Of those files: npy (the default) or png");
+  command.option(
+      "-o,--output", destination,
+      "A folder, for a file of each output; a .npz file; or for one output, .npy, .png or .jpg");
+  command.option("--format", format, "Of a folder's files: npy (the default), npz, png or jpg");
   command.option("--top", top, "Print so many of the first output's best classes; without -o, 5");
   command.option("--labels", labels, "A text file with a line for each class");
 }
@@ -104,10 +106,7 @@ void ResultOptions::declare(Command& command) {
 ModelResults::ModelResults(ResultOptions options, std::vector<ModelPort> ports,
                            const std::vector<std::filesystem::path>& images, FilePlan files)
     : options_(std::move(options)), ports_(std::move(ports)), images_(images) {
-  if (options_.format != "npy" && options_.format != "png")
-    throw InputError(fmt::format("--format must be npy or png; got '{}'", options_.format));
-  if (options_.format == "png" && !options_.folder)
-    throw InputError("--format png needs -o FOLDER");
+  choose_format();
   if (options_.top) top_ = parse_integer("--top", *options_.top);
   if (top_ < 1) throw InputError(fmt::format("--top must be 1 or more; got {}", top_));
   if (options_.labels) labels_ = read_labels(*options_.labels);
@@ -117,41 +116,99 @@ ModelResults::ModelResults(ResultOptions options, std::vector<ModelPort> ports,
   image_stems_ = made_distinct(image_stems_);
   files.reads(options_.labels);
   files.reads_all(images);
-  if (!options_.folder) {
+  if (!options_.destination) {
     files.require_apart();
     return;
   }
-  if (names_image(*options_.folder) || lower_extension(*options_.folder) == ".npy")
-    throw InputError(
-        fmt::format("-o takes a folder, for a file of each output; got '{}'", *options_.folder));
   for (std::size_t image = 0; image < std::max<std::size_t>(images.size(), 1); ++image) {
-    for (std::size_t output = 0; output < ports_.size(); ++output)
+    for (std::size_t output = 0; output < (format_ == "npz" ? 1 : ports_.size()); ++output)
       files.writes(file_for(image, output));
   }
-  files.prepare_folder(*options_.folder, images);
+  if (is_one_file_) {
+    files.require_apart();
+    files.require_writable();
+  } else {
+    files.prepare_folder(*options_.destination, images);
+  }
+}
+
+void ModelResults::choose_format() {
+  const std::set<std::string> formats{"npy", "npz", "png", "jpg", "jpeg"};
+  format_ = options_.format.value_or(format_);
+  if (!formats.contains(format_))
+    throw InputError(fmt::format("--format must be npy, npz, png or jpg; got '{}'", format_));
+  if (!options_.destination) {
+    if (format_ != "npy") throw InputError(fmt::format("--format {} needs -o FOLDER", format_));
+    return;
+  }
+  const std::string& name = *options_.destination;
+  const std::string extension = lower_extension(name).erase(0, 1);
+  is_one_file_ = formats.contains(extension) || names_image(name);
+  if (!is_one_file_) return;
+  if (!formats.contains(extension))
+    throw InputError(fmt::format("{}: an image can be written as .png or .jpg", name));
+  if (!images_.empty() || (ports_.size() > 1 && extension != "npz")) {
+    throw InputError(fmt::format("-o takes a folder, for a file of each {}; got '{}'",
+                                 images_.empty() ? "output, or a .npz file" : "image", name));
+  }
+  if (options_.format && format_ != extension)
+    throw InputError(fmt::format("--format {} is for a folder, and -o is '{}'", format_, name));
+  format_ = extension;
 }
 
 std::string ModelResults::file_for(std::size_t image, std::size_t output) const {
-  std::string stem = port_stems_[output];
-  if (!images_.empty()) stem = image_stems_[image] + (ports_.size() > 1 ? '.' + stem : "");
-  return std::filesystem::path(options_.folder.value_or("")) / (stem + '.' + options_.format);
+  const std::string destination = options_.destination.value_or("");
+  if (is_one_file_) return destination;
+  const bool is_shared = format_ == "npz";
+  std::string stem = is_shared ? "outputs" : port_stems_[output];
+  if (!images_.empty())
+    stem = image_stems_[image] + (ports_.size() > 1 && !is_shared ? '.' + stem : "");
+  return std::filesystem::path(destination) / (stem + '.' + format_);
 }
 
-Json ModelResults::save(std::size_t image, std::size_t output, const ArrayView& values) {
-  Json entry{{"name", ports_[output].name},
-             {"dtype", to_string(values.dtype())},
-             {"shape", values.shape()}};
-  if (!options_.folder) return entry;
-  const Layout layout = values.shape().size() >= 3 ? likely_layout(values.shape()) : Layout::nchw;
-  const std::string file = file_for(image, output);
-  if (const auto failure = attempt([&] { clamped_ += save_array(file, values, layout); })) {
-    status_ = std::max(status_, failure->announce());
-    entry["failure"] = failure->message;
-  } else {
-    saved_ += values.size();
-    entry["file"] = file;
+// Returns the shape that the file has.
+Shape ModelResults::save_one(const std::string& file, const ArrayView& values,
+                             const Preparation& preparation) {
+  const std::size_t rank = values.shape().size();
+  if (format_ == "npy" || rank < 3 || rank > 4) {
+    save_array(file, values);
+    return values.shape();
   }
-  return entry;
+  const ArrayView part = preparation.placement ? preparation.placement->part_of(values) : values;
+  const Layout layout = likely_layout(values.shape());
+  clamped_ += preparation.is_bgr ? save_array(file, with_red_and_blue_swapped(part, layout), layout)
+                                 : save_array(file, part, layout);
+  saved_ += part.size();
+  return part.shape();
+}
+
+Json ModelResults::save(const std::vector<ArrayView>& outputs, std::size_t image,
+                        const Preparation& preparation) {
+  Json entries = Json::array();
+  std::vector<std::pair<std::string, ArrayView>> named;
+  for (const ArrayView& values : outputs) {
+    const std::string& name = named.emplace_back(ports_[entries.size()].name, values).first;
+    entries.push_back(
+        {{"name", name}, {"dtype", to_string(values.dtype())}, {"shape", values.shape()}});
+  }
+  if (!options_.destination) return entries;
+
+  std::optional<Failure> failure;
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    const std::string file = file_for(image, output);
+    if (format_ != "npz" || output == 0) {
+      failure = attempt([&] {
+        if (format_ == "npz") {
+          save_npz(file, named);
+        } else {
+          entries[output]["shape"] = save_one(file, outputs[output], preparation);
+        }
+      });
+      if (failure) status_ = std::max(status_, failure->announce());
+    }
+    entries[output][failure ? "failure" : "file"] = failure ? failure->message : file;
+  }
+  return entries;
 }
 
 Json ModelResults::best_classes(const ArrayView& scores) const {
@@ -182,19 +239,28 @@ Json ModelResults::best_classes(const ArrayView& scores) const {
   return images;
 }
 
-std::string ModelResults::add(const std::vector<ArrayView>& outputs, std::size_t image) {
+std::string ModelResults::add(const std::vector<ArrayView>& outputs, std::size_t image,
+                              const Preparation& preparation) {
   Json entry{{"outputs", Json::array()}};
   std::string text;
   if (!images_.empty()) entry["input"] = images_[image];
   const bool ranks = options_.top || options_.labels ||
-                     (!options_.folder && classes_in(outputs.front().shape()) > 0);
+                     (!options_.destination && classes_in(outputs.front().shape()) > 0);
   if (ranks) entry["top"] = best_classes(outputs.front());  // It may refuse, so before any saving.
-  for (std::size_t output = 0; output < outputs.size(); ++output) {
-    const Json& saved = entry["outputs"].emplace_back(save(image, output, outputs[output]));
-    if (!saved.contains("failure") && (options_.folder || !ranks || outputs.size() > 1)) {
-      text += fmt::format("{}: {} {}\n", saved.value("file", ports_[output].name),
-                          to_string(outputs[output].dtype()), outputs[output].shape());
-    }
+  if (const auto& place = preparation.placement; place && place->size != place->canvas) {
+    entry["placement"] = {{"top", place->corner.height},
+                          {"left", place->corner.width},
+                          {"height", place->size.height},
+                          {"width", place->size.width}};
+  }
+  entry["outputs"] = save(outputs, image, preparation);
+  for (const Json& saved : entry["outputs"]) {
+    if (saved.contains("failure") || (!options_.destination && ranks && outputs.size() == 1))
+      continue;
+    const std::string name = saved["name"];
+    text +=
+        fmt::format("{}: {}{} {}\n", saved.value("file", name), format_ == "npz" ? name + ", " : "",
+                    saved["dtype"].get<std::string>(), saved["shape"].get<Shape>());
   }
   if (ranks && outputs.size() > 1) text += fmt::format("the best of {}:\n", ports_.front().name);
   for (std::size_t row = 0; ranks && row < entry["top"].size(); ++row) {

@@ -9,18 +9,25 @@
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "cli/output_folder.hpp"
+#include "cli/photo.hpp"
 #include "sporkle/array.hpp"
 #include "sporkle/model_info.hpp"
 
 namespace sporkle::cli {
 
 struct ResultOptions {
-  std::optional<std::string> folder;
-  std::string format = "npy";
+  std::optional<std::string> destination;  ///< A folder, or one file.
+  std::optional<std::string> format;
   std::optional<std::string> top;
   std::optional<std::string> labels;
 
   void declare(Command& command);
+};
+
+/// What was done to the input image, and so is undone in an output that is saved as an image.
+struct Preparation {
+  std::optional<Placement> placement;
+  bool is_bgr = false;
 };
 
 class ModelResults {
@@ -32,17 +39,23 @@ class ModelResults {
 
   /// The outputs in the model's order, for that image or for the one run. Returns them as text. One
   /// that cannot be saved is announced, and the others still are.
-  std::string add(const std::vector<ArrayView>& outputs, std::size_t image);
-  /// Says how many values the PNGs could not hold, and gives an entry for each call of `add`.
+  std::string add(const std::vector<ArrayView>& outputs, std::size_t image,
+                  const Preparation& preparation);
+  /// Says how many values the images could not hold, and gives an entry for each call of `add`.
   Json finish();
   [[nodiscard]] Exit status() const { return status_; }
 
  private:
   [[nodiscard]] std::string file_for(std::size_t image, std::size_t output) const;
-  Json save(std::size_t image, std::size_t output, const ArrayView& values);
+  void choose_format();
+  Json save(const std::vector<ArrayView>& outputs, std::size_t image,
+            const Preparation& preparation);
+  Shape save_one(const std::string& file, const ArrayView& values, const Preparation& preparation);
   [[nodiscard]] Json best_classes(const ArrayView& scores) const;
 
   ResultOptions options_;
+  std::string format_ = "npy";
+  bool is_one_file_ = false;
   std::vector<ModelPort> ports_;
   std::vector<std::filesystem::path> images_;
   std::vector<std::string> port_stems_;

@@ -39,8 +39,31 @@ constexpr auto parse_integers = parse_numbers<std::int64_t>;
 
 }  // namespace
 
+void DeviceOptions::declare(Command& command, const char* help) {
+  command.option("--device", name, help);
+  command.option("--threads", threads, "CPU threads; by default one for each CPU");
+}
+
+Context DeviceOptions::context() const {
+  if (!threads) return Context();
+  const int count = parse_numbers<int>("--threads", *threads, {1}, "a whole number").front();
+  if (count < 1) throw InputError(fmt::format("--threads must be 1 or more; got {}", count));
+  return Context({.threads = count});
+}
+
+std::vector<Device> DeviceOptions::open_all(const Context& context) const {
+  std::vector<Device> devices;
+  for (const auto part : std::views::split(name, ',')) {
+    std::string text(part.begin(), part.end());
+    std::erase(text, ' ');
+    devices.push_back(context.device(text));
+  }
+  if (devices.empty()) devices.push_back(context.device(name));
+  return devices;
+}
+
 void RunOptions::declare(Command& command, const char* device_help) {
-  declare_device(command, device, device_help);
+  device.declare(command, device_help);
   command.option("--layout", layout, "nchw (the default) or nhwc");
   command.option("--precision", precision, "strict (the default) or fast");
   command.option("--algorithm", algorithm, "Force one of those that `conv --explain` lists");
@@ -74,23 +97,8 @@ FilePlan files_of(const Model& model, const std::filesystem::path& path) {
   return files;
 }
 
-void declare_device(Command& command, std::string& device, const char* help) {
-  command.option("--device", device, help);
-}
-
 void declare_json(Command& command, bool& json) {
   command.flag("--json", json, "Print the result as JSON");
-}
-
-std::vector<Device> open_devices(const Context& context, const std::string& list) {
-  std::vector<Device> devices;
-  for (const auto name : std::views::split(list, ',')) {
-    std::string text(name.begin(), name.end());
-    std::erase(text, ' ');
-    devices.push_back(context.device(text));
-  }
-  if (devices.empty()) devices.push_back(context.device(list));
-  return devices;
 }
 
 void check_trace_name(const std::optional<std::string>& path) {

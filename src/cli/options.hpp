@@ -16,8 +16,20 @@ namespace sporkle::cli {
 
 constexpr const char* kOneDevice = "auto (the default), cpu, vulkan[:N], opengl[:N] or amd[:N]";
 
+/// --device and --threads.
+struct DeviceOptions {
+  std::string name = "auto";
+  std::optional<std::string> threads;
+
+  void declare(Command& command, const char* help = kOneDevice);
+  [[nodiscard]] Context context() const;
+  [[nodiscard]] Device open() const { return context().device(name); }
+  /// Those that are named between commas.
+  [[nodiscard]] std::vector<Device> open_all(const Context& context) const;
+};
+
 struct RunOptions {
-  std::string device = "auto";
+  DeviceOptions device;
   std::string layout = "nchw";
   std::string precision = "strict";
   std::string algorithm;
@@ -38,11 +50,8 @@ struct PlotOption {
 /// A plan that reads the model at `path`, and its external data.
 FilePlan files_of(const Model& model, const std::filesystem::path& path);
 
-void declare_device(Command& command, std::string& device, const char* help = kOneDevice);
 void declare_json(Command& command, bool& json);
 
-/// Between commas.
-std::vector<Device> open_devices(const Context& context, const std::string& list);
 void check_trace_name(const std::optional<std::string>& path);
 /// From --dtype and --precision.
 ModelOptions model_options(const std::optional<std::string>& dtype, const std::string& precision);

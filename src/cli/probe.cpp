@@ -12,7 +12,7 @@ namespace sporkle::cli {
 namespace {
 
 struct ProbeArguments {
-  std::string device = "auto";
+  DeviceOptions device;
   PlotOption plot;
   bool json = false;
 };
@@ -87,7 +87,7 @@ std::string as_json(const Probe& probe) {
 
 Exit run(const ProbeArguments& arguments) {
   arguments.plot.check();
-  const Probe result = probe_with_progress(Device(arguments.device), false);
+  const Probe result = probe_with_progress(arguments.device.open(), false);
   fmt::print("{}", arguments.json ? as_json(result) : as_text(result));
   if (arguments.plot.path) save_roofline(*arguments.plot.path, result);
   return Exit::done;
@@ -97,7 +97,7 @@ Exit run(const ProbeArguments& arguments) {
 
 Action declare_probe(Command& command) {
   const auto arguments = std::make_shared<ProbeArguments>();
-  declare_device(command, arguments->device);
+  arguments->device.declare(command);
   arguments->plot.declare(command);
   declare_json(command, arguments->json);
   return [arguments] { return run(*arguments); };

@@ -1,17 +1,15 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <memory>
-#include <ranges>
 
 #include "cli/command.hpp"
 #include "cli/image_feed.hpp"
-#include "cli/image_files.hpp"
 #include "cli/model_results.hpp"
 #include "cli/model_steps.hpp"
 #include "cli/photo.hpp"
 #include "cli/progress.hpp"
+#include "cli/run_inputs.hpp"
 #include "os/signals.hpp"
 #include "sporkle/sporkle.hpp"
 
@@ -21,7 +19,7 @@ namespace {
 struct RunArguments {
   std::string model;
   std::vector<std::string> files;
-  std::string device = "auto";
+  DeviceOptions device;
   std::optional<std::string> dtype;
   std::string precision = "strict";
   std::vector<std::string> skip_passes;
@@ -33,87 +31,23 @@ struct RunArguments {
   bool json = false;
 };
 
-// A file for each of the model's inputs. Those without a name take the inputs that are left, in
-// order.
-std::vector<std::string> files_for(const Model& model, const std::vector<std::string>& given) {
-  const std::vector<ModelPort>& ports = model.inputs();
-  const std::string names =
-      fmt::format("{}", fmt::join(ports | std::views::transform(&ModelPort::name), ", "));
-  if (given.size() != ports.size()) {
-    throw InputError(fmt::format("the model needs a file for each of its inputs ({}); got {}",
-                                 names, given.size()));
-  }
-  std::vector<std::string> files(ports.size());
-  std::vector<std::string> unnamed;
-  for (const std::string& text : given) {
-    const auto port = std::ranges::find_if(
-        ports, [&](const ModelPort& each) { return text.starts_with(each.name + '='); });
-    std::error_code error;
-    if (port != ports.end()) {
-      std::string& file = files[static_cast<std::size_t>(port - ports.begin())];
-      if (!file.empty()) throw InputError(fmt::format("the input '{}' is given twice", port->name));
-      file = text.substr(port->name.size() + 1);
-    } else if (text.find('=') != std::string::npos && !std::filesystem::exists(text, error)) {
-      throw InputError(
-          fmt::format("'{}' is no file, and names none of the inputs ({})", text, names));
-    } else {
-      unnamed.push_back(text);
-    }
-  }
-  for (const std::string& file : unnamed) *std::ranges::find(files, "") = file;
-  return files;
-}
-
-// The arrays for a run. If one input is a folder, it has its first good image.
-struct RunInputs {
-  RunInputs(const Model& model, const RunArguments& arguments) {
-    files = files_for(model, arguments.files);
-    bool has_image = false;
-    for (std::size_t index = 0; const ModelPort& port : model.inputs()) {
-      const std::string& file = files[index++];
-      const auto load = [&arguments, &port](const std::string& path) {
-        return arguments.photo.load(path, port);
-      };
-      if (std::error_code error; std::filesystem::is_directory(file, error)) {
-        if (feed) throw InputError("only one input may be a folder");
-        arguments.photo.check(port);
-        feed = std::make_unique<ImageFeed>(file, load);
-        streamed = &port;
-        has_image = true;
-        arrays.emplace(port.name, Array(feed->peek().view()));
-      } else if (holds_image(file)) {
-        has_image = true;
-        arrays.emplace(port.name, load(file));
-      } else {
-        arrays.emplace(port.name, load_array(file));
-      }
-    }
-    if (arguments.photo.any() && !has_image)
-      throw InputError(
-          "--resize, --crop, --mean, --std and --imagenet are for .png and .jpg files");
-    if (streamed == nullptr && arguments.trace && !arrays.empty())
-      streamed = &model.inputs().front();
-  }
-
-  std::vector<std::string> files;
-  std::map<std::string, Array> arrays;
-  std::unique_ptr<ImageFeed> feed;
-  const ModelPort* streamed = nullptr;
-};
-
 using TakeOutputs = std::function<void(const std::vector<ArrayView>&, std::size_t image)>;
 
 void run_once(const Model& model, const RunInputs& inputs, const TakeOutputs& take) {
-  const std::map<std::string, Array> outputs =
-      model.run({inputs.arrays.begin(), inputs.arrays.end()});
+  std::map<std::string, Array> outputs;
+  try {
+    outputs = model.run({inputs.arrays.begin(), inputs.arrays.end()});
+  } catch (const InputError& error) {
+    throw InputError(error.what() + inputs.advice());
+  }
   std::vector<ArrayView> in_order;
   for (const ModelPort& port : model.outputs()) in_order.push_back(outputs.at(port.name));
   take(in_order, 0);
 }
 
-void run_as_stream(const Model& model, const RunInputs& inputs, const StreamOptions& options,
-                   const TakeOutputs& take) try {
-  const std::string& name = inputs.streamed->name;
+// The batches are those of the input `name`.
+void run_as_stream(const Model& model, const RunInputs& inputs, const std::string& name,
+                   const StreamOptions& options, const TakeOutputs& take) try {
   ModelInputs fixed(inputs.arrays.begin(), inputs.arrays.end());
   fixed.erase(name);
   const Stream stream = model.stream(fixed, options);
@@ -138,8 +72,8 @@ void run_as_stream(const Model& model, const RunInputs& inputs, const StreamOpti
   if (has_more()) throw Interrupted(fmt::format("interrupted after {} images", finished));
 } catch (const InputError& error) {
   if (inputs.feed) throw;
-  throw InputError(fmt::format("{} (--trace runs the model as a stream of '{}')", error.what(),
-                               inputs.streamed->name));
+  throw InputError(
+      fmt::format("{} (--trace runs the model as a stream of '{}')", error.what(), name));
 }
 
 // Adds to the report, or prints.
@@ -154,15 +88,15 @@ Exit explain_run(const Model& model, const ModelShapes& shapes, bool json, Json&
 
 Exit run_model(const RunArguments& arguments) {
   check_trace_name(arguments.trace);
-  const Context context;
-  std::vector<Device> devices = open_devices(context, arguments.device);
+  const Context context = arguments.device.context();
+  std::vector<Device> devices = arguments.device.open_all(context);
   // What is measured or tuned must be what runs, so "auto" may not move the job.
   if (arguments.explain || arguments.tune)
     devices.front() = context.device(devices.front().info().id);
   ModelOptions options = model_options(arguments.dtype, arguments.precision);
   options.skip_passes = arguments.skip_passes;
   Model model(devices.front(), arguments.model, options);
-  const RunInputs inputs(model, arguments);
+  const RunInputs inputs(model, arguments.files, arguments.photo);
   if (devices.size() > 1 && !inputs.feed)
     throw InputError("several devices can only share a folder of images");
   FilePlan files = files_of(model, arguments.model);
@@ -178,15 +112,16 @@ Exit run_model(const RunArguments& arguments) {
                          [&](const TuneOptions& tuning) { model.tune(shapes, tuning); });
   }
   const TakeOutputs take = [&](const std::vector<ArrayView>& outputs, std::size_t image) {
-    const std::string text = results.add(outputs, image);
+    const std::string text =
+        results.add(outputs, image, {inputs.placement(image), arguments.photo.is_bgr});
     if (!arguments.json) print_now(text);
   };
   std::optional<Failure> failure = attempt([&] {
-    if (inputs.streamed == nullptr) {
+    if (!inputs.feed && (!arguments.trace || inputs.arrays.empty())) {
       run_once(model, inputs, take);
     } else {
-      run_as_stream(model, inputs, {.devices = devices, .trace = arguments.trace.value_or("")},
-                    take);
+      run_as_stream(model, inputs, inputs.feed ? inputs.fed : model.inputs().front().name,
+                    {.devices = devices, .trace = arguments.trace.value_or("")}, take);
     }
   });
 
@@ -209,13 +144,14 @@ Action declare_run(Command& command) {
   const auto arguments = std::make_shared<RunArguments>();
   RunArguments& a = *arguments;
   command.required("MODEL", a.model, "An ONNX file");
-  command.option("INPUTS", a.files,
-                 "[NAME=]FILE for each input: .npy, PNG, JPEG, or a folder of images");
+  command.option(
+      "INPUTS", a.files,
+      "[NAME=]FILE for each input: .npy, an image or a folder of them; or .npz for several");
   a.results.declare(command);
   a.photo.declare(command);
-  declare_device(command, a.device,
-                 "auto (the default), cpu, vulkan[:N], opengl[:N] or amd[:N]; for a folder, "
-                 "several between commas");
+  a.device.declare(command,
+                   "auto (the default), cpu, vulkan[:N], opengl[:N] or amd[:N]; for a folder, "
+                   "several between commas");
   command.option("--dtype", a.dtype,
                  "Store weights and activations as float16 or float32, whichever the model has");
   command.option("--precision", a.precision, "strict (the default) or fast");

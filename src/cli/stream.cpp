@@ -94,7 +94,7 @@ StreamOutcome convolve(const StreamArguments& arguments) {
                                   weights, options);
   const Shape first_output = conv2d_output_shape(source->first_shape, weights.shape(), options);
 
-  const std::vector<Device> devices = open_devices(Context(), arguments.run.device);
+  const std::vector<Device> devices = arguments.run.device.open_all(arguments.run.device.context());
   const Conv2d conv(devices.front(), weights, bias, options);
   const Stream stream =
       conv.stream({.devices = devices, .depth = depth, .trace = arguments.trace.value_or("")});
@@ -179,15 +179,14 @@ Exit run(const StreamArguments& arguments) {
 Action declare_stream(Command& command) {
   const auto arguments = std::make_shared<StreamArguments>();
   StreamArguments& a = *arguments;
-  a.declare(command,
-            "A .npy array with its images along the first axis, or a folder of PNGs and JPEGs",
+  a.declare(command, "A .npy array with its images along the first axis, or a folder of images",
             "A .npy file or, for a folder of images, a folder");
   command.option("--batch", a.batch,
                  "A .npy file's images per batch; by default about 8 MiB of them");
   command.option("--depth", a.depth,
                  "Slots on each device; by default as many as measurement calls for");
   command.option("--format", a.format,
-                 "For a folder of outputs: png (the default, up to four channels) or npy");
+                 "For a folder of outputs: png (the default, up to four channels), jpg or npy");
   command.option("--trace", a.trace,
                  "A .json file for the times of every stage, which Perfetto opens");
   a.run.declare(

@@ -247,11 +247,15 @@ std::unique_ptr<Sink> open_sink(const std::string& path, const std::optional<std
 
   const std::int64_t channels = first_output.at(layout == Layout::nchw ? 1 : 3);
   const std::string chosen = format.value_or(channels <= 4 ? "png" : "npy");
-  if (chosen != "png" && chosen != "npy")
-    throw InputError(fmt::format("--format must be png or npy; got '{}'", chosen));
+  if (chosen != "png" && chosen != "jpg" && chosen != "npy")
+    throw InputError(fmt::format("--format must be png, jpg or npy; got '{}'", chosen));
   if (chosen == "png" && channels > 4) {
     throw InputError(
         fmt::format("a PNG holds up to four channels, and the output has {}", channels));
+  }
+  if (chosen == "jpg" && channels != 1 && channels != 3) {
+    throw InputError(
+        fmt::format("a JPEG holds one or three channels, and the output has {}", channels));
   }
   if (path.empty() || names_image(path) || lower_extension(path) == ".npz") {
     throw InputError(fmt::format("the output must be a folder or a .npy file; got '{}'", path));

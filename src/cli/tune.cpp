@@ -106,7 +106,7 @@ void print_outcome(const TuneOutcome& outcome, const DeviceInfo& info, bool json
 }
 
 Exit run(const TuneArguments& arguments) {
-  const Device device(arguments.run.device);
+  const Device device = arguments.run.device.open();
   TuneOutcome outcome;
   const auto stop = attempt([&] { tune_all(arguments, device, outcome); });
   const auto& [results, failures] = outcome;

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/elements.hpp"
 #include "core/error.hpp"
 
 namespace sporkle::io {
@@ -85,6 +86,8 @@ Array allocate_samples(std::int64_t height, std::int64_t width, std::int64_t cha
 
 int exif_orientation(std::span<const unsigned char> tiff) {
   std::vector<unsigned char> marked{'E', 'x', 'i', 'f', 0, 0};
+  if (tiff.size() >= marked.size() && std::ranges::equal(tiff.first(marked.size()), marked))
+    marked.clear();
   std::ranges::copy(tiff, std::back_inserter(marked));
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
       exif_data_new_from_data(marked.data(), static_cast<unsigned>(marked.size())),
@@ -110,30 +113,33 @@ Array to_array(const Image& image, const ImageOptions& options) {
   return array;
 }
 
-ImageAxes image_extents(const Shape& shape, Layout layout) {
+ImageAxes image_extents(const Shape& shape, Layout layout, std::string_view format) {
   if (shape.size() == 3 || shape.size() == 4) {
     const ImageAxes extents = ImageAxes::from(shape, layout);
     if (extents.batch == 1 && extents.channels <= 4 && element_count(shape) > 0) return extents;
   }
-  fail("a PNG holds one image of 1 to 4 channels; got {} (as {}), so write a .npy file instead",
-       format_shape(shape), to_string(layout));
+  fail("a {} holds one image of 1 to 4 channels; got {} (as {}), so write a .npy file instead",
+       format, format_shape(shape), to_string(layout));
 }
 
 Image to_image(const ArrayView& values, Layout layout) {
   const ImageAxes extents = image_extents(values.shape(), layout);
   const ImageAxes strides = ImageAxes::from(values.strides(), layout);
   const Shape shape{extents.height, extents.width, extents.channels};
-  const Array interleaved(ArrayView(values.data(), values.dtype(), shape,
-                                    {strides.height, strides.width, strides.channels}),
-                          DType::float32);
+  const ArrayView interleaved(values.data(), values.dtype(), shape,
+                              {strides.height, strides.width, strides.channels});
   Image image{Array(shape, DType::uint8)};
-  std::ranges::transform(interleaved.values<float>(), image.samples.values<std::uint8_t>().begin(),
-                         [&](float value) {
-                           const float level = std::round(value * 255);
-                           if (level >= 0 && level <= 255) return static_cast<std::uint8_t>(level);
-                           ++image.clamped;
-                           return static_cast<std::uint8_t>(level > 0 ? 255 : 0);
-                         });
+  const auto to_sample = [&](float value) {
+    const float level = std::round(value * 255);
+    if (level >= 0 && level <= 255) return static_cast<std::uint8_t>(level);
+    ++image.clamped;
+    return static_cast<std::uint8_t>(level > 0 ? 255 : 0);
+  };
+  std::vector<float> row(static_cast<std::size_t>(extents.width * extents.channels));
+  for (std::int64_t first = 0; first < interleaved.size(); first += std::ssize(row)) {
+    copy_elements(interleaved, first, std::ssize(row), row.data(), DType::float32);
+    std::ranges::transform(row, image.samples.values<std::uint8_t>().begin() + first, to_sample);
+  }
   return image;
 }
 

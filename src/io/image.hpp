@@ -19,13 +19,14 @@ struct Image {
 /// Refuses dimensions that only a damaged or hostile file would claim, before allocating for them.
 Array allocate_samples(std::int64_t height, std::int64_t width, std::int64_t channels, DType dtype);
 
-/// From EXIF data that begins with its TIFF header. Gives 1, upright, if there is none.
+/// From EXIF data that begins with its TIFF header, or with "Exif" before that. Gives 1, upright,
+/// if there is none.
 int exif_orientation(std::span<const unsigned char> tiff);
 
 Array to_array(const Image& image, const ImageOptions& options);
 
 /// Throws InputError unless the shape is that of one image of up to four channels.
-ImageAxes image_extents(const Shape& shape, Layout layout);
+ImageAxes image_extents(const Shape& shape, Layout layout, std::string_view format = "PNG");
 
 /// Eight bits per sample. Values are clamped to [0, 1], and NaN becomes 0.
 Image to_image(const ArrayView& values, Layout layout);

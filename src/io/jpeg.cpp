@@ -1,8 +1,10 @@
 #include "io/jpeg.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <span>
+#include <vector>
 
 #include <jpeglib.h>
 
@@ -40,6 +42,27 @@ int orientation_of(const jpeg_decompress_struct& codec) {
   }
   return 1;
 }
+
+// Collects what libjpeg writes.
+struct JpegSink : jpeg_destination_mgr {
+  JpegSink()
+      : jpeg_destination_mgr{.next_output_byte = nullptr,
+                             .free_in_buffer = 0,
+                             .init_destination = [](j_compress_ptr codec) { grow(codec); },
+                             .empty_output_buffer = grow,
+                             .term_destination = [](j_compress_ptr /*codec*/) {}} {}
+
+  static boolean grow(j_compress_ptr codec) {
+    constexpr std::size_t kStep = 1 << 16;
+    JpegSink& sink = *static_cast<JpegSink*>(codec->dest);
+    sink.bytes.resize(sink.bytes.size() + kStep);
+    sink.next_output_byte = &sink.bytes[sink.bytes.size() - kStep];
+    sink.free_in_buffer = kStep;
+    return TRUE;
+  }
+
+  std::vector<JOCTET> bytes;
+};
 
 }  // namespace
 
@@ -82,6 +105,49 @@ Image read_jpeg(InputFile& file) {
     }
   });
   return image;
+}
+
+void require_fits_jpeg(const Shape& shape, Layout layout) {
+  const ImageAxes extents = image_extents(shape, layout, "JPEG");
+  if (extents.channels % 2 == 0)
+    fail("a JPEG has no alpha; got {} channels, so write a PNG instead", extents.channels);
+  if (std::max(extents.height, extents.width) > JPEG_MAX_DIMENSION) {
+    fail("a side of a JPEG may have at most {} pixels; got {}x{}", JPEG_MAX_DIMENSION,
+         extents.width, extents.height);
+  }
+}
+
+void write_jpeg(OutputFile& file, const Image& image) {
+  constexpr int kQuality = 95;
+  LongJump jump;
+  JpegSink sink;
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct codec{};
+  codec.client_data = &jump;
+  codec.err = jpeg_std_error(&errors);
+  errors.error_exit = on_error;
+  const ScopeExit destroy([&] { jpeg_destroy_compress(&codec); });
+
+  const Shape& shape = image.samples.shape();
+  auto* const samples = const_cast<JSAMPLE*>(image.samples.values<std::uint8_t>().data());
+  jump.guard("cannot write this as a JPEG", [&] {
+    jpeg_create_compress(&codec);
+    codec.dest = &sink;
+    codec.image_height = static_cast<JDIMENSION>(shape[0]);
+    codec.image_width = static_cast<JDIMENSION>(shape[1]);
+    codec.input_components = static_cast<int>(shape[2]);
+    codec.in_color_space = shape[2] == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_set_defaults(&codec);
+    jpeg_set_quality(&codec, kQuality, TRUE);
+    codec.comp_info[0].h_samp_factor = codec.comp_info[0].v_samp_factor = 1;
+    jpeg_start_compress(&codec, TRUE);
+    while (codec.next_scanline < codec.image_height) {
+      JSAMPROW row = samples + (codec.next_scanline * shape[1] * shape[2]);
+      jpeg_write_scanlines(&codec, &row, 1);
+    }
+    jpeg_finish_compress(&codec);
+  });
+  file.write(sink.bytes.data(), sink.bytes.size() - sink.free_in_buffer);
 }
 
 }  // namespace sporkle::io

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 #include <vector>
 
 #include "core/elements.hpp"
@@ -111,6 +112,64 @@ class HeaderParser {
   std::size_t position_ = 0;
 };
 
+// A file's bytes in memory, which are read as an InputFile is.
+class BytesInMemory {
+ public:
+  explicit BytesInMemory(std::string_view bytes) : rest_(bytes) {}
+
+  [[nodiscard]] std::size_t remaining() const { return rest_.size(); }
+  std::string_view read(std::size_t bytes) {
+    if (bytes > rest_.size()) fail("the array ends too soon");
+    return std::exchange(rest_, rest_.substr(bytes)).substr(0, bytes);
+  }
+  void read(void* destination, std::size_t bytes) {
+    read(bytes).copy(static_cast<char*>(destination), bytes);
+  }
+
+ private:
+  std::string_view rest_;
+};
+
+template <class File>
+NpyHeader header_in(File& file) {
+  const int version = static_cast<unsigned char>(file.read(kMagic.size() + 2)[kMagic.size()]);
+  if (version < 1 || version > 3) fail("the .npy format must be 1, 2 or 3; got {}", version);
+  std::uint32_t length = 0;
+  file.read(&length, version == 1 ? 2 : 4);
+  if (length > kMaxHeaderBytes) fail("the .npy header is damaged: it claims {} bytes", length);
+  NpyHeader header = HeaderParser(file.read(length)).parse();
+  if (const std::size_t bytes = byte_count(header.shape, header.dtype); bytes > file.remaining()) {
+    fail("the file is cut short: a {} array of shape {} needs {} bytes; got {}",
+         to_string(header.dtype), format_shape(header.shape), bytes, file.remaining());
+  }
+  return header;
+}
+
+template <class File>
+void elements_in(File& file, const NpyHeader& header, std::byte* destination, std::size_t bytes) {
+  file.read(destination, bytes);
+  const std::size_t size = size_of(header.dtype);
+  for (std::size_t at = 0; header.big_endian && at < bytes; at += size) {
+    std::reverse(destination + at, destination + at + size);
+  }
+}
+
+template <class File>
+Array array_in(File& file) {
+  const NpyHeader header = header_in(file);
+  Array values(header.shape, header.dtype);
+  elements_in(file, header, static_cast<std::byte*>(values.data()),
+              byte_count(header.shape, header.dtype));
+  if (!header.fortran_order) return values;
+  return Array(
+      ArrayView(values.data(), header.dtype, header.shape, header.strides_of(header.shape)));
+}
+
+// The format lacks bfloat16, and float32 holds it exactly.
+DType stored_dtype(DType dtype) {
+  return dtype == DType::bfloat16 ? DType::float32 : dtype;
+}
+
 }  // namespace
 
 Strides NpyHeader::strides_of(const Shape& extents) const {
@@ -125,36 +184,31 @@ bool is_npy(const InputFile& file) {
 }
 
 NpyHeader read_npy_header(InputFile& file) {
-  const int version = static_cast<unsigned char>(file.read(kMagic.size() + 2)[kMagic.size()]);
-  if (version < 1 || version > 3) fail("the .npy format must be 1, 2 or 3; got {}", version);
-  std::uint32_t length = 0;
-  file.read(&length, version == 1 ? 2 : 4);
-  if (length > kMaxHeaderBytes) fail("the .npy header is damaged: it claims {} bytes", length);
-  NpyHeader header = HeaderParser(file.read(length)).parse();
-  if (const std::size_t bytes = byte_count(header.shape, header.dtype); bytes > file.remaining()) {
-    fail("the file is cut short: a {} array of shape {} needs {} bytes; got {}",
-         to_string(header.dtype), format_shape(header.shape), bytes, file.remaining());
-  }
-  return header;
+  return header_in(file);
 }
 
 void read_npy_elements(InputFile& file, const NpyHeader& header, std::byte* destination,
                        std::size_t bytes) {
-  file.read(destination, bytes);
-  const std::size_t size = size_of(header.dtype);
-  for (std::size_t at = 0; header.big_endian && at < bytes; at += size) {
-    std::reverse(destination + at, destination + at + size);
-  }
+  elements_in(file, header, destination, bytes);
 }
 
 Array read_npy(InputFile& file) {
-  const NpyHeader header = read_npy_header(file);
-  Array values(header.shape, header.dtype);
-  read_npy_elements(file, header, static_cast<std::byte*>(values.data()),
-                    byte_count(header.shape, header.dtype));
-  if (!header.fortran_order) return values;
-  return Array(
-      ArrayView(values.data(), header.dtype, header.shape, header.strides_of(header.shape)));
+  return array_in(file);
+}
+
+Array decode_npy(std::string_view bytes) {
+  if (!bytes.starts_with(kMagic)) fail("this is not a .npy array");
+  BytesInMemory file(bytes);
+  return array_in(file);
+}
+
+std::string encode_npy(const ArrayView& values) {
+  const DType dtype = stored_dtype(values.dtype());
+  std::string bytes = npy_header(values.shape(), dtype);
+  const std::size_t start = bytes.size();
+  bytes.resize(start + byte_count(values.shape(), dtype));
+  copy_elements(values, 0, values.size(), bytes.data() + start, dtype);
+  return bytes;
 }
 
 std::string npy_header(const Shape& shape, DType dtype, std::size_t least_bytes) {
@@ -188,8 +242,8 @@ void write_npy_elements(OutputFile& file, const ArrayView& values) {
 }
 
 void write_npy(OutputFile& file, const ArrayView& values) {
-  if (values.dtype() == DType::bfloat16) {  // The format lacks it, and float32 holds it exactly.
-    write_npy(file, Array(values, DType::float32));
+  if (const DType stored = stored_dtype(values.dtype()); stored != values.dtype()) {
+    write_npy(file, Array(values, stored));
     return;
   }
   const std::string header = npy_header(values.shape(), values.dtype());

@@ -23,7 +23,11 @@ Array read_npy(InputFile& file);
 
 void write_npy(OutputFile& file, const ArrayView& values);
 
-/// The parts of those two. A header is refused unless all its data follows.
+/// The same two, for a file's bytes in memory.
+Array decode_npy(std::string_view bytes);
+std::string encode_npy(const ArrayView& values);
+
+/// The parts of reading and writing a file. A header is refused unless all its data follows.
 NpyHeader read_npy_header(InputFile& file);
 void read_npy_elements(InputFile& file, const NpyHeader& header, std::byte* destination,
                        std::size_t bytes);

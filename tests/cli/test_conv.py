@@ -112,7 +112,8 @@ def test_bad_options_are_explained(job, options, message):
         ("x.npy/y.npy", "Not a directory"),
         (".", "this is a folder"),
         ("y.png", "a PNG holds one image of 1 to 4 channels; got [1, 5, 38, 38]"),
-        ("y.jpg", "must end in .npy or .png"),
+        ("y.jpg", "a JPEG holds one image"),
+        ("y.gif", "must end in .npy, .png or .jpg"),
     ],
 )
 def test_bad_outputs_are_explained(job, output, message):

@@ -100,3 +100,12 @@ def test_version_and_help(sporkle):
     assert sporkle("--version").stdout.startswith("sporkle 0.")
     assert "--dilation" in sporkle("conv", "--help").stdout
     assert "a command is needed" in sporkle.refusal()
+
+
+def test_the_option_for_threads_comes_before_the_environment(sporkle):
+    sporkle.save(x=[[[[1.0]]]], w=[[[[2.0]]]])
+    command, env = ["conv", "x.npy", "w.npy", "-o", "y.npy"], {"SPORKLE_THREADS": "many"}
+    assert "SPORKLE_THREADS must be" in sporkle.refusal(*command, env=env)
+    sporkle(*command, "--threads", 3, env=env)
+    assert "--threads must be 1 or more" in sporkle.refusal(*command, "--threads", 0)
+    assert "got '5000'" in sporkle.refusal(*command, "--threads", 5000)

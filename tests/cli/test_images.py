@@ -103,3 +103,42 @@ def test_the_readmes_sharpening_filter(sporkle, pytestconfig):
     sporkle("conv", "in.png", weights, "-o", "y.png", "--groups", 3, "--pad", "same", "--check")
     sharp = Image.open(sporkle.folder / "y.png")
     assert (sharp.getpixel((4, 4)), sharp.getpixel((0, 0))) == ((10, 20, 30), (30, 60, 90))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize("lossless", [False, True])
+def test_a_webp_is_read_upright_as_pillow_reads_it(sporkle, photo, mode, lossless):
+    image, exif = photo.convert(mode), Image.Exif()
+    if mode == "RGBA":
+        image.putalpha(photo.getchannel("G"))
+    exif[ORIENTATION_TAG] = 6
+    image.save(sporkle.folder / "in.webp", lossless=lossless, exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(sporkle.folder / "in.webp"))
+    assert upright.size == (20, 30)
+    assert_reads_as(sporkle, "in.webp", upright)
+
+
+def test_a_webp_that_is_cut_short_or_moves_is_refused(sporkle, photo):
+    path, command = sporkle.folder / "in.webp", ["conv", "in.webp", "w.npy", "-o", "y.npy"]
+    sporkle.save(w=np.ones((1, 3, 1, 1)))
+    photo.save(path)
+    path.write_bytes(path.read_bytes()[:-30])
+    assert "damaged or cut short" in sporkle.refusal(*command)
+    photo.save(path, save_all=True, append_images=[photo.rotate(90)])
+    assert "got an animation" in sporkle.refusal(*command)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_jpeg_is_written_as_pillow_writes_it(sporkle, photo, mode):
+    image = photo.convert(mode).resize((700, 500))  # Past the encoder's first buffer.
+    image.save(sporkle.folder / "in.png")
+    image.save(sporkle.folder / "wanted.jpg", quality=95, subsampling=0)
+    sporkle.save(w=np.eye(len(mode))[:, :, None, None])
+    sporkle("conv", "in.png", "w.npy", "-o", "y.jpg")
+    got, wanted = (Image.open(sporkle.folder / name) for name in ("y.jpg", "wanted.jpg"))
+    np.testing.assert_array_equal(got, wanted)
+
+
+def test_a_jpeg_has_no_alpha(sporkle):
+    sporkle.save(x=np.ones((1, 4, 2, 2)), w=np.ones((4, 4, 1, 1)))
+    assert "no alpha" in sporkle.refusal("conv", "x.npy", "w.npy", "-o", "y.jpg")

@@ -53,7 +53,7 @@ def test_writes_an_empty_batch(sporkle):
 
 DAMAGED = {
     "the file is empty": b"",
-    "this is not a .npy, PNG or JPEG file": b"1,2,3\n",
+    "this is not a .npy, PNG, JPEG or WebP file": b"1,2,3\n",
     "this is a zip or .npz archive": b"PK\x03\x04",
     "the file ends too soon": encode(VALUES)[:40],
     "needs 960 bytes; got 959": encode(VALUES.astype("f8"))[:-1],

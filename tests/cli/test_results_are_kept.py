@@ -36,7 +36,7 @@ def folder(sporkle):
     folder.mkdir()
     for number in GOOD:
         save_photo(sporkle, number)
-    save_photo(sporkle, 0, format="WEBP")
+    save_photo(sporkle, 0, format="BMP")
     (folder / "3.png").write_bytes((folder / "1.png").read_bytes()[:45])
     save_photo(sporkle, 4, side=2)
     with (folder / "6.png").open("wb") as file:
@@ -112,7 +112,7 @@ def test_a_first_image_that_is_too_small(sporkle, command):
 @pytest.mark.parametrize("command", ["stream in w.npy -o y.npy", "run m.onnx in --json"])
 def test_a_folder_with_no_good_image(sporkle, command):
     for number in [*GOOD, 4]:
-        save_photo(sporkle, number, format="WEBP")
+        save_photo(sporkle, number, format="BMP")
     assert "none of its images" in sporkle.refusal(*command.split())
 
 

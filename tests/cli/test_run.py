@@ -196,3 +196,111 @@ def test_a_model_that_cannot_be_traced_says_why(sporkle):
     assert "--trace runs the model as a stream of 'x'" in sporkle.refusal(
         "run", "m.onnx", "x.npy", "--trace", "t.json"
     )
+
+
+def test_a_letterbox_keeps_the_proportions(sporkle, rng):
+    pixels = photo(sporkle.folder / "in.png", rng)
+    identity(sporkle, [1, 3, 25, 20])
+    wanted = np.full((1, 3, 25, 20), 114 / 255)
+    for c in range(3):
+        plane = Image.fromarray(pixels[..., c] / np.float32(255))
+        wanted[0, c, 5:20] = plane.resize((20, 15), Image.BILINEAR)
+    np.testing.assert_allclose(seen(sporkle, "--letterbox"), wanted, atol=1e-6)
+    report = sporkle.json("run", "same.onnx", "in.png", "--letterbox", "-o", "y.png")
+    assert report["placement"] == {"top": 5, "left": 0, "height": 15, "width": 20}
+    written = np.asarray(Image.open(sporkle.folder / "y.png")).transpose(2, 0, 1)
+    np.testing.assert_allclose(written, wanted[0, :, 5:20] * 255, atol=0.51)
+
+    identity(sporkle, [1, "h", "w", 3], "u1")
+    assert "needs --resize" in sporkle.refusal("run", "same.onnx", "in.png", "--letterbox")
+    framed = np.pad(pixels, [(0, 0), (4, 4), (0, 0)], constant_values=114)
+    np.testing.assert_array_equal(seen(sporkle, "--letterbox", "--resize", "30,48")[0], framed)
+
+
+@pytest.mark.parametrize("shape", [[1, 3, "h", "w"], ["h", "w", 3]])
+def test_padding_and_bgr_are_undone_in_an_image(sporkle, rng, shape):
+    pixels = photo(sporkle.folder / "in.png", rng)
+    identity(sporkle, shape)
+    wanted = (np.pad(pixels / 255, [(0, 2), (0, 8), (0, 0)], "edge") - [0.1, 0.2, 0.3])[..., ::-1]
+    got = seen(sporkle, "--pad-to", 16, "--bgr", "--mean", "0.1,0.2,0.3")
+    np.testing.assert_allclose(
+        got if got.ndim == 3 else got[0].transpose(1, 2, 0), wanted, atol=1e-6
+    )
+    sporkle("run", "same.onnx", "in.png", "--pad-to", 16, "--bgr", "-o", "y.png")
+    np.testing.assert_array_equal(Image.open(sporkle.folder / "y.png"), pixels)
+
+
+def halving_and_doubling(g, x):
+    small = g.MaxPool(x, kernel_shape=[8, 8], strides=[8, 8])
+    return g.Add(x, g.Resize(small, "", [1.0, 1, 8, 8]))
+
+
+@pytest.mark.parametrize(
+    ("network", "advice"),
+    [
+        (halving_and_doubling, "32,48 would suit the model: give --pad-to 8"),
+        (
+            lambda g, x: g.Add(x, np.ones((96, 96))),
+            "96,96 would suit the model: give --resize 96,96",
+        ),
+    ],
+)
+@pytest.mark.parametrize("source", ["in", "in/a.webp"])
+def test_a_size_that_would_suit_is_suggested(sporkle, rng, network, advice, source):
+    g = Graph()
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(network(g, g.input("x", [1, 3, "h", "w"]))))
+    (sporkle.folder / "in").mkdir()
+    photo(sporkle.folder / "in/a.webp", rng, 30, 41)
+    assert f"the image is 30,41, and {advice}" in sporkle.refusal("run", "m.onnx", source)
+    sporkle("run", "m.onnx", source, *advice.split()[-2:])
+
+
+@pytest.fixture
+def difference(sporkle):
+    g = Graph()
+    a, b = g.input("a", ["n"]), g.input("b/é", ["n"])
+    outputs = g.Sub(a, b, to_name="a - b"), g.Neg(b, to_name="x/é")
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(*outputs))
+    return np.float32([5, 7]), np.array([1, 2], ">i2")
+
+
+@pytest.mark.parametrize(
+    "files", [["both.npz"], ["unnamed.npz"], ["b/é=both.npz", "a=one.npz"], ["b.npz", "a.npy"]]
+)
+def test_npz_in_and_out(sporkle, difference, files):
+    a, b = difference
+    np.savez_compressed(sporkle.folder / "both.npz", **{"b/é": b, "spare": 0, "a": a})
+    np.savez(sporkle.folder / "unnamed.npz", a, b)
+    np.savez(sporkle.folder / "one.npz", other=a)
+    np.savez(sporkle.folder / "b.npz", **{"b/é": b})
+    sporkle.save(a=a)
+    sporkle("run", "m.onnx", *files, "-o", "y.npz")
+    with np.load(sporkle.folder / "y.npz") as found:
+        assert {name: found[name].tolist() for name in found} == {"a - b": [4, 5], "x/é": [-1, -2]}
+
+
+def test_a_bad_npz_is_refused(sporkle, difference):
+    a, b = difference
+    path, command = sporkle.folder / "x.npz", ["run", "m.onnx", "x.npz"]
+    np.savez(path, a=a, c=b)
+    assert "got 1; 'c' in x.npz is no input" in sporkle.refusal(*command)
+    np.savez(path, a, b)
+    assert "would replace this input" in sporkle.refusal(*command, "-o", "x.npz")
+    whole = path.read_bytes()
+    path.write_bytes(whole.replace(a.tobytes(), (a + 1).tobytes()))
+    assert "'arr_0': CRC error" in sporkle.refusal(*command)
+    path.write_bytes(whole[:-30])
+    assert "cannot read this .npz file" in sporkle.refusal(*command)
+    np.savez(path, a, b.astype(object))
+    assert "'arr_1': the array must hold" in sporkle.refusal(*command)
+
+
+@pytest.mark.usefixtures("net")
+def test_a_folder_gives_an_archive_for_each_image(sporkle, rng):
+    (sporkle.folder / "in").mkdir()
+    for name in "a.webp", "b.jpg":
+        photo(sporkle.folder / "in" / name, rng)
+    sporkle("run", "net.onnx", "in", "-o", "out", "--format", "npz")
+    for name in "a", "b":
+        with np.load(sporkle.folder / f"out/{name}.npz") as found:
+            assert [values.shape for values in found.values()] == [(1, 10), (1, 8, 15, 20)]

@@ -318,7 +318,8 @@ def make(name):
     if not path.exists():
         maker, *words = name.split("-")
         options = {"halves": True} if "half" in words else {}
-        options |= {"opset": int(word) for word in words if word.isdigit()}
+        if words and words[-1].isdigit():
+            options["opset"] = int(words[-1])
         FOLDER.mkdir(parents=True, exist_ok=True)
         torch.manual_seed(1)
         with tempfile.TemporaryDirectory(dir=FOLDER) as folder, warnings.catch_warnings():

@@ -237,3 +237,18 @@ def test_a_warning_is_pythons(run, tmp_path):
     program = "import sporkle; sporkle.Conv2d([[[[1]]]], device='cpu').tune((1, 4, 4))"
     result = run(sys.executable, "-c", program, env={"SPORKLE_CACHE_DIR": str(tmp_path / "file")})
     assert "<string>:1: RuntimeWarning: sporkle: " in result.stderr
+
+
+def test_a_device_has_the_threads_that_it_is_given(x, w):
+    usual = sporkle.Device("cpu")
+    own = sporkle.Device("cpu", threads=usual.threads + 1)
+    assert own.threads == usual.threads + 1
+    assert own != usual
+    assert sporkle.Device("cpu", threads=usual.threads) == usual
+    conv = pickle.loads(pickle.dumps(sporkle.Conv2d(w, device=own)))
+    y = conv(own.tensor(x))
+    assert conv.device == y.device == own
+    assert_close(y.numpy(), convolve(x, w))
+    assert repr(usual.tensor(x).device) == "sporkle.Device('cpu')"
+    with pytest.raises(ValueError, match="threads must be 1 or more"):
+        sporkle.Device("cpu", threads=0)

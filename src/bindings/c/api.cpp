@@ -84,7 +84,12 @@ const char* sporkle_version() {
 }
 
 sporkle_status sporkle_device_open(const char* name, sporkle_device** device) {
-  return create(device, [&] { return Device(&required(name, "device's name")); });
+  return sporkle_device_open_with_threads(name, 0, device);
+}
+
+sporkle_status sporkle_device_open_with_threads(const char* name, int32_t threads,
+                                                sporkle_device** device) {
+  return create(device, [&] { return Device(&required(name, "device's name"), threads); });
 }
 
 void sporkle_device_free(sporkle_device* device) {

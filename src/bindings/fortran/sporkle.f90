@@ -95,15 +95,20 @@ contains
   ! Devices
 
   !> "auto", which is the default, "cpu", "vulkan[:N]", "opengl[:N]" or "amd[:N]".
-  subroutine device_open(self, name, stat, errmsg)
+  !> `threads` is the count of CPU threads.
+  subroutine device_open(self, name, stat, errmsg, threads)
     class(sporkle_device), intent(inout) :: self
     character(*), optional, intent(in) :: name
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
+    integer, optional, intent(in) :: threads
     type(text), target :: c_name
+    integer(c_int32_t) :: c_threads
     call terminate(c_name, "auto")
     if (present(name)) call terminate(c_name, name)
-    call finish(c_device_open(c_name%address, self%handle), stat, errmsg)
+    c_threads = 0
+    if (present(threads)) c_threads = threads
+    call finish(c_device_open(c_name%address, c_threads, self%handle), stat, errmsg)
   end subroutine device_open
 
   function device_name(self) result(name)

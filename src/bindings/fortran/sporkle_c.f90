@@ -163,10 +163,11 @@ module sporkle_c
       type(c_ptr), intent(in) :: devices(device_count)
       type(c_ptr), intent(out) :: stream
     end function c_kernel_stream
-    integer(c_int) function c_device_open(name, device) bind(c, name="sporkle_device_open")
+    integer(c_int) function c_device_open(name, threads, device) bind(c, name="sporkle_device_open_with_threads")
       import
       implicit none (type, external)
       type(c_ptr), value :: name
+      integer(c_int32_t), value :: threads
       type(c_ptr), intent(out) :: device
     end function c_device_open
     integer(c_int) function c_tensor_create(device, values, tensor) bind(c, name="sporkle_tensor_create")

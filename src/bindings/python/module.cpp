@@ -49,7 +49,10 @@ void bind_errors(nb::module_& module) {
 void bind_context(nb::module_& module) {
   using Self = Held<Context>;
   nb::class_<Self>(module, "Context")
-      .def("__init__", [](Self* self) { new (self) Self(Context({.on_warning = queue_warning})); })
+      .def("__init__",
+           [](Self* self, int threads) {
+             new (self) Self(Context({.threads = threads, .on_warning = queue_warning}));
+           })
       .def("device",
            [](Self& self, const std::string& name) -> Held<Device> {
              return work([&] { return self->device(name); });
@@ -69,6 +72,7 @@ void bind_device(nb::module_& module) {
   using Self = Held<Device>;
   nb::class_<Self>(module, "Device")
       .def("info", [](Self& self) { return describe(work([&] { return self->info(); })); })
+      .def("threads", [](Self& self) { return work([&] { return self->threads(); }); })
       .def("tensor",
            [](Self& self, const Input& values) -> Held<Tensor> {
              return work([&] { return self->tensor(view_of(values)); });
@@ -86,6 +90,7 @@ void bind_tensor(nb::module_& module) {
       .def("shape", [](Self& self) { return self->shape(); })
       .def("dtype", [](Self& self) { return to_string(self->dtype()); })
       .def("device", [](Self& self) { return work([&] { return self->device().info().id; }); })
+      .def("threads", [](Self& self) { return work([&] { return self->device().threads(); }); })
       .def("ready", [](Self& self) { return work([&] { return self->ready(); }); })
       .def("wait", [](Self& self) { work([&] { self->wait(); }); })
       .def("read", [](Self& self) { return to_numpy(work([&] { return self->read(); })); })

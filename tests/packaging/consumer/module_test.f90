@@ -8,7 +8,7 @@ program module_test
   type(sporkle_device) :: device
 
   call get_command_argument(1, name)
-  call device%open(name)
+  call device%open(name, threads=3)
   call expect(index(device%id(), trim(name)) == 1, "id")
   call get_command_argument(2, description)
   call expect(device%name() == description, "name")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sporkle import _arguments, _core
 from sporkle._arguments import Array, Integers
-from sporkle._device import Device, Tensor, core_tensor, name_of, opened, require_beside
+from sporkle._device import Device, Tensor, core_tensor, name_of, opened, require_beside, unopened
 from sporkle._stream import results_of, stream_options
 
 
@@ -90,7 +90,7 @@ class Conv2d:
         self._options = _plain_options(
             stride, padding, dilation, groups, activation, layout, precision
         )
-        self._device = name_of(device)
+        self._device = unopened(device)
         self._content: _core.Conv2d | tuple[Array, Array | None] = (
             _arguments.array(weight, "weight"),
             _arguments.array_if_any(bias, "bias"),
@@ -199,7 +199,7 @@ class Conv2d:
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
-        return f"<sporkle.Conv2d {options}, on {self._device}>"
+        return f"<sporkle.Conv2d {options}, on {name_of(self._device)}>"
 
 
 @overload

@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from sporkle import _arguments, _core
 from sporkle._arguments import Array, Integers
 
-# All devices share one context, made on first use. A forked child makes its own.
-_contexts: list[_core.Context] = []
-_opened: dict[str, _core.Device] = {}
+# Devices with one count of threads share a context, made on first use. A forked child makes its own.
+_contexts: dict[int | None, _core.Context] = {}
+_opened: dict[tuple[str, int | None], _core.Device] = {}
 os.register_at_fork(after_in_child=_contexts.clear)
 os.register_at_fork(after_in_child=_opened.clear)
 
 
-def _context() -> _core.Context:
-    if not _contexts:
-        _contexts.append(_core.Context())
-    return _contexts[0]
+def _context(threads: int | None = None) -> _core.Context:
+    if threads is not None and threads == opened("cpu").threads():
+        threads = None
+    return _contexts.get(threads) or _contexts.setdefault(threads, _core.Context(threads or 0))
 
 
 def name_of(device: "Device | str") -> str:
@@ -31,9 +31,18 @@ def name_of(device: "Device | str") -> str:
     return device
 
 
+def _threads_of(device: "Device | str") -> int | None:
+    return device._threads if isinstance(device, Device) else None
+
+
+def unopened(device: "Device | str") -> "Device | str":
+    """What an operator keeps, and pickles, to open its device when it is next used."""
+    return name_of(device) if _threads_of(device) is None else device
+
+
 def opened(device: "Device | str") -> _core.Device:
-    name = name_of(device)
-    return _opened.get(name) or _opened.setdefault(name, _context().device(name))
+    key = name, threads = name_of(device), _threads_of(device)
+    return _opened.get(key) or _opened.setdefault(key, _context(threads).device(name))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,14 +67,25 @@ def devices() -> list[DeviceInfo]:
 class Device:
     """An open "auto", "cpu", "vulkan[:N]", "opengl[:N]" or "amd[:N]", or else ValueError.
 
-    Opening a device again is free, and gives an equal object. It pickles as its name.
+    `threads` is the count of CPU threads. Devices with different counts do not take each other's
+    tensors. Opening a device again is free, and gives an equal object. It pickles as its arguments.
     """
 
-    __slots__ = ("__weakref__", "_name")
+    __slots__ = ("__weakref__", "_name", "_threads")
 
-    def __init__(self, name: "Device | str" = "auto") -> None:
+    def __init__(self, name: "Device | str" = "auto", *, threads: int | None = None) -> None:
         self._name: str = name_of(name)
+        self._threads: int | None = _threads_of(name)
+        if threads is not None:
+            self._threads = _arguments.integer(threads, "threads", 32)
+            if self._threads < 1:
+                raise ValueError(f"threads must be 1 or more; got {threads}")
         opened(self)
+
+    @property
+    def threads(self) -> int:
+        """The CPU threads that it computes and copies with."""
+        return opened(self).threads()
 
     @property
     def info(self) -> DeviceInfo:
@@ -90,8 +110,8 @@ class Device:
         """Waits for all the work asked for so far."""
         opened(self).synchronize()
 
-    def _identity(self) -> str:
-        return self._name if self._name == "auto" else self.info.id
+    def _identity(self) -> tuple[str, int]:
+        return self._name if self._name == "auto" else self.info.id, self.threads
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and self._identity() == other._identity()
@@ -99,15 +119,16 @@ class Device:
     def __hash__(self) -> int:
         return hash(self._identity())
 
-    def __getstate__(self) -> dict[str, str]:
-        return {"name": self._name}
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self._name, "threads": self._threads}
 
-    def __setstate__(self, state: dict[str, str]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         # Nothing is opened yet: a pool's worker that fails to unpickle its task leaves it hanging.
-        self._name = state["name"]
+        self._name, self._threads = state["name"], state.get("threads")
 
     def __repr__(self) -> str:
-        return f"sporkle.Device({self._name!r})"
+        threads = "" if self._threads is None else f", threads={self._threads}"
+        return f"sporkle.Device({self._name!r}{threads})"
 
 
 class Tensor:
@@ -138,7 +159,8 @@ class Tensor:
 
     @property
     def device(self) -> Device:
-        return Device(self._handle.device())
+        threads = self._handle.threads()
+        return Device(self._handle.device(), threads=threads if threads in _contexts else None)
 
     @property
     def T(self) -> "Reversed":
@@ -188,7 +210,7 @@ def core_tensor(value: object, name: str) -> _core.Tensor:
 
 def require_beside(tensor: Tensor, device: Device | str) -> None:
     """A call on a tensor runs where that is, so `device` may only agree."""
-    if name_of(device) != "auto" and Device(device) != tensor.device:
+    if name_of(device) != "auto" and Device(device).info.id != tensor.device.info.id:
         raise ValueError(
             f"the tensor is on {tensor.device.info.id}, but device is {name_of(device)}"
         )

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sporkle import _arguments, _core
 from sporkle._arguments import Array, Integers
 from sporkle._conv import TuneResult
-from sporkle._device import Device, Reversed, Tensor, core_tensor, name_of, opened
+from sporkle._device import Device, Reversed, Tensor, core_tensor, name_of, opened, unopened
 from sporkle._stream import results_of, stream_options
 
 
@@ -48,7 +48,7 @@ class Kernel:
         self._file = os.fsencode(path).decode(errors="replace")
         self._source = Path(path).read_bytes()
         self._name = _arguments.text(name, "name")
-        self._device = name_of(device)
+        self._device = unopened(device)
         self._checked = bool(checked)
         self._loaded: tuple[_core.Kernel, tuple[KernelArgument, ...]] | None = None
         self._load()
@@ -138,7 +138,7 @@ class Kernel:
 
     def __repr__(self) -> str:
         names = ", ".join(argument.name for argument in self.arguments)
-        return f"<sporkle.Kernel {self._name}({names}) on {self._device}>"
+        return f"<sporkle.Kernel {self._name}({names}) on {name_of(self._device)}>"
 
 
 class Shader:

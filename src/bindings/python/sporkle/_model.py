@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sporkle import _arguments, _core
 from sporkle._arguments import Array
 from sporkle._conv import TuneResult
-from sporkle._device import Device, Tensor, core_tensor, name_of, opened
+from sporkle._device import Device, Tensor, core_tensor, name_of, opened, unopened
 from sporkle._stream import outputs_of, stream_options
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...] | list[int] | Array]
@@ -100,7 +100,7 @@ class Model:
         skip_passes: Iterable[str] = (),
     ) -> None:
         passes = [skip_passes] if isinstance(skip_passes, str) else skip_passes
-        self._device = name_of(device)
+        self._device = unopened(device)
         self._options = (
             _arguments.text(precision, "precision"),
             None if dtype is None else _arguments.dtype_name(dtype),
@@ -190,7 +190,9 @@ class Model:
 
     def __repr__(self) -> str:
         inputs = ", ".join(port.name for port in self.inputs)
-        return f"<sporkle.Model ({inputs}) -> ({', '.join(self._names())}) on {self._device}>"
+        return (
+            f"<sporkle.Model ({inputs}) -> ({', '.join(self._names())}) on {name_of(self._device)}>"
+        )
 
 
 def load(
