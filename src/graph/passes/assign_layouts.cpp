@@ -189,6 +189,7 @@ class Placer {
                        weights.constant ? dtype : stored_dtype(node.inputs[conv::kWeights])};
     conv::Problem& problem = task.form = conv::validate_conv(request, options);
     problem.bias_dtype = stored_dtype(node.inputs[conv::kBias]);
+    problem.is_exact = convolve.is_exact;
     problem.has_residual = node.inputs.size() > conv::kResidual;
     problem.input_layout = problem.output_layout = convolve.is_product ? Layout::nhwc : layout_;
     if (convolve.is_product || problem.groups > 1) return task;

@@ -60,11 +60,11 @@ Operation::Operation(const Problem& problem, std::string_view name)
 std::string Operation::key() const {
   const Problem& p = problem();
   return fmt::format(
-      "conv n={} g={} c={} k={} y={} x={} {}>{} {} weights={}{} bias={} residual={} {} {}", p.batch,
-      p.groups, p.channels, p.filters, spell(p.y), spell(p.x), to_string(p.input_layout),
+      "conv n={} g={} c={} k={} y={} x={} {}>{} {} weights={}{} bias={} residual={} {} {}{}",
+      p.batch, p.groups, p.channels, p.filters, spell(p.y), spell(p.x), to_string(p.input_layout),
       to_string(p.output_layout), to_string(p.dtype), to_string(p.weight_dtype),
       p.weights_transposed ? ",transposed" : "", p.bias_dtype ? to_string(*p.bias_dtype) : "none",
-      p.has_residual, to_string(p.activation), to_string(p.precision));
+      p.has_residual, to_string(p.activation), to_string(p.precision), p.is_exact ? " exact" : "");
 }
 
 std::string Operation::form() const {

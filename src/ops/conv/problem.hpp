@@ -79,6 +79,7 @@ struct Problem {
   bool has_residual = false;
   Activation activation{};
   Precision precision = Precision::strict;
+  bool is_exact = false;  ///< It sums whole numbers, and must not transform them.
 
   bool operator==(const Problem&) const = default;
 

@@ -311,6 +311,7 @@ std::string refusal(const Problem& problem, const hal::Capabilities& /*device*/)
     return axis.kernel == 3 && axis.stride == problem.x.stride &&
            (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
   };
+  if (problem.is_exact) return "its transforms round";
   if (!suits(problem.y) || !suits(problem.x))
     return "it needs a 3x3 kernel with no stride, or with a stride of 2 both ways and no dilation";
   return problem.y.dilation * problem.x.dilation <= kMostTiles / 2 ? ""

@@ -134,6 +134,7 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
   const auto suits = [](const Axis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
+  if (problem.is_exact) return "its transforms round";
   if (!suits(problem.y) || !suits(problem.x))
     return "it needs a 3x3 kernel with no stride or dilation";
   return configurations(problem, device).empty() ? "its transforms would take too much memory" : "";
