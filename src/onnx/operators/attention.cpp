@@ -1,0 +1,90 @@
+// ONNX's Attention.
+#include <array>
+
+#include "onnx/operators/heads.hpp"
+#include "onnx/operators/parts.hpp"
+
+namespace sporkle::model {
+namespace {
+
+KeyWindow stated_key_window(const Call& call) {
+  const auto side = [&](std::string_view name) {
+    const std::int64_t size = call.integer(name, -1);
+    if (size < -1) fail("its {} must be -1, or not negative; got {}", name, size);
+    return size >= 0 ? std::optional(size) : std::nullopt;
+  };
+  KeyWindow window{.before = side("left_window_size"), .after = side("right_window_size")};
+  if (call.integer("is_causal", 0) != 0) window.after = 0;
+  return window;
+}
+
+// It hides the keys that it is too short for.
+void add_attention_mask(Builder& b, Attention& attention, Id mask) {
+  const bool is_truth = b.dtype(mask) == DType::boolean;
+  if (!is_truth) mask = b.cast(mask, DType::float32);
+  if (const Dim keys = attention.shape()[3];
+      b.rank(mask) > 0 && guard_less(b.shape(mask).back(), keys)) {
+    mask = lengthened(b, mask, b.rank(mask) - 1, keys,
+                      is_truth ? 0 : -std::numeric_limits<float>::infinity());
+  }
+  if (is_truth) {
+    attention.hide_unless(mask);
+  } else {
+    attention.add_bias(mask, "mask");
+  }
+}
+
+Outputs lower_attention(Builder& b, const Call& call) {
+  const bool is_joined = b.rank(call.input(0)) == 3;
+  const auto heads = [&](std::size_t input, std::string_view name, std::string_view count) {
+    const Id x = call.input(input);
+    return is_joined ? split_heads(b, x, name, call.integer(count)) : with_rank(b, x, name, 4);
+  };
+  const std::optional<Id> mask = call.optional_input(3);
+  const std::optional<Id> past = call.optional_input(4);
+  const std::optional<Id> lengths = call.optional_input(6);
+  if (past.has_value() != call.optional_input(5).has_value() || (past && lengths))
+    fail("it takes both past_key and past_value, or nonpad_kv_seqlen, or none of them");
+  const Id keys = after_past(b, past, heads(1, "K", "kv_num_heads"), "past_key");
+  const Id values =
+      after_past(b, call.optional_input(5), heads(2, "V", "kv_num_heads"), "past_value");
+
+  Attention attention(b, heads(0, "Q", "q_num_heads"), keys, values);
+  if (mask) add_attention_mask(b, attention, *mask);
+  Id offset = whole_number(b, past ? b.shape(*past)[2] : 0);
+  if (lengths) {
+    attention.hide_unless(attention.is_key_before(*lengths));
+    offset =
+        b.map("subtract", {b.cast(*lengths, DType::int32), whole_number(b, attention.shape()[2])});
+  }
+  const KeyWindow window = stated_key_window(call);
+  attention.hide_outside(window, offset);
+
+  const bool has_scale = call.attribute<std::vector<float>>("scale").has_value();
+  std::array<Id, 4> stages{
+      attention.scores(has_scale ? std::optional(call.real("scale", 1)) : std::nullopt)};
+  stages[1] = attention.capped(stages[0], call.real("softcap", 0));
+  stages[2] = attention.biased(stages[1]);
+  stages[3] = attention.probabilities(stages[2]);
+  Id mixed = attention.mix(stages[3]);
+  if (mask || lengths || window.before) {
+    stages[3] = attention.zero_blind_rows(stages[3]);
+    mixed = attention.zero_blind_rows(mixed);
+  }
+  const Id shown = stages.at(static_cast<std::size_t>(call.integer("qk_matmul_output_mode", 0)));
+  return {is_joined ? join_heads(b, mixed) : mixed, keys, values,
+          b.cast(shown, b.dtype(call.input(0)))};
+}
+
+}  // namespace
+
+Family attention_operators() {
+  return {{.type = "Attention",
+           .lower = lower_attention,
+           .attributes = "is_causal kv_num_heads left_window_size q_num_heads right_window_size "
+                         "qk_matmul_output_mode=0|1|2|3 scale softcap softmax_precision",
+           .outputs = 4,
+           .first_opset = 23}};
+}
+
+}  // namespace sporkle::model
