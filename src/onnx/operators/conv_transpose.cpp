@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/shape.hpp"
+#include "onnx/operators/depth.hpp"
 #include "onnx/operators/windows.hpp"
 
 namespace sporkle::model {
@@ -45,6 +46,18 @@ struct Phases {
   }
   [[nodiscard]] bool all_have_taps() const { return std::ssize(places) == of.stride; }
 
+  /// The axis has the phases with taps. This adds the others, as zeros.
+  Id with_gaps(Builder& b, Id x, std::size_t axis) const {
+    const auto place_of = [known = places](const Shape& /*sizes*/, std::int64_t phase) {
+      return known.contains(phase) ? known.at(phase) : -1;
+    };
+    return all_have_taps() ? x : b.rearrange(x, {axis}, of.stride, {}, place_of);
+  }
+  /// The outputs that are wanted, from an axis on which all the phases are interleaved.
+  Id trimmed(Builder& b, Id x, std::size_t axis) const {
+    return b.slice(x, axis, guard_value(of.pad_before) % of.stride, of.output);
+  }
+
   Window of;
   std::int64_t tap_step;  ///< Between the original taps of one phase.
   std::int64_t dilation;  ///< Of the plain convolutions.
@@ -54,10 +67,10 @@ struct Phases {
   std::map<std::int64_t, std::int64_t> places;  ///< Of each phase that has taps, among those.
 };
 
-std::array<Phases, 2> phases_of(const Builder& b, const Call& call) {
+std::vector<Window> transposed_windows(const Builder& b, const Call& call) {
   const Dims shape = b.shape(call.input(0));
-  const std::size_t dimensions = shape.size() - 2;
-  std::array<Window, 2> windows = stated_windows(call, shape, kernel_of(b, call));
+  const std::size_t dimensions = dimensions_of(shape);
+  std::vector<Window> windows = stated_windows(call, shape, kernel_of(b, call));
   const Shape extra = per_axis(call, "output_padding", dimensions, 0);
   const Shape wanted = per_axis(call, "output_shape", dimensions, 1);
   const std::string auto_pad = call.text("auto_pad", "NOTSET");
@@ -72,7 +85,7 @@ std::array<Phases, 2> phases_of(const Builder& b, const Call& call) {
     require_list("output's extent, before and after padding", {whole, window.output}, 2, 1);
     ++axis;
   }
-  return {Phases(windows[0]), Phases(windows[1])};
+  return windows;
 }
 
 // One run along each axis. The weights are [groups, C, K, R, S], and the bias [groups, 1, K]. The
@@ -140,40 +153,84 @@ Id interleave_phases(Builder& b, Id image, Id weights, std::optional<Id> bias,
     }
   }
   Id result = by_phase(b.concat(parts, 3), std::ssize(y.places), std::ssize(x.places));
-  for (std::size_t axis = 2; const Phases& along : phases) {
-    const auto place_of = [places = along.places](const Shape& /*sizes*/, std::int64_t phase) {
-      return places.contains(phase) ? places.at(phase) : -1;
-    };
-    if (!along.all_have_taps()) result = b.rearrange(result, {axis}, along.of.stride, {}, place_of);
-    ++axis;
-  }
+  result = x.with_gaps(b, y.with_gaps(b, result, 2), 3);
   return b.reshape(b.transpose(result, {0, 1, 4, 5, 2, 6, 3}),
                    {batch, groups * filters, y.outputs * y.of.stride, x.outputs * x.of.stride});
 }
 
-Outputs lower_conv_transpose(Builder& b, const Call& call) {
-  const Id image = as_image(b, call.input(0));
-  const std::array<Phases, 2> phases = phases_of(b, call);
+// The weights of these three are [groups, C, K, ...], and the bias is a list.
+Id spread_planes(Builder& b, Id input, Id weights, std::optional<Id> bias,
+                 std::span<const Window> windows) {
+  const std::array<Window, 2> plane = plane_of(windows);
+  const std::array phases{Phases(plane[0]), Phases(plane[1])};
   const auto& [y, x] = phases;
-  const Shape given = guard_values(b.shape(as_image(b, call.input(1))));
-  const std::int64_t groups = call.integer("group", 1);
-  const std::int64_t filters = given[1];
-  if (groups < 1 || given[0] % groups != 0 || !guard_equal(given[0], b.shape(image)[1])) {
-    fail("the weights {} with group={} do not suit the input {}", format_shape(given), groups,
-         format_dims(b.shape(image)));
-  }
-  const Id weights =
-      b.reshape(call.input(1), {groups, given[0] / groups, filters, given[2], given[3]});
-  std::optional<Id> bias = call.optional_input(2);
-  if (bias) bias = b.reshape(*bias, {groups, 1, filters});
-
+  const Dims own = b.shape(weights);
+  weights = b.reshape(weights, {own[0], own[1], own[2], y.of.kernel, x.of.kernel});
+  if (bias) bias = b.reshape(*bias, {own[0], 1, own[2]});
   const bool has_gaps = !y.all_have_taps() || !x.all_have_taps();
-  Id result = interleave_phases(b, image, weights, has_gaps ? std::nullopt : bias, phases);
-  for (std::size_t axis = 2; const Phases& along : phases)
-    result = b.slice(result, axis++, guard_value(along.of.pad_before) % along.of.stride,
-                     along.of.output);
-  if (bias && has_gaps) result = b.map("add", {result, b.reshape(*bias, {groups * filters, 1, 1})});
-  return {from_image(b, result, b.rank(call.input(0)))};
+  Id result =
+      interleave_phases(b, as_image(b, input), weights, has_gaps ? std::nullopt : bias, phases);
+  result = x.trimmed(b, y.trimmed(b, result, 2), 3);
+  if (bias && has_gaps) result = b.map("add", {result, b.reshape(*bias, {own[0] * own[2], 1, 1})});
+  return from_image(b, result, b.rank(input));
+}
+
+Id spread(Builder& b, Id input, Id weights, std::optional<Id> bias,
+          std::span<const Window> windows);
+
+// One phase along the depth, which is a plain convolution there.
+Id spread_phase(Builder& b, Id input, Id weights, std::span<const Window> windows,
+                const Phases& depth, const Phases::Run& run, std::int64_t first_tap) {
+  const Window plain{.input = depth.of.input,
+                     .output = depth.outputs,
+                     .kernel = run.taps,
+                     .dilation = depth.dilation,
+                     .pad_before = depth.padding(run)[0]};
+  const auto part = [&](Id planes, std::int64_t first, std::int64_t count) {
+    const std::int64_t tap = first_tap + ((run.taps - 1 - first) * depth.tap_step);
+    const Id own = taps_as_channels(b, b.slice(weights, 3, tap, count, -depth.tap_step), 3);
+    return spread(b, planes, own, std::nullopt, windows.subspan(1));
+  };
+  return sum_over_depth(b, input, plain, b.shape(weights)[0].hint(), part);
+}
+
+Id spread(Builder& b, Id input, Id weights, std::optional<Id> bias,
+          std::span<const Window> windows) {
+  if (windows.size() <= 2) return spread_planes(b, input, weights, bias, windows);
+  require_shallow(windows.front());
+  const Phases depth(windows.front());
+  Dims shape;
+  std::vector<Id> parts;
+  for (const Phases::Run& run : depth.runs) {
+    for (const std::int64_t tap : run.first_taps) {
+      const Id phase = spread_phase(b, input, weights, windows, depth, run, tap);
+      shape = b.shape(phase);
+      Dims apart = shape;
+      apart.insert(apart.begin() + 3, 1);
+      parts.push_back(b.reshape(phase, apart));
+    }
+  }
+  shape[2] = shape[2] * depth.of.stride;
+  const Id result =
+      depth.trimmed(b, b.reshape(depth.with_gaps(b, b.concat(parts, 3), 3), shape), 2);
+  Dims by_filter(shape.size() - 1, 1);
+  by_filter[0] = shape[1];
+  return bias ? b.map("add", {result, b.reshape(*bias, by_filter)}) : result;
+}
+
+Outputs lower_conv_transpose(Builder& b, const Call& call) {
+  const Id input = call.input(0);
+  const std::vector<Window> windows = transposed_windows(b, call);
+  Shape given = guard_values(b.shape(call.input(1)));
+  const std::int64_t groups = call.integer("group", 1);
+  if (groups < 1 || given[0] % groups != 0 || !guard_equal(given[0], b.shape(input)[1])) {
+    fail("the weights {} with group={} do not suit the input {}", format_shape(given), groups,
+         format_dims(b.shape(input)));
+  }
+  given[0] /= groups;
+  given.insert(given.begin(), groups);
+  return {
+      spread(b, input, b.reshape(call.input(1), dims_of(given)), call.optional_input(2), windows)};
 }
 
 }  // namespace

@@ -1,9 +1,8 @@
-// The operators that pick and rearrange elements.
+// The operators that rearrange elements in a fixed way.
 #include <algorithm>
 #include <numeric>
 
-#include "core/elements.hpp"
-#include "onnx/operators/operator.hpp"
+#include "onnx/operators/indexing.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -40,13 +39,6 @@ Outputs lower_split(Builder& b, const Call& call) {
   return parts;
 }
 
-// The axes of an operator that may list them, or else means the first `count`.
-Axes listed_axes(const Call& call, std::size_t input, std::size_t count, std::size_t rank) {
-  Shape first(count);
-  std::iota(first.begin(), first.end(), 0);
-  return axes_of(call.integers("axes", input).value_or(first), rank);
-}
-
 Outputs lower_slice(Builder& b, const Call& call) {
   Id x = call.input(0);
   const Dims starts = call.required_sizes("starts", 1);
@@ -72,73 +64,6 @@ Outputs lower_slice(Builder& b, const Call& call) {
   return {x};
 }
 
-Dim index_in(const Dim& index, const Dim& length) {
-  const bool is_from_end = guard_less(index, 0);
-  if (is_from_end ? guard_less(index + length, 0) : !guard_less(index, length))
-    fail("an axis of {} has no index {}", length.hint(), index.hint());
-  return is_from_end ? index + length : index;
-}
-
-// The axis becomes those of the indices. Known ones are checked now, and need no gather on a
-// device.
-Id pick(Builder& b, Id x, std::size_t axis, Id indices) {
-  if (is_float(b.dtype(indices))) fail("its indices must be integers; got reals");
-  if (!b.is_known(indices)) return b.gather(x, axis, indices);
-  Dims shape = b.shape(x);
-  Dims places;
-  for (const Element& index : b.elements(indices))
-    places.push_back(index_in(index.word, shape[axis]));
-  if (places.size() > 1 && !b.is_known(x) && !is_storage(b.dtype(x)))
-    return b.gather(x, axis, indices);
-  const auto source_of = [](const Shape& sources, std::int64_t result) {
-    return sources[static_cast<std::size_t>(result)];
-  };
-  const Id picked = places.size() == 1
-                        ? b.slice(x, axis, places[0], 1)
-                        : b.rearrange(x, {axis}, std::ssize(places), places, source_of);
-  const Dims arrangement = b.shape(indices);
-  shape.insert(shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis)), arrangement.begin(),
-               arrangement.end());
-  return b.reshape(picked, shape);
-}
-
-Outputs lower_gather(Builder& b, const Call& call) {
-  const Id x = call.input(0);
-  return {pick(b, x, axis_of(call.integer("axis", 0), b.rank(x)), call.input(1))};
-}
-
-// Each coordinate picks its offset from a table, which checks it and counts it from the end.
-Outputs lower_gather_nd(Builder& b, const Call& call) {
-  Dims shape = b.shape(call.input(0));
-  const Id indices = call.input(1);
-  Dims arrangement = b.shape(indices);
-  const std::int64_t depth = arrangement.empty() ? 0 : guard_value(arrangement.back());
-  if (depth < 1 || depth > std::ssize(shape))
-    fail("indices of {} do not suit {}", format_dims(arrangement), format_dims(shape));
-  arrangement.pop_back();
-  const auto multiples = [](const Shape& sizes) {
-    std::vector<Array> parts;
-    parts.emplace_back(Shape{sizes[0]}, DType::int32);
-    for (std::int64_t index = 0; index < sizes[0]; ++index)
-      store_word(parts[0], index, index * sizes[1]);
-    return parts;
-  };
-  std::optional<Id> flat;
-  Dim stride = 1;
-  for (std::int64_t axis = depth - 1; axis >= 0; --axis) {
-    const Dim length = shape[static_cast<std::size_t>(axis)];
-    Id offsets = b.reshape(b.slice(indices, arrangement.size(), axis, 1), arrangement);
-    if (depth > 1)
-      offsets = pick(b, b.tabulate({{{length}, DType::int32}}, {length, stride}, multiples)[0], 0,
-                     offsets);
-    flat = flat ? b.map("add", {*flat, offsets}) : offsets;
-    stride = stride * length;
-  }
-  shape.erase(shape.begin() + 1, shape.begin() + depth);
-  shape.front() = stride;
-  return {pick(b, b.reshape(call.input(0), shape), 0, flat.value_or(indices))};
-}
-
 Outputs lower_expand(Builder& b, const Call& call) {
   const Id x = call.input(0);
   return {b.expand(x, broadcast_shapes(b.shape(x), call.required_sizes("shape", 1)))};
@@ -149,65 +74,13 @@ Outputs lower_tile(Builder& b, const Call& call) {
   const Dims repeats = call.required_sizes("repeats", 1);
   require_list("repeats", repeats, b.rank(x), 0);
   for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
-    const Dim length = b.shape(x)[axis];
     if (repeats[axis] == 1) continue;
-    x = b.rearrange(x, {axis}, length * repeats[axis], {length},
-                    [](const Shape& sizes, std::int64_t result) { return result % sizes[0]; });
+    Dims shape = b.shape(x);
+    const Dim outer = extent_of(shape, 0, axis);
+    const Dim inner = extent_of(shape, axis, shape.size());
+    shape[axis] = shape[axis] * repeats[axis];
+    x = b.reshape(b.expand(b.reshape(x, {outer, 1, inner}), {outer, repeats[axis], inner}), shape);
   }
-  return {x};
-}
-
-// Where a place outside an axis takes its value from.
-std::int64_t padding_source(const std::string& mode, std::int64_t place, std::int64_t length) {
-  if (place >= 0 && place < length) return place;
-  if (mode == "constant") return -1;
-  if (mode == "edge" || length == 1) return std::clamp<std::int64_t>(place, 0, length - 1);
-  const std::int64_t period = mode == "wrap" ? length : 2 * (length - 1);
-  const std::int64_t phase = ((place % period) + period) % period;
-  return phase < length ? phase : period - phase;
-}
-
-// A negative pad crops. As in PyTorch, a wrap goes round what is kept, and a reflection or an edge
-// may come from what is not. ONNX Runtime agrees wherever it gives a result.
-Id pad_axis(Builder& b, Id x, Resample how, const std::string& mode, Dim before, const Dim& after) {
-  Dim length = b.shape(x)[how.axis];
-  const Dim total = before + length + after;
-  if (guard_less(total, 0)) {
-    fail("the pads {} and {} remove more than an axis of {}", before.hint(), after.hint(),
-         length.hint());
-  }
-  if (before.most() <= 0 && after.most() <= 0) return b.slice(x, how.axis, 0 - before, total);
-  const Dim first = max(0 - before, 0);
-  const Dim kept = length - first + min(after, 0);
-  const bool keeps_some = guard_less(0, kept);
-  if (!keeps_some && guard_less(0, total)) {
-    if (mode == "wrap") fail("its pads leave nothing to wrap");
-    if (mode != "constant" && length == 0) fail("an empty axis can only be padded with a constant");
-  }
-  if (mode != "reflect" && keeps_some) {
-    x = b.slice(x, how.axis, first, kept);
-    before = before + first;
-    length = kept;
-    if (mode == "constant" && real_of(how.fill.word.hint(), how.fill.dtype) == 0)
-      how.zeros = {before, total - kept - before};
-  }
-  return b.rearrange(x, how, total, {before, length},
-                     [mode](const Shape& sizes, std::int64_t result) {
-                       return padding_source(mode, result - sizes[0], sizes[1]);
-                     });
-}
-
-Outputs lower_pad(Builder& b, const Call& call) {
-  Id x = call.input(0);
-  const Axes axes = listed_axes(call, 3, b.rank(x), b.rank(x));
-  const Dims pads = call.required_sizes("pads", 1);
-  require_list("pads", pads, 2 * axes.size(), -INT32_MAX);
-  const std::string mode = call.text("mode", "constant");
-  const std::optional<Id> value = call.optional_input(2);
-  const Constant given = b.known(value ? b.reshape(*value, {}) : b.scalar(call.real("value", 0)));
-  const Element fill{given.word(0), given.dtype()};
-  for (std::size_t index = 0; index < axes.size(); ++index)
-    x = pad_axis(b, x, {axes[index], fill}, mode, pads[index], pads[axes.size() + index]);
   return {x};
 }
 
@@ -257,11 +130,8 @@ Family movement_operators() {
        .attributes = "axis num_outputs split",
        .outputs = Operator::kAny},
       {"Slice", lower_slice, "starts ends axes"},
-      {"Gather", lower_gather, "axis"},
-      {"GatherND", lower_gather_nd, "batch_dims=0"},
       {"Expand", lower_expand},
       {"Tile", lower_tile},
-      {"Pad", lower_pad, "mode=constant|reflect|edge|wrap pads value"},
       {"DepthToSpace", lower_depth_to_space, "blocksize mode=DCR|CRD"},
       {"SpaceToDepth", lower_space_to_depth, "blocksize mode=DCR|CRD"},
   };

@@ -1,6 +1,10 @@
 #include <algorithm>
 
+#include "core/elements.hpp"
 #include "core/shape.hpp"
+#include "graph/view.hpp"
+#include "onnx/operators/depth.hpp"
+#include "onnx/operators/indexing.hpp"
 #include "onnx/operators/windows.hpp"
 
 namespace sporkle::model {
@@ -28,31 +32,122 @@ Id pool_image(Builder& b, Id image, const Pool& pooling) {
   return b.pool(rows, {kind, y, {x.output, x.output}}, dtype);
 }
 
-Outputs lower_pool(Builder& b, const Call& call, Kind kind) {
-  const Id image = as_image(b, call.input(0));
-  const Shape kernel = call.attribute<Shape>("kernel_shape").value_or(Shape());
-  const auto [y, x] = sliding_windows(call, b.shape(call.input(0)), kernel, /*may_overhang=*/true);
+// A window's largest element and its mean can both be taken one axis at a time.
+Id pool_dimensions(Builder& b, Id input, Kind kind, std::span<const Window> windows) {
+  if (windows.size() <= 2) {
+    const auto [y, x] = plane_of(windows);
+    return from_image(b, pool_image(b, as_image(b, input), {kind, y, x}), b.rank(input));
+  }
+  const Window& depth = windows.front();
+  const Id planes = depth_as_batch(b, b.cast(input, DType::float32));
+  const Id pooled = depth_from_batch(b, pool_dimensions(b, planes, kind, windows.subspan(1)),
+                                     b.shape(input)[0], depth.input);
+  if (depth.kernel == 1 && depth.stride == 1 && depth.output == depth.input) return pooled;
+  Dims shape = b.shape(pooled);
+  const Dim width = extent_of(shape, 3, shape.size());
+  const Id image = b.reshape(pooled, {shape[0], shape[1], shape[2], width});
+  shape[2] = depth.output;
+  return b.reshape(pool_image(b, image, {kind, depth, {width, width}}), shape);
+}
+
+std::vector<Window> pooling_windows(const Builder& b, const Call& call) {
   constexpr std::int64_t kMostPadding = 4096;  // Every tap takes time, whatever it reads.
-  const auto is_long = [&](const Dim& pad) { return guard_less(kMostPadding, pad); };
-  if (std::ranges::any_of(Dims{y.pad_before, y.pad_after, x.pad_before, x.pad_after}, is_long))
-    fail("its padding may be at most {}", kMostPadding);
-  return {from_image(b, pool_image(b, image, {kind, y, x}), b.rank(call.input(0)))};
+  const Shape kernel = call.attribute<Shape>("kernel_shape").value_or(Shape());
+  std::vector<Window> windows =
+      sliding_windows(call, b.shape(call.input(0)), kernel, /*may_overhang=*/true);
+  for (const Window& window : windows) {
+    if (guard_less(kMostPadding, window.pad_before) || guard_less(kMostPadding, window.pad_after))
+      fail("its padding may be at most {}", kMostPadding);
+  }
+  return windows;
+}
+
+// The offset of each window's first largest element. From the last axis to the first, each keeps
+// the first of equal ones.
+Id places_of_largest(Builder& b, Id x, std::span<const Window> windows, bool is_column_major) {
+  Dims shape = b.shape(x);
+  Axes order = axes_from(0, shape.size());
+  if (is_column_major) std::reverse(order.begin() + 2, order.end());
+  Id places = b.transpose(b.reshape(b.iota(product_of(shape)), in_order(shape, order)), order);
+  for (std::size_t axis = shape.size() - 1; axis >= 2; --axis) {
+    const Window& window = windows[axis - 2];
+    shape[axis] = window.output;
+    const Outputs both =
+        b.launch({.kernel = "pool_places",
+                  .scalars = {extent_of(shape, axis + 1, shape.size()), window.input, window.output,
+                              extent_of(shape, 0, axis), Dim(window.kernel), Dim(window.stride),
+                              Dim(window.dilation), window.pad_before},
+                  .trips = window.kernel},
+                 {x, places}, {{shape, DType::float32}, {shape, DType::int32}});
+    x = both[0];
+    places = both[1];
+  }
+  return b.cast(places, DType::int64);
+}
+
+Outputs lower_max_pool(Builder& b, const Call& call) {
+  const DType dtype = b.dtype(call.input(0));
+  const bool is_real = is_float(dtype);
+  if (!is_real && size_of(dtype) > 2)
+    fail("it takes reals, or integers of up to 16 bits; got {}", to_string(dtype));
+  const Id x = is_real ? call.input(0) : b.cast(call.input(0), DType::float32);
+  const std::vector<Window> windows = pooling_windows(b, call);
+  Outputs outputs{pool_dimensions(b, x, Kind::largest, windows)};
+  if (!is_real) outputs[0] = b.cast(outputs[0], dtype);
+  if (call.wants(1))
+    outputs.push_back(places_of_largest(b, x, windows, call.integer("storage_order", 0) != 0));
+  return outputs;
+}
+
+Outputs lower_average_pool(Builder& b, const Call& call) {
+  const Kind kind =
+      call.integer("count_include_pad", 0) != 0 ? Kind::mean_with_padding : Kind::mean;
+  return {pool_dimensions(b, call.input(0), kind, pooling_windows(b, call))};
+}
+
+// `sum` adds the powers of each window.
+Outputs lower_norm_pool(Builder& b, const Call& call, const std::function<Id(Id)>& sum) {
+  const auto p = static_cast<float>(call.integer("p", 2));
+  if (p < 1) fail("its p must be at least 1; got {}", p);
+  const Id x = call.input(0);
+  if (p == 2) return {b.map("sqrt", {sum(b.map("multiply", {x, x}))})};
+  const Id powers = b.map("power", {b.map("abs", {x}), b.scalar(p)});
+  return {b.map("power", {sum(powers), b.scalar(1 / p)})};
+}
+
+// With all that a window overhangs as padding, every mean has the same divisor.
+Outputs lower_lp_pool(Builder& b, const Call& call) {
+  std::vector<Window> windows = pooling_windows(b, call);
+  float taps = 1;
+  for (Window& window : windows) {
+    const Dim end = ((window.output - 1) * window.stride) + window.reach() - window.pad_before;
+    window.pad_after = max(window.pad_after, end - window.input);
+    taps *= static_cast<float>(window.kernel);
+  }
+  return lower_norm_pool(b, call, [&](Id powers) {
+    return b.map("multiply",
+                 {pool_dimensions(b, powers, Kind::mean_with_padding, windows), b.scalar(taps)});
+  });
+}
+
+Outputs lower_global_lp_pool(Builder& b, const Call& call) {
+  return lower_norm_pool(
+      b, call, [&](Id powers) { return b.reduce(powers, {axes_from(2, b.rank(powers))}); });
 }
 
 }  // namespace
 
 Family pooling_operators() {
+  static const std::string common =
+      "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape pads strides";
+  static const std::string of_largest = common + " storage_order";
+  static const std::string of_means = common + " count_include_pad";
+  static const std::string of_norms = common + " p";
   return {
-      {"MaxPool", [](Builder& b, const Call& call) { return lower_pool(b, call, Kind::largest); },
-       "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape pads strides "
-       "storage_order"},
-      {"AveragePool",
-       [](Builder& b, const Call& call) {
-         const bool counts_padding = call.integer("count_include_pad", 0) != 0;
-         return lower_pool(b, call, counts_padding ? Kind::mean_with_padding : Kind::mean);
-       },
-       "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape pads strides "
-       "count_include_pad"},
+      {.type = "MaxPool", .lower = lower_max_pool, .attributes = of_largest, .outputs = 2},
+      {"AveragePool", lower_average_pool, of_means},
+      {"LpPool", lower_lp_pool, of_norms},
+      {"GlobalLpPool", lower_global_lp_pool, "p"},
       {"GlobalMaxPool",
        [](Builder& b, const Call& call) {
          return Outputs{pool_whole(b, call.input(0), Kind::largest)};

@@ -1,10 +1,12 @@
 // Resize, as a table of sources and weights for each axis.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "core/elements.hpp"
 #include "core/math.hpp"
 #include "core/text.hpp"
-#include "onnx/operators/operator.hpp"
+#include "onnx/operators/indexing.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -207,6 +209,18 @@ class Interpolation {
   double exact_output_ = 0;  // Before rounding.
 };
 
+// ONNX Runtime truncates what it interpolates linearly without antialiasing, and rounds the rest.
+Id as_integers(Builder& b, Id x, DType dtype, bool truncates) {
+  // A whole number must not lose one because its weights add up to just under 1.
+  constexpr float kJustOverOne = 1 + (4 * std::numeric_limits<float>::epsilon());
+  x = truncates ? b.map("multiply", {x, b.scalar(kJustOverOne)}) : b.map("round_to_even", {x});
+  const bool has_sign = dtype >= DType::int8 && dtype <= DType::int64;
+  const float end = std::ldexp(1.0F, (8 * static_cast<int>(size_of(dtype))) - (has_sign ? 1 : 0));
+  return b.cast(
+      b.map("clip", {x, b.scalar(has_sign ? -end : 0), b.scalar(std::nextafter(end, 0.0F))}),
+      dtype);
+}
+
 Outputs lower_resize(Builder& b, const Call& call) {
   Id x = call.input(0);
   const bool is_old = call.opset < 11;
@@ -224,18 +238,33 @@ Outputs lower_resize(Builder& b, const Call& call) {
   Dims whole = b.shape(x);
   for (const Stretch& stretch : stretches) whole[stretch.axis] = stretch.output;
   require_within_limits(whole);  // Before the first axis's tables.
-  const Element fill{word_of(call.real("extrapolation_value", 0)), DType::float32};
+  const float outside = call.real("extrapolation_value", 0);
+  const DType dtype = b.dtype(x);
+  const std::string mode = call.text("mode", "nearest");
+  const bool only_picks = !is_float(dtype) && mode == "nearest";
+  std::optional<Id> fill;
+  if (coordinates == "tf_crop_and_resize") fill = b.scalar(outside);
   for (const Stretch& stretch : stretches) {
     const Interpolation interpolation(call, stretch, is_old);
     if (interpolation.is_identity()) continue;
-    x = b.resample(x, {stretch.axis, fill}, stretch.output, interpolation.taps(),
-                   {stretch.input, stretch.output}, [interpolation](const Shape& extents) {
-                     Interpolation sized = interpolation;
-                     sized.set_extents(extents[0], extents[1]);
-                     return sized;
-                   });
+    const auto sized = [interpolation](const Shape& extents) {
+      Interpolation copy = interpolation;
+      copy.set_extents(extents[0], extents[1]);
+      return copy;
+    };
+    const auto nearest = [sized](const Shape& extents, std::int64_t result) {
+      Builder::Tap tap;
+      sized(extents)(result, {&tap, 1});
+      return tap.first;
+    };
+    const Dims extents{stretch.input, stretch.output};
+    x = only_picks ? rearranged(b, x, {stretch.axis}, fill, stretch.output, extents, nearest)
+                   : b.resample(is_float(dtype) ? x : b.cast(x, DType::float32),
+                                {stretch.axis, {word_of(outside), DType::float32}}, stretch.output,
+                                interpolation.taps(), extents, sized);
   }
-  return {x};
+  if (b.dtype(x) == dtype || is_float(dtype)) return {x};
+  return {as_integers(b, x, dtype, mode == "linear" && call.integer("antialias", 0) == 0)};
 }
 
 }  // namespace

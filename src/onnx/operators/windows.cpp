@@ -6,10 +6,18 @@
 
 namespace sporkle::model {
 
+std::size_t dimensions_of(const Dims& shape) {
+  if (shape.size() < 3)
+    fail("it needs a batch, channels and at least one more axis; got {}", format_dims(shape));
+  return shape.size() - 2;
+}
+
+std::array<Window, 2> plane_of(std::span<const Window> windows) {
+  return {windows.size() > 1 ? windows.end()[-2] : Window(), windows.back()};
+}
+
 Id as_image(Builder& b, Id x) {
   Dims shape = b.shape(x);
-  if (shape.size() != 3 && shape.size() != 4)
-    fail("it runs in one or two dimensions, so on 3 or 4 axes; got {}", format_dims(shape));
   if (shape.size() == 3) shape.insert(shape.begin() + 2, 1);
   return b.reshape(x, shape);
 }
@@ -22,7 +30,7 @@ Id from_image(Builder& b, Id image, std::size_t rank) {
 
 Shape kernel_of(const Builder& b, const Call& call) {
   const Shape weights = guard_values(b.shape(call.input(1)));
-  if (weights.size() != b.rank(call.input(0))) {
+  if (weights.size() != dimensions_of(b.shape(call.input(0))) + 2) {
     fail("the input {} and the weights {} must have as many axes",
          format_dims(b.shape(call.input(0))), format_shape(weights));
   }
@@ -33,12 +41,11 @@ Shape per_axis(const Call& call, std::string_view name, std::size_t dimensions,
                std::int64_t otherwise) {
   Shape values = call.attribute<Shape>(name).value_or(Shape(dimensions, otherwise));
   require_list(name, dims_of(values), dimensions, otherwise);
-  values.insert(values.begin(), 2 - dimensions, otherwise);
   return values;
 }
 
-std::array<Window, 2> stated_windows(const Call& call, const Dims& shape, const Shape& kernel) {
-  const std::size_t dimensions = shape.size() - 2;
+std::vector<Window> stated_windows(const Call& call, const Dims& shape, const Shape& kernel) {
+  const std::size_t dimensions = dimensions_of(shape);
   require_list("kernel", dims_of(kernel), dimensions, 1);
   if (const auto stated = call.attribute<Shape>("kernel_shape"); stated && *stated != kernel)
     fail("its kernel_shape is {}, and its weights' {}", format_shape(*stated),
@@ -49,10 +56,16 @@ std::array<Window, 2> stated_windows(const Call& call, const Dims& shape, const 
   require_list("pads", dims_of(pads), 2 * dimensions, 0);
   if (call.text("auto_pad", "NOTSET") != "NOTSET") std::ranges::fill(pads, 0);
 
-  std::array<Window, 2> windows{};
-  for (std::size_t own = 0, axis = 2 - dimensions; own < dimensions; ++own, ++axis) {
-    windows.at(axis) = {shape[own + 2],  0,         kernel[own],           strides[axis],
-                        dilations[axis], pads[own], pads[dimensions + own]};
+  std::vector<Window> windows;
+  windows.reserve(dimensions);
+  for (std::size_t axis = 0; axis < dimensions; ++axis) {
+    windows.push_back({.input = shape[axis + 2],
+                       .output = 0,
+                       .kernel = kernel[axis],
+                       .stride = strides[axis],
+                       .dilation = dilations[axis],
+                       .pad_before = pads[axis],
+                       .pad_after = pads[dimensions + axis]});
   }
   return windows;
 }
@@ -63,11 +76,11 @@ void share_padding(Window& window, const Dim& needed, const std::string& auto_pa
   window.pad_after = total - window.pad_before;
 }
 
-std::array<Window, 2> sliding_windows(const Call& call, const Dims& shape, const Shape& kernel,
-                                      bool may_overhang) {
+std::vector<Window> sliding_windows(const Call& call, const Dims& shape, const Shape& kernel,
+                                    bool may_overhang) {
   const std::string auto_pad = call.text("auto_pad", "NOTSET");
   const bool rounds_up = call.integer("ceil_mode", 0) != 0;
-  std::array<Window, 2> windows = stated_windows(call, shape, kernel);
+  std::vector<Window> windows = stated_windows(call, shape, kernel);
   for (Window& window : windows) {
     if (auto_pad.starts_with("SAME")) {
       const Dim last = (divide_up(window.input, window.stride) - 1) * window.stride;
