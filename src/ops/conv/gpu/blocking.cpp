@@ -68,21 +68,18 @@ std::vector<std::int64_t> GpuBlocking::kindred_splits(std::int64_t most_steps,
   return choices;
 }
 
-std::vector<plan::Estimate> GpuBlocking::sharing(const Problem& problem, std::int64_t block_terms,
-                                                 const plan::Configuration& owner,
-                                                 std::vector<plan::Estimate> estimates) {
-  const GpuBlocking packed = of(problem, block_terms, owner);
+std::vector<plan::Estimate> GpuBlocking::sharing(std::vector<plan::Estimate> estimates) const {
   std::vector<plan::Estimate> relatives;
   for (plan::Estimate& estimate : estimates) {
     const GpuBlocking tile = of(problem, block_terms, estimate.configuration);
     // A tile reads the weights with no bounds checks.
-    if (round_up(problem.filters, tile.filters) > round_up(problem.filters, packed.panel_filters) ||
-        round_up(problem.terms(), tile.depth) > round_up(problem.terms(), packed.panel_depth)) {
+    if (round_up(problem.filters, tile.filters) > round_up(problem.filters, panel_filters) ||
+        round_up(problem.terms(), tile.depth) > round_up(problem.terms(), panel_depth)) {
       continue;
     }
     auto& parameters = estimate.configuration.parameters;
-    parameters.insert(parameters.end(), {{"panel_filters", packed.panel_filters},
-                                         {"panel_depth", packed.panel_depth},
+    parameters.insert(parameters.end(), {{"panel_filters", panel_filters},
+                                         {"panel_depth", panel_depth},
                                          {"summation", static_cast<int>(tile.summation())}});
     relatives.push_back(std::move(estimate));
   }

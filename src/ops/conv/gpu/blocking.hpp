@@ -79,11 +79,9 @@ struct GpuBlocking {
     return least;
   }
 
-  /// For Algorithm::relatives: those of the `estimates` whose tiles can read the weights as `owner`
-  /// packs them, changed so that they do.
-  static std::vector<plan::Estimate> sharing(const Problem& problem, std::int64_t block_terms,
-                                             const plan::Configuration& owner,
-                                             std::vector<plan::Estimate> estimates);
+  /// Those of the `estimates` whose tiles can read the weights as this packs them, changed so that
+  /// they do.
+  [[nodiscard]] std::vector<plan::Estimate> sharing(std::vector<plan::Estimate> estimates) const;
 
   /// `pack` writes one of the packed words per thread. This adds the tile's size to both shaders.
   [[nodiscard]] plan::Recipe recipe(linalg::Arguments& pack, std::int64_t packed_words,
@@ -94,5 +92,24 @@ struct GpuBlocking {
   [[nodiscard]] std::vector<std::int64_t> kindred_splits(std::int64_t most_steps,
                                                          const hal::Capabilities& device) const;
 };
+
+/// Algorithm::fit, for an algorithm whose `Tiling` has a `blocking`.
+template <class Tiling>
+std::optional<plan::Estimate> fit_tiling(const Problem& problem, const plan::Configuration& like,
+                                         const hal::Capabilities& device) {
+  Tiling tiling = Tiling::of(problem, like, device);
+  const std::optional<double> seconds = tiling.blocking.refit(
+      tiling.most_steps(device), device, [&] { return tiling.predict_seconds(device.machine); });
+  if (!seconds) return std::nullopt;
+  return plan::Estimate{tiling.configuration(), *seconds};
+}
+
+/// Algorithm::relatives, for such an algorithm with these configurations.
+template <class Tiling, auto kConfigurations>
+std::vector<plan::Estimate> relative_tilings(const Problem& problem,
+                                             const plan::Configuration& owner,
+                                             const hal::Capabilities& device) {
+  return Tiling::of(problem, owner, device).blocking.sharing(kConfigurations(problem, device));
+}
 
 }  // namespace sporkle::conv

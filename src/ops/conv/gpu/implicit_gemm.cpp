@@ -17,7 +17,8 @@ struct Tiling {
   GpuBlocking blocking;
   linalg::Tile tile;
 
-  static Tiling of(const Problem& problem, const plan::Configuration& c) {
+  static Tiling of(const Problem& problem, const plan::Configuration& c,
+                   const hal::Capabilities& /*device*/) {
     const GpuBlocking blocking = GpuBlocking::of(problem, block_terms(problem), c);
     return {blocking,
             {.m = blocking.pixels,
@@ -31,6 +32,10 @@ struct Tiling {
   [[nodiscard]] plan::Configuration configuration() const {
     return blocking.configuration(
         {{"thread_pixels", tile.thread_m}, {"thread_filters", tile.thread_n}});
+  }
+
+  [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const {
+    return tile.most_steps(device);
   }
 
   [[nodiscard]] plan::Workload multiplying() const {
@@ -77,25 +82,9 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
   return "its packed weights or partial sums would not fit in one buffer";
 }
 
-std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configuration& like,
-                                  const hal::Capabilities& device) {
-  Tiling tiling = Tiling::of(problem, like);
-  const std::optional<double> seconds =
-      tiling.blocking.refit(tiling.tile.most_steps(device), device,
-                            [&] { return tiling.predict_seconds(device.machine); });
-  if (!seconds) return std::nullopt;
-  return plan::Estimate{tiling.configuration(), *seconds};
-}
-
-std::vector<plan::Estimate> relatives(const Problem& problem, const plan::Configuration& owner,
-                                      const hal::Capabilities& device) {
-  return GpuBlocking::sharing(problem, block_terms(problem), owner,
-                              configurations(problem, device));
-}
-
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device, plan::Sizes sizes) {
-  const Tiling tiling = Tiling::of(problem, configuration);
+  const Tiling tiling = Tiling::of(problem, configuration, device);
   linalg::Arguments pack = filter_arguments(shaders::pack_weights, problem);
   linalg::Arguments multiply = problem_arguments(shaders::implicit_gemm, problem, sizes);
   tiling.tile.declare_threads(multiply, problem.input_layout == Layout::nhwc, device);
@@ -111,8 +100,8 @@ Algorithm gpu_implicit_gemm() {
           .refusal = refusal,
           .configurations = configurations,
           .recipe = recipe,
-          .fit = fit,
-          .relatives = relatives};
+          .fit = fit_tiling<Tiling>,
+          .relatives = relative_tilings<Tiling, configurations>};
 }
 
 }  // namespace sporkle::conv

@@ -50,12 +50,24 @@ std::int64_t block_terms(const Problem& problem) {
   return (problem.dtype == DType::float16 ? 24576 : 2304) / ((2 * parts_for(problem)) - 1);
 }
 
+const hal::MatrixUnits& units_of(const hal::Capabilities& device) {
+  if (!device.matrix_units)
+    fail<InternalError>("matrix-gemm was given a device without matrix units");
+  return *device.matrix_units;
+}
+
 struct Tiling {
   GpuBlocking blocking;
   std::int64_t subgroup_pixels;
   std::int64_t subgroup_filters;
   std::int64_t stages;
   hal::MatrixUnits units;
+
+  static Tiling of(const Problem& problem, const plan::Configuration& c,
+                   const hal::Capabilities& device) {
+    return {GpuBlocking::of(problem, block_terms(problem), c), c["subgroup_pixels"],
+            c["subgroup_filters"], c["stages"], units_of(device)};
+  }
 
   [[nodiscard]] plan::Configuration configuration() const {
     return blocking.configuration({{"subgroup_pixels", subgroup_pixels},
@@ -167,12 +179,6 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
           .shared_bytes = shared_bytes()};
 }
 
-const hal::MatrixUnits& units_of(const hal::Capabilities& device) {
-  if (!device.matrix_units)
-    fail<InternalError>("matrix-gemm was given a device without matrix units");
-  return *device.matrix_units;
-}
-
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
   const hal::MatrixUnits& units = units_of(device);
@@ -214,30 +220,9 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
   return "its packed weights or partial sums would not fit in one buffer";
 }
 
-Tiling tiling_of(const Problem& problem, const plan::Configuration& c,
-                 const hal::Capabilities& device) {
-  return {GpuBlocking::of(problem, block_terms(problem), c), c["subgroup_pixels"],
-          c["subgroup_filters"], c["stages"], units_of(device)};
-}
-
-std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configuration& like,
-                                  const hal::Capabilities& device) {
-  Tiling tiling = tiling_of(problem, like, device);
-  const std::optional<double> seconds = tiling.blocking.refit(
-      tiling.most_steps(device), device, [&] { return tiling.predict_seconds(device.machine); });
-  if (!seconds) return std::nullopt;
-  return plan::Estimate{tiling.configuration(), *seconds};
-}
-
-std::vector<plan::Estimate> relatives(const Problem& problem, const plan::Configuration& owner,
-                                      const hal::Capabilities& device) {
-  return GpuBlocking::sharing(problem, block_terms(problem), owner,
-                              configurations(problem, device));
-}
-
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device, plan::Sizes sizes) {
-  const Tiling tiling = tiling_of(problem, configuration, device);
+  const Tiling tiling = Tiling::of(problem, configuration, device);
   linalg::Arguments pack = filter_arguments(shaders::pack_matrices, problem);
   linalg::Arguments multiply = problem_arguments(shaders::matrix_gemm, problem, sizes);
   for (linalg::Arguments* const arguments : {&pack, &multiply}) {
@@ -262,8 +247,8 @@ Algorithm gpu_matrix_gemm() {
           .refusal = refusal,
           .configurations = configurations,
           .recipe = recipe,
-          .fit = fit,
-          .relatives = relatives};
+          .fit = fit_tiling<Tiling>,
+          .relatives = relative_tilings<Tiling, configurations>};
 }
 
 }  // namespace sporkle::conv
