@@ -25,7 +25,7 @@ DType result_dtype(const ArrayView& input, bool output_is_float32) {
 DType computed_dtype(const detail::ConvState& conv, const ArrayView& input,
                      const std::optional<ArrayView>& residual = {}) {
   const bool needs_weights_whole = !is_float(input.dtype()) && conv.weights->has_wide_integers();
-  return needs_weights_whole ? DType::float64 : detail::computed_dtype(input, {residual});
+  return needs_weights_whole ? DType::float64 : detail::computed_dtype(input, residual);
 }
 
 DType slot_dtype(const detail::ConvState& conv, const ArrayView& batch) {
@@ -146,7 +146,7 @@ Check Conv2d::check(const ArrayView& output, const ArrayView& input,
 Array conv2d(const Device& device, const ArrayView& input, const ArrayView& weights,
              const std::optional<ArrayView>& bias, const Conv2dOptions& options) {
   const conv::Problem problem =
-      conv::validate_conv(detail::request_of(detail::computed_dtype(input, {weights, bias}),
+      conv::validate_conv(detail::request_of(detail::computed_dtype(input, bias, &weights),
                                              input.shape(), weights, bias),
                           options);
   const Shape shape = conv::output_shape(problem, input.shape().size());

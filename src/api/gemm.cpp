@@ -31,7 +31,7 @@ matmul::Call validate_gemm(const ArrayView& a, const ArrayView& b,
                            const std::optional<ArrayView>& bias, const GemmOptions& options) {
   const DType computed = detail::computed_dtype(b) == DType::float64
                              ? DType::float64
-                             : detail::computed_dtype(a, {bias});
+                             : detail::computed_dtype(a, bias);
   return matmul::validate(detail::request_of(computed, a.shape(), b, bias), options);
 }
 

@@ -22,13 +22,13 @@ conv::Request request_of(DType dtype, const Shape& input, const ArrayView& weigh
   return request;
 }
 
-DType computed_dtype(const ArrayView& input,
-                     std::initializer_list<std::optional<ArrayView>> others) {
+DType computed_dtype(const ArrayView& input, const std::optional<ArrayView>& addend,
+                     const ArrayView* weights) {
   if (is_float(input.dtype())) return conv::job_dtype(input.dtype());
-  const auto is_wide = [](const std::optional<ArrayView>& values) {
-    return values && has_integers_past_float32(*values);
-  };
-  return is_wide(input) || std::ranges::any_of(others, is_wide) ? DType::float64 : DType::float32;
+  const bool is_wide = has_integers_past_float32(input) ||
+                       (addend && has_integers_past_float32(*addend)) ||
+                       (weights != nullptr && has_integers_past_float32(*weights));
+  return is_wide ? DType::float64 : DType::float32;
 }
 
 Array as_dtype(Array values, DType dtype) {

@@ -16,8 +16,8 @@ conv::Request request_of(DType dtype, const Shape& input, const ArrayView& weigh
                          const std::optional<ArrayView>& bias);
 
 /// The dtype of the result, or float64 where converting to that would round integers.
-DType computed_dtype(const ArrayView& input,
-                     std::initializer_list<std::optional<ArrayView>> others = {});
+DType computed_dtype(const ArrayView& input, const std::optional<ArrayView>& addend = {},
+                     const ArrayView* weights = nullptr);
 
 /// `values` themselves, or else a converted copy.
 Array as_dtype(Array values, DType dtype);
