@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -13,7 +14,10 @@ namespace {
 
 constexpr std::size_t kMostKernels = 4;
 constexpr double kWorthAKernel = 1.1;  // The least gain, at some size, for which one is compiled.
-constexpr double kWorthRepacking = 1.15;
+// The least mean gain for which weights are packed a second time. On a GPU any tile reads any
+// other's panels, so that is only ever to take up Winograd or to leave it.
+constexpr double kWorthRepacking = 1.08;
+constexpr double kWorthRepackingOnHost = 1.15;
 constexpr double kCannotRun = 100;  // The slowdown that is charged where a kernel does not fit.
 constexpr double kNeedsASpare = 2;  // The same where none does, as with Winograd on huge images.
 
@@ -56,6 +60,82 @@ bool fills_any_device(const plan::Operation& operation) {
          });
 }
 
+/// Picks a few kernels, by number, from a table of each one's slowdown at each rung.
+class Picker {
+ public:
+  using Picks = std::vector<std::size_t>;
+
+  Picker(std::vector<std::vector<double>> slowdowns, std::vector<double> weights)
+      : slowdowns_(std::move(slowdowns)),
+        weights_(std::move(weights)),
+        with_none_(weights_.size(), kNeedsASpare) {
+    for (const std::vector<double>& own : slowdowns_) {
+      for (std::size_t rung = 0; rung < own.size(); ++rung) {
+        if (own[rung] < kCannotRun) with_none_[rung] = kCannotRun;
+      }
+    }
+  }
+
+  // The first pick is a compromise for all sizes. Once others have taken the far ones over, a
+  // kernel that suits the rest does better, so each new pick has the earlier ones chosen again.
+  [[nodiscard]] Picks pick() const {
+    Picks picks;
+    while (picks.size() < kMostKernels) {
+      const std::optional<std::size_t> next = best_beside(picks);
+      if (!next) break;
+      picks.push_back(*next);
+      for (std::size_t place = 0; place + 1 < picks.size(); ++place) {
+        Picks others = picks;
+        others.erase(others.begin() + static_cast<std::ptrdiff_t>(place));
+        if (const auto better = best_beside(others)) {
+          others.insert(others.begin() + static_cast<std::ptrdiff_t>(place), *better);
+          if (mean_of(others) < mean_of(picks)) picks = std::move(others);
+        }
+      }
+    }
+    return picks;
+  }
+
+  [[nodiscard]] double mean_of(const Picks& picks) const { return mean(least_of(picks)); }
+
+ private:
+  [[nodiscard]] std::vector<double> least_of(const Picks& picks) const {
+    std::vector<double> least = with_none_;
+    for (const std::size_t kernel : picks)
+      std::ranges::transform(least, slowdowns_[kernel], least.begin(), std::ranges::min);
+    return least;
+  }
+
+  [[nodiscard]] double mean(const std::vector<double>& slowdowns) const {
+    return std::inner_product(weights_.begin(), weights_.end(), slowdowns.begin(), 0.0) /
+           std::reduce(weights_.begin(), weights_.end());
+  }
+
+  // Of the kernels that are worth compiling as well as these, the one that leaves the least mean.
+  [[nodiscard]] std::optional<std::size_t> best_beside(const Picks& picks) const {
+    const std::vector<double> so_far = least_of(picks);
+    std::vector<double> joined(so_far.size());
+    std::optional<std::size_t> best;
+    double least = kCannotRun;
+    for (std::size_t kernel = 0; kernel < slowdowns_.size(); ++kernel) {
+      const auto gains_little = [](double own, double other) {
+        return own * kWorthAKernel >= other;
+      };
+      if (std::ranges::equal(slowdowns_[kernel], so_far, gains_little)) continue;
+      std::ranges::transform(so_far, slowdowns_[kernel], joined.begin(), std::ranges::min);
+      if (const double own = mean(joined); own < least) {
+        best = kernel;
+        least = own;
+      }
+    }
+    return best;
+  }
+
+  std::vector<std::vector<double>> slowdowns_;
+  std::vector<double> weights_;
+  std::vector<double> with_none_;
+};
+
 class Selector {
  public:
   Selector(Tuner& tuner, const plan::Operation& operation, std::string_view algorithm)
@@ -81,11 +161,18 @@ class Selector {
     return !is_last;
   }
 
+  // A tile whose last wave of workgroups leaves most cores idle is slow only in narrow bands of
+  // sizes. So that no such band is missed, the likely sizes have three rungs to a doubling.
   void add_ladder() {
-    for (const double factor : {1.0, 1 / 2.0, 2.0, 1 / 4.0, 1 / 16.0, 1 / 64.0, 1 / 1024.0})
-      add_rung(factor);
+    for (const double factor : {1.0, 1 / 16.0, 1 / 64.0, 1 / 1024.0}) add_rung(factor);
+    constexpr int kCloseDoublings = 3;
+    constexpr int kRungsPerDoubling = 3;
+    constexpr int kCloseRungs = kCloseDoublings * kRungsPerDoubling;
+    for (int rung = -kCloseRungs; rung <= kCloseRungs; ++rung) {
+      if (!add_rung(std::exp2(as_double(rung) / kRungsPerDoubling))) return;
+    }
     constexpr int kMostSteps = 9;
-    for (int step = 1; step <= kMostSteps; ++step) {
+    for (int step = 2; step <= kMostSteps; ++step) {
       if (!add_rung(std::pow(4, step))) return;
     }
   }
@@ -113,7 +200,8 @@ class Selector {
 
   std::vector<Example> of_one_packing(const plan::Candidate& first) {
     Cover best = of_packing(first, /*must_be_sound=*/true);
-    double to_beat = best.slowdown / kWorthRepacking;
+    double to_beat = best.slowdown /
+                     (device_.code == hal::Code::native ? kWorthRepackingOnHost : kWorthRepacking);
     Candidates tried{first};
     for (const Rung& rung : rungs_) {
       if (to_beat <= 1) break;
@@ -175,45 +263,17 @@ class Selector {
     return slowdowns;
   }
 
-  // The mean slowdown once a kernel joins those that reach `so_far`, if it is worth compiling.
-  [[nodiscard]] std::optional<double> mean_with(const std::vector<double>& own,
-                                                const std::vector<double>& so_far) const {
-    double sum = 0;
-    double weights = 0;
-    bool is_worth_it = false;
-    for (std::size_t i = 0; i < rungs_.size(); ++i) {
-      sum += rungs_[i].weight * std::min(own[i], so_far[i]);
-      weights += rungs_[i].weight;
-      is_worth_it = is_worth_it || own[i] * kWorthAKernel < so_far[i];
-    }
-    return is_worth_it ? std::optional(sum / weights) : std::nullopt;
-  }
-
-  // Greedily.
   [[nodiscard]] Cover cover(const std::vector<Example>& pool) const {
     std::vector<std::vector<double>> slowdowns;
     slowdowns.reserve(pool.size());
     for (const Example& kernel : pool) slowdowns.push_back(slowdowns_of(kernel.candidate));
+    std::vector<double> weights(rungs_.size());
+    std::ranges::transform(rungs_, weights.begin(), &Rung::weight);
 
-    Cover found;
-    std::vector<double> so_far(rungs_.size(), kNeedsASpare);
-    for (const std::vector<double>& own : slowdowns) {
-      for (std::size_t i = 0; i < rungs_.size(); ++i) {
-        if (own[i] < kCannotRun) so_far[i] = kCannotRun;
-      }
-    }
-    while (found.kernels.size() < kMostKernels) {
-      std::optional<std::size_t> best;
-      for (std::size_t i = 0; i < pool.size(); ++i) {
-        if (const auto mean = mean_with(slowdowns[i], so_far); mean && *mean < found.slowdown) {
-          best = i;
-          found.slowdown = *mean;
-        }
-      }
-      if (!best) break;
-      found.kernels.push_back(pool[*best]);
-      std::ranges::transform(so_far, slowdowns[*best], so_far.begin(), std::ranges::min);
-    }
+    const Picker picker(std::move(slowdowns), std::move(weights));
+    const std::vector<std::size_t> picked = picker.pick();
+    Cover found{.kernels = {}, .slowdown = picked.empty() ? kCannotRun : picker.mean_of(picked)};
+    for (const std::size_t kernel : picked) found.kernels.push_back(pool[kernel]);
     return found;
   }
 
