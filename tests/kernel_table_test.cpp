@@ -95,6 +95,24 @@ TEST_P(ManySizes, AFirstSizeGetsTheTunersOwnChoice) {
   }
 }
 
+TEST_P(ManySizes, TheFirstSizeNeedsNoOtherShaderWhenItComesAmongLaterOnes) {
+  tuning::KernelTable table(tuner_, "");
+  const conv::Operation first(layer_at(9, 30));
+  const std::vector<plan::Step> specialised = table.bind(first, Sizes::constants).recipe.run;
+  const std::vector<plan::Step> again = table.bind(first, Sizes::parameters).recipe.run;
+  EXPECT_TRUE(runtime_.capabilities().is_host ||
+              std::ranges::equal(specialised, again, {}, &plan::Step::source, &plan::Step::source));
+}
+
+TEST_P(ManySizes, AProblemThatDiffersOnlyInItsPaddingGetsItsOwnChoice) {
+  tuning::KernelTable table(tuner_, "");
+  conv::Problem problem = layer_at(9, 30);
+  const auto padded = table.bind(conv::Operation(problem), Sizes::constants).decision;
+  problem.x.pad = 0;
+  problem.x.input += 2;
+  EXPECT_NE(table.bind(conv::Operation(problem), Sizes::constants).decision, padded);
+}
+
 // By the cost model, over sizes that span a factor of 300.
 TEST_P(ManySizes, AnExtremeFirstSizeDoesNotSlowTheRest) {
   for (const std::int64_t side : {1, 3}) {

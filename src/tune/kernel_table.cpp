@@ -18,25 +18,40 @@ class KernelTable::Form {
  public:
   using Decided = std::shared_ptr<const Decision>;
 
-  Form(Tuner& tuner, std::string_view algorithm, const plan::Operation& first)
+  Form(Tuner& tuner, std::string_view algorithm, const plan::Operation& first, plan::Sizes sizes)
       : tuner_(tuner),
         device_(tuner.bench().runtime.capabilities()),
         algorithm_(algorithm),
-        first_{first.scaled(1), choose_exactly(first)->candidate} {}
+        first_{first.scaled(1), choose_exactly(first, sizes)->candidate} {}
 
   [[nodiscard]] bool serves(const plan::Operation& operation) const {
     return operation.has_form_of(*first_.operation);
   }
 
+  /// The tuner's own choice for one problem, and how it was first bound.
+  struct Exact {
+    std::string key;
+    Decided decision;
+    plan::Sizes sizes;
+  };
+
+  // Problems of equal extents may still differ, as in their padding.
+  [[nodiscard]] const Exact* find_exact(const plan::Operation& operation) const {
+    const auto [first, end] = exact_.equal_range(operation.extents());
+    if (first == end) return nullptr;
+    const std::string key = operation.key();
+    const auto found =
+        std::find_if(first, end, [&](const auto& each) { return each.second.key == key; });
+    return found != end ? &found->second : nullptr;
+  }
+
   Decided decide(const plan::Operation& operation, plan::Sizes sizes) {
-    const plan::Extents extents = operation.extents();
-    if (const auto known = exact_.find(extents); known != exact_.end()) return known->second;
-    if (!kernels_ && sizes == plan::Sizes::constants) return choose_exactly(operation);
+    if (!kernels_ && sizes == plan::Sizes::constants) return choose_exactly(operation, sizes);
     const Tuner::Tuned tuned = tuner_.how_tuned(operation, algorithm_);
-    if (tuned == Tuner::Tuned::exactly) return choose_exactly(operation);
+    if (tuned == Tuner::Tuned::exactly) return choose_exactly(operation, sizes);
     if (!kernels_) prepare(operation);
 
-    const Bucket bucket = bucket_of(extents);
+    const Bucket bucket = bucket_of(operation.extents());
     if (tuned == Tuner::Tuned::in_its_bucket) {
       if (Decided decision = from_tuned(operation, bucket)) return decision;
     }
@@ -61,9 +76,10 @@ class KernelTable::Form {
  private:
   [[nodiscard]] bool is_native() const { return device_.code == hal::Code::native; }
 
-  Decided choose_exactly(const plan::Operation& operation) {
+  Decided choose_exactly(const plan::Operation& operation, plan::Sizes sizes) {
     const auto decision = std::make_shared<Decision>(tuner_.choose(operation, algorithm_));
-    return exact_[operation.extents()] = decision;
+    exact_.emplace(operation.extents(), Exact{operation.key(), decision, sizes});
+    return decision;
   }
 
   // Compiles the kernels side by side, on threads of their own: the caller may be one of a pool's.
@@ -142,13 +158,13 @@ class KernelTable::Form {
       if (const Candidates relatives = operation.relatives(kernel, device_); !relatives.empty())
         return relatives.front();
     }
-    return choose_exactly(operation)->candidate;
+    return choose_exactly(operation, plan::Sizes::parameters)->candidate;
   }
 
   Tuner& tuner_;
   const hal::Capabilities& device_;
   std::string_view algorithm_;
-  std::map<plan::Extents, Decided> exact_;  // The sizes that have the tuner's own choice.
+  std::multimap<plan::Extents, Exact> exact_;
   Example first_;
   std::optional<Candidates> kernels_;
   Candidates spares_;
@@ -168,9 +184,12 @@ KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Siz
   auto found =
       std::ranges::find_if(forms_, [&](const auto& form) { return form->serves(operation); });
   if (found == forms_.end())
-    found = forms_.insert(found, std::make_unique<Form>(tuner_, algorithm_, operation));
+    found = forms_.insert(found, std::make_unique<Form>(tuner_, algorithm_, operation, sizes));
   Form& form = **found;
-  Entry entry{form.decide(operation, sizes), {}};
+  const Form::Exact* const exact = form.find_exact(operation);
+  Entry entry{exact != nullptr ? exact->decision : form.decide(operation, sizes), {}};
+  // A model's layer may keep its first size when others change, and has its shader already.
+  if (exact != nullptr && exact->sizes == plan::Sizes::constants) sizes = plan::Sizes::constants;
   const plan::Candidate& candidate = entry.decision->candidate;
   if (sizes == plan::Sizes::parameters && !form.can_be_size_free(operation, candidate.algorithm))
     sizes = plan::Sizes::constants;
