@@ -83,6 +83,30 @@ TEST_P(Runtime, ReplaysCommandsInOrderOnARisingTimeline) {
   EXPECT_THAT(floats(result), ::testing::ElementsAre(3, 4, 1, 2));
 }
 
+TEST_P(Runtime, AListThatStartsEarlyRunsWholeAndInOrder) {
+  constexpr std::int64_t kWords = 200;
+  const hal::Lease a = runtime_.allocate(kWords * sizeof(float), "a test");
+  const hal::Lease b = runtime_.allocate(sizeof(float), "a test");
+  hal::CommandList spread = runtime_.command_list();
+  spread.start_early();
+  for (std::size_t word = 1; word < kWords; ++word) {
+    spread.add(hal::Copy{a.get(), (word - 1) * sizeof(float), b.get(), 0, sizeof(float)});
+    spread.add(hal::Copy{b.get(), 0, a.get(), word * sizeof(float), sizeof(float)});
+  }
+  EXPECT_EQ(spread.submissions().size(), 3);
+
+  std::unique_ptr<hal::Replay> replay;
+  for (const float first : {1.0F, 2.0F}) {
+    runtime_.write(*a, filled({1}, first), DType::float32);
+    if (replay) replay->submit();
+    if (!replay) replay = runtime_.start(spread);
+    EXPECT_EQ(replay->fence(), runtime_.timeline().last_submitted());
+    Array result({kWords});
+    runtime_.read(*a, result);
+    EXPECT_THAT(floats(result), ::testing::Each(first));
+  }
+}
+
 TEST_P(Runtime, KeepsOneProgramForShadersOfEqualText) {
   if (runtime_.capabilities().is_host) GTEST_SKIP() << "it compiles no shader";
   const auto compile = [&](const std::string& threads) {

@@ -122,6 +122,12 @@ TEST_F(Memory, ThePoolLeavesNoTrailOfSizesAndReusesWhatItHas) {
   EXPECT_EQ(heap_.allocations, 0);
 }
 
+TEST_F(Memory, ThePoolAllocatesAboutOnceForEachDoublingOfARisingSize) {
+  for (std::size_t bytes = kKiB; bytes <= 4 * kMiB; bytes += bytes / 50)
+    runtime_.allocate(bytes, "an input");
+  EXPECT_LE(heap_.allocations, 14);
+}
+
 TEST_F(Memory, PackedWeightsAndTheArenaGoBackWithTheirOwner) {
   {
     plan::Plan plan(runtime_,

@@ -9,18 +9,21 @@
 
 namespace sporkle {
 
-/// Rounds up to one of eight sizes per power of two, so that similar requests share blocks and at
-/// most an eighth is wasted.
+constexpr std::size_t kSmallBlockBytes = 64 * kKiB;
+
+/// Rounds up, so that similar requests share blocks. A small one goes to a power of two, and any
+/// other to one of eight sizes per power of two, which wastes at most an eighth.
 inline std::size_t size_class(std::size_t bytes) {
-  return round_up(bytes, std::max<std::size_t>(std::bit_floor(bytes) / 8, 1));
+  if (bytes <= kSmallBlockBytes) return std::bit_ceil(bytes);
+  return round_up(bytes, std::bit_floor(bytes) / 8);
 }
 
 /// Whether an idle block should be given to a request. A large one also serves requests down to
 /// half of its size, so that sizes that vary need few blocks.
 inline bool serves(std::size_t block_bytes, std::size_t wanted_bytes) {
-  constexpr std::size_t kLarge = 256 * kKiB;
   return block_bytes == wanted_bytes ||
-         (wanted_bytes >= kLarge && wanted_bytes < block_bytes && block_bytes / 2 < wanted_bytes);
+         (wanted_bytes > kSmallBlockBytes && wanted_bytes < block_bytes &&
+          block_bytes / 2 < wanted_bytes);
 }
 
 }  // namespace sporkle

@@ -1,6 +1,7 @@
 #include "device/buffer_pool.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -38,13 +39,12 @@ Lease BufferPool::acquire(std::size_t bytes, Lifetime lifetime) {
   const std::size_t size = std::min(round_up(wanted, kBufferGrain), max_buffer_bytes_);
   if (const Buffer* const idle = is_brief ? reuse(size) : nullptr) return {idle, GiveBack{this}};
 
-  std::unique_ptr<Buffer> buffer = allocate(size);
+  std::unique_ptr<Buffer> buffer = allocate(is_brief ? supersede(size) : size);
   const std::scoped_lock lock(mutex_);
   return {leased_.emplace_front(std::move(buffer), lifetime).buffer.get(), GiveBack{this}};
 }
 
-// Leases the smallest idle buffer that serves. If there is none, it frees those whose work a new
-// buffer of `bytes` can do, so that sizes that vary leave no trail of buffers.
+// Leases the smallest idle buffer that serves, if there is one.
 const Buffer* BufferPool::reuse(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   auto best = idle_.end();
@@ -53,15 +53,24 @@ const Buffer* BufferPool::reuse(std::size_t bytes) {
     if (serves(size, bytes) && (best == idle_.end() || size < best->buffer->size())) best = entry;
     if (size == bytes) break;
   }
-  if (best != idle_.end()) {
-    leased_.splice(leased_.begin(), idle_, best);
-    idle_bytes_ -= best->buffer->size();
-    return best->buffer.get();
-  }
+  if (best == idle_.end()) return nullptr;
+  leased_.splice(leased_.begin(), idle_, best);
+  idle_bytes_ -= best->buffer->size();
+  return best->buffer.get();
+}
+
+// Frees the idle buffers whose work a new one of `bytes` can do, so that sizes that vary leave no
+// trail of buffers. Returns the new one's size. Sizes that have grown will grow again, so if it
+// replaces any and is of modest size, that is the next power of two.
+std::size_t BufferPool::supersede(std::size_t bytes) {
+  constexpr std::size_t kMostRounded = 16 * kMiB;
+  const std::scoped_lock lock(mutex_);
+  const std::size_t before = idle_.size();
   for (auto next = idle_.begin(); next != idle_.end();) {
     if (const auto entry = next++; serves(bytes, entry->buffer->size())) free_idle(entry);
   }
-  return nullptr;
+  const bool rounds = idle_.size() < before && bytes <= kMostRounded;
+  return rounds ? std::min(std::bit_ceil(bytes), max_buffer_bytes_) : bytes;
 }
 
 std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {

@@ -72,6 +72,7 @@ class BufferPool : Pinned {
   using Entries = std::list<Entry>;
 
   const Buffer* reuse(std::size_t bytes);
+  std::size_t supersede(std::size_t bytes);
   std::unique_ptr<Buffer> allocate(std::size_t bytes);
   void make_room();
   void give_back(const Buffer* buffer) noexcept;

@@ -7,8 +7,11 @@
 namespace sporkle::hal {
 
 void CommandList::add(const Command& command, double predicted_seconds) {
-  if (submissions_.empty() || last_seconds_ + predicted_seconds > max_seconds_) {
-    submissions_.emplace_back();
+  constexpr std::size_t kGrowth = 4;
+  const bool is_full = !submissions_.empty() && submissions_.back().size() == most_commands_;
+  if (is_full) most_commands_ *= kGrowth;
+  if (submissions_.empty() || is_full || last_seconds_ + predicted_seconds > max_seconds_) {
+    submissions_.emplace_back().reserve(most_commands_);
     last_seconds_ = 0;
   }
   submissions_.back().push_back(command);
@@ -20,14 +23,25 @@ void CommandList::keep(std::shared_ptr<const void> memory) {
 }
 
 Replay::Replay(Device& device, Timeline& timeline, const CommandList& commands, Timing timing)
-    : timeline_(timeline), kept_(commands.kept_) {
+    : Replay(timeline, commands) {
   for (const std::vector<Command>& submission : commands.submissions()) {
     recordings_.push_back(device.record(timeline.queue(), submission, timing));
   }
 }
 
+std::unique_ptr<Replay> Replay::start(Timeline& timeline, const CommandList& commands,
+                                      const Record& record) {
+  std::unique_ptr<Replay> replay(new Replay(timeline, commands));
+  const auto record_next = [&](std::size_t index) -> Recording& {
+    return *replay->recordings_.emplace_back(record(commands.submissions()[index]));
+  };
+  timeline.submit(commands.submissions().size(), record_next, {}, replay->last_);
+  return replay;
+}
+
 Fence Replay::submit(Dependency after) {
-  timeline_.submit(recordings_, after, last_);
+  const auto recording = [this](std::size_t index) -> Recording& { return *recordings_[index]; };
+  timeline_.submit(recordings_.size(), recording, after, last_);
   return last_;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,6 +18,9 @@ class CommandList {
   explicit CommandList(double max_submission_seconds) : max_seconds_(max_submission_seconds) {}
 
   void add(const Command& command, double predicted_seconds = 0);
+  /// Ends a submission after a few commands, and each next one after a few times as many. The host
+  /// can then record each while the device runs the one before.
+  void start_early() { most_commands_ = kFirstCommands; }
   /// The list, and every Replay of it, will keep `memory` alive.
   void keep(std::shared_ptr<const void> memory);
 
@@ -24,7 +29,10 @@ class CommandList {
  private:
   friend class Replay;
 
+  static constexpr std::size_t kFirstCommands = 20;
+
   double max_seconds_;
+  std::size_t most_commands_ = 0;  // In the latest submission. Zero is no limit.
   double last_seconds_ = 0;
   std::vector<std::vector<Command>> submissions_;
   std::vector<std::shared_ptr<const void>> kept_;
@@ -35,10 +43,15 @@ class CommandList {
 class Replay : Pinned {
  public:
   Replay(Device& device, Timeline& timeline, const CommandList& commands, Timing timing);
+  /// Records each submission with `record` and submits it at once, before it records the next.
+  using Record = std::function<std::unique_ptr<Recording>(std::span<const Command>)>;
+  static std::unique_ptr<Replay> start(Timeline& timeline, const CommandList& commands,
+                                       const Record& record);
   ~Replay() { timeline_.drain(last_); }
 
   Fence submit(Dependency after = {});
-  /// For the last submission.
+  /// These two are for the last submission.
+  [[nodiscard]] Fence fence() const { return last_; }
   void wait() const { timeline_.wait(last_); }
 
   /// With Timing::on, these wait for the last submission, and give its time by the device's clock.
@@ -47,6 +60,9 @@ class Replay : Pinned {
   [[nodiscard]] double elapsed_seconds() const;
 
  private:
+  Replay(Timeline& timeline, const CommandList& commands)
+      : timeline_(timeline), kept_(commands.kept_) {}
+
   Timeline& timeline_;
   std::vector<std::shared_ptr<const void>> kept_;
   std::vector<std::unique_ptr<Recording>> recordings_;

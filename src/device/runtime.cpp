@@ -80,6 +80,12 @@ std::unique_ptr<Replay> Runtime::record(const CommandList& commands, Timing timi
       [&] { return std::make_unique<Replay>(*device_, timeline(queue), commands, timing); });
 }
 
+std::unique_ptr<Replay> Runtime::start(const CommandList& commands) {
+  return Replay::start(timeline(), commands, [this](std::span<const Command> submission) {
+    return retrying([&] { return device_->record(Queue::compute, submission, Timing::off); });
+  });
+}
+
 Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype) {
   if (capabilities_.is_host) {
     copy_elements(values, 0, values.size(), buffer.mapping(), dtype, *threads_);

@@ -65,6 +65,8 @@ class Runtime : Pinned {
   [[nodiscard]] CommandList command_list() const;
   std::unique_ptr<Replay> record(const CommandList& commands, Timing timing = Timing::off,
                                  Queue queue = Queue::compute);
+  /// Records the commands and submits them, each submission as soon as it is recorded.
+  std::unique_ptr<Replay> start(const CommandList& commands);
 
   /// Stores `values` densely as `dtype`. They may change as soon as it returns.
   Fence write(const Buffer& buffer, const ArrayView& values, DType dtype);

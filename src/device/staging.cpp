@@ -60,15 +60,17 @@ Staging::Slot& Staging::next_slot(Direction& direction, std::size_t bytes) {
 }
 
 Fence Staging::submit(Direction& direction, const Copy& copy) {
-  const auto record = [&] {
-    CommandList commands(0);
-    commands.add(copy);
-    return std::make_unique<Replay>(device_, timeline_, commands, Timing::off);
-  };
-  return direction.copies
-      .find_or_make({copy.source->id(), copy.source_offset, copy.destination->id(),
-                     copy.destination_offset, copy.bytes},
-                    record)
+  const CopyKey key{copy.source->id(), copy.source_offset, copy.destination->id(),
+                    copy.destination_offset, copy.bytes};
+  for (auto* const kept : {&direction.latest, &direction.recurring}) {
+    if (const auto* const replay = kept->find(key)) return (*replay)->submit();
+  }
+  const bool has_come_back = direction.seen.find(key) != nullptr;
+  if (!has_come_back) direction.seen.insert(key, true);
+  CommandList commands(0);
+  commands.add(copy);
+  return (has_come_back ? direction.recurring : direction.latest)
+      .insert(key, std::make_unique<Replay>(device_, timeline_, commands, Timing::off))
       ->submit();
 }
 

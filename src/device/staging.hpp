@@ -41,12 +41,18 @@ class Staging : Pinned {
     Fence last_use = 0;
   };
 
+  using CopyKey = std::array<std::uint64_t, 5>;
+
+  // A recording holds the driver's memory, which is slow to get. So only a copy that has come back
+  // keeps its recording for long, and the others soon pass their memory on.
   struct Direction {
     Memory memory;
     std::vector<Slot> slots;
     std::mutex mutex{};
     std::size_t turn = 0;
-    LruCache<std::array<std::uint64_t, 5>, std::unique_ptr<Replay>> copies{64};
+    LruCache<CopyKey, std::unique_ptr<Replay>> latest{slots.size() + 2};
+    LruCache<CopyKey, std::unique_ptr<Replay>> recurring{64};
+    LruCache<CopyKey, bool> seen{64};
   };
 
   Slot& next_slot(Direction& direction, std::size_t bytes);

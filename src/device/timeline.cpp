@@ -27,14 +27,6 @@ Timeline::Timeline(Device& device, Queue queue, std::string device_id, double pa
       device_id_(std::move(device_id)),
       patience_seconds_(patience_seconds) {}
 
-void Timeline::submit(std::span<const std::unique_ptr<Recording>> recordings, Dependency after,
-                      Fence& last) {
-  const std::scoped_lock lock(submitting_);
-  for (const auto& recording : recordings) {
-    submitted_ = last = device_.submit(*recording, std::exchange(after, {}));
-  }
-}
-
 bool Timeline::has_passed(Fence fence) {
   if (passed_ >= fence) return true;
   const Fence completed = device_.completed(queue_);

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
+#include <cstddef>
 #include <mutex>
-#include <span>
 #include <string>
+#include <utility>
 
 #include "core/pinned.hpp"
 #include "device/device.hpp"
@@ -18,10 +18,15 @@ class Timeline : Pinned {
 
   [[nodiscard]] Queue queue() const { return queue_; }
 
-  /// No other thread's work comes between the recordings, so they may share scratch memory with it.
-  /// Keeps `last` at the latest fence, even if it then throws.
-  void submit(std::span<const std::unique_ptr<Recording>> recordings, Dependency after,
-              Fence& last);
+  /// Submits `recording(index)` for each index below `count`, asking for each when it is due. No
+  /// other thread's work comes between them, so they may share scratch memory with it. Keeps `last`
+  /// at the latest fence, even if it then throws.
+  template <class GetRecording>
+  void submit(std::size_t count, const GetRecording& recording, Dependency after, Fence& last) {
+    const std::scoped_lock lock(submitting_);
+    for (std::size_t index = 0; index < count; ++index)
+      submitted_ = last = device_.submit(recording(index), std::exchange(after, {}));
+  }
 
   [[nodiscard]] Fence last_submitted() const { return submitted_; }
   [[nodiscard]] bool has_passed(Fence fence);

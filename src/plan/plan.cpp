@@ -141,11 +141,6 @@ void Plan::record_steps(hal::CommandList& commands, const Bound& bound,
 
 hal::Fence Plan::submit(OperandSpan operands, Phases phases) {
   const Bound bound = bind(operands);
-  const auto record_replay = [&] {
-    hal::CommandList commands = runtime_.command_list();
-    record_phases(commands, bound, phases);
-    return runtime_.record(commands);
-  };
   count_packing(phases);
 
   const std::scoped_lock lock(mutex_);
@@ -158,7 +153,12 @@ hal::Fence Plan::submit(OperandSpan operands, Phases phases) {
   std::ranges::transform(operands, key_.buffers.begin(), [](const hal::Buffer* buffer) {
     return buffer != nullptr ? buffer->id() : 0;
   });
-  return replays_.find_or_make(key_, record_replay)->submit();
+  if (const auto* const replay = replays_.find(key_)) return (*replay)->submit();
+
+  hal::CommandList commands = runtime_.command_list();
+  if (starts_early_) commands.start_early();
+  record_phases(commands, bound, phases);
+  return replays_.insert(key_, runtime_.start(commands))->fence();
 }
 
 }  // namespace sporkle::plan

@@ -43,6 +43,9 @@ class Plan : Pinned {
   enum class Phases : std::uint8_t { pack, run };
 
   hal::Fence submit(OperandSpan operands, Phases phases = Phases::run);
+  /// For a plan that may run only once: the device starts on it while the rest is being recorded.
+  /// Each run then takes a few more submissions. It must come before the first.
+  void start_early() { starts_early_ = true; }
 
   /// Appends to a longer list, which then keeps the arena's present memory.
   void record(hal::CommandList& commands, OperandSpan operands, Phases phases = Phases::run) const;
@@ -85,6 +88,7 @@ class Plan : Pinned {
   std::vector<std::shared_ptr<const hal::Buffer>> held_;
   CompiledSteps pack_;
   CompiledSteps run_;
+  bool starts_early_ = false;
 
   // The replays come last: they wait for the device before the rest is destroyed. They do not keep
   // the arena's memory, and are dropped once it has changed.

@@ -14,11 +14,16 @@ CommandBuffers::CommandBuffers(const Api& api) : api_(api) {
   idle_.reserve(kMostIdleCommandBuffers);
 }
 
-CommandBuffer CommandBuffers::take(std::uint32_t family) {
+CommandBuffer CommandBuffers::take(std::uint32_t family, std::size_t commands) {
+  const auto misfit = [&](const CommandBuffer& idle) {
+    const auto [fewer, more] = std::minmax(idle.most_commands, commands);
+    return std::pair(idle.family != family, more - fewer);
+  };
   std::unique_lock lock(mutex_);
-  if (const auto idle = std::ranges::find(idle_, family, &CommandBuffer::family);
-      idle != idle_.end()) {
+  if (const auto idle = std::ranges::min_element(idle_, {}, misfit);
+      idle != idle_.end() && idle->family == family) {
     CommandBuffer buffer = std::move(*idle);
+    buffer.most_commands = std::max(buffer.most_commands, commands);
     idle_.erase(idle);
     lock.unlock();
     check(api_.vkResetCommandPool(api_.device, buffer.pool.get(), 0), "vkResetCommandPool");
@@ -26,7 +31,7 @@ CommandBuffer CommandBuffers::take(std::uint32_t family) {
   }
   lock.unlock();
 
-  CommandBuffer buffer{.family = family};
+  CommandBuffer buffer{.family = family, .most_commands = commands};
   auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
   pool.queueFamilyIndex = family;
   buffer.pool =

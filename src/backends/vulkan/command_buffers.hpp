@@ -2,6 +2,7 @@
 // model into one that has been used. So the pools of dropped recordings are used again.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <vector>
@@ -16,6 +17,7 @@ struct CommandBuffer {
   std::uint32_t family = 0;
   Owned<VkCommandPool> pool{};
   VkCommandBuffer handle = VK_NULL_HANDLE;
+  std::size_t most_commands = 0;  ///< That it has held, and so has memory for.
 };
 
 /// Thread-safe.
@@ -23,8 +25,8 @@ class CommandBuffers : Pinned {
  public:
   explicit CommandBuffers(const Api& api);
 
-  /// An empty one, for queues of that family.
-  CommandBuffer take(std::uint32_t family);
+  /// An empty one, for so many commands on queues of that family.
+  CommandBuffer take(std::uint32_t family, std::size_t commands);
   /// Its work must have finished, or have been abandoned.
   void give_back(CommandBuffer buffer) noexcept;
 

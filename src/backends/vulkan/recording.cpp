@@ -43,7 +43,7 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
       spares_(spares),
       queue_(queue),
       place_(physical.queues.at(static_cast<std::size_t>(queue))),
-      commands_(spares.take(place_.family)) {
+      commands_(spares.take(place_.family, commands.size())) {
   const auto bound = std::ranges::count_if(commands, [&](const hal::Command& command) {
     const auto* const launch = std::get_if<hal::Launch>(&command);
     return launch != nullptr && needs_descriptors(physical, *launch);
