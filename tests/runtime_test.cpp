@@ -85,6 +85,7 @@ TEST_P(Shapes, OneThatKeepsComingBackIsSpecialisedInTheBackground) {
   wait_for_background(device_);
   EXPECT_EQ(call(2),
             runtime_.capabilities().is_host ? "parameters" : "constants in the background");
+  EXPECT_EQ(binds_, runtime_.capabilities().is_host ? 2 : 3);
 }
 
 TEST_P(Shapes, OneThatIsToBeReplayedIsSpecialisedAtOnce) {
@@ -102,6 +103,26 @@ TEST_P(Shapes, ManyThatEachComeAFewTimesAreNot) {
   }
   wait_for_background(device_);
   EXPECT_EQ(binds_, 1 + (10 * 200));
+}
+
+TEST_P(Shapes, ThoseThatTakeTurnsAreSoonAllKept) {
+  const auto take_turns = [&] {
+    for (int size = 1; std::cmp_less_equal(size, PlanCache::kShapes); ++size) call(size);
+  };
+  take_turns();
+  take_turns();
+  binds_ = 0;
+  take_turns();
+  take_turns();
+  EXPECT_EQ(binds_, 0);
+}
+
+TEST_P(Shapes, OneThatDoesNotComeBackSoonPassesItsMemoryOn) {
+  call(0);
+  const std::weak_ptr once =
+      plans_.find(std::make_shared<SizeKey>(1, ""), detail::FaultReader::call);
+  for (int size = 2; std::cmp_less(size, 2 + PlanCache::kNewShapes); ++size) call(size);
+  EXPECT_EQ(once.expired(), !runtime_.capabilities().is_host);
 }
 
 TEST_P(Shapes, AfterTuningTheNextIsTheFirst) {

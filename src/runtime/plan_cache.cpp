@@ -1,6 +1,7 @@
 #include "runtime/plan_cache.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "core/interrupt.hpp"
@@ -43,12 +44,15 @@ PlanCache::Prospect PlanCache::prospect_of(const PlanKey& key) {
   return {form.prepared, form.sizes_for(key)};
 }
 
-PlanCache::Entry PlanCache::bind(const Key& key, FaultReader reader,
-                                 std::optional<plan::Sizes> sizes) {
-  Form& form = form_named(key->form());
-  if (!sizes) sizes = form.sizes_for(*key);
-  Prepared::Binding binding = form.prepared->bind(*key, *sizes);
+PlanCache::Entry PlanCache::bind(const Key& key, FaultReader reader) {
+  const Form& form = form_named(key->form());
+  const plan::Sizes sizes = form.sizes_for(*key);
+  return make_entry(key, reader, sizes, form.prepared->bind(*key, sizes));
+}
 
+PlanCache::Entry PlanCache::make_entry(const Key& key, FaultReader reader, plan::Sizes sizes,
+                                       Prepared::Binding binding) {
+  Form& form = form_named(key->form());
   // The first two binds have shaders to compile, of one kind each, and are worth starting threads.
   const bool has_shaders = device_.runtime.capabilities().code != hal::Code::native;
   std::optional<ThreadPool> compilers;
@@ -59,9 +63,9 @@ PlanCache::Entry PlanCache::bind(const Key& key, FaultReader reader,
   bound->plan = std::make_shared<plan::Plan>(device_.runtime, std::move(binding.recipe), nullptr,
                                              compilers ? &*compilers : nullptr, arena_);
   if (packs) bound->plan->submit({}, plan::Plan::Phases::pack);
-  if (binding.on_packed) binding.on_packed();
   bound->reader = reader;
   bound->is_size_free = has_shaders && sizes == plan::Sizes::parameters;
+  if (bound->is_size_free) bound->plan->start_early();
   bound->explanation = std::move(binding.explanation);
   bound->faults = bound->plan->faults();
 
@@ -79,10 +83,11 @@ std::shared_ptr<BoundPlan> PlanCache::bind_alone(const Key& key, FaultReader rea
 PlanCache::Entry* PlanCache::bring_to_front(const Key& key, FaultReader reader) {
   std::vector<Entry>& entries = entries_[key->segment()];
   const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
-    return (!entry.bound->faults || entry.bound->reader == reader) &&
+    return (!entry.bound || !entry.bound->faults || entry.bound->reader == reader) &&
            (entry.key == key || entry.key->equals(*key));
   });
   if (found == entries.end()) return nullptr;
+  found->has_come_back |= found != entries.begin();
   std::rotate(entries.begin(), found, found + 1);
   return &entries.front();
 }
@@ -90,7 +95,7 @@ PlanCache::Entry* PlanCache::bring_to_front(const Key& key, FaultReader reader) 
 std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key, FaultReader reader) {
   const std::scoped_lock lock(mutex_);
   Entry* const entry = bring_to_front(key, reader);
-  if (entry == nullptr || entry->bound->is_spoiled) return nullptr;
+  if (entry == nullptr || !entry->bound || entry->bound->is_spoiled) return nullptr;
   if (entry->calls_to_specialise > 0) {
     if (--entry->calls_to_specialise == 0)
       device_.background.post(this, [this, key, reader] { specialise(key, reader); });
@@ -98,15 +103,25 @@ std::shared_ptr<BoundPlan> PlanCache::find_kept(const Key& key, FaultReader read
   return entry->bound;
 }
 
-// Destroying a plan waits for the device, so the one that is pushed out leaves in the parameter.
+// Destroying a plan waits for the device, so those that are pushed out outlast the lock.
 void PlanCache::keep(Entry entry) {
+  std::shared_ptr<BoundPlan> passing;
   const std::scoped_lock lock(mutex_);
   std::vector<Entry>& entries = entries_[entry.key->segment()];
-  if (bring_to_front(entry.key, entry.bound->reader) == nullptr) {
+  if (const Entry* const known = bring_to_front(entry.key, entry.bound->reader)) {
+    entry.has_come_back = known->has_come_back;
+  } else {
     if (entries.size() < kShapes) entries.emplace_back();
     std::ranges::rotate(entries, entries.end() - 1);
   }
   std::swap(entries.front(), entry);
+
+  if (entries.size() <= kNewShapes) return;
+  if (Entry& older = entries[kNewShapes]; older.bound && older.bound->is_size_free &&
+                                          older.bound->reader != FaultReader::stream &&
+                                          !older.has_come_back) {
+    passing = std::move(older.bound);
+  }
 }
 
 std::shared_ptr<BoundPlan> PlanCache::find(const Key& key, FaultReader reader) {
@@ -133,17 +148,19 @@ void PlanCache::specialise(const Key& key, FaultReader reader) {
   };
   std::unique_lock binding(binding_mutex_);
   if (!is_kept()) return;
-  const std::vector<plan::Step> steps =
-      form_named(key->form()).prepared->bind(*key, plan::Sizes::constants).recipe.run;
+  const std::int64_t tunings = tunings_;
+  Prepared::Binding specialised =
+      form_named(key->form()).prepared->bind(*key, plan::Sizes::constants);
   binding.unlock();
 
-  for (const plan::Step& step : steps) {
+  for (const plan::Step& step : specialised.recipe.run) {
     poll_for_interrupt();
     device_.runtime.compile(step.source);
   }
 
   binding.lock();
-  if (is_kept()) keep(bind(key, reader, plan::Sizes::constants));
+  if (tunings == tunings_ && is_kept())
+    keep(make_entry(key, reader, plan::Sizes::constants, std::move(specialised)));
 }
 
 void PlanCache::drop_plans() {

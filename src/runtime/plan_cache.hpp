@@ -11,7 +11,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,8 +33,6 @@ class Prepared : Pinned {
     plan::Recipe recipe;  ///< Its pack steps are run once, and take no operands.
     std::shared_ptr<const Explanation> explanation{};
     bool has_two_kinds = true;  ///< Whether plan::Sizes makes a difference to it.
-    /// If there is one, it is called once the pack steps have been submitted, which may never be.
-    std::function<void()> on_packed{};
   };
 
   virtual ~Prepared() = default;
@@ -76,6 +73,9 @@ class PlanCache : Pinned {
   /// that is a good part of all the calls lasts that long.
   static constexpr int kCallsToSpecialise = 64;
   static constexpr std::size_t kShapes = 16;
+  /// A size-free plan holds memory of the driver's, which takes longer to get than the plan does to
+  /// bind. So it soon passes that on: after so many other shapes, unless its own has come back.
+  static constexpr std::size_t kNewShapes = 2;
 
   using Key = std::shared_ptr<const PlanKey>;
   using Prepare = std::function<std::shared_ptr<Prepared>()>;
@@ -115,12 +115,15 @@ class PlanCache : Pinned {
   };
   struct Entry {
     Key key;
-    std::shared_ptr<BoundPlan> bound;
-    int calls_to_specialise = 0;  ///< Zero if that is not to be done, or is under way.
+    std::shared_ptr<BoundPlan> bound;  ///< Null if only the shape is remembered.
+    int calls_to_specialise = 0;       ///< Zero if that is not to be done, or is under way.
+    bool has_come_back = false;        ///< After another shape.
   };
 
   Form& form_named(const std::string& name);
-  Entry bind(const Key& key, FaultReader reader, std::optional<plan::Sizes> sizes = {});
+  Entry bind(const Key& key, FaultReader reader);
+  Entry make_entry(const Key& key, FaultReader reader, plan::Sizes sizes,
+                   Prepared::Binding binding);
   void specialise(const Key& key, FaultReader reader);
 
   Entry* bring_to_front(const Key& key, FaultReader reader);

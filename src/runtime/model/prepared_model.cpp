@@ -132,10 +132,9 @@ class PreparedModel::PreparedSchedule {
       const Task& task = schedule_->tasks[layers[layer]];
       const plan::Operation& operation =
           *operations.emplace_back(operation_of(task.layer()->at(sizes)));
-      // A product's form depends on its sizes too: a thin one has other kernels.
-      if (tables_[layer] == nullptr || convolution_of(task) == nullptr)
-        tables_[layer] =
-            &model_.tables_.try_emplace(operation.form(), model_.tuner_, "").first->second;
+      if (tables_[layer] != nullptr) continue;
+      tables_[layer] = &model_.tables_.try_emplace(task.name + operation.form(), model_.tuner_, "")
+                            .first->second;
     }
     const int cores = model_.tuner_.bench().threads->size();
     if (!has_bound_ && kind == plan::Sizes::constants) {
@@ -235,7 +234,7 @@ class PreparedModel::PreparedSchedule {
       packed = memory.add_table(std::as_bytes(std::span(own.packed_words)));
 
     const auto append = [&](const std::vector<plan::Step>& steps) {
-      reserve_scratch(recipe, steps, own);
+      detail::reserve_scratch(recipe, steps, own);
       for (const plan::Step& original : steps) {
         plan::Step& step = recipe.run.emplace_back(original);
         for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
@@ -283,10 +282,7 @@ PreparedModel::~PreparedModel() = default;
 
 plan::Recipe PreparedModel::bind(const SizedSchedule& sized, plan::Sizes sizes, Report* report) {
   const std::scoped_lock lock(mutex_);
-  const auto prepare = [&] {
-    weights_.forget_dropped();
-    return std::make_unique<PreparedSchedule>(*this, sized.schedule);
-  };
+  const auto prepare = [&] { return std::make_unique<PreparedSchedule>(*this, sized.schedule); };
   Schedules& kept = schedules_.try_emplace(sized.segment, kSchedulesKept).first->second;
   return kept.find_or_make(sized.schedule.get(), prepare)->bind(sized.sizes, sizes, report);
 }

@@ -47,7 +47,7 @@ class PreparedModel : Pinned {
   std::mutex mutex_;
   Weights weights_;
   builtin::Library library_;
-  std::map<std::string, tuning::KernelTable> tables_;  // By the layers' form.
+  std::map<std::string, tuning::KernelTable> tables_;  // By a layer's name and first form.
   std::map<std::size_t, Schedules> schedules_;         // By segment.
 };
 

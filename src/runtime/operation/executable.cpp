@@ -35,7 +35,7 @@ class PreparedOperation : public Prepared {
     const auto& signature = static_cast<const OperationSignature&>(key);
     auto [decision, recipe] = choose(signature, sizes);
     Binding binding{std::move(recipe), {decision, &decision->explanation}};
-    provide_weights(binding, signature.operation());
+    provide_weights(binding.recipe, signature.operation());
     return binding;
   }
 
@@ -45,8 +45,8 @@ class PreparedOperation : public Prepared {
   }
 
  private:
-  virtual void provide_weights(Binding& binding, const plan::Operation& /*operation*/) {
-    pack_in_each_run(binding.recipe);
+  virtual void provide_weights(plan::Recipe& recipe, const plan::Operation& /*operation*/) {
+    pack_in_each_run(recipe);
   }
 
   tuning::Tuner& tuner_;
@@ -62,9 +62,8 @@ class PreparedLayer final : public PreparedOperation {
         weights_(std::move(weights)) {}
 
  private:
-  void provide_weights(Binding& binding, const plan::Operation& operation) override {
-    binding.on_packed = weights_->provide(binding.recipe, device_,
-                                          engaged(operation.operands().at(conv::kWeights)).dtype);
+  void provide_weights(plan::Recipe& recipe, const plan::Operation& operation) override {
+    weights_->provide(recipe, device_, engaged(operation.operands().at(conv::kWeights)).dtype);
   }
 
   Device device_;

@@ -72,8 +72,8 @@ LayerWeights::LayerWeights(const Device& origin, const ArrayView& weights,
     : origin_(origin, weights, bias, DType::float32),
       wide_weights_(copy_if_wide(weights)),
       wide_bias_(copy_if_wide(bias)),
-      has_wide_integers_(has_integers_past_float32(weights) ||
-                         (bias && has_integers_past_float32(*bias))) {}
+      has_wide_integers_((wide_weights_ && !is_float(weights.dtype())) ||
+                         (bias && wide_bias_ && !is_float(bias->dtype()))) {}
 
 LayerWeights::OnHost LayerWeights::to_host() const {
   OnHost host{wide_weights_ ? Array(wide_weights_->view()) : download(origin_.weights), {}};
@@ -90,30 +90,22 @@ LayerWeights::Resident& LayerWeights::resident_on(const Device& device, DType dt
   return copies_.emplace_back(device, host.weights, host.bias_view(), dtype);
 }
 
-std::function<void()> LayerWeights::provide(plan::Recipe& recipe, const Device& device,
-                                            DType dtype) {
+void LayerWeights::provide(plan::Recipe& recipe, const Device& device, DType dtype) {
   const std::scoped_lock lock(mutex_);
   Resident& resident = resident_on(device, dtype);
-  hold(recipe, conv::kWeights, Access::state(resident.weights).buffer);
-  if (resident.bias) hold(recipe, conv::kBias, Access::state(*resident.bias).buffer);
-  if (!packs_only_weights(recipe)) return nullptr;
-
-  std::erase_if(resident.packings, [](const auto& entry) { return entry.second.expired(); });
-  const std::size_t bytes = std::exchange(recipe.packed_bytes, 0);
-  if (const auto known = resident.packings[recipe.packing].lock()) {
-    resident.recent_packings.find_or_make(recipe.packing, [&]() -> const auto& { return known; });
+  const SharedWeights::Buffer weights = Access::state(resident.weights).buffer;
+  const SharedWeights::Buffer bias = resident.bias ? Access::state(*resident.bias).buffer : nullptr;
+  if (packs_only_weights(recipe)) {
+    const SharedWeights::Buffer packed = resident.packings.find_or_make(recipe.packing, [&] {
+      return pack_weights(runtime_of(device), recipe, *weights, bias.get());
+    });
+    resident.recent_packings.find_or_make(recipe.packing, [&]() -> const auto& { return packed; });
     recipe.pack.clear();
-    hold(recipe, plan::kPacked, known);
-    return nullptr;
+    recipe.packed_bytes = 0;
+    hold(recipe, plan::kPacked, packed);
   }
-  const std::shared_ptr<const hal::Buffer> packed =
-      runtime_of(device).allocate(bytes, "packing the weights", hal::Lifetime::lasting);
-  hold(recipe, plan::kPacked, packed);
-  return [this, &resident, name = recipe.packing, packed] {
-    const std::scoped_lock sharing(mutex_);
-    resident.packings[name] = packed;
-    resident.recent_packings.insert(name, packed);
-  };
+  hold(recipe, conv::kWeights, weights);
+  if (bias) hold(recipe, conv::kBias, bias);
 }
 
 }  // namespace sporkle::detail

@@ -1,9 +1,7 @@
 // Gives an operation's recipe its weights: once if a layer keeps them, and else at each run.
 #pragma once
 
-#include <functional>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +10,7 @@
 #include "core/lru_cache.hpp"
 #include "core/pinned.hpp"
 #include "plan/recipe.hpp"
+#include "runtime/shared_weights.hpp"
 #include "sporkle/tensor.hpp"
 
 namespace sporkle::detail {
@@ -47,10 +46,8 @@ class LayerWeights : Pinned {
   [[nodiscard]] OnHost to_host() const;
 
   /// Makes the recipe hold the weights of `dtype` on the device, and their packed form, in place of
-  /// operands. It keeps its pack steps only if that form is new, and must then run them first.
-  /// Other recipes share a new form only once the result, null for any other, has been called.
-  [[nodiscard]] std::function<void()> provide(plan::Recipe& recipe, const Device& device,
-                                              DType dtype);
+  /// operands. It packs them if that form is new.
+  void provide(plan::Recipe& recipe, const Device& device, DType dtype);
 
  private:
   struct Resident {
@@ -61,9 +58,9 @@ class LayerWeights : Pinned {
 
     Tensor weights;
     std::optional<Tensor> bias;
-    std::map<std::string, std::weak_ptr<const hal::Buffer>> packings;
+    SharedWeights packings;
     /// The first size's packing and that of the later ones outlive their plans.
-    LruCache<std::string, std::shared_ptr<const hal::Buffer>> recent_packings{2};
+    LruCache<std::string, SharedWeights::Buffer> recent_packings{2};
   };
 
   Resident& resident_on(const Device& device, DType dtype);
