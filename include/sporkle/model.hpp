@@ -1,4 +1,4 @@
-// Convolutional networks, from ONNX files; see docs/models.md.
+// Models from ONNX files; see docs/models.md.
 #pragma once
 
 #include <cstddef>
@@ -31,8 +31,8 @@ using ModelTensors = std::map<std::string, Tensor>;
 /// values decide other shapes must be an array.
 using ModelShapes = std::map<std::string, std::variant<Shape, ArrayView>>;
 
-/// A handle, and thread-safe. Each call is one submission. The first few input shapes compile its
-/// kernels, and any other then costs microseconds for each step.
+/// A handle, and thread-safe. A call is one submission, unless it `reads_back`. The first few input
+/// shapes compile its kernels, and any other then costs microseconds for each step.
 class SPORKLE_API Model {
  public:
   /// An InputError lists all that the model has and Sporkle lacks.
@@ -47,6 +47,17 @@ class SPORKLE_API Model {
 
   [[nodiscard]] const std::vector<ModelPort>& inputs() const;
   [[nodiscard]] const std::vector<ModelPort>& outputs() const;
+  /// The file's metadata_props.
+  [[nodiscard]] const std::map<std::string, std::string>& metadata() const;
+
+  /// A model that computes only what those outputs need, and shares the weights. Asking again for
+  /// the same names is quick.
+  [[nodiscard]] Model with_outputs(const std::vector<std::string>& names) const;
+
+  /// Whether it has a loop, or a size or a branch that depends on its data, so that a call waits
+  /// for the device midway. Such a model cannot be streamed, recorded in a Sequence or benchmarked.
+  /// The other questions about it need every input's values, and run it.
+  [[nodiscard]] bool reads_back(const ModelShapes& inputs = {}) const;
   [[nodiscard]] std::map<std::string, Shape> output_shapes(const ModelShapes& inputs = {}) const;
 
   /// Inputs of any dtype are converted.
@@ -78,5 +89,8 @@ class SPORKLE_API Model {
 
   std::shared_ptr<detail::ModelExecutable> state_;
 };
+
+/// Reads a model's file, and throws InputError only if that is damaged or inconsistent.
+SPORKLE_API ModelSummary inspect_model(const std::filesystem::path& path);
 
 }  // namespace sporkle

@@ -37,6 +37,22 @@ struct ModelPort {
   DType dtype = DType::float32;
   std::optional<Shape> shape{};  ///< Empty if even its rank is free. An extent may be kFree.
   std::vector<std::string> axis_names{};  ///< Such as "batch", or empty, for each extent.
+  /// The tensors of a sequence travel as "name[0]", "name[1]" and so on.
+  bool is_sequence = false;
+  bool is_optional = false;  ///< It may be absent.
+};
+
+/// What a model's file holds, whether or not Sporkle can run it.
+struct ModelSummary {
+  std::vector<ModelPort> inputs;
+  std::vector<ModelPort> outputs;
+  std::map<std::string, std::string> metadata;
+  std::int64_t opset = 0;
+  /// How many nodes each has, also in subgraphs and in the model's functions.
+  std::map<std::string, std::int64_t> operators;
+  std::int64_t parameters = 0;  ///< The elements of its weights and other constants.
+  std::size_t parameter_bytes = 0;
+  std::vector<std::string> lacks;  ///< Each thing that Sporkle does not support, with its nodes.
 };
 
 struct ModelExplanation {

@@ -35,6 +35,9 @@ class Builder {
   Builder(Graph& graph, Folder fold, Budget& budget)
       : graph_(graph), fold_(std::move(fold)), budget_(budget) {}
 
+  /// Gives an int32 scalar on the device, which is another each time that the graph runs.
+  std::function<Id()> call_number;
+
   /// Of the nodes to come.
   void set_name(const std::string& name) { name_ = name; }
 

@@ -46,7 +46,11 @@ std::shared_ptr<const SporkleOnnx__Model> unpack_outline(const io::Snapshot& fil
           [](SporkleOnnx__Model* own) { sporkle_onnx__model__free_unpacked(own, nullptr); }};
 }
 
+Region decode_region(const SporkleOnnx__Graph& graph, Files& files);
+
 Attribute decode_attribute(const SporkleOnnx__Attribute& field, Files& files) {
+  if (!text_of(field.ref_attr_name).empty()) return Reference{field.ref_attr_name};
+  if (field.g != nullptr) return std::make_shared<const Region>(decode_region(*field.g, files));
   if (field.t != nullptr) return decode_tensor(*field.t, files);
   if (field.sparse_tensor != nullptr) return decode_tensor(*field.sparse_tensor, files);
   if (field.type == kFloat || field.has_f != 0) return std::vector{field.f};
@@ -69,26 +73,43 @@ bool is_default_domain(const char* domain) {
   return text_of(domain).empty() || text_of(domain) == "ai.onnx";
 }
 
-Node decode_node(const SporkleOnnx__Node& field, Files& files) {
-  Node node{text_of(field.name),
-            text_of(field.op_type),
-            {field.input, field.input + field.n_input},
-            {field.output, field.output + field.n_output},
-            {}};
-  if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
-  if (!is_default_domain(field.domain)) node.type = fmt::format("{}.{}", field.domain, node.type);
-  for (const auto* const attribute : std::span(field.attribute, field.n_attribute))
-    node.attributes.emplace(text_of(attribute->name), decode_attribute(*attribute, files));
-  return node;
+std::string qualified(const char* domain, const char* name) {
+  return is_default_domain(domain) ? text_of(name) : fmt::format("{}.{}", domain, text_of(name));
 }
 
-ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Document& document) {
+Attributes decode_attributes(std::span<SporkleOnnx__Attribute*> fields, Files& files) {
+  Attributes attributes;
+  for (const auto* const field : fields)
+    attributes.emplace(text_of(field->name), decode_attribute(*field, files));
+  return attributes;
+}
+
+std::vector<Node> decode_nodes(std::span<SporkleOnnx__Node*> fields, Files& files) {
+  std::vector<Node> nodes;
+  for (const auto* const field : fields) {
+    Node& node = nodes.emplace_back();
+    node.type = qualified(field->domain, field->op_type);
+    node.inputs.assign(field->input, field->input + field->n_input);
+    node.outputs.assign(field->output, field->output + field->n_output);
+    node.attributes = decode_attributes({field->attribute, field->n_attribute}, files);
+    node.overload = text_of(field->overload);
+    node.name = text_of(field->name);
+    if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
+  }
+  return nodes;
+}
+
+ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Region& region) {
   ModelPort port{text_of(field.name)};
-  const SporkleOnnx__TensorType* const tensor =
-      field.type != nullptr ? field.type->tensor_type : nullptr;
+  const SporkleOnnx__Type* whole = field.type;
+  port.is_optional = whole != nullptr && whole->optional_type != nullptr;
+  if (port.is_optional) whole = whole->optional_type->elem_type;
+  port.is_sequence = whole != nullptr && whole->sequence_type != nullptr;
+  if (port.is_sequence) whole = whole->sequence_type->elem_type;
+  const SporkleOnnx__TensorType* const tensor = whole != nullptr ? whole->tensor_type : nullptr;
   const auto type = tensor != nullptr ? element_type(tensor->elem_type) : Foreign{"not a tensor"};
   if (const auto* const foreign = std::get_if<Foreign>(&type)) {
-    document.foreign.emplace(port.name, *foreign);
+    region.foreign.emplace(port.name, *foreign);
     return port;
   }
   port.dtype = std::get<DType>(type);
@@ -102,11 +123,47 @@ ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Document& document) {
   return port;
 }
 
-void add_initializer(Document& document, const std::string& name, const Attribute& tensor) {
+void add_initializer(Region& region, const std::string& name, const Attribute& tensor) {
   if (const auto* const foreign = std::get_if<Foreign>(&tensor)) {
-    document.foreign.emplace(name, *foreign);
-  } else if (!document.initializers.emplace(name, std::get<Constant>(tensor)).second) {
+    region.foreign.emplace(name, *foreign);
+  } else if (!region.initializers.emplace(name, std::get<Constant>(tensor)).second) {
     fail("two initializers are named '{}'", name);
+  }
+}
+
+Region decode_region(const SporkleOnnx__Graph& graph, Files& files) {
+  Region region;
+  for (const auto* const tensor : std::span(graph.initializer, graph.n_initializer))
+    add_initializer(region, text_of(tensor->name), decode_tensor(*tensor, files));
+  for (const auto* const tensor : std::span(graph.sparse_initializer, graph.n_sparse_initializer)) {
+    const Attribute dense = decode_tensor(*tensor, files);
+    add_initializer(region, text_of(tensor->values->name), dense);
+  }
+  region.nodes = decode_nodes({graph.node, graph.n_node}, files);
+  for (const auto* const input : std::span(graph.input, graph.n_input)) {
+    if (!region.initializers.contains(text_of(input->name)))
+      region.inputs.push_back(decode_port(*input, region));
+  }
+  for (const auto* const output : std::span(graph.output, graph.n_output))
+    region.outputs.push_back(decode_port(*output, region));
+  return region;
+}
+
+Function decode_function(const SporkleOnnx__Function& field, Files& files) {
+  Function function;
+  function.defaults = decode_attributes({field.attribute_proto, field.n_attribute_proto}, files);
+  function.body.nodes = decode_nodes({field.node, field.n_node}, files);
+  for (const char* const name : std::span(field.input, field.n_input))
+    function.body.inputs.push_back({name});
+  for (const char* const name : std::span(field.output, field.n_output))
+    function.body.outputs.push_back({name});
+  return function;
+}
+
+// Keeps `opset` unless the sets have a version of ONNX's own operators.
+void note_opset(std::span<SporkleOnnx__OperatorSet*> sets, std::int64_t& opset) {
+  for (const auto* const set : sets) {
+    if (is_default_domain(set->domain)) opset = set->version;
   }
 }
 
@@ -115,24 +172,18 @@ Document decode(Files files) {
   const SporkleOnnx__Model& model = *message;
   if (model.graph == nullptr) fail("this is not an ONNX model: it has no graph");
   Document document;
-  for (const auto* const set : std::span(model.opset_import, model.n_opset_import)) {
-    if (is_default_domain(set->domain)) document.opset = set->version;
+  static_cast<Region&>(document) = decode_region(*model.graph, files);
+  // A model may name only other domains. Its functions' versions must agree with its own.
+  if (model.n_opset_import > 0) document.opset = kNewestOpset;
+  for (const auto* const field : std::span(model.functions, model.n_functions)) {
+    note_opset({field->opset_import, field->n_opset_import}, document.opset);
+    document.functions.emplace(
+        std::pair(qualified(field->domain, field->name), text_of(field->overload)),
+        decode_function(*field, files));
   }
-  const SporkleOnnx__Graph& graph = *model.graph;
-  for (const auto* const tensor : std::span(graph.initializer, graph.n_initializer))
-    add_initializer(document, text_of(tensor->name), decode_tensor(*tensor, files));
-  for (const auto* const tensor : std::span(graph.sparse_initializer, graph.n_sparse_initializer)) {
-    const Attribute dense = decode_tensor(*tensor, files);
-    add_initializer(document, text_of(tensor->values->name), dense);
-  }
-  for (const auto* const node : std::span(graph.node, graph.n_node))
-    document.nodes.push_back(decode_node(*node, files));
-  for (const auto* const input : std::span(graph.input, graph.n_input)) {
-    if (!document.initializers.contains(text_of(input->name)))
-      document.inputs.push_back(decode_port(*input, document));
-  }
-  for (const auto* const output : std::span(graph.output, graph.n_output))
-    document.outputs.push_back(decode_port(*output, document));
+  note_opset({model.opset_import, model.n_opset_import}, document.opset);
+  for (const auto* const entry : std::span(model.metadata_props, model.n_metadata_props))
+    document.metadata[text_of(entry->key)] = text_of(entry->value);
 
   for (const auto& [location, file] : files.externals) document.external_files.push_back(location);
   document.source = [files = std::move(files)] {

@@ -1,133 +1,154 @@
 #include "onnx/lowering.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
 #include "graph/passes/passes.hpp"
-#include "graph/symbols.hpp"
 #include "onnx/operators/operator.hpp"
+#include "onnx/sequences.hpp"
 
 namespace sporkle::model {
 namespace {
 
 constexpr std::size_t kCopiesOfWeights = 8;
 
-Budget budget_for(const Network& network) {
-  Budget budget;
-  const auto grant = [&](const Constant& values) {
-    budget.grant(kCopiesOfWeights * byte_count(values.shape(), values.dtype()));
-  };
-  for (const auto& [name, values] : network.initializers) grant(values);
-  for (const onnx::Node& node : network.nodes) {
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* const values = std::get_if<Constant>(&attribute)) grant(*values);
-    }
-  }
-  return budget;
-}
+/// What a segment is lowered from.
+struct Start {
+  const Network& network;
+  std::size_t position;
+  const Variables& variables;
+  bool folds_weights;
+  Varying varying;
+};
 
-// Null unless the input is given as values that become symbols.
-const Constant* symbolic_values(const Network& network, const ModelPort& input,
-                                const std::variant<Shape, Constant>& given) {
-  const auto* const values = std::get_if<Constant>(&given);
-  const bool is_small = values != nullptr && values->size() <= Value::kMostSizes;
-  return is_small && network.parameters.contains(input.name) ? values : nullptr;
-}
-
-class Lowering {
+/// One attempt at a segment. It goes as far as it can without the elements of computed values.
+class Lowering : Pinned {
  public:
-  Lowering(const Network& network, bool folds_weights, Varying varying)
-      : network_(network),
-        varying_(varying),
-        budget_(budget_for(network)),
-        graph_{symbols_, {}, {}, {}, {}},
-        builder_(graph_, constant_folder(budget_, folds_weights), budget_) {}
+  Lowering(const Start& start, const Frame::Places& by_value)
+      : network_(start.network),
+        position_(start.position),
+        frame_(network_, start.variables, by_value, start.varying, graph_),
+        builder_(graph_, constant_folder(budget_, start.folds_weights), budget_) {
+    budget_.grant(kCopiesOfWeights * network_.constant_bytes);
+    for (const auto& [variable, element] : by_value) {
+      const Datum::Type& type = start.variables.at(variable).tensors[element]->type;
+      budget_.grant(kCopiesOfWeights * byte_count(type.shape, type.dtype));
+    }
+    builder_.call_number = [this] { return frame_.read(network_.call_number()).tensors.at(0); };
+    // The first segment takes every input, so that its ports are the model's.
+    for (Register input = 0; position_ == 0 && input < network_.inputs.size(); ++input)
+      about(fmt::format("the input '{}'", network_.inputs[input].name),
+            [&] { frame_.read(input); });
+    run();
+  }
 
-  Graph run(const Signature& signature) {
-    for (const ModelPort& input : network_.inputs)
-      about(fmt::format("the input '{}'", input.name),
-            [&] { values_[input.name] = add_input(input, signature.at(input.name)); });
-    for (const onnx::Node& node : network_.nodes)
-      about(fmt::format("the {} node '{}'", node.type, node.name), [&] { add_node(node); });
-    for (const ModelPort& output : network_.outputs)
-      about(fmt::format("the output '{}'", output.name), [&] { add_output(output); });
+  /// How many instructions it has done.
+  [[nodiscard]] std::size_t steps() const { return steps_; }
+  /// Empty unless it stopped for want of elements.
+  [[nodiscard]] Frame::Sources wanted() const { return frame_.sources_of(needed_); }
+
+  Lowered finish() && {
+    if (steps_ == 0) {
+      const onnx::Node& node = network_.instructions[position_].node;
+      fail("the {} node '{}': it cannot be computed for these dtypes", node.type, node.name);
+    }
+    const bool is_last = position_ == network_.instructions.size();
+    Segment segment =
+        std::move(frame_).finish(is_last ? std::nullopt : std::optional(position_), ends_turn_);
     graph_.sweep();
-    return std::move(graph_);
+    return {std::move(graph_), std::move(segment)};
   }
 
  private:
-  Id value_named(const std::string& name) {
-    if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const auto initializer = network_.initializers.find(name);
-    if (initializer == network_.initializers.end()) fail("nothing gives the value '{}'", name);
-    return values_[name] = graph_.add(initializer->second);
-  }
-
-  Dim add_symbol(std::int64_t value, Symbols::Range range, bool is_free) {
-    return symbols_->add_symbol(
-        value, is_free && varying_ != Varying::none ? range : Symbols::Range{value, value});
-  }
-
-  // Axes of one name are taken to stay equal, if they are now.
-  Dims add_extents(const ModelPort& input, const Shape& shape) {
-    Dims extents;
-    for (const std::int64_t extent : shape) {
-      const std::size_t axis = extents.size();
-      const bool is_free = !input.shape || (*input.shape)[axis] == ModelPort::kFree;
-      const std::int64_t least = axis == 0 && varying_ == Varying::all_but_batches_of_one ? 2 : 1;
-      extents.push_back(
-          add_symbol(extent, {1, INT32_MAX}, is_free && extent >= least && extent <= INT32_MAX));
-      if (!is_free || !input.shape || input.axis_names[axis].empty()) continue;
-      const Dim& namesake = named_.emplace(input.axis_names[axis], extents.back()).first->second;
-      if (namesake.hint() == extent) guard_equal(namesake, extents.back());
+  void run() try {
+    for (; position_ < network_.instructions.size() && !ends_turn_; ++steps_) {
+      const Instruction& instruction = network_.instructions[position_];
+      const onnx::Node& node = instruction.node;
+      builder_.set_name(node.name);
+      position_ = instruction.kind == Instruction::Kind::give
+                      ? step(instruction)
+                      : about(fmt::format("the {} node '{}'", node.type, node.name),
+                              [&] { return step(instruction); });
     }
-    return extents;
+  } catch (const NeedsValues& need) {
+    needed_ = need.ids;
   }
 
-  Id add_input(const ModelPort& input, const std::variant<Shape, Constant>& given) {
-    if (const Constant* const values = symbolic_values(network_, input, given)) {
-      Dims words;
-      for (std::int64_t index = 0; index < values->size(); ++index)
-        words.push_back(add_symbol(values->word(index), {}, true));
-      return graph_.add(Value::of(words, values->shape(), values->dtype()));
+  // Gives the next position. It writes no variable unless it succeeds.
+  std::size_t step(const Instruction& instruction) {
+    using enum Instruction::Kind;
+    std::vector<Item> items;
+    for (const std::optional<Register>& input : instruction.inputs)
+      items.push_back(input ? frame_.read(*input) : Item());
+    if (instruction.kind == jump || (instruction.kind == branch && !is_true(items.front()))) {
+      ends_turn_ = instruction.target <= position_;
+      return instruction.target;
     }
-    if (const auto* const values = std::get_if<Constant>(&given)) return graph_.add(*values);
-    const DType dtype = port_dtype(input);
-    const Id id = graph_.add({add_extents(input, std::get<Shape>(given)), dtype});
-    graph_.inputs.push_back({input.name, id, dtype});
-    return id;
+    if (instruction.kind == give) add_outputs(items);
+    if (instruction.kind == apply || instruction.kind == finish)
+      items = results_of(instruction, items);
+    for (std::size_t index = 0; index < std::min(items.size(), instruction.outputs.size()); ++index)
+      frame_.write(engaged(instruction.outputs[index]), std::move(items[index]));
+    return position_ + 1;
+  }
+
+  bool is_true(const Item& condition) {
+    if (condition.holds != Holds::tensor ||
+        builder_.dtype(condition.tensors[0]) != DType::boolean ||
+        !guard_equal(product_of(builder_.shape(condition.tensors[0])), 1))
+      fail("its condition must be one bool");
+    return !guard_equal(builder_.elements(condition.tensors[0]).front().word, 0);
+  }
+
+  std::vector<Item> results_of(const Instruction& instruction, const std::vector<Item>& items) {
+    const Operator* const known = find_operator(instruction.node.type);
+    std::vector<std::optional<Id>> inputs;
+    for (const Item& item : items) {
+      if (known != nullptr && item.holds == Holds::sequence)
+        fail("its input {} must be a tensor, and is a sequence", inputs.size() + 1);
+      inputs.push_back(item.holds == Holds::tensor ? std::optional(item.tensors[0]) : std::nullopt);
+    }
+    if (known == nullptr) {
+      const Call call(instruction.node, network_.opset, std::move(inputs), builder_);
+      return {
+          find_sequence_operator(instruction.node.type)->lower({builder_, frame_, call, items})};
+    }
+    std::vector<Item> results;
+    for (const Id id : apply_operator(instruction, *known, std::move(inputs)))
+      results.push_back(Item::of(id));
+    return results;
   }
 
   // Operators compute bfloat16 as float32, and pass it on to one another unrounded.
   Id widened(Id id) {
     if (builder_.dtype(id) != DType::bfloat16) return id;
-    if (!widened_.contains(id)) widened_[id] = builder_.cast(id, DType::float32);
+    if (!widened_.contains(id)) widened_.emplace(id, builder_.cast(id, DType::float32));
     return widened_.at(id);
   }
 
   Id as_bfloat16(Id wide) {
+    if (!is_float(builder_.dtype(wide))) return wide;
     return widened_.emplace(builder_.cast(wide, DType::bfloat16), wide).first->first;
   }
 
-  bool gives_bfloat16(const onnx::Node& node, const Operator& known) {
+  [[nodiscard]] bool gives_bfloat16(const Operator& known,
+                                    const std::vector<std::optional<Id>>& inputs) const {
     using enum Operator::Gives;
-    const std::size_t leader = known.gives == second_input ? 1 : 0;
-    if (known.is_cast() || known.gives == stated || leader >= node.inputs.size() ||
-        node.inputs[leader].empty())
-      return false;
-    return builder_.dtype(value_named(node.inputs[leader])) == DType::bfloat16;
+    const std::size_t index = known.gives == second_input ? 1 : 0;
+    if (known.is_cast() || known.gives == stated || index >= inputs.size()) return false;
+    const std::optional<Id>& leader = inputs[index];
+    return leader && builder_.dtype(*leader) == DType::bfloat16;
   }
 
-  void add_node(const onnx::Node& node) {
-    builder_.set_name(node.name);
-    const Operator& known = *find_operator(node.type);
-    std::vector<std::optional<Id>> inputs;
+  Outputs apply_operator(const Instruction& instruction, const Operator& known,
+                         std::vector<std::optional<Id>> inputs) {
+    const bool is_bfloat16 = gives_bfloat16(known, inputs);
     std::optional<DType> dtype;  // Of the first real that is computed, or else of the first input.
     bool is_computed = false;
-    for (const std::string& name : node.inputs) {
-      std::optional<Id>& id = inputs.emplace_back();
-      if (!name.empty()) id = known.is_cast() ? value_named(name) : widened(value_named(name));
+    for (std::optional<Id>& id : inputs) {
+      if (id && !known.is_cast()) id = widened(*id);
       if (!id || is_computed) continue;
       if (dtype && (builder_.is_known(*id) || !is_float(*dtype) || !is_float(builder_.dtype(*id))))
         continue;
@@ -136,82 +157,85 @@ class Lowering {
     }
 
     const Id first_new = graph_.values.size();
-    const Call call(node, network_.opset, std::move(inputs), builder_);
-    Outputs outputs = known.lower(builder_, call);
-    call.require_no_more_inputs();
+    const bool finishes = instruction.kind == Instruction::Kind::finish;
+    const Call call(instruction.node, network_.opset, std::move(inputs), builder_);
+    Outputs outputs = (finishes ? known.finish : known.lower)(builder_, call);
+    if (!finishes) call.require_no_more_inputs();
     if (Id& first = outputs.front();
         known.gives == Operator::Gives::first_input && dtype && first >= first_new)
       first = builder_.narrow(first, *dtype);
-    if (gives_bfloat16(node, known)) {
+    if (is_bfloat16) {
       // Beside a Split's, further outputs are statistics.
       const std::size_t count = known.outputs == Operator::kAny ? outputs.size() : 1;
       for (Id& output : std::span(outputs).first(count)) output = as_bfloat16(output);
     }
-    for (std::size_t index = 0; index < std::min(outputs.size(), node.outputs.size()); ++index)
-      values_[node.outputs[index]] = outputs[index];
+    return outputs;
   }
 
-  void add_output(const ModelPort& output) {
-    builder_.set_name(output.name);
-    const Id id = value_named(output.name);
-    const DType found = builder_.dtype(id);
-    if (found != output.dtype && !(is_float(found) && is_float(output.dtype)))
-      fail("it is declared as {}, and is {}", to_string(output.dtype), to_string(found));
-    graph_.outputs.push_back({output.name, builder_.cast(id, output.dtype), output.dtype});
+  void add_outputs(const std::vector<Item>& items) {
+    std::vector<Graph::Port> ports;
+    for (std::size_t index = 0; const ModelPort& output : network_.outputs) {
+      const Item& item = items[index++];
+      builder_.set_name(output.name);
+      about(fmt::format("the output '{}'", output.name), [&] { add_output(output, item, ports); });
+    }
+    graph_.outputs = std::move(ports);
+  }
+
+  void add_output(const ModelPort& output, const Item& item, std::vector<Graph::Port>& ports) {
+    if (item.holds == Holds::nothing && output.is_optional) return;
+    if (item.holds != (output.is_sequence ? Holds::sequence : Holds::tensor))
+      fail("it is declared as a {}, and is none", output.is_sequence ? "sequence" : "tensor");
+    for (std::size_t index = 0; const Id id : frame_.open(item)) {
+      const DType found = builder_.dtype(id);
+      if (found != output.dtype && !(is_float(found) && is_float(output.dtype)))
+        fail("it is declared as {}, and is {}", to_string(output.dtype), to_string(found));
+      ports.push_back({output.is_sequence ? element_name(output.name, index++) : output.name,
+                       builder_.cast(id, output.dtype), output.dtype});
+    }
   }
 
   const Network& network_;
-  Varying varying_;
+  std::size_t position_;
+  std::size_t steps_ = 0;
+  bool ends_turn_ = false;
+  std::vector<Id> needed_;
   Budget budget_;
-  std::shared_ptr<Symbols> symbols_ = std::make_shared<Symbols>();
   Graph graph_;
+  Frame frame_;
   Builder builder_;
-  std::map<std::string, Dim> named_;  // The first free axis of each name.
-  std::map<std::string, Id> values_;
   std::map<Id, Id> widened_;  // The float32 behind each bfloat16 value.
 };
 
+// Where elements are wanted that come from small arguments, such as a shape that is an input,
+// knowing those may spare a cut. A segment that cannot even begin must know them, of any size.
+Lowered lower_segment(const Start& start) {
+  Frame::Places by_value;
+  auto furthest = std::make_unique<Lowering>(start, by_value);
+  while (true) {
+    const auto [places, are_sizes] = furthest->wanted();
+    if (places.empty() || (!are_sizes && furthest->steps() > 0)) break;
+    for (const auto& [variable, element] : places)
+      start.variables.at(variable).tensors[element]->values();
+    by_value.insert(places.begin(), places.end());
+    auto attempt = std::make_unique<Lowering>(start, by_value);
+    // One instruction may want several values, and asks for them in turn.
+    if (attempt->steps() == furthest->steps() && attempt->wanted().places.empty()) break;
+    furthest = std::move(attempt);
+  }
+  return std::move(*furthest).finish();
+}
+
 }  // namespace
-
-Shape symbol_values(const Network& network, const Signature& signature) {
-  Shape all;
-  for (const ModelPort& input : network.inputs) {
-    const std::variant<Shape, Constant>& given = signature.at(input.name);
-    if (const auto* const shape = std::get_if<Shape>(&given))
-      all.insert(all.end(), shape->begin(), shape->end());
-    const Constant* const values = symbolic_values(network, input, given);
-    for (std::int64_t index = 0; values != nullptr && index < values->size(); ++index)
-      all.push_back(values->word(index));
-  }
-  return all;
-}
-
-std::string form_of(const Network& network, const Signature& signature) {
-  std::string form;
-  for (const ModelPort& input : network.inputs) {
-    const std::variant<Shape, Constant>& given = signature.at(input.name);
-    if (const auto* const shape = std::get_if<Shape>(&given)) {
-      form += std::to_string(shape->size());
-    } else if (const Constant* const values = symbolic_values(network, input, given)) {
-      form += format_shape(values->shape());
-    } else {
-      form += std::get<Constant>(given).origin();
-    }
-    form += ';';
-  }
-  return form;
-}
 
 // Some arithmetic on sizes can only be folded, and so needs them as numbers. If the sizes do not
 // suit the network, the second attempt says why.
-Graph lower(const Network& network, const Signature& signature, bool folds_weights,
-            Varying varying) {
+Lowered lower(const Network& network, std::size_t position, const Variables& variables,
+              bool folds_weights, Varying varying) {
   try {
-    return Lowering(network, folds_weights, varying).run(signature);
-  } catch (const NeedsValues&) {
-    fail("it needs a constant, and is given a value that is computed from the data");
+    return lower_segment({network, position, variables, folds_weights, varying});
   } catch (const InputError&) {
-    return Lowering(network, folds_weights, Varying::none).run(signature);
+    return lower_segment({network, position, variables, folds_weights, Varying::none});
   }
 }
 

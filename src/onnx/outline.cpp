@@ -4,7 +4,9 @@
 #include <span>
 #include <utility>
 
+#include "core/error.hpp"
 #include "core/math.hpp"
+#include "onnx/document.hpp"
 #include "onnx/schema.pb-c.h"
 
 namespace sporkle::model::onnx {
@@ -25,7 +27,6 @@ class Outliner {
       5;  // A varint may be padded, up to this for a length.
   static constexpr std::uint64_t kMostKey = UINT32_MAX;
 
-  // No message of the schema holds its own kind, which bounds the recursion.
   bool copy_message(const ProtobufCMessageDescriptor& message, std::uint64_t end) {
     while (position_ < end) {
       const std::optional<std::uint64_t> key = read_varint(end);
@@ -68,9 +69,14 @@ class Outliner {
     }
     outline_.append(kLengthBytes, '\0');
     const std::size_t start = outline_.size();
-    if (!copy_message(*static_cast<const ProtobufCMessageDescriptor*>(field->descriptor),
-                      position_ + length))
-      return false;
+    const auto* const message = static_cast<const ProtobufCMessageDescriptor*>(field->descriptor);
+    // Only these two hold their own kind, so this bounds the decoder's recursion too.
+    const bool nests = message == &sporkle_onnx__graph__descriptor ||
+                       message == &sporkle_onnx__container_type__descriptor;
+    if (nests && depth_++ > kMostNesting)
+      fail("its subgraphs or types are nested more than {} deep", kMostNesting);
+    if (!copy_message(*message, position_ + length)) return false;
+    if (nests) --depth_;
     outline_.replace(start - kLengthBytes, kLengthBytes,
                      varint(outline_.size() - start, kLengthBytes));
     return true;
@@ -118,6 +124,7 @@ class Outliner {
   const io::Snapshot& file_;
   const ProtobufCFieldDescriptor* raw_data_ = protobuf_c_message_descriptor_get_field_by_name(
       &sporkle_onnx__tensor__descriptor, "raw_data");
+  int depth_ = 0;
   std::uint64_t position_ = 0;
   std::uint64_t window_start_ = 0;
   std::string window_;

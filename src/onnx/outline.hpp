@@ -17,7 +17,7 @@ struct Extent {
 };
 
 /// The file's message, with the bytes of an Extent in place of each tensor's raw data. Nothing if
-/// the encoding is damaged.
+/// the encoding is damaged. Throws InputError if it is nested too deeply.
 std::optional<std::string> outline_of(const io::Snapshot& file);
 
 }  // namespace sporkle::model::onnx

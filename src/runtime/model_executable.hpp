@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -15,30 +16,29 @@
 
 namespace sporkle::detail {
 
-/// The shapes of one call of a model, and the values that decide other shapes.
+/// One segment of one call of a model: its shapes, and the values that decide other shapes.
 class ModelSignature final : public Signature {
  public:
-  ModelSignature(const model::OptimisedModel& model, std::uint64_t serial, model::Signature given,
-                 std::string text);
+  ModelSignature(std::shared_ptr<const model::SizedSegment> own, std::uint64_t serial)
+      : sized(std::move(own)), serial_(serial) {}
 
   [[nodiscard]] bool equals(const PlanKey& other) const override {
-    return key == static_cast<const ModelSignature&>(other).key;
+    const model::SizedSegment& given = *static_cast<const ModelSignature&>(other).sized;
+    return sized->schedule == given.schedule && sized->symbols == given.symbols;
   }
   [[nodiscard]] std::string form() const override { return fmt::format("model {}", serial_); }
+  [[nodiscard]] std::size_t segment() const override { return sized->segment; }
   [[nodiscard]] std::vector<Port> ports() const override;
   [[nodiscard]] double work() const override;
   [[nodiscard]] schedule::Outlook estimate(const hal::Adapter& adapter,
                                            const std::string& device_key,
                                            hal::DiskCache& cache) const override {
-    return model_.outlook(inputs, adapter, device_key, cache);
+    return model::outlook_of(*sized, adapter, device_key, cache);
   }
 
-  const model::Signature inputs;
-  const std::string key;
-  const model::Ports named;
+  const std::shared_ptr<const model::SizedSegment> sized;
 
  private:
-  const model::OptimisedModel& model_;
   std::uint64_t serial_;
 };
 
@@ -51,13 +51,22 @@ class ModelExecutable final : public Executable {
                   std::shared_ptr<const model::OptimisedModel> model);
 
   [[nodiscard]] const model::OptimisedModel& model() const { return *model_; }
+  /// One that computes only those outputs, with the same weights and kernels. The latest are kept.
+  std::shared_ptr<ModelExecutable> with_outputs(const std::vector<std::string>& names);
 
-  /// Checks the inputs against the model's. Those in `fixed` become constants.
-  Call signature_of(const ModelShapes& inputs, const ModelInputs& fixed = {});
+  Call segment_at(std::size_t position, model::Variables& variables) const;
 
   using Executable::run;
-  /// `inputs` has every input of the signature.
-  std::map<std::string, Array> run(const Call& signature, const ModelInputs& inputs);
+  /// From host arrays to host arrays.
+  std::map<std::string, Array> run(model::Variables variables);
+
+  /// Runs all the segments from `first` but the last, which it gives. `seen` is told of each.
+  Call run_to_last(Call first, model::Variables& variables, const Device& on,
+                   const std::function<void(const Call&)>& seen = {});
+  /// Submits one, whose outputs are in the order of its ports.
+  void submit(const Call& segment, const model::Variables& variables, const Device& on,
+              const std::vector<Tensor>& outputs, FaultReader reader);
+  static std::vector<Tensor> make_outputs(const ModelSignature& segment, const Device& on);
 
   ModelExplanation explain(const ModelSignature& signature, const Device& on);
 
@@ -69,15 +78,23 @@ class ModelExecutable final : public Executable {
   }
 
  private:
+  /// What the executables of one loaded model share.
+  struct Relatives {
+    std::mutex mutex;
+    std::map<const DeviceState*, std::weak_ptr<model::PreparedModel>> prepared;
+  };
+
   std::shared_ptr<Prepared> prepare(const Device& on) override;
+  std::map<std::string, Array> run_whole(const Call& only, const model::Variables& variables);
 
   static inline std::atomic<std::uint64_t> made_ = 0;
   const std::uint64_t serial_ = ++made_;  // Unlike its address, it is never used again.
   Birthplace birthplace_;
   std::string name_;
   std::shared_ptr<const model::OptimisedModel> model_;
+  std::shared_ptr<Relatives> relatives_ = std::make_shared<Relatives>();
   std::mutex mutex_;
-  Call latest_;
+  LruCache<std::vector<std::string>, std::shared_ptr<ModelExecutable>> parts_{8};
 };
 
 }  // namespace sporkle::detail

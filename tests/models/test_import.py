@@ -108,23 +108,19 @@ def test_one_list_has_all_that_is_unsupported():
     g = Graph()
     x = g.input("x", [1, 1, 4, 4, 4])
     results = [
-        g.Relu(g.Einsum(g.Einsum(x, to_name="first"), to_name="second")),
+        g.Relu(g.Adagrad(g.Adagrad(x, to_name="first"), to_name="second")),
         g.Fancy(x, domain="com.example", to_name="custom"),
         g.Pad(x, [0] * 10, mode="mirror", to_name="pad"),
         g.Relu(x, slope=2, to_name="relu"),
-        g.MaxPool(x, kernel_shape=[2, 2, 2], count=2, to_name="pool")[0],
-        g.Reshape(x, g.Cast(g.Sin(x), to=7), to_name="reshape"),
-        g.Cast(g.Cast(x, to=11, to_name="cast"), to=1),
-        g.Pow(g.input("n", [2], "i8"), [1, 2], to_name="power"),
+        g.Sin(x, count=2, to_name="sine")[1],
+        g.Cast(g.Cast(x, to=8, to_name="cast"), to=1),
     ]
     assert refusal(g.bytes(*results)).splitlines()[1:] == [
-        "  Cast giving float64: 'cast'",
-        "  Einsum: 'first', 'second'",
-        "  MaxPool in 3 dimensions: 'pool'",
+        "  Adagrad: 'first', 'second'",
+        "  Cast to string: 'cast'",
         "  Pad with mode = mirror: 'pad'",
-        "  Pow on int64: 'power'",
         "  Relu with the attribute slope: 'relu'",
-        "  Reshape whose input 2 is computed from the data: 'reshape'",
+        "  Sin's output 2: 'sine'",
         "  com.example.Fancy: 'custom'",
     ]
 

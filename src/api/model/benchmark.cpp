@@ -71,19 +71,23 @@ Array made_up(const model::Port& port, const Device& device) {
 // A model's operands on a device, and what its outputs should be.
 class ModelTrial {
  public:
-  ModelTrial(const model::OptimisedModel& model, const detail::ModelSignature& signature,
-             const ModelShapes& given, const Device& device)
-      : ports_(signature.named),
-        tolerance_(tolerance_of(*model.schedule_for(signature.inputs).schedule,
-                                model.options().precision)) {
-    for (const auto& port : ports_.inputs) {
-      const auto found = given.find(port.name);
-      const ArrayView* const values =
-          found != given.end() ? std::get_if<ArrayView>(&found->second) : nullptr;
-      inputs_.emplace(port.name, values != nullptr ? model::converted_exactly(
-                                                         *values, port.dtype,
-                                                         fmt::format("the input '{}'", port.name))
-                                                   : made_up(port, device));
+  ModelTrial(const model::OptimisedModel& model, const model::SizedSegment& whole,
+             const model::Variables& variables, const Device& device)
+      : ports_(whole.ports), tolerance_(tolerance_of(*whole.schedule, model.options().precision)) {
+    model::Variables complete = variables;
+    for (const model::Segment::Argument& argument : whole.links->arguments) {
+      if (argument.taken != model::Segment::Argument::Taken::as_input) continue;
+      const model::Port& port = ports_.inputs[inputs_.size()];
+      const std::optional<ArrayView>& given =
+          model::StoredDatum::of(*argument.in(variables)).array();
+      inputs_.push_back(given ? model::converted(*given, port.dtype) : made_up(port, device));
+      // The call's number is a constant there, so that both draw the same random numbers.
+      complete[argument.variable].tensors[argument.element] =
+          argument.variable == model.network().call_number()
+              ? std::make_shared<model::StoredDatum>(model::Constant(Array(inputs_.back().view())),
+                                                     model::Datum::Role::constant)
+              : std::make_shared<model::StoredDatum>(argument.type, port.name,
+                                                     inputs_.back().view());
     }
     for (const auto* const ports : {&ports_.inputs, &ports_.outputs}) {
       for (const auto& port : *ports) {
@@ -94,13 +98,13 @@ class ModelTrial {
     upload();
 
     detail::ModelExecutable plain(host_beside(device), "", model.without_passes());
-    references_ = plain.run(plain.signature_of(given), {inputs_.begin(), inputs_.end()});
+    references_ = plain.run(complete);
   }
 
   [[nodiscard]] plan::Operands operands() const { return detail::buffers_of(tensors_); }
 
   void upload() const {
-    for (const auto& port : ports_.inputs) detail::store(tensor_of(port), inputs_.at(port.name));
+    for (const auto& port : ports_.inputs) detail::store(tensor_of(port), inputs_.at(port.slot));
     for (const auto& port : ports_.inputs) tensor_of(port).wait();
   }
 
@@ -128,7 +132,7 @@ class ModelTrial {
 
   const model::Ports& ports_;
   double tolerance_;
-  std::map<std::string, Array> inputs_;
+  std::vector<Array> inputs_;  // By slot.
   std::map<std::string, Array> references_;
   std::vector<detail::Operand> tensors_;
 };
@@ -161,17 +165,18 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
   return state_->explaining([&] {
     tuning::require_sampling_time(options.seconds);
     detail::refuse_while_recording("a benchmark");
-    const auto signature = state_->signature_of(inputs);
+    model::Variables variables = state_->model().question(inputs);
+    const auto sized = state_->model().segment_at(0, variables);
+    if (!sized->is_last())
+      fail("a benchmark cannot take a model with a loop, or whose shapes depend on its data");
     const Device device = detail::Access::fixed(state_->device());
     detail::DeviceState& on = detail::Access::state(device);
-    const ModelTrial trial(state_->model(), *signature, inputs, device);
+    const ModelTrial trial(state_->model(), *sized, variables, device);
     // Its own activations, since other threads' runs may come between its steps.
     model::PreparedModel prepared(on.tuner);
     model::Report report;
     ThreadPool compilers(on.host_threads().size());
-    const plan::Plan plan(on.runtime,
-                          prepared.bind(state_->model().schedule_for(signature->inputs),
-                                        plan::Sizes::constants, &report),
+    const plan::Plan plan(on.runtime, prepared.bind(*sized, plan::Sizes::constants, &report),
                           nullptr, &compilers);
 
     ModelMeasurement result{{{"model", fmt::format("{} steps", report.launches.size())}, {}},
@@ -189,9 +194,9 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
         tuning::median_wall_seconds([&] { static_cast<void>(trial.download()); });
     for (const ModelExplanation::Step& step : result.parts.steps)
       whole.flop_count += step.flop_count;
-    const auto [schedule, sizes, segment] = state_->model().schedule_for(signature->inputs);
-    for (const model::Storage& storage : schedule->storages)
-      whole.byte_count += storage.is_temporary() ? 0 : static_cast<double>(storage.bytes(sizes));
+    for (const model::Storage& storage : sized->schedule->storages)
+      whole.byte_count +=
+          storage.is_temporary() ? 0 : static_cast<double>(storage.bytes(sized->sizes));
     return result;
   });
 }

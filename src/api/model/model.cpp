@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "api/operands.hpp"
-
+#include "onnx/summary.hpp"
 #include "runtime/model_executable.hpp"
 #include "runtime/operation/tuning.hpp"
 #include "runtime/sequence.hpp"
@@ -15,65 +16,93 @@ namespace sporkle {
 namespace {
 
 using detail::ModelExecutable;
+using model::Purpose;
 
 std::shared_ptr<ModelExecutable> load(const Device& device, const std::string& name,
                                       model::onnx::Document document, const ModelOptions& options) {
-  return make_process_local<ModelExecutable>(device, name, about(name, [&] {
-                                               return std::make_shared<const model::OptimisedModel>(
-                                                   std::move(document), options);
-                                             }));
+  const auto shared = std::make_shared<const model::onnx::Document>(std::move(document));
+  const auto optimise = [&] {
+    return std::make_shared<const model::OptimisedModel>(shared, shared->outputs, options);
+  };
+  return make_process_local<ModelExecutable>(device, name, about(name, optimise));
 }
 
-// Unlike a question about shapes, a run needs even the inputs whose shapes the model fixes.
-ModelExecutable::Call signature_to_run(ModelExecutable& executable, const ModelShapes& inputs) {
-  ModelExecutable::Call signature = executable.signature_of(inputs);
-  for (const ModelPort& port : executable.model().network().inputs) {
-    if (!inputs.contains(port.name)) fail("the input '{}' must be given", port.name);
-  }
-  return signature;
-}
-
-ModelExecutable::Call signature_to_run(ModelExecutable& executable, const ModelTensors& inputs) {
-  ModelShapes shapes;
-  for (const auto& [name, tensor] : inputs) shapes.emplace(name, tensor.shape());
-  return signature_to_run(executable, shapes);
+template <class Inputs>
+model::Variables variables_to_run(const ModelExecutable& executable, const Inputs& inputs) {
+  return model::variables_of(executable.model().network(), {inputs.begin(), inputs.end()},
+                             Purpose::run);
 }
 
 const Tensor* first_of(const ModelTensors& tensors) {
   return tensors.empty() ? nullptr : &tensors.begin()->second;
 }
 
-const Tensor& checked(const model::Port& port, const ModelTensors& given, std::string_view role,
-                      const Device& device) {
-  const auto found = given.find(port.name);
-  if (found == given.end()) fail("the {} '{}' must be given", role, port.name);
-  const Tensor& tensor = found->second;
-  if (tensor.device() != device || tensor.shape() != port.shape || tensor.dtype() != port.dtype) {
-    const std::string name = fmt::format("{} '{}'", role, port.name);
-    detail::require_on(device, tensor, "tensors", name);
-    conv::validate_like_output("tensors", name, detail::type_of(tensor), {port.shape, port.dtype});
-  }
-  return tensor;
-}
-
-void run_on_tensors(ModelExecutable& executable, const ModelExecutable::Call& signature,
-                    const Device& device, const ModelTensors& outputs, const ModelTensors& inputs) {
-  const model::Ports& ports = signature->named;
-  detail::HostProgram program(device);
-  for (const model::Port& port : ports.inputs)
-    program.place(port.slot, checked(port, inputs, "input", device), false);
+// In the order of the ports.
+std::vector<Tensor> checked_outputs(const model::Ports& ports, const ModelTensors& outputs,
+                                    const ModelTensors& inputs, const Device& device) {
+  std::set<const detail::TensorState*> taken;
+  for (const Tensor& input : inputs | std::views::values)
+    taken.insert(&detail::Access::state(input));
+  std::vector<Tensor> all;
   for (const model::Port& port : ports.outputs) {
-    const Tensor& tensor = checked(port, outputs, "output", device);
-    if (program.has(tensor)) fail("the output '{}' must be a tensor of its own", port.name);
-    program.place(port.slot, tensor, true);
+    const auto found = outputs.find(port.name);
+    if (found == outputs.end()) fail("the output '{}' must be given", port.name);
+    const Tensor& tensor = all.emplace_back(found->second);
+    if (tensor.device() != device || tensor.shape() != port.shape || tensor.dtype() != port.dtype) {
+      const std::string name = fmt::format("output '{}'", port.name);
+      detail::require_on(device, tensor, "tensors", name);
+      conv::validate_like_output("tensors", name, detail::type_of(tensor),
+                                 {port.shape, port.dtype});
+    }
+    if (!taken.insert(&detail::Access::state(tensor)).second)
+      fail("the output '{}' must be a tensor of its own", port.name);
   }
-  if (outputs.size() > ports.outputs.size())
-    fail("it has {} outputs; got {}", ports.outputs.size(), outputs.size());
-  executable.run(signature, device, program);
+  if (outputs.size() > all.size()) fail("it has {} outputs; got {}", all.size(), outputs.size());
+  return all;
 }
 
-detail::StreamPlan plan_batches(ModelExecutable& executable, const ModelExecutable::Call& signature,
-                                const Device& device) {
+// `outputs_for` gives the last segment's tensors.
+template <class OutputsFor>
+void run_on_tensors(ModelExecutable& executable, const Device& device, const ModelTensors& inputs,
+                    const OutputsFor& outputs_for) {
+  model::Variables variables = variables_to_run(executable, inputs);
+  for (const auto& [name, tensor] : inputs) {
+    if (tensor.device() != device)
+      detail::require_on(device, tensor, "tensors", fmt::format("input '{}'", name));
+  }
+  const auto last = executable.run_to_last(executable.segment_at(0, variables), variables, device);
+  executable.submit(last, variables, device, outputs_for(*last), detail::FaultReader::later_wait);
+}
+
+// The distinct segments of a call, and at the end its last. If there are several it makes the call.
+std::vector<ModelExecutable::Call> segments_of(ModelExecutable& executable,
+                                               const ModelShapes& inputs) {
+  model::Variables variables = executable.model().question(inputs);
+  const ModelExecutable::Call first = executable.segment_at(0, variables);
+  if (first->sized->is_last()) return {first};
+  for (const model::Contents& contents : variables | std::views::values) {
+    for (const auto& datum : contents.tensors) datum->values();
+  }
+  std::vector<ModelExecutable::Call> all;
+  std::set<const model::Schedule*> seen;
+  executable.run_to_last(first, variables, executable.beside(nullptr), [&](const auto& segment) {
+    if (seen.insert(segment->sized->schedule.get()).second) all.push_back(segment);
+  });
+  return all;
+}
+
+detail::StreamPlan plan_batches(ModelExecutable& executable, const model::GivenInputs& batch,
+                                const ModelInputs& fixed, const Device& device) {
+  const model::Network& network = executable.model().network();
+  model::Variables variables = model::variables_of(network, batch, Purpose::question, fixed);
+  // Every batch replays one plan, with the same random numbers.
+  const auto zero = model::Constant::of(std::vector<std::int32_t>{0}).reshaped({});
+  variables[network.call_number()] = {
+      model::Holds::tensor,
+      {std::make_shared<model::StoredDatum>(zero, model::Datum::Role::constant)}};
+  const ModelExecutable::Call signature = executable.segment_at(0, variables);
+  if (!signature->sized->is_last())
+    fail("a stream cannot take a model with a loop, or whose shapes depend on its data; use run");
   return executable.plan_stream(signature, device, false, [&executable, signature, device] {
     const std::size_t steps = executable.explain(*signature, device).steps.size();
     return Explanation{device.info().id, {"model", fmt::format("{} steps", steps)}, "", {}};
@@ -92,11 +121,11 @@ Model Model::from_source(const Device& device, ModelSource source, const ModelOp
 }
 
 ModelSource Model::source() const {
-  return state_->model().network().source();
+  return state_->model().document().source();
 }
 
 const std::vector<std::string>& Model::external_files() const {
-  return state_->model().network().external_files;
+  return state_->model().document().external_files;
 }
 
 const std::vector<ModelPort>& Model::inputs() const {
@@ -107,11 +136,26 @@ const std::vector<ModelPort>& Model::outputs() const {
   return state_->model().network().outputs;
 }
 
+const std::map<std::string, std::string>& Model::metadata() const {
+  return state_->model().document().metadata;
+}
+
+Model Model::with_outputs(const std::vector<std::string>& names) const {
+  return Model(state_->explaining([&] { return state_->with_outputs(names); }));
+}
+
+bool Model::reads_back(const ModelShapes& inputs) const {
+  return state_->explaining([&] {
+    model::Variables variables = state_->model().question(inputs);
+    return !state_->segment_at(0, variables)->sized->is_last();
+  });
+}
+
 std::map<std::string, Shape> Model::output_shapes(const ModelShapes& inputs) const {
   return state_->explaining([&] {
-    const auto signature = state_->signature_of(inputs);
+    const ModelExecutable::Call last = segments_of(*state_, inputs).back();
     std::map<std::string, Shape> shapes;
-    for (const auto& port : signature->named.outputs) shapes.emplace(port.name, port.shape);
+    for (const auto& port : last->sized->ports.outputs) shapes.emplace(port.name, port.shape);
     return shapes;
   });
 }
@@ -119,27 +163,30 @@ std::map<std::string, Shape> Model::output_shapes(const ModelShapes& inputs) con
 std::map<std::string, Array> Model::run(const ModelInputs& inputs) const {
   return state_->explaining([&] {
     detail::refuse_while_recording("a call on host arrays");
-    return state_->run(signature_to_run(*state_, ModelShapes(inputs.begin(), inputs.end())),
-                       inputs);
+    return state_->run(variables_to_run(*state_, inputs));
   });
 }
 
 ModelTensors Model::run_tensors(const ModelTensors& inputs) const {
   return state_->explaining([&] {
-    const auto signature = signature_to_run(*state_, inputs);
     const Device device = state_->beside(first_of(inputs));
-    ModelTensors outputs;
-    for (const auto& port : signature->named.outputs)
-      outputs.emplace(port.name, detail::uninitialised(device, port.shape, port.dtype));
-    run_on_tensors(*state_, signature, device, outputs, inputs);
-    return outputs;
+    ModelTensors named;
+    run_on_tensors(*state_, device, inputs, [&](const detail::ModelSignature& last) {
+      std::vector<Tensor> outputs = ModelExecutable::make_outputs(last, device);
+      for (auto tensor = outputs.begin(); const auto& port : last.sized->ports.outputs)
+        named.emplace(port.name, *tensor++);
+      return outputs;
+    });
+    return named;
   });
 }
 
 void Model::run_into(const ModelTensors& outputs, const ModelTensors& inputs) const {
   state_->explaining([&] {
-    const auto signature = signature_to_run(*state_, inputs);
-    run_on_tensors(*state_, signature, state_->beside(first_of(outputs)), outputs, inputs);
+    const Device device = state_->beside(first_of(outputs));
+    run_on_tensors(*state_, device, inputs, [&](const detail::ModelSignature& last) {
+      return checked_outputs(last.sized->ports, outputs, inputs, device);
+    });
   });
 }
 
@@ -152,14 +199,13 @@ Stream Model::stream(const ModelInputs& fixed, const StreamOptions& options) con
     const auto copies = std::make_shared<std::map<std::string, Array>>();
     for (const auto& [name, values] : fixed) copies->emplace(name, Array(values));
 
-    const DType stored = model::port_dtype(batch);
+    const DType stored = batch.dtype;
     const auto planner = [state = state_, copies, &batch, stored](const Device& device,
                                                                   const Shape& shape, DType dtype) {
       return state->explaining([&] {
         if (dtype != stored) fail("a batch is {}; got {}", to_string(stored), to_string(dtype));
-        return plan_batches(
-            *state, state->signature_of({{batch.name, shape}}, {copies->begin(), copies->end()}),
-            device);
+        return plan_batches(*state, {{batch.name, shape}}, {copies->begin(), copies->end()},
+                            device);
       });
     };
     return detail::Access::make(make_process_local<detail::StreamState>(
@@ -170,8 +216,9 @@ Stream Model::stream(const ModelInputs& fixed, const StreamOptions& options) con
 
 std::vector<ModelTuneResult> Model::tune(const ModelShapes& inputs, const TuneOptions& options) {
   return state_->explaining([&] {
-    const auto signature = state_->signature_of(inputs);
-    const std::vector<model::Layer> layers = state_->model().layers(signature->inputs);
+    const std::vector<ModelExecutable::Call> segments = segments_of(*state_, inputs);
+    std::vector<model::Layer> layers;
+    for (const auto& segment : segments) model::add_layers(*segment->sized, layers);
     std::vector<detail::TuneJob> jobs;
     jobs.reserve(layers.size());
     for (const model::Layer& layer : layers) {
@@ -183,16 +230,32 @@ std::vector<ModelTuneResult> Model::tune(const ModelShapes& inputs, const TuneOp
     std::vector<ModelTuneResult> results;
     for (const TuneResult& result : detail::tune_jobs(jobs, options))
       results.push_back({result, layers[results.size()].name, layers[results.size()].count});
-    state_->forget_choices(*signature);
+    state_->forget_choices(*segments.front());
     return results;
   });
 }
 
 ModelExplanation Model::explain(const ModelShapes& inputs) const {
   return state_->explaining([&] {
-    const auto signature = state_->signature_of(inputs);
-    return state_->explain(*signature, state_->beside(nullptr));
+    ModelExplanation whole;
+    for (const ModelExecutable::Call& segment : segments_of(*state_, inputs)) {
+      ModelExplanation part = state_->explain(*segment, state_->beside(nullptr));
+      whole.device = part.device;
+      std::ranges::move(part.steps, std::back_inserter(whole.steps));
+      whole.activation_bytes = std::max(whole.activation_bytes, part.activation_bytes);
+      whole.live_bytes = std::max(whole.live_bytes, part.live_bytes);
+      whole.scratch_bytes = std::max(whole.scratch_bytes, part.scratch_bytes);
+    }
+    return whole;
   });
+}
+
+ModelSummary inspect_model(const std::filesystem::path& path) {
+  const model::onnx::Document document = model::onnx::read_document(path);
+  ModelSummary summary = model::census_of(document);
+  summary.lacks =
+      about(path.string(), [&] { return model::Network(document, document.outputs).lacks; });
+  return summary;
 }
 
 }  // namespace sporkle

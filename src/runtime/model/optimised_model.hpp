@@ -1,7 +1,9 @@
 // The first of a model's three lifetimes: what is worked out once, for all devices.
 #pragma once
 
+#include <atomic>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -10,6 +12,7 @@
 #include "core/pinned.hpp"
 #include "graph/schedule.hpp"
 #include "onnx/lowering.hpp"
+#include "runtime/model/variables.hpp"
 #include "schedule/job.hpp"
 #include "sporkle/model.hpp"
 
@@ -23,7 +26,7 @@ struct Port {
   plan::Slot slot;  ///< Among the recipe's operands.
 };
 
-/// The inputs leave out those that the signature gives as values.
+/// The inputs are the arguments that a segment takes on the device.
 struct Ports {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -43,46 +46,71 @@ struct SizedSchedule {
   std::size_t segment = 0;  ///< Of the model's host program.
 };
 
-/// Tells a signature from the others of its model.
-std::string key_of(const Signature& signature);
+/// One segment, as a call has it.
+struct SizedSegment : SizedSchedule {
+  std::shared_ptr<const Segment> links;
+  Shape symbols;  ///< With the schedule, they tell it from any other.
+  Ports ports;
 
-/// A model, checked and optimised for any device. It is thread-safe, and throws InputError for a
-/// signature that does not suit the model.
+  [[nodiscard]] bool is_last() const { return !links->next; }
+};
+
+/// Counts its layers, and adds those that are not among them yet.
+void add_layers(const SizedSchedule& sized, std::vector<Layer>& layers);
+/// What it would ask of a device, for "auto".
+schedule::Outlook outlook_of(const SizedSchedule& sized, const hal::Adapter& adapter,
+                             const std::string& device_key, hal::DiskCache& cache);
+
+/// A model, checked and optimised for any device. It is thread-safe, and throws InputError for
+/// variables that do not suit the model.
 class OptimisedModel : Pinned {
  public:
-  OptimisedModel(onnx::Document document, ModelOptions options);
+  /// It computes those of the document's outputs.
+  OptimisedModel(std::shared_ptr<const onnx::Document> document, std::vector<ModelPort> outputs,
+                 ModelOptions options);
 
+  [[nodiscard]] const onnx::Document& document() const { return *document_; }
   [[nodiscard]] const Network& network() const { return network_; }
   [[nodiscard]] const ModelOptions& options() const { return options_; }
 
-  /// Checks the inputs against the model's. Those in `fixed` become constants.
-  [[nodiscard]] Signature signature_of(const ModelShapes& inputs,
-                                       const ModelInputs& fixed = {}) const;
-
-  [[nodiscard]] Ports ports(const Signature& signature) const;
-  [[nodiscard]] std::vector<Layer> layers(const Signature& signature) const;
-  /// What a call would ask of a device, for "auto".
-  [[nodiscard]] schedule::Outlook outlook(const Signature& signature, const hal::Adapter& adapter,
-                                          const std::string& device_key,
-                                          hal::DiskCache& cache) const;
-
   /// The same model with none of the optional passes, against which this one can be checked.
   [[nodiscard]] std::unique_ptr<OptimisedModel> without_passes() const;
+  [[nodiscard]] std::unique_ptr<OptimisedModel> with_outputs(
+      const std::vector<std::string>& names) const;
 
-  /// The first signature is lowered and optimised, and so is each that fails the guards of all the
-  /// schedules so far. Any other takes microseconds.
-  [[nodiscard]] SizedSchedule schedule_for(const Signature& signature) const;
+  /// The variables for inputs that may be only shapes.
+  [[nodiscard]] Variables question(const ModelShapes& inputs) const;
+
+  /// The segment that begins at that instruction. The first variables there are lowered and
+  /// optimised, and so are any that fail the guards of all its schedules so far. Others take
+  /// microseconds. It sets the call's number among them, unless that is a constant.
+  [[nodiscard]] std::shared_ptr<const SizedSegment> segment_at(std::size_t position,
+                                                               Variables& variables) const;
+  /// The first segment as it is lowered, before any pass.
+  [[nodiscard]] Lowered lowered(Variables variables) const;
 
  private:
-  void check_declared_shapes() const;
-  [[nodiscard]] std::vector<std::shared_ptr<const Schedule>> optimise_for(
-      const Signature& signature) const;
+  struct Optimised {
+    std::shared_ptr<const Segment> links;
+    std::shared_ptr<const Schedule> schedule;
+  };
+  /// What is kept for one position.
+  struct Entrance {
+    std::deque<Optimised> all;  ///< The oldest is first.
+    std::shared_ptr<const SizedSegment> latest;
+  };
 
+  void check_declared_shapes() const;
+  void number_call(Variables& variables) const;
+  [[nodiscard]] std::vector<Optimised> optimise_at(std::size_t position,
+                                                   const Variables& variables) const;
+
+  std::shared_ptr<const onnx::Document> document_;
   ModelOptions options_;
   Network network_;
+  mutable std::atomic<std::int32_t> calls_ = 0;
   mutable std::mutex mutex_;
-  // With their forms, and the oldest first.
-  mutable std::deque<std::pair<std::string, std::shared_ptr<const Schedule>>> schedules_;
+  mutable std::map<std::size_t, Entrance> entrances_;
 };
 
 }  // namespace sporkle::model

@@ -6,12 +6,13 @@
 
 namespace sporkle::model {
 
-schedule::Outlook OptimisedModel::outlook(const Signature& signature, const hal::Adapter& adapter,
-                                          const std::string& device_key,
-                                          hal::DiskCache& cache) const {
-  const auto [steps, sizes, segment] = schedule_for(signature);
+schedule::Outlook outlook_of(const SizedSchedule& sized, const hal::Adapter& adapter,
+                             const std::string& device_key, hal::DiskCache& cache) {
+  const auto& [steps, sizes, segment] = sized;
   schedule::Outlook outlook;
-  for (const auto& [problem, name, repeats] : layers(signature)) {
+  std::vector<Layer> layers;
+  add_layers(sized, layers);
+  for (const auto& [problem, name, repeats] : layers) {
     const schedule::Outlook one = schedule::outlook_of(
         *operation_of(problem), "", schedule::Weights::kept, adapter, device_key, cache);
     const auto count = static_cast<double>(repeats);
