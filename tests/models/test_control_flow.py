@@ -1,7 +1,5 @@
 """If, Loop, Scan, functions and sequences, and sizes that a model computes from its data."""
 
-import signal
-import subprocess
 import sys
 
 import numpy as np
@@ -293,17 +291,16 @@ def test_weights_in_a_subgraph(device, rng):
     agrees(model, device, {"x": -rng.random((3, 4), "f4")})
 
 
-def test_ctrl_c_ends_an_endless_loop(device, tmp_path):
+def test_ctrl_c_ends_an_endless_loop(device, tmp_path, run):
     endless = parsed("""g (float[2] x) => (float[2] y) {
         y = Loop ("", "", x) <body = b (i, c, v) => (c, w) { w = Neg(v) }>
     }""")
     onnx.save(endless, tmp_path / "endless.onnx")
-    script = f"""import sys; sys.path[:] = {sys.path!r}
-import signal, sporkle
+    program = f"""import os, signal, sporkle, threading
 model = sporkle.load({str(tmp_path / "endless.onnx")!r}, {device!r})
-signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
-signal.setitimer(signal.ITIMER_REAL, 0.3)
-model.run({{"x": [1, 2]}})"""
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert ended.returncode == -signal.SIGINT
-    assert b"KeyboardInterrupt" in ended.stderr
+try:
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    model.run({{"x": [1, 2]}})
+except KeyboardInterrupt:
+    print("stopped")"""
+    assert run(sys.executable, "-c", program, timeout=60).stdout == "stopped\n"
