@@ -3,17 +3,10 @@
 #include <algorithm>
 
 #include "onnx/operators/indexing.hpp"
+#include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
 namespace {
-
-// With that axis and the next as one.
-Id join_with_next(Builder& b, Id x, std::size_t axis) {
-  Dims shape = b.shape(x);
-  shape[axis + 1] = shape[axis] * shape[axis + 1];
-  shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-  return b.reshape(x, shape);
-}
 
 // With two axes in place of that one.
 Id split_in_two(Builder& b, Id x, std::size_t axis, const Dim& outer, const Dim& inner) {
