@@ -1,13 +1,14 @@
 #include "graph/builder.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
-#include "core/text.hpp"
 #include "graph/view.hpp"
+#include "ops/builtin/lowering.hpp"
 #include "ops/conv/validate.hpp"
 
 namespace sporkle::model {
@@ -31,22 +32,40 @@ std::optional<Dim> broadcast_extents(const Dim& a, const Dim& b) {
   return std::nullopt;
 }
 
+// Empty if no device has the function in float64, and an argument is one.
+std::optional<DType> dtype_of_link(const Graph& graph, std::string_view function,
+                                   const std::vector<Id>& arguments) {
+  std::vector<DType> dtypes(arguments.size());
+  std::ranges::transform(arguments, dtypes.begin(), [&](Id id) { return graph.values[id].dtype; });
+  return builtin::link_dtype(function, dtypes);
+}
+
 // Whether a device has a kernel for the node, given the dtypes that the model has.
 bool has_kernel(const Graph& graph, const Node& node) {
-  const DType result = graph.values[node.output()].dtype;
-  if (result == DType::float64) return false;
   if (node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr) return true;
-  const auto is_computed_double = [&](Id id) {
-    return graph.values[id].dtype == DType::float64 && !graph.values[id].is_known();
-  };
-  if (std::ranges::any_of(node.inputs, is_computed_double)) return false;
-  const Map* const map = node.as<Map>();
-  if (map == nullptr) return is_storage(result) && is_float(graph.values[node.inputs[0]].dtype);
-  static const std::vector<std::string> exact = split(
-      "add subtract multiply divide remainder modulo minimum maximum negate abs signum relu clip "
-      "choose equal less at_most",
-      ' ');
-  return is_float(result) || map->is_cast() || std::ranges::count(exact, map->function()) > 0;
+  if (const Map* const map = node.as<Map>()) {
+    if (map->is_cast() || map->function() == "bit_cast") return true;
+    std::vector<Id> arguments(map->chain.links.front().terms.size());
+    for (std::size_t number = 0; Id& argument : arguments) argument = node.argument(number++);
+    return dtype_of_link(graph, map->function(), arguments).has_value();
+  }
+  const DType result = graph.values[node.output()].dtype;
+  const DType input = graph.values[node.inputs[0]].dtype;
+  return node.is_layer() ? is_float(result) && is_float(input)
+                         : is_storage(result) && is_float(input) && input != DType::float64;
+}
+
+// What no elements combine to.
+Word identity_of(const Reduce& reduce, DType dtype) {
+  const float start = builtin::Reduction{reduce.combining}.start();
+  if (is_float(dtype)) return word_of(reduce.divisor == 0 ? NAN : start);
+  if (dtype == DType::boolean || std::isfinite(start)) return start > 0 ? 1 : 0;
+  return visit_dtype(dtype, [&]<class T>(T) -> Word {
+    if constexpr (std::is_integral_v<T>)
+      return static_cast<Word>(start > 0 ? std::numeric_limits<T>::max()
+                                         : std::numeric_limits<T>::min());
+    return 0;
+  });
 }
 
 }  // namespace
@@ -91,11 +110,18 @@ DType Builder::leading_dtype(const std::vector<Id>& inputs) const {
 DType Builder::wide_dtype(const std::vector<Id>& inputs) const {
   const DType leading = leading_dtype(inputs);
   if (!is_float(leading)) return leading;
-  const auto is_static = [this](Id id) { return is_known(id); };
-  const auto is_double = [this](Id id) { return dtype(id) == DType::float64; };
-  return std::ranges::all_of(inputs, is_static) && std::ranges::any_of(inputs, is_double)
-             ? DType::float64
-             : DType::float32;
+  return needs_float64(inputs) ? DType::float64 : DType::float32;
+}
+
+bool Builder::needs_float64(const std::vector<Id>& inputs) const {
+  const bool are_known = std::ranges::all_of(inputs, [this](Id id) { return is_known(id); });
+  return std::ranges::any_of(
+      inputs, [&](Id id) { return dtype(id) == DType::float64 && (are_known || !is_known(id)); });
+}
+
+Id Builder::in_precision_of(Id x, DType other) {
+  if (!is_float(dtype(x)) || (dtype(x) == DType::float64) == (other == DType::float64)) return x;
+  return cast(x, other == DType::float64 ? other : DType::float32);
 }
 
 Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape, DType dtype) {
@@ -118,13 +144,15 @@ Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape,
     return output;
   }
   if (!has_kernel(graph_, node)) {
-    // The host folds it instead.
-    std::erase_if(node.inputs, [this](Id id) { return is_known(id); });
-    if (!node.inputs.empty()) throw NeedsValues(node.inputs);
-    fail("it cannot be computed in {}", to_string(dtype));
-  }
-  for (Id& input : node.inputs) {
-    if (this->dtype(input) == DType::float64) input = cast(input, DType::float32);
+    // The host folds it instead, from numbers.
+    std::vector<Id> computed = node.inputs;
+    std::erase_if(computed, [this](Id id) { return is_known(id); });
+    if (!computed.empty()) throw NeedsValues(computed);
+    for (Id& input : node.inputs) input = graph_.add(known(input));
+    std::optional<Value> folded = fold_(graph_, node);
+    if (!folded) fail("it cannot be computed in {}", to_string(dtype));
+    graph_.values[output] = std::move(*folded);
+    return output;
   }
   trace_sum(node);
   graph_.nodes.push_back(std::move(node));
@@ -133,6 +161,14 @@ Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape,
 
 Id Builder::scalar(float value) {
   return constant(Constant::of(std::vector{value}).reshaped({}));
+}
+
+Id Builder::number(double value, DType dtype) {
+  return graph_.add(Value::of({cast_word(word_of(value), DType::float64, dtype)}, {}, dtype));
+}
+
+Id Builder::integer(const Dim& value, DType dtype) {
+  return graph_.add(Value::of({cast_element({value, DType::int64}, dtype)}, {}, dtype));
 }
 
 std::vector<Id> Builder::tabulate(std::vector<Value> results, const Dims& sizes,
@@ -160,17 +196,26 @@ Id Builder::map(std::string_view function, const std::vector<Id>& arguments,
                 std::optional<DType> result) {
   Dims common;
   for (const Id argument : arguments) common = broadcast_shapes(common, shape(argument));
-  Node node = map_node({}, function, arguments, 0);
-  return emit(std::move(node.operation), std::move(node.inputs), common,
-              result.value_or(wide_dtype(arguments)));
+  const DType wanted = result.value_or(wide_dtype(arguments));
+  const bool is_double = wanted == DType::float64 || needs_float64(arguments);
+  std::vector<Id> terms = arguments;
+  for (Id& term : terms) term = in_precision_of(term, is_double ? DType::float64 : DType::float32);
+  // A fused chain knows only what its links give, so any other dtype takes a cast.
+  DType given = dtype_of_link(graph_, function, terms).value_or(DType::float64);
+  if (given == DType::float32 && is_float(wanted) && wanted != DType::float64) given = wanted;
+  Node node = map_node({}, function, terms, 0);
+  return cast(emit(std::move(node.operation), std::move(node.inputs), common, given), wanted);
 }
 
 Id Builder::cast(Id x, DType dtype, bool must_round) {
   if (dtype == this->dtype(x)) return x;
   Map map{.must_round = must_round && (dtype == DType::float16 || dtype == DType::bfloat16)};
-  // Within a chain, all reals are float32.
-  if (!is_float(dtype) || !is_float(this->dtype(x)))
-    map.chain.links.push_back({"cast", {{false, 0}}, is_float(dtype) ? DType::float32 : dtype});
+  // Within a chain, the short reals are float32.
+  const auto held = [](DType own) {
+    return own == DType::float16 || own == DType::bfloat16 ? DType::float32 : own;
+  };
+  if (held(dtype) != held(this->dtype(x)))
+    map.chain.links.push_back({"cast", {{false, 0}}, held(dtype)});
   return emit(std::move(map), {x}, shape(x), dtype);
 }
 
@@ -218,6 +263,18 @@ Id Builder::slice(Id x, std::size_t axis, const Dim& start, const Dim& count, st
   index.axes[axis].step = std::abs(step) == 1 || guard_less(1, count) ? step : 1;
   index.start.resize(result.size());
   index.start[axis] = start;
+  return emit(std::move(index), {x}, result, dtype(x));
+}
+
+Id Builder::frames(Id x, std::size_t axis, const Dim& length, std::int64_t step) {
+  Dims result = shape(x);
+  if (guard_less(result[axis], length))
+    fail("a frame of {} is longer than the signal of {}", length.hint(), result[axis].hint());
+  const auto place = static_cast<std::ptrdiff_t>(axis);
+  result.insert(result.begin() + place, ((result[axis] - length) / step) + 1);
+  result[axis + 1] = length;
+  Index index = whole_index(row_major(rank(x)));
+  index.axes.insert(index.axes.begin() + place, {axis, step});
   return emit(std::move(index), {x}, result, dtype(x));
 }
 
@@ -302,11 +359,19 @@ Id Builder::gather(Id x, std::size_t axis, Id indices) {
 std::vector<Id> Builder::launch(Launch how, std::vector<Id> inputs,
                                 const std::vector<Value>& results) {
   for (Id& input : inputs) {
+    if (dtype(input) == DType::float64 && !is_known(input))
+      fail("it cannot be computed in float64");
     if (is_float(dtype(input))) input = cast(input, DType::float32);
     ensure(size_of(dtype(input)) >= sizeof(float), "a kernel's arrays are made of whole words");
   }
   Node node{name_, std::move(how), std::move(inputs), {}};
   for (const Value& result : results) node.outputs.push_back(graph_.add(result));
+  for (const auto* const ids : {&node.inputs, &node.outputs}) {
+    for (const Id id : *ids) {
+      if (size_of(dtype(id)) == 8 && !guard_within(product_of(shape(id)), 0, INT32_MAX / 2))
+        fail("a tensor of 64-bit elements may have under 2^30; got {}", format_dims(shape(id)));
+    }
+  }
   const auto is_empty = [this](Id id) { return product_of(shape(id)) == 0; };
   if (!std::ranges::all_of(node.outputs, is_empty)) graph_.nodes.push_back(node);
   return node.outputs;
@@ -341,13 +406,16 @@ Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
     }
   }
   const DType stored = leading_dtype({x, weights});
-  return emit(how, {x, weights, bias ? *bias : zeros(filters)}, result, stored);
+  std::vector inputs{x, weights, bias ? *bias : zeros(filters)};
+  for (Id& input : inputs) input = in_precision_of(input, stored);
+  return emit(how, inputs, result, stored);
 }
 
 Id Builder::multiply(Id a, Id b) {
   Dims result = shape(a);
   result.back() = shape(b).back();
-  return emit(Multiply{}, {a, b}, result, leading_dtype({a, b}));
+  const DType stored = leading_dtype({a, b});
+  return emit(Multiply{}, {in_precision_of(a, stored), in_precision_of(b, stored)}, result, stored);
 }
 
 Id Builder::pool(Id x, const Pool& pool, DType result) {
@@ -358,17 +426,25 @@ Id Builder::pool(Id x, const Pool& pool, DType result) {
 Id Builder::reduce(Id x, const Reduce& reduce, const std::vector<Id>& centres) {
   Dims result = shape(x);
   for (const std::size_t axis : reduce.axes) result[axis] = 1;
-  if (product_of(shape(x)) == 0) {
-    const float start = builtin::Reduction{reduce.combining}.start();
-    const Id value = scalar(reduce.divisor == 0 ? std::numeric_limits<float>::quiet_NaN() : start);
-    return expand(cast(value, wide_dtype({x})), result);
+  const DType wide = wide_dtype({x});
+  if (product_of(shape(x)) == 0)
+    return expand(graph_.add(Value::of({identity_of(reduce, wide)}, {}, wide)), result);
+  if (wide != DType::float32) {
+    const Id terms = reduction_terms(x, reduce.term, centres);
+    Reduce plain = reduce;
+    plain.term = Reduce::Term::plain;
+    return is_known(terms) ? emit(plain, {terms}, result, wide)
+                           : reduce_words(terms, plain, result);
   }
   std::vector<Id> inputs{x};
   inputs.insert(inputs.end(), centres.begin(), centres.end());
-  return emit(reduce, inputs, result, wide_dtype({x}));
+  return emit(reduce, inputs, result, wide);
 }
 
 Id Builder::mean(Id x, const Axes& axes, Reduce::Term term, const std::vector<Id>& centres) {
+  // The sum of short integers would wrap.
+  if (!is_float(dtype(x)) && size_of(dtype(x)) < 8)
+    return cast(mean(cast(x, DType::int64), axes), dtype(x));
   return reduce(x, {.axes = axes, .term = term, .divisor = product_of(in_order(shape(x), axes))},
                 centres);
 }

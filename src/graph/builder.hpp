@@ -30,6 +30,9 @@ struct NeedsValues : std::exception {
   std::vector<Id> ids;
 };
 
+/// How a scan combines its terms. The first four are Reduce::Combining's.
+enum class Scanning : std::uint8_t { sum, product, largest, least, log_sum_exp };
+
 class Builder {
  public:
   Builder(Graph& graph, Folder fold, Budget& budget)
@@ -55,6 +58,9 @@ class Builder {
     return graph_.add(values);
   }
   Id scalar(float value);
+  /// These two are scalars, which are converted as Cast does.
+  Id number(double value, DType dtype);
+  Id integer(const Dim& value, DType dtype = DType::int64);
   /// An int64 tensor.
   Id integers(const Dims& values, const Shape& shape) {
     return graph_.add(Value::of(values, shape, DType::int64));
@@ -65,10 +71,13 @@ class Builder {
                            const std::function<std::vector<Array>(const Shape& sizes)>& make);
   Id zeros(const Dims& shape) { return expand(scalar(0), shape); }
 
-  /// `function` is one of builtin's, or one that is only folded.
+  /// `function` is one of builtin::Chain's, and its value is cast to `result`. One that no device
+  /// has in float64 needs the values of such arguments.
   Id map(std::string_view function, const std::vector<Id>& arguments,
          std::optional<DType> result = {});
   Id cast(Id x, DType dtype, bool must_round = false);
+  /// The two dtypes have one width.
+  Id bit_cast(Id x, DType to);
   /// A cast of what an operator has just computed, which nothing else reads yet. If that is a
   /// constant, later operators still read it unrounded.
   Id narrow(Id x, DType dtype);
@@ -77,6 +86,9 @@ class Builder {
   Id transpose(Id x, const Axes& order);
   Id expand(Id x, const Dims& shape);
   Id slice(Id x, std::size_t axis, const Dim& start, const Dim& count, std::int64_t step = 1);
+  /// Replaces the axis by two: the runs of that length which begin `step` apart, and their
+  /// elements.
+  Id frames(Id x, std::size_t axis, const Dim& length, std::int64_t step);
   Id concat(const std::vector<Id>& parts, std::size_t axis);
 
   /// A source along the axis, and its weight. A negative source stands for the fill.
@@ -92,7 +104,8 @@ class Builder {
   Id gather(Id x, std::size_t axis, Id indices);
 
   /// Gives tensors of the shapes and dtypes of `results`. If none of those has elements, nothing is
-  /// launched; otherwise the kernel's loop must have an iteration. Reals are cast to float32.
+  /// launched; otherwise the kernel's loop must have an iteration. Short reals are cast to float32.
+  /// So is a known float64, and a computed one is refused.
   std::vector<Id> launch(Launch how, std::vector<Id> inputs, const std::vector<Value>& results);
   /// The int32 numbers from zero, along one of `rank` axes. The others have one element.
   Id iota(const Dim& length, std::size_t axis = 0, std::size_t rank = 1);
@@ -101,8 +114,12 @@ class Builder {
   Id convolve(Id x, Id weights, std::optional<Id> bias, Convolve how);
   Id multiply(Id a, Id b);
   Id pool(Id x, const Pool& pool, DType result);
+  /// Integers are exact, and wrap.
   Id reduce(Id x, const Reduce& reduce, const std::vector<Id>& centres = {});
   Id mean(Id x, const Axes& axes, Reduce::Term term = {}, const std::vector<Id>& centres = {});
+  /// The running totals along the axis, each with its own element. Their error hardly grows with
+  /// the length.
+  Id scan(Id x, std::size_t axis, Scanning how = Scanning::sum);
   /// If `x` is a computed mean, or a view of one: the true mean less `x`. A difference from the
   /// mean needs it, since the mean's rounding may be larger than the spread.
   std::optional<Id> correction_of(Id x);
@@ -118,6 +135,13 @@ class Builder {
 
   Id emit(Operation operation, std::vector<Id> inputs, const Dims& shape, DType dtype);
   void trace_sum(const Node& node);
+  /// Makes a real float64 if and only if the other dtype is.
+  Id in_precision_of(Id x, DType other);
+  Id launch_scan(Id x, std::size_t axis, Scanning how, bool needs_only_last);
+  Id reduction_terms(Id x, Reduce::Term term, const std::vector<Id>& centres);
+  Id reduce_words(Id x, const Reduce& reduce, const Dims& result);
+  /// A known float64 takes the precision of what is computed beside it.
+  [[nodiscard]] bool needs_float64(const std::vector<Id>& inputs) const;
   [[nodiscard]] DType wide_dtype(const std::vector<Id>& inputs) const;
   /// Of the first that is computed.
   [[nodiscard]] DType leading_dtype(const std::vector<Id>& inputs) const;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <numbers>
 #include <optional>
 
 #include "core/elements.hpp"
@@ -66,6 +68,9 @@ T truncated_remainder(T a, T b) {
 template <class T>
 T floored_remainder(T a, T b) {
   const T rest = truncated_remainder(a, b);
+  if constexpr (!std::is_integral_v<T>) {
+    if (rest == 0) return std::copysign(rest, b);
+  }
   return rest != 0 && is_negative(rest) != is_negative(b) ? rest + b : rest;
 }
 
@@ -93,8 +98,45 @@ constexpr HostFunction of_any(std::string_view name, Function /*function*/) {
   return {name, kCall, kCall, kCall};
 }
 
+template <class T>
+T signum(T value) {
+  if (value == 0 || std::isnan(value)) return value;
+  return is_negative(value) ? T(-1) : T(1);
+}
+
+// A shift that is negative, or past the width, leaves only the sign.
+template <class T>
+T shifted_right(T value, T places) {
+  if (static_cast<std::uint64_t>(places) < 64) return value >> places;
+  return is_negative(value) ? T(-1) : T(0);
+}
+
+double logistic(double x) {
+  const double small = std::exp(-std::abs(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
+
+double hard_logistic(double x, double slope, double offset) {
+  return smaller(larger((slope * x) + offset, 0.0), 1.0);
+}
+
+double log_sum_exp(double a, double b) {
+  return larger(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
+}
+
 constexpr HostFunction of_reals(std::string_view name, HostFunction::On<double> function) {
   return {name, function, nullptr, nullptr};
+}
+
+template <class Function>
+constexpr HostFunction of_real(std::string_view name, Function /*function*/) {
+  return of_reals(name, [](double x, double, double) { return Function()(x); });
+}
+
+template <class Function>
+constexpr HostFunction of_bits(std::string_view name, Function /*function*/) {
+  constexpr auto kCall = []<class T>(T a, T b, T) { return static_cast<T>(Function()(a, b)); };
+  return {name, nullptr, kCall, kCall};
 }
 
 constexpr std::array kHostFunctions{
@@ -115,10 +157,50 @@ constexpr std::array kHostFunctions{
     of_any("less", [](auto a, auto b, auto) { return a < b; }),
     of_any("at_most", [](auto a, auto b, auto) { return a <= b; }),
     of_any("choose", [](auto test, auto a, auto b) { return test != 0 ? a : b; }),
-    of_reals("sqrt", [](double a, double, double) { return std::sqrt(a); }),
-    of_reals("round_down", [](double a, double, double) { return std::floor(a); }),
-    of_reals("round_up", [](double a, double, double) { return std::ceil(a); }),
-    of_reals("round_to_even", [](double a, double, double) { return std::nearbyint(a); })};
+    of_any("differs", [](auto a, auto b, auto) { return a != b; }),
+    of_any("signum", [](auto a, auto, auto) { return signum(a); }),
+    of_any("leaky",
+           [](auto a, auto b, auto) { return wrapping(a) * (is_negative(a) ? wrapping(b) : 1); }),
+    of_bits("bit_and", std::bit_and()),
+    of_bits("bit_or", std::bit_or()),
+    of_bits("bit_xor", std::bit_xor()),
+    of_bits("shift_left", [](auto a, auto b) { return wrapping(b) < 64 ? wrapping(a) << b : 0; }),
+    of_bits("shift_right", [](auto a, auto b) { return shifted_right(a, b); }),
+    of_real("sqrt", [](double x) { return std::sqrt(x); }),
+    of_real("exp", [](double x) { return std::exp(x); }),
+    of_real("expm1", [](double x) { return std::expm1(x); }),
+    of_real("log", [](double x) { return std::log(x); }),
+    of_real("log1p", [](double x) { return std::log1p(x); }),
+    of_real("sin", [](double x) { return std::sin(x); }),
+    of_real("cos", [](double x) { return std::cos(x); }),
+    of_real("tan", [](double x) { return std::tan(x); }),
+    of_real("asin", [](double x) { return std::asin(x); }),
+    of_real("acos", [](double x) { return std::acos(x); }),
+    of_real("atan", [](double x) { return std::atan(x); }),
+    of_real("sinh", [](double x) { return std::sinh(x); }),
+    of_real("cosh", [](double x) { return std::cosh(x); }),
+    of_real("tanh", [](double x) { return std::tanh(x); }),
+    of_real("asinh", [](double x) { return std::asinh(x); }),
+    of_real("acosh", [](double x) { return std::acosh(x); }),
+    of_real("atanh", [](double x) { return std::atanh(x); }),
+    of_real("erf", [](double x) { return std::erf(x); }),
+    of_real("round_down", [](double x) { return std::floor(x); }),
+    of_real("round_up", [](double x) { return std::ceil(x); }),
+    of_real("round_to_even", [](double x) { return std::nearbyint(x); }),
+    of_real("sigmoid", [](double x) { return logistic(x); }),
+    of_real("hardswish", [](double x) { return x * hard_logistic(x, 1.0 / 6, 0.5); }),
+    of_real("softplus", [](double x) { return log_sum_exp(x, 0); }),
+    of_real("gelu", [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }),
+    of_real("gelu_by_tanh",
+            [](double x) {
+              return x * logistic(std::sqrt(8 / std::numbers::pi) * (x + (0.044715 * x * x * x)));
+            }),
+    of_real("silu", [](double x) { return x * logistic(x); }),
+    of_reals("hard_sigmoid", hard_logistic),
+    of_reals("log_sum_exp", [](double a, double b, double) { return log_sum_exp(a, b); }),
+    of_reals("threshold", [](double x, double least, double) { return x <= least ? 0 : x; }),
+    of_reals("elu",
+             [](double x, double alpha, double) { return x < 0 ? alpha * std::expm1(x) : x; })};
 
 Word apply_to_words(const HostFunction& function, const std::array<Word, 3>& words,
                     const std::array<DType, 3>& dtypes, DType result) {
@@ -128,7 +210,8 @@ Word apply_to_words(const HostFunction& function, const std::array<Word, 3>& wor
     };
     return cast_word(std::bit_cast<Word>(on(at(0), at(1), at(2))), common, result);
   };
-  if (function.on_signed == nullptr || is_float(result) || std::ranges::any_of(dtypes, is_float))
+  const bool has_real = is_float(result) || std::ranges::any_of(dtypes, is_float);
+  if (function.on_signed == nullptr || (has_real && function.on_reals != nullptr))
     return in(function.on_reals, DType::float64);
   return std::ranges::count(dtypes, DType::uint64) > 0 ? in(function.on_unsigned, DType::uint64)
                                                        : in(function.on_signed, DType::int64);

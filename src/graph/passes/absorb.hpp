@@ -11,7 +11,7 @@ inline const Node* open_convolution(const Graph& graph, const Uses& uses, const 
                                     std::size_t argument) {
   const Id id = map.argument(argument);
   const Node* const node = uses.sole_producer<Convolve>(id);
-  const bool is_open = node != nullptr &&
+  const bool is_open = node != nullptr && is_storage(graph.values[id].dtype) &&
                        graph.values[id].shape == graph.values[map.output()].shape &&
                        node->as<Convolve>()->activation.kind == Activation::Kind::none;
   return is_open ? node : nullptr;

@@ -171,18 +171,13 @@ Array by_kernel(const Map& map, const std::vector<Constant>& inputs, const Value
   return builtin::apply_on_host(map.function(), arguments);
 }
 
-// A kernel rounds these as the host does, and is many times quicker on weights.
-bool is_plain_arithmetic(const Map& map, const std::vector<Constant>& inputs) {
-  constexpr std::string_view kFunctions[] = {"add", "subtract", "multiply", "divide"};
-  return std::ranges::count(kFunctions, map.function()) > 0 &&
-         std::ranges::all_of(inputs, is_storage, &Constant::dtype);
-}
-
 Array evaluate(const Operation& operation, const std::vector<Constant>& constants,
                const Value& output) {
   const auto* const map = std::get_if<Map>(&operation);
   if (map != nullptr && map->is_cast()) return converted(constants[0].view(), output.dtype);
-  if (map != nullptr && output.dtype == DType::float32 && is_plain_arithmetic(*map, constants))
+  // A kernel is many times quicker on weights.
+  if (map != nullptr && output.dtype == DType::float32 &&
+      std::ranges::all_of(constants, is_storage, &Constant::dtype))
     return by_kernel(*map, constants, output);
   if (const auto* const index = std::get_if<Index>(&operation)) {
     const View whole = View::dense(dims_of(constants[0].shape()));
@@ -192,7 +187,6 @@ Array evaluate(const Operation& operation, const std::vector<Constant>& constant
   inputs.reserve(constants.size());
   for (const Constant& constant : constants) inputs.push_back(Value::of(constant));
   const ElementAt element_at = std::visit(Evaluator(inputs, output), operation);
-  if (!element_at) return by_kernel(std::get<Map>(operation), constants, output);
   Array result(hints_of(output.shape), output.dtype);
   for (std::int64_t index = 0; index < result.size(); ++index)
     store_word(result, index, element_at(index).hint());
@@ -226,8 +220,7 @@ std::optional<Value> fold_numbers(const Node& node, const std::vector<Value>& in
     if (input.constant) sources.push_back(*input.constant);
   }
   if (node.as<Reshape>() != nullptr) return Value::of(sources[0].reshaped(shape));
-  const bool has_kernel = node.as<Map>() != nullptr && output.dtype == DType::float32;
-  if (!has_kernel && !std::visit(Evaluator(inputs, output), node.operation)) return std::nullopt;
+  if (!std::visit(Evaluator(inputs, output), node.operation)) return std::nullopt;
   budget.spend(shape, output.dtype);
   if (node.as<Reduce>() != nullptr)
     budget.spend(sources[0].shape(), sources[0].dtype());  // For the time.

@@ -1,11 +1,11 @@
-// Elementwise operators.
+// Elementwise arithmetic, and activations.
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 #include <limits>
 
 #include "core/elements.hpp"
-#include "core/text.hpp"
-#include "onnx/operators/operator.hpp"
+#include "onnx/operators/elementwise.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -21,12 +21,6 @@ Lower unary(std::string_view function, std::optional<float> alpha = {},
     if (beta) arguments.push_back(b.scalar(call.real("beta", *beta)));
     return Outputs{b.map(function, arguments)};
   };
-}
-
-std::vector<Id> two_inputs(const Call& call) {
-  std::vector<Id> inputs = call.inputs();
-  if (inputs.size() != 2) fail("it takes 2 inputs; got {}", inputs.size());
-  return inputs;
 }
 
 Lower binary(std::string_view function) {
@@ -58,11 +52,24 @@ Outputs lower_mean(Builder& b, const Call& call) {
   return {b.map("divide", {combine_all(b, call, "add"), b.scalar(count)})};
 }
 
+bool is_whole_number(const Builder& b, Id x) {
+  if (!b.scalar_in(x)) return false;
+  const double value = b.known(x).at(0);
+  return value == std::trunc(value) && std::abs(value) < 0x1p62;
+}
+
 Outputs lower_pow(Builder& b, const Call& call) {
   const Id x = call.input(0);
   const Id exponent = call.input(1);
-  const bool is_square = b.scalar_in(exponent) == 2.0F && b.rank(exponent) <= b.rank(x);
-  return {is_square ? b.map("multiply", {x, x}) : b.map("power", {x, exponent})};
+  if (b.scalar_in(exponent) && b.known(exponent).at(0) == 2 && b.rank(exponent) <= b.rank(x))
+    return {b.map("multiply", {x, x})};
+  if (is_float(b.dtype(x))) return {b.map("power", {x, exponent})};
+  // Only float64 is sure to give a whole root, which must not be truncated to the integer below.
+  if (is_float(b.dtype(exponent)) && !is_whole_number(b, exponent)) {
+    const auto wide = [&](Id id) { return b.cast(id, DType::float64); };
+    return {b.cast(b.map("power", {wide(x), wide(exponent)}), b.dtype(x))};
+  }
+  return {b.map("power", {x, b.cast(exponent, DType::int64)}, b.dtype(x))};
 }
 
 Outputs lower_reciprocal(Builder& b, const Call& call) {
@@ -71,8 +78,7 @@ Outputs lower_reciprocal(Builder& b, const Call& call) {
 
 // A bound that Clip lacks is the dtype's last finite value, with that sign.
 Id absent_bound(Builder& b, Id x, float sign) {
-  if (b.dtype(x) == DType::float64)
-    return b.reshape(b.constant(Constant::of(std::vector{sign * DBL_MAX})), {});
+  if (b.dtype(x) == DType::float64) return b.number(sign * DBL_MAX, DType::float64);
   if (b.dtype(x) != DType::float16) return b.scalar(sign * FLT_MAX);
   // Only an infinity is clipped, since a float16 statistic is kept as float32, and may be larger.
   const Id infinity = b.scalar(sign * std::numeric_limits<float>::infinity());
@@ -130,20 +136,34 @@ Outputs lower_softsign(Builder& b, const Call& call) {
   return {b.map("divide", {x, b.map("add", {b.map("abs", {x}), b.scalar(1)})})};
 }
 
+Outputs lower_shrink(Builder& b, const Call& call) {
+  const Id given = call.input(0);
+  const Id x = is_float(b.dtype(given)) ? given : b.cast(given, DType::float64);
+  const float limit = call.real("lambd", 0.5);
+  const Id bias = b.scalar(call.real("bias", 0));
+  const Id lowered = b.map("subtract", {x, bias});
+  const auto if_less = [&](Id left, Id right, Id then, Id otherwise) {
+    return b.map("choose", {b.map("less", {left, right}, DType::boolean), then, otherwise},
+                 b.dtype(lowered));
+  };
+  return {if_less(x, b.scalar(-limit), b.map("add", {x, bias}),
+                  if_less(b.scalar(limit), x, lowered, b.scalar(0)))};
+}
+
+// The activation of the first input, times the second.
+Lower gated(const Lower& activation) {
+  return [=](Builder& b, const Call& call) {
+    const std::vector<Id> inputs = two_inputs(call);
+    if (!guard_equal(b.shape(inputs[0]), b.shape(inputs[1]))) {
+      fail("its inputs must have one shape; got {} and {}", format_dims(b.shape(inputs[0])),
+           format_dims(b.shape(inputs[1])));
+    }
+    return Outputs{b.map("multiply", {activation(b, call).front(), inputs[1]})};
+  };
+}
+
 Outputs lower_mod(Builder& b, const Call& call) {
   return {b.map(call.integer("fmod", 0) != 0 ? "remainder" : "modulo", two_inputs(call))};
-}
-
-Outputs lower_where(Builder& b, const Call& call) {
-  return {b.map("choose", {call.input(0), call.input(1), call.input(2)}, b.dtype(call.input(1)))};
-}
-
-Operator test(std::string_view type, std::string_view function, std::size_t first = 0) {
-  const auto lower = [=](Builder& b, const Call& call) {
-    const Id other = type == "Not" ? b.scalar(0) : call.input(1 - first);
-    return Outputs{b.map(function, {call.input(first), other}, DType::boolean)};
-  };
-  return {.type = type, .lower = lower, .gives = Operator::Gives::stated};
 }
 
 }  // namespace
@@ -175,6 +195,15 @@ Family arithmetic_operators() {
       {"Log1p", unary("log1p")},
       {"Sin", unary("sin")},
       {"Cos", unary("cos")},
+      {"Tan", unary("tan")},
+      {"Asin", unary("asin")},
+      {"Acos", unary("acos")},
+      {"Atan", unary("atan")},
+      {"Sinh", unary("sinh")},
+      {"Cosh", unary("cosh")},
+      {"Asinh", unary("asinh")},
+      {"Acosh", unary("acosh")},
+      {"Atanh", unary("atanh")},
       {"Erf", unary("erf")},
       {"Tanh", unary("tanh")},
       {"Relu", unary("relu")},
@@ -192,15 +221,9 @@ Family arithmetic_operators() {
       {"Mish", lower_mish},
       {"Softplus", unary("softplus")},
       {"Softsign", lower_softsign},
-      {.type = "Where", .lower = lower_where, .gives = Operator::Gives::second_input},
-      test("Equal", "equal"),
-      test("Less", "less"),
-      test("Greater", "less", 1),
-      test("LessOrEqual", "at_most"),
-      test("GreaterOrEqual", "at_most", 1),
-      test("Not", "equal"),
-      test("And", "minimum"),
-      test("Or", "maximum"),
+      {"Shrink", lower_shrink, "bias lambd"},
+      {"SwiGLU", gated(lower_swish), "alpha"},
+      {"GeGLU", gated(lower_gelu), "approximate=none|tanh"},
   };
 }  // NOLINT(*-cplusplus.NewDeleteLeaks): the analyser loses track of std::function.
 

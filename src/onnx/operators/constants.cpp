@@ -62,7 +62,8 @@ Dim range_length(const Element& start, const Element& limit, const Element& step
 }
 
 Outputs lower_range(Builder& b, const Call& call) {
-  constexpr std::int64_t kLongest = 1 << 24;
+  constexpr std::int64_t kLongestTable = 1 << 24;
+  constexpr std::int64_t kCheapTable = 1 << 14;
   const DType dtype = b.dtype(call.inputs().front());
   const auto number = [&](std::size_t input) {
     return b.elements(b.reshape(call.input(input), {})).front();
@@ -70,8 +71,15 @@ Outputs lower_range(Builder& b, const Call& call) {
   const Element start = number(0);
   const Element step = number(2);
   const Dim length = range_length(start, number(1), step);
-  if (!guard_within(length, 0, kLongest))
-    fail("it must have at most 2^24 elements, and a step that is not zero");
+  if (!guard_within(length, 0, INT32_MAX))
+    fail("it must have under 2^31 elements, and a step that is not zero");
+  // The two ways give the same bits. The host fills a table for each new size, and spares a launch.
+  if ((!is_float(dtype) && length.hint() > kCheapTable) ||
+      !guard_within(length, 0, kLongestTable)) {
+    const auto wide = [&](Id id) { return b.cast(id, is_float(dtype) ? DType::float64 : dtype); };
+    const auto scalar = [&](std::size_t input) { return wide(b.reshape(call.input(input), {})); };
+    return {b.map("add", {scalar(0), b.map("multiply", {scalar(2), wide(b.iota(length))})})};
+  }
   const auto make = [dtype](const Shape& sizes) {
     std::vector<Array> parts;
     Array& values = parts.emplace_back(Shape{sizes[0]}, dtype);
@@ -99,7 +107,6 @@ Family constants_operators() {
       {"Shape", lower_shape, "start end", stated},
       {"Size", lower_size, "", stated},
       {"Range", lower_range, "stash_type"},
-
   };
 }
 

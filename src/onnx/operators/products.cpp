@@ -1,19 +1,32 @@
-// Matrix products. One by a single matrix of a fixed shape, such as weights, is a 1x1 convolution.
+// Matrix products. One by a single matrix of weights is a 1x1 convolution.
 
-#include "graph/view.hpp"
-#include "onnx/operators/operator.hpp"
+#include <cmath>
+
+#include "core/elements.hpp"
+#include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
 namespace {
 
-Id transposed(Builder& b, Id matrices) {
-  Axes order = row_major(b.rank(matrices));
-  if (order.size() >= 2) std::swap(order[order.size() - 2], order.back());
-  return b.transpose(matrices, order);
+// The two have the same batch axes.
+Id integer_product(Builder& b, Id left, Id right) {
+  const DType own = b.dtype(left);
+  const bool is_wide = size_of(own) == 8;
+  const DType summed = is_wide ? DType::int64 : DType::int32;
+  Dims shape = b.shape(left);
+  const Dim depth = std::exchange(shape.back(), b.shape(right).back());
+  const Launch how{.kernel = "multiply_words",
+                   .scalars = {Dim(is_wide ? 2 : 1), shape.back(), depth, shape.end()[-2],
+                               product_of({shape.begin(), shape.end() - 2})},
+                   .trips = depth};
+  return b.cast(
+      b.launch(how, {b.cast(left, summed), b.cast(right, summed)}, {{shape, summed}}).front(), own);
 }
 
 // [..., M, K] times [..., K, N].
 Id times_matrices(Builder& b, Id left, Id right) {
+  if (b.dtype(left) != b.dtype(right) && !(is_float(b.dtype(left)) && is_float(b.dtype(right))))
+    fail("{} cannot be multiplied by {}", to_string(b.dtype(left)), to_string(b.dtype(right)));
   const Dims a = b.shape(left);
   const Dims c = b.shape(right);
   const Dim& rows = a[a.size() - 2];
@@ -28,9 +41,10 @@ Id times_matrices(Builder& b, Id left, Id right) {
     return shape;
   };
   if (product_of(batch_of(rows, columns)) == 0 || depth == 0)
-    return b.zeros(batch_of(rows, columns));
-  return b.multiply(b.expand(left, batch_of(rows, depth)),
-                    b.expand(right, batch_of(depth, columns)));
+    return b.expand(b.integer(0, b.dtype(left)), batch_of(rows, columns));
+  left = b.expand(left, batch_of(rows, depth));
+  right = b.expand(right, batch_of(depth, columns));
+  return is_float(b.dtype(left)) ? b.multiply(left, right) : integer_product(b, left, right);
 }
 
 // [..., K] times the transpose of [N, K].
@@ -39,12 +53,14 @@ Id times_rows(Builder& b, Id x, Id rows) {
   const Dims weights = b.shape(rows);
   if (shape.empty() || weights.size() != 2 || !guard_equal(shape.back(), weights[1])) {
     fail("{} cannot be multiplied by {}", format_dims(shape),
-         format_dims(b.shape(transposed(b, rows))));
+         format_dims(b.shape(transposed_matrices(b, rows))));
   }
-  if (std::exchange(shape.back(), weights[0]) == 0) return b.zeros(shape);
-  if (!are_constant(weights)) {
-    const Id matrix = b.rank(x) > 1 ? x : b.reshape(x, {1, weights[1]});
-    return b.reshape(times_matrices(b, matrix, transposed(b, rows)), shape);
+  const Dim count = product_of({shape.begin(), shape.end() - 1});
+  // A convolution would pack computed weights again in each run.
+  if (std::exchange(shape.back(), weights[0]) == 0 || !b.is_known(rows) || !is_float(b.dtype(x)) ||
+      !is_float(b.dtype(rows))) {
+    const Id matrix = b.reshape(x, {count, weights[1]});
+    return b.reshape(times_matrices(b, matrix, transposed_matrices(b, rows)), shape);
   }
   return b.convolve(x, b.reshape(rows, {weights[0], weights[1], 1, 1}), {}, {.is_product = true});
 }
@@ -55,7 +71,7 @@ Outputs lower_matmul(Builder& b, const Call& call) {
   const Dims a = b.shape(left);
   const Dims c = b.shape(right);
   if (a.empty() || c.empty()) fail("it cannot multiply a scalar");
-  if (c.size() == 2) return {times_rows(b, left, transposed(b, right))};
+  if (c.size() == 2) return {times_rows(b, left, transposed_matrices(b, right))};
   if (c.size() == 1)
     return {b.reshape(times_rows(b, left, b.reshape(right, {1, c[0]})), {a.begin(), a.end() - 1})};
   if (a.size() > 1) return {times_matrices(b, left, right)};
@@ -67,10 +83,16 @@ Outputs lower_matmul(Builder& b, const Call& call) {
 
 Outputs lower_gemm(Builder& b, const Call& call) {
   const auto scaled = [&](Id x, float factor) {
-    return factor == 1 ? x : b.map("multiply", {x, b.scalar(factor)});
+    if (factor == 1) return x;
+    if (is_float(b.dtype(x))) return b.map("multiply", {x, b.scalar(factor)});
+    // Integers stay exact under a whole factor. Otherwise only the sum is truncated.
+    const DType dtype = factor == std::trunc(factor) ? b.dtype(x) : DType::float64;
+    return b.map("multiply", {b.cast(x, dtype), b.number(factor, dtype)});
   };
-  const Id left = call.integer("transA", 0) != 0 ? transposed(b, call.input(0)) : call.input(0);
-  const Id rows = call.integer("transB", 0) != 0 ? call.input(1) : transposed(b, call.input(1));
+  const Id left =
+      call.integer("transA", 0) != 0 ? transposed_matrices(b, call.input(0)) : call.input(0);
+  const Id rows =
+      call.integer("transB", 0) != 0 ? call.input(1) : transposed_matrices(b, call.input(1));
   const Id product = scaled(times_rows(b, left, rows), call.real("alpha", 1));
   const std::optional<Id> addend = call.optional_input(2);
   const float beta = call.real("beta", 1);
@@ -79,7 +101,9 @@ Outputs lower_gemm(Builder& b, const Call& call) {
     fail("{} cannot be added to a product of {}", format_dims(b.shape(*addend)),
          format_dims(b.shape(product)));
   }
-  return {b.map("add", {product, scaled(*addend, beta)})};
+  const Id term = scaled(*addend, beta);
+  return {b.map("add", {b.dtype(term) == DType::float64 ? b.cast(product, DType::float64) : product,
+                        b.dtype(product) == DType::float64 ? b.cast(term, DType::float64) : term})};
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/shape.hpp"
-#include "onnx/operators/operator.hpp"
+#include "onnx/operators/elementwise.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -63,19 +63,12 @@ Outputs lower_identity(Builder& /*b*/, const Call& call) {
   return {call.input(0)};
 }
 
-Outputs lower_dropout(Builder& b, const Call& call) {
-  const auto is_set = [&](std::size_t input) {
-    return b.known(b.reshape(call.input(input), {})).at(0) != 0;
-  };
-  if (call.optional_input(2) && is_set(2) && is_set(1))
-    fail("it is in training mode; export the model for inference");
-  return lower_identity(b, call);
+Outputs lower_cast(Builder& b, const Call& call) {
+  return {b.cast(call.input(0), named_dtype(call, "to"), true)};
 }
 
-Outputs lower_cast(Builder& b, const Call& call) {
-  const auto type = onnx::element_type(call.integer("to"));
-  if (!std::holds_alternative<DType>(type)) fail("it casts to no dtype that Sporkle has");
-  return {b.cast(call.input(0), std::get<DType>(type), true)};
+Outputs lower_bit_cast(Builder& b, const Call& call) {
+  return {b.bit_cast(call.input(0), named_dtype(call, "to"))};
 }
 
 Outputs lower_cast_like(Builder& b, const Call& call) {
@@ -92,8 +85,8 @@ Family shaping_operators() {
       {"Squeeze", lower_squeeze, "axes", moved_input},
       {"Unsqueeze", lower_unsqueeze, "axes", moved_input},
       {"Identity", lower_identity, "", moved_input},
-      {"Dropout", lower_dropout, "ratio seed"},
       {"Cast", lower_cast, "to saturate round_mode", stated},
+      {"BitCast", lower_bit_cast, "to", stated},
       {"CastLike", lower_cast_like, "saturate round_mode", second_input},
   };
 }

@@ -78,7 +78,9 @@ class ChainWriter {
   [[nodiscard]] std::string text_of(const WordChain::Value& value) const {
     using enum WordChain::Value::Kind;
     if (value.kind == input) return inputs_[value.input].at(static_cast<std::size_t>(value.word));
-    if (value.kind == constant) return std::to_string(value.word);
+    // Fortran has no literal for the least integer.
+    if (value.kind == constant)
+      return value.word == INT32_MIN ? "ibset(0, 31)" : std::to_string(value.word);
     return fmt::format("{}(v{})", value.function, fmt::join(value.arguments, ", v"));
   }
 

@@ -10,6 +10,7 @@
 #include "compiler/parse/parser.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "shaders/doubles.hpp"
 #include "shaders/functions.hpp"
 #include "shaders/gather.hpp"
 #include "shaders/integers.hpp"
@@ -17,6 +18,7 @@
 #include "shaders/pool.hpp"
 #include "shaders/reduce.hpp"
 #include "shaders/resample.hpp"
+#include "shaders/tree.hpp"
 
 namespace sporkle::builtin {
 namespace {
@@ -32,24 +34,33 @@ struct Signature {
 constexpr Signature kLinks[] = {
     {"r", 'r',
      "abs sqrt exp log sin cos tanh erf expm1 log1p negate round_down round_up round_to_even "
-     "signum relu sigmoid silu hardswish softplus gelu gelu_by_tanh"},
+     "signum relu sigmoid silu hardswish softplus gelu gelu_by_tanh tan asin acos atan sinh cosh "
+     "asinh acosh atanh"},
     {"rr", 'r',
      "add subtract multiply divide remainder modulo power maximum minimum leaky threshold elu "
      "equal differs less at_most"},
     {"rrr", 'r', "clip hard_sigmoid choose"},
     {"i", 'i', "sign_word"},
-    {"ii", 'i', "iand sign_extended low_sum low_difference low_product"},
-    {"iiii", 'i', "high_sum high_difference high_product"},
+    {"ii", 'i', "iand ior ieor sign_extended low_sum low_difference low_product places_of"},
+    {"iiii", 'i', "high_sum high_difference high_product left_shifted_word double_of_words"},
+    {"iiiii", 'i', "right_shifted_word power_word double_sum double_product double_quotient"},
     {"iiiiii", 'i', "quotient_word"},
-    {"iiii", 'r', "words_equal signed_less unsigned_less"},
+    {"iiii", 'r', "words_equal signed_less unsigned_less doubles_equal double_less"},
     {"rii", 'i', "choose_word"},
     {"i", 'r', "real"},
     {"iii", 'r', "real_of_words"},
-    {"ri", 'i', "word_of_real"}};
+    {"ii", 'r', "real_of_double"},
+    {"iii", 'i', "word_of_double"},
+    {"ri", 'i', "word_of_real double_of_real"}};
 
 std::string device_module(bool is_for_host) {
   return fmt::format("module device\ninteger, parameter :: lanes = {}\nend module\n",
                      is_for_host ? kHostLanes : 1);
+}
+
+// Few kernels have float64, and the others need not parse its module.
+std::string_view doubles_for(std::string_view source) {
+  return source.find("double") != std::string_view::npos ? shaders::doubles.text : "";
 }
 
 }  // namespace
@@ -86,8 +97,9 @@ Definition listed_kernel(std::string_view name, bool is_for_host) {
   const auto* const found =
       std::ranges::find(shaders::kListedKernels, name, &shaders::Listed::name);
   ensure(found != std::end(shaders::kListedKernels), "a launch names a file of kernels/");
-  return {fmt::format("{}{}{}{}", device_module(is_for_host), shaders::functions.text,
-                      shaders::integers.text, found->text)};
+  return {fmt::format("{}{}{}{}{}{}", device_module(is_for_host), shaders::functions.text,
+                      shaders::integers.text, doubles_for(found->text), shaders::tree.text,
+                      found->text)};
 }
 
 std::vector<Definition> host_definitions() {
@@ -107,11 +119,13 @@ std::vector<Definition> host_definitions() {
 
 std::string elementwise_source(std::string_view name, const std::vector<std::string>& arguments,
                                std::string_view specification, std::string_view body) {
+  const std::string_view doubles = doubles_for(body);
   return fmt::format(
-      "{}{}module m\nuse functions\nuse integers\ninteger, parameter :: last = huge(0) - 1\n"
+      "{}{}{}module m\nuse functions\nuse integers\n{}integer, parameter :: last = huge(0) - 1\n"
       "contains\nsubroutine {}({})\n{}{}end subroutine\nend module\n",
-      shaders::functions.text, shaders::integers.text, name, fmt::join(arguments, ", "),
-      specification, body);
+      shaders::functions.text, shaders::integers.text, doubles,
+      doubles.empty() ? "" : "use doubles\n", name, fmt::join(arguments, ", "), specification,
+      body);
 }
 
 Definition HostLink::definition() const {

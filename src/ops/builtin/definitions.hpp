@@ -37,8 +37,8 @@ struct Checked {
 enum class Named : std::uint8_t { pool, reduce, resample, gather };
 Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output);
 
-/// The kernel in kernels/NAME.f90. It may use the modules `functions` and `integers`, and `lanes`
-/// from `device`: how many neighbouring elements an iteration had best take.
+/// The kernel in kernels/NAME.f90. It may use the modules `functions`, `integers`, `doubles` and
+/// `tree`, and `lanes` from `device`: how many neighbouring elements an iteration had best take.
 Definition listed_kernel(std::string_view name, bool is_for_host);
 
 /// The named and the listed kernels, which the build compiles in the order of `precompiled`.

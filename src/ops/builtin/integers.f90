@@ -76,6 +76,63 @@ contains
     high_product = a1*b1 + shiftr(middle, 16) + shiftr(other, 16) + a_low*b_high + a_high*b_low
   end function high_product
 
+  !> By 0 to 64 places.
+  pure subroutine move_left(low, high, places)
+    integer, intent(inout) :: low, high
+    integer, intent(in) :: places
+    high = merge(dshiftl(low, 0, max(places - 32, 0)), dshiftl(high, low, min(places, 32)), places > 32)
+    low = dshiftl(low, 0, min(places, 32))
+  end subroutine move_left
+
+  !> Likewise. The bits that come in are those of `fill`.
+  pure subroutine move_right(low, high, fill, places)
+    integer, intent(inout) :: low, high
+    integer, intent(in) :: fill, places
+    low = merge(dshiftr(fill, high, max(places - 32, 0)), dshiftr(high, low, min(places, 32)), places > 32)
+    high = dshiftr(fill, high, min(places, 32))
+  end subroutine move_right
+
+  !> A shift that is negative, or past the width, leaves none of the bits.
+  elemental integer function places_of(by_low, by_high)
+    integer, intent(in) :: by_low, by_high
+    places_of = merge(by_low, 64, by_high == 0 .and. blt(by_low, 64))
+  end function places_of
+
+  elemental integer function left_shifted_word(given_low, given_high, places, which)
+    integer, intent(in) :: given_low, given_high, places, which
+    integer :: low, high
+    low = given_low
+    high = given_high
+    call move_left(low, high, places)
+    left_shifted_word = merge(low, high, which == 0)
+  end function left_shifted_word
+
+  elemental integer function right_shifted_word(given_low, given_high, fill, places, which)
+    integer, intent(in) :: given_low, given_high, fill, places, which
+    integer :: low, high
+    low = given_low
+    high = given_high
+    call move_right(low, high, fill, places)
+    right_shifted_word = merge(low, high, which == 0)
+  end function right_shifted_word
+
+  !> By squaring. The exponent is unsigned.
+  elemental integer function power_word(base_low, base_high, exponent_low, exponent_high, which)
+    integer, intent(in) :: base_low, base_high, exponent_low, exponent_high, which
+    integer :: low, high, place
+    low = 1
+    high = 0
+    do place = 63 - merge(32 + leadz(exponent_low), leadz(exponent_high), exponent_high == 0), 0, -1
+      high = high_product(low, high, low, high)
+      low = low*low
+      if (btest(merge(exponent_low, exponent_high, place < 32), iand(place, 31))) then
+        high = high_product(low, high, base_low, base_high)
+        low = low*base_low
+      end if
+    end do
+    power_word = merge(low, high, which == 0)
+  end function power_word
+
   !> A word of the number, or of its negative.
   elemental integer function signed_word(low, high, is_negated, which)
     integer, intent(in) :: low, high, which

@@ -1,16 +1,23 @@
-// A typed chain as operations on 32-bit words, which every device has. A float or a bool is one
-// float32. An integer is the low and the high word of its 64-bit value, and a word that no result
-// depends on is dropped. So each function is written once, whatever dtypes there are.
+// A typed chain as operations on 32-bit words, which every device has. A bool or a float of up to
+// 32 bits is one float32. An integer, or a float64, is the low and the high word of its 64 bits,
+// and a word that no result depends on is dropped. So each function is written once, whatever
+// dtypes there are.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "ops/builtin/chain.hpp"
 
 namespace sporkle::builtin {
+
+/// The dtype that a link gives for terms of these. Empty if it has no form for float64 and needs
+/// one.
+std::optional<DType> link_dtype(std::string_view function, std::span<const DType> terms);
 
 /// How the elements of an array reach words.
 struct Storage {

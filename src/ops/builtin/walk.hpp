@@ -20,7 +20,7 @@ struct Strided {
   std::span<const std::int64_t> strides;
 };
 
-/// A scalar is a float for the floating-point dtypes and bool, and otherwise an integer.
+/// A scalar is a float for bool and the floats of up to 32 bits. A float64 is given as its bits.
 using MapInput = std::variant<Strided, float, std::int64_t>;
 
 /// The low or the high word of a scalar that is an integer.

@@ -23,7 +23,7 @@ class ChainKernel {
       const std::optional<Constant>& values = schedule.storages[view.storage].constant;
       if (!values || !takes_by_value(schedule, task, view)) {
         inputs_.emplace_back(builtin::Strided{});
-      } else if (is_float(values->dtype()) || values->dtype() == DType::boolean) {
+      } else if (builtin::Storage::of(values->dtype()).holds_reals()) {
         inputs_.emplace_back(static_cast<float>(values->at(0)));
       } else {
         inputs_.emplace_back(values->word(0));
@@ -61,8 +61,9 @@ class ChainKernel {
     for (const View& view : task.inputs) {
       const DType dtype = schedule.storages[view.storage].dtype;
       const bool is_scalar = takes_by_value(schedule, task, view);
-      form.inputs.push_back({is_scalar ? Kind::scalar : Kind::array,
-                             is_scalar && is_float(dtype) ? DType::float32 : dtype});
+      form.inputs.push_back(
+          {is_scalar ? Kind::scalar : Kind::array,
+           is_scalar && is_float(dtype) && dtype != DType::float64 ? DType::float32 : dtype});
     }
     return form;
   }
