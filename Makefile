@@ -73,7 +73,7 @@ test-threads:
 	  build-tsan/bin/sporkle_tests --gtest_filter='*Stream*:Juggling*:Sequence*:Piecewise*:*Thread*:UserKernel.*'
 
 SECONDS ?= 600
-PARSERS ?= arrays cache dumps kernels models shaders suites tuning
+PARSERS ?= arrays cache dumps kernels models shaders subgraphs suites tuning
 fuzz:
 	scripts/with build,test,lint scripts/fuzz $(SECONDS) $(PARSERS)
 

@@ -56,8 +56,10 @@ class Sabotage : public ::testing::TestWithParam<std::tuple<std::string, Workloa
         return true;
       }
     };
+    // The time grows with the square of their number, so the later ones are sampled.
+    constexpr std::int64_t kEachOne = 2000;
     std::int64_t failures = 0;
-    while (fails_at(failures)) ++failures;
+    while (fails_at(failures)) failures += failures < kEachOne ? 1 : failures / 200;
     EXPECT_GT(failures, 10);
   }
 

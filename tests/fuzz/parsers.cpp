@@ -8,6 +8,7 @@
 #include "compiler/check/check.hpp"
 #include "compiler/emit/emit.hpp"
 #include "compiler/parse/parser.hpp"
+#include "core/error.hpp"
 #include "core/shape.hpp"
 #include "schedule/pace.hpp"
 #include "sporkle/sporkle.hpp"
@@ -84,6 +85,10 @@ void parse_model(std::string_view bytes) {
   constexpr std::int64_t kSmall = 1 << 16;
   static constexpr float kOne = 1;
   static const Device cpu("cpu");
+  int polls = 0;
+  const InterruptScope patience([&polls] {
+    if (++polls > 4) fail("its loop may have no end");
+  });
   const Model model = Model::from_source(
       cpu, {std::string(bytes)},
       {.dtype = bytes.size() % 4 == 0 ? std::optional(DType::float16) : std::nullopt});
@@ -116,6 +121,7 @@ std::span<const Parser> parsers() {
                                         {"dumps", "tests/amd/dumps", parse_dump},
                                         {"kernels", "examples/kernels", parse_kernels},
                                         {"models", "tests/released/models", parse_model},
+                                        {"subgraphs", "tests/fuzz/subgraphs", parse_model},
                                         {"shaders", "tests/fuzz/shaders", parse_shader},
                                         {"suites", "tests/released/suites", parse_suite},
                                         {"tuning", "tests/released/tuning", parse_tuning}};
