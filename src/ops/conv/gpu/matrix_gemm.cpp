@@ -165,12 +165,14 @@ plan::Workload Tiling::multiplying(const hal::Machine& machine) const {
   const double output_bytes = blocking.splits > 1 ? 4 : static_cast<double>(size_of(problem.dtype));
   const std::int64_t fetched_words =
       (blocking.pixels + weights_fetched) * blocking.depth * parts() / 2;
+  // The three products of split operands share their loads and waits, and measure that much faster.
+  const double scale = parts() == 2 ? 0.8 : 1;
   const std::int64_t registers = ((sums() + fetched_words) / threads()) + 56;
   return {.groups = blocking.tiles() * blocking.splits,
-          .operations = (terms * per_term * slowdown_for_totals()) +
-                        (steps * as_double(threads()) * kBarrier) + (outputs * kStore),
-          .bytes = (terms * term_bytes) + (outputs * output_bytes),
-          .round_trips = (steps * step_trips) + 2,
+          .operations = scale * ((terms * per_term * slowdown_for_totals()) +
+                                 (steps * as_double(threads()) * kBarrier) + (outputs * kStore)),
+          .bytes = scale * ((terms * term_bytes) + (outputs * output_bytes)),
+          .round_trips = (scale * steps * step_trips) + 2,
           .footprint = problem.image_bytes() +
                        static_cast<double>(blocking.split_k().scratch_bytes()) +
                        as_double(packed_words() * 4),
