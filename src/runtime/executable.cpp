@@ -68,7 +68,6 @@ Outcome Executable::run(const SharedSignature& signature, Arrays arrays) {
 
 std::shared_ptr<const Explanation> Executable::run_on(const SharedSignature& signature,
                                                       const Device& on, Arrays arrays) {
-  const std::shared_ptr<BoundPlan> segment = plans(on).find(signature, FaultReader::call);
   HostProgram program(on);
   std::vector<std::pair<Tensor, const ArrayView*>> results;
   for (const Port& port : signature->ports()) {
@@ -83,6 +82,8 @@ std::shared_ptr<const Explanation> Executable::run_on(const SharedSignature& sig
       program.place(port.operand, upload(on, values, port.dtype), false);
     }
   }
+  // A new shape is bound while its inputs are on their way.
+  const std::shared_ptr<BoundPlan> segment = plans(on).find(signature, FaultReader::call);
   program.submit(*segment);
   for (const auto& [tensor, destination] : results) download(tensor, *destination);
   return segment->explanation;

@@ -49,8 +49,10 @@ class PreparedModel::PreparedSchedule {
         schedule_(std::move(schedule)),
         tables_(schedule_->layers.size()),
         constants_(schedule_->storages.size()),
-        forms_(schedule_->tasks.size()) {
+        forms_(schedule_->tasks.size()),
+        last_tasks_(schedule_->layers.size()) {
     for (const Task& task : schedule_->tasks) {
+      if (task.layer() != nullptr) last_tasks_[task.layer()->number] = &task;
       about_task(task, [&] {
         kernels_.push_back(prepare_task(*schedule_, task, model.library_));
         upload_inputs(task);
@@ -59,7 +61,7 @@ class PreparedModel::PreparedSchedule {
   }
 
   plan::Recipe bind(const SizeValues& sizes, plan::Sizes kind, Report* report) {
-    const std::vector<Entry> entries = bind_layers(sizes, kind);
+    std::vector<Entry> entries = bind_layers(sizes, kind);
     add_forms(entries);
 
     plan::Recipe recipe;
@@ -72,7 +74,7 @@ class PreparedModel::PreparedSchedule {
     if (report != nullptr) *report = {{runtime_.info().id, {}}, {}};
     for (std::size_t index = 0; index < kernels_.size(); ++index) {
       const Task& task = schedule_->tasks[index];
-      const Entry* const entry = task.layer() != nullptr ? &entries[task.layer()->number] : nullptr;
+      Entry* const entry = task.layer() != nullptr ? &entries[task.layer()->number] : nullptr;
       const std::size_t before = recipe.run.size();
       if (entry != nullptr) {
         add_layer(index, entry->recipe, repacked, memory, recipe);
@@ -215,8 +217,9 @@ class PreparedModel::PreparedSchedule {
     return bytes > 0 ? memory.add_to_arena(bytes) : builtin::Operand{plan::kAbsent};
   }
 
-  void add_layer(std::size_t index, const plan::Recipe& own, builtin::Operand repacked,
-                 MemoryMap& memory, plan::Recipe& recipe) const {
+  // A layer's last task takes the steps of `own`, and the others copy them.
+  void add_layer(std::size_t index, plan::Recipe& own, builtin::Operand repacked, MemoryMap& memory,
+                 plan::Recipe& recipe) const {
     const Task& task = schedule_->tasks[index];
     std::array<builtin::Operand, conv::kOutput + 1> operands{};
     operands.fill({plan::kAbsent});
@@ -233,10 +236,12 @@ class PreparedModel::PreparedSchedule {
     if (!own.packed_words.empty())
       packed = memory.add_table(std::as_bytes(std::span(own.packed_words)));
 
-    const auto append = [&](const std::vector<plan::Step>& steps) {
+    const bool is_last = last_tasks_[task.layer()->number] == &task;
+    const auto append = [&](std::vector<plan::Step>& steps) {
       detail::reserve_scratch(recipe, steps, own);
-      for (const plan::Step& original : steps) {
-        plan::Step& step = recipe.run.emplace_back(original);
+      for (plan::Step& original : steps) {
+        plan::Step& step = is_last ? recipe.run.emplace_back(std::move(original))
+                                   : recipe.run.emplace_back(original);
         for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
           plan::Slot& slot = step.bindings[binding];
           if (slot > plan::kPacked) continue;
@@ -269,6 +274,7 @@ class PreparedModel::PreparedSchedule {
   std::vector<TaskKernel> kernels_;           // By task.
   std::vector<Weights::Buffer> constants_;    // By storage.
   std::vector<std::vector<Form>> forms_;      // By task.
+  std::vector<const Task*> last_tasks_;       // By the layer's number.
   bool has_bound_ = false;
   bool has_bound_free_ = false;
 };

@@ -1,6 +1,6 @@
 #include "ops/conv/gpu/blocking.hpp"
 
-#include <fmt/format.h>
+#include <fmt/compile.h>
 
 #include <algorithm>
 
@@ -110,8 +110,8 @@ plan::Recipe GpuBlocking::recipe(linalg::Arguments& pack, std::int64_t packed_wo
       pack.step({kWeights, plan::kPacked}, linalg::streaming(packed_words, 2), device));
   recipe.packed_bytes = static_cast<std::size_t>(packed_words) * sizeof(float);
   recipe.packing =
-      fmt::format("{} words in panels of {} by {}, by {}", packed_words, panel_depth, panel_filters,
-                  std::get<hal::GlslSource>(packing.source).shader->name);
+      fmt::format(FMT_COMPILE("{} words in panels of {} by {}, by {}"), packed_words, panel_depth,
+                  panel_filters, std::get<hal::GlslSource>(packing.source).shader->name);
   return recipe;
 }
 

@@ -53,6 +53,12 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
   return estimates;
 }
 
+std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configuration& like,
+                                  const hal::Capabilities& device) {
+  return plan::Estimate{like,
+                        plan::predict_seconds(workload(problem, like["rows"]), device.machine)};
+}
+
 plan::Recipe recipe(const Problem& problem, const plan::Configuration& configuration,
                     const hal::Capabilities& device, plan::Sizes sizes) {
   const std::int64_t rows = configuration["rows"];
@@ -69,7 +75,12 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
 }  // namespace
 
 Algorithm gpu_depthwise() {
-  return {"depthwise", hal::Code::glsl, refusal, configurations, recipe, {"rows"}};
+  return {.name = "depthwise",
+          .code = hal::Code::glsl,
+          .refusal = refusal,
+          .configurations = configurations,
+          .recipe = recipe,
+          .fit = fit};
 }
 
 }  // namespace sporkle::conv
