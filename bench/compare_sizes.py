@@ -1,5 +1,6 @@
-"""Times models on a new size and new values in every call, beside ONNX Runtime's CPU; writes JSON.
+"""Times models on a new size and new values in every call, beside ONNX Runtime's CPU.
 
+It prints a line of JSON for each model and device, of which sizes_table.py makes tables.
 size_models.py makes the folder of models. docs/performance.md gives the method.
 """
 
@@ -108,6 +109,23 @@ class Run:
 
         return load
 
+    def conditions(self) -> Figures:
+        threads = int(os.environ["SPORKLE_THREADS"])
+        if self.device == PEER:
+            import onnxruntime
+
+            return {"version": onnxruntime.__version__, "threads": threads}
+
+        import sporkle
+
+        info = sporkle.Device(self.device).info
+        return {
+            "version": sporkle.__version__,
+            "threads": threads,
+            "hardware": info.name,
+            "driver": info.driver,
+        }
+
     def time(self, call: Callable[[Inputs], list[Array]], shape: Shape, turn: int) -> float:
         """Each turn has its own values, so an output that was left unwritten fails the check."""
         inputs = WORKLOADS[self.model.stem].values(shape, np.random.default_rng([turn, *shape]))
@@ -139,6 +157,7 @@ class Run:
             return figures
 
         shapes, new, again = shapes[WARM_UP_SIZES:], new[WARM_UP_SIZES:], again[WARM_UP_SIZES:]
+        figures["sizes"] = len(shapes)
         figures["new_ms"] = statistics.fmean(new) * 1e3
         figures["repeated_ms"] = statistics.fmean(again) * 1e3
         figures["median_extra_ms"] = float(np.median(np.subtract(new, again))) * 1e3
@@ -159,7 +178,8 @@ def measure_apart(run: Run) -> Figures:
         os.environ["SPORKLE_CACHE_DIR"] = os.environ["MESA_SHADER_CACHE_DIR"] = cache
         os.environ["__GL_SHADER_DISK_CACHE_PATH"] = cache
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            return pool.apply(run.measure)
+            figures = {key: round(value, 3) for key, value in pool.apply(run.measure).items()}
+            return figures | pool.apply(run.conditions)
 
 
 def main() -> None:
@@ -176,8 +196,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as outputs:
             for device in [PEER, *arguments.devices]:
                 run = Run(arguments.folder / f"{name}.onnx", device, arguments.sizes, Path(outputs))
-                figures = {key: round(value, 3) for key, value in measure_apart(run).items()}
-                print(json.dumps({"model": name, "device": device} | figures), flush=True)
+                row = {"model": name, "device": device} | measure_apart(run)
+                print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ def print_row(cells: list[str]) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def print_headings(columns: list[str]) -> None:
-    print_row(["Layer", *columns])
+def print_headings(columns: list[str], subject: str = "Layer") -> None:
+    print_row([subject, *columns])
     print("|---|" + "--:|" * len(columns))
 
 
