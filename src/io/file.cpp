@@ -43,6 +43,16 @@ InputFile::InputFile(const fs::path& path) {
   const std::optional<os::FileStatus> opened = file_ ? os::status_of(file_.get()) : std::nullopt;
   if (!opened) fail("cannot open it: {}", os::last_error());
   status_ = *opened;
+  read_start();
+}
+
+InputFile::InputFile(std::span<const std::byte> bytes) : file_(os::open_memory(bytes)) {
+  if (!file_) fail("cannot open it: {}", os::last_error());
+  status_.bytes = bytes.size();
+  read_start();
+}
+
+void InputFile::read_start() {
   start_ = read(std::min<std::uint64_t>(size(), 16));
   seek(0);
 }

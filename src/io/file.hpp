@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,8 @@ namespace sporkle::io {
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
+  /// Of a file that is in memory. The bytes outlive this.
+  explicit InputFile(std::span<const std::byte> bytes);
 
   /// As it was when it was opened.
   [[nodiscard]] const os::FileStatus& status() const { return status_; }
@@ -36,6 +39,8 @@ class InputFile {
   [[nodiscard]] std::FILE* stream() const { return file_.get(); }
 
  private:
+  void read_start();
+
   os::FileHandle file_;
   os::FileStatus status_{};
   std::uint64_t position_ = 0;

@@ -50,6 +50,10 @@ FileHandle open_to_read(const fs::path& path) {
   return FileHandle(std::fopen(path.c_str(), "rbe"));
 }
 
+FileHandle open_memory(std::span<const std::byte> bytes) {
+  return FileHandle(fmemopen(const_cast<std::byte*>(bytes.data()), bytes.size(), "rb"));
+}
+
 FileHandle open_to_write(const fs::path& path) {
   return FileHandle(std::fopen(path.c_str(), "wbe"));
 }

@@ -24,6 +24,8 @@ struct CloseFile {
 using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
 
 FileHandle open_to_read(const std::filesystem::path& path);
+/// Reads the bytes, which outlive it, as a file.
+FileHandle open_memory(std::span<const std::byte> bytes);
 FileHandle open_to_write(const std::filesystem::path& path);
 /// Fails if the name is taken.
 FileHandle create_new(const std::filesystem::path& path);

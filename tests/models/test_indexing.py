@@ -7,7 +7,7 @@ import sporkle
 from graphs import Graph
 from single_nodes import Fixed, assert_like_reference, numbers, run_node
 
-DTYPES = ["f4", "f2", "i8", "u1", "?"]
+DTYPES = ["f4", "f2", "f8", "i8", "u1", "?"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -42,7 +42,7 @@ def test_the_last_update_of_a_target_wins(device, rng, dtype):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i1", "i8", "u8", "?"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "i8", "u8", "?"])
 def test_updates_of_one_target_combine(device, rng, dtype):
     functions = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
     x, updates = numbers(rng, (9, 2), dtype), numbers(rng, (5000, 2), dtype)
@@ -86,7 +86,7 @@ def test_a_cache_is_written_from_each_batch_s_index(device, rng, mode):
     np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i8", "u1", "?"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "u1", "?"])
 def test_padding_and_tiling(device, rng, dtype):
     data = [numbers(rng, shape, dtype) for shape in [(3, 4), (5, 9)]]
     pads = Fixed([2, -1, 1, 2])

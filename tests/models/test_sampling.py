@@ -1,9 +1,13 @@
-"""The operators that read an image at computed places, and Col2Im."""
+"""The operators that read an image at computed places, Col2Im and ImageDecoder."""
+
+import io
 
 import numpy as np
+import PIL.Image
 import pytest
 
-from single_nodes import Fixed, assert_like_reference, numbers, run_node
+import sporkle
+from single_nodes import Fixed, assert_like_reference, model_of, numbers, run_node
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
@@ -28,6 +32,12 @@ def test_positions_that_are_far_away(device, padding, wanted):
     grid = np.float32([[[[np.inf, 0], [-1e30, 0], [3e9, 0], [np.nan, np.nan]]]])
     (got,) = run_node(device, "GridSample", x, grid, padding_mode=padding, opset=16)
     assert got.ravel()[:3].tolist() == wanted
+
+
+@pytest.mark.parametrize("aligns", [0, 1])
+def test_affine_grid(device, rng, aligns):
+    calls = [(numbers(rng, (n, 2, 3)), np.array([n, 1, n + 2, 5])) for n in (2, 3)]
+    assert_like_reference(device, "AffineGrid", calls, tolerance=1e-6, align_corners=aligns)
 
 
 def regions(rng, count, extent):
@@ -83,6 +93,16 @@ def test_deform_conv(device, rng, groups, sets):
     assert_like_reference(device, "DeformConv", [call(2, 5, 6), call(1, 8, 3)], **window, **options)
 
 
+def test_col2im(device, rng):
+    def call(batch, height, width):
+        blocks = ((height - 2) // 2 + 1) * (width - 1)
+        return numbers(rng, (batch, 12, blocks)), np.array([height, width]), Fixed([3, 2])
+
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1]}
+    calls = [call(2, 5, 6), call(1, 12, 9)]
+    assert_like_reference(device, "Col2Im", calls, tolerance=1e-6, **window)
+
+
 @pytest.mark.parametrize(
     ("operator", "inputs", "message"),
     [
@@ -98,3 +118,21 @@ def test_a_bad_node_is_refused(operator, inputs, message):
     given = [each if isinstance(each, Fixed) else np.ones(each, "f4") for each in inputs]
     with pytest.raises(ValueError, match=message):
         run_node("cpu", operator, *given)
+
+
+def test_one_model_decodes_several_images(device, rng):
+    def encoded(pixels):
+        file = io.BytesIO()
+        PIL.Image.fromarray(pixels).save(file, "PNG")
+        return np.frombuffer(file.getvalue(), "u1")
+
+    images = [numbers(rng, shape, "u1") for shape in [(5, 7, 3), (5, 7, 3), (2, 3, 4)]]
+    source = model_of("ImageDecoder", [encoded(images[0])], pixel_format="BGR")
+    model = sporkle.load(source, device)
+    for pixels in images:
+        got = model.run({"x0": encoded(pixels)})["node"]
+        np.testing.assert_array_equal(got, pixels[..., 2::-1], strict=True)
+    with pytest.raises(ValueError, match=r"'node'.*no PNG, JPEG or WebP"):
+        model.run({"x0": np.zeros(99, "u1")})
+    with pytest.raises(ValueError, match="'node'"):
+        model.run({"x0": encoded(images[0])[:70]})

@@ -101,3 +101,16 @@ def test_resizing_keeps_a_flat_image_and_saturates(device):
 def test_a_bad_window_is_refused(operator, shapes, options, message):
     with pytest.raises(ValueError, match=message):
         run_node("cpu", operator, *(np.ones(shape, "f4") for shape in shapes), **options)
+
+
+@pytest.mark.parametrize(
+    ("operator", "options"),
+    [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})],
+)
+def test_a_pool_keeps_float64(device, rng, operator, options):
+    window = {"kernel_shape": [3, 2], "strides": [2, 3], "pads": [1, 0, 1, 1], "ceil_mode": 1}
+    x = rng.integers(99, size=(1, 2, 6, 7)).astype("f8")
+    (narrow,) = run_node("cpu", operator, x.astype("f4"), **window, **options)
+    (offset,) = run_node(device, operator, np.full_like(x, 2.0**30), **window, **options)
+    (got,) = run_node(device, operator, x + 2.0**30, **window, **options)
+    np.testing.assert_allclose(got - offset, narrow, 0, 1e-4)

@@ -1,7 +1,6 @@
 // Col2Im, which adds overlapping blocks into an image, one axis at a time.
 #include <algorithm>
 
-#include "core/elements.hpp"
 #include "core/math.hpp"
 #include "onnx/operators/indexing.hpp"
 #include "onnx/operators/windows.hpp"
@@ -49,7 +48,7 @@ Outputs lower_col2im(Builder& b, const Call& call) {
   }
   shape[0] = given[0];
   shape[1] = given[1] / product_of(taps);
-  Id x = is_float(b.dtype(input)) ? input : b.cast(input, DType::float32);
+  Id x = as_reals(b, input);
   for (std::size_t axis = 0; axis < windows.size(); ++axis) {
     const Dim planes = shape[0] * shape[1];
     const Dim between = extent_of(taps, axis + 1, taps.size()) * extent_of(image, 0, axis);

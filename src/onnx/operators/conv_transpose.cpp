@@ -5,6 +5,7 @@
 
 #include "core/shape.hpp"
 #include "onnx/operators/depth.hpp"
+#include "onnx/operators/indexing.hpp"
 #include "onnx/operators/windows.hpp"
 
 namespace sporkle::model {
@@ -51,7 +52,7 @@ struct Phases {
     const auto place_of = [known = places](const Shape& /*sizes*/, std::int64_t phase) {
       return known.contains(phase) ? known.at(phase) : -1;
     };
-    return all_have_taps() ? x : b.rearrange(x, {axis}, of.stride, {}, place_of);
+    return all_have_taps() ? x : rearranged(b, x, {axis}, b.scalar(0), of.stride, {}, place_of);
   }
   /// The outputs that are wanted, from an axis on which all the phases are interleaved.
   Id trimmed(Builder& b, Id x, std::size_t axis) const {
@@ -102,7 +103,8 @@ Id convolve_phases(Builder& b, Id image, Id weights, std::optional<Id> bias,
       return run.first_taps[static_cast<std::size_t>(at / run.taps)] +
              ((run.taps - 1 - (at % run.taps)) * step);
     };
-    weights = b.rearrange(weights, {3 + axis}, std::ssize(run.first_taps) * run.taps, {}, tap_of);
+    weights = rearranged(b, weights, {3 + axis}, std::nullopt,
+                         std::ssize(run.first_taps) * run.taps, {}, tap_of);
   }
   const auto& [y, x] = runs;
   const std::int64_t rows = std::ssize(y.first_taps);

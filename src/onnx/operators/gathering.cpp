@@ -1,5 +1,6 @@
 // The operators that read elements at indices.
 #include "onnx/operators/indexing.hpp"
+#include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -54,9 +55,10 @@ Outputs lower_reverse_sequence(Builder& b, const Call& call) {
   }
   std::vector coordinates{counting(b, shape[0], 0, 2), counting(b, shape[1], 1, 2)};
   const Id lengths =
-      b.reshape(natural_places_in(b, call.input(1), shape[time] + 1), b.shape(coordinates[batch]));
+      b.reshape(checked_below(b, with_integers(b, call.input(1), "lengths"), shape[time] + 1),
+                b.shape(coordinates[batch]));
   const Id step = coordinates[time];
-  const Id mirrored = b.map("subtract", {lengths, b.map("add", {step, index_scalar(b, 1)})});
+  const Id mirrored = b.map("subtract", {lengths, b.map("add", {step, whole_number(b, 1)})});
   coordinates[time] = b.map(
       "choose", {b.map("less", {step, lengths}, DType::boolean), mirrored, step}, DType::int32);
   return {pick_slices(b, x, 2, offsets_of(b, shape, coordinates))};

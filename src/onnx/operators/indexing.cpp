@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/elements.hpp"
+#include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -48,10 +49,6 @@ Axes listed_axes(const Call& call, std::size_t input, std::size_t count, std::si
   return axes_of(call.integers("axes", input).value_or(first), rank);
 }
 
-Id index_scalar(Builder& b, const Dim& value) {
-  return b.cast(b.integers({value}, {}), DType::int32);
-}
-
 Id counting(Builder& b, const Dim& length, std::size_t axis, std::size_t rank) {
   constexpr std::int64_t kLongestConstant = 4096;
   if (!length.is_constant() || length.hint() > kLongestConstant) return b.iota(length, axis, rank);
@@ -80,9 +77,20 @@ Id move_axis(Builder& b, Id x, std::size_t from, std::size_t to) {
 
 Id in_whole_words(Builder& b, Id x) {
   const DType dtype = b.dtype(x);
+  if (dtype == DType::float64) return b.bit_cast(x, DType::int64);
   if (is_float(dtype)) return b.cast(x, DType::float32);
   if (dtype == DType::uint32) return b.cast(x, DType::int64);
   return size_of(dtype) < sizeof(std::int32_t) ? b.cast(x, DType::int32) : x;
+}
+
+Id as_reals(Builder& b, Id x) {
+  return is_float(b.dtype(x)) ? x : b.cast(x, DType::float32);
+}
+
+bool is_constant(const Builder& b, Id x) {
+  const auto is_number = [](const Element& element) { return element.word.is_constant(); };
+  return b.is_known(x) && (product_of(b.shape(x)).hint() > Value::kMostSizes ||
+                           std::ranges::all_of(b.elements(x), is_number));
 }
 
 Id pick(Builder& b, Id x, std::size_t axis, Id indices) {
@@ -110,23 +118,14 @@ Id places_in(Builder& b, Id indices, const Dim& length) {
   return b.reshape(table_of(b, std::ssize(places), places, listed_source), b.shape(indices));
 }
 
-// A negative index is moved below those that count from the end.
-Id natural_places_in(Builder& b, Id indices, const Dim& length) {
-  require_integer_indices(b, indices);
-  const Id wide = b.cast(indices, DType::int64);
-  const Id is_negative = b.map("less", {wide, b.integers({0}, {})}, DType::boolean);
-  const Id below = b.map("minimum", {wide, b.integers({-1 - length}, {})});
-  return places_in(b, b.map("choose", {is_negative, below, wide}, DType::int64), length);
-}
-
 Id offsets_of(Builder& b, const Dims& shape, const std::vector<Id>& coordinates) {
   std::vector<Id> terms;
   for (const Id coordinate : coordinates) {
     const Dim stride = extent_of(shape, terms.size() + 1, coordinates.size());
     terms.push_back(stride == 1 ? coordinate
-                                : b.map("multiply", {coordinate, index_scalar(b, stride)}));
+                                : b.map("multiply", {coordinate, whole_number(b, stride)}));
   }
-  if (terms.empty()) return index_scalar(b, 0);
+  if (terms.empty()) return whole_number(b, 0);
   // With the largest first, the sums are one chain, and none is folded into a large constant.
   std::ranges::stable_sort(terms, std::greater(),
                            [&](Id term) { return product_of(b.shape(term)).hint(); });
@@ -141,7 +140,7 @@ Id coordinates_of(Builder& b, const Dims& shape, Id offsets) {
   std::vector<Id> rows(shape.size());
   Id rest = b.reshape(offsets, row);
   for (std::size_t axis = shape.size() - 1; axis > 0; --axis) {
-    const Id extent = index_scalar(b, shape[axis]);
+    const Id extent = whole_number(b, shape[axis]);
     const Id whole = b.map("divide", {rest, extent});
     rows[axis] = b.map("subtract", {rest, b.map("multiply", {whole, extent})});
     rest = whole;

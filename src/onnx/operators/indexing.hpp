@@ -13,8 +13,6 @@ namespace sporkle::model {
 /// The axes of an operator that may list them, or else means the first `count`.
 Axes listed_axes(const Call& call, std::size_t input, std::size_t count, std::size_t rank);
 
-/// An int32 scalar.
-Id index_scalar(Builder& b, const Dim& value);
 /// As Builder::iota, but a constant if it is short.
 Id counting(Builder& b, const Dim& length, std::size_t axis = 0, std::size_t rank = 1);
 /// With one axis.
@@ -24,8 +22,12 @@ Dim extent_of(const Dims& shape, std::size_t first, std::size_t end);
 /// A transposition that puts one axis elsewhere, and keeps the others in their order.
 Id move_axis(Builder& b, Id x, std::size_t from, std::size_t to);
 /// In the narrowest dtype that holds its values and that a launch takes: float32, int32, int64 or
-/// uint64.
+/// uint64. A float64 becomes the int64 with its bits.
 Id in_whole_words(Builder& b, Id x);
+/// Integers become float32, and reals stay as they are.
+Id as_reals(Builder& b, Id x);
+/// Whether it is known, and the same in every call.
+bool is_constant(const Builder& b, Id x);
 
 /// ONNX's Gather: the axis becomes those of the indices. Known ones are checked now.
 Id pick(Builder& b, Id x, std::size_t axis, Id indices);
@@ -33,8 +35,6 @@ Id pick(Builder& b, Id x, std::size_t axis, Id indices);
 /// The indices as int32 places from zero to under `length`. A negative one counts from the end. One
 /// that is out of range fails the call, and gives zero meanwhile.
 Id places_in(Builder& b, Id indices, const Dim& length);
-/// The same, where a negative index is out of range.
-Id natural_places_in(Builder& b, Id indices, const Dim& length);
 
 /// The row-major offsets in the first axes of `shape`, from int32 coordinates that are broadcast.
 Id offsets_of(Builder& b, const Dims& shape, const std::vector<Id>& coordinates);

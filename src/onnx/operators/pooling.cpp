@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/elements.hpp"
 #include "core/shape.hpp"
@@ -32,8 +33,43 @@ Id pool_image(Builder& b, Id image, const Pool& pooling) {
   return b.pool(rows, {kind, y, {x.output, x.output}}, dtype);
 }
 
+// The kernel has no float64, so this lists each window's taps along one axis, and reduces those.
+Id pool_doubles(Builder& b, Id x, Kind kind, std::size_t axis, const Window& window) {
+  const auto source_of = [kernel = window.kernel, stride = window.stride,
+                          dilation = window.dilation](const Shape& sizes, std::int64_t result) {
+    const std::int64_t source =
+        (result / kernel * stride) + (result % kernel * dilation) - sizes[0];
+    return source >= 0 && source < sizes[1] ? source : -1;
+  };
+  const bool takes_largest = kind == Kind::largest;
+  const auto combined = [&](Id values, const Dim& before) {
+    Dims shape = b.shape(values);
+    const Id fill = b.number(takes_largest ? -HUGE_VAL : 0, DType::float64);
+    const Id taps = rearranged(b, values, {axis}, fill, window.output * window.kernel,
+                               {before, shape[axis]}, source_of);
+    shape[axis] = window.output;
+    const Dims apart{extent_of(shape, 0, axis + 1), window.kernel,
+                     extent_of(shape, axis + 1, shape.size())};
+    const auto how = takes_largest ? Reduce::Combining::largest : Reduce::Combining::sum;
+    return b.reshape(b.reduce(b.reshape(taps, apart), {{1}, how}), shape);
+  };
+  if (takes_largest) return combined(x, window.pad_before);
+  const bool counts_padding = kind == Kind::mean_with_padding;
+  Dims counted(b.rank(x), 1);
+  counted[axis] = window.input + (counts_padding ? window.pad_before + window.pad_after : 0);
+  const Id ones = b.expand(b.number(1, DType::float64), counted);
+  return b.map("divide", {combined(x, window.pad_before),
+                          combined(ones, counts_padding ? 0 : window.pad_before)});
+}
+
 // A window's largest element and its mean can both be taken one axis at a time.
 Id pool_dimensions(Builder& b, Id input, Kind kind, std::span<const Window> windows) {
+  if (b.dtype(input) == DType::float64) {
+    for (std::size_t axis = 2; const Window& window : windows)
+      input = pool_doubles(b, input, kind, axis++, window);
+    return input;
+  }
+  if (!is_float(b.dtype(input))) fail("it takes reals; got {}", to_string(b.dtype(input)));
   if (windows.size() <= 2) {
     const auto [y, x] = plane_of(windows);
     return from_image(b, pool_image(b, as_image(b, input), {kind, y, x}), b.rank(input));
@@ -90,7 +126,7 @@ Outputs lower_max_pool(Builder& b, const Call& call) {
   const bool is_real = is_float(dtype);
   if (!is_real && size_of(dtype) > 2)
     fail("it takes reals, or integers of up to 16 bits; got {}", to_string(dtype));
-  const Id x = is_real ? call.input(0) : b.cast(call.input(0), DType::float32);
+  const Id x = as_reals(b, call.input(0));
   const std::vector<Window> windows = pooling_windows(b, call);
   Outputs outputs{pool_dimensions(b, x, Kind::largest, windows)};
   if (!is_real) outputs[0] = b.cast(outputs[0], dtype);
@@ -112,7 +148,7 @@ Outputs lower_norm_pool(Builder& b, const Call& call, const std::function<Id(Id)
   const Id x = call.input(0);
   if (p == 2) return {b.map("sqrt", {sum(b.map("multiply", {x, x}))})};
   const Id powers = b.map("power", {b.map("abs", {x}), b.scalar(p)});
-  return {b.map("power", {sum(powers), b.scalar(1 / p)})};
+  return {b.map("power", {sum(powers), b.number(1.0 / p, b.dtype(powers))})};
 }
 
 // With all that a window overhangs as padding, every mean has the same divisor.

@@ -1,5 +1,6 @@
 // The operators that pool regions of interest.
 #include "onnx/operators/indexing.hpp"
+#include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -23,7 +24,7 @@ Id pool_regions(Builder& b, const Call& call, Launch how, Id corners, Id images,
                 const Dim& samples) {
   require_list("pooled height and width", bins, 2, 1);
   require_within_limits({samples + kSamplesInPass});
-  const Id x = b.cast(move_axis(b, call.input(0), 1, 3), DType::float32);
+  const Id x = as_reals(b, move_axis(b, call.input(0), 1, 3));
   const Dims shape = b.shape(x);
   const Dim count = b.shape(corners)[0];
   how.scalars.insert(how.scalars.begin(),
@@ -32,7 +33,7 @@ Id pool_regions(Builder& b, const Call& call, Launch how, Id corners, Id images,
   how.passes = divide_up(samples, kSamplesInPass);
   how.trips = kSamplesInPass;
   const Outputs pooled =
-      b.launch(how, {x, b.cast(corners, DType::float32), natural_places_in(b, images, shape[0])},
+      b.launch(how, {x, as_reals(b, corners), checked_below(b, images, shape[0])},
                {{{count, bins[0], bins[1], shape[3]}, DType::float32}});
   return move_axis(b, pooled.front(), 3, 1);
 }
@@ -43,8 +44,7 @@ Outputs lower_roi_align(Builder& b, const Call& call) {
   require_regions(b, call, 4);
   const Dims shape = b.shape(call.input(0));
   const Dim count = b.shape(call.input(1))[0];
-  if (!guard_equal(b.shape(call.input(2)), Dims{count}))
-    fail("it needs a batch index for each of {} regions", count.hint());
+  with_integers(b, with_shape(b, call.input(2), "batch_indices", {count}), "batch_indices");
   const std::int64_t ratio = call.integer("sampling_ratio", 0);
   if (ratio < 0 || ratio > kLargestRatio)
     fail("its sampling_ratio must be from 0 to {}; got {}", kLargestRatio, ratio);

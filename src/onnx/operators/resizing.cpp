@@ -241,7 +241,7 @@ Outputs lower_resize(Builder& b, const Call& call) {
   const float outside = call.real("extrapolation_value", 0);
   const DType dtype = b.dtype(x);
   const std::string mode = call.text("mode", "nearest");
-  const bool only_picks = !is_float(dtype) && mode == "nearest";
+  const bool only_picks = !is_storage(dtype) && mode == "nearest";
   std::optional<Id> fill;
   if (coordinates == "tf_crop_and_resize") fill = b.scalar(outside);
   for (const Stretch& stretch : stretches) {
@@ -259,9 +259,8 @@ Outputs lower_resize(Builder& b, const Call& call) {
     };
     const Dims extents{stretch.input, stretch.output};
     x = only_picks ? rearranged(b, x, {stretch.axis}, fill, stretch.output, extents, nearest)
-                   : b.resample(is_float(dtype) ? x : b.cast(x, DType::float32),
-                                {stretch.axis, {word_of(outside), DType::float32}}, stretch.output,
-                                interpolation.taps(), extents, sized);
+                   : b.resample(as_reals(b, x), {stretch.axis, {word_of(outside), DType::float32}},
+                                stretch.output, interpolation.taps(), extents, sized);
   }
   if (b.dtype(x) == dtype || is_float(dtype)) return {x};
   return {as_integers(b, x, dtype, mode == "linear" && call.integer("antialias", 0) == 0)};

@@ -5,6 +5,7 @@
 #include "core/math.hpp"
 #include "core/shape.hpp"
 #include "onnx/operators/indexing.hpp"
+#include "onnx/operators/parts.hpp"
 #include "onnx/operators/windows.hpp"
 
 namespace sporkle::model {
@@ -37,8 +38,7 @@ Id sample(Builder& b, Id images, Id positions, const Sampler& how) {
                            Dim(static_cast<std::int64_t>(how.units)),
                            Dim(static_cast<std::int64_t>(how.outside))},
                .trips = 128},
-              {b.cast(move_axis(b, images, 1, shape.size() - 1), DType::float32),
-               b.cast(positions, DType::float32)},
+              {as_reals(b, move_axis(b, images, 1, shape.size() - 1)), as_reals(b, positions)},
               {{{shape[0], points, shape[1]}, DType::float32}})
       .front();
 }
@@ -109,8 +109,8 @@ Id lattice(Builder& b, const Dims& extents, const Dims& steps, const Dims& origi
   std::vector<Id> coordinates;
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
     const Id index = counting(b, extents[axis], axis, extents.size());
-    const Id scaled = b.map("multiply", {index, index_scalar(b, steps[axis])});
-    const Id place = b.cast(b.map("add", {scaled, index_scalar(b, origins[axis])}), DType::float32);
+    const Id scaled = b.map("multiply", {index, whole_number(b, steps[axis])});
+    const Id place = b.cast(b.map("add", {scaled, whole_number(b, origins[axis])}), DType::float32);
     coordinates.push_back(b.reshape(b.expand(place, extents), {product_of(extents), 1}));
   }
   return b.concat(coordinates, 1);
@@ -149,8 +149,7 @@ Outputs lower_deform_conv(Builder& b, const Call& call) {
   const auto by_tap = [&](Id given, std::string_view name, std::int64_t width) {
     Dims wanted = result;
     wanted[1] = sets * taps * width;
-    if (!guard_equal(b.shape(given), wanted))
-      fail("its {} must be {}; got {}", name, format_dims(wanted), format_dims(b.shape(given)));
+    with_shape(b, given, name, wanted);
     return move_axis(b, b.reshape(given, {shape[0] * sets, taps, width, points}), 3, 1);
   };
   Dims images = shape;

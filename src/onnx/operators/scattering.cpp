@@ -6,6 +6,7 @@
 
 #include "core/elements.hpp"
 #include "onnx/operators/indexing.hpp"
+#include "onnx/operators/parts.hpp"
 #include "onnx/operators/sorting.hpp"
 #include "onnx/operators/windows.hpp"
 
@@ -33,24 +34,30 @@ std::int64_t combining_passes(std::int64_t count, std::int64_t /*unused*/,
   return (static_cast<std::int64_t>(std::bit_width(last)) + 5) / 6;
 }
 
-// The updates are rows of float32 or of 64-bit integers. The last of each target becomes what all
-// of that target combine to.
+// The updates are rows of float32, or of any dtype of 64 bits. The last of each target becomes what
+// all of that target combine to.
 Id combine_runs(Builder& b, const Sorted& targets, Id updates, Reduce::Combining combining) {
   const Dims shape = b.shape(updates);
   const DType dtype = b.dtype(updates);
-  require_within_limits({shape[0], shape[1], is_float(dtype) ? 1 : 2});
+  // The kernel orders signed integers.
+  if (dtype == DType::uint64 && combining >= Reduce::Combining::largest) {
+    const auto flipped = [&](Id id) { return b.map("bit_xor", {id, b.integer(INT64_MIN)}); };
+    const Id shifted = flipped(b.cast(updates, DType::int64));
+    return b.cast(flipped(combine_runs(b, targets, shifted, combining)), dtype);
+  }
   std::vector<Id> both(2, b.integers({}, {0}));
-  const std::size_t own = is_float(dtype) ? 0 : 1;
-  both[own] = updates;
-  return b.launch(
-      {.kernel = "combine_runs",
-       .scalars = {shape[1], shape[0], Dim(static_cast<std::int64_t>(combining)),
-                   Dim(is_float(dtype) ? 1 : 0), Dim(dtype == DType::uint64 ? 1 : 0)},
-       .updates = 2,
-       .passes = opaque("combining passes", {shape[0]}, combining_passes),
-       .trips = 64},
-      {targets.keys, targets.order, both[0], both[1]},
-      {{b.shape(both[0]), b.dtype(both[0])}, {b.shape(both[1]), b.dtype(both[1])}})[own];
+  const std::size_t own = dtype == DType::float32 ? 0 : 1;
+  both[own] = in_whole_words(b, updates);
+  const Outputs combined =
+      b.launch({.kernel = "combine_runs",
+                .scalars = {shape[1], shape[0], Dim(static_cast<std::int64_t>(combining)),
+                            Dim(static_cast<std::int64_t>(own)), Dim(is_float(dtype) ? 1 : 0)},
+                .updates = 2,
+                .passes = opaque("combining passes", {shape[0]}, combining_passes),
+                .trips = 64},
+               {targets.keys, targets.order, both[0], both[1]},
+               {{b.shape(both[0]), b.dtype(both[0])}, {b.shape(both[1]), b.dtype(both[1])}});
+  return b.bit_cast(combined[own], dtype);
 }
 
 // What each update's target becomes. It is right for the last update of each target.
@@ -58,8 +65,8 @@ Id accumulated(Builder& b, Id data, Id offsets, const Sorted& targets, Id update
                const Accumulation& how) {
   const DType dtype = b.dtype(data);
   const bool is_real = is_float(dtype);
-  const DType integer = dtype == DType::uint64 ? dtype : DType::int64;
-  const DType wide = is_real ? DType::float32 : integer;
+  const DType widened = is_real ? DType::float32 : DType::int64;
+  const DType wide = size_of(dtype) == sizeof(std::int64_t) ? dtype : widened;
   const Id old = b.cast(b.gather(data, 0, flattened(b, offsets)), wide);
   Id result =
       b.map(how.function, {old, combine_runs(b, targets, b.cast(updates, wide), how.combining)});
@@ -103,7 +110,7 @@ Id scatter_slices(Builder& b, Id x, std::size_t count, Id offsets, Id updates,
   updates = b.reshape(updates, {product_of(arrangement), width});
   const auto* const how = std::ranges::find(kAccumulations, reduction, &Accumulation::name);
   const bool replaces = how == std::end(kAccumulations);
-  if (replaces && b.is_known(offsets) && rows.is_constant() && rows.hint() <= kMostTableRows)
+  if (replaces && is_constant(b, offsets) && rows.is_constant() && rows.hint() <= kMostTableRows)
     return b.reshape(scatter_by_table(b, data, b.known(offsets), updates), shape);
 
   const Dims lines{extent_of(arrangement, 0, arrangement.size() - 1), arrangement.back(), 1};
@@ -112,16 +119,11 @@ Id scatter_slices(Builder& b, Id x, std::size_t count, Id offsets, Id updates,
   return b.reshape(replace_rows(b, data, targets, updates), shape);
 }
 
-void require_updates(const Builder& b, Id updates, const Dims& shape) {
-  if (!guard_equal(b.shape(updates), shape))
-    fail("its updates must be {}; got {}", format_dims(shape), format_dims(b.shape(updates)));
-}
-
 Outputs lower_scatter_elements(Builder& b, const Call& call) {
   const Id x = call.input(0);
   const std::size_t axis = axis_of(call.integer("axis", 0), b.rank(x));
   const Id offsets = element_offsets(b, b.shape(x), axis, call.input(1));
-  require_updates(b, call.input(2), b.shape(offsets));
+  with_shape(b, call.input(2), "updates", b.shape(offsets));
   const auto by_lines = [&](Id id) { return move_axis(b, id, axis, b.rank(x) - 1); };
   return {scatter_slices(b, x, b.rank(x), by_lines(offsets), by_lines(call.input(2)),
                          call.text("reduction", "none"))};
@@ -136,7 +138,7 @@ Outputs lower_scatter_nd(Builder& b, const Call& call) {
     fail("indices of {} do not suit {}", format_dims(wanted), format_dims(shape));
   wanted.pop_back();
   wanted.insert(wanted.end(), shape.begin() + depth, shape.end());
-  require_updates(b, call.input(2), wanted);
+  with_shape(b, call.input(2), "updates", wanted);
   return {scatter_slices(b, x, static_cast<std::size_t>(depth),
                          flattened(b, slice_offsets(b, shape, call.input(1))), call.input(2),
                          call.text("reduction", "none"))};
@@ -151,10 +153,9 @@ Outputs lower_tensor_scatter(Builder& b, const Call& call) {
   if (axis == 0) fail("its axis cannot be the batch's");
   Dims wanted = shape;
   if (b.rank(update) == shape.size()) wanted[axis] = min(b.shape(update)[axis], shape[axis]);
-  require_updates(b, update, wanted);
+  with_shape(b, update, "updates", wanted);
   const Id starts = call.optional_input(2).value_or(b.expand(b.integers({0}, {}), {shape[0]}));
-  if (!guard_equal(b.shape(starts), Dims{shape[0]}))
-    fail("it needs a write index for each of {} batches", shape[0].hint());
+  with_integers(b, with_shape(b, starts, "write_indices", {shape[0]}), "write_indices");
   if (product_of(wanted) == 0) return {cache};
 
   const Dims outer{shape[0], extent_of(shape, 1, axis), shape[axis]};
@@ -165,7 +166,7 @@ Outputs lower_tensor_scatter(Builder& b, const Call& call) {
     places = b.map("modulo", {places, b.integers({shape[axis]}, {})});
   const Id offsets = offsets_of(b, outer,
                                 {counting(b, outer[0], 0, 3), counting(b, outer[1], 1, 3),
-                                 natural_places_in(b, places, shape[axis])});
+                                 checked_below(b, places, shape[axis])});
   const Dim count = product_of(b.shape(offsets));
   const Dim width = extent_of(shape, axis + 1, shape.size());
   return {b.reshape(replace_rows(b, b.reshape(cache, {product_of(outer), width}),
@@ -177,7 +178,7 @@ Outputs lower_tensor_scatter(Builder& b, const Call& call) {
 Outputs lower_max_unpool(Builder& b, const Call& call) {
   const Id x = call.input(0);
   Dims shape = b.shape(x);
-  require_updates(b, x, b.shape(call.input(1)));
+  with_integers(b, with_shape(b, call.input(1), "indices", shape), "indices");
   const Shape kernel = call.attribute<Shape>("kernel_shape").value_or(Shape());
   for (std::size_t axis = 2; const Window& window : stated_windows(call, shape, kernel)) {
     shape[axis++] =
@@ -186,7 +187,7 @@ Outputs lower_max_unpool(Builder& b, const Call& call) {
   shape = call.sizes("output_shape", 2).value_or(shape);
   require_list("output_shape", shape, b.rank(x), 0);
   const Id zeros = b.expand(b.cast(b.scalar(0), b.dtype(x)), shape);
-  const Id offsets = natural_places_in(b, flattened(b, call.input(1)), product_of(shape));
+  const Id offsets = checked_below(b, flattened(b, call.input(1)), product_of(shape));
   return {scatter_slices(b, zeros, shape.size(), offsets, x, "none")};
 }
 

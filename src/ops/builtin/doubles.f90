@@ -1,8 +1,8 @@
 ! IEEE 754's float64 on its two words, so that every device has it, with the same bits. Each result is
 ! rounded once, to the nearest and to even. As in integers.f90, `which` asks for the low or the high word.
 module doubles
-  use integers, only: high_difference, high_product, high_sum, move_left, move_right, signed_word, unsigned_less, &
-                      word_of_real
+  use integers, only: high_difference, high_product, high_sum, move_left, move_right, signed_less, signed_word, &
+                      unsigned_less, word_of_real
   implicit none (type, external)
   public
 
@@ -256,4 +256,35 @@ contains
     end do
     real_of_double = scaled*merge(0.0, merge(-1.0, 1.0, given_high < 0), is_undefined(given_low, given_high))
   end function real_of_double
+
+  !> Combines two int64 or two float64, as Reduce::Combining numbers the ways. The result replaces the second.
+  pure subroutine combine_words(is_real, combining, a_low, a_high, low, high)
+    logical, intent(in) :: is_real
+    integer, intent(in) :: combining, a_low, a_high
+    integer, intent(inout) :: low, high
+    integer, parameter :: adding = 0, multiplying = 1, largest = 2
+    integer :: b_low, b_high
+    logical :: keeps_first
+    b_low = low
+    b_high = high
+    if (combining == adding .and. .not. is_real) then
+      low = a_low + b_low
+      high = high_sum(a_low, a_high, b_low, b_high)
+    else if (combining == multiplying .and. .not. is_real) then
+      low = a_low*b_low
+      high = high_product(a_low, a_high, b_low, b_high)
+    else if (combining == adding) then
+      low = double_sum(a_low, a_high, b_low, b_high, 0)
+      high = double_sum(a_low, a_high, b_low, b_high, 1)
+    else if (combining == multiplying) then
+      low = double_product(a_low, a_high, b_low, b_high, 0)
+      high = double_product(a_low, a_high, b_low, b_high, 1)
+    else
+      keeps_first = (merge(double_less(b_low, b_high, a_low, a_high), signed_less(b_low, b_high, a_low, a_high), &
+                           is_real) /= 0) .eqv. (combining == largest)
+      if (is_real) keeps_first = is_undefined(a_low, a_high) .or. (keeps_first .and. .not. is_undefined(b_low, b_high))
+      low = merge(a_low, b_low, keeps_first)
+      high = merge(a_high, b_high, keeps_first)
+    end if
+  end subroutine combine_words
 end module doubles

@@ -2,8 +2,8 @@
 ! and no sum is long however many updates one target has.
 module combining_runs
   use device, only: lanes
+  use doubles, only: combine_words
   use functions, only: maximum, minimum
-  use integers, only: high_product, high_sum, signed_less, unsigned_less
   implicit none (type, external)
   private
   public :: combine_runs
@@ -13,10 +13,10 @@ module combining_runs
   integer, parameter :: adds = 0, multiplies = 1, takes_largest = 2
 contains
   !> The update order(j) has the target targets(j), and equal targets lie side by side. The updates are either `reals`
-  !> or the 64-bit `words`; the other array is not touched.
-  subroutine combine_runs(targets, order, reals, words, width, number, combining, is_real, is_unsigned, pass)
+  !> or the `words` of int64 or float64; the other array is not touched.
+  subroutine combine_runs(targets, order, reals, words, width, number, combining, has_words, is_real, pass)
     integer, value :: width, number, combining, pass
-    logical, value :: is_real, is_unsigned
+    logical, value :: has_words, is_real
     integer, intent(in) :: targets(0:number - 1), order(0:number - 1)
     real, intent(inout) :: reals(0:width - 1, 0:number - 1)
     integer, intent(inout) :: words(2, 0:width - 1, 0:number - 1)
@@ -35,11 +35,11 @@ contains
         other = order(shiftl(node, level) - 1)
         do l = 0, merge(0, min(lanes, width - run*lanes) - 1, lanes == 1)
           i = run*lanes + l
-          if (is_real) then
-            reals(i, own) = combined(reals(i, other), reals(i, own), combining)
+          if (has_words) then
+            call combine_words(is_real, combining, words(1, i, other), words(2, i, other), words(1, i, own), &
+                               words(2, i, own))
           else
-            call combine_words(words(1, i, other), words(2, i, other), words(1, i, own), words(2, i, own), &
-                               combining, is_unsigned)
+            reals(i, own) = combined(reals(i, other), reals(i, own), combining)
           end if
         end do
         node = node - 1
@@ -61,26 +61,4 @@ contains
       combined = minimum(a, b)
     end select
   end function combined
-
-  pure subroutine combine_words(other_low, other_high, low, high, combining, is_unsigned)
-    integer, intent(in) :: other_low, other_high, combining
-    integer, intent(inout) :: low, high
-    logical, intent(in) :: is_unsigned
-    logical :: is_less
-    select case (combining)
-    case (adds)
-      high = high_sum(low, high, other_low, other_high)
-      low = low + other_low
-    case (multiplies)
-      high = high_product(low, high, other_low, other_high)
-      low = low*other_low
-    case default
-      is_less = merge(unsigned_less(low, high, other_low, other_high), signed_less(low, high, other_low, other_high), &
-                      is_unsigned) /= 0
-      if (is_less .eqv. combining == takes_largest) then
-        low = other_low
-        high = other_high
-      end if
-    end select
-  end subroutine combine_words
 end module combining_runs

@@ -7,7 +7,7 @@ module sorting
   public :: sort
 
   ! What the words of x stand for. 0 is int32.
-  integer, parameter :: real32 = 1, int64 = 2, uint64 = 3
+  integer, parameter :: real32 = 1, int64 = 2, uint64 = 3, real64 = 4
   integer, parameter :: first_run = 8, piece_items = merge(8, 1024, lanes == 1)
   ! If no more are wanted, a CPU finds those of a long run soonest by insertion.
   integer, parameter :: few = 64
@@ -47,6 +47,8 @@ contains
       if (encoding == real32) then
         magnitude = ibclr(bits, 31)
         bits = merge(infinity + 1, merge(-magnitude, magnitude, bits < 0), magnitude > infinity)
+      else if (encoding == real64) then
+        bits = key_of_real64(x(iand(word, -2), item), x(ior(word, 1), item), btest(word, 0))
       else if (encoding == uint64 .or. (encoding == int64 .and. btest(word, 0))) then
         bits = ieor(bits, shiftl(1, 31))
       end if
@@ -123,4 +125,16 @@ contains
       end do
     end subroutine merge_piece
   end subroutine sort
+
+  !> One of the two keys of a float64.
+  pure integer function key_of_real64(low, high, is_second)
+    integer, intent(in) :: low, high
+    logical, intent(in) :: is_second
+    integer, parameter :: infinity = int(z'7ff00000')
+    integer :: magnitude, sign_mask
+    magnitude = ibclr(high, 31)
+    sign_mask = merge(-1, 0, high < 0 .and. ior(magnitude, low) /= 0)
+    key_of_real64 = ieor(merge(ieor(low, shiftl(1, 31)), magnitude, is_second), sign_mask)
+    if (ior(magnitude, merge(1, 0, low /= 0)) > infinity) key_of_real64 = huge(low)
+  end function key_of_real64
 end module sorting
