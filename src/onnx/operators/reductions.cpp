@@ -1,4 +1,3 @@
-// Reductions, and Softmax.
 #include <algorithm>
 #include <limits>
 
@@ -48,22 +47,6 @@ Operator reduction(std::string_view type, Reducer reducer) {
   return {type, lower, "axes keepdims noop_with_empty_axes"};
 }
 
-Outputs lower_softmax(Builder& b, const Call& call, bool takes_log) {
-  const Id x = call.input(0);
-  const bool flattens = call.opset < 13;
-  const std::size_t axis = axis_of(call.integer("axis", flattens ? 1 : -1), b.rank(x));
-  const Axes axes = flattens ? axes_from(axis, b.rank(x)) : Axes{axis};
-  const Id largest = combine<Combining::largest>(b, x, axes);
-  const Id shifted = b.map("subtract", {x, largest});
-  const Id terms = b.map("exp", {shifted});
-  if (!takes_log) return {b.map("divide", {terms, sum_of_exponentials(b, x, axes, largest)})};
-  // The largest term is 1, and is left out of the sum so that it does not swamp the others.
-  const Id ones = b.map("round_down", {terms});
-  const Id ties = b.map("subtract", {b.reduce(ones, {axes}), b.scalar(1)});
-  const Id others = b.map("add", {b.reduce(b.map("subtract", {terms, ones}), {axes}), ties});
-  return {b.map("subtract", {shifted, b.map("log1p", {others})})};
-}
-
 }  // namespace
 
 Family reductions_operators() {
@@ -84,10 +67,6 @@ Family reductions_operators() {
           "ReduceLogSum",
           [](Builder& b, Id x, const Axes& axes) { return b.map("log", {b.reduce(x, {axes})}); }),
       reduction("ReduceLogSumExp", log_sum_exp),
-      {"Softmax", [](Builder& b, const Call& call) { return lower_softmax(b, call, false); },
-       "axis"},
-      {"LogSoftmax", [](Builder& b, const Call& call) { return lower_softmax(b, call, true); },
-       "axis"},
   };
 }
 
