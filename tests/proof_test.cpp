@@ -125,6 +125,43 @@ TEST(Proof, SeesThatThreadsUpdateTheirOwnElements) {
   }
 }
 
+TEST(Proof, SeesThatAStencilInPlaceKeepsItsColoursApart) {
+  const std::string update = "\ny(i, j) = y(i - 1, j) + y(i + 1, j) + y(i, j - 1) + y(i, j + 1)\n";
+  for (const std::string& loop :
+       {"do concurrent (i = 2:n-1, j = 2:n-1, mod(i + j, 2) == 0)" + update,
+        "do concurrent (i = 2:n-1, j = 2:n-1, modulo(i + j, 2) /= 0)" + update,
+        "do concurrent (i = 2:n-1:2, j = 3:n-1:2)" + update,
+        "do concurrent (j = 2:n-1)\ndo i = 2 + iand(j, 1), n - 1, 2" + update + "end do\n",
+        "do concurrent (m = 1:n/2-1, j = 2:n-1)\ni = 2*m + mod(j, 2)" + update}) {
+    EXPECT_THAT(left_of("y = x\n" + loop + "end do"), IsEmpty()) << loop;
+  }
+}
+
+TEST(Proof, SeesThatEliminationKeepsItsRowsApart) {
+  EXPECT_THAT(left_of("y = x\ndo m = 1, n\ndo concurrent (i = m+1:n, j = m+1:n)\n"
+                      "y(i, j) = y(i, j) - y(i, m)*y(m, j)\nend do\nend do"),
+              IsEmpty());
+}
+
+TEST(Proof, SeesThatBarriersKeepThreadsApart) {
+  for (const std::string body :
+       {"y(t, g) = part(65 - t)", "y(t, g) = 1; call barrier(); part(t) = y(65 - t, g)",
+        "do s = 1, 6; if (t <= 64/2/s .and. t + 64/2/s <= 64) part(t) = part(t + 64/2/s); "
+        "call barrier(); end do; y(t, g) = part(1)",
+        "s = 32; do while (s > 0 .and. s <= 32); if (t <= s) part(t) = part(t) + part(t + s); "
+        "call barrier(); s = s/2; end do; y(t, g) = part(1)",
+        "do s = 1, n; v = part(max(t - 1, 1)); call barrier(); part(t) = v; call barrier(); end "
+        "do"}) {
+    const std::string text =
+        "!@kernel(local_size=64, groups=n)\nsubroutine k(n, y)\nuse sporkle_kernel\n"
+        "integer, intent(in) :: n; real, intent(inout) :: y(64, n); integer :: t, g, s\n"
+        "real :: part(64), v\n!@shared part\nt = thread_index(); g = group_index()\n"
+        "part(t) = y(t, g); call barrier()\n" +
+        body + "\nend";
+    EXPECT_THAT(Leftovers(text, {{"n", 5}, {"size(y,2)", 5}}, 64).list(), IsEmpty()) << body;
+  }
+}
+
 TEST(Proof, AddsUpAnOutputsParts) {
   const std::string most = "y(2:n-1, 2:n-1) = 1; y(1, :) = 0; y(n, :) = 0; y(:, 1) = 0";
   EXPECT_THAT(left_of(most), ElementsAre("y"));

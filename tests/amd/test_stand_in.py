@@ -10,6 +10,7 @@ BRIEF = ["kernels/test_example_kernels.py", "models/test_use.py"]
 MORE = [
     "kernels/test_calls.py",
     "kernels/test_checks.py",
+    "kernels/test_races.py",
     "kernels/test_unassigned.py",
     "python/test_interface.py",
     "python/test_properties.py",

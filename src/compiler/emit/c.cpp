@@ -171,21 +171,17 @@ class CPrinter final : public Printer {
                                                                 : spelling_of(array.type);
   }
 
-  [[nodiscard]] int threads() const {
-    const auto [x, y, z] = program_.local_size.value_or(std::array{1, 1, 1});
-    return x * y * z;
-  }
-
   void declare_workgroup(std::size_t number) {
     for (const ir::Array* const array : launch_.arrays) {
       if (array->storage == ir::Array::Storage::shared)
         line("{} {}[{}];", spelling_of(array->type), name(*array), array->size());
     }
+    if (owners_.nearby_words > 0) line("uint owners[{}];", owners_.nearby_words);
     if (!launch_.has_barriers) return;
     open(fmt::format("struct thread_{}", number));
     line("int resume;");
     declare_privates(false);
-    close(fmt::format("}} threads[{}];", threads()));
+    close(fmt::format("}} threads[{}];", workgroup_size()));
   }
 
   void declare_uniforms() {
@@ -304,8 +300,11 @@ class CPrinter final : public Printer {
   void print_threads(std::size_t number) {
     declare_counters("group");
     clear_arrays(ir::Array::Storage::shared, "workgroup->");
-    const std::string each_thread =
-        fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", name(*program_.thread), threads());
+    line("uint phase = 1u;");
+    if (owners_.nearby_words > 0)
+      line("__builtin_memset(workgroup->owners, 0, sizeof workgroup->owners);");
+    const std::string each_thread = fmt::format("for (int {0} = 0; {0} < {1}; ++{0})",
+                                                name(*program_.thread), workgroup_size());
     if (!launch_.has_barriers) {
       open(each_thread);
       print_iteration();
@@ -338,6 +337,7 @@ class CPrinter final : public Printer {
     line("own->resume = -1;");
     line("next_thread:;");
     close();
+    print_next_phase();
     close();
   }
 

@@ -94,3 +94,17 @@ $T rounding_error_$S($T a, $T b) {
   precise $T lost = (a - (sum - part)) + (b - part);
   return is_nan_$S(lost) ? CAST($T, 0) : lost;
 }
+
+// @ next_owner w
+// An element's owner after a claim, or zero if that conflicts. An owner is a token, above two bits
+// for an ir::Use. Tokens below `first` are out of date, and `first` stands for several claimants.
+uint next_owner_$S(uint seen, uint first, uint claimant, uint use) {
+  uint most_tokens = 0x3ffff000u;  // ir::frame::kMostTokens
+  uint exclusive = 3u;
+  uint token = first + 1u + claimant % most_tokens;
+  if (first > most_tokens) return seen | 1u;
+  if (seen >> 2 < first) return token << 2 | use;
+  bool is_alike = (seen & 3u) == use;
+  if (seen >> 2 == token) return is_alike ? seen : seen | exclusive;
+  return is_alike && use != exclusive ? first << 2 | use : 0u;
+}

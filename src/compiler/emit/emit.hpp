@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
@@ -21,6 +22,8 @@ struct Variant {
   std::set<const ir::Check*> guards{};
   std::set<const ir::Array*> cleared{};  ///< Shared arrays and threads' own that begin as zeros.
   bool is_interruptible = false;         ///< For C.
+  /// What a workgroup may share, which decides where the owners of shared arrays are kept.
+  std::size_t most_shared_bytes = SIZE_MAX;
 
   // For GLSL.
   int threads = 1;  ///< In a workgroup.
@@ -49,6 +52,16 @@ std::string emit_glsl(const ir::Program& program, const ir::Launch& launch, cons
 bool has_guards(const ir::Statement& statement, const Variant& variant);
 bool has_guards(const ir::Block& block, const Variant& variant);
 
+/// Where the device keeps the owners of the arrays whose claims it tests.
+struct Owners {
+  std::set<const ir::Array*> in_frame;
+  /// Shared arrays' lie in shared memory if there is room, from these words on.
+  std::map<const ir::Array*, std::int64_t> nearby;
+  std::int64_t nearby_words = 0;
+};
+
+Owners owners_of(const ir::Launch& launch, const Variant& variant);
+
 /// Iterations that a GPU's thread is best given at once.
 int batch_of(const ir::Launch& launch);
 /// Whether it sets frame::kLoopsWereCut.
@@ -60,6 +73,9 @@ struct Needs {
   std::optional<Location> real64;
   std::size_t shared_bytes = 0;
 };
+
+/// Of the launch's own arrays.
+std::size_t shared_bytes_of(const ir::Launch& launch);
 
 /// Throws Diagnostic for what no GPU has.
 Needs needs_of(const ir::Launch& launch, int threads);

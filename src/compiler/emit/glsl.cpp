@@ -186,6 +186,7 @@ class GlslPrinter final : public Printer {
     const bool shares_buffers = std::ranges::any_of(
         launch_.buffers, [this](const ir::Array* array) { return is_exchanged(array); });
     line("{}barrier();", shares_buffers ? "groupMemoryBarrier(); " : "");
+    print_next_phase();
   }
 
   std::string prefix_of(const ir::Statement& loop) override {
@@ -206,7 +207,10 @@ class GlslPrinter final : public Printer {
   }
 
   void clear_shared_arrays() {
-    bool has_any = false;
+    bool has_any = owners_.nearby_words > 0;
+    if (has_any)
+      line("for (uint each = thread; each < {}u; each += THREADS) owners[each] = 0u;",
+           owners_.nearby_words);
     for (const ir::Array* const array : launch_.arrays) {
       if (array->storage != ir::Array::Storage::shared || !variant_.cleared.contains(array))
         continue;
@@ -258,6 +262,9 @@ class GlslPrinter final : public Printer {
   }
 
   void declare_globals() {
+    if (!owners_.in_frame.empty()) line("CLAIMS(CLAIM, frame.at)");
+    if (owners_.nearby_words > 0)
+      line("shared uint owners[{}];\nCLAIMS(CLAIM_NEARBY, owners)", owners_.nearby_words);
     for (const ir::Array* const array : launch_.arrays) {
       const std::string_view type = element_type(*array);
       const std::int64_t size = std::max<std::int64_t>(array->size(), 1);
@@ -394,10 +401,7 @@ Needs needs_of(const ir::Launch& launch, int threads) {
     note(ir::read(*reduction.result));
     needs.shared_bytes += threads * bits_of(reduction.result->type) / 8;
   }
-  for (const ir::Array* const array : launch.arrays) {
-    if (array->storage == ir::Array::Storage::shared)
-      needs.shared_bytes += array->size() * bits_of(array->type) / 8;
-  }
+  needs.shared_bytes += shared_bytes_of(launch);
   return needs;
 }
 

@@ -20,17 +20,28 @@ int WITHIN(int offset, int extent, int lower_bound, uint check) {
   return offset & ~strays;
 }
 
-void CLAIM(int place, uint first, uint owners, uint iteration, uint check) {
-  if (!NO_FAULT) return;
-  uint word = WORD(8) + WORD(launch_argument + owners) + uint(place);
-  uint token = WORD(launch_argument + first) + iteration;
-  uint seen = WORD(word);
-  if (seen < WORD(launch_argument + first)) {
-    uint before = atomicCompSwap(WORD(word), seen, token);
-    seen = before == seen ? token : before;
+#define BLOCK launch_argument
+uint phase = 1u;  // The workgroup's first token since its last barrier.
+
+// An owner changes at most twice, and the first look at it may be out of date. So three tries are
+// enough, and a software driver counts no loop.
+#define TRY_TO_CLAIM(word)                             \
+  wanted = next_owner_i32(seen, first, claimant, use); \
+  if (wanted != 0u && wanted != seen) {                \
+    uint before = atomicCompSwap(word, seen, wanted);  \
+    seen = before == seen ? wanted : before;           \
   }
-  if (seen != token) fault_check = check;
-}
+#define CLAIMS(name, words)                                                          \
+  int name(int place, uint start, uint first, uint claimant, uint use, uint check) { \
+    if (!NO_FAULT) return place;                                                     \
+    uint index = start + uint(place);                                                \
+    uint wanted, seen = words[index];                                                \
+    TRY_TO_CLAIM(words[index])                                                       \
+    TRY_TO_CLAIM(words[index])                                                       \
+    TRY_TO_CLAIM(words[index])                                                       \
+    if (next_owner_i32(seen, first, claimant, use) == 0u) fault_check = check;       \
+    return place;                                                                    \
+  }
 
 void report_fault() {
   if (NO_FAULT) return;

@@ -8,6 +8,7 @@
 #include <map>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 namespace sporkle::compiler {
 namespace {
@@ -23,12 +24,6 @@ std::string mangled(char kind, std::size_t id, std::string_view name) {
   }
   if (result.ends_with('_')) result.pop_back();
   return result;
-}
-
-bool holds_barrier(const ir::Statement& statement) {
-  return statement.kind == ir::Statement::Kind::barrier ||
-         std::ranges::any_of(statement.body, holds_barrier) ||
-         std::ranges::any_of(statement.otherwise, holds_barrier);
 }
 
 // Whether the loop's index is a subscript that is proven to stay within an array.
@@ -55,6 +50,33 @@ bool has_guards(const ir::Statement& statement, const Variant& variant) {
 bool has_guards(const ir::Block& block, const Variant& variant) {
   return std::ranges::any_of(
       block, [&](const ir::Statement& statement) { return has_guards(statement, variant); });
+}
+
+std::size_t shared_bytes_of(const ir::Launch& launch) {
+  std::size_t bytes = 0;
+  for (const ir::Array* const array : launch.arrays) {
+    if (array->storage == ir::Array::Storage::shared)
+      bytes += array->size() * bits_of(array->type) / 8;
+  }
+  return bytes;
+}
+
+Owners owners_of(const ir::Launch& launch, const Variant& variant) {
+  Owners owners;
+  if (launch.claimed.empty()) return owners;
+  ir::for_each_statement(launch.body, [&](const ir::Statement& statement) {
+    if (variant.tests(statement.check)) owners.in_frame.insert(statement.operands[0]->array);
+  });
+  ir::for_each_node(launch.body, [&](const ir::Expr& node) {
+    if (node->array != nullptr && variant.tests(node->check)) owners.in_frame.insert(node->array);
+  });
+  for (const ir::Array* const array : launch.arrays) {
+    const std::int64_t words = owners.nearby_words + array->size();
+    if (shared_bytes_of(launch) + (words * sizeof(std::uint32_t)) <= variant.most_shared_bytes &&
+        owners.in_frame.erase(array) > 0)
+      owners.nearby[array] = std::exchange(owners.nearby_words, std::max<std::int64_t>(words, 1));
+  }
+  return owners;
 }
 
 std::string Printer::bare_name(const ir::Variable& variable) {
@@ -103,7 +125,7 @@ std::string Printer::operation(Op op, ir::Type type, const Texts& operands) {
 std::string Printer::text(const ir::Expr& expr) {
   if (expr->op == Op::constant) return literal(expr->value, expr->type);
   if (expr->op == Op::variable) return name(*expr->variable);
-  if (expr->op == Op::load) return loaded(*expr->array, place(*expr));
+  if (expr->op == Op::load) return loaded(*expr->array, claimed_place(*expr, expr->check));
   if (expr->op == Op::checked) {
     if (!variant_.tests(expr->check)) return text(expr->operands[0]);
     return fmt::format("WITHIN({}, {}, {}, {}u)", text(expr->operands[0]), text(expr->operands[1]),
@@ -140,6 +162,56 @@ std::string Printer::place(const ir::Node& access) {
   Texts filled;
   for (const ir::Expr& extent : array.extents) filled.push_back(text(extent) + " > 0");
   return fmt::format("({} * CAST(int, {}))", place, fmt::join(filled, " && "));
+}
+
+int Printer::workgroup_size() const {
+  const auto [x, y, z] = program_.local_size.value_or(std::array{1, 1, 1});
+  return x * y * z;
+}
+
+// Barriers order only the threads of one workgroup. So with them a buffer's element is claimed
+// twice: by the workgroup for the whole launch, and by the thread until the next barrier.
+std::string Printer::claimed_place(const ir::Node& access, const ir::Check* check) {
+  std::string where = place(access);
+  if (!variant_.tests(check)) return where;
+  const ir::Array& array = *access.array;
+  const auto claim = [&](std::string_view macro, const std::string& owners,
+                         const std::string& first, const std::string& claimant, ir::Use use) {
+    where = fmt::format("{}({}, {}, {}, {}, {}u, {}u)", macro, where, owners, first, claimant,
+                        static_cast<int>(use), check->id + 1);
+  };
+  const auto owners_at = [&](std::size_t set) {
+    return fmt::format("WORD({}u) + WORD(BLOCK + {}u)", ir::frame::kOwners,
+                       launch_.owners_word(array) + set);
+  };
+  std::string iteration = "0u";
+  for (std::size_t axis = 0; axis < launch_.counters.size(); ++axis)
+    iteration = fmt::format("({} * {} + CAST(uint, {}))", iteration, count(axis),
+                            name(*launch_.counters[axis]));
+  const std::string thread =
+      program_.thread != nullptr ? fmt::format("CAST(uint, {})", name(*program_.thread)) : "";
+
+  if (array.is_buffer()) {
+    claim("CLAIM", owners_at(0), fmt::format("WORD(BLOCK + {}u)", launch_.block_words),
+          thread.empty() || launch_.has_barriers
+              ? iteration
+              : fmt::format("({} * {}u + {})", iteration, workgroup_size(), thread),
+          check->use);
+    if (launch_.has_barriers)
+      claim("CLAIM", owners_at(1), "phase", thread, check->use_in_workgroup);
+  } else if (owners_.nearby.contains(&array)) {
+    claim("CLAIM_NEARBY", fmt::format("{}u", owners_.nearby.at(&array)), "phase", thread,
+          check->use_in_workgroup);
+  } else {
+    claim("CLAIM", fmt::format("{} + {} * {}u", owners_at(1), iteration, array.size()), "phase",
+          thread, check->use_in_workgroup);
+  }
+  return where;
+}
+
+void Printer::print_next_phase() {
+  if (!owners_.in_frame.empty() || !owners_.nearby.empty())
+    line("if (phase <= {}u) phase += {}u;", ir::frame::kMostTokens, workgroup_size() + 1);
 }
 
 std::string Printer::table_values(const ir::Array& table) {
@@ -186,7 +258,7 @@ void Printer::print_breakable(const ir::Statement& statement) {
   if (is_loop) {
     // After a fault it might never end. But a GPU cannot overlap the loads of a loop that asks.
     const bool ends_at_fault = !(statement.trips && statement.trips->is_constant()) &&
-                               has_guards(statement, variant_) && !holds_barrier(statement) &&
+                               has_guards(statement, variant_) && !ir::holds_barrier(statement) &&
                                !walks_an_array(statement, variant_);
     open(fmt::format("{}while ({}{})", prefix_of(statement), text(statement.operands[0]),
                      ends_at_fault ? " && NO_FAULT" : ""));
@@ -215,19 +287,7 @@ void Printer::print_store(const ir::Statement& store) {
   }
   open("");
   line("{} item = {};", spelling_of(target.type), text(store.operands[1]));
-  line("PLACE spot = {};", place(target));
-  if (variant_.tests(store.check)) {
-    std::string iteration = "0u";
-    for (std::size_t axis = 0; axis < launch_.counters.size(); ++axis)
-      iteration = fmt::format("({} * {} + CAST(uint, {}))", iteration, count(axis),
-                              name(*launch_.counters[axis]));
-    if (const auto& sizes = program_.local_size; sizes && program_.thread != nullptr)
-      iteration = fmt::format("({} * {}u + CAST(uint, {}))", iteration,
-                              (*sizes)[0] * (*sizes)[1] * (*sizes)[2], name(*program_.thread));
-    const auto number = std::ranges::find(launch_.updated, target.array) - launch_.updated.begin();
-    line("CLAIM(spot, {}u, {}u, {}, {}u);", launch_.block_words, launch_.block_words + 1 + number,
-         iteration, store.check->id + 1);
-  }
+  line("PLACE spot = {};", claimed_place(target, store.check));
   line("if (NO_FAULT) {};", storing("spot", "item"));
   close();
 }

@@ -18,7 +18,10 @@ namespace sporkle::compiler {
 class Printer : Pinned {
  public:
   Printer(const ir::Program& program, const ir::Launch& launch, const Variant& variant)
-      : program_(program), launch_(launch), variant_(variant) {}
+      : program_(program),
+        launch_(launch),
+        variant_(variant),
+        owners_(owners_of(launch, variant)) {}
   virtual ~Printer() = default;
 
  protected:
@@ -35,6 +38,11 @@ class Printer : Pinned {
   static std::string operation(ir::Op op, ir::Type type, const Texts& operands);
   /// Of a load's element, in its array.
   std::string place(const ir::Node& access);
+  /// The same place, which is claimed first if the device tests the check.
+  std::string claimed_place(const ir::Node& access, const ir::Check* check);
+  /// What moves a workgroup's tokens past a barrier, if it has any.
+  void print_next_phase();
+  [[nodiscard]] int workgroup_size() const;
   [[nodiscard]] bool is_guarded(const ir::Node& access) const;
   std::string table_values(const ir::Array& table);
 
@@ -72,6 +80,7 @@ class Printer : Pinned {
   const ir::Program& program_;
   const ir::Launch& launch_;
   const Variant& variant_;
+  Owners owners_;
   std::string out_;
 
  private:

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "compiler/ir/linear.hpp"
@@ -22,14 +21,5 @@ std::optional<Box> box_of(const Element& element, const Sweeps& sweeps);
 
 /// Leaves what is outside `taken`, in pieces.
 void take_away(std::vector<Box>& boxes, const Box& taken);
-
-struct Store {
-  Element element;
-  Facts facts;
-};
-
-/// Whether iterations that differ in any of the `counters` are certain to store to different
-/// elements. The stores, at least one, are all to one array.
-bool keep_apart(std::span<const Store> stores, std::span<const Unknown> counters);
 
 }  // namespace sporkle::compiler::ir

@@ -185,6 +185,16 @@ void refuse_for(const Check& check, std::int64_t offset, std::int64_t extent,
            "two iterations or threads update the same element of '{}'; use atomic_add, or an "
            "ordinary loop",
            check.subject);
+  if (check.kind == Check::Kind::race)
+    refuse(check.at,
+           "one iteration writes an element of '{}' that another uses; read from a copy, or use "
+           "an ordinary loop",
+           check.subject);
+  if (check.kind == Check::Kind::thread_race)
+    refuse(check.at,
+           "one thread writes an element of '{}' that another uses; read from a copy, use "
+           "atomic_add, or within a workgroup put a barrier between them",
+           check.subject);
   const auto value =
       static_cast<std::int32_t>(lower_bound + offset);  // The offset may have wrapped.
   if (check.kind == Check::Kind::extent)

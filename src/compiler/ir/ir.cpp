@@ -239,4 +239,10 @@ bool escapes(const Statement& statement) {
   return !labels.empty();
 }
 
+bool holds_barrier(const Statement& statement) {
+  return statement.kind == Statement::Kind::barrier ||
+         std::ranges::any_of(statement.body, holds_barrier) ||
+         std::ranges::any_of(statement.otherwise, holds_barrier);
+}
+
 }  // namespace sporkle::compiler::ir

@@ -99,18 +99,35 @@ struct Array {
   [[nodiscard]] std::int64_t size() const;
 };
 
+/// How an iteration touches an element. Any number may do so in one of the first three ways.
+enum class Use : std::uint8_t {
+  read,
+  fill,  ///< It stores a value that is the same in all of them.
+  add,   ///< Atomically.
+  exclusive,
+};
+
+constexpr bool conflict(Use a, Use b) {
+  return a != b || a == Use::exclusive;
+}
+
 /// Something that must hold as a kernel runs. A device tests it unless the host has proved it.
 struct Check {
   enum class Kind : std::uint8_t {
     subscript,  ///< An offset is from zero to less than its extent.
     extent,     ///< Likewise, for an extent of 1: the offset is the difference of two extents.
-    update,     ///< No other iteration stores to the element.
+    // No other iteration's use of the element conflicts. These differ in their messages.
+    update,
+    race,
+    thread_race,
   };
 
   std::size_t id;
   Kind kind;
   Location at;
   std::string subject;  ///< For its message.
+  Use use = Use::read;
+  Use use_in_workgroup = Use::read;  ///< As the other threads of its workgroup see it.
 };
 
 std::string subscript_name(std::size_t dimension, std::string_view array);
@@ -123,7 +140,7 @@ struct Node {
   Number value{};
   const Variable* variable = nullptr;
   const Array* array = nullptr;
-  const Check* check = nullptr;
+  const Check* check = nullptr;  ///< Also of a load that may race.
   int size = 1;  ///< Of the tree without its checks, however many of its nodes are shared.
   int depth = 1;
 
@@ -170,7 +187,7 @@ struct Statement {
   std::string subject{};  ///< Of a match, for its message.
   /// A counted loop's index, which has its first value by then; its last value; and its step.
   std::vector<Expr> progression{};
-  const Check* check = nullptr;  ///< Of an assignment that may be an update.
+  const Check* check = nullptr;  ///< Of a store or an atomic addition that may race.
 };
 
 // These make nodes, and fold constants. Throws Diagnostic for an expression past the limits.
@@ -230,5 +247,6 @@ void change_each_statement(Block& block, const std::function<void(Statement&)>& 
 bool any_node(const Expr& expr, const std::function<bool(const Node&)>& test);
 /// Whether an exit inside it leaves the statement for an outer one.
 bool escapes(const Statement& statement);
+bool holds_barrier(const Statement& statement);
 
 }  // namespace sporkle::compiler::ir

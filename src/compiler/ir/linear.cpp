@@ -48,6 +48,11 @@ Linear operator*(Linear a, Wide factor) {
   return a;
 }
 
+std::vector<Linear::Term> smallest_first(std::vector<Linear::Term> terms) {
+  std::ranges::sort(terms, {}, [](const Linear::Term& term) { return absolute(term.second); });
+  return terms;
+}
+
 void Facts::bound(Unknown unknown, Interval range) {
   if (unknown >= ranges_.size()) ranges_.resize(unknown + 1, kAnyInteger);
   Interval& known = ranges_[unknown];

@@ -59,6 +59,8 @@ struct Linear {
 Linear operator+(const Linear& a, const Linear& b);
 Linear operator-(const Linear& a, const Linear& b);
 Linear operator*(Linear a, Wide factor);
+/// By the sizes of their factors.
+std::vector<Linear::Term> smallest_first(std::vector<Linear::Term> terms);
 
 class Facts {
  public:
@@ -74,6 +76,7 @@ class Facts {
   void keep_common(const Facts& other);
 
   [[nodiscard]] Interval range_of(Unknown unknown) const;
+  [[nodiscard]] const std::vector<Linear>& relations() const { return relations_; }
   /// Each term is taken by itself, which is quick.
   [[nodiscard]] Interval rough_range(const Linear& sum) const;
   [[nodiscard]] Interval range(const Linear& sum) const;

@@ -86,7 +86,7 @@ void add_suspects(const Touch& store, const Touch& load, Counters counters, Susp
   }
 }
 
-// An element that the reader stores to as well is left to the check of updates.
+// An element that the reader stores to as well is left to its claims.
 const Node* load_of_written(std::span<const Touch> writer, std::span<const Touch> reader) {
   for (const Touch& load : reader) {
     if (load.is_store || !load.is_certain || !follows_counters(load, {})) continue;

@@ -30,7 +30,7 @@ struct Argument {
 
 /// Every launch has one buffer of 32-bit words, the frame, at binding 0. It holds these; then the
 /// scalars that live on the device; each launch's block; the partial results of reductions; the
-/// owners, which tell for each element of an updated array which iteration last stored to it; and
+/// owners, which tell for each element of a claimed array which iteration has used it, and how; and
 /// the carries, which hold for each element of a real array what atomic additions have rounded
 /// away.
 namespace frame {
@@ -47,6 +47,8 @@ constexpr int kOwners = 8;    ///< Where they begin.
 constexpr int kCarries = 9;   ///< Likewise.
 constexpr int kScalars = 10;
 constexpr int kMostPartials = 2048;  ///< For each reduction.
+/// An owner is a token and a Use, as the library's `next_owner` packs them.
+constexpr std::int64_t kMostTokens = (1 << 30) - 4096;
 
 // A block begins with these.
 constexpr int kIterations = 0;
@@ -82,10 +84,11 @@ struct Launch {
   std::set<const Array*> read{};
   std::set<const Array*> written{};
   std::set<const Array*> atomic{};
-  /// The arrays whose stores have checks. If there are any, the block goes on past its words: with
-  /// the first iteration's token, which is above all earlier ones, and where each one's owners
-  /// begin.
-  std::vector<const Array*> updated{};
+  /// The arrays that have checks for races. If there are any, the block goes on past its words:
+  /// with the launch's first token, which is above all earlier ones, and for each array where two
+  /// sets of owners begin. One is among iterations or workgroups, and one among a workgroup's
+  /// threads.
+  std::vector<const Array*> claimed{};
   /// The real buffers that it adds to atomically, and never assigns. The block ends with where each
   /// one's carries begin.
   std::vector<const Array*> carried{};
@@ -96,8 +99,16 @@ struct Launch {
   Expr operations{};
   std::vector<Expr> certain_accesses{};
 
+  /// The first of the two words of the block that say where a claimed array's owners begin.
+  [[nodiscard]] std::size_t owners_word(const Array& array) const;
   /// The word of the block that says where the array's carries begin, if it has any.
   [[nodiscard]] std::optional<std::size_t> carries_word(const Array& array) const;
+};
+
+/// What may differ among the threads of a cooperative kernel's workgroup.
+struct Divergence {
+  std::set<const Variable*> variables;
+  std::set<int> labels;  ///< Of the loops and blocks that only some threads may exit.
 };
 
 /// Nodes point to its variables and arrays, so it stays where it is.
@@ -112,6 +123,7 @@ struct Program : Pinned {
   std::deque<Array> arrays;
   bool is_checked = false;
   std::deque<Check> checks;
+  Divergence divergence;                 ///< If it is checked.
   std::set<const Variable*> unassigned;  ///< They may be read before they are assigned.
   Block body;                            ///< Once outlined, the host's part.
 
@@ -123,7 +135,7 @@ struct Program : Pinned {
   Variable& add_variable(std::string variable, Type type) {
     return variables.emplace_back(variables.size(), std::move(variable), type);
   }
-  const Check& add_check(Check::Kind kind, Location where, std::string subject) {
+  Check& add_check(Check::Kind kind, Location where, std::string subject) {
     return checks.emplace_back(checks.size(), kind, where, std::move(subject));
   }
 };
@@ -132,9 +144,10 @@ struct Program : Pinned {
 /// way that cannot be kept.
 void refuse_races(const Program& program);
 
-/// Checks each offset against its array's own extent, and each store to an array that its
-/// concurrent loop, or its cooperative kernel without barriers, also reads.
+/// Checks each offset against its array's own extent, and each access that could race.
 void add_checks(Program& program);
+/// The second of those, for one concurrent loop. It fills in Program::divergence too.
+void add_claims(Statement& loop, Program& program);
 
 /// Gives a loop whose bounds come from an array a second version, for when they are in range.
 void version_loops(Program& program);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/ir/conflicts.hpp"
 #include "compiler/ir/overlap.hpp"
 #include "compiler/ir/symbolic.hpp"
 
@@ -36,6 +37,7 @@ struct Path {
   std::vector<std::shared_ptr<const Known>> variables;  // By id. Null if nothing is known.
   std::vector<Assignment> assignments{};                // That are certain to have been made.
   std::set<const Array*> published{};  // Shared arrays that were full at a barrier.
+  Phases phases{};
 };
 
 class Prover {
@@ -56,10 +58,7 @@ class Prover {
     if (is_spent()) return {.is_abandoned = true, .exposed = launch_.read};
     refuse_overlap();
 
-    for (const auto& [array, updates] : updates_) {
-      if (!keep_apart(updates.stores, counters_))
-        proof_.unproven.insert(updates.checks.begin(), updates.checks.end());
-    }
+    proof_.unproven.merge(conflicts_.unproven(places_, thread_));
     // After a failed check, a GPU's thread goes on reading, but may not have stored.
     for (const Array* const array : launch_.written) {
       if (!proof_.unproven.empty() && launch_.read.contains(array)) proof_.exposed.insert(array);
@@ -80,10 +79,6 @@ class Prover {
     Wide count;
     Level level;
   };
-  struct Updates {
-    std::vector<Store> stores;
-    std::vector<const Check*> checks;
-  };
 
   [[nodiscard]] bool is_spent() const {
     constexpr std::size_t kMostWork = 20'000'000;
@@ -92,7 +87,7 @@ class Prover {
 
   Path fork() {
     work_ += path_.variables.size() + (path_.assignments.size() * path_.assignments.size());
-    return {fork_facts(), path_.variables, path_.assignments, path_.published};
+    return {fork_facts(), path_.variables, path_.assignments, path_.published, path_.phases};
   }
 
   Facts fork_facts() {
@@ -130,14 +125,15 @@ class Prover {
       const Linear counter = count.is_constant() ? sweep(count.constant, Level::launch, false)
                                                  : algebra_.fresh({0, INT32_MAX}, path_.facts);
       declare_counter(*launch_.counters[axis], counter);
+      places_.push_back(counter);
+      conflicts_.share(counter);
     }
     if (program_.thread == nullptr) return;
-    Linear thread;
     for (Wide before = 1; const int size : program_.local_size.value_or(std::array{1, 1, 1})) {
-      thread = thread + (sweep(size, Level::workgroup, true) * before);
+      thread_ = thread_ + (sweep(size, Level::workgroup, true) * before);
       before *= size;
     }
-    declare_counter(*program_.thread, thread);
+    declare_counter(*program_.thread, thread_);
   }
 
   void declare_counter(const Variable& variable, const Linear& value) {
@@ -145,7 +141,17 @@ class Prover {
     set(variable, {value});
   }
 
-  // Overlaps
+  // Races
+
+  void note_claim(const Check* check, const Array& array, const Element& element) {
+    if (check != nullptr) conflicts_.add(*check, array, element, fork_facts(), path_.phases);
+  }
+
+  // For a variable of which nothing else is known.
+  void set_unknown(const Variable& variable, const Known& value) {
+    if (!program_.divergence.variables.contains(&variable)) conflicts_.share(value.number);
+    set(variable, value);
+  }
 
   void note_touch(const Node& access, const Element& element, bool is_store) {
     const Array* const array = access.array;
@@ -239,7 +245,11 @@ class Prover {
     const auto first = value_if(test.if_true, node.operands[1]);
     const auto second = value_if(test.if_false, node.operands[2]);
     if (!is_integer(node.type) || !first || !second) return anything(node.type);
-    return {algebra_.fresh(first->second.hull(second->second), path_.facts)};
+    const Interval range = first->second.hull(second->second);
+    const Linear& either = first->first.number;
+    if (either != second->first.number) return {algebra_.fresh(range, path_.facts)};
+    assume({either - range.low, Linear(range.high) - either});  // As for a positive `modulo`.
+    return {either};
   }
 
   // By De Morgan's law, a disjunction is the conjunction of the negations, negated.
@@ -312,6 +322,7 @@ class Prover {
     Element element = element_of(node);
     note_reading(array, element);
     note_touch(node, element, false);
+    note_claim(node.check, array, element);
     if (!is_integer(node.type) || launch_.written.contains(&array)) return anything(node.type);
     Interval range = values_of(node.type);
     if (!array.values.empty()) {
@@ -328,7 +339,7 @@ class Prover {
       return node.type == Type::logical ? Known::truth(node.value.integer != 0)
                                         : Known{node.value.integer};
     if (node.op == Op::variable) {
-      if (!path_.variables[node.variable->id]) set(*node.variable, anything(node.type));
+      if (!path_.variables[node.variable->id]) set_unknown(*node.variable, anything(node.type));
       return *path_.variables[node.variable->id];
     }
     work_ += path_.facts.effort();
@@ -368,28 +379,18 @@ class Prover {
       if (own && theirs && is_integer(variable.type)) {
         const Interval range =
             path_.facts.range(own->number).hull(other.facts.range(theirs->number));
-        set(variable, {algebra_.fresh(range, common)});
+        set_unknown(variable, {algebra_.fresh(range, common)});
       } else {
         own = nullptr;
       }
     }
     path_.facts = std::move(common);
+    path_.phases.join(other.phases);
     std::erase_if(path_.assignments, [&](const Path::Assignment& assignment) {
       return std::ranges::count(other.assignments, assignment) == 0;
     });
     std::erase_if(path_.published,
                   [&](const Array* array) { return !other.published.contains(array); });
-  }
-
-  // This form shows that threads which stride through an array keep apart.
-  [[nodiscard]] Linear in_strides(const Linear& sum) const {
-    Linear whole = sum;
-    for (const auto& [unknown, factor] : sum.terms) {
-      const auto found = strides_.find(unknown);
-      if (found != strides_.end() && absolute(factor) <= INT32_MAX)
-        whole = whole + ((found->second - Linear::of(unknown)) * factor);
-    }
-    return whole.is_modest() ? whole : sum;
   }
 
   void follow_assignment(const Statement& statement) {
@@ -400,17 +401,12 @@ class Prover {
       return;
     }
     Path::Assignment assignment(target.array, element_of(target));
+    note_claim(statement.check, *target.array, assignment.second);
     if (statement.kind == Statement::Kind::atomic_add) {
       note_reading(*target.array, assignment.second);
       return;
     }
     note_touch(target, assignment.second, true);
-    if (statement.check != nullptr) {
-      Element element = assignment.second;
-      for (Linear& offset : element) offset = in_strides(offset);
-      updates_[target.array].stores.push_back({std::move(element), fork_facts()});
-      updates_[target.array].checks.push_back(statement.check);
-    }
     work_ += path_.assignments.size();
     if (std::ranges::count(path_.assignments, assignment) == 0)
       path_.assignments.push_back(std::move(assignment));
@@ -468,7 +464,8 @@ class Prover {
     if (distance.is_constant() && step.is_constant() && absolute(step.constant) <= INT32_MAX &&
         distance.constant < INT32_MAX) {
       const Wide count = (distance.constant / absolute(step.constant)) + 1;
-      set(index, {first + (sweep(count, Level::nothing, count <= kMostSplit) * step.constant)});
+      set_unknown(index,
+                  {first + (sweep(count, Level::nothing, count <= kMostSplit) * step.constant)});
       return true;
     }
     const Linear own = algebra_.fresh(all, facts);
@@ -477,37 +474,85 @@ class Prover {
     if (step.is_constant() && absolute(step.constant) > 1 && index.type == Type::int32) {
       const Wide most = std::clamp<Wide>(facts.range(distance).high, 0, UINT32_MAX);
       const Linear laps = algebra_.fresh({0, most / absolute(step.constant)}, facts);
-      strides_[own.terms.front().first] = in_strides(first) + (laps * step.constant);
+      conflicts_.define(own.terms.front().first, first + (laps * step.constant));
     }
-    set(index, {own});
+    set_unknown(index, {own});
     return false;
   }
 
-  void follow_loop(const Statement& loop) {
-    const Variable* const index =
-        loop.progression.empty() ? nullptr : loop.progression[0]->variable;
-    const Linear first = index != nullptr ? number(loop.progression[0]) : Linear();
+  // Forgets the variables that a loop assigns. Returns how often it assigns `index`.
+  int forget_assigned(const Statement& loop, const Variable* index = nullptr) {
     int steps = 0;
     for_each_statement(loop.body, [&](const Statement& inner) {
       if (inner.kind != Statement::Kind::assign || inner.operands[0]->variable == nullptr) return;
       path_.variables[inner.operands[0]->variable->id] = nullptr;
       steps += inner.operands[0]->variable == index ? 1 : 0;
     });
+    return steps;
+  }
+
+  // The end of one lap and the start of the next lie between the same barriers. This follows that
+  // start, only for its accesses.
+  void look_ahead(const Statement& loop) {
+    if (launch_.claimed.empty()) return;
+    const Proof proof = proof_;
+    Path end = fork();
+    is_looking_ahead_ = true;
+    assume(value(loop.operands[0]).if_true);
+    path_.phases = conflicts_.branch_off(path_.phases);
+    follow(loop.body);
+    is_looking_ahead_ = false;
+    path_ = std::move(end);
+    proof_ = proof;
+  }
+
+  void follow_loop(const Statement& loop) {
+    const Variable* const index =
+        loop.progression.empty() ? nullptr : loop.progression[0]->variable;
+    const Linear first = index != nullptr ? number(loop.progression[0]) : Linear();
+    const int steps = forget_assigned(loop, index);
+    const Conflicts::Mark start = conflicts_.mark();
     value(loop.operands[0]);
+    forget_assigned(loop);
     Path after = fork();
+    const bool waits = launch_.has_barriers && holds_barrier(loop);
+    if (waits) path_.phases = conflicts_.branch_off(path_.phases);
     const Unknown before = algebra_.unknowns();
     const bool is_swept = steps == 1 && enter(loop, first);
     const Unknown entered = algebra_.unknowns();
     ++doubts_;
     follow(loop.body);
     if (!escapes(loop)) --doubts_;
-    exits_.erase(loop.label);
+    if (!path_.facts.is_impossible() && path_.phases.barriers > after.phases.barriers) {
+      look_ahead(loop);
+    } else if (!path_.facts.is_impossible()) {
+      conflicts_.mix_laps(start, after.phases);
+    }
+    if (is_swept && !path_.facts.is_impossible()) after.phases = path_.phases;
+    after.phases.join(path_.phases);
+    for (const Path& left : std::exchange(exits_[loop.label], {})) after.phases.join(left.phases);
     if (is_swept && std::ranges::none_of(loop.body, escapes)) {
       for (auto digit = sweeps_.lower_bound(before); digit != sweeps_.lower_bound(entered); ++digit)
         digit->second.level = Level::thread;
       after.assignments = std::move(path_.assignments);
     }
     path_ = std::move(after);
+  }
+
+  void follow_exit(int label) {
+    Path& left = exits_[label].emplace_back(fork());
+    if (launch_.has_barriers && !program_.divergence.labels.contains(label))
+      left.phases = conflicts_.branch_off(left.phases);
+    path_.facts.assume(-1);
+  }
+
+  void follow_barrier() {
+    path_.phases = conflicts_.after_barrier(path_.phases);
+    for (const Array* const array : launch_.arrays) {
+      if (array->storage == Array::Storage::shared && is_full(*array, Level::workgroup))
+        path_.published.insert(array);
+    }
+    if (is_looking_ahead_) path_.facts.assume(-1);
   }
 
   void follow(const Statement& statement) {
@@ -522,13 +567,9 @@ class Prover {
       follow(statement.body);
       for (Path& left : std::exchange(exits_[statement.label], {})) join(std::move(left));
     } else if (statement.kind == exit) {
-      exits_[statement.label].push_back(fork());
-      path_.facts.assume(-1);
+      follow_exit(statement.label);
     } else {
-      for (const Array* const array : launch_.arrays) {
-        if (array->storage == Array::Storage::shared && is_full(*array, Level::workgroup))
-          path_.published.insert(array);
-      }
+      follow_barrier();
     }
   }
 
@@ -542,14 +583,16 @@ class Prover {
   const Launch& launch_;
   std::span<const std::int64_t> inputs_;
   Algebra algebra_;
-  std::vector<Unknown> counters_;      // With a cooperative kernel's thread.
-  std::map<Unknown, Linear> strides_;  // A loop's index, as its first value and so many steps.
+  Conflicts conflicts_{launch_, algebra_};
+  std::vector<Linear> places_;     // The values of the launch's counters.
+  Linear thread_;                  // A cooperative kernel's.
+  std::vector<Unknown> counters_;  // All that are in those.
+  bool is_looking_ahead_ = false;
   std::vector<Touch> touches_;
   int doubts_ = 0;  // The open conditions that decide whether this point is reached.
   Path path_;
   std::map<int, std::vector<Path>> exits_;  // By label.
   std::map<Unknown, Sweep> sweeps_;
-  std::map<const Array*, Updates> updates_;
   std::size_t work_ = 0;
   Proof proof_;
 };

@@ -67,13 +67,16 @@ void refuse_shared_temporaries(const Statement& loop) {
 // As in x(i) = x(i - 1), for every i.
 void refuse_reading_neighbours(const Statement& loop, const Node& stored, const Node& loaded) {
   bool is_neighbour = false;
+  std::set<const Variable*> met;
   for (std::size_t axis = 0; axis < stored.operands.size(); ++axis) {
     const std::int64_t distance =
         std::abs(constant_difference(loaded.operands[axis], stored.operands[axis]).value_or(2));
-    if (distance == 0) continue;
+    if (distance == 0 && stored.operands[axis]->is_constant()) continue;
+    // Any other subscript may differ in the neighbour, as a red-black sweep's does.
     const auto counter =
         std::ranges::find(loop.counters, without_constant(stored.operands[axis])->variable);
-    if (distance > 1 || counter == loop.counters.end()) return;
+    if (distance > 1 || counter == loop.counters.end() || !met.insert(*counter).second) return;
+    if (distance == 0) continue;
     const Expr& count = loop.operands[counter - loop.counters.begin()];
     if (count->is_constant() && count->value.integer <= 1) return;
     is_neighbour = true;

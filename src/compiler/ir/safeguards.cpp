@@ -7,45 +7,6 @@
 namespace sporkle::compiler::ir {
 namespace {
 
-// The buffers that a block reads. Storing to one, or adding to it atomically, is not reading it.
-std::set<const Array*> buffers_read_by(const Block& block) {
-  std::set<const Array*> buffers;
-  const auto note = [&](const Expr& node) {
-    if (node->array != nullptr && node->array->is_buffer()) buffers.insert(node->array);
-  };
-  for_each_statement(block, [&](const Statement& statement) {
-    std::vector<Expr> values = statement.operands;
-    if (statement.kind <= Statement::Kind::atomic_add) {
-      values = statement.operands[0]->operands;
-      values.push_back(statement.operands[1]);
-    }
-    for (const Expr& value : values) for_each_node(value, note);
-  });
-  return buffers;
-}
-
-// Iterations may all store one value in an element, since their order then makes no difference.
-void check_updates(Statement& loop, Program& program) {
-  const std::set<const Array*> read = buffers_read_by(loop.body);
-  std::set<const Variable*> varying(loop.counters.begin(), loop.counters.end());
-  varying.insert(program.thread);
-  bool has_barriers = false;
-  for_each_statement(loop.body, [&](const Statement& statement) {
-    has_barriers |= statement.kind == Statement::Kind::barrier;
-    if (statement.kind == Statement::Kind::assign) varying.insert(statement.operands[0]->variable);
-  });
-  if (has_barriers) return;  // Threads may then take turns at an element.
-  varying.erase(nullptr);
-  change_each_statement(loop.body, [&](Statement& statement) {
-    if (statement.kind != Statement::Kind::assign) return;
-    const Node& target = *statement.operands[0];
-    if (read.contains(target.array) && any_node(statement.operands[1], [&](const Node& node) {
-          return node.array != nullptr || varying.contains(node.variable);
-        }))
-      statement.check = &program.add_check(Check::Kind::update, target.at, target.array->name);
-  });
-}
-
 Expr with_checks(const Expr& expr, Program& program) {
   if (expr->operands.empty()) return expr;
   Node node = *expr;
@@ -105,7 +66,7 @@ class Unassigned {
 
 void add_checks(Program& program) {
   change_each_statement(program.body, [&](Statement& statement) {
-    if (statement.kind == Statement::Kind::concurrent) check_updates(statement, program);
+    if (statement.kind == Statement::Kind::concurrent) add_claims(statement, program);
     for (Expr& operand : statement.operands) operand = with_checks(operand, program);
   });
 }

@@ -20,10 +20,12 @@ struct Uses {
   Variables assigned;
   std::set<const Array*, ById> arrays;
   std::set<const Array*> stored;
+  std::set<const Array*, ById> claimed;
 
   void add(const Expr& expr) {
     for_each_node(expr, [this](const Expr& node) {
       if (node->variable != nullptr) variables.insert(node->variable);
+      if (node->array != nullptr && node->check != nullptr) claimed.insert(node->array);
       if (node->array == nullptr || !arrays.insert(node->array).second) return;
       for (const Expr& bound : node->array->lower_bounds) add(bound);
       for (const Expr& extent : node->array->extents) add(extent);
@@ -44,9 +46,7 @@ Uses find_uses(Launch& launch) {
     if (statement.kind == Statement::Kind::assign) uses.stored.insert(statement.operands[0]->array);
     if (statement.kind == Statement::Kind::atomic_add)
       launch.atomic.insert(statement.operands[0]->array);
-    if (statement.check != nullptr &&
-        std::ranges::count(launch.updated, statement.operands[0]->array) == 0)
-      launch.updated.push_back(statement.operands[0]->array);
+    if (statement.check != nullptr) uses.claimed.insert(statement.operands[0]->array);
     for (const Expr& operand : statement.operands) {
       uses.add(operand);
       for_each_node(operand, [&](const Expr& node) {
@@ -122,16 +122,22 @@ void find_certain_accesses(const Expr& expr, Launch& launch) {
 
 }  // namespace
 
+std::size_t Launch::owners_word(const Array& array) const {
+  return static_cast<std::size_t>(block_words + 1 +
+                                  (2 * (std::ranges::find(claimed, &array) - claimed.begin())));
+}
+
 std::optional<std::size_t> Launch::carries_word(const Array& array) const {
   const auto found = std::ranges::find(carried, &array);
   if (found == carried.end()) return std::nullopt;
   return static_cast<std::size_t>(block_words + (found - carried.begin())) +
-         (updated.empty() ? 0 : 1 + updated.size());
+         (claimed.empty() ? 0 : 1 + (2 * claimed.size()));
 }
 
 void survey(Launch& launch, const Program& program) {
   Uses uses = find_uses(launch);
   place_scalars(launch, uses, program);
+  launch.claimed.assign(uses.claimed.begin(), uses.claimed.end());
   for (const Array* const array : uses.arrays)
     (array->is_buffer() ? launch.buffers : launch.arrays).push_back(array);
   if (launch.buffers.size() > Launch::kMostBuffers) {

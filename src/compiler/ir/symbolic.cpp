@@ -92,6 +92,11 @@ bool may_wrap(Op op, const Linear& a, const Linear& b, const Facts& facts) {
          !fits([&](const Linear& sum) { return facts.range(sum); });
 }
 
+const Algebra::Name* Algebra::name_of(Unknown unknown) const {
+  const auto found = origins_.find(unknown);
+  return found != origins_.end() ? found->second : nullptr;
+}
+
 Linear Algebra::fresh(Interval range, Facts& facts) {
   if (range.low == range.high) return range.low;
   facts.bound(unknowns_, range);
@@ -101,7 +106,7 @@ Linear Algebra::fresh(Interval range, Facts& facts) {
 Linear Algebra::named(Op op, Type type, std::vector<Linear> operands, Interval range, Facts& facts,
                       const Array* array) {
   const auto [name, is_new] = names_.try_emplace({op, type, array, std::move(operands)}, unknowns_);
-  if (is_new) ++unknowns_;
+  if (is_new) origins_[unknowns_++] = &name->first;
   facts.bound(name->second, range);
   return Linear::of(name->second);
 }

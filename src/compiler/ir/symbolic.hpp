@@ -21,7 +21,23 @@ bool may_wrap(Op op, const Linear& a, const Linear& b, const Facts& facts);
 /// sum, it is an unknown: the same one each time that the operands are.
 class Algebra {
  public:
+  /// The operation that an unknown stands for.
+  struct Name {
+    Op op;
+    Type type;
+    const Array* array;
+    std::vector<Linear> operands;
+
+    bool operator<(const Name& other) const {
+      return std::tie(op, type, array, operands) <
+             std::tie(other.op, other.type, other.array, other.operands);
+    }
+  };
+
   [[nodiscard]] std::size_t unknowns() const { return unknowns_; }
+  [[nodiscard]] const std::map<Unknown, const Name*>& names() const { return origins_; }
+  /// Null if it is a fresh one.
+  [[nodiscard]] const Name* name_of(Unknown unknown) const;
 
   Linear fresh(Interval range, Facts& facts);
   /// An operation on one operand ignores `b`.
@@ -34,7 +50,8 @@ class Algebra {
   std::optional<Linear> exact(Op op, Type type, const Linear& a, const Linear& b, Facts& facts);
 
   std::size_t unknowns_ = 0;
-  std::map<std::tuple<Op, Type, const Array*, std::vector<Linear>>, Unknown> names_;
+  std::map<Name, Unknown> names_;
+  std::map<Unknown, const Name*> origins_;
 };
 
 }  // namespace sporkle::compiler::ir

@@ -13,7 +13,7 @@ Expr with_own_checks(const Expr& expr, Program& program) {
   if (expr->operands.empty()) return expr;
   Node node = *expr;
   for (Expr& operand : node.operands) operand = with_own_checks(operand, program);
-  if (const Check* const check = node.check)
+  if (const Check* const check = node.check; node.op == Op::checked)
     node.check = &program.add_check(check->kind, check->at, check->subject);
   return std::make_shared<const Node>(std::move(node));
 }

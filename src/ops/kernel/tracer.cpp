@@ -10,6 +10,22 @@ namespace sporkle::kernel {
 
 namespace frame = ir::frame;
 
+namespace {
+
+// Turns a block's counts of owners into where they begin. Returns how many the frame must hold.
+std::size_t place_owners(const ir::Launch& launch, const compiler::Owners& kept,
+                         std::span<std::uint32_t> block) {
+  std::size_t owners = 0;
+  for (const ir::Array* const array : launch.claimed) {
+    if (!kept.in_frame.contains(array)) continue;
+    for (std::uint32_t& word : block.subspan(launch.owners_word(*array), 2))
+      owners += std::exchange(word, static_cast<std::uint32_t>(owners));
+  }
+  return owners;
+}
+
+}  // namespace
+
 std::vector<const ir::Array*> operands_of(const ir::Program& program) {
   constexpr std::size_t kMostArrays = 32;
   std::vector<const ir::Array*> operands;
@@ -33,25 +49,25 @@ plan::Recipe Segment::recipe(const ir::Program& program, const Code& code,
                              const hal::Capabilities& device,
                              std::span<const Clearing> clearings) const {
   constexpr std::size_t kWord = sizeof(std::uint32_t);
-  std::set<std::size_t> claiming;  // The launches that guard their updates.
-  for (std::size_t number = 0; number < program.launches.size(); ++number) {
-    ir::for_each_statement(program.launches[number].body, [&](const ir::Statement& statement) {
-      if (code.variant().tests(statement.check)) claiming.insert(number);
-    });
-  }
+  std::vector<compiler::Owners> kept;
+  for (const ir::Launch& launch : program.launches)
+    kept.push_back(compiler::owners_of(launch, code.variant()));
+  std::vector<std::uint32_t> words = frame;
   std::size_t reductions = 0;
   std::size_t owners = 0;
   std::size_t carries = 0;
   for (const Dispatch& dispatch : dispatches) {
     carries = std::max(carries, dispatch.carries);
     reductions = std::max(reductions, program.launches[dispatch.launch].reductions.size());
-    if (claiming.contains(dispatch.launch)) owners = std::max(owners, dispatch.owners);
+    owners = std::max(owners, place_owners(program.launches[dispatch.launch], kept[dispatch.launch],
+                                           std::span(words).subspan(dispatch.block)));
   }
   const std::size_t partials = frame.size() + ((clearings.size() + 2) * Clearing::kBlockWords);
   const std::size_t first_owner = partials + (reductions * frame::kMostPartials * 2);
   const std::size_t first_carry = first_owner + owners;
 
-  plan::Recipe recipe{.packed_bytes = (first_carry + carries) * kWord, .packed_words = frame};
+  plan::Recipe recipe{.packed_bytes = (first_carry + carries) * kWord,
+                      .packed_words = std::move(words)};
   recipe.packed_words[frame::kPartials] = static_cast<std::uint32_t>(partials);
   recipe.packed_words[frame::kOwners] = static_cast<std::uint32_t>(first_owner);
   recipe.packed_words[frame::kCarries] = static_cast<std::uint32_t>(first_carry);
@@ -63,9 +79,9 @@ plan::Recipe Segment::recipe(const ir::Program& program, const Code& code,
       Clearing{plan::kPacked, carries * kWord, first_carry}.step(device, recipe.packed_words);
 
   const std::vector<const ir::Array*> operands = operands_of(program);
-  for (const auto& [number, block, groups, seconds, own_owners, own_carries] : dispatches) {
+  for (const auto& [number, block, groups, seconds, own_carries] : dispatches) {
     const ir::Launch& launch = program.launches[number];
-    if (owners > 0 && !launch.updated.empty() && frame[block + launch.block_words] == 1)
+    if (owners > 0 && !launch.claimed.empty() && frame[block + launch.block_words] == 1)
       recipe.run.push_back(clear_owners);
     if (own_carries > 0) recipe.run.push_back(clear_carries);
     std::vector<plan::Slot> bindings{plan::kPacked};
@@ -123,20 +139,22 @@ std::int64_t Tracer::elements_of(const ir::Array& buffer) const {
   return elements;
 }
 
-// Returns how many there are. The owners are cleared before a launch whose first token is 1.
-std::size_t Tracer::place_owners(const ir::Launch& launch, std::int64_t iterations) {
-  if (launch.updated.empty()) return 0;
-  const std::int64_t claimants =
-      program_.thread != nullptr ? iterations * threads_of(program_) : iterations;
-  if (tokens_ + claimants >= UINT32_MAX) tokens_ = 0;
+// The owners are cleared before a launch whose first token is 1.
+void Tracer::size_owners(const ir::Launch& launch, std::int64_t iterations) {
+  if (launch.claimed.empty()) return;
+  const std::int64_t tokens =
+      1 + (program_.thread != nullptr ? iterations * threads_of(program_) : iterations);
+  if (tokens_ + tokens >= frame::kMostTokens) tokens_ = 0;
   segment_.frame.push_back(iterations > 0 ? static_cast<std::uint32_t>(tokens_ + 1) : 0);
-  tokens_ += claimants;
-  std::size_t owners = 0;
-  for (const ir::Array* const array : launch.updated) {
-    segment_.frame.push_back(static_cast<std::uint32_t>(owners));
-    owners += static_cast<std::size_t>(elements_of(*array));
+  if (iterations > 0) tokens_ += tokens;
+  for (const ir::Array* const array : launch.claimed) {
+    const std::int64_t across = array->is_buffer() ? elements_of(*array) : 0;
+    const std::int64_t within = array->is_buffer() ? across * static_cast<int>(launch.has_barriers)
+                                                   : array->size() * iterations;
+    for (const std::int64_t count : {across, within})
+      segment_.frame.push_back(
+          static_cast<std::uint32_t>(std::min<std::int64_t>(count, UINT32_MAX)));
   }
-  return owners;
 }
 
 // Returns how many there are.
@@ -170,9 +188,10 @@ void Tracer::launch(const ir::Launch& launch, std::int64_t iterations) {
     begin_block(words, count, dispatch.span, parts);
     for (const auto& [variable, word] : launch.inputs)
       add_input(words, scalars_.get(*variable, launch.at), variable->type);
+    size_owners(launch, count);
     segment_.dispatches.push_back({static_cast<std::size_t>(&launch - program_.launches.data()),
                                    block, parts > 0 ? 1 : dispatch.groups, seconds,
-                                   place_owners(launch, count), place_carries(launch, count)});
+                                   place_carries(launch, count)});
   };
   add(iterations, 0, dispatch.predicted_seconds);
   if (!launch.reductions.empty()) add(0, dispatch.groups, device_.machine.launch_seconds);

@@ -27,13 +27,13 @@ struct Segment {
     std::uint32_t block;
     std::int64_t groups;
     double predicted_seconds;
-    std::size_t owners = 0;   ///< The words that it needs, if its updates are guarded.
     std::size_t carries = 0;  ///< Words, which are cleared before it.
 
     bool operator==(const Dispatch&) const = default;
   };
 
-  std::vector<std::uint32_t> frame;  ///< Up to the partial results.
+  /// Up to the partial results. In place of where owners begin, it has how many there would be.
+  std::vector<std::uint32_t> frame;
   std::vector<Dispatch> dispatches{};
 
   bool operator==(const Segment&) const = default;
@@ -73,7 +73,7 @@ class Tracer final : public ir::Executor {
   void reserve(const ir::Array& scratch, std::int64_t elements) override;
 
  private:
-  std::size_t place_owners(const ir::Launch& launch, std::int64_t iterations);
+  void size_owners(const ir::Launch& launch, std::int64_t iterations);
   std::size_t place_carries(const ir::Launch& launch, std::int64_t iterations);
   void flush(std::string_view reason, compiler::Location at);
 

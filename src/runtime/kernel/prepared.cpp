@@ -77,6 +77,8 @@ compiler::Variant variant_for(const KernelBinding& binding, const hal::Capabilit
                               int threads) {
   compiler::Variant variant = binding.variant;
   variant.is_interruptible = capabilities.code == hal::Code::native;
+  if (capabilities.code != hal::Code::native)
+    variant.most_shared_bytes = capabilities.shared_memory_bytes;
   variant.threads = threads;
   variant.is_software = capabilities.is_software();
   return variant;
