@@ -225,7 +225,8 @@ Id Builder::narrow(Id x, DType dtype) {
   if (graph_.nodes.empty() || !is_storage(dtype) || !is_storage(this->dtype(x)))
     return cast(x, dtype);
   const Node& last = graph_.nodes.back();
-  if (last.output() != x || (last.as<Map>() == nullptr && last.as<Reduce>() == nullptr))
+  if (last.output() != x ||
+      (last.as<Map>() == nullptr && last.as<Reduce>() == nullptr && !last.is_composite()))
     return cast(x, dtype);
   graph_.values[x].dtype = dtype;
   return x;

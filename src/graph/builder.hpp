@@ -120,6 +120,9 @@ class Builder {
   /// The running totals along the axis, each with its own element. Their error hardly grows with
   /// the length.
   Id scan(Id x, std::size_t axis, Scanning how = Scanning::sum);
+  Id softmax(Id x, const Softmax& how);
+  /// The scale and the bias are broadcast.
+  Id norm(Id x, const Norm& how, std::optional<Id> scale = {}, std::optional<Id> bias = {});
   /// If `x` is a computed mean, or a view of one: the true mean less `x`. A difference from the
   /// mean needs it, since the mean's rounding may be larger than the spread.
   std::optional<Id> correction_of(Id x);

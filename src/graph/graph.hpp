@@ -170,8 +170,31 @@ struct Launch {
   Dim trips = 1;
 };
 
+class Builder;
+
+// Softmax and Norm are composite nodes. `decompose` gives the same result from the plain
+// operations, for whatever their one-launch kernels do not suit.
+
+/// The exponentials over their sum along the axes, or the logarithm of that.
+struct Softmax {
+  Axes axes;
+  bool takes_log = false;
+
+  Id decompose(Builder& builder, const std::vector<Id>& inputs) const;
+};
+
+/// Divides by the root mean square along the axes. Its further inputs, if any, are a scale and then
+/// a bias, of one shape with as many axes as the first.
+struct Norm {
+  Axes axes;
+  float epsilon = 0;       ///< It is added to the mean square.
+  bool is_centred = true;  ///< The mean is subtracted first.
+
+  Id decompose(Builder& builder, const std::vector<Id>& inputs) const;
+};
+
 using Operation = std::variant<Convolve, Multiply, Map, Index, Reshape, Concat, Pool, Reduce,
-                               Resample, Gather, Launch>;
+                               Resample, Gather, Launch, Softmax, Norm>;
 
 struct Node {
   std::string name;
@@ -192,6 +215,9 @@ struct Node {
   [[nodiscard]] bool is_exact_layer() const {
     return (as<Convolve>() != nullptr && as<Convolve>()->is_exact) ||
            (as<Multiply>() != nullptr && as<Multiply>()->is_exact);
+  }
+  [[nodiscard]] bool is_composite() const {
+    return as<Softmax>() != nullptr || as<Norm>() != nullptr;
   }
   /// The argument of that number, of a Map with one link.
   [[nodiscard]] Id argument(std::size_t number) const {

@@ -47,6 +47,11 @@ struct Describer {
     return fmt::format("{} of {}", kNames[static_cast<std::size_t>(task.reduce.combining)],
                        sizes(task.shape.length));
   }
+  std::string operator()(const Task::AlongRows& task) const {
+    constexpr std::string_view kNames[] = {"softmax", "log softmax", "norm", "rms norm"};
+    return fmt::format("{} of {}", kNames[static_cast<std::size_t>(task.function.kind)],
+                       sizes(task.length));
+  }
   std::string operator()(const Task::Resampling& /*task*/) const { return "resample"; }
   std::string operator()(const Task::Gathering& /*task*/) const { return "gather"; }
   std::string operator()(const Launch& launch) const { return std::string(launch.kernel); }

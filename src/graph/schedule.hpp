@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/view.hpp"
+#include "ops/builtin/rows.hpp"
 #include "ops/conv/problem.hpp"
 #include "ops/matmul/problem.hpp"
 #include "plan/operation.hpp"
@@ -88,8 +89,16 @@ struct Task {
     Middle shape;
     Dim indices;
   };
-  using Work =
-      std::variant<Layer, builtin::Chain, Pooling, Reducing, Resampling, Gathering, Launch>;
+  /// A composite node, on rows that are dense. The members are those of builtin::Rows.
+  struct AlongRows {
+    builtin::RowFunction function;
+    Dim count;
+    Dim length;
+    Dim period = 1;
+    Dim repeat = 1;
+  };
+  using Work = std::variant<Layer, builtin::Chain, Pooling, Reducing, Resampling, Gathering, Launch,
+                            AlongRows>;
 
   std::string name;
   Dims shape;  ///< For people to read: the result's, in ONNX's order.

@@ -10,6 +10,7 @@ import sporkle
 PASSES = [
     "fold-constants",
     "name-activations",
+    "fuse-rows",
     "fold-batch-norm",
     "fuse-convolutions",
     "fuse-chains",
@@ -62,6 +63,10 @@ class Graph:
 
 def run(g, output, device, **inputs):
     return sporkle.load(g.bytes(output), device).run(inputs)[output]
+
+
+def operations(model, **shapes):
+    return [step.operation for step in model.explain(shapes).steps]
 
 
 def spelled_out_norm(g, x):

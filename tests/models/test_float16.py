@@ -135,6 +135,18 @@ def test_a_mask_past_the_range_of_float16(device, masking, is_folded):
     assert_close(model.run(inputs), reference(source, inputs), 1e-3)
 
 
+@pytest.mark.parametrize("softmax", [lambda g, x: g.Softmax(x), spelled_out_softmax])
+@pytest.mark.parametrize(("dtype", "option"), [("f2", None), ("f4", "f2")])
+def test_the_weights_of_a_long_softmax_do_not_underflow(device, softmax, dtype, option):
+    g = Graph(dtype=dtype)
+    y = g.MatMul(softmax(g, g.input("x", [1, "keys"])), g.input("v", ["keys", 1]))
+    model = sporkle.load(g.bytes(y), device, dtype=option)
+    for keys in 4, 1_500_000 if device == "cpu" else 200_000:
+        assert model.run({"x": np.zeros((1, keys)), "v": np.full((keys, 1), 3)})[y] == (
+            pytest.approx(3, rel=5e-4)
+        )
+
+
 def test_a_row_that_is_all_masked_is_uniform(device):
     g = Graph()
     y = g.Softmax(MASKINGS["added"](g, g.input("x", [4]), g.input("kept", [4])))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sporkle
-from graphs import PASSES, Graph, assert_close, classifier, encoder, reference
+from graphs import PASSES, Graph, assert_close, classifier, encoder, operations, reference
 from random_networks import RandomNetwork
 
 FIRST, END = map(int, os.environ.get("SPORKLE_TEST_SEEDS", "0:60").split(":"))
@@ -43,10 +43,6 @@ def test_float16_is_near(networks, device):
     for network in networks if device == "cpu" else networks[-len(networks) // 15 :]:
         got = sporkle.load(network.source, device, dtype="float16").run(network.inputs)
         assert_close(got, reference(network.source, network.inputs), 1e-2)
-
-
-def operations(model, **shapes):
-    return [step.operation for step in model.explain(shapes).steps]
 
 
 def test_a_residual_network_is_its_convolutions_and_pools(rng):

@@ -3,6 +3,7 @@
 #include "core/elements.hpp"
 #include "core/shape.hpp"
 #include "device/device.hpp"
+#include "graph/composites.hpp"
 #include "graph/passes/passes.hpp"
 #include "ops/conv/validate.hpp"
 
@@ -52,8 +53,12 @@ std::optional<std::array<View, 2>> batches_of(std::array<View, 2> operands) {
 
 class Placer {
  public:
-  Placer(const Graph& graph, Layout layout, Precision precision)
-      : graph_(graph), layout_(layout), precision_(precision), views_(graph.values.size()) {}
+  Placer(const Graph& graph, Layout layout, Precision precision, bool is_survey = false)
+      : graph_(graph),
+        layout_(layout),
+        precision_(precision),
+        is_survey_(is_survey),
+        views_(graph.values.size()) {}
 
   Schedule run() {
     schedule_.symbols = graph_.symbols;
@@ -71,6 +76,9 @@ class Placer {
     for (const Graph::Port& output : graph_.outputs) place_output(output);
     return std::move(schedule_);
   }
+
+  /// The results of the composite nodes whose rows had to be gathered first.
+  std::set<Id> scattered_rows;
 
  private:
   [[nodiscard]] const Value& result_of(const Node& node) const {
@@ -322,16 +330,48 @@ class Placer {
   View place(const Reduce& reduce, const Node& node) {
     const Dims& shape = graph_.values[node.inputs[0]].shape;
     Order order = view_of(node.inputs[0]).order();
-    if (!around(shape, order, reduce.axes)) {
-      std::ranges::stable_partition(
-          order, [&](std::size_t axis) { return std::ranges::count(reduce.axes, axis) == 0; });
-    }
+    if (!around(shape, order, reduce.axes)) order = with_rows_last(order, reduce.axes);
     std::vector inputs{made_dense(node.inputs[0], order)};
     for (const Id centres : std::span(node.inputs).subspan(1))
       inputs.push_back(made_dense(centres, order, DType::float32));
     return add_task(
         Task::Reducing{reduce, around(shape, order, reduce.axes).value_or(Task::Middle())}, inputs,
         allocate(result_of(node).shape, order, result_of(node).dtype));
+  }
+
+  View place_rows(const Node& node, const Axes& axes, const builtin::RowFunction& function) {
+    const Value& result = result_of(node);
+    const Dims scale =
+        node.inputs.size() > 1 ? graph_.values[node.inputs[1]].shape : Dims(result.shape.size(), 1);
+    Order order = view_of(node.inputs[0]).order();
+    const std::optional<Task::Middle> rows = around(result.shape, order, axes);
+    if (!rows || rows->inner != 1 || !cycle_of(scale, result.shape, order)) {
+      scattered_rows.insert(node.output());
+      // Once it is decomposed, its result will lie as its input does.
+      if (is_survey_) return allocate(result.shape, order, result.dtype);
+      order = with_rows_last(row_major(order.size()), axes);
+    }
+    std::vector inputs{made_dense(node.inputs[0], order)};
+    for (const Id factor : std::span(node.inputs).subspan(1))
+      inputs.push_back(made_dense(factor, order, DType::float32));
+    const auto [count, length, inner] = around(result.shape, order, axes).value_or(Task::Middle());
+    const auto [period, repeat] = cycle_of(scale, result.shape, order).value_or(Cycle());
+    return add_task(Task::AlongRows{function, count, length, period, repeat}, std::move(inputs),
+                    allocate(result.shape, order, result.dtype));
+  }
+
+  View place(const Softmax& how, const Node& node) {
+    using enum builtin::RowFunction::Kind;
+    return place_rows(node, how.axes, {.kind = how.takes_log ? log_softmax : softmax});
+  }
+
+  View place(const Norm& how, const Node& node) {
+    using enum builtin::RowFunction::Kind;
+    return place_rows(node, how.axes,
+                      {.kind = how.is_centred ? norm : rms_norm,
+                       .epsilon = how.epsilon,
+                       .has_scale = node.inputs.size() > 1,
+                       .has_bias = node.inputs.size() > 2});
   }
 
   View place(const Resample& resample, const Node& node) {
@@ -397,12 +437,19 @@ class Placer {
   const Graph& graph_;
   Layout layout_;
   Precision precision_;
+  bool is_survey_;  // Its schedule is not used.
   Schedule schedule_;
   std::vector<std::optional<View>> views_;  // By value.
   std::string name_;                        // Of the tasks to come.
 };
 
 }  // namespace
+
+std::set<Id> find_scattered_rows(const Graph& graph, Layout layout) {
+  Placer survey(graph, layout, Precision::strict, true);
+  survey.run();
+  return std::move(survey.scattered_rows);
+}
 
 Schedule assign_layouts(const Graph& graph, Layout layout, Precision precision) {
   return Placer(graph, layout, precision).run();

@@ -14,8 +14,9 @@ struct Readers {
   bool exponentiate = false;  ///< An exponential, also after other elementwise functions.
 };
 
+// A composite node ends in such functions.
 bool is_elementwise(const Node& node) {
-  return node.as<Map>() != nullptr && !node.as<Map>()->chain.links.empty();
+  return node.is_composite() || (node.as<Map>() != nullptr && !node.as<Map>()->chain.links.empty());
 }
 
 // A pool with a stride shrinks an image; one with none gives each element a local mean.
@@ -31,6 +32,8 @@ Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
   if (const auto* const reduce = node.as<Reduce>())
     return {.compute = true, .exponentiate = reduce->term == Reduce::Term::exponential};
   if (node.as<Launch>() != nullptr) return {.compute = true};
+  if (node.is_composite())
+    return {.compute = true, .exponentiate = later.exponentiate || node.as<Softmax>() != nullptr};
   if (is_elementwise(node)) {
     const auto& links = node.as<Map>()->chain.links;
     return {.compute = true,

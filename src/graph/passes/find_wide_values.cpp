@@ -13,11 +13,15 @@ namespace {
 /// What a size that varies, and anything that is made of such sizes, is taken to be.
 constexpr double kFreeSize = 0x1p24;
 
+/// Equal shares of more terms than this are subnormal in float16.
+constexpr std::int64_t kMostShares = 1 << 14;
+
 /// A value is about size * x^degree, where x is an ordinary activation.
 struct Magnitude {
   double size = 1;
   double degree = 1;
   std::optional<double> least{};  ///< Of a constant: the smallest of its sizes, but for zero.
+  bool is_long_sum = false;       ///< Of over kMostShares terms.
 
   /// A smaller size is subnormal, and beside a larger one an activation loses its whole fraction.
   [[nodiscard]] bool is_wide() const {
@@ -27,7 +31,9 @@ struct Magnitude {
 };
 
 Magnitude sum_of(const Magnitude& a, const Magnitude& b) {
-  return {std::max(a.size, b.size), std::max(a.degree, b.degree)};
+  return {.size = std::max(a.size, b.size),
+          .degree = std::max(a.degree, b.degree),
+          .is_long_sum = a.is_long_sum || b.is_long_sum};
 }
 
 // A gate is no square: its two factors are seldom large together.
@@ -39,9 +45,11 @@ Magnitude power_of(const Magnitude& a, double exponent) {
   return {std::pow(a.size, exponent), a.degree * exponent};
 }
 
-// A computed divisor normalises, and so makes nothing smaller than an ordinary activation.
+// A computed divisor normalises, and so makes nothing smaller than an ordinary activation. But a
+// term's share of a long sum, as in a softmax, may be tiny.
 Magnitude quotient_of(const Magnitude& a, const Magnitude& b) {
   if (b.least) return {a.size / *b.least, a.degree};
+  if (b.is_long_sum && !a.is_long_sum) return {0.5 / kMostShares, 1};
   return {std::max(a.size / b.size, std::min(a.size, 1.0)),
           std::max(a.degree - b.degree, std::min(a.degree, 1.0))};
 }
@@ -144,19 +152,30 @@ class RangeFinder {
     if (is_among("power exp expm1")) return {1, 2};
     if (is_among("log log1p sin cos tanh erf signum sigmoid hard_sigmoid equal less at_most"))
       return {1, 0};
-    return {a.size, a.degree};
+    return {.size = a.size, .degree = a.degree, .is_long_sum = a.is_long_sum};
   }
 
   Magnitude after(const Reduce& reduce, const Node& node) {
-    if (reduce.term == Reduce::Term::exponential || reduce.combining == Reduce::Combining::product)
-      return {1, 2};
+    if (reduce.combining == Reduce::Combining::product) return {1, 2};
     const Id input = node.inputs[0];
     Magnitude result = power_of(of(input), reduce.term == Reduce::Term::squared_deviation ? 2 : 1);
     const Dim terms = product_of(in_order(graph_.values[input].shape, reduce.axes));
+    if (reduce.combining != Reduce::Combining::sum || reduce.divisor == terms) return result;
     // A sum of even a few hundred ordinary values can pass float16's range.
-    if (reduce.combining == Reduce::Combining::sum && reduce.divisor != terms)
-      result.size *= kFreeSize;
+    result.size *= kFreeSize;
+    if (reduce.term == Reduce::Term::exponential) result = {1, 2};
+    result.is_long_sum = guard_less(kMostShares, terms);
     return result;
+  }
+
+  Magnitude after(const Softmax& softmax, const Node& node) {
+    static_assert(builtin::Rows::kLongest <= kMostShares, "A longer softmax is decomposed.");
+    return softmax.takes_log ? of(node.inputs[0]) : Magnitude();
+  }
+
+  Magnitude after(const Norm& /*norm*/, const Node& node) {
+    const Magnitude scaled = node.inputs.size() > 1 ? times({}, of(node.inputs[1])) : Magnitude();
+    return node.inputs.size() > 2 ? sum_of(scaled, of(node.inputs[2])) : scaled;
   }
 
   Magnitude after(const Resample& resample, const Node& node) {

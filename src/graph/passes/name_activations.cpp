@@ -1,15 +1,15 @@
 #include <algorithm>
-#include <cmath>
 #include <numbers>
 
 #include "graph/passes/passes.hpp"
+#include "graph/passes/patterns.hpp"
 
 namespace sporkle::model {
 namespace {
 
-class ActivationMatcher {
+class ActivationMatcher : Patterns {
  public:
-  explicit ActivationMatcher(const Graph& graph) : graph_(graph), uses_(graph) {}
+  using Patterns::Patterns;
 
   /// The activation that a product is, and its argument.
   [[nodiscard]] std::optional<std::pair<std::string_view, Id>> match(const Node& product) const {
@@ -37,28 +37,6 @@ class ActivationMatcher {
   }
 
  private:
-  [[nodiscard]] const Node* call_of(std::string_view function, Id id) const {
-    const Node* const node = uses_.producer(id);
-    const Map* const map = node != nullptr ? node->as<Map>() : nullptr;
-    return map != nullptr && map->function() == function ? node : nullptr;
-  }
-
-  // As nearly as its dtype can be.
-  [[nodiscard]] bool is(Id id, double wanted) const {
-    const double rounding = graph_.values[id].dtype == DType::float16 ? 5e-4 : 1e-7;
-    const std::optional<float> value = graph_.scalar(id);
-    return value && std::abs(*value - wanted) <= rounding * wanted;
-  }
-
-  // The other argument of a function that commutes, if one is that constant.
-  [[nodiscard]] std::optional<Id> beside(std::string_view function, Id id, double constant) const {
-    const Node* const node = call_of(function, id);
-    for (std::size_t side = 0; node != nullptr && side < 2; ++side) {
-      if (is(node->argument(side), constant)) return node->argument(1 - side);
-    }
-    return std::nullopt;
-  }
-
   [[nodiscard]] bool is_one_plus_erf(Id id, Id x) const {
     const std::optional<Id> term = beside("add", id, 1);
     const Node* const erf = term ? call_of("erf", *term) : nullptr;
@@ -68,9 +46,6 @@ class ActivationMatcher {
                ? quotient->argument(0) == x && is(quotient->argument(1), std::numbers::sqrt2)
                : beside("multiply", erf->argument(0), 1 / std::numbers::sqrt2) == x;
   }
-
-  const Graph& graph_;
-  Uses uses_;
 };
 
 }  // namespace

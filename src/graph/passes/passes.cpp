@@ -7,8 +7,8 @@
 namespace sporkle::model {
 
 std::vector<std::string> optional_passes() {
-  return {"fold-constants", "name-activations", "fold-batch-norm", "fuse-convolutions",
-          "fuse-chains",    "channels-last",    "reuse-memory"};
+  return {"fold-constants",    "name-activations", "fuse-rows",     "fold-batch-norm",
+          "fuse-convolutions", "fuse-chains",      "channels-last", "reuse-memory"};
 }
 
 void require_valid(const ModelOptions& options) {
@@ -31,14 +31,16 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
     if (runs(name)) pass(graph, arguments...);
     graph.sweep();
   };
+  const Layout layout = runs("channels-last") ? Layout::nhwc : Layout::nchw;
   rewrite("name-activations", name_activations);
+  rewrite("fuse-rows", name_composites);
+  decompose_composites(graph, runs("fuse-rows") ? std::optional(layout) : std::nullopt);
   rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
   rewrite("fuse-convolutions", fuse_convolutions);
   rewrite("fuse-chains", fuse_chains);
   delay_weights(graph);
   choose_storage(graph, options.dtype);
-  Schedule schedule =
-      assign_layouts(graph, runs("channels-last") ? Layout::nhwc : Layout::nchw, options.precision);
+  Schedule schedule = assign_layouts(graph, layout, options.precision);
   plan_memory(schedule, runs("reuse-memory"));
   return schedule;
 }

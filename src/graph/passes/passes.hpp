@@ -1,6 +1,7 @@
 // From a graph to a schedule. passes.cpp lists the passes in order.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "graph/builder.hpp"
@@ -23,6 +24,10 @@ Folder constant_folder(Budget& budget, bool folds_weights);
 
 /// Finds the activations that exporters spell out, such as x * sigmoid(x).
 void name_activations(Graph& graph);
+/// Finds the normalisations and the softmaxes that exporters spell out.
+void name_composites(Graph& graph);
+/// Takes apart the composite nodes whose rows would not be dense in that layout; without one, all.
+void decompose_composites(Graph& graph, std::optional<Layout> layout);
 /// A constant scale or shift for each channel goes into the convolution before it.
 void fold_batch_norm(Graph& graph, std::optional<DType> storage);
 /// Zero padding before a convolution, and a residual and an activation after it, go into it.
@@ -41,6 +46,8 @@ void choose_storage(Graph& graph, std::optional<DType> dtype);
 
 /// Keeps images in one layout, and copies only what an operation cannot read where it lies.
 Schedule assign_layouts(const Graph& graph, Layout layout, Precision precision);
+/// The results of the composite nodes whose inputs that would have to copy.
+std::set<Id> find_scattered_rows(const Graph& graph, Layout layout);
 /// Gives each temporary a buffer; if it `reuses` them, one whose other tenants never meet it.
 void plan_memory(Schedule& schedule, bool reuses);
 

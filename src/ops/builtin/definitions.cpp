@@ -18,6 +18,7 @@
 #include "shaders/pool.hpp"
 #include "shaders/reduce.hpp"
 #include "shaders/resample.hpp"
+#include "shaders/rows.hpp"
 #include "shaders/tree.hpp"
 
 namespace sporkle::builtin {
@@ -85,7 +86,7 @@ Checked::Checked(const Definition& definition) {
 
 Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output) {
   constexpr std::array kFiles{&shaders::pool, &shaders::reduce, &shaders::resample,
-                              &shaders::gather};
+                              &shaders::gather, &shaders::rows};
   Definition definition{fmt::format("{}{}{}", device_module(is_for_host), shaders::functions.text,
                                     kFiles.at(static_cast<std::size_t>(kernel))->text)};
   definition.store_as("x", input);

@@ -212,6 +212,23 @@ struct KernelMaker {
     };
   }
 
+  TaskKernel operator()(const Task::AlongRows& work) const {
+    const builtin::RowsKernel kernel(library, work.function, dtype_of(task.inputs[0]),
+                                     dtype_of(task.output()),
+                                     work.length.is_constant() ? Trips::fixed : Trips::free);
+    return [kernel, &work, &own = task](const TaskContext& call) {
+      const auto input = [&](std::size_t index) {
+        return call.memory.storage_of(own.inputs[std::min(index, own.inputs.size() - 1)]);
+      };
+      const builtin::Rows rows{.count = call.sizes(work.count),
+                               .length = call.sizes(work.length),
+                               .period = call.sizes(work.period),
+                               .repeat = call.sizes(work.repeat)};
+      call.recipe.run.push_back(kernel.bind(
+          call.frame, rows, {input(0), input(1), input(2), call.memory.storage_of(own.output())}));
+    };
+  }
+
   TaskKernel operator()(const Task::Gathering& work) const {
     const builtin::GatherKernel kernel(library, task.name, dtype_of(task.inputs[0]),
                                        dtype_of(task.inputs[1]));

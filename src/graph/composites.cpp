@@ -1,0 +1,112 @@
+#include "graph/composites.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "ops/builtin/rows.hpp"
+
+namespace sporkle::model {
+namespace {
+
+// A longer row is better shared among many workgroups, as the stages of a reduction are.
+bool suits_row_kernel(const Builder& b, Id x, const Axes& axes) {
+  return is_storage(b.dtype(x)) && !b.is_known(x) && product_of(b.shape(x)) != 0 &&
+         guard_less(product_of(in_order(b.shape(x), axes)), builtin::Rows::kLongest + 1);
+}
+
+}  // namespace
+
+// The corrected two-pass algorithm. The mean of the squares would cancel, and the mean's own
+// rounding may be larger than the spread.
+Moments moments_of(Builder& builder, Id x, const Axes& axes) {
+  const Id rough = builder.mean(x, axes);
+  const Id correction = builder.mean(x, axes, Reduce::Term::deviation, {rough});
+  return {.mean = builder.map("add", {rough, correction}),
+          .variance = builder.mean(x, axes, Reduce::Term::squared_deviation, {rough, correction}),
+          .centred = builder.map("subtract", {builder.map("subtract", {x, rough}), correction})};
+}
+
+Id inverse_deviation(Builder& builder, Id variance, float epsilon) {
+  const Id deviation =
+      builder.map("sqrt", {builder.map("add", {variance, builder.scalar(epsilon)})});
+  return builder.map("divide", {builder.scalar(1), deviation});
+}
+
+Order with_rows_last(Order order, const Axes& axes) {
+  std::ranges::stable_partition(
+      order, [&](std::size_t axis) { return std::ranges::count(axes, axis) == 0; });
+  return order;
+}
+
+std::optional<Cycle> cycle_of(const Dims& scale, const Dims& shape, const Order& order) {
+  Cycle cycle;
+  bool has_ended = false;
+  for (const std::size_t axis : order | std::views::reverse) {
+    if (shape[axis] == 1) continue;
+    if (scale[axis] != 1) {
+      if (has_ended || scale[axis] != shape[axis]) return std::nullopt;
+      cycle.period = cycle.period * shape[axis];
+    } else if (cycle.period == 1) {
+      cycle.repeat = cycle.repeat * shape[axis];
+    } else {
+      has_ended = true;
+    }
+  }
+  return cycle;
+}
+
+Id Softmax::decompose(Builder& builder, const std::vector<Id>& inputs) const {
+  Builder& b = builder;
+  const Id x = inputs.front();
+  const Id largest = b.reduce(x, {axes, Reduce::Combining::largest});
+  const Id shifted = b.map("subtract", {x, largest});
+  const Id terms = b.map("exp", {shifted});
+  if (!takes_log) {
+    const Id sum = b.reduce(x, {.axes = axes, .term = Reduce::Term::exponential}, {largest});
+    return b.map("divide", {terms, sum});
+  }
+  // The largest term is 1, and is left out of the sum so that it does not swamp the others.
+  const Id ones = b.map("round_down", {terms});
+  const Id ties = b.map("subtract", {b.reduce(ones, {axes}), b.scalar(1)});
+  const Id others = b.map("add", {b.reduce(b.map("subtract", {terms, ones}), {axes}), ties});
+  return b.map("subtract", {shifted, b.map("log1p", {others})});
+}
+
+Id Norm::decompose(Builder& builder, const std::vector<Id>& inputs) const {
+  Builder& b = builder;
+  const Id x = inputs.front();
+  const Moments moments =
+      is_centred
+          ? moments_of(b, x, axes)
+          : Moments{.mean = x, .variance = b.mean(b.map("multiply", {x, x}), axes), .centred = x};
+  Id y = b.map("multiply", {moments.centred, inverse_deviation(b, moments.variance, epsilon)});
+  if (inputs.size() > 1) y = b.map("multiply", {y, inputs[1]});
+  return inputs.size() > 2 ? b.map("add", {y, inputs[2]}) : y;
+}
+
+Id Builder::softmax(Id x, const Softmax& how) {
+  return suits_row_kernel(*this, x, how.axes) ? emit(how, {x}, shape(x), DType::float32)
+                                              : how.decompose(*this, {x});
+}
+
+Id Builder::norm(Id x, const Norm& how, std::optional<Id> scale, std::optional<Id> bias) {
+  const Dims whole = shape(x);
+  const bool is_fused = suits_row_kernel(*this, x, how.axes);
+  std::vector<Id> inputs{x};
+  for (std::optional<Id>* const factor : {&scale, &bias}) {
+    if (!is_fused || !*factor || broadcast_shapes(whole, shape(**factor)) != whole) break;
+    Dims own = shape(**factor);
+    own.insert(own.begin(), whole.size() - own.size(), 1);
+    if (inputs.size() > 1
+            ? own != shape(inputs[1])
+            : !cycle_of(own, whole, with_rows_last(row_major(whole.size()), how.axes)))
+      break;
+    inputs.push_back(reshape(cast(**factor, DType::float32), own));
+    factor->reset();
+  }
+  Id y = is_fused ? emit(how, inputs, whole, DType::float32) : how.decompose(*this, inputs);
+  if (scale) y = map("multiply", {y, *scale});
+  return bias ? map("add", {y, *bias}) : y;
+}
+
+}  // namespace sporkle::model
