@@ -141,6 +141,7 @@ std::optional<Stream::Result> Stream::next() const {
     about_batch(slot->batch.value_or(0),
                 [&] { about(slot->device_id(), [&] { std::rethrow_exception(slot->error); }); });
   }
+  about_batch(slot->batch.value_or(0), [&] { state_->review(*slot); });
   return Result(std::move(slot));
 }
 

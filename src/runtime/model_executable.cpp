@@ -4,6 +4,7 @@
 
 #include "core/interrupt.hpp"
 #include "core/shape.hpp"
+#include "runtime/model/overflow.hpp"
 #include "runtime/sequence.hpp"
 #include "runtime/tensors.hpp"
 
@@ -68,14 +69,24 @@ ModelExecutable::ModelExecutable(Device device, std::string name,
                                  std::shared_ptr<const model::OptimisedModel> model)
     : Executable(std::move(device)), name_(std::move(name)), model_(std::move(model)) {}
 
+std::shared_ptr<ModelExecutable> ModelExecutable::relative(
+    std::shared_ptr<const model::OptimisedModel> model) const {
+  auto made = make_process_local<ModelExecutable>(device(), name_, std::move(model));
+  made->relatives_ = relatives_;
+  return made;
+}
+
 std::shared_ptr<ModelExecutable> ModelExecutable::with_outputs(
     const std::vector<std::string>& names) {
   const std::scoped_lock lock(mutex_);
-  return parts_.find_or_make(names, [&] {
-    auto part = make_process_local<ModelExecutable>(device(), name_, model_->with_outputs(names));
-    part->relatives_ = relatives_;
-    return part;
-  });
+  return parts_.find_or_make(names, [&] { return relative(model_->with_outputs(names)); });
+}
+
+std::shared_ptr<ModelExecutable> ModelExecutable::wider_for(const ArrayView& output) {
+  if (!model_->has_narrowed() || !model::may_have_overflowed(output)) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  if (!wide_) wide_ = relative(model_->widened());
+  return wide_;
 }
 
 std::shared_ptr<Prepared> ModelExecutable::prepare(const Device& on) {
@@ -154,6 +165,14 @@ std::map<std::string, Array> ModelExecutable::run_whole(const Call& only,
 }
 
 std::map<std::string, Array> ModelExecutable::run(model::Variables variables) {
+  std::map<std::string, Array> results = run_once(variables);
+  for (const auto& [name, output] : results) {
+    if (const auto wide = wider_for(output)) return wide->run_once(variables);
+  }
+  return results;
+}
+
+std::map<std::string, Array> ModelExecutable::run_once(model::Variables& variables) {
   const Call first = segment_at(0, variables);
   if (first->sized->is_last()) return run_whole(first, variables);
   std::map<std::string, Array> results;

@@ -57,8 +57,11 @@ class ModelExecutable final : public Executable {
   Call segment_at(std::size_t position, model::Variables& variables) const;
 
   using Executable::run;
-  /// From host arrays to host arrays.
+  /// From host arrays to host arrays. If float16 may have overflowed, it runs again in float32.
   std::map<std::string, Array> run(model::Variables variables);
+
+  /// The executable to run again, if that output of this one may come from an overflow of float16.
+  std::shared_ptr<ModelExecutable> wider_for(const ArrayView& output);
 
   /// Runs all the segments from `first` but the last, which it gives. `seen` is told of each.
   Call run_to_last(Call first, model::Variables& variables, const Device& on,
@@ -85,6 +88,9 @@ class ModelExecutable final : public Executable {
   };
 
   std::shared_ptr<Prepared> prepare(const Device& on) override;
+  std::shared_ptr<ModelExecutable> relative(
+      std::shared_ptr<const model::OptimisedModel> model) const;
+  std::map<std::string, Array> run_once(model::Variables& variables);
   std::map<std::string, Array> run_whole(const Call& only, const model::Variables& variables);
 
   static inline std::atomic<std::uint64_t> made_ = 0;
@@ -95,6 +101,7 @@ class ModelExecutable final : public Executable {
   std::shared_ptr<Relatives> relatives_ = std::make_shared<Relatives>();
   std::mutex mutex_;
   LruCache<std::vector<std::string>, std::shared_ptr<ModelExecutable>> parts_{8};
+  std::shared_ptr<ModelExecutable> wide_;
 };
 
 }  // namespace sporkle::detail

@@ -31,9 +31,10 @@ Device first_device(const Device& own, const std::vector<Device>& named) {
 }  // namespace
 
 StreamState::StreamState(StreamPlanner planner, SlotDType slot_dtype, const Device& own,
-                         const StreamOptions& options)
+                         const StreamOptions& options, Review review)
     : planner_(std::move(planner)),
       slot_dtype_(std::move(slot_dtype)),
+      review_(std::move(review)),
       first_(first_device(own, options.devices)),
       waiting_{first_},
       juggler_(checked_depth(options.depth), !options.trace.empty()) {

@@ -35,9 +35,11 @@ class StreamState : Pinned {
 
   /// What a host array becomes in a slot. It may refuse the array.
   using SlotDType = std::function<DType(const ArrayView& batch)>;
+  /// Sees each finished batch before the consumer does, and may replace its outputs.
+  using Review = std::function<void(const schedule::Slot&)>;
 
   StreamState(StreamPlanner planner, SlotDType slot_dtype, const Device& own,
-              const StreamOptions& options);
+              const StreamOptions& options, Review review = {});
   ~StreamState();
 
   [[nodiscard]] DType slot_dtype(const ArrayView& batch) const { return slot_dtype_(batch); }
@@ -49,6 +51,10 @@ class StreamState : Pinned {
 
   schedule::Slot& acquire(const Shape& shape, DType dtype);
   void release(schedule::Slot& slot) noexcept;
+
+  void review(const schedule::Slot& slot) const {
+    if (review_) review_(slot);
+  }
 
   void fill(const schedule::Slot& slot, const ArrayView& values);
   void read(const ArrayView& output, void* destination);
@@ -77,6 +83,7 @@ class StreamState : Pinned {
   Birthplace birthplace_;
   StreamPlanner planner_;
   SlotDType slot_dtype_;
+  Review review_;
   Device first_;                // Its context lends the threads and the memory for copies.
   std::deque<Device> waiting_;  // Named, and not yet in a lane.
   bool is_automatic_ = false;

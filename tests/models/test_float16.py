@@ -232,6 +232,34 @@ def test_what_lies_between_convolutions_is_float16(rng):
     assert narrow < 0.62 * wide
 
 
+def through_a_large_value(g, x, product):
+    """x, by way of 1,024 times x, with weights that each fit float16 well."""
+    up, down = np.full((2, 2), 512.0), np.full((2, 2), 2.0**-11)
+    if product == "Conv":
+        return g.Conv(g.Relu(g.Conv(x, up[..., None])), down[..., None])
+    ones = g.Add(g.Sub(x, x), 1.0)
+    return g.Mul(g.MatMul(g.Mul(ones, 1024.0), g.Transpose(x, perm=[0, 2, 1])), 2.0**-10)
+
+
+@pytest.mark.parametrize("product", ["Conv", "MatMul"])
+@pytest.mark.parametrize(("dtype", "option"), [("f2", None), ("f4", "f2")])
+def test_data_that_overflows_float16_is_run_again(device, product, dtype, option):
+    g = Graph(dtype=dtype)
+    y = through_a_large_value(g, g.input("x", [1, 2, 1]), product)
+    model = sporkle.load(g.bytes(y), device, dtype=option)
+    batches = np.array([3, 1000, 5, 2000], dtype).repeat(2).reshape(4, 1, 2, 1)
+    for batch, streamed in zip(batches, model.stream(batches), strict=True):
+        assert set(model.run({"x": batch})[y].flat) == set(streamed[y].flat) == {batch.max()}
+        assert set(reference(g.bytes(y), {"x": batch})[y].flat) == {batch.max()}
+
+
+def test_an_infinity_that_is_the_answer_stays():
+    g = Graph(dtype="f2")
+    y = g.Conv(g.input("x", [1, 1, 3]), [[[1024.0]]])
+    got = run(g, y, "cpu", x=[[[1, 64, np.nan]]])
+    np.testing.assert_array_equal(got, [[[1024, np.inf, np.nan]]])
+
+
 def test_the_float32_option_widens_a_float16_model():
     g = Graph(dtype="f2")
     y = g.Conv(g.Conv(g.input("x", [1, 1, 1]), [[[1e3]]]), [[[2**-10]]])

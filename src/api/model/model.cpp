@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/operands.hpp"
+#include "core/elements.hpp"
 #include "onnx/summary.hpp"
 #include "runtime/model_executable.hpp"
 #include "runtime/operation/tuning.hpp"
@@ -109,6 +110,27 @@ detail::StreamPlan plan_batches(ModelExecutable& executable, const model::GivenI
   });
 }
 
+void redo_if_overflowed(ModelExecutable& executable, const schedule::Slot& slot,
+                        const std::string& input, const std::map<std::string, Array>& fixed) {
+  using detail::StreamState;
+  std::shared_ptr<ModelExecutable> wide;
+  for (std::size_t port = StreamState::kOutput; port < slot.routine().ports.size() && !wide; ++port)
+    wide = executable.wider_for(slot.view(port));
+  if (!wide) return;
+  ModelInputs inputs(fixed.begin(), fixed.end());
+  inputs.emplace(input, slot.view(StreamState::kInput));
+  wide->explaining([&] {
+    model::Variables variables = variables_to_run(*wide, inputs);
+    const ModelExecutable::Call call = wide->segment_at(0, variables);
+    const std::map<std::string, Array> results = wide->run(std::move(variables));
+    for (std::size_t port = StreamState::kOutput; const auto& output : call->sized->ports.outputs) {
+      const Array& values = results.at(output.name);
+      ensure(values.shape() == slot.view(port).shape(), "a wider model has the same shapes");
+      copy_elements(values, 0, values.size(), slot.data(port++), values.dtype());
+    }
+  });
+}
+
 }  // namespace
 
 Model::Model(std::shared_ptr<ModelExecutable> state) : state_(std::move(state)) {}
@@ -208,9 +230,12 @@ Stream Model::stream(const ModelInputs& fixed, const StreamOptions& options) con
                             device);
       });
     };
+    const auto review = [state = state_, copies, &batch](const schedule::Slot& slot) {
+      redo_if_overflowed(*state, slot, batch.name, *copies);
+    };
     return detail::Access::make(make_process_local<detail::StreamState>(
-        planner, [stored](const ArrayView& /*batch*/) { return stored; }, state_->device(),
-        options));
+        planner, [stored](const ArrayView& /*batch*/) { return stored; }, state_->device(), options,
+        review));
   });
 }
 

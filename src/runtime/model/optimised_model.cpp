@@ -7,6 +7,7 @@
 #include "core/shape.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/symbols.hpp"
+#include "runtime/model/overflow.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -120,6 +121,7 @@ std::shared_ptr<const SizedSegment> OptimisedModel::segment_at(std::size_t posit
   };
   if (std::ranges::any_of(entrance.all, takes)) return latest;
   const std::vector<Optimised> made = optimise_at(position, variables);
+  if (has_narrow_layers(*made.front().schedule)) has_narrowed_ = true;
   entrance.all.insert(entrance.all.end(), made.begin(), made.end());
   while (entrance.all.size() > kMostSchedules) entrance.all.pop_front();
   ensure(takes(made.front()), "a schedule suits the variables that it was made for");
@@ -142,6 +144,12 @@ std::unique_ptr<OptimisedModel> OptimisedModel::without_passes() const {
   ModelOptions plain{.skip_passes = optional_passes()};
   std::erase(plain.skip_passes, "reuse-memory");
   return std::make_unique<OptimisedModel>(document_, network_.outputs, plain);
+}
+
+std::unique_ptr<OptimisedModel> OptimisedModel::widened() const {
+  ModelOptions wide = options_;
+  wide.dtype = DType::float32;
+  return std::make_unique<OptimisedModel>(document_, network_.outputs, wide);
 }
 
 std::unique_ptr<OptimisedModel> OptimisedModel::with_outputs(

@@ -77,6 +77,10 @@ class OptimisedModel : Pinned {
   [[nodiscard]] std::unique_ptr<OptimisedModel> without_passes() const;
   [[nodiscard]] std::unique_ptr<OptimisedModel> with_outputs(
       const std::vector<std::string>& names) const;
+  /// The same model with float32 in place of float16, but for its ports and its own casts.
+  [[nodiscard]] std::unique_ptr<OptimisedModel> widened() const;
+  /// Whether a schedule so far has a layer whose result is float16.
+  [[nodiscard]] bool has_narrowed() const { return has_narrowed_; }
 
   /// The variables for inputs that may be only shapes.
   [[nodiscard]] Variables question(const ModelShapes& inputs) const;
@@ -109,6 +113,7 @@ class OptimisedModel : Pinned {
   ModelOptions options_;
   Network network_;
   mutable std::atomic<std::int32_t> calls_ = 0;
+  mutable std::atomic<bool> has_narrowed_ = false;
   mutable std::mutex mutex_;
   mutable std::map<std::size_t, Entrance> entrances_;
 };
