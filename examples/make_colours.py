@@ -8,7 +8,7 @@ import sys
 import onnx
 
 TEXT = """
-<ir_version: 10, opset_import: ["" : 21]>
+<ir_version: 10, opset_import: ["" : 21], metadata_props: ["classes" : "red green blue"]>
 colours (float[batch, 3, height, width] image)
     => (float[batch, 3] scores, float[batch, 1, height, width] edges)
     <float[3, 3] contrast = {2, -1, -1, -1, 2, -1, -1, -1, 2},

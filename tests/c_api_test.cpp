@@ -201,5 +201,46 @@ TEST_F(CApi, DescribesRunsAndStreamsAModel) {
   sporkle_stream_free(stream);
 }
 
+TEST_F(CApi, AModelHasMetadataChosenOutputsAndTiles) {
+  sporkle_device* device = nullptr;
+  expect_refusal(sporkle_device_open_with_threads("cpu", -1, &device), "the thread count");
+  ASSERT_EQ(sporkle_device_open_with_threads("cpu", 3, &device), SPORKLE_OK);
+  sporkle_model_options options = SPORKLE_MODEL_DEFAULTS;
+  options.tile = 4;
+  const char* const path = SPORKLE_SOURCE_DIR "/examples/colours.onnx";
+  sporkle_model* model = nullptr;
+  ASSERT_EQ(sporkle_model_load(device, path, &options, &model), SPORKLE_OK);
+  const char* text = nullptr;
+  ASSERT_EQ(sporkle_model_metadata_key(model, 0, &text), SPORKLE_OK);
+  ASSERT_EQ(sporkle_model_metadata(model, text, &text), SPORKLE_OK);
+  EXPECT_STREQ(text, "red green blue");
+  ASSERT_EQ(sporkle_model_metadata_key(model, 1, &text), SPORKLE_OK);
+  EXPECT_EQ(text, nullptr);
+
+  Floats image{std::vector<float>(18), {1, 3, 1, 6}};
+  std::ranges::copy(std::array{1.0F, 2.0F, 4.0F, 8.0F, 16.0F, 32.0F}, image.values.begin());
+  const Floats edges{std::vector<float>(6), {1, 1, 1, 6}};
+  const sporkle_argument input{nullptr, &image.array, nullptr, 0};
+  const sporkle_argument first{nullptr, &edges.array, nullptr, 0};
+  expect_refusal(sporkle_model_run(model, &input, 1, &first, 1), "cannot be made in tiles");
+  sporkle_model* part = nullptr;
+  const char* const name = "edges";
+  ASSERT_EQ(sporkle_model_with_outputs(model, &name, 1, &part), SPORKLE_OK);
+  sporkle_model_free(model);
+  ASSERT_EQ(sporkle_model_run(part, &input, 1, &first, 1), SPORKLE_OK);
+  EXPECT_THAT(edges.values, ElementsAre(2, 3, 6, 12, 24, 16));
+  sporkle_model_free(part);
+
+  // The options of a program that was built before they had `tile` end there.
+  options.size = offsetof(sporkle_model_options, tile);
+  ASSERT_EQ(sporkle_model_load(device, path, &options, &model), SPORKLE_OK);
+  const Floats scores{{0, 0, 0}, {1, 3}};
+  const sporkle_argument output{"scores", &scores.array, nullptr, 0};
+  ASSERT_EQ(sporkle_model_run(model, &input, 1, &output, 1), SPORKLE_OK);
+  EXPECT_FLOAT_EQ(scores.values[0], 21);
+  sporkle_model_free(model);
+  sporkle_device_free(device);
+}
+
 }  // namespace
 }  // namespace sporkle::testing

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "sporkle/model_info.hpp"
 #include "sporkle/stream.hpp"
 #include "sporkle/tensor.hpp"
+#include "sporkle/tiling.hpp"
 #include "sporkle/tune.hpp"
 
 namespace sporkle {
@@ -23,6 +25,10 @@ namespace sporkle {
 namespace detail {
 class ModelExecutable;
 }  // namespace detail
+namespace model {
+struct Mosaic;
+class TilePolicy;
+}  // namespace model
 
 using ModelInputs = std::map<std::string, ArrayView>;
 using ModelTensors = std::map<std::string, Tensor>;
@@ -60,12 +66,20 @@ class SPORKLE_API Model {
   [[nodiscard]] bool reads_back(const ModelShapes& inputs = {}) const;
   [[nodiscard]] std::map<std::string, Shape> output_shapes(const ModelShapes& inputs = {}) const;
 
-  /// Inputs of any dtype are converted.
-  [[nodiscard]] std::map<std::string, Array> run(const ModelInputs& inputs) const;
+  /// Inputs of any dtype are converted. An image that would not fit is cut into tiles, if that
+  /// gives the same result. Blended tiles must be asked for, and come with a warning.
+  [[nodiscard]] std::map<std::string, Array> run(const ModelInputs& inputs,
+                                                 const TileOptions& options = {}) const;
+  /// How `run` would cut those inputs. Empty if it would not.
+  [[nodiscard]] std::optional<Tiling> tiling(const ModelShapes& inputs,
+                                             const TileOptions& options = {}) const;
 
-  /// These two may return before the outputs are computed, and may be part of a Sequence.
-  [[nodiscard]] ModelTensors run_tensors(const ModelTensors& inputs) const;
-  void run_into(const ModelTensors& outputs, const ModelTensors& inputs) const;
+  /// These two may return before the outputs are computed. `arrays` are further inputs, which are
+  /// converted and uploaded. Without those, a call may be part of a Sequence.
+  [[nodiscard]] ModelTensors run_tensors(const ModelTensors& inputs,
+                                         const ModelInputs& arrays = {}) const;
+  void run_into(const ModelTensors& outputs, const ModelTensors& inputs,
+                const ModelInputs& arrays = {}) const;
 
   /// A batch is the one input that `fixed` leaves out, and its result has all the outputs, in
   /// order. `fixed` is copied.
@@ -86,6 +100,15 @@ class SPORKLE_API Model {
 
  private:
   explicit Model(std::shared_ptr<detail::ModelExecutable> state);
+
+  // The errors of these two do not name the model.
+  [[nodiscard]] std::map<std::string, Shape> whole_output_shapes(const ModelShapes& inputs) const;
+  [[nodiscard]] std::map<std::string, Array> run_whole(const ModelInputs& inputs) const;
+  [[nodiscard]] model::TilePolicy tile_policy(const ModelShapes& inputs,
+                                              const TileOptions& options) const;
+  [[nodiscard]] std::map<std::string, Array> run_tiles(const model::Mosaic& mosaic,
+                                                       const ModelInputs& inputs,
+                                                       const TileOptions& options) const;
 
   std::shared_ptr<detail::ModelExecutable> state_;
 };

@@ -240,9 +240,13 @@ typedef struct sporkle_model_options {
   const char* precision;
   const char*
       dtype; /* "float16" or "float32", for the weights and activations. Null: the model's. */
+  /* For its calls on arrays: the longest side of a tile, or SPORKLE_TILE_AUTO. With zero, only an
+   * image that would not fit is tiled, and only if the result is the same. */
+  int64_t tile;
 } sporkle_model_options;
 
-#define SPORKLE_MODEL_DEFAULTS {sizeof(sporkle_model_options), NULL, NULL}
+#define SPORKLE_TILE_AUTO (-1)
+#define SPORKLE_MODEL_DEFAULTS {sizeof(sporkle_model_options), NULL, NULL, 0}
 
 SPORKLE_API sporkle_status sporkle_model_load(const sporkle_device* device, const char* path,
                                               const sporkle_model_options* options,
@@ -260,6 +264,18 @@ SPORKLE_API sporkle_status sporkle_model_describe_output(const sporkle_model* mo
                                                          const char** name,
                                                          sporkle_array* description);
 
+/* The file's metadata: the value for a key, or the key of a number, from 0. Each stores null if
+ * there is none, and otherwise a text that is valid as long as the model. */
+SPORKLE_API sporkle_status sporkle_model_metadata(const sporkle_model* model, const char* key,
+                                                  const char** value);
+SPORKLE_API sporkle_status sporkle_model_metadata_key(const sporkle_model* model, int32_t number,
+                                                      const char** key);
+
+/* Another model, which shares the weights and has only the outputs of those names. */
+SPORKLE_API sporkle_status sporkle_model_with_outputs(const sporkle_model* model,
+                                                      const char* const* names, int32_t count,
+                                                      sporkle_model** part);
+
 /* Stores the rank and the extents of the output of that number; `shape` has room for `capacity`.
  * Here and for tuning, the inputs' data may be null. */
 SPORKLE_API sporkle_status sporkle_model_output_shape(const sporkle_model* model,
@@ -267,7 +283,8 @@ SPORKLE_API sporkle_status sporkle_model_output_shape(const sporkle_model* model
                                                       int32_t number, int64_t* shape,
                                                       int32_t capacity, int32_t* rank);
 
-/* On arrays, for any of the outputs, in the model's dtypes; or on tensors, for all of them. */
+/* Computes only the outputs that it is given, in the model's dtypes. They are arrays, as the inputs
+ * then are; or they are tensors, and each input is either. */
 SPORKLE_API sporkle_status sporkle_model_run(const sporkle_model* model,
                                              const sporkle_argument* inputs, int32_t input_count,
                                              const sporkle_argument* outputs, int32_t output_count);

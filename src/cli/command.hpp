@@ -50,6 +50,7 @@ Action declare_devices(Command& command);
 Action declare_conv(Command& command);
 Action declare_stream(Command& command);
 Action declare_run(Command& command);
+Action declare_inspect(Command& command);
 Action declare_bench(Command& command);
 Action declare_tune(Command& command);
 Action declare_probe(Command& command);

@@ -4,19 +4,17 @@
 #include <utility>
 
 #include "cli/image_files.hpp"
+#include "cli/progress.hpp"
 #include "sporkle/error.hpp"
 #include "sporkle/io.hpp"
 
 namespace sporkle::cli {
 
-ImageFeed::ImageFeed(std::string folder, Load load, Advise advise)
-    : folder_(std::move(folder)),
-      files_(list_images(folder_)),
-      load_(std::move(load)),
-      advise_(std::move(advise)) {}
+ImageFeed::ImageFeed(std::string folder, Load load)
+    : folder_(std::move(folder)), files_(list_images(folder_)), load_(std::move(load)) {}
 
-bool ImageFeed::load_next() {
-  if (loaded_) return true;
+const Array* ImageFeed::try_next() {
+  if (loaded_) return &*loaded_;
   const std::string file = files_[next_];
   const auto failure = attempt([&] {
     if (!holds_image(file)) {
@@ -26,11 +24,21 @@ bool ImageFeed::load_next() {
     loaded_ = load_(file);
   });
   if (failure) pass_over(*failure);
-  return !failure;
+  return loaded_ ? &*loaded_ : nullptr;
+}
+
+void ImageFeed::use_next(const std::function<void(const Array&, std::size_t image)>& use) {
+  if (const auto failure = attempt([&] { use(peek(), next_); })) {
+    if (failure->status == Exit::interrupted) throw Interrupted(failure->message);
+    pass_over(*failure);
+  } else {
+    loaded_.reset();
+    ++next_;
+  }
 }
 
 const Array& ImageFeed::peek() {
-  while (!is_at_end() && !load_next()) {
+  while (!is_at_end() && try_next() == nullptr) {
   }
   if (!loaded_) throw InputError(folder_ + ": none of its images can be used");
   return *loaded_;
@@ -42,7 +50,7 @@ void ImageFeed::pass_over(const Failure& failure) {
 }
 
 void ImageFeed::advance(const Stream& stream) {
-  if (!load_next()) return;
+  if (try_next() == nullptr) return;
   std::unique_lock lock(mutex_);
   image_of_batch_.push_back(next_);  // Its result may come before `push` returns.
   lock.unlock();
@@ -51,8 +59,7 @@ void ImageFeed::advance(const Stream& stream) {
     lock.lock();
     image_of_batch_.pop_back();
     lock.unlock();
-    std::string message = error.what();  // The batch's number goes to the next image.
-    if (advise_ && status == Exit::bad_input) message += advise_(peek());
+    const std::string message = error.what();  // The batch's number goes to the next image.
     pass_over({status, error.batch ? message.substr(message.find(": ") + 2) : message});
   };
   try {

@@ -20,15 +20,17 @@ namespace sporkle::cli {
 class ImageFeed {
  public:
   using Load = std::function<Array(const std::string& path)>;
-  /// Gives what to add to the error for an image that the stream has refused.
-  using Advise = std::function<std::string(const Array& image)>;
 
-  ImageFeed(std::string folder, Load load, Advise advise = {});
+  ImageFeed(std::string folder, Load load);
 
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
   /// The next image that can be loaded. It throws if there is none.
   const Array& peek();
+  /// The very next image, or null if it could not be loaded and has been passed over.
+  const Array* try_next();
+  /// Gives that image and its number to `use`, and moves on. A failure is the image's.
+  void use_next(const std::function<void(const Array&, std::size_t image)>& use);
   /// Moves on from the next image, which has failed.
   void pass_over(const Failure& failure);
   /// Submits the next image, or passes over it.
@@ -44,12 +46,9 @@ class ImageFeed {
   [[nodiscard]] Json failures() const;
 
  private:
-  bool load_next();
-
   std::string folder_;
   std::vector<std::filesystem::path> files_;
   Load load_;
-  Advise advise_;
   std::size_t next_ = 0;
   std::optional<Array> loaded_;
 

@@ -69,6 +69,7 @@ Exit dispatch(int argc, char** argv) {
   add("stream", "Convolve a long array or a folder of images, overlapping the stages",
       declare_stream);
   add("run", "Run a network from an ONNX file", declare_run);
+  add("inspect", "Describe an ONNX file, and say what Sporkle lacks for it", declare_inspect);
   add("kernel", "Inspect, compile or run a kernel that is written in Fortran", declare_kernel);
   add("bench", "Time convolutions or a network on random data, and check them", declare_bench);
   add("tune", "Measure the fastest way to run each layer, and remember it", declare_tune);

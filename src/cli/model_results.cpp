@@ -253,6 +253,11 @@ std::string ModelResults::add(const std::vector<ArrayView>& outputs, std::size_t
                           {"height", place->size.height},
                           {"width", place->size.width}};
   }
+  if (const auto& tiling = preparation.tiling) {
+    entry["tiling"] = {{"tile", {tiling->tile.height, tiling->tile.width}},
+                       {"counts", {tiling->counts.height, tiling->counts.width}},
+                       {"exact", tiling->is_exact}};
+  }
   entry["outputs"] = save(outputs, image, preparation);
   for (const Json& saved : entry["outputs"]) {
     if (saved.contains("failure") || (!options_.destination && ranks && outputs.size() == 1))

@@ -12,6 +12,7 @@
 #include "cli/photo.hpp"
 #include "sporkle/array.hpp"
 #include "sporkle/model_info.hpp"
+#include "sporkle/tiling.hpp"
 
 namespace sporkle::cli {
 
@@ -24,10 +25,11 @@ struct ResultOptions {
   void declare(Command& command);
 };
 
-/// What was done to the input image, and so is undone in an output that is saved as an image.
+/// What was done to the input image. Padding and BGR are undone in an output that is saved as one.
 struct Preparation {
   std::optional<Placement> placement;
   bool is_bgr = false;
+  std::optional<Tiling> tiling{};
 };
 
 class ModelResults {

@@ -177,7 +177,7 @@ void normalise(const PhotoOptions& options, Array& image, DType dtype) {
 
 // An input as an image, of which an extent may be free.
 struct ImagePort {
-  explicit ImagePort(const ModelPort& port)
+  ImagePort(const ModelPort& port, bool is_tiled)
       : declared(port.shape.value_or(Shape(4, ModelPort::kFree))) {
     if (declared.size() != 3 && declared.size() != 4) {
       throw InputError(fmt::format("the input '{}' has {} axes, so it cannot be an image",
@@ -187,7 +187,7 @@ struct ImagePort {
     const auto last = declared.end() - 1;
     if (const std::int64_t given = is_planar ? last[-2] : last[0]; given >= 1 && given <= 4)
       channels = static_cast<int>(given);
-    size = is_planar ? Size2d(last[-1], last[0]) : Size2d(last[-2], last[-1]);
+    if (!is_tiled) size = is_planar ? Size2d(last[-1], last[0]) : Size2d(last[-2], last[-1]);
   }
 
   Shape declared;
@@ -249,7 +249,7 @@ void PhotoOptions::check(const ModelPort& port) const {
   if (resize) parse_extents("--resize", *resize);
   if (crop) parse_extents("--crop", *crop);
   parse_multiples(*this);
-  const ImagePort wanted(port);
+  const ImagePort wanted(port, is_tiled);
   if (is_letterboxed) letterbox_canvas(*this, wanted.size);
   if (is_bgr && wanted.channels < 3)
     throw InputError(fmt::format("--bgr is for colour, and the input '{}' is grey", port.name));
@@ -259,7 +259,7 @@ void PhotoOptions::check(const ModelPort& port) const {
 }
 
 Photo PhotoOptions::load(const std::string& path, const ModelPort& port) const {
-  const ImagePort wanted(port);
+  const ImagePort wanted(port, is_tiled);
   Photo photo = framed(*this, load_array(path, {.channels = wanted.channels}), wanted.size);
   Array& image = photo.values;
   normalise(*this, image, port.dtype);

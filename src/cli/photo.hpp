@@ -36,6 +36,7 @@ struct PhotoOptions {
   bool is_imagenet = false;
   bool is_letterboxed = false;
   bool is_bgr = false;
+  bool is_tiled = false;  ///< A size that the model fixes is then a tile's, and not the image's.
 
   void declare(Command& command);
   [[nodiscard]] bool any() const {

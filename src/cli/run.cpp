@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 
 #include "cli/command.hpp"
 #include "cli/image_feed.hpp"
 #include "cli/model_results.hpp"
+#include "cli/model_runner.hpp"
 #include "cli/model_steps.hpp"
 #include "cli/photo.hpp"
 #include "cli/progress.hpp"
@@ -23,6 +25,8 @@ struct RunArguments {
   std::optional<std::string> dtype;
   std::string precision = "strict";
   std::vector<std::string> skip_passes;
+  std::vector<std::string> outputs;
+  std::optional<std::string> tile;
   std::optional<std::string> trace;
   PhotoOptions photo;
   ResultOptions results;
@@ -31,49 +35,42 @@ struct RunArguments {
   bool json = false;
 };
 
-using TakeOutputs = std::function<void(const std::vector<ArrayView>&, std::size_t image)>;
-
-void run_once(const Model& model, const RunInputs& inputs, const TakeOutputs& take) {
-  std::map<std::string, Array> outputs;
-  try {
-    outputs = model.run({inputs.arrays.begin(), inputs.arrays.end()});
-  } catch (const InputError& error) {
-    throw InputError(error.what() + inputs.advice());
-  }
-  std::vector<ArrayView> in_order;
-  for (const ModelPort& port : model.outputs()) in_order.push_back(outputs.at(port.name));
-  take(in_order, 0);
+std::int64_t parse_tile(const std::optional<std::string>& text) {
+  if (!text) return TileOptions::kWhenNeeded;
+  if (*text == "auto") return TileOptions::kAuto;
+  std::int64_t side = 0;
+  attempt([&] { side = parse_integer("--tile", *text); });
+  if (side < 1)
+    throw InputError(fmt::format("--tile must be auto, or 1 or more pixels; got '{}'", *text));
+  return side;
 }
 
-// The batches are those of the input `name`.
-void run_as_stream(const Model& model, const RunInputs& inputs, const std::string& name,
-                   const StreamOptions& options, const TakeOutputs& take) try {
-  ModelInputs fixed(inputs.arrays.begin(), inputs.arrays.end());
-  fixed.erase(name);
-  const Stream stream = model.stream(fixed, options);
-  ImageFeed* const feed = inputs.feed.get();
-  const os::CatchInterrupt interrupt("finishing the images under way");
-  if (feed == nullptr) stream.push(inputs.arrays.at(name));
-  const auto has_more = [&] { return feed != nullptr && !feed->is_at_end(); };
-  const auto produce = [&] {
-    if (!has_more() || os::CatchInterrupt::was_caught()) return false;
-    feed->advance(stream);
-    return true;
-  };
-  std::size_t finished = 0;
-  stream.run(produce, [&](const Stream::Result& result) {
-    std::vector<ArrayView> outputs;
-    while (outputs.size() < result.output_count())
-      outputs.push_back(result.output_at(outputs.size()));
-    take(outputs, feed != nullptr ? feed->image_in(result) : 0);
-    ++finished;
-  });
-  stream.finish_trace();
-  if (has_more()) throw Interrupted(fmt::format("interrupted after {} images", finished));
-} catch (const InputError& error) {
-  if (inputs.feed) throw;
-  throw InputError(
-      fmt::format("{} (--trace runs the model as a stream of '{}')", error.what(), name));
+// Each of `lists` is one name, or several between commas.
+Model with_chosen_outputs(const Model& model, const std::vector<std::string>& lists) {
+  std::vector<std::string> names;
+  for (const std::string& list : lists) {
+    if (list.empty() || std::ranges::count(model.outputs(), list, &ModelPort::name) > 0) {
+      names.push_back(list);
+      continue;
+    }
+    for (const auto name : std::views::split(list, ','))
+      names.emplace_back(name.begin(), name.end());
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::count(names, name) > 1)
+      throw InputError(fmt::format("--outputs names '{}' twice", name));
+  }
+  return lists.empty() ? model : model.with_outputs(names);
+}
+
+// Those that one call of the model gets, which are a tile's if the image is cut.
+ModelShapes shapes_of_a_call(const Model& model, const RunInputs& inputs,
+                             const TileOptions& tiles) {
+  ModelShapes shapes(inputs.arrays.begin(), inputs.arrays.end());
+  if (const std::optional<Tiling> tiling = model.tiling(shapes, tiles)) {
+    for (const auto& [name, shape] : tiling->input_shapes) shapes.at(name) = shape;
+  }
+  return shapes;
 }
 
 // Adds to the report, or prints.
@@ -95,10 +92,17 @@ Exit run_model(const RunArguments& arguments) {
     devices.front() = context.device(devices.front().info().id);
   ModelOptions options = model_options(arguments.dtype, arguments.precision);
   options.skip_passes = arguments.skip_passes;
-  Model model(devices.front(), arguments.model, options);
-  const RunInputs inputs(model, arguments.files, arguments.photo);
-  if (devices.size() > 1 && !inputs.feed)
-    throw InputError("several devices can only share a folder of images");
+  const TileOptions tiles{.side = parse_tile(arguments.tile),
+                          .stream = {.devices = devices, .trace = arguments.trace.value_or("")}};
+  Model model =
+      with_chosen_outputs(Model(devices.front(), arguments.model, options), arguments.outputs);
+  PhotoOptions photo = arguments.photo;
+  photo.is_tiled = arguments.tile.has_value();
+  const RunInputs inputs(model, arguments.files, photo);
+  if (devices.size() > 1 && !inputs.feed && !arguments.tile)
+    throw InputError("several devices can only share a folder of images, or tiles");
+  if (inputs.feed && arguments.tile && arguments.trace)
+    throw InputError("--trace with --tile is for one image, and not a folder");
   FilePlan files = files_of(model, arguments.model);
   for (const std::string& file : inputs.files) files.reads(file);
   files.writes(arguments.trace);
@@ -106,24 +110,19 @@ Exit run_model(const RunArguments& arguments) {
                        inputs.feed ? inputs.feed->files() : std::vector<std::filesystem::path>(),
                        std::move(files));
 
-  const ModelShapes shapes(inputs.arrays.begin(), inputs.arrays.end());
+  const ModelShapes shapes =
+      arguments.tune || arguments.explain ? shapes_of_a_call(model, inputs, tiles) : ModelShapes();
   if (arguments.tune) {
     with_tuning_progress(TuneOptions().seconds,
                          [&](const TuneOptions& tuning) { model.tune(shapes, tuning); });
   }
-  const TakeOutputs take = [&](const std::vector<ArrayView>& outputs, std::size_t image) {
+  const auto take = [&](const std::vector<ArrayView>& outputs, std::size_t image,
+                        const std::optional<Tiling>& tiling) {
     const std::string text =
-        results.add(outputs, image, {inputs.placement(image), arguments.photo.is_bgr});
+        results.add(outputs, image, {inputs.placement(image), photo.is_bgr, tiling});
     if (!arguments.json) print_now(text);
   };
-  std::optional<Failure> failure = attempt([&] {
-    if (!inputs.feed && (!arguments.trace || inputs.arrays.empty())) {
-      run_once(model, inputs, take);
-    } else {
-      run_as_stream(model, inputs, inputs.feed ? inputs.fed : model.inputs().front().name,
-                    {.devices = devices, .trace = arguments.trace.value_or("")}, take);
-    }
-  });
+  std::optional<Failure> failure = attempt([&] { ModelRunner(model, inputs, tiles, take).run(); });
 
   const Json entries = results.finish();
   if (failure && entries.empty()) return failure->announce();
@@ -148,10 +147,14 @@ Action declare_run(Command& command) {
       "INPUTS", a.files,
       "[NAME=]FILE for each input: .npy, an image or a folder of them; or .npz for several");
   a.results.declare(command);
+  command.repeatable("--outputs", a.outputs, "Compute only these, by name, between commas");
   a.photo.declare(command);
-  a.device.declare(command,
-                   "auto (the default), cpu, vulkan[:N], opengl[:N] or amd[:N]; for a folder, "
-                   "several between commas");
+  command.option("--tile", a.tile,
+                 "Run an image-to-image model in tiles: auto, or their side in pixels");
+  a.device.declare(
+      command,
+      "auto (the default), cpu, vulkan[:N], opengl[:N] or amd[:N]; for a folder or tiles, "
+      "several between commas");
   command.option("--dtype", a.dtype,
                  "Store weights and activations as float16 or float32, whichever the model has");
   command.option("--precision", a.precision, "strict (the default) or fast");

@@ -132,13 +132,8 @@ void RunInputs::load(const ModelPort& port, const std::string& file) {
     return;
   }
   if (feed) throw InputError("only one input may be a folder");
-  const auto advise = [this](const Array& image) {
-    ModelShapes shapes(arrays.begin(), arrays.end());
-    shapes.insert_or_assign(fed, image.shape());
-    return size_advice(model_, shapes, {fed});
-  };
   feed = std::make_unique<ImageFeed>(
-      file, [this, &port](const std::string& path) { return load_photo(port, path); }, advise);
+      file, [this, &port](const std::string& path) { return load_photo(port, path); });
   fed = port.name;
   arrays.emplace(port.name, Array(feed->peek().view()));
 }
@@ -156,8 +151,14 @@ std::optional<Placement> RunInputs::placement(std::size_t image) const {
   return placements_.at(feed ? feed->files()[image].string() : first_image_);
 }
 
-std::string RunInputs::advice() const {
-  return size_advice(model_, {arrays.begin(), arrays.end()}, images_);
+ModelInputs RunInputs::with(const Array* image) const {
+  ModelInputs all(arrays.begin(), arrays.end());
+  if (image != nullptr) all.at(fed) = image->view();
+  return all;
+}
+
+std::string RunInputs::advice(const ModelInputs& refused) const {
+  return size_advice(model_, {refused.begin(), refused.end()}, images_);
 }
 
 }  // namespace sporkle::cli

@@ -22,8 +22,10 @@ class RunInputs {
 
   /// Of that image of the folder, or else of the first input that is an image, if there is one.
   [[nodiscard]] std::optional<Placement> placement(std::size_t image) const;
-  /// What to add to the model's refusal of these inputs; see `size_advice`.
-  [[nodiscard]] std::string advice() const;
+  /// The arrays, with that image of the folder if it is not null.
+  [[nodiscard]] ModelInputs with(const Array* image) const;
+  /// What to add to the model's refusal of those; see `size_advice`.
+  [[nodiscard]] std::string advice(const ModelInputs& refused) const;
 
   std::vector<std::string> files;
   std::map<std::string, Array> arrays;

@@ -33,7 +33,9 @@ class SizeProbe {
   }
 
   [[nodiscard]] bool suits() const {
-    return !attempt([&] { static_cast<void>(model_.output_shapes(inputs_)); });
+    // Asking for the shapes of a model that reads back would run it.
+    return !attempt([&] { static_cast<void>(model_.reads_back(inputs_)); }) ||
+           !attempt([&] { static_cast<void>(model_.output_shapes(inputs_)); });
   }
 
   bool suits(Size2d size) {

@@ -29,6 +29,9 @@ class Symbols : Pinned {
   /// Takes a value for each symbol, in the order of their making. Empty if a guard fails.
   [[nodiscard]] std::optional<SizeValues> evaluate(std::span<const std::int64_t> symbols) const;
 
+  /// Those of the call for which the graph was made.
+  [[nodiscard]] SizeValues at_hints() const { return SizeValues(hints_); }
+
   // The rest is what Dim's functions are made of.
 
   /// The oldest expression, or the constant, that guards have made equal to it.

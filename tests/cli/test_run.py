@@ -304,3 +304,75 @@ def test_a_folder_gives_an_archive_for_each_image(sporkle, rng):
     for name in "a", "b":
         with np.load(sporkle.folder / f"out/{name}.npz") as found:
             assert [values.shape for values in found.values()] == [(1, 10), (1, 8, 15, 20)]
+
+
+def test_outputs_are_chosen(sporkle, net):
+    sporkle("run", "net.onnx", "x.npy", "--outputs", "features/0", "-o", "y.npy")
+    assert_close({"y": np.load(sporkle.folder / "y.npy")}, {"y": net["features/0"]})
+    report = sporkle.json("run", "net.onnx", "x.npy", "--outputs", "features/0,scores")
+    assert [output["name"] for output in report["outputs"]] == ["features/0", "scores"]
+    assert "no output 'z'" in sporkle.refusal("run", "net.onnx", "x.npy", "--outputs", "z")
+
+
+def test_a_folder_goes_through_a_model_whose_sizes_depend_on_data(sporkle):
+    g = Graph()
+    x = g.input("x", [1, 1, "h", "w"])
+    count = g.Cast(g.Mul(g.ReduceMax(x, keepdims=0), 255.001), to=7)
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(g.Range(0, count, 1), dtype="i8"))
+    (sporkle.folder / "in").mkdir()
+    for level in 2, 5:
+        Image.new("L", (4, 3), level).save(sporkle.folder / f"in/{level}.png")
+    sporkle("run", "m.onnx", "in", "-o", "out")
+    for level in 2, 5:
+        assert np.load(sporkle.folder / f"out/{level}.npy").tolist() == [*range(level)]
+
+
+def doubler(sporkle, shape):
+    g = Graph()
+    y = g.Resize(
+        g.MaxPool(g.input("x", shape), kernel_shape=[3, 3], pads=[1] * 4), "", [1.0, 1, 2, 2]
+    )
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(y))
+
+
+def test_tiles(sporkle, rng, device):
+    photo(sporkle.folder / "in.png", rng)
+    doubler(sporkle, [1, 3, "h", "w"])
+    sporkle("run", "m.onnx", "in.png", "-o", "whole.png", "--device", "cpu")
+    whole = Image.open(sporkle.folder / "whole.png")
+    devices = ",".join(dict.fromkeys([device, "cpu"]))
+    options = ["--tile", 16, "--device", devices, "--trace", "t.json", "--explain"]
+    report = sporkle.json("run", "m.onnx", "in.png", "-o", "tiled.png", *options)
+    assert report["tiling"] == {"tile": [16, 15], "counts": [2, 3], "exact": True}
+    assert report["explanation"]["steps"][-1]["shape"] == [1, 3, 32, 30]
+    np.testing.assert_array_equal(Image.open(sporkle.folder / "tiled.png"), whole)
+    assert "compute" in (sporkle.folder / "t.json").read_text()
+
+
+def test_a_model_of_one_size_is_tiled_over_a_folder_and_says_that_it_blends(sporkle, rng):
+    (sporkle.folder / "in").mkdir()
+    for name, height in ("a", 30), ("b", 9), ("c", 50):
+        photo(sporkle.folder / f"in/{name}.png", rng, height)
+    doubler(sporkle, [1, 3, 24, 24])
+    result = sporkle(
+        "run", "m.onnx", "in", "--tile", "auto", "-o", "out", "--format", "png", status=2
+    )
+    assert "the result is approximate" in result.stderr
+    assert "b.png" in result.stderr
+    assert [Image.open(sporkle.folder / f"out/{n}.png").size for n in "ac"] == [(80, 60), (80, 100)]
+    assert "--tile must be auto" in sporkle.refusal("run", "m.onnx", "in", "--tile", "0")
+
+
+def test_a_folder_has_its_large_images_tiled_in_their_turn(sporkle, rng):
+    g = Graph()
+    wide = g.Expand(g.Unsqueeze(g.input("x", [1, 3, "h", "w"]), [1]), [1, 2**14, 1, 1, 1])
+    (sporkle.folder / "m.onnx").write_bytes(g.bytes(g.Neg(g.Neg(g.Gather(wide, 5, axis=1)))))
+    (sporkle.folder / "in").mkdir()
+    photos = [
+        photo(sporkle.folder / f"in/{n}.png", rng, *size)
+        for n, size in enumerate([(9, 9), (300, 200), (8, 8)])
+    ]
+    results = sporkle.json("run", "m.onnx", "in", "-o", "out", "--format", "png")["results"]
+    assert ["tiling" in result for result in results] == [False, True, False]
+    for number, pixels in enumerate(photos):
+        np.testing.assert_array_equal(Image.open(sporkle.folder / f"out/{number}.png"), pixels)

@@ -2,16 +2,18 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from PIL import Image
 
 import sporkle
 from graphs import assert_close, reference
-from real_models import MODELS, file_of, inputs_for, noise
+from real_models import MODELS, file_of, inputs_for, noise, photos
 
 COMMAND = os.environ.get("SPORKLE_BINARY", Path(__file__).parents[2] / "build/bin/sporkle")
 TOLERANCE = 1e-4
@@ -111,7 +113,6 @@ def test_layers_that_the_new_exporter_spells_out(kind, arguments, tmp_path):
 def cat(tmp_path_factory):
     """A folder with a photo and ImageNet's labels, and the photo as torchvision prepares it."""
     import skimage.data
-    from PIL import Image
     from torchvision import models, transforms
 
     folder, weights = tmp_path_factory.mktemp("cat"), models.ResNet50_Weights.IMAGENET1K_V1
@@ -129,3 +130,38 @@ def test_a_photo_gets_onnx_runtimes_top_five(cat, device, run):
     assert [entry["class"] for entry in best] == np.argsort(-scores[0])[:5].tolist()
     np.testing.assert_allclose([entry["score"] for entry in best], -np.sort(-scores[0])[:5], 1e-3)
     assert best[0]["label"] in ("tabby", "tiger cat", "Egyptian cat")
+
+
+@pytest.fixture
+def example(run, device, tmp_path):
+    def example(name, *arguments):
+        script = Path(__file__).parents[2] / "examples" / name
+        return run(sys.executable, script, *arguments, cwd=tmp_path, env={"SPORKLE_DEVICE": device})
+
+    return example
+
+
+def test_the_example_that_upscales(example, tmp_path):
+    pixels = (255 * photos(1, 10, 14)).astype("u1")
+    Image.fromarray(pixels[0].transpose(1, 2, 0)).save(tmp_path / "in.png")
+    example("upscale.py", file_of("esrgan-old").resolve(), "in.png", "out.png")
+    wanted = reference(file_of("esrgan-old"), {"x": pixels / np.float32(255)})["y"][0]
+    got = np.asarray(Image.open(tmp_path / "out.png")).transpose(2, 0, 1)
+    np.testing.assert_allclose(got, 255 * wanted.clip(0, 1), atol=0.55)
+
+
+def test_the_example_that_embeds(example):
+    sentences = ["A cat is asleep.", "Shares fell on Monday.", "The kitten takes a nap."]
+    lines = example("embed.py", "Xenova/all-MiniLM-L6-v2", *sentences).stdout.splitlines()
+    assert [line.split(maxsplit=1)[1] for line in lines] == sentences[:0:-1]
+
+
+def test_the_example_that_generates(example):
+    import transformers
+
+    name, prompt = "distilbert/distilgpt2", "The capital of France is"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    network = transformers.GPT2LMHeadModel.from_pretrained(name)
+    tokens = network.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=8)
+    got = example("generate.py", file_of("distilgpt2-new").resolve(), name, prompt, 8).stdout
+    assert got == tokenizer.decode(tokens[0]) + "\n"

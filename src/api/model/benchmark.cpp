@@ -86,7 +86,7 @@ class ModelTrial {
           argument.variable == model.network().call_number()
               ? std::make_shared<model::StoredDatum>(model::Constant(Array(inputs_.back().view())),
                                                      model::Datum::Role::constant)
-              : std::make_shared<model::StoredDatum>(argument.type, port.name,
+              : std::make_shared<model::StoredDatum>(argument.in(variables)->type, port.name,
                                                      inputs_.back().view());
     }
     for (const auto* const ports : {&ports_.inputs, &ports_.outputs}) {

@@ -28,10 +28,9 @@ std::shared_ptr<ModelExecutable> load(const Device& device, const std::string& n
   return make_process_local<ModelExecutable>(device, name, about(name, optimise));
 }
 
-template <class Inputs>
-model::Variables variables_to_run(const ModelExecutable& executable, const Inputs& inputs) {
-  return model::variables_of(executable.model().network(), {inputs.begin(), inputs.end()},
-                             Purpose::run);
+model::Variables variables_to_run(const ModelExecutable& executable,
+                                  const model::GivenInputs& inputs) {
+  return model::variables_of(executable.model().network(), inputs, Purpose::run);
 }
 
 const Tensor* first_of(const ModelTensors& tensors) {
@@ -65,8 +64,13 @@ std::vector<Tensor> checked_outputs(const model::Ports& ports, const ModelTensor
 // `outputs_for` gives the last segment's tensors.
 template <class OutputsFor>
 void run_on_tensors(ModelExecutable& executable, const Device& device, const ModelTensors& inputs,
-                    const OutputsFor& outputs_for) {
-  model::Variables variables = variables_to_run(executable, inputs);
+                    const ModelInputs& arrays, const OutputsFor& outputs_for) {
+  model::GivenInputs given(inputs.begin(), inputs.end());
+  for (const auto& [name, array] : arrays) {
+    detail::refuse_while_recording("a call on host arrays");
+    if (!given.emplace(name, array).second) fail("the input '{}' is given twice", name);
+  }
+  model::Variables variables = variables_to_run(executable, given);
   for (const auto& [name, tensor] : inputs) {
     if (tensor.device() != device)
       detail::require_on(device, tensor, "tensors", fmt::format("input '{}'", name));
@@ -173,27 +177,22 @@ bool Model::reads_back(const ModelShapes& inputs) const {
   });
 }
 
-std::map<std::string, Shape> Model::output_shapes(const ModelShapes& inputs) const {
-  return state_->explaining([&] {
-    const ModelExecutable::Call last = segments_of(*state_, inputs).back();
-    std::map<std::string, Shape> shapes;
-    for (const auto& port : last->sized->ports.outputs) shapes.emplace(port.name, port.shape);
-    return shapes;
-  });
+std::map<std::string, Shape> Model::whole_output_shapes(const ModelShapes& inputs) const {
+  const ModelExecutable::Call last = segments_of(*state_, inputs).back();
+  std::map<std::string, Shape> shapes;
+  for (const auto& port : last->sized->ports.outputs) shapes.emplace(port.name, port.shape);
+  return shapes;
 }
 
-std::map<std::string, Array> Model::run(const ModelInputs& inputs) const {
-  return state_->explaining([&] {
-    detail::refuse_while_recording("a call on host arrays");
-    return state_->run(variables_to_run(*state_, inputs));
-  });
+std::map<std::string, Array> Model::run_whole(const ModelInputs& inputs) const {
+  return state_->run(variables_to_run(*state_, {inputs.begin(), inputs.end()}));
 }
 
-ModelTensors Model::run_tensors(const ModelTensors& inputs) const {
+ModelTensors Model::run_tensors(const ModelTensors& inputs, const ModelInputs& arrays) const {
   return state_->explaining([&] {
     const Device device = state_->beside(first_of(inputs));
     ModelTensors named;
-    run_on_tensors(*state_, device, inputs, [&](const detail::ModelSignature& last) {
+    run_on_tensors(*state_, device, inputs, arrays, [&](const detail::ModelSignature& last) {
       std::vector<Tensor> outputs = ModelExecutable::make_outputs(last, device);
       for (auto tensor = outputs.begin(); const auto& port : last.sized->ports.outputs)
         named.emplace(port.name, *tensor++);
@@ -203,10 +202,11 @@ ModelTensors Model::run_tensors(const ModelTensors& inputs) const {
   });
 }
 
-void Model::run_into(const ModelTensors& outputs, const ModelTensors& inputs) const {
+void Model::run_into(const ModelTensors& outputs, const ModelTensors& inputs,
+                     const ModelInputs& arrays) const {
   state_->explaining([&] {
     const Device device = state_->beside(first_of(outputs));
-    run_on_tensors(*state_, device, inputs, [&](const detail::ModelSignature& last) {
+    run_on_tensors(*state_, device, inputs, arrays, [&](const detail::ModelSignature& last) {
       return checked_outputs(last.sized->ports, outputs, inputs, device);
     });
   });

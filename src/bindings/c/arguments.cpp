@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <cstddef>
+
 namespace sporkle::c {
 namespace {
 
@@ -96,11 +98,18 @@ GemmOptions options_of(const sporkle_gemm_options* given) {
 
 ModelOptions options_of(const sporkle_model_options* given) {
   if (given == nullptr) return {};
-  check_size(*given, "SPORKLE_MODEL_DEFAULTS");
+  if (given->size != offsetof(sporkle_model_options, tile))
+    check_size(*given, "SPORKLE_MODEL_DEFAULTS");
   ModelOptions options;
   if (given->dtype != nullptr) options.dtype = parse_dtype(given->dtype);
   if (given->precision != nullptr) options.precision = parse_precision(given->precision);
   return options;
+}
+
+TileOptions tiles_of(const sporkle_model_options* given) {
+  static_assert(SPORKLE_TILE_AUTO == TileOptions::kAuto);
+  if (given == nullptr || given->size < sizeof(*given)) return {};
+  return {.side = given->tile};
 }
 
 }  // namespace sporkle::c

@@ -38,5 +38,6 @@ Destination destination_of(const sporkle_array* output, const Shape& shape, DTyp
 Conv2dOptions options_of(const sporkle_conv2d_options* given);
 GemmOptions options_of(const sporkle_gemm_options* given);
 ModelOptions options_of(const sporkle_model_options* given);
+TileOptions tiles_of(const sporkle_model_options* given);
 
 }  // namespace sporkle::c

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <ranges>
 
 #include "bindings/c/handles.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): C names it.
 struct sporkle_model {
   sporkle::Model model;
+  sporkle::TileOptions tiles{};
 };
 
 namespace {
@@ -89,7 +91,39 @@ void describe_port(const std::vector<ModelPort>& ports, std::int32_t number, con
 sporkle_status sporkle_model_load(const sporkle_device* device, const char* path,
                                   const sporkle_model_options* options, sporkle_model** model) {
   return create(model, [&] {
-    return Model(required(device, "device").device, &required(path, "path"), options_of(options));
+    return sporkle_model{
+        Model(required(device, "device").device, &required(path, "path"), options_of(options)),
+        tiles_of(options)};
+  });
+}
+
+sporkle_status sporkle_model_with_outputs(const sporkle_model* model, const char* const* names,
+                                          int32_t count, sporkle_model** part) {
+  return create(part, [&] {
+    std::vector<std::string> chosen;
+    for (const char* const name : list_of(names, count, "list of names"))
+      chosen.emplace_back(&required(name, "output's name"));
+    return sporkle_model{required(model, "model").model.with_outputs(chosen), model->tiles};
+  });
+}
+
+sporkle_status sporkle_model_metadata(const sporkle_model* model, const char* key,
+                                      const char** value) {
+  return guarded([&] {
+    const auto& metadata = required(model, "model").model.metadata();
+    const auto found = metadata.find(&required(key, "key"));
+    required(value, "place for the value") =
+        found != metadata.end() ? found->second.c_str() : nullptr;
+  });
+}
+
+sporkle_status sporkle_model_metadata_key(const sporkle_model* model, int32_t number,
+                                          const char** key) {
+  return guarded([&] {
+    const auto& metadata = required(model, "model").model.metadata();
+    const bool exists = number >= 0 && number < std::ssize(metadata);
+    required(key, "place for the key") =
+        exists ? std::next(metadata.begin(), number)->first.c_str() : nullptr;
   });
 }
 
@@ -123,8 +157,12 @@ sporkle_status sporkle_model_output_shape(const sporkle_model* model,
                                           int32_t* rank) {
   return guarded([&] {
     const Model& own = required(model, "model").model;
-    const Shape extents =
-        own.output_shapes(shapes_in(own, inputs, count)).at(port_at(own.outputs(), number).name);
+    const ModelShapes shapes = shapes_in(own, inputs, count);
+    const std::string& name = port_at(own.outputs(), number).name;
+    const Model part = own.with_outputs({name});
+    const bool asks_for_tiles = model->tiles.side != TileOptions::kWhenNeeded;
+    const auto tiling = asks_for_tiles ? part.tiling(shapes, model->tiles) : std::nullopt;
+    const Shape extents = (tiling ? tiling->output_shapes : part.output_shapes(shapes)).at(name);
     if (std::ssize(extents) > capacity)
       throw InputError(fmt::format("the output has {} axes, and there is room for {}",
                                    extents.size(), capacity));
@@ -141,11 +179,18 @@ sporkle_status sporkle_model_run(const sporkle_model* model, const sporkle_argum
     const NamedArguments given = by_name(own.inputs(), inputs, input_count, "input");
     const NamedArguments wanted = by_name(own.outputs(), outputs, output_count, "output");
     if (wanted.empty()) throw InputError("no output is asked for");
+    const auto names = std::views::keys(wanted);
+    const bool wants_all = wanted.size() == own.outputs().size();
+    const Model part = wants_all ? own : own.with_outputs({names.begin(), names.end()});
     if (wanted.begin()->second.tensor != nullptr) {
-      own.run_into(tensors_in(wanted), tensors_in(given));
+      NamedArguments on_device = given;
+      NamedArguments on_host = given;
+      std::erase_if(on_device, [](const auto& each) { return each.second.tensor == nullptr; });
+      std::erase_if(on_host, [](const auto& each) { return each.second.array == nullptr; });
+      part.run_into(tensors_in(wanted), tensors_in(on_device), arrays_in(on_host));
       return;
     }
-    const std::map<std::string, Array> results = own.run(arrays_in(given));
+    const std::map<std::string, Array> results = part.run(arrays_in(given), model->tiles);
     std::vector<std::pair<Destination, const Array*>> copies;
     for (const auto& [name, argument] : wanted) {
       const Array& result = results.at(name);

@@ -14,6 +14,8 @@ module sporkle
   !> The values of `stat`, other than 0.
   integer, parameter, public :: sporkle_error_input = 1, sporkle_error_device = 2, &
                                 sporkle_error_memory = 3, sporkle_error_internal = 4
+  !> For a model's `tile`.
+  integer, parameter, public :: sporkle_tile_auto = -1
 
   type :: sporkle_device
     type(c_ptr), private :: handle = c_null_ptr
@@ -72,6 +74,8 @@ module sporkle
     type(c_ptr), private :: handle = c_null_ptr
   contains
     procedure :: load => model_load
+    procedure :: with_outputs => model_with_outputs
+    procedure :: metadata => model_metadata
     procedure, private :: model_output_shape, model_output_shape_for, model_run, model_run_tensors
     generic :: output_shape => model_output_shape, model_output_shape_for
     generic :: run => model_run, model_run_tensors
@@ -517,21 +521,54 @@ contains
 
   ! Models
 
-  subroutine model_load(self, device, path, precision, dtype, stat, errmsg)
+  subroutine model_load(self, device, path, precision, dtype, stat, errmsg, tile)
     class(sporkle_model), intent(inout) :: self
     type(sporkle_device), intent(in) :: device
     character(*), intent(in) :: path
     character(*), optional, intent(in) :: precision, dtype
     integer, optional, intent(out) :: stat
     character(*), optional, intent(inout) :: errmsg
+    integer, optional, intent(in) :: tile
     type(text), target :: c_path, c_precision, c_dtype
     type(c_model_options) :: options
     call terminate(c_path, path)
     call terminate(c_precision, precision)
     call terminate(c_dtype, dtype)
     options = c_model_options(c_sizeof(options), c_precision%address, c_dtype%address)
+    if (present(tile)) options%tile = tile
     call finish(c_model_load(device%handle, c_path%address, options, self%handle), stat, errmsg)
   end subroutine model_load
+
+  !> Another handle, which shares the weights and computes only the outputs of those names.
+  function model_with_outputs(self, names, stat, errmsg) result(part)
+    class(sporkle_model), intent(in) :: self
+    character(*), intent(in) :: names(:)
+    integer, optional, intent(out) :: stat
+    character(*), optional, intent(inout) :: errmsg
+    type(sporkle_model) :: part
+    type(text), target :: c_names(size(names))
+    type(c_ptr) :: addresses(size(names))
+    integer :: number
+    do number = 1, size(names)
+      call terminate(c_names(number), names(number))
+      addresses(number) = c_names(number)%address
+    end do
+    call finish(c_model_with_outputs(self%handle, addresses, size(names), part%handle), stat, errmsg)
+  end function model_with_outputs
+
+  !> What the file has for that key. Empty if it has nothing.
+  function model_metadata(self, key) result(string)
+    class(sporkle_model), intent(in) :: self
+    character(*), intent(in) :: key
+    character(:), allocatable :: string
+    type(text), target :: c_key
+    type(c_ptr) :: found
+    found = c_null_ptr
+    call terminate(c_key, key)
+    call finish(c_model_metadata(self%handle, c_key%address, found))
+    string = ""
+    if (c_associated(found)) call from_c(found, string)
+  end function model_metadata
 
   elemental type(c_argument) function as_argument(tensor)
     type(sporkle_tensor), intent(in) :: tensor

@@ -30,6 +30,7 @@ module sporkle_c
   type, bind(c) :: c_model_options
     integer(c_size_t) :: size = 0
     type(c_ptr) :: precision = c_null_ptr, dtype = c_null_ptr
+    integer(c_int64_t) :: tile = 0
   end type c_model_options
 
   type, bind(c) :: c_argument
@@ -218,6 +219,21 @@ module sporkle_c
       type(c_model_options), intent(in) :: options
       type(c_ptr), intent(out) :: model
     end function c_model_load
+    integer(c_int) function c_model_metadata(model, key, found) bind(c, name="sporkle_model_metadata")
+      import
+      implicit none (type, external)
+      type(c_ptr), value :: model, key
+      type(c_ptr), intent(inout) :: found
+    end function c_model_metadata
+    integer(c_int) function c_model_with_outputs(model, names, count, part) &
+        bind(c, name="sporkle_model_with_outputs")
+      import
+      implicit none (type, external)
+      type(c_ptr), value :: model
+      integer(c_int32_t), value :: count
+      type(c_ptr), intent(in) :: names(count)
+      type(c_ptr), intent(out) :: part
+    end function c_model_with_outputs
     integer(c_int) function c_model_output_shape(model, inputs, count, number, extents, capacity, rank) &
         bind(c, name="sporkle_model_output_shape")
       import

@@ -34,7 +34,8 @@ std::string string_of(const nb::bytes& bytes) {
 nb::list describe(const std::vector<ModelPort>& ports) {
   nb::list rows;
   for (const ModelPort& port : ports)
-    rows.append(nb::make_tuple(port.name, to_string(port.dtype), port.shape, port.axis_names));
+    rows.append(nb::make_tuple(port.name, to_string(port.dtype), port.shape, port.axis_names,
+                               port.is_sequence, port.is_optional));
   return rows;
 }
 
@@ -46,22 +47,42 @@ nb::tuple source_of(Held<Model>& model) {
   return nb::make_tuple(nb::bytes(source.onnx.data(), source.onnx.size()), files);
 }
 
-nb::dict run_on_arrays(Held<Model>& model, const NamedArrays& arrays) {
+nb::dict run_on_arrays(Held<Model>& model, const NamedArrays& arrays, std::int64_t tile) {
   nb::dict outputs;
-  for (auto& [name, array] : work([&] { return model->run(inputs_of(arrays)); }))
+  for (auto& [name, array] : work([&] { return model->run(inputs_of(arrays), {.side = tile}); }))
     outputs[name.c_str()] = to_numpy(std::move(array));
   return outputs;
 }
 
-nb::dict run_on_tensors(Held<Model>& model, const std::map<std::string, Held<Tensor>*>& held) {
+nb::dict run_on_tensors(Held<Model>& model, const std::map<std::string, Held<Tensor>*>& held,
+                        const NamedArrays& arrays) {
   const auto run = [&] {
     ModelTensors inputs;
     for (const auto& [name, tensor] : held) inputs.emplace(name, **tensor);
-    return model->run_tensors(inputs);
+    return model->run_tensors(inputs, inputs_of(arrays));
   };
   nb::dict outputs;
   for (auto& [name, tensor] : work(run)) outputs[name.c_str()] = Held<Tensor>(std::move(tensor));
   return outputs;
+}
+
+nb::object tiling_of(Held<Model>& model, const NamedShapes& shapes, const NamedArrays& arrays,
+                     std::int64_t tile) {
+  const auto tiling =
+      work([&] { return model->tiling(shapes_of(shapes, arrays), {.side = tile}); });
+  if (!tiling) return nb::none();
+  return nb::make_tuple(nb::make_tuple(tiling->tile.height, tiling->tile.width),
+                        nb::make_tuple(tiling->counts.height, tiling->counts.width),
+                        tiling->is_exact, tiling->input_shapes, tiling->output_shapes);
+}
+
+// A file's texts need not be UTF-8.
+nb::list metadata_of(Held<Model>& model) {
+  nb::list pairs;
+  for (const auto& [key, value] : model->metadata())
+    pairs.append(
+        nb::make_tuple(nb::bytes(key.data(), key.size()), nb::bytes(value.data(), value.size())));
+  return pairs;
 }
 
 nb::dict tune_model(Held<Model>& model, const NamedShapes& shapes, const NamedArrays& arrays,
@@ -129,6 +150,12 @@ void bind_models(nb::module_& module) {
       .def("source", source_of)
       .def("inputs", [](Self& self) { return describe(self->inputs()); })
       .def("outputs", [](Self& self) { return describe(self->outputs()); })
+      .def("metadata", metadata_of)
+      .def("with_outputs",
+           [](Self& self, const std::vector<std::string>& names) -> Self {
+             return work([&] { return self->with_outputs(names); });
+           })
+      .def("tiling", tiling_of)
       .def("run", run_on_arrays)
       .def("run_tensors", run_on_tensors)
       .def("tune", tune_model)

@@ -42,17 +42,23 @@ contains
   subroutine models_take_images_in_fortrans_order()
     real, parameter :: image(2, 1, 3, 1) = reshape([1, 3, 0, 0, 0, 0], [2, 1, 3, 1])
     real :: scores(3, 1), edges(2, 1, 1, 1)
-    type(sporkle_model) :: model
+    type(sporkle_model) :: model, part
     type(sporkle_tensor) :: input, outputs(2)
     type(sporkle_stream) :: stream
     integer :: number, stat
-    call model%load(device, trim(kernels)//"/../colours.onnx", dtype="float16")
+    call model%load(device, trim(kernels)//"/../colours.onnx", dtype="float16", tile=sporkle_tile_auto)
+    call expect(model%metadata("classes")//model%metadata("absent") == "red green blue", "a model's metadata")
     call expect(all(model%output_shape(shape(image)) == shape(scores)), "a model's output shape")
     call model%tune(shape(image), 0.0)
     call model%run(image, scores)
     call expect(near([scores], [4.0, -2.0, -2.0]), "a model on arrays")
     call model%run(image, edges, stat=stat)
     call expect(stat == sporkle_error_input, "a model's output of the wrong shape")
+    part = model%with_outputs(["edges"])
+    call part%run(image, edges)
+    call expect(near([edges], [3.0, 1.0]), "a model's chosen output")
+    call part%free()
+    edges = 0
 
     call input%create(device, shape(image))
     call input%write(image)

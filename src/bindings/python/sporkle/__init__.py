@@ -12,7 +12,7 @@ from sporkle._core import DeviceError
 from sporkle._device import Device, DeviceInfo, Tensor, devices
 from sporkle._gemm import gemm, tune_gemm
 from sporkle._kernel import Kernel, KernelArgument, Shader
-from sporkle._model import Model, ModelExplanation, ModelPort, ModelStep, load
+from sporkle._model import Model, ModelExplanation, ModelPort, ModelStep, Tiling, load
 
 __version__: str = _core.version
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "ModelStep",
     "Shader",
     "Tensor",
+    "Tiling",
     "TuneResult",
     "conv2d",
     "devices",

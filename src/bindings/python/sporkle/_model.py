@@ -1,5 +1,6 @@
-"""Convolutional networks, from ONNX files."""
+"""Models from ONNX files."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sporkle import _arguments, _core
 from sporkle._arguments import Array
 from sporkle._conv import TuneResult
-from sporkle._device import Device, Tensor, core_tensor, name_of, opened, unopened
+from sporkle._device import Device, Tensor, name_of, opened, unopened
 from sporkle._stream import outputs_of, stream_options
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...] | list[int] | Array]
@@ -25,6 +26,10 @@ class ModelPort:
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
     """A free extent is its name, or None. The whole is None if even its length is free."""
+    is_sequence: bool = False
+    """Its value is a list of arrays or tensors."""
+    is_optional: bool = False
+    """Its value may be None."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,33 @@ class ModelExplanation:
     scratch_bytes: int
 
 
-def _ports(rows: Iterable[tuple[str, str, list[int] | None, list[str]]]) -> tuple[ModelPort, ...]:
+@dataclass(frozen=True)
+class Tiling:
+    """How a call is cut into tiles."""
+
+    tile: tuple[int, int]
+    """As the model gets it, with its overlap."""
+    counts: tuple[int, int]
+    is_exact: bool
+    """Whether the result is that of the whole image. If not, the tiles are blended."""
+    input_shapes: dict[str, tuple[int, ...]]
+    """Of a tile, for each input that is cut."""
+    output_shapes: dict[str, tuple[int, ...]]
+    """Of the whole."""
+
+
+def _tile_side(tile: int | str | None) -> int:
+    """As C++'s TileOptions has it."""
+    if tile is None:
+        return 0
+    if tile == "auto":
+        return -1
+    if isinstance(tile, str) or (side := _arguments.integer(tile, "tile")) < 1:
+        raise ValueError(f"tile must be 'auto' or a side of 1 or more pixels; got {tile!r}")
+    return side
+
+
+def _ports(rows: "_core._Ports") -> tuple[ModelPort, ...]:
     def extents(shape: list[int], names: list[str]) -> tuple[int | str | None, ...]:
         return tuple(n if n >= 0 else name or None for n, name in zip(shape, names, strict=True))
 
@@ -58,8 +89,8 @@ def _ports(rows: Iterable[tuple[str, str, list[int] | None, list[str]]]) -> tupl
         return np.dtype("float32" if dtype == "bfloat16" else dtype)  # NumPy lacks it.
 
     return tuple(
-        ModelPort(name, as_numpy(dtype), None if shape is None else extents(shape, names))
-        for name, dtype, shape, names in rows
+        ModelPort(name, as_numpy(dtype), None if shape is None else extents(shape, names), *kind)
+        for name, dtype, shape, names, *kind in rows
     )
 
 
@@ -67,6 +98,31 @@ def _by_name(inputs: object) -> dict[str, Any]:
     if not isinstance(inputs, Mapping):
         raise TypeError(f"a model takes its inputs as a dict by name; got {type(inputs).__name__}")
     return {_arguments.text(name, "an input's name"): value for name, value in inputs.items()}
+
+
+def _flattened(inputs: dict[str, Any], core: _core.Model) -> dict[str, Any]:
+    """A sequence's items travel as "name[0]", "name[1]" and so on, and None does not travel."""
+    if not any(value is None or isinstance(value, list | tuple) for value in inputs.values()):
+        return inputs
+    for name, *_, is_sequence, is_optional in core.inputs():
+        if name in inputs and is_optional and inputs[name] is None:
+            del inputs[name]
+        elif is_sequence and isinstance(inputs.get(name), list | tuple):
+            inputs |= {f"{name}[{n}]": item for n, item in enumerate(inputs.pop(name))}
+    return inputs
+
+
+def _gathered(found: Mapping[str, Any], core: _core.Model) -> dict[str, Any]:
+    """The reverse, for outputs, which it puts in the model's order."""
+
+    def items(name: str) -> list[Any]:
+        names = (f"{name}[{n}]" for n in itertools.count())
+        return [found[each] for each in itertools.takewhile(found.__contains__, names)]
+
+    return {
+        name: (items(name) or (None if is_optional else [])) if is_sequence else found.get(name)
+        for name, _, _, _, is_sequence, is_optional in core.outputs()
+    }
 
 
 def _arrays(inputs: Mapping[str, object]) -> dict[str, Array]:
@@ -138,20 +194,61 @@ class Model:
     def _names(self) -> list[str]:
         return [name for name, *_ in self._opened().outputs()]
 
-    def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
-        """The outputs by name, in the model's order.
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The file's metadata_props."""
+        pairs = self._opened().metadata()
+        return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in pairs}
 
-        Tensors give Tensors, without waiting for them. Anything else is converted to the model's
-        dtypes, and gives NumPy arrays.
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Iterable[str] | None = None,
+        *,
+        tile: int | str | None = None,
+    ) -> dict[str, Any]:
+        """The outputs by name, in the model's order or in that of `outputs`.
+
+        Args:
+            inputs: Arrays are converted to the model's dtypes, and give NumPy arrays. If any input
+                is a Tensor, the outputs are Tensors, and the call does not wait for them.
+            outputs: Computes only what these need.
+            tile: Runs an image-to-image model on arrays in tiles: "auto", or their longest side. It
+                warns if the result is approximate. Without it, only an image that would not fit is
+                tiled, and only if the result is the same.
         """
-        given = _by_name(inputs)
-        if not any(isinstance(value, Tensor) for value in given.values()):
-            arrays = self._opened().run(_arrays(given))
-            return {name: arrays[name] for name in self._names()}
-        tensors = self._opened().run_tensors(
-            {name: core_tensor(value, f"the input {name!r}") for name, value in given.items()}
-        )
-        return {name: Tensor._of(tensors[name]) for name in self._names()}
+        core = self._with(outputs)
+        given = _flattened(_by_name(inputs), core)
+        tensors = {name: each._handle for name, each in given.items() if isinstance(each, Tensor)}
+        if not tensors:
+            return _gathered(core.run(_arrays(given), _tile_side(tile)), core)
+        if tile is not None:
+            raise TypeError("tiles are cut from arrays on the host; got a Tensor")
+        arrays = _arrays({name: each for name, each in given.items() if name not in tensors})
+        found = core.run_tensors(tensors, arrays)
+        return _gathered({name: Tensor._of(each) for name, each in found.items()}, core)
+
+    def _with(self, outputs: Iterable[str] | None) -> _core.Model:
+        if outputs is None:
+            return self._opened()
+        names = [outputs] if isinstance(outputs, str) else outputs
+        distinct = dict.fromkeys(_arguments.text(name, "an output's name") for name in names)
+        return self._opened().with_outputs([*distinct])
+
+    def tiling(
+        self,
+        shapes: Shapes,
+        outputs: Iterable[str] | None = None,
+        *,
+        tile: int | str | None = None,
+    ) -> Tiling | None:
+        """How `run` would cut such inputs, which are as for `tune`. None if it would not."""
+        found = self._with(outputs).tiling(*_shapes(shapes), _tile_side(tile))
+        if found is None:
+            return None
+        side, counts, is_exact, *ports = found
+        given, made = ({name: tuple(shape) for name, shape in each.items()} for each in ports)
+        return Tiling(side, counts, is_exact, given, made)
 
     def stream(
         self,
