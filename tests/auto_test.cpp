@@ -158,6 +158,23 @@ TEST_F(Auto, InTheEndTriesEvenADeviceThatItHasLearnedToShun) {
   EXPECT_GT(call(*medium, 1000, 1e-2, 1e-3)["gpu:0"], 450);
 }
 
+TEST_F(Auto, MovesAJobThatOnlyBeginsSmallAndLearnsNoPaceFromIt) {
+  const double before = weigh(*job(128, 64)).devices.front().call_seconds;
+  const auto beginning = job(4, 8);
+  schedule::Job whole = beginning->job();
+  whole.is_partial = true;
+  schedule::Chooser& chooser = context_->chooser();
+  std::map<std::string, int> counts;
+  for (int i = 0; i < 20; ++i) {
+    const hal::Adapter& adapter = *chooser.choose(whole).adapter;
+    context_->open(adapter);
+    chooser.saw_call(whole, adapter, adapter.info.id == "cpu" ? 0.5 : 0.01);
+    ++counts[adapter.info.id];
+  }
+  EXPECT_GT(counts["gpu:0"], 15);
+  EXPECT_EQ(weigh(*job(128, 64)).devices.front().call_seconds, before);
+}
+
 TEST_F(Auto, LeavesAGpuThatTurnsOutSlowerThanTheCpu) {
   const auto medium = job(128, 64);
   EXPECT_EQ(call(*medium, 20, 1e-2, 5e-2)["gpu:0"], 3);

@@ -30,6 +30,7 @@ class ModelSignature final : public Signature {
   [[nodiscard]] std::size_t segment() const override { return sized->segment; }
   [[nodiscard]] std::vector<Port> ports() const override;
   [[nodiscard]] double work() const override;
+  [[nodiscard]] bool is_partial() const override { return !sized->is_last(); }
   [[nodiscard]] schedule::Outlook estimate(const hal::Adapter& adapter,
                                            const std::string& device_key,
                                            hal::DiskCache& cache) const override {

@@ -33,7 +33,7 @@ class PlanKey : Pinned {
 /// An operand that comes or goes with each call.
 using Port = schedule::Routine::Port;
 
-/// A call whose host program is one segment, and so one plan.
+/// One segment of a call, and so one plan. Most calls have no other.
 class Signature : public PlanKey {
  public:
   /// The inputs come first.
@@ -47,12 +47,16 @@ class Signature : public PlanKey {
                                                    const std::string& device_key,
                                                    hal::DiskCache& cache) const = 0;
 
+  /// Whether further segments follow it in the same call.
+  [[nodiscard]] virtual bool is_partial() const { return false; }
+
   /// The call as "auto" weighs it, which refers to this.
   [[nodiscard]] schedule::Job job() const {
     if (form_hash_ == 0) form_hash_ = std::hash<std::string>()(form());
-    return {.form = form_hash_, .work = work(), .estimate = [this](auto&... device) {
-              return estimate(device...);
-            }};
+    return {.form = form_hash_,
+            .work = work(),
+            .estimate = [this](auto&... device) { return estimate(device...); },
+            .is_partial = is_partial()};
   }
 
  private:

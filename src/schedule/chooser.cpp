@@ -237,6 +237,7 @@ void Chooser::saw_call(const Job& job, const hal::Adapter& adapter, double secon
       std::has_single_bit(static_cast<std::uint64_t>(history.calls)))
     reopen_trials(job, index);
 
+  if (job.is_partial) return;
   const double predicted = pace.predict(known.demand_for(job.work));
   if (compiled) {
     pace.compile_seconds = std::midpoint(pace.compile_seconds, std::max(seconds - predicted, 0.0));

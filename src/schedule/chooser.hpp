@@ -46,6 +46,8 @@ struct Job {
   double work;         ///< It grows with the call's time, and is at least 1.
   Estimator estimate;  ///< It is called only when its history first meets a device.
   Holds holds{};       ///< Null if none does.
+  /// The estimate is of its beginning alone, so its times say nothing of the device's pace.
+  bool is_partial = false;
 };
 
 struct Histories;
