@@ -124,7 +124,7 @@ void redo_if_overflowed(ModelExecutable& executable, const schedule::Slot& slot,
   ModelInputs inputs(fixed.begin(), fixed.end());
   inputs.emplace(input, slot.view(StreamState::kInput));
   wide->explaining([&] {
-    model::Variables variables = variables_to_run(*wide, inputs);
+    model::Variables variables = variables_to_run(*wide, {inputs.begin(), inputs.end()});
     const ModelExecutable::Call call = wide->segment_at(0, variables);
     const std::map<std::string, Array> results = wide->run(std::move(variables));
     for (std::size_t port = StreamState::kOutput; const auto& output : call->sized->ports.outputs) {
