@@ -77,6 +77,7 @@ Registers Assembler::add_region(const onnx::Region& region, const std::vector<Mo
   for (std::size_t index = 0; const ModelPort& input : region.inputs)
     scope.names[input.name] = index < arguments.size() ? arguments[index++] : std::nullopt;
   for (const auto& [name, values] : region.initializers) scope.names[name] = add_constant(values);
+  note_narrow_types(region, scope);
   // A subgraph need not declare its ports' types, so only its initializers count.
   for (const auto& [name, foreign] : region.foreign) {
     const bool is_port = scope.names.contains(name) ||
@@ -98,7 +99,7 @@ Registers Assembler::add_region(const onnx::Region& region, const std::vector<Mo
     const std::string reader = fmt::format("the node '{}'", site.node.name);
     for (const std::string& name : node->inputs)
       site.inputs.push_back(name.empty() ? std::nullopt : look_up(scope, name, reader));
-    const Registers results = add_node(site);
+    const Registers results = add_node_of_any_types(site);
     for (std::size_t index = 0; index < node->outputs.size(); ++index) {
       if (node->outputs[index].empty()) continue;
       if (index >= results.size())
@@ -109,8 +110,12 @@ Registers Assembler::add_region(const onnx::Region& region, const std::vector<Mo
     }
   }
   Registers results;
-  for (const ModelPort& output : outputs)
+  for (const ModelPort& output : outputs) {
     results.push_back(look_up(scope, output.name, "the graph's output"));
+    if (const auto* const type = narrow_types_[results.back()];
+        type != nullptr && scope.outer != nullptr)
+      refusals_.add(fmt::format("a subgraph that gives {}", type->name), output.name);
+  }
   --depth_;
   return results;
 }
@@ -127,11 +132,32 @@ std::optional<Register> Assembler::look_up(const Scope& scope, const std::string
   fail("nothing defines the value '{}', which {} needs", name, reader);
 }
 
+void Assembler::note_narrow_types(const onnx::Region& region, const Scope& scope) {
+  for (const auto& [name, type] : region.narrow_types) {
+    if (const auto found = scope.names.find(name); found != scope.names.end() && found->second)
+      narrow_types_[found->second] = type;
+  }
+}
+
+// A function's own nodes follow them through it.
+Registers Assembler::add_node_of_any_types(Site& site) {
+  if (find_operator(site.node.type) == nullptr &&
+      document_.functions.contains({site.node.type, site.node.overload}))
+    return add_node(site);
+  std::vector<const onnx::NarrowType*> types;
+  for (const std::optional<Register>& input : site.inputs) types.push_back(narrow_types_[input]);
+  const onnx::NarrowType* const type = onnx::follow_narrow_types(site.node, types, refusals_);
+  Registers results = add_node(site);
+  if (type != nullptr && !results.empty() && results.front()) narrow_types_[results.front()] = type;
+  return results;
+}
+
 Registers Assembler::add_node(const Site& site) {
   using Add = Registers (Assembler::*)(const Site&);
   static const std::map<std::string_view, Add> control_flow{
       {"If", &Assembler::add_if},
       {"Loop", &Assembler::add_loop},
+      {"ai.onnx.preview.FlexAttention", &Assembler::add_flex_attention},
       {"Scan", &Assembler::add_scan},
       {"SequenceMap", &Assembler::add_sequence_map}};
   const onnx::Node& node = site.node;

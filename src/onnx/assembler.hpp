@@ -54,6 +54,9 @@ class Assembler : Pinned {
                        const Registers& arguments, Scope scope);
   std::optional<Register> look_up(const Scope& scope, const std::string& name,
                                   const std::string& reader);
+  /// These two follow the types of under 8 bits, which may not leave a subgraph.
+  Registers add_node_of_any_types(Site& site);
+  void note_narrow_types(const onnx::Region& region, const Scope& scope);
   Registers add_node(const Site& site);
   Registers add_operator(const Site& site);
   Registers add_call(const Site& site, const onnx::Function& function);
@@ -62,6 +65,7 @@ class Assembler : Pinned {
   Registers add_loop(const Site& site);
   Registers add_scan(const Site& site);
   Registers add_sequence_map(const Site& site);
+  Registers add_flex_attention(const Site& site);
   Registers add_subgraph(const Site& site, std::string_view attribute, const Registers& arguments);
   Registers scan(const Site& site, const Registers& states, const Registers& inputs,
                  const onnx::Attributes& how, const std::vector<ModelPort>& stacked,
@@ -83,6 +87,7 @@ class Assembler : Pinned {
   Network& network_;
   Refusals refusals_;
   std::map<Register, std::pair<std::string, std::string>> lacking_;  // Refused once they are read.
+  std::map<std::optional<Register>, const onnx::NarrowType*> narrow_types_;
   int depth_ = 0;
   std::size_t expanded_bytes_ = 0;
 };

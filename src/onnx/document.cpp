@@ -92,11 +92,19 @@ std::vector<Node> decode_nodes(std::span<SporkleOnnx__Node*> fields, Files& file
     node.inputs.assign(field->input, field->input + field->n_input);
     node.outputs.assign(field->output, field->output + field->n_output);
     node.attributes = decode_attributes({field->attribute, field->n_attribute}, files);
+    for (const auto* const attribute : std::span(field->attribute, field->n_attribute)) {
+      if (attribute->t != nullptr) node.narrow_type = find_narrow_type(attribute->t->data_type);
+    }
     node.overload = text_of(field->overload);
     node.name = text_of(field->name);
     if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
   }
   return nodes;
+}
+
+void note_narrow_type(Region& region, const char* name, std::int64_t number) {
+  if (const NarrowType* const type = find_narrow_type(number))
+    region.narrow_types[text_of(name)] = type;
 }
 
 ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Region& region) {
@@ -113,6 +121,7 @@ ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Region& region) {
     return port;
   }
   port.dtype = std::get<DType>(type);
+  if (tensor != nullptr) note_narrow_type(region, field.name, tensor->elem_type);
   if (tensor == nullptr || tensor->shape == nullptr) return port;
   Shape& shape = port.shape.emplace();
   for (const auto* const axis : std::span(tensor->shape->dim, tensor->shape->n_dim)) {
@@ -123,7 +132,9 @@ ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Region& region) {
   return port;
 }
 
-void add_initializer(Region& region, const std::string& name, const Attribute& tensor) {
+void add_initializer(Region& region, const SporkleOnnx__Tensor& field, const Attribute& tensor) {
+  const std::string name = text_of(field.name);
+  note_narrow_type(region, field.name, field.data_type);
   if (const auto* const foreign = std::get_if<Foreign>(&tensor)) {
     region.foreign.emplace(name, *foreign);
   } else if (!region.initializers.emplace(name, std::get<Constant>(tensor)).second) {
@@ -134,10 +145,10 @@ void add_initializer(Region& region, const std::string& name, const Attribute& t
 Region decode_region(const SporkleOnnx__Graph& graph, Files& files) {
   Region region;
   for (const auto* const tensor : std::span(graph.initializer, graph.n_initializer))
-    add_initializer(region, text_of(tensor->name), decode_tensor(*tensor, files));
+    add_initializer(region, *tensor, decode_tensor(*tensor, files));
   for (const auto* const tensor : std::span(graph.sparse_initializer, graph.n_sparse_initializer)) {
     const Attribute dense = decode_tensor(*tensor, files);
-    add_initializer(region, text_of(tensor->values->name), dense);
+    add_initializer(region, *tensor->values, dense);
   }
   region.nodes = decode_nodes({graph.node, graph.n_node}, files);
   for (const auto* const input : std::span(graph.input, graph.n_input)) {

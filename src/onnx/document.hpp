@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "graph/constant.hpp"
+#include "onnx/narrow_types.hpp"
 #include "sporkle/model_info.hpp"
 
 namespace sporkle::model::onnx {
@@ -45,7 +46,8 @@ struct Node {
   std::vector<std::string> inputs;  ///< One that is left out is empty, as is such an output.
   std::vector<std::string> outputs;
   Attributes attributes;
-  std::string overload{};  ///< Tells apart the functions of one name.
+  std::string overload{};                   ///< Tells apart the functions of one name.
+  const NarrowType* narrow_type = nullptr;  ///< Of a tensor among its attributes.
 };
 
 /// A graph: the model's own, a function's body, or a subgraph, which may read the values around it.
@@ -55,6 +57,7 @@ struct Region {
   std::vector<ModelPort> inputs;  ///< Apart from those that are initializers.
   std::vector<ModelPort> outputs;
   std::map<std::string, Foreign> foreign;  ///< Initializers, inputs and outputs, by name.
+  std::map<std::string, const NarrowType*> narrow_types;  ///< Likewise.
 };
 
 struct Function {

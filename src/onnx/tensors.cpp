@@ -7,8 +7,10 @@
 #include <span>
 
 #include "core/elements.hpp"
+#include "core/math.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "onnx/narrow_types.hpp"
 #include "onnx/outline.hpp"
 
 namespace sporkle::model::onnx {
@@ -112,6 +114,35 @@ Constant from_typed_fields(const SporkleOnnx__Tensor& tensor, const Shape& shape
   return from_fields(tensor.int32_data, tensor.n_int32_data, shape, dtype);
 }
 
+Constant from_any_encoding(const SporkleOnnx__Tensor& tensor, const Shape& shape, DType dtype,
+                           Files& files) {
+  if (tensor.data_location == kExternal)
+    return from_raw_data(external_data(tensor, byte_count(shape, dtype), files), shape, dtype);
+  if (tensor.raw_data.len > 0) return from_raw_data(internal_data(tensor, files), shape, dtype);
+  return from_typed_fields(tensor, shape, dtype);
+}
+
+// Each byte has several elements, the first in its low bits.
+Constant from_narrow_codes(const Constant& bytes, const Shape& shape, const NarrowType& type) {
+  const auto unpack = [shape, &type](const std::vector<Constant>& sources) {
+    const auto* const given = static_cast<const std::uint8_t*>(sources[0].view().data());
+    const int sign = type.dtype == DType::int8 ? 1 << (type.bits - 1) : 0;
+    Array values(shape, type.dtype);
+    void* const elements = values.data();
+    for (std::int64_t index = 0, count = values.size(); index < count; ++index) {
+      const std::int64_t place = index * type.bits;
+      const int code = (given[place / 8] >> (place % 8)) & ((1 << type.bits) - 1);
+      if (type.dtype == DType::float32) {
+        static_cast<float*>(elements)[index] = kFloat4.at(static_cast<std::size_t>(code));
+      } else {
+        static_cast<std::int8_t*>(elements)[index] = static_cast<std::int8_t>((code ^ sign) - sign);
+      }
+    }
+    return values;
+  };
+  return Constant::derived(type.dtype, shape, type.name, {bytes}, unpack);
+}
+
 }  // namespace
 
 const Files::File& Files::external(const std::string& location) {
@@ -130,6 +161,7 @@ std::variant<Foreign, DType> element_type(std::int64_t number) {
       {5, int16},   {6, int32},    {7, int64},    {8, Foreign{"string"}},
       {9, boolean}, {10, float16}, {11, float64}, {12, uint32},
       {13, uint64}, {16, bfloat16}};
+  if (const NarrowType* const narrow = find_narrow_type(number)) return narrow->dtype;
   const auto found = types.find(number);
   return found != types.end() ? found->second : Foreign{fmt::format("ONNX's type {}", number)};
 }
@@ -141,10 +173,10 @@ Attribute decode_tensor(const SporkleOnnx__Tensor& tensor, Files& files) {
   return about(fmt::format("the tensor '{}'", text_of(tensor.name)), [&] {
     const DType dtype = std::get<DType>(type);
     const Shape shape(tensor.dims, tensor.dims + tensor.n_dims);
-    if (tensor.data_location == kExternal)
-      return from_raw_data(external_data(tensor, byte_count(shape, dtype), files), shape, dtype);
-    if (tensor.raw_data.len > 0) return from_raw_data(internal_data(tensor, files), shape, dtype);
-    return from_typed_fields(tensor, shape, dtype);
+    const NarrowType* const narrow = find_narrow_type(tensor.data_type);
+    if (narrow == nullptr) return from_any_encoding(tensor, shape, dtype, files);
+    const Shape bytes{ceil_div(element_count(shape), std::int64_t{8 / narrow->bits})};
+    return from_narrow_codes(from_any_encoding(tensor, bytes, DType::uint8, files), shape, *narrow);
   });
 }
 

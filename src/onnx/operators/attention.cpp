@@ -1,6 +1,7 @@
-// ONNX's Attention.
+// ONNX's Attention, and the two halves that FlexAttention is written as.
 #include <array>
 
+#include "core/elements.hpp"
 #include "onnx/operators/heads.hpp"
 #include "onnx/operators/parts.hpp"
 
@@ -18,10 +19,15 @@ KeyWindow stated_key_window(const Call& call) {
   return window;
 }
 
+std::optional<float> stated_scale(const Call& call) {
+  if (!call.attribute<std::vector<float>>("scale")) return std::nullopt;
+  return call.real("scale", 1);
+}
+
 // It hides the keys that it is too short for.
 void add_attention_mask(Builder& b, Attention& attention, Id mask) {
   const bool is_truth = b.dtype(mask) == DType::boolean;
-  if (!is_truth) mask = b.cast(mask, DType::float32);
+  if (!is_truth && !is_float(b.dtype(mask))) mask = b.cast(mask, DType::float32);
   if (const Dim keys = attention.shape()[3];
       b.rank(mask) > 0 && guard_less(b.shape(mask).back(), keys)) {
     mask = lengthened(b, mask, b.rank(mask) - 1, keys,
@@ -60,9 +66,7 @@ Outputs lower_attention(Builder& b, const Call& call) {
   const KeyWindow window = stated_key_window(call);
   attention.hide_outside(window, offset);
 
-  const bool has_scale = call.attribute<std::vector<float>>("scale").has_value();
-  std::array<Id, 4> stages{
-      attention.scores(has_scale ? std::optional(call.real("scale", 1)) : std::nullopt)};
+  std::array<Id, 4> stages{attention.scores(stated_scale(call))};
   stages[1] = attention.capped(stages[0], call.real("softcap", 0));
   stages[2] = attention.biased(stages[1]);
   stages[3] = attention.probabilities(stages[2]);
@@ -76,6 +80,16 @@ Outputs lower_attention(Builder& b, const Call& call) {
           b.cast(shown, b.dtype(call.input(0)))};
 }
 
+Outputs lower_attention_scores(Builder& b, const Call& call) {
+  return {Attention(b, call.input(0), call.input(1), call.input(2)).scores(stated_scale(call))};
+}
+
+Outputs lower_attention_mix(Builder& b, const Call& call) {
+  Attention attention(b, call.input(0), call.input(1), call.input(2));
+  const Id probabilities = with_reals(b, call.input(3), "probabilities");
+  return {attention.mix(with_shape(b, probabilities, "probabilities", attention.shape()))};
+}
+
 }  // namespace
 
 Family attention_operators() {
@@ -84,7 +98,9 @@ Family attention_operators() {
            .attributes = "is_causal kv_num_heads left_window_size q_num_heads right_window_size "
                          "qk_matmul_output_mode=0|1|2|3 scale softcap softmax_precision",
            .outputs = 4,
-           .first_opset = 23}};
+           .first_opset = 23},
+          {"sporkle.AttentionScores", lower_attention_scores, "scale", Operator::Gives::stated},
+          {"sporkle.AttentionMix", lower_attention_mix}};
 }
 
 }  // namespace sporkle::model

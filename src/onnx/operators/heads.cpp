@@ -30,6 +30,7 @@ Attention::Attention(Builder& b, Id queries, Id keys, Id values)
       queries_(with_rank(b, with_reals(b, queries, "queries"), "queries", 4)),
       keys_(with_rank(b, with_reals(b, keys, "keys"), "keys", 4)),
       values_(with_rank(b, with_reals(b, values, "values"), "values", 4)),
+      wide_(b.dtype(queries) == DType::float64 ? DType::float64 : DType::float32),
       shape_(b.shape(queries)) {
   const Dims k = b.shape(keys);
   with_shape(b, keys, "keys", {shape_[0], k[1], k[2], shape_[3]});
@@ -40,7 +41,7 @@ Attention::Attention(Builder& b, Id queries, Id keys, Id values)
 }
 
 void Attention::add_bias(Id bias, std::string_view name) {
-  bias_ = plus(b_, b_.cast(within_shape(b_, bias, name, shape_), DType::float32), bias_);
+  bias_ = plus(b_, b_.cast(within_shape(b_, bias, name, shape_), wide_), bias_);
 }
 
 void Attention::hide_unless(Id truth, float penalty) {
@@ -74,8 +75,9 @@ Id Attention::grouped_product(Id by_query_head, Id by_key_head) {
 }
 
 Id Attention::scores(std::optional<float> scale) {
-  if (!scale) scale = 1 / std::sqrt(as_double(guard_value(b_.shape(queries_)[3])));
-  return grouped_product(b_.map("multiply", {queries_, b_.scalar(*scale)}),
+  const double factor =
+      scale ? *scale : 1 / std::sqrt(as_double(guard_value(b_.shape(queries_)[3])));
+  return grouped_product(b_.map("multiply", {queries_, b_.number(factor, wide_)}),
                          transposed_matrices(b_, keys_));
 }
 
@@ -107,7 +109,7 @@ Id Attention::zero_blind_rows(Id x) {
   const Id best = b_.reduce(rows, {{b_.rank(rows) - 1}, Reduce::Combining::largest});
   const Id is_blind =
       b_.map("equal", {best, b_.scalar(-std::numeric_limits<float>::infinity())}, DType::boolean);
-  return b_.map("choose", {is_blind, b_.scalar(0), x}, DType::float32);
+  return b_.map("choose", {is_blind, b_.scalar(0), x}, wide_);
 }
 
 Rotation Rotation::at(Builder& b, Id cosines, Id sines, Id positions, bool is_interleaved) {

@@ -60,6 +60,7 @@ class Attention {
   Id queries_;
   Id keys_;
   Id values_;
+  DType wide_;  // Of the scores.
   Dims shape_;
   std::optional<Id> bias_;
 };

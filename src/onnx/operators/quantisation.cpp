@@ -6,6 +6,8 @@
 
 #include "core/elements.hpp"
 #include "core/math.hpp"
+#include "onnx/narrow_types.hpp"
+#include "onnx/operators/elementwise.hpp"
 #include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
@@ -88,6 +90,20 @@ Id dequantize_weights(Builder& b, Id codes, const CodeType& type, const Quantisa
   return b.reshape(decode(b, packed, scale, zero, block), shape);
 }
 
+// Its values are a half apart below 2, one apart below 4, and then two. It has no NaN.
+Id nearest_float4(Builder& b, Id x) {
+  const auto below = [&](float bound, float step, Id otherwise) {
+    const Id is_below = b.map("less", {b.map("abs", {x}), b.scalar(bound)}, DType::boolean);
+    return b.map("choose", {is_below, b.scalar(step), otherwise}, DType::float32);
+  };
+  const Id step = below(2, 0.5, below(4, 1, b.scalar(2)));
+  const Id rounded =
+      b.map("multiply", {b.map("round_to_even", {b.map("divide", {x, step})}), step});
+  const Id saturated = b.map("clip", {rounded, b.scalar(-6), b.scalar(6)});
+  return b.map("choose", {b.map("equal", {x, x}, DType::boolean), saturated, b.scalar(0)},
+               DType::float32);
+}
+
 }  // namespace
 
 CodeType CodeType::of(DType dtype) {
@@ -95,6 +111,16 @@ CodeType CodeType::of(DType dtype) {
     fail("{} is no quantised type", to_string(dtype));
   return {.bits = 8 * static_cast<std::int64_t>(size_of(dtype)),
           .is_signed = dtype != DType::uint8 && dtype != DType::uint16};
+}
+
+std::optional<CodeType> CodeType::named_in(const Call& call, std::string_view attribute) {
+  if (call.integer(attribute, 0) == 0) return std::nullopt;
+  const DType dtype = named_dtype(call, attribute);
+  const onnx::NarrowType* const narrow = onnx::find_narrow_type(call.integer(attribute));
+  if (narrow == nullptr) return of(dtype);
+  CodeType type{.bits = narrow->bits, .is_signed = dtype == DType::int8};
+  if (is_float(dtype)) type.table.assign(onnx::kFloat4.begin(), onnx::kFloat4.end());
+  return type;
 }
 
 DType CodeType::dtype() const {
@@ -118,6 +144,10 @@ Id dequantize(Builder& b, Id codes, const Quantisation& how) {
   const std::int64_t size = product_of(b.shape(codes)).hint();
   if (b.is_known(codes) && type.bits < 32 && size > (b.rank(codes) > 1 ? 1 : kLongestFoldedList))
     return dequantize_weights(b, codes, type, how);
+  return scale_codes(b, codes, how);
+}
+
+Id scale_codes(Builder& b, Id codes, const Quantisation& how) {
   return by_granule(b, codes, how, [&](Id x, std::optional<Id> scale, std::optional<Id> zero) {
     if (zero && b.scalar_in(*zero) != 0.0F) x = b.map("subtract", {x, *zero});
     return scale ? b.map("multiply", {x, *scale}) : x;
@@ -134,11 +164,26 @@ Id quantize(Builder& b, Id x, const Quantisation& how, DType precision) {
   const auto rounded = [&](Id reals) { return b.cast(reals, precision, true); };
   return by_granule(b, x, how, [&](Id reals, std::optional<Id> scale, std::optional<Id> zero) {
     if (scale) reals = rounded(b.map("divide", {rounded(reals), rounded(*scale)}));
+    if (!type.table.empty()) return nearest_float4(b, plus(b, reals, zero));
     const Id shifted = plus(b, b.map("round_to_even", {reals}), zero);
     return b.cast(b.map("clip", {shifted, b.scalar(static_cast<float>(type.least())),
                                  b.scalar(static_cast<float>(type.most()))}),
                   type.dtype());
   });
+}
+
+Id cast_to_codes(Builder& b, Id x, const CodeType& type) {
+  if (!type.table.empty()) return quantize(b, x, {.type = type});
+  if (is_float(b.dtype(x))) {
+    const auto bound = [&](std::int64_t value) { return b.scalar(static_cast<float>(value)); };
+    const Id is_above = compare(b, "less", bound(type.least() - 1), x);
+    const Id fits = compare(b, "minimum", is_above, compare(b, "less", x, bound(type.most() + 1)));
+    return b.cast(b.map("choose", {fits, x, bound(0)}, DType::float32), type.dtype());
+  }
+  const Id least = whole_number(b, type.least());
+  const Id from_least = b.map("subtract", {b.cast(x, DType::int32), least});
+  const Id wrapped = b.map("modulo", {from_least, whole_number(b, std::int64_t{1} << type.bits)});
+  return b.cast(plus(b, wrapped, least), type.dtype());
 }
 
 Quantised quantize_dynamically(Builder& b, Id x) {

@@ -15,6 +15,8 @@ namespace sporkle::model {
 struct CodeType {
   /// Throws InputError unless it is an integer dtype of at most 32 bits.
   static CodeType of(DType dtype);
+  /// By ONNX's number in that attribute. Empty if that is left out, or zero.
+  static std::optional<CodeType> named_in(const Call& call, std::string_view attribute);
 
   std::int64_t bits = 8;
   bool is_signed = false;
@@ -42,8 +44,14 @@ struct Quantisation {
 
 /// Gives float32.
 Id dequantize(Builder& b, Id codes, const Quantisation& how);
+/// The same of codes and a zero point of any dtype, which it does not keep small if they are known.
+Id scale_codes(Builder& b, Id codes, const Quantisation& how);
 /// Rounds ties to even, and saturates. The quotient is first rounded to `precision`.
 Id quantize(Builder& b, Id x, const Quantisation& how, DType precision = DType::float32);
+
+/// As Cast, to a type of under 8 bits. An integer type wraps integers, and makes zero of a real
+/// that is out of its range, as ONNX's tests expect.
+Id cast_to_codes(Builder& b, Id x, const CodeType& type);
 
 struct Quantised {
   Id codes;

@@ -3,6 +3,7 @@
 
 #include "core/shape.hpp"
 #include "onnx/operators/elementwise.hpp"
+#include "onnx/operators/quantisation.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -64,6 +65,8 @@ Outputs lower_identity(Builder& /*b*/, const Call& call) {
 }
 
 Outputs lower_cast(Builder& b, const Call& call) {
+  if (onnx::find_narrow_type(call.integer("to")) != nullptr)
+    return {cast_to_codes(b, call.input(0), engaged(CodeType::named_in(call, "to")))};
   return {b.cast(call.input(0), named_dtype(call, "to"), true)};
 }
 
@@ -71,8 +74,11 @@ Outputs lower_bit_cast(Builder& b, const Call& call) {
   return {b.bit_cast(call.input(0), named_dtype(call, "to"))};
 }
 
+// A type of under 8 bits is named in an attribute, since its values have a wider dtype.
 Outputs lower_cast_like(Builder& b, const Call& call) {
-  return {b.cast(call.input(0), b.dtype(call.input(1)), true)};
+  const DType dtype = b.dtype(call.input(1));
+  if (call.attribute<Shape>("to")) return lower_cast(b, call);
+  return {b.cast(call.input(0), dtype, true)};
 }
 
 }  // namespace
@@ -87,7 +93,7 @@ Family shaping_operators() {
       {"Identity", lower_identity, "", moved_input},
       {"Cast", lower_cast, "to saturate round_mode", stated},
       {"BitCast", lower_bit_cast, "to", stated},
-      {"CastLike", lower_cast_like, "saturate round_mode", second_input},
+      {"CastLike", lower_cast_like, "saturate round_mode to", second_input},
   };
 }
 
