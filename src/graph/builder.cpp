@@ -406,6 +406,7 @@ Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
       result[axis++] = window->output = ((padded - window->reach()) / window->stride) + 1;
     }
   }
+  how.is_exact = is_exact_;
   const DType stored = leading_dtype({x, weights});
   std::vector inputs{x, weights, bias ? *bias : zeros(filters)};
   for (Id& input : inputs) input = in_precision_of(input, stored);
@@ -416,7 +417,8 @@ Id Builder::multiply(Id a, Id b) {
   Dims result = shape(a);
   result.back() = shape(b).back();
   const DType stored = leading_dtype({a, b});
-  return emit(Multiply{}, {in_precision_of(a, stored), in_precision_of(b, stored)}, result, stored);
+  return emit(Multiply{is_exact_}, {in_precision_of(a, stored), in_precision_of(b, stored)}, result,
+              stored);
 }
 
 Id Builder::pool(Id x, const Pool& pool, DType result) {

@@ -43,6 +43,8 @@ class Builder {
 
   /// Of the nodes to come.
   void set_name(const std::string& name) { name_ = name; }
+  /// Of the convolutions and products to come, as in Multiply.
+  void set_exact(bool is_exact) { is_exact_ = is_exact; }
 
   [[nodiscard]] Dims shape(Id id) const { return graph_.values[id].shape; }
   [[nodiscard]] std::size_t rank(Id id) const { return graph_.values[id].shape.size(); }
@@ -153,6 +155,7 @@ class Builder {
   Folder fold_;
   Budget& budget_;
   std::string name_;
+  bool is_exact_ = false;
   std::map<std::pair<std::size_t, std::vector<Id>>, Id> joined_;  // By axis and parts.
   std::map<Id, SumTrace> sums_;
   std::map<Id, Id> corrections_;  // By the mean.
