@@ -4,6 +4,20 @@
 namespace sporkle::model {
 namespace {
 
+// The kernel reads the weights where they lie. It has no float64, so those are copied out.
+Id times_chosen(Builder& b, Id x, Id weights, Id groups) {
+  const Dims w = b.shape(weights);
+  const Dim rows = b.shape(groups)[0];
+  const Dim choices = b.shape(groups)[1];
+  const Dims shape{rows, choices, w[2]};
+  if (b.dtype(x) == DType::float64)
+    return b.reshape(
+        matrix_product(b, b.reshape(x, {rows, 1, 1, w[1]}), b.gather(weights, 0, groups)), shape);
+  const Launch how{
+      .kernel = "grouped_product", .scalars = {w[1], w[2], w[0], choices, rows}, .trips = w[1]};
+  return b.launch(how, {x, weights, groups}, {{shape, DType::float32}}).front();
+}
+
 Outputs lower_grouped_matmul(Builder& b, const Call& call) {
   const Dims x = b.shape(with_rank(b, with_reals(b, call.input(0), "input"), "input", 2));
   Id weights = with_rank(b, with_reals(b, call.input(1), "weights"), "weights", 3);
@@ -15,12 +29,10 @@ Outputs lower_grouped_matmul(Builder& b, const Call& call) {
   const Dim choices = b.shape(with_rank(b, indices, "group_indices", 2))[1];
   const Id groups =
       checked_below(b, with_shape(b, indices, "group_indices", {x[0], choices}), w[0]);
-  const Outputs sums = b.launch(
-      {.kernel = "grouped_product", .scalars = {x[1], w[2], w[0], choices, x[0]}, .trips = x[1]},
-      {call.input(0), weights, groups}, {{{x[0], choices, w[2]}, DType::float32}});
+  const Id sums = times_chosen(b, call.input(0), weights, groups);
   const std::optional<Id> bias = call.optional_input(3);
-  if (!bias) return sums;
-  return {plus(b, sums[0], b.gather(with_shape(b, *bias, "bias", {w[0], w[2]}), 0, groups))};
+  if (!bias) return {sums};
+  return {plus(b, sums, b.gather(with_shape(b, *bias, "bias", {w[0], w[2]}), 0, groups))};
 }
 
 }  // namespace

@@ -97,6 +97,7 @@ class RecurrentLayer {
         steps_(b.shape(x_)[0]),
         batch_(b.shape(x_)[1]),
         hidden_(guard_value(b.shape(with_rank(b, operands.state_weights, "R", 3))[2])) {
+    if (b.dtype(x_) == DType::float64) fail("it cannot be computed in float64");
     if (hidden_ < 1 || call.integer("hidden_size", hidden_) != hidden_) {
       fail("its hidden_size must be positive, and the last extent of R; got {} and {}",
            call.integer("hidden_size", hidden_), hidden_);
