@@ -55,8 +55,7 @@ std::optional<Cycle> cycle_of(const Dims& scale, const Dims& shape, const Order&
   return cycle;
 }
 
-Id Softmax::decompose(Builder& builder, const std::vector<Id>& inputs) const {
-  Builder& b = builder;
+Id Softmax::decompose(Builder& b, const std::vector<Id>& inputs) const {
   const Id x = inputs.front();
   const Id largest = b.reduce(x, {axes, Reduce::Combining::largest});
   const Id shifted = b.map("subtract", {x, largest});
@@ -72,8 +71,7 @@ Id Softmax::decompose(Builder& builder, const std::vector<Id>& inputs) const {
   return b.map("subtract", {shifted, b.map("log1p", {others})});
 }
 
-Id Norm::decompose(Builder& builder, const std::vector<Id>& inputs) const {
-  Builder& b = builder;
+Id Norm::decompose(Builder& b, const std::vector<Id>& inputs) const {
   const Id x = inputs.front();
   const Moments moments =
       is_centred
@@ -93,20 +91,22 @@ Id Builder::norm(Id x, const Norm& how, std::optional<Id> scale, std::optional<I
   const Dims whole = shape(x);
   const bool is_fused = suits_row_kernel(*this, x, how.axes);
   std::vector<Id> inputs{x};
-  for (std::optional<Id>* const factor : {&scale, &bias}) {
-    if (!is_fused || !*factor || broadcast_shapes(whole, shape(**factor)) != whole) break;
-    Dims own = shape(**factor);
+  // The kernel takes a scale that comes round regularly, and then a bias of the same shape.
+  const auto absorbs = [&](Id factor) {
+    Dims own = shape(factor);
+    if (!is_fused || broadcast_shapes(whole, own) != whole) return false;
     own.insert(own.begin(), whole.size() - own.size(), 1);
-    if (inputs.size() > 1
-            ? own != shape(inputs[1])
-            : !cycle_of(own, whole, with_rows_last(row_major(whole.size()), how.axes)))
-      break;
-    inputs.push_back(reshape(cast(**factor, DType::float32), own));
-    factor->reset();
-  }
+    if (!cycle_of(own, whole, with_rows_last(row_major(whole.size()), how.axes)) ||
+        (inputs.size() > 1 && own != shape(inputs[1])))
+      return false;
+    inputs.push_back(reshape(cast(factor, DType::float32), own));
+    return true;
+  };
+  const bool has_scale = scale && absorbs(*scale);
+  const bool has_bias = has_scale && bias && absorbs(*bias);
   Id y = is_fused ? emit(how, inputs, whole, DType::float32) : how.decompose(*this, inputs);
-  if (scale) y = map("multiply", {y, *scale});
-  return bias ? map("add", {y, *bias}) : y;
+  if (scale && !has_scale) y = map("multiply", {y, *scale});
+  return bias && !has_bias ? map("add", {y, *bias}) : y;
 }
 
 }  // namespace sporkle::model

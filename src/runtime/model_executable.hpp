@@ -89,7 +89,7 @@ class ModelExecutable final : public Executable {
   };
 
   std::shared_ptr<Prepared> prepare(const Device& on) override;
-  std::shared_ptr<ModelExecutable> relative(
+  [[nodiscard]] std::shared_ptr<ModelExecutable> relative(
       std::shared_ptr<const model::OptimisedModel> model) const;
   std::map<std::string, Array> run_once(model::Variables& variables);
   std::map<std::string, Array> run_whole(const Call& only, const model::Variables& variables);

@@ -36,6 +36,7 @@ class Conflicts::Meeting {
   /// Whether the two are certain to have the same of each of these.
   bool agree_in(std::span<const Linear> counters) {
     std::vector<Linear> gaps;
+    gaps.reserve(counters.size());
     for (const Linear& counter : counters)
       gaps.push_back(copy_of(counter, 0) - copy_of(counter, 1));
     while (!undescribed_.empty()) {

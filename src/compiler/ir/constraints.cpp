@@ -102,7 +102,7 @@ bool Constraints::reduce_equations() {
 // solution.
 bool Constraints::split_an_equation(const Facts& ranges) {
   for (Linear& sum : equations_) {
-    std::vector<Linear::Term> terms = smallest_first(sum.terms);
+    const std::vector<Linear::Term> terms = smallest_first(sum.terms);
     Linear small = sum.constant;
     for (std::size_t count = 1; count < terms.size(); ++count) {
       small = small + Linear::of(terms[count - 1].first, terms[count - 1].second);

@@ -50,6 +50,7 @@ plan::Recipe Segment::recipe(const ir::Program& program, const Code& code,
                              std::span<const Clearing> clearings) const {
   constexpr std::size_t kWord = sizeof(std::uint32_t);
   std::vector<compiler::Owners> kept;
+  kept.reserve(program.launches.size());
   for (const ir::Launch& launch : program.launches)
     kept.push_back(compiler::owners_of(launch, code.variant()));
   std::vector<std::uint32_t> words = frame;
