@@ -157,10 +157,27 @@ const Files::File& Files::external(const std::string& location) {
 std::variant<Foreign, DType> element_type(std::int64_t number) {
   using enum DType;
   static const std::map<std::int64_t, std::variant<Foreign, DType>> types{
-      {1, float32}, {2, uint8},    {3, int8},     {4, uint16},
-      {5, int16},   {6, int32},    {7, int64},    {8, Foreign{"string"}},
-      {9, boolean}, {10, float16}, {11, float64}, {12, uint32},
-      {13, uint64}, {16, bfloat16}};
+      {1, float32},
+      {2, uint8},
+      {3, int8},
+      {4, uint16},
+      {5, int16},
+      {6, int32},
+      {7, int64},
+      {8, Foreign{"string"}},
+      {9, boolean},
+      {10, float16},
+      {11, float64},
+      {12, uint32},
+      {13, uint64},
+      {16, bfloat16},
+      {14, Foreign{"complex64"}},
+      {15, Foreign{"complex128"}},
+      {17, Foreign{"float8e4m3fn"}},
+      {18, Foreign{"float8e4m3fnuz"}},
+      {19, Foreign{"float8e5m2"}},
+      {20, Foreign{"float8e5m2fnuz"}},
+      {24, Foreign{"float8e8m0"}}};
   if (const NarrowType* const narrow = find_narrow_type(number)) return narrow->dtype;
   const auto found = types.find(number);
   return found != types.end() ? found->second : Foreign{fmt::format("ONNX's type {}", number)};

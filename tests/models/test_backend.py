@@ -11,6 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
 import sporkle
+from graphs import assert_close, reference
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -88,15 +89,37 @@ def test_a_case_passes(name, device):
     check(CASES[name], device)
 
 
-@pytest.mark.parametrize("name", EXCEPTIONS)
-def test_an_exception_is_refused_for_its_reason_or_has_another_result(name):
-    reason = EXCEPTIONS[name]
-    if reason.startswith("refused: "):
-        with pytest.raises(ValueError, match=reason.removeprefix("refused: ")):
-            sporkle.load(CASES[name].model.SerializeToString(), "cpu")
-    else:
-        with pytest.raises(AssertionError):
-            check(CASES[name], "cpu")
+def exceptions(kind):
+    return [name for name, reason in EXCEPTIONS.items() if reason.startswith(kind)]
+
+
+def results_of(case, device):
+    model = sporkle.load(case.model.SerializeToString(), device)
+    inputs = dict(zip((port.name for port in model.inputs), case.data_sets[0][0], strict=True))
+    return inputs, list(model.run(inputs).values())
+
+
+@pytest.mark.parametrize("name", exceptions("refused"))
+def test_an_excluded_case_is_refused_for_its_reason(name):
+    with pytest.raises(ValueError, match=EXCEPTIONS[name].removeprefix("refused: ")):
+        sporkle.load(CASES[name].model.SerializeToString(), "cpu")
+
+
+@pytest.mark.parametrize("name", exceptions("random"))
+def test_a_random_case_has_the_right_shapes_and_dtypes(name, device):
+    _, results = results_of(CASES[name], device)
+    wanted = CASES[name].data_sets[0][1]
+    assert [(y.shape, y.dtype) for y in results] == [(y.shape, y.dtype) for y in wanted]
+
+
+@pytest.mark.parametrize("name", exceptions("wrong"))
+def test_a_wrong_case_gives_onnx_runtimes_result(name, device):
+    case = CASES[name]
+    inputs, (got,) = results_of(case, device)
+    case.model.ir_version = 10
+    (oracle,) = reference(case.model, inputs).values()
+    assert not np.allclose(oracle, case.data_sets[0][1][0], case.rtol, case.atol)
+    assert_close({"y": got}, {"y": oracle})
 
 
 def test_the_docs_have_the_operators_and_the_count():

@@ -132,7 +132,9 @@ def test_one_model_decodes_several_images(device, rng):
     for pixels in images:
         got = model.run({"x0": encoded(pixels)})["node"]
         np.testing.assert_array_equal(got, pixels[..., 2::-1], strict=True)
-    with pytest.raises(ValueError, match=r"'node'.*no PNG, JPEG or WebP"):
+    with pytest.raises(ValueError, match=r"'node'.*no PNG, JPEG, WebP, BMP"):
         model.run({"x0": np.zeros(99, "u1")})
+    with pytest.raises(ValueError, match=r"'node'.*damaged, cut short"):
+        model.run({"x0": np.frombuffer(b"P6\n9 9\n255\nshort", "u1")})
     with pytest.raises(ValueError, match="'node'"):
         model.run({"x0": encoded(images[0])[:70]})

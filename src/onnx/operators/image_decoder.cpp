@@ -5,6 +5,7 @@
 
 #include "core/elements.hpp"
 #include "io/jpeg.hpp"
+#include "io/leptonica.hpp"
 #include "io/png.hpp"
 #include "io/webp.hpp"
 #include "onnx/operators/operator.hpp"
@@ -13,12 +14,14 @@ namespace sporkle::model {
 namespace {
 
 io::Image decoded_image(const Constant& bytes) {
-  io::InputFile file(std::span(static_cast<const std::byte*>(bytes.view().data()),
-                               static_cast<std::size_t>(bytes.size())));
+  const std::span encoded(static_cast<const unsigned char*>(bytes.view().data()),
+                          static_cast<std::size_t>(bytes.size()));
+  if (io::is_for_leptonica(encoded)) return io::read_by_leptonica(encoded);
+  io::InputFile file(std::as_bytes(encoded));
   if (io::is_png(file)) return io::read_png(file);
   if (io::is_jpeg(file)) return io::read_jpeg(file);
   if (io::is_webp(file)) return io::read_webp(file);
-  fail("its input is no PNG, JPEG or WebP image");
+  fail("its input is no PNG, JPEG, WebP, BMP, PNM, TIFF or JPEG 2000 image");
 }
 
 Outputs lower_image_decoder(Builder& b, const Call& call) {
