@@ -13,10 +13,14 @@ from PIL import Image
 
 import sporkle
 from graphs import assert_close, reference
-from real_models import MODELS, file_of, inputs_for, noise, photos
+from real_models import MODELS, file_of, inputs_for, noise, photos, typed_sentences
 
 COMMAND = os.environ.get("SPORKLE_BINARY", Path(__file__).parents[2] / "build/bin/sporkle")
 TOLERANCE = 1e-4
+
+# Models that magnify rounding, with the size of the rounding. A quantised value near a tie goes either
+# way, and its step tips others. Piper's waveform moves by 1e-4 with its weights' last bit.
+SENSITIVE = {"minilm_int8": 1e-6, "resnet18_int8": 1e-6, "piper": 2**-23}
 
 # Those of bench/networks.py, with the sizes to run them at.
 FAMILIES = {
@@ -28,18 +32,18 @@ FAMILIES = {
 }
 
 
-def rounding_spread(path, inputs, wanted):
-    """How far ONNX Runtime's own output moves when each float in the file moves by 1e-5 of itself.
+def rounding_spread(path, inputs, wanted, nudge):
+    """How far ONNX Runtime's own output moves when the file's fractions move by `nudge` of themselves.
 
-    A quantised value that lies near a tie rounds either way, and the step that it takes tips others.
-    Two right implementations differ by that much, so it is the measure for a quantised model.
+    Two right implementations may differ by about that much.
     """
     rng, spreads = np.random.default_rng(1), []
     for _ in range(3):
         model = onnx.load(path)
         for tensor in model.graph.initializer:
             if (values := numpy_helper.to_array(tensor)).dtype == "f4":
-                moved = np.asarray(values * rng.normal(1, 1e-5, values.shape), "f4")
+                moved = values * rng.normal(1, nudge, values.shape)
+                moved = np.where(values == values.round(), values, moved).astype("f4")
                 tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
         for name, values in reference(model, inputs).items():
             spreads.append(np.linalg.norm(values - wanted[name]) / np.linalg.norm(wanted[name]))
@@ -53,10 +57,20 @@ def test_real_model(name, device):
     for inputs in inputs_for(name):
         got, wanted = model.run(inputs), reference(path, inputs)
         assert all(values.size == 1 or np.ptp(values) > 0 for values in wanted.values())
-        ties = 2 * rounding_spread(path, inputs, wanted) if "int8" in name else 0
-        assert_close(got, wanted, TOLERANCE + ties)
+        spread = rounding_spread(path, inputs, wanted, SENSITIVE[name]) if name in SENSITIVE else 0
+        assert_close(got, wanted, TOLERANCE + 2 * spread)
         for output, values in wanted.items():
             assert values.dtype.kind == "f" or np.array_equal(got[output], values)
+
+
+def test_dynamic_int8_has_the_plain_bound_where_no_tie_tips(device):
+    """One tie moves this model by a tenth, so its bound is wide. A short sentence seldom has one."""
+    path = file_of("minilm_int8")
+    model, errors = sporkle.load(path, device), []
+    for inputs in (typed_sentences(1, length) for length in range(2, 7)):
+        [got], [wanted] = model.run(inputs).values(), reference(path, inputs).values()
+        errors.append(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
+    assert sorted(errors)[1] < TOLERANCE
 
 
 def images(family):

@@ -1,5 +1,6 @@
 """Tiles against the whole image."""
 
+import sys
 import warnings
 
 import numpy as np
@@ -226,6 +227,25 @@ def test_an_image_past_the_limits_is_tiled_unasked(device, rng):
     assert model.tiling(inputs).is_exact
     assert_close(model.run(inputs), wanted)
     assert model.tiling(image(rng, 40, 40)) is None
+
+
+def test_an_image_that_runs_out_of_memory_is_tiled_unasked(run, tmp_path):
+    """The whole needs 300 MiB between its two layers, and the process has 100 to spare."""
+    g = Graph()
+    wide = g.Relu(g.Conv(g.input("x", [1, 1, "h", "w"]), np.ones((128, 1, 1, 1))))
+    (tmp_path / "m.onnx").write_bytes(g.bytes(g.Conv(wide, np.ones((1, 128, 1, 2)), to_name="y")))
+    script = """
+import resource, numpy as np, sporkle
+model = sporkle.load("m.onnx", "cpu")
+x = np.random.default_rng(1).integers(9, size=(1, 1, 700, 900)).astype("f4")
+model.run({"x": x[..., :64, :64]})
+used = next(int(line.split()[1]) for line in open("/proc/self/status") if "VmData" in line)
+resource.setrlimit(resource.RLIMIT_DATA, (used * 2**10 + 100 * 2**20, resource.RLIM_INFINITY))
+y = model.run({"x": x})["y"]
+del model
+assert np.array_equal(y, 128 * (x[..., 1:] + x[..., :-1]))
+"""
+    run(sys.executable, "-c", script, cwd=tmp_path)
 
 
 def test_an_approximate_result_is_never_given_unasked(rng):

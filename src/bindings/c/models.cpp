@@ -159,10 +159,10 @@ sporkle_status sporkle_model_output_shape(const sporkle_model* model,
     const Model& own = required(model, "model").model;
     const ModelShapes shapes = shapes_in(own, inputs, count);
     const std::string& name = port_at(own.outputs(), number).name;
-    const Model part = own.with_outputs({name});
     const bool asks_for_tiles = model->tiles.side != TileOptions::kWhenNeeded;
-    const auto tiling = asks_for_tiles ? part.tiling(shapes, model->tiles) : std::nullopt;
-    const Shape extents = (tiling ? tiling->output_shapes : part.output_shapes(shapes)).at(name);
+    const auto tiling =
+        asks_for_tiles ? own.with_outputs({name}).tiling(shapes, model->tiles) : std::nullopt;
+    const Shape extents = (tiling ? tiling->output_shapes : own.output_shapes(shapes)).at(name);
     if (std::ssize(extents) > capacity)
       throw InputError(fmt::format("the output has {} axes, and there is room for {}",
                                    extents.size(), capacity));

@@ -65,7 +65,12 @@ std::optional<Mosaic> TilePolicy::choose() const {
   }
   if (whole_fits() || !planner_.takes_strips()) return std::nullopt;
   if (auto mosaic = with_side(planner_.side_within(modest_room()), kCheapWaste)) return mosaic;
-  return with_side(planner_.side_within(ample_room()), kBearableWaste);
+  // Large tiles repeat much work, so an image that may just fit is tried whole.
+  const Room ample = ample_room();
+  const std::optional<Room> needed = planner_.room_for(planner_.size());
+  if (needed && needed->fits({.total = ample.total / 4 * 5, .largest = ample.largest}))
+    return std::nullopt;
+  return with_side(planner_.side_within(ample), kBearableWaste);
 }
 
 std::optional<Mosaic> TilePolicy::after_running_out(const std::optional<Mosaic>& failed) const {
