@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from graphs import assert_close
 from nodes import Node, by_specification, codes, normal
 
 # Batches, lengths of the past, and new tokens.
@@ -157,6 +158,50 @@ def test_group_query_attention_with_positions_a_bias_and_sinks(rng):
     )
     extras = {"at": [[7, 2, 11]], "bias": normal(rng, 1, 4, 3, 9)}
     node.check("cpu", grouped_call(rng, [9], 6, 3) | extras)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-5), ("f2", 2e-3)])
+def test_a_first_call_with_padded_prompts_and_no_past(rng, dtype, tolerance):
+    """What the padding's own rows give is not specified."""
+    inputs = [*"qkv", None, None, "last", "total", *np.array(tables(rng, 8), dtype)]
+    node = Node(
+        "ms.GroupQueryAttention", *inputs, outputs=3, num_heads=4, kv_num_heads=2, do_rotary=1
+    )
+    call = grouped_call(rng, [5, 3], 0, 5)
+    call = {name: call[name] for name in ("last", "total")} | {
+        n: call[n].astype(dtype) for n in "qkv"
+    }
+    ((got, wanted),) = node.runs("cpu", [call])
+    for results in (got, wanted):
+        for values in results.values():
+            values[1, ..., 3:, :] = 0
+    assert_close(got, wanted, tolerance)
+
+
+def test_group_query_attention_both_ways_on_padded_chunks_and_on_a_shared_cache(rng):
+    inputs = [*"qkv", "past_k", "past_v", "last", "total"]
+
+    def node(*extras, **attributes):
+        return Node(
+            "ms.GroupQueryAttention",
+            *inputs,
+            *extras,
+            num_heads=4,
+            kv_num_heads=2,
+            outputs=3,
+            **attributes,
+        )
+
+    node(causal=0).check("cpu", grouped_call(rng, [9], 6, 3))
+
+    shared = grouped_call(rng, [7], 7, 0) | {"q": normal(rng, 1, 2, 64)}
+    node().check("cpu", shared)
+
+    call = grouped_call(rng, [8, 8], 12, 3) | {"last": np.int32([7, 5])}
+    ((got, wanted),) = node(*[None] * 9, np.int32([3, 1])).runs("cpu", [call])
+    for results in (got, wanted):
+        results["y0"][1, 1:] = results["y1"][1, :, 6:] = results["y2"][1, :, 6:] = 0
+    assert_close(got, wanted)
 
 
 def test_a_length_beyond_the_cache_is_an_error(rng, device):

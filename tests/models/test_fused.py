@@ -72,6 +72,12 @@ def test_normalisations_with_a_residual(rng, dtype, tolerance):
         node.check("cpu", *calls, tolerance=tolerance)
 
 
+@pytest.mark.parametrize("kind", ["", "Simplified"])
+def test_the_statistics_of_a_normalisation(rng, kind):
+    node = Node(f"ms.Skip{kind}LayerNormalization", "x", "x", normal(rng, 6), outputs=4)
+    node.check("cpu", {"x": normal(rng, 2, 3, 6)})
+
+
 def test_embeddings(rng):
     calls = [
         {

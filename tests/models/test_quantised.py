@@ -169,6 +169,17 @@ def test_weights_of_a_few_bits_may_be_an_input_and_name_their_blocks(rng, device
     node.check(device, {"x": normal(rng, 3, 64), "b": codes(rng, "u1", 5, 4, 8)})
 
 
+def test_large_weights_of_a_few_bits_are_dequantised_in_bands(rng):
+    rows, depth = 2 * 4096 + 3, 4096
+    weights = codes(rng, "u1", rows, 32, 64), scales(rng, rows, 32), codes(rng, "u1", rows, 16)
+    node = Node("ms.MatMulNBits", "x", *weights, K=depth, N=rows, bits=4, block_size=128)
+    inputs = {"x": normal(rng, 1, depth)}
+    wanted = reference(node.model(inputs), inputs)
+    model = sporkle.load(node.model(inputs, wanted).SerializeToString(), "cpu")
+    assert_close(model.run(inputs), wanted)
+    assert model.explain(inputs).activation_bytes < 0.6 * 4 * rows * depth
+
+
 @pytest.mark.parametrize("kind", [0, 1])
 def test_weights_of_bitsandbytes(rng, device, kind):
     weights = codes(rng, "u1", (5 * 27 + 1) // 2), scales(rng, 9)
@@ -195,6 +206,7 @@ def test_weights_are_dequantised_one_layer_at_a_time(rng, device):
         (Node("DequantizeLinear", "x", F4(1), I1(0)), "must both be uint8"),
         (Node("DequantizeLinear", "x", F4([[1], [2]]), block_size=2), r"must be \[2, 2\]"),
         (Node("DequantizeLinear", "x", F4([1, 2]), axis=2), "no axis 2"),
+        (Node("ms.QLinearAdd", U1([[1, 2]]), U1(1), None, "x", F4(1), None, F4(1)), "must be real"),
         (Node("MatMulInteger", "x", np.ones((3, 2), "f4")), "int8 or both uint8"),
         (Node("MatMulInteger", "x", np.ones((4, 2), "u1")), "cannot be multiplied"),
         (Node("ConvInteger", "x", np.ones((4, 3), "u1")), "do not suit"),

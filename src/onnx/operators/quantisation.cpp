@@ -141,6 +141,7 @@ Id dequantize(Builder& b, Id codes, const Quantisation& how) {
       fail("its codes and their zero point must both be {}; got {}", to_string(type.dtype()),
            to_string(b.dtype(given)));
   }
+  if (how.scale) with_reals(b, *how.scale, "scale");
   const std::int64_t size = product_of(b.shape(codes)).hint();
   if (b.is_known(codes) && type.bits < 32 && size > (b.rank(codes) > 1 ? 1 : kLongestFoldedList))
     return dequantize_weights(b, codes, type, how);
