@@ -49,6 +49,18 @@ def test_a_pool_in_three_dimensions(device, rng, operator, options):
     assert_like_reference(device, operator, calls, tolerance=2e-6, **window, **options)
 
 
+@pytest.mark.parametrize("opset", [11, 19])
+def test_the_mean_of_a_window_that_overhangs(device, rng, opset):
+    calls = [(numbers(rng, (1, 2, *extents)),) for extents in [(2, 1, 4), (5, 4, 1)]]
+    options = {"kernel_shape": [3, 2, 3], "strides": [2, 3, 3], "count_include_pad": 1}
+    assert_like_reference(device, "AveragePool", calls, tolerance=1e-6, opset=opset, **options)
+
+
+def test_the_mean_of_a_window_that_misses_the_input_is_zero(device):
+    window = {"kernel_shape": [2], "dilations": [2], "pads": [1, 1]}
+    assert_like_reference(device, "AveragePool", [(np.ones((1, 1, 1), "f4"),)], **window)
+
+
 @pytest.mark.parametrize("dtype", ["i1", "u1"])
 def test_a_max_pool_of_integers(device, rng, dtype):
     calls = [(numbers(rng, shape[1:], dtype),) for shape in VOLUMES]

@@ -58,8 +58,8 @@ Id pool_doubles(Builder& b, Id x, Kind kind, std::size_t axis, const Window& win
   Dims counted(b.rank(x), 1);
   counted[axis] = window.input + (counts_padding ? window.pad_before + window.pad_after : 0);
   const Id ones = b.expand(b.number(1, DType::float64), counted);
-  return b.map("divide", {combined(x, window.pad_before),
-                          combined(ones, counts_padding ? 0 : window.pad_before)});
+  const Id count = combined(ones, counts_padding ? 0 : window.pad_before);
+  return b.map("divide", {combined(x, window.pad_before), b.map("maximum", {count, b.scalar(1)})});
 }
 
 // A window's largest element and its mean can both be taken one axis at a time.

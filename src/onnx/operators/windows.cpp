@@ -87,10 +87,10 @@ std::vector<Window> sliding_windows(const Call& call, const Dims& shape, const S
       share_padding(window, last + window.reach() - window.input, auto_pad);
     }
     const Dim overhang = window.reach() - (window.pad_before + window.input + window.pad_after);
-    if (may_overhang && !rounds_up && guard_within(overhang, 1, window.stride - 1))
-      window.pad_after = window.pad_after + overhang;
+    const bool overhangs = may_overhang && guard_within(overhang, 1, window.stride - 1);
+    if (overhangs && !rounds_up && call.opset < 19) window.pad_after = window.pad_after + overhang;
     const Dim padded = window.pad_before + window.input + window.pad_after;
-    const Dim room = padded + (rounds_up ? window.stride - 1 : 0);
+    const Dim room = padded + (rounds_up || overhangs ? window.stride - 1 : 0);
     if (window.input == 0 || !guard_within(room, window.reach(), INT32_MAX)) {
       fail("a window of {} does not suit an input of {}, padded to {}", window.reach(),
            window.input.hint(), padded.hint());

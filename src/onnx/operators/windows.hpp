@@ -29,7 +29,8 @@ Shape per_axis(const Call& call, std::string_view name, std::size_t dimensions,
 /// Along each dimension of an input of `shape`, with only the stated padding.
 std::vector<Window> stated_windows(const Call& call, const Dims& shape, const Shape& kernel);
 /// With auto_pad applied, and their outputs. If a window `may_overhang` its padded input, as a
-/// pool's does in ONNX Runtime, it is by less than a stride, which counts as padding.
+/// pool's does in ONNX Runtime, it is by less than a stride, which before opset 19 counts as
+/// padding.
 std::vector<Window> sliding_windows(const Call& call, const Dims& shape, const Shape& kernel,
                                     bool may_overhang = false);
 

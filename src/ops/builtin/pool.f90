@@ -58,7 +58,7 @@ contains
       end do
       if (is_long) total(:last) = blocks(:last) + total(:last)
       do l = 0, last
-        y(run*lanes + l, column, row, image) = merge(total(l), total(l)/counted, takes_largest)
+        y(run*lanes + l, column, row, image) = merge(total(l), total(l)/max(counted, 1), takes_largest)
       end do
     end do
   end subroutine pool
