@@ -91,6 +91,13 @@ std::vector<Element> Builder::elements(Id id) const {
   return all;
 }
 
+bool Builder::repeats_along(Id id, std::size_t axis) const {
+  const auto node =
+      std::ranges::find(graph_.nodes.rbegin(), graph_.nodes.rend(), id, &Node::output);
+  const Index* const index = node != graph_.nodes.rend() ? node->as<Index>() : nullptr;
+  return index != nullptr && index->axes.at(axis).step == 0;
+}
+
 Constant Builder::known(Id id) const {
   if (const std::optional<Constant>& values = graph_.values[id].constant) return *values;
   Array values(guard_values(shape(id)), dtype(id));

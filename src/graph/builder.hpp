@@ -51,6 +51,8 @@ class Builder {
   [[nodiscard]] DType dtype(Id id) const { return graph_.values[id].dtype; }
   [[nodiscard]] bool is_known(Id id) const { return graph_.values[id].is_known(); }
   [[nodiscard]] std::optional<float> scalar_in(Id id) const { return graph_.scalar(id); }
+  /// Whether it is computed by a broadcast along that axis.
+  [[nodiscard]] bool repeats_along(Id id, std::size_t axis) const;
   /// These throw NeedsValues unless it is known. The second guards what depends on sizes.
   [[nodiscard]] std::vector<Element> elements(Id id) const;
   [[nodiscard]] Constant known(Id id) const;

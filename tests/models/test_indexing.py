@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sporkle
-from graphs import Graph
+from graphs import Graph, assert_close, reference
 from single_nodes import Fixed, assert_like_reference, numbers, run_node
 
 DTYPES = ["f4", "f2", "f8", "i8", "u1", "?"]
@@ -58,6 +58,18 @@ def test_updates_of_one_target_combine(device, rng, dtype):
             np.testing.assert_allclose(got, wanted, 2e-5 if dtype == "f4" else 1e-12)
         else:
             np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("kept", [(2, 7, 1, 1), (1, 7, 4, 1), (2, 1, 1, 3)])
+def test_indices_that_are_broadcast(device, rng, kept):
+    g, shape = Graph(), (2, 7, 4, 3)
+    x, updates = g.input("x", [2, "n", 4, 3]), g.input("updates", shape)
+    at = g.Expand(g.input("at", kept, "i8"), shape)
+    added = g.ScatterElements(x, at, updates, axis=1, reduction="add")
+    source = g.bytes(g.GatherElements(x, at, axis=1), added)
+    inputs = {"x": numbers(rng, (2, 5, 4, 3)), "updates": numbers(rng, shape)}
+    inputs["at"] = rng.integers(-5, 5, kept)
+    assert_close(sporkle.load(source, device).run(inputs), reference(source, inputs), 1e-6)
 
 
 def test_a_target_may_have_more_updates_than_a_thread_may_loop(device):

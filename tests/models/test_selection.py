@@ -17,8 +17,8 @@ def test_ties_go_to_the_lower_indices(device, rng, largest):
 @pytest.mark.parametrize("dtype", ["f4", "f2", "f8", "i1", "i4", "u4", "i8", "u8"])
 def test_top_k_of_every_dtype(device, rng, dtype):
     x = rng.choice(numbers(rng, 200, dtype), (2, 333, 3))
-    for k in 5, 333:
-        values, indices = run_node(device, "TopK", x, Fixed([k]), count=2, axis=1, largest=0)
+    for k in 0, 5, 333:
+        values, indices = run_node(device, "TopK", x, np.array([k]), count=2, axis=1, largest=0)
         np.testing.assert_array_equal(indices, np.argsort(x, 1, stable=True)[:, :k], strict=True)
         np.testing.assert_array_equal(values, np.sort(x, 1)[:, :k], strict=True)
 
@@ -28,6 +28,14 @@ def test_top_k_of_rows_that_vary(device, rng, k):
     shapes = [(3, k), (2, k + 4097), (1, 250_000 if k == 50 else 9000)]
     calls = [(numbers(rng, shape), Fixed([k])) for shape in shapes]
     assert_like_reference(device, "TopK", calls, count=2)
+
+
+@pytest.mark.parametrize("k", [3, 400, 70_000])
+def test_top_k_of_rows_that_are_nearly_in_order(device, rng, k):
+    rising = np.arange(70_000, dtype="f4")
+    x = np.stack([rising, -rising, rising % 1000, rng.random(70_000, "f4") > 0.99])
+    _, indices = run_node(device, "TopK", x, np.array([k]), count=2)
+    np.testing.assert_array_equal(indices, np.argsort(-x, stable=True)[:, :k])
 
 
 def test_nan_sorts_last_and_the_zeros_are_equal(device):

@@ -21,7 +21,8 @@ Outputs lower_gather(Builder& b, const Call& call) {
 Outputs lower_gather_elements(Builder& b, const Call& call) {
   const Id x = call.input(0);
   const std::size_t axis = axis_of(call.integer("axis", 0), b.rank(x));
-  return {pick_slices(b, x, b.rank(x), element_offsets(b, b.shape(x), axis, call.input(1)))};
+  const Id offsets = element_offsets(b, b.shape(x), axis, call.input(1));
+  return {pick_slices(b, x, b.rank(offsets), offsets)};
 }
 
 Outputs lower_gather_nd(Builder& b, const Call& call) {

@@ -150,14 +150,23 @@ Id coordinates_of(Builder& b, const Dims& shape, Id offsets) {
 }
 
 Id element_offsets(Builder& b, const Dims& shape, std::size_t axis, Id indices) {
-  const Dims arrangement = b.shape(indices);
-  std::vector<Id> coordinates;
+  Dims arrangement = b.shape(indices);
   for (std::size_t own = 0; own < shape.size(); ++own) {
     if (arrangement.size() != shape.size() ||
         (own != axis && guard_less(shape[own], arrangement[own])))
       fail("indices of {} do not suit {}", format_dims(arrangement), format_dims(shape));
-    coordinates.push_back(own == axis ? places_in(b, indices, shape[own])
-                                      : counting(b, arrangement[own], own, shape.size()));
+  }
+  Id distinct = indices;
+  for (std::size_t last = shape.size() - 1;
+       last > axis && arrangement[last] == shape[last] && b.repeats_along(indices, last); --last) {
+    arrangement.pop_back();
+    distinct = b.reshape(b.slice(distinct, last, 0, 1), arrangement);
+  }
+  std::vector<Id> coordinates;
+  coordinates.reserve(arrangement.size());
+  for (std::size_t own = 0; own < arrangement.size(); ++own) {
+    coordinates.push_back(own == axis ? places_in(b, distinct, shape[own])
+                                      : counting(b, arrangement[own], own, arrangement.size()));
   }
   return offsets_of(b, shape, coordinates);
 }

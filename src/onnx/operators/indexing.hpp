@@ -40,7 +40,8 @@ Id places_in(Builder& b, Id indices, const Dim& length);
 Id offsets_of(Builder& b, const Dims& shape, const std::vector<Id>& coordinates);
 /// The other way: int64 [rank, count] from a list of offsets.
 Id coordinates_of(Builder& b, const Dims& shape, Id offsets);
-/// The offsets of the elements that GatherElements reads, in the shape of its indices.
+/// The offsets of what GatherElements reads, in the shape of its indices. Where those are broadcast
+/// along the last axes, the offsets lack these, and stand for whole slices.
 Id element_offsets(Builder& b, const Dims& shape, std::size_t axis, Id indices);
 /// The offsets of the slices that GatherND reads, in the shape of its indices without the last
 /// axis. That axis's extent is at most what `shape` has after `batch_axes`.

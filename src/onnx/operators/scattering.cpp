@@ -123,9 +123,9 @@ Outputs lower_scatter_elements(Builder& b, const Call& call) {
   const Id x = call.input(0);
   const std::size_t axis = axis_of(call.integer("axis", 0), b.rank(x));
   const Id offsets = element_offsets(b, b.shape(x), axis, call.input(1));
-  with_shape(b, call.input(2), "updates", b.shape(offsets));
-  const auto by_lines = [&](Id id) { return move_axis(b, id, axis, b.rank(x) - 1); };
-  return {scatter_slices(b, x, b.rank(x), by_lines(offsets), by_lines(call.input(2)),
+  with_shape(b, call.input(2), "updates", b.shape(call.input(1)));
+  const auto by_lines = [&](Id id) { return move_axis(b, id, axis, b.rank(offsets) - 1); };
+  return {scatter_slices(b, x, b.rank(offsets), by_lines(offsets), by_lines(call.input(2)),
                          call.text("reduction", "none"))};
 }
 

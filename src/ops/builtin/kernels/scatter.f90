@@ -10,13 +10,15 @@ contains
     integer, value :: width, number, rows
     integer, intent(in) :: targets(number), order(number), updates(0:width - 1, 0:number - 1)
     integer, intent(inout) :: y(0:width - 1, 0:rows - 1)
-    integer :: run, j, row, source, l
+    integer :: run, j, row, source, last, l
 
     do concurrent (run=0:(width - 1)/lanes, j=1:number)
       row = targets(j)
       if (j < number .and. targets(min(j + 1, number)) == row) cycle
       source = order(j)
-      do l = 0, merge(0, min(lanes, width - run*lanes) - 1, lanes == 1)
+      last = merge(0, min(lanes, width - run*lanes) - 1, lanes == 1)
+      y(run*lanes, row) = updates(run*lanes, source)
+      do l = 0, merge(last, -1, last > 0)
         y(run*lanes + l, row) = updates(run*lanes + l, source)
       end do
     end do

@@ -9,8 +9,8 @@ module sorting
   ! What the words of x stand for. 0 is int32.
   integer, parameter :: real32 = 1, int64 = 2, uint64 = 3, real64 = 4
   integer, parameter :: first_run = 8, piece_items = merge(8, 1024, lanes == 1)
-  ! If no more are wanted, a CPU finds those of a long run soonest by insertion.
-  integer, parameter :: few = 64
+  ! If no more are wanted, a CPU finds those of a long run soonest by insertion. The second is for long rows.
+  integer, parameter :: few = 64, few_of_many = 512
 contains
   !> Sorts each row, and leaves its first `keep` items at its start, in the half 0 of `keys` and `order`. `flip` is -1
   !> for a descending order, and else 0.
@@ -19,10 +19,11 @@ contains
     integer, intent(in) :: x(0:words - 1, 0:length*rows - 1)
     integer, intent(inout) :: keys(0:length*rows - 1, 0:1), order(0:length*rows - 1, 0:1)
     integer :: skipped, stage, span, half, pieces, runs, lines, piece, run, row
-    logical :: is_skipped
+    logical :: inserts, is_skipped
 
     ! A CPU's first pass does the work of several.
-    skipped = min(merge(0, merge(9, 1, keep <= few), lanes == 1), passes - 1)
+    inserts = keep <= max(few, min(few_of_many, length/32))
+    skipped = min(merge(0, merge(12, 1, inserts), lanes == 1), passes - 1)
     is_skipped = pass > 0 .and. pass <= skipped
     stage = max(pass, skipped)
     span = shiftl(first_run, stage)
@@ -72,9 +73,11 @@ contains
 
     subroutine insert_items(start, items)
       integer, intent(in) :: start, items
-      integer :: item, key, place
+      integer :: item, key, place, worst
+      worst = huge(worst)
       do item = start, start + items - 1
         key = key_of(item, 0)
+        if (key > worst) cycle
         place = min(item, start + keep)
         do while (place > start)
           if (.not. precedes(key, item, place - 1, half)) exit
@@ -88,13 +91,14 @@ contains
           keys(place, half) = key
           order(place, half) = item
         end if
+        if (item >= start + keep - 1) worst = keys(start + keep - 1, half)
       end do
     end subroutine insert_items
 
     !> A binary search finds how many of the `first` items before the piece come from the left run.
     subroutine merge_piece(start, items, first)
       integer, intent(in) :: start, items, first
-      integer :: side, right_start, left_end, right_end, left, right, high, middle, place, source
+      integer :: side, right_start, left_end, right_end, left, right, high, middle, place, last, ahead, source
       logical :: takes_right
       side = 1 - half
       right_start = start + min(span/2, items)
@@ -112,7 +116,17 @@ contains
         end if
       end do
       right = right_start + first - (left - start)
-      do place = start + first, start + min(first + piece_items, keep, items) - 1
+      place = start + first
+      last = start + min(first + piece_items, keep, items) - 1
+      ! Runs that are in order already, as equal keys and the targets of a slice are, need only be copied.
+      ahead = min(left_end - left, last - place + 1)
+      if (lanes > 1 .and. ahead > 0 .and. right < right_end) then
+        if (.not. precedes(keys(right, side), order(right, side), left + ahead - 1, side)) then
+          call copy_items(left, place, ahead)
+        end if
+      end if
+      if (lanes > 1 .and. left == left_end) call copy_items(right, place, last - place + 1)
+      do while (place <= last)
         takes_right = left >= left_end
         if (left < left_end .and. right < right_end) then
           takes_right = precedes(keys(right, side), order(right, side), left, side)
@@ -122,8 +136,22 @@ contains
         order(place, half) = order(source, side)
         right = right + merge(1, 0, takes_right)
         left = left + merge(0, 1, takes_right)
+        place = place + 1
       end do
     end subroutine merge_piece
+
+    !> From the other half. It moves both places on.
+    subroutine copy_items(source, place, items)
+      integer, intent(inout) :: source, place
+      integer, value :: items
+      integer :: k
+      do k = 0, items - 1
+        keys(place + k, half) = keys(source + k, 1 - half)
+        order(place + k, half) = order(source + k, 1 - half)
+      end do
+      source = source + max(items, 0)
+      place = place + max(items, 0)
+    end subroutine copy_items
   end subroutine sort
 
   !> One of the two keys of a float64.
