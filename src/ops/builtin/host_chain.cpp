@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/host_memory.hpp"
 #include "ops/builtin/definitions.hpp"
+#include "ops/builtin/host_doubles.hpp"
 
 namespace sporkle::builtin {
 namespace {
@@ -276,6 +277,7 @@ std::vector<std::size_t> assign_registers(const WordChain& chain) {
 }  // namespace
 
 Precompiled host_link(std::string_view function, std::size_t arity, hal::Simd simd) {
+  if (const Precompiled native = native_double_link(function)) return native;
   const std::vector<HostLink>& links = host_links();
   const auto found = std::ranges::find(links, function, &HostLink::function);
   ensure(found != links.end() && found->arguments.size() == arity,
