@@ -366,9 +366,10 @@ Id Builder::gather(Id x, std::size_t axis, Id indices) {
 
 std::vector<Id> Builder::launch(Launch how, std::vector<Id> inputs,
                                 const std::vector<Value>& results) {
+  std::vector<Id> reals = inputs;
+  std::erase_if(reals, [this](Id id) { return !is_float(dtype(id)); });
+  if (needs_float64(reals)) fail("it cannot be computed in float64");
   for (Id& input : inputs) {
-    if (dtype(input) == DType::float64 && !is_known(input))
-      fail("it cannot be computed in float64");
     if (is_float(dtype(input))) input = cast(input, DType::float32);
     ensure(size_of(dtype(input)) >= sizeof(float), "a kernel's arrays are made of whole words");
   }
@@ -424,6 +425,11 @@ Id Builder::multiply(Id a, Id b) {
   Dims result = shape(a);
   result.back() = shape(b).back();
   const DType stored = leading_dtype({a, b});
+  // The folder multiplies numbers, and not expressions.
+  if (stored == DType::float64 && is_known(a) && is_known(b)) {
+    a = graph_.add(known(a));
+    b = graph_.add(known(b));
+  }
   return emit(Multiply{is_exact_}, {in_precision_of(a, stored), in_precision_of(b, stored)}, result,
               stored);
 }

@@ -109,7 +109,7 @@ class Builder {
 
   /// Gives tensors of the shapes and dtypes of `results`. If none of those has elements, nothing is
   /// launched; otherwise the kernel's loop must have an iteration. Short reals are cast to float32.
-  /// So is a known float64, and a computed one is refused.
+  /// Data in float64 is refused, though a known float64 beside other computed reals is cast too.
   std::vector<Id> launch(Launch how, std::vector<Id> inputs, const std::vector<Value>& results);
   /// The int32 numbers from zero, along one of `rank` axes. The others have one element.
   Id iota(const Dim& length, std::size_t axis = 0, std::size_t rank = 1);

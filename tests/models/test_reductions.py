@@ -194,3 +194,21 @@ def test_products_of_integers_are_exact(device, rng, dtype):
 def test_a_bad_node_is_refused(build, message):
     with pytest.raises(ValueError, match=message):
         evaluate("cpu", lambda g, x: [build(g, x)], np.ones((2, 3), "f4"))
+
+
+def test_roots_and_logarithms_of_reductions_keep_their_range(device):
+    def build(g, whole, real):
+        return [g.ReduceL2(whole, [1]), g.ReduceLogSumExp(real, [1])]
+
+    whole, real = np.array([[3, 4], [5, 12]]) * (2**22 + 1), np.array([[1e300, 0], [-1e300] * 2])
+    norms, logarithms = evaluate(device, build, whole, real, dtypes=["i8", "f8"])
+    assert norms.tolist() == [[5 * (2**22 + 1)], [13 * (2**22 + 1)]]
+    assert logarithms.tolist() == [[1e300], [-1e300]]
+
+
+def test_a_float64_product_of_constants_is_folded(rng):
+    a, b = rng.normal(size=(2, 3, 4)), rng.normal(size=(2, 4, 5))
+    g = Graph(dtype="f8")
+    model = sporkle.load(g.bytes(g.Exp(g.MatMul(a, b)), g.Exp(g.MatMul(a, b[0]))), "cpu")
+    for pair in zip(model.run({}).values(), [np.exp(a @ b), np.exp(a @ b[0])], strict=True):
+        np.testing.assert_allclose(*pair, 1e-14, strict=True)

@@ -88,6 +88,26 @@ class Evaluator {
     };
   }
 
+  // Only in float64, so that an operator may go on to a function that only the host has.
+  ElementAt operator()(const Multiply& /*operation*/) const {
+    constexpr std::int64_t kMostProducts = std::int64_t{1} << 28;
+    const std::int64_t depth = inputs_[0].shape.back().hint();
+    if (output_.dtype != DType::float64 || !inputs_[0].constant || !inputs_[1].constant ||
+        product_of(output_.shape).hint() * depth > kMostProducts)
+      return nullptr;
+    return [&a = engaged(inputs_[0].constant), &b = engaged(inputs_[1].constant), depth,
+            rows = output_.shape.end()[-2].hint(),
+            columns = output_.shape.back().hint()](std::int64_t index) {
+      const std::int64_t row = index / columns;
+      const auto* const left = static_cast<const double*>(a.view().data()) + (row * depth);
+      const auto* const right = static_cast<const double*>(b.view().data()) +
+                                (row / rows * depth * columns) + (index % columns);
+      double sum = 0;
+      for (std::int64_t k = 0; k < depth; ++k) sum += left[k] * right[k * columns];
+      return word_of(sum);
+    };
+  }
+
   ElementAt operator()(const Resample& resample) const {
     if (!resample.only_gathers) return nullptr;
     View from = View::dense(inputs_[0].shape);
@@ -120,6 +140,7 @@ struct Speller {
     for (const auto& [source, step] : index.axes) text += fmt::format(" {}:{}", source, step);
     return text;
   }
+  std::string operator()(const Multiply& /*operation*/) const { return "product"; }
   std::string operator()(const Concat& concat) const { return fmt::format("join {}", concat.axis); }
   std::string operator()(const Reduce& reduce) const {
     return fmt::format("reduce {} {} {}", static_cast<int>(reduce.combining), reduce.axes,

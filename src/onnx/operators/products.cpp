@@ -47,6 +47,12 @@ Id times_matrices(Builder& b, Id left, Id right) {
   return is_float(b.dtype(left)) ? b.multiply(left, right) : integer_product(b, left, right);
 }
 
+// It would pack computed weights again in each run, and is not folded in float64.
+bool suits_convolution(const Builder& b, Id x, Id weights) {
+  return is_float(b.dtype(x)) && is_float(b.dtype(weights)) && b.is_known(weights) &&
+         (b.dtype(x) != DType::float64 || !b.is_known(x));
+}
+
 // [..., K] times the transpose of [N, K].
 Id times_rows(Builder& b, Id x, Id rows) {
   Dims shape = b.shape(x);
@@ -56,9 +62,7 @@ Id times_rows(Builder& b, Id x, Id rows) {
          format_dims(b.shape(transposed_matrices(b, rows))));
   }
   const Dim count = product_of({shape.begin(), shape.end() - 1});
-  // A convolution would pack computed weights again in each run.
-  if (std::exchange(shape.back(), weights[0]) == 0 || !b.is_known(rows) || !is_float(b.dtype(x)) ||
-      !is_float(b.dtype(rows))) {
+  if (std::exchange(shape.back(), weights[0]) == 0 || !suits_convolution(b, x, rows)) {
     const Id matrix = b.reshape(x, {count, weights[1]});
     return b.reshape(times_matrices(b, matrix, transposed_matrices(b, rows)), shape);
   }

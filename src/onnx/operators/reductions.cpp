@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/elements.hpp"
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
@@ -14,6 +15,11 @@ Id combine(Builder& b, Id x, const Axes& axes) {
   return b.reduce(x, {axes, kCombining});
 }
 
+// The root or the logarithm of integers is truncated, and so must be all but exact.
+Id as_real(Builder& b, Id x) {
+  return is_float(b.dtype(x)) ? x : b.cast(x, DType::float64);
+}
+
 Id sum_of_squares(Builder& b, Id x, const Axes& axes) {
   return b.reduce(b.map("multiply", {x, x}), {axes});
 }
@@ -24,9 +30,12 @@ Id sum_of_exponentials(Builder& b, Id x, const Axes& axes, Id centre) {
 }
 
 Id log_sum_exp(Builder& b, Id x, const Axes& axes) {
-  constexpr float kFinite = std::numeric_limits<float>::max();
-  const Id centre = b.map(
-      "clip", {combine<Combining::largest>(b, x, axes), b.scalar(-kFinite), b.scalar(kFinite)});
+  x = as_real(b, x);
+  const Id largest = combine<Combining::largest>(b, x, axes);
+  const DType dtype = b.dtype(largest);
+  const double finite = dtype == DType::float64 ? std::numeric_limits<double>::max()
+                                                : std::numeric_limits<float>::max();
+  const Id centre = b.map("clip", {largest, b.number(-finite, dtype), b.number(finite, dtype)});
   return b.map("add", {b.map("log", {sum_of_exponentials(b, x, axes, centre)}), centre});
 }
 
@@ -61,11 +70,12 @@ Family reductions_operators() {
                                const Axes& axes) { return b.reduce(b.map("abs", {x}), {axes}); }),
       reduction("ReduceL2",
                 [](Builder& b, Id x, const Axes& axes) {
-                  return b.map("sqrt", {sum_of_squares(b, x, axes)});
+                  return b.map("sqrt", {sum_of_squares(b, as_real(b, x), axes)});
                 }),
-      reduction(
-          "ReduceLogSum",
-          [](Builder& b, Id x, const Axes& axes) { return b.map("log", {b.reduce(x, {axes})}); }),
+      reduction("ReduceLogSum",
+                [](Builder& b, Id x, const Axes& axes) {
+                  return b.map("log", {b.reduce(as_real(b, x), {axes})});
+                }),
       reduction("ReduceLogSumExp", log_sum_exp),
   };
 }
