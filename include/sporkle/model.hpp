@@ -37,7 +37,7 @@ using ModelTensors = std::map<std::string, Tensor>;
 /// values decide other shapes must be an array.
 using ModelShapes = std::map<std::string, std::variant<Shape, ArrayView>>;
 
-/// A handle, and thread-safe. A call is one submission, unless it `reads_back`. The first few input
+/// A handle, and thread-safe. A call is one submission if it `can_stream`. The first few input
 /// shapes compile its kernels, and any other then costs microseconds for each step.
 class SPORKLE_API Model {
  public:
@@ -60,10 +60,10 @@ class SPORKLE_API Model {
   /// the same names is quick.
   [[nodiscard]] Model with_outputs(const std::vector<std::string>& names) const;
 
-  /// Whether it has a loop, or a size or a branch that depends on its data, so that a call waits
-  /// for the device midway. Such a model cannot be streamed, recorded in a Sequence or benchmarked.
-  /// The other questions about it need every input's values, and run it.
-  [[nodiscard]] bool reads_back(const ModelShapes& inputs = {}) const;
+  /// False if it draws random numbers, or if a call waits for the device midway: for a loop, or for
+  /// a size or a branch that depends on the data. Such a model cannot be streamed or recorded in a
+  /// Sequence. If it waits, the other questions about it need every input's values, and run it.
+  [[nodiscard]] bool can_stream(const ModelShapes& inputs = {}) const;
   [[nodiscard]] std::map<std::string, Shape> output_shapes(const ModelShapes& inputs = {}) const;
 
   /// Inputs of any dtype are converted. An image that would not fit is cut into tiles, if that

@@ -27,7 +27,7 @@ bool ModelRunner::can_stream(const ModelInputs& arrays) const {
   if (options_.side != TileOptions::kWhenNeeded) return false;
   const ModelShapes shapes(arrays.begin(), arrays.end());
   bool is_plain = false;
-  attempt([&] { is_plain = !model_.reads_back(shapes) && !model_.tiling(shapes, options_); });
+  attempt([&] { is_plain = model_.can_stream(shapes) && !model_.tiling(shapes, options_); });
   return is_plain;
 }
 

@@ -34,7 +34,7 @@ class SizeProbe {
 
   [[nodiscard]] bool suits() const {
     // Asking for the shapes of a model that reads back would run it.
-    return !attempt([&] { static_cast<void>(model_.reads_back(inputs_)); }) ||
+    return !attempt([&] { static_cast<void>(model_.can_stream(inputs_)); }) ||
            !attempt([&] { static_cast<void>(model_.output_shapes(inputs_)); });
   }
 

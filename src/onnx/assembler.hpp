@@ -36,18 +36,19 @@ class Assembler : Pinned {
     Registers inputs;
     const Scope& scope;
   };
-  /// The sequences to which each turn of a loop adds a tensor, and the other values that it leaves.
-  struct Turn {
+  /// The sequences to which each iteration of a loop adds a tensor, and the other values that it
+  /// leaves.
+  struct Iteration {
     Registers carried;
     Registers collected;
     std::optional<Register> goes_on{};
   };
   struct Loop {
-    std::optional<Register> turns;  ///< Without one, or a condition, it has no end.
+    std::optional<Register> iterations;  ///< Without one, or a condition, it has no end.
     std::optional<Register> condition;
     Registers initial;
     std::size_t collected;
-    std::function<Turn(Register number, Register condition, const Registers& carried)> body;
+    std::function<Iteration(Register number, Register condition, const Registers& carried)> body;
   };
 
   Registers add_region(const onnx::Region& region, const std::vector<ModelPort>& outputs,
@@ -70,7 +71,7 @@ class Assembler : Pinned {
   Registers scan(const Site& site, const Registers& states, const Registers& inputs,
                  const onnx::Attributes& how, const std::vector<ModelPort>& stacked,
                  const std::function<Registers(const Registers&)>& body);
-  Turn repeat(const Site& site, const Loop& loop);
+  Iteration repeat(const Site& site, const Loop& loop);
   Register stack(const Site& site, std::optional<Register> sequence, const ModelPort& declared,
                  std::int64_t axis, bool reverses);
 

@@ -96,7 +96,7 @@ Registers Assembler::add_if(const Site& site) {
   return results;
 }
 
-Assembler::Turn Assembler::repeat(const Site& site, const Loop& loop) {
+Assembler::Iteration Assembler::repeat(const Site& site, const Loop& loop) {
   using enum Instruction::Kind;
   const onnx::Node& node = site.node;
   Registers initial{
@@ -112,21 +112,23 @@ Assembler::Turn Assembler::repeat(const Site& site, const Loop& loop) {
   for (Register each = number; each < network_.variables.size(); ++each)
     network_.variables[each].is_carried = true;
   emit(step_of(node, move, initial, state));
-  Turn last{part_of(state, 2, first_collected), part_of(state, first_collected)};
+  Iteration last{part_of(state, 2, first_collected), part_of(state, first_collected)};
 
   const std::size_t top = network_.instructions.size();
   std::vector exits{emit(step_of(node, branch, {condition}))};
-  if (loop.turns)
-    exits.push_back(emit(step_of(node, branch, {compute(site, "Less", {number, loop.turns})})));
-  const Turn turn = loop.body(number, condition, last.carried);
-  if (turn.carried.size() != last.carried.size() || turn.collected.size() != loop.collected)
+  if (loop.iterations)
+    exits.push_back(
+        emit(step_of(node, branch, {compute(site, "Less", {number, loop.iterations})})));
+  const Iteration iteration = loop.body(number, condition, last.carried);
+  if (iteration.carried.size() != last.carried.size() ||
+      iteration.collected.size() != loop.collected)
     refuse_node(node, "its body has too few outputs");
   Registers next{compute(site, "Add", {number, add_constant(scalar_constant(1, DType::int64))}),
-                 turn.goes_on.value_or(condition)};
-  next = joined(std::move(next), turn.carried);
+                 iteration.goes_on.value_or(condition)};
+  next = joined(std::move(next), iteration.carried);
   for (std::size_t index = 0; index < loop.collected; ++index)
     next.emplace_back(
-        compute(site, "SequenceInsert", {last.collected[index], turn.collected[index]}));
+        compute(site, "SequenceInsert", {last.collected[index], iteration.collected[index]}));
   emit(step_of(node, move, next, state));
   network_.instructions[emit(step_of(node, jump, {}))].target = top;
   for (const std::size_t exit : exits)
@@ -134,7 +136,7 @@ Assembler::Turn Assembler::repeat(const Site& site, const Loop& loop) {
   return last;
 }
 
-// With no turn, only the declaration says what each would have given.
+// With no iteration, only the declaration says what each would have given.
 Register Assembler::stack(const Site& site, std::optional<Register> sequence,
                           const ModelPort& declared, std::int64_t axis, bool reverses) {
   Shape shape = declared.shape.value_or(Shape());
@@ -151,16 +153,25 @@ Registers Assembler::add_loop(const Site& site) {
   inputs.resize(std::max<std::size_t>(inputs.size(), 2));
   const std::size_t first_stacked = inputs.size() - 1;  // Among the body's outputs.
   const std::vector<ModelPort> stacked = part_of(subgraph_of(node, "body").outputs, first_stacked);
-  const auto body = [&](Register number, Register condition, const Registers& carried) {
-    const Registers all = add_subgraph(site, "body", joined({number, condition}, carried));
-    if (all.empty()) refuse_node(node, "its body has no outputs");
-    return Turn{part_of(all, 1, first_stacked), part_of(all, first_stacked), all.front()};
+  // The body may take its number and its condition as scalars, or as lists of one.
+  const auto as_declared = [&](std::size_t input, Register value) {
+    const std::vector<ModelPort>& declared = subgraph_of(node, "body").inputs;
+    const std::optional<Shape> shape =
+        input < declared.size() ? declared[input].shape : std::nullopt;
+    if (!shape) return value;
+    return compute(site, "Reshape", {value, add_constant(Constant::of(Shape(shape->size(), 1)))});
   };
-  Turn last = repeat(site, {.turns = inputs[0],
-                            .condition = inputs[1],
-                            .initial = part_of(inputs, 2),
-                            .collected = stacked.size(),
-                            .body = body});
+  const auto body = [&](Register number, Register condition, const Registers& carried) {
+    const Registers all = add_subgraph(
+        site, "body", joined({as_declared(0, number), as_declared(1, condition)}, carried));
+    if (all.empty()) refuse_node(node, "its body has no outputs");
+    return Iteration{part_of(all, 1, first_stacked), part_of(all, first_stacked), all.front()};
+  };
+  Iteration last = repeat(site, {.iterations = inputs[0],
+                                 .condition = inputs[1],
+                                 .initial = part_of(inputs, 2),
+                                 .collected = stacked.size(),
+                                 .body = body});
   for (std::size_t index = 0; index < stacked.size(); ++index)
     last.carried.emplace_back(stack(site, last.collected[index], stacked[index], 0, false));
   return last.carried;
@@ -176,7 +187,7 @@ Registers Assembler::scan(const Site& site, const Registers& states, const Regis
   };
   const Register length = compute(site, "scan length", {inputs.front()},
                                   {{"axis", Shape{entry("scan_input_axes", 0)}}});
-  const auto turn = [&](Register number, Register /*condition*/, const Registers& carried) {
+  const auto iteration = [&](Register number, Register /*condition*/, const Registers& carried) {
     Registers arguments = carried;
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       arguments.emplace_back(compute(site, "scan slice", {inputs[index], number, length},
@@ -184,13 +195,13 @@ Registers Assembler::scan(const Site& site, const Registers& states, const Regis
                                       {"reverses", Shape{entry("scan_input_directions", index)}}}));
     }
     const Registers all = body(arguments);
-    return Turn{part_of(all, 0, states.size()), part_of(all, states.size())};
+    return Iteration{part_of(all, 0, states.size()), part_of(all, states.size())};
   };
-  Turn last = repeat(site, {.turns = length,
-                            .condition = {},
-                            .initial = states,
-                            .collected = stacked.size(),
-                            .body = turn});
+  Iteration last = repeat(site, {.iterations = length,
+                                 .condition = {},
+                                 .initial = states,
+                                 .collected = stacked.size(),
+                                 .body = iteration});
   for (std::size_t index = 0; index < stacked.size(); ++index) {
     last.carried.emplace_back(stack(site, last.collected[index], stacked[index],
                                     entry("scan_output_axes", index),
@@ -232,9 +243,9 @@ Registers Assembler::add_sequence_map(const Site& site) {
     Registers arguments;
     for (const std::optional<Register>& input : site.inputs)
       arguments.emplace_back(compute(site, "map argument", {input, number}));
-    return Turn{{}, add_subgraph(site, "body", arguments)};
+    return Iteration{{}, add_subgraph(site, "body", arguments)};
   };
-  return repeat(site, {.turns = length,
+  return repeat(site, {.iterations = length,
                        .condition = {},
                        .initial = {},
                        .collected = subgraph_of(site.node, "body").outputs.size(),

@@ -26,28 +26,30 @@ struct Start {
 /// One attempt at a segment. It goes as far as it can without the elements of computed values.
 class Lowering : Pinned {
  public:
-  Lowering(const Start& start, const Frame::Places& by_value)
+  Lowering(const Start& start, const Environment::Places& by_value)
       : network_(start.network),
         position_(start.position),
-        frame_(network_, start.variables, by_value, start.varying, graph_),
-        builder_(graph_, constant_folder(budget_, start.folds_weights), budget_) {
+        builder_(graph_, constant_folder(budget_, start.folds_weights), budget_),
+        environment_(network_, start.variables, by_value, start.varying, graph_, builder_) {
     budget_.grant(kCopiesOfWeights * network_.constant_bytes);
     for (const auto& [variable, element] : by_value) {
       const Datum::Type& type = start.variables.at(variable).tensors[element]->type;
       budget_.grant(kCopiesOfWeights * byte_count(type.shape, type.dtype));
     }
-    builder_.call_number = [this] { return frame_.read(network_.call_number()).tensors.at(0); };
+    builder_.call_number = [this] {
+      return environment_.read(network_.call_number()).tensors.at(0);
+    };
     // The first segment takes every input, so that its ports are the model's.
     for (Register input = 0; position_ == 0 && input < network_.inputs.size(); ++input)
       about(fmt::format("the input '{}'", network_.inputs[input].name),
-            [&] { frame_.read(input); });
+            [&] { environment_.read(input); });
     run();
   }
 
   /// How many instructions it has done.
   [[nodiscard]] std::size_t steps() const { return steps_; }
   /// Empty unless it stopped for want of elements.
-  [[nodiscard]] Frame::Sources wanted() const { return frame_.sources_of(needed_); }
+  [[nodiscard]] Environment::Sources wanted() const { return environment_.sources_of(needed_); }
 
   Lowered finish() && {
     if (steps_ == 0) {
@@ -56,14 +58,15 @@ class Lowering : Pinned {
     }
     const bool is_last = position_ == network_.instructions.size();
     Segment segment =
-        std::move(frame_).finish(is_last ? std::nullopt : std::optional(position_), ends_turn_);
+        std::move(environment_)
+            .finish(is_last ? std::nullopt : std::optional(position_), ends_iteration_);
     graph_.sweep();
     return {std::move(graph_), std::move(segment)};
   }
 
  private:
   void run() try {
-    for (; position_ < network_.instructions.size() && !ends_turn_; ++steps_) {
+    for (; position_ < network_.instructions.size() && !ends_iteration_ && !has_picked_; ++steps_) {
       const Instruction& instruction = network_.instructions[position_];
       const onnx::Node& node = instruction.node;
       builder_.set_name(node.name);
@@ -81,16 +84,17 @@ class Lowering : Pinned {
     using enum Instruction::Kind;
     std::vector<Item> items;
     for (const std::optional<Register>& input : instruction.inputs)
-      items.push_back(input ? frame_.read(*input) : Item());
+      items.push_back(input ? environment_.read(*input) : Item());
     if (instruction.kind == jump || (instruction.kind == branch && !is_true(items.front()))) {
-      ends_turn_ = instruction.target <= position_;
+      ends_iteration_ = instruction.target <= position_;
       return instruction.target;
     }
     if (instruction.kind == give) add_outputs(items);
     if (instruction.kind == apply || instruction.kind == finish)
       items = results_of(instruction, items);
+    has_picked_ = !items.empty() && items.front().picked;
     for (std::size_t index = 0; index < std::min(items.size(), instruction.outputs.size()); ++index)
-      frame_.write(engaged(instruction.outputs[index]), std::move(items[index]));
+      environment_.write(engaged(instruction.outputs[index]), std::move(items[index]));
     return position_ + 1;
   }
 
@@ -112,8 +116,8 @@ class Lowering : Pinned {
     }
     if (known == nullptr) {
       const Call call(instruction.node, network_.opset, std::move(inputs), builder_);
-      return {
-          find_sequence_operator(instruction.node.type)->lower({builder_, frame_, call, items})};
+      return {find_sequence_operator(instruction.node.type)
+                  ->lower({builder_, environment_, call, items, instruction.node.name})};
     }
     std::vector<Item> results;
     for (const Id id : apply_operator(instruction, *known, std::move(inputs)))
@@ -186,9 +190,11 @@ class Lowering : Pinned {
     if (item.holds == Holds::nothing && output.is_optional) return;
     if (item.holds != (output.is_sequence ? Holds::sequence : Holds::tensor))
       fail("it is declared as a {}, and is none", output.is_sequence ? "sequence" : "tensor");
-    for (std::size_t index = 0; const Id id : frame_.open(item)) {
+    for (std::size_t index = 0; const Id id : environment_.open(item)) {
       const DType found = builder_.dtype(id);
-      if (found != output.dtype && !(is_float(found) && is_float(output.dtype)))
+      // A loop with no iteration may not know what its empty result would have held.
+      const bool is_empty = product_of(builder_.shape(id)) == 0;
+      if (found != output.dtype && !is_empty && !(is_float(found) && is_float(output.dtype)))
         fail("it is declared as {}, and is {}", to_string(output.dtype), to_string(found));
       ports.push_back({output.is_sequence ? element_name(output.name, index++) : output.name,
                        builder_.cast(id, output.dtype), output.dtype});
@@ -198,19 +204,20 @@ class Lowering : Pinned {
   const Network& network_;
   std::size_t position_;
   std::size_t steps_ = 0;
-  bool ends_turn_ = false;
+  bool ends_iteration_ = false;
+  bool has_picked_ = false;
   std::vector<Id> needed_;
   Budget budget_;
   Graph graph_;
-  Frame frame_;
   Builder builder_;
+  Environment environment_;
   std::map<Id, Id> widened_;  // The float32 behind each bfloat16 value.
 };
 
 // Where elements are wanted that come from small arguments, such as a shape that is an input,
 // knowing those may spare a cut. A segment that cannot even begin must know them, of any size.
 Lowered lower_segment(const Start& start) {
-  Frame::Places by_value;
+  Environment::Places by_value;
   auto furthest = std::make_unique<Lowering>(start, by_value);
   while (true) {
     const auto [places, are_sizes] = furthest->wanted();

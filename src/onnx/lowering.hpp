@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "onnx/frame.hpp"
+#include "onnx/environment.hpp"
 
 namespace sporkle::model {
 

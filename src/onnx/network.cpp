@@ -11,7 +11,7 @@
 namespace sporkle::model {
 namespace {
 
-// What a loop reads from before it is needed until its last turn.
+// What a loop reads from before it is needed until its last iteration.
 void find_lifetimes(Network& network) {
   const auto keep = [&](const Instruction& reader, std::size_t born_by, std::size_t until) {
     for (const std::optional<Register>& input : reader.inputs) {

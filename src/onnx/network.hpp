@@ -23,7 +23,7 @@ struct Instruction {
     finish,  ///< Its Operator::finish.
     move,    ///< Each input to its output, all at once.
     branch,  ///< To the target, unless its input is true.
-    jump,    ///< To the target. One that goes back ends a turn of a loop.
+    jump,    ///< To the target. One that goes back ends an iteration of a loop.
     give,    ///< The model's outputs. It comes last.
   };
 
@@ -38,7 +38,7 @@ struct Variable {
   std::optional<Constant> initializer{};
   std::size_t first = 0;    ///< It may be needed before each instruction from this one,
   std::size_t end = 0;      ///< and up to this one, which is not included.
-  bool is_carried = false;  ///< From one turn of a loop to the next.
+  bool is_carried = false;  ///< From one iteration of a loop to the next.
 
   [[nodiscard]] bool is_live_at(std::size_t position) const {
     return position >= first && position < end;

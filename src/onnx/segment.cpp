@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
+
 namespace sporkle::model {
 
 // Nothing is read back until all else has been found to suit.
@@ -19,6 +21,7 @@ std::optional<Shape> Segment::symbols_of(const Variables& variables) const {
     const Datum::Type& own = argument.type;
     const Datum::Type& given = argument.in(variables)->type;
     return given.role == own.role && given.dtype == own.dtype &&
+           given.stands_for_half == own.stands_for_half &&
            (argument.taken == as_input ? given.shape.size() == own.shape.size()
                                        : given.shape == own.shape);
   };
@@ -38,6 +41,13 @@ std::optional<Shape> Segment::symbols_of(const Variables& variables) const {
     }
   }
   return symbols;
+}
+
+std::size_t place_in_sequence(std::int64_t position, std::size_t count, std::int64_t last) {
+  const auto length = static_cast<std::int64_t>(count);
+  if (position < -length || position > last)
+    fail("a sequence of {} tensors has no position {}", count, position);
+  return static_cast<std::size_t>(position < 0 ? position + length : position);
 }
 
 std::string element_name(const std::string& sequence, std::size_t index) {

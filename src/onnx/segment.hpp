@@ -1,5 +1,6 @@
 // A model runs as segments: stretches of its instructions, each of which is one graph. Most models
-// are one. A segment ends where the host must read a value back, and after each turn of a loop.
+// are one. A segment ends where the host must read a value back, and after each iteration of a
+// loop.
 #pragma once
 
 #include <cstddef>
@@ -35,6 +36,7 @@ class Datum : Pinned {
     DType dtype;
     Role role = Role::data;
     std::vector<bool> is_fixed{};  ///< By axis, or empty: whether its extent never changes.
+    bool stands_for_half = false;  ///< The model's value is float16, and crosses unrounded.
   };
 
   explicit Datum(Type own, std::optional<Constant> values = {})
@@ -95,6 +97,7 @@ struct Segment {
   struct Written {
     std::size_t output;
     std::vector<bool> is_fixed;
+    bool stands_for_half;
   };
   struct Known {
     Value value;
@@ -103,12 +106,19 @@ struct Segment {
   struct Passed {
     std::size_t argument;
   };
+  /// One tensor of a sequence, by a position that may count from the end.
+  struct Picked {
+    Register sequence;
+    Dim position;
+    std::string node;  ///< For the error if there is none.
+  };
+  using Source = std::variant<Written, Known, Passed, Picked>;
   /// A variable that it writes.
   struct Result {
     Register variable;
     Holds holds;
     std::optional<Register> prefix;  ///< The sequence that these tensors follow.
-    std::vector<std::variant<Written, Known, Passed>> tensors{};
+    std::vector<Source> tensors{};
   };
 
   /// A value for each of the graph's symbols. Empty unless the variables have the form that it was
@@ -121,6 +131,10 @@ struct Segment {
   /// Where the next begins. The last has none, and no results: its graph's outputs are the model's.
   std::optional<std::size_t> next;
 };
+
+/// The place in a sequence of a position that may count from the end. Throws InputError past
+/// `last`.
+std::size_t place_in_sequence(std::int64_t position, std::size_t count, std::int64_t last);
 
 /// The name under which one tensor of a sequence travels.
 std::string element_name(const std::string& sequence, std::size_t index);

@@ -21,9 +21,8 @@ std::ptrdiff_t position_in(const SequenceCall& node, const std::vector<Id>& tens
   const std::int64_t count = std::ssize(tensors);
   const std::optional<Id> given = node.call.optional_input(input);
   const std::int64_t position = given ? guard_value(one_integer(node.builder, *given)) : -1;
-  if (position < -count || position > (inserts ? count : count - 1))
-    fail("a sequence of {} tensors has no position {}", count, position);
-  return position < 0 ? position + count : position;
+  return static_cast<std::ptrdiff_t>(
+      place_in_sequence(position, tensors.size(), inserts ? count : count - 1));
 }
 
 Dims without_axis(Dims shape, std::size_t axis) {
@@ -71,8 +70,14 @@ Item sequence_erase(const SequenceCall& node) {
   return {Holds::sequence, std::move(tensors)};
 }
 
+// The host picks at a position that varies, so that a loop over a sequence is lowered once.
 Item sequence_at(const SequenceCall& node) {
-  if (!node.call.optional_input(1)) fail("it lacks its position");
+  const Dim position = one_integer(node.builder, node.call.input(1));
+  if (const Item& sequence = node.closed(0);
+      node.environment.is_closed(sequence) && !position.is_constant()) {
+    return {.holds = Holds::tensor,
+            .picked = Segment::Picked{engaged(sequence.prefix), position, node.name}};
+  }
   const std::vector<Id> tensors = node.opened(0);
   return Item::of(tensors.begin()[position_in(node, tensors, 1)]);
 }
@@ -138,7 +143,7 @@ Item optional_has_element(const SequenceCall& node) {
 }
 
 // Joins a loop's results along a new axis. With none, it has a shape and its second input's dtype.
-Item stack_turns(const SequenceCall& node) {
+Item stack_iterations(const SequenceCall& node) {
   std::vector<Id> tensors = node.opened(0);
   const std::int64_t axis = node.call.integer("axis");
   if (tensors.empty()) {
@@ -155,30 +160,30 @@ Item scan_length(const SequenceCall& node) {
       node.builder.integers({shape[axis_of(node.call.integer("axis"), shape.size())]}, {}));
 }
 
-// Takes a tensor, the turn's number and the count of turns.
+// Takes a tensor, the iteration's number and the count of iterations.
 Item scan_slice(const SequenceCall& node) {
   Builder& b = node.builder;
   const Id x = node.call.input(0);
   const std::size_t axis = axis_of(node.call.integer("axis"), b.rank(x));
-  const Dim turn = one_integer(b, node.call.input(1));
+  const Dim iteration = one_integer(b, node.call.input(1));
   const Dim length = b.shape(x)[axis];
-  if (const Dim turns = one_integer(b, node.call.input(2)); !guard_equal(turns, length))
-    fail("its inputs must have one length; got {} and {}", turns.hint(), length.hint());
-  guard_within(turn, 0, INT32_MAX);
-  const Dim start = node.call.integer("reverses") != 0 ? length - 1 - turn : turn;
+  if (const Dim iterations = one_integer(b, node.call.input(2)); !guard_equal(iterations, length))
+    fail("its inputs must have one length; got {} and {}", iterations.hint(), length.hint());
+  guard_within(iteration, 0, INT32_MAX);
+  const Dim start = node.call.integer("reverses") != 0 ? length - 1 - iteration : iteration;
   return Item::of(b.reshape(b.slice(x, axis, start, 1), without_axis(b.shape(x), axis)));
 }
 
 Item map_length(const SequenceCall& node) {
   const std::size_t length = node.opened(0).size();
   for (const Item& input : node.inputs) {
-    if (input.holds == Holds::sequence && node.frame.open(input).size() != length)
+    if (input.holds == Holds::sequence && node.environment.open(input).size() != length)
       fail("its sequences must have one length");
   }
   return sequence_length(node);
 }
 
-// Each turn gets one tensor of a sequence, and the whole of anything else.
+// Each iteration gets one tensor of a sequence, and the whole of anything else.
 Item map_argument(const SequenceCall& node) {
   return node.inputs.front().holds == Holds::sequence ? sequence_at(node) : node.inputs.front();
 }
@@ -204,7 +209,7 @@ const SequenceOperator* find_sequence_operator(std::string_view type) {
       {"Optional", optional_of},
       {"OptionalGetElement", optional_get_element},
       {"OptionalHasElement", optional_has_element},
-      {.type = "stacking", .lower = stack_turns, .is_internal = true},
+      {.type = "stacking", .lower = stack_iterations, .is_internal = true},
       {.type = "scan length", .lower = scan_length, .is_internal = true},
       {.type = "scan slice", .lower = scan_slice, .is_internal = true},
       {.type = "map length", .lower = map_length, .is_internal = true},

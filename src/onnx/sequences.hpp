@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "onnx/frame.hpp"
+#include "onnx/environment.hpp"
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
@@ -13,14 +13,15 @@ namespace sporkle::model {
 /// A node whose inputs need not be tensors. `call` has those that are.
 struct SequenceCall {
   Builder& builder;
-  Frame& frame;
+  Environment& environment;
   const Call& call;
   const std::vector<Item>& inputs;
+  const std::string& name;
 
   /// These throw InputError unless that input is a sequence.
   [[nodiscard]] const Item& closed(std::size_t input) const;
   [[nodiscard]] std::vector<Id> opened(std::size_t input) const {
-    return frame.open(closed(input));
+    return environment.open(closed(input));
   }
 };
 

@@ -98,7 +98,7 @@ std::shared_ptr<Prepared> ModelExecutable::prepare(const Device& on) {
 }
 
 ModelExecutable::Call ModelExecutable::segment_at(std::size_t position,
-                                                  model::Variables& variables) const {
+                                                  const model::Variables& variables) const {
   return std::make_shared<const ModelSignature>(model_->segment_at(position, variables), serial_);
 }
 
@@ -134,8 +134,10 @@ ModelExecutable::Call ModelExecutable::run_to_last(Call first, model::Variables&
   for (Call segment = std::move(first);; poll_for_interrupt()) {
     if (seen) seen(segment);
     const model::SizedSegment& sized = *segment->sized;
+    if (!sized.can_replay())
+      refuse_while_recording(
+          "a model with a loop, random numbers or shapes that depend on its data");
     if (sized.is_last()) return segment;
-    refuse_while_recording("a model with a loop, or whose shapes depend on its data");
     const std::vector<Tensor> outputs = make_outputs(*segment, on);
     submit(segment, variables, on, outputs, FaultReader::call);
     model::advance(variables, model_->network(), *sized.links, sized.sizes, outputs);

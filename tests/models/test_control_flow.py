@@ -130,11 +130,11 @@ def test_a_scan_along_any_axis_and_direction(device, rng):
 def test_a_list_that_a_loop_appends_to(device, rng):
     model = parsed("""g (float[n, 2] x) => (float[n, 2] y, float[2] last) {
         count = Shape <end = 1> (x)
-        turns = Squeeze(count)
+        iterations = Squeeze(count)
         yes = Constant <value = bool {1}> ()
         empty = SequenceEmpty()
         rows = SplitToSequence <keepdims = 0> (x)
-        all = Loop (turns, yes, empty) <body = b (int64 i, bool c, seq(float[2]) s) =>
+        all = Loop (iterations, yes, empty) <body = b (int64 i, bool c, seq(float[2]) s) =>
                                                  (bool d, seq(float[2]) t) {
             d = Identity(c)
             row = SequenceAt(rows, i)
@@ -173,7 +173,7 @@ def test_what_a_model_that_reads_back_cannot_do(rng):
     assert {step.name for step in model.explain({"x": x}).steps} >= {"doubled", "y"}
     with pytest.raises(ValueError, match="the values of the input 'x' decide shapes"):
         model.explain({"x": (50,)})
-    with pytest.raises(ValueError, match="a stream cannot take a model with a loop, or whose"):
+    with pytest.raises(ValueError, match="a stream cannot take a model with a loop, random"):
         list(model.stream([x]))
 
 
@@ -276,12 +276,65 @@ def test_a_malformed_node(body, message):
         )
 
 
-def test_a_long_loop_is_lowered_once_and_stacks_every_turn():
+def test_a_long_loop_is_lowered_once_and_stacks_every_iteration():
     inputs = {"x": np.zeros(3, "f4"), "limit": np.array(1, "f4"), "most": np.array(3000)}
     model = load(parsed(DOUBLING))
     np.testing.assert_array_equal(model.run(inputs)["sums"], np.zeros(3000, "f4"), strict=True)
     bodies = [step for step in model.explain(inputs).steps if step.name == "w"]
-    assert len(bodies) == 2  # The first turn, and all the others.
+    assert len(bodies) == 2  # The first iteration, and all the others.
+
+
+def test_a_loop_over_a_sequence_is_lowered_once(device, rng):
+    model = load(
+        parsed("""g (seq(float[k]) xs) => (seq(float[k]) ys) {
+        ys = SequenceMap (xs) <body = b (float[k] x) => (float[k] y) { y = Neg(x) }>
+    }"""),
+        device,
+    )
+    xs = [rng.random(2 + n % 5, "f4") for n in range(40)]
+    for x, y in zip(xs, model.run({"xs": xs})["ys"], strict=True):
+        np.testing.assert_array_equal(y, -x, strict=True)
+    steps = model.explain({f"xs[{n}]": x for n, x in enumerate(xs)}).steps
+    assert sum(step.name == "y" for step in steps) == 2
+
+
+def test_a_body_gets_its_number_in_the_rank_that_it_declares(device):
+    model = parsed("""g (int64 n) => (int64[k, 1] y) {
+        y = Loop (n, "") <body = b (int64[1] i, bool[1] c) => (bool[1] d, int64[1] o) {
+            d = Identity(c)
+            o = Mul(i, i)
+        }>
+    }""")
+    agrees(model, device, {"n": np.array(3)})
+    model.graph.node[0].attribute[0].g.output[1].ClearField("type")
+    assert load(model, device).run({"n": np.array(0)})["y"].dtype == "i8"
+
+
+def test_a_read_back_does_not_round_a_float16_square(device):
+    model = parsed("""g (float16[n] x) => (float16[1] y, int64[1, k] places) {
+        squares = Mul(x, x)
+        places = NonZero(x)
+        mean = ReduceMean(squares)
+        y = Sqrt(mean)
+    }""")
+    assert load(model, device).run({"x": np.full(100, 300, "f2")})["y"].tolist() == [300]
+
+
+def test_random_numbers_are_new_in_each_iteration_and_run_but_not_for_a_question():
+    looped = parsed("""g (int64 n) => (float[k, 2] y) {
+        y = Loop (n, "") <body = b (int64 i, bool c) => (bool d, float[2] o) {
+            d = Identity(c)
+            o = RandomUniform <shape = [2], seed = 1.0> ()
+        }>
+    }""")
+    asked, plain, inputs = load(looped), load(looped), {"n": np.array(5)}
+    asked.explain(inputs)
+    first, second = (plain.run(inputs)["y"] for _ in range(2))
+    np.testing.assert_array_equal(asked.run(inputs)["y"], first)
+    assert np.unique([first, second]).size == 20
+    noise = load(parsed("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }"))
+    with pytest.raises(ValueError, match="a stream cannot take a model with a loop, random"):
+        list(noise.stream([np.ones(2)]))
 
 
 def test_weights_in_a_subgraph(device, rng):

@@ -81,13 +81,8 @@ class ModelTrial {
       const std::optional<ArrayView>& given =
           model::StoredDatum::of(*argument.in(variables)).array();
       inputs_.push_back(given ? model::converted(*given, port.dtype) : made_up(port, device));
-      // The call's number is a constant there, so that both draw the same random numbers.
-      complete[argument.variable].tensors[argument.element] =
-          argument.variable == model.network().call_number()
-              ? std::make_shared<model::StoredDatum>(model::Constant(Array(inputs_.back().view())),
-                                                     model::Datum::Role::constant)
-              : std::make_shared<model::StoredDatum>(argument.in(variables)->type, port.name,
-                                                     inputs_.back().view());
+      complete[argument.variable].tensors[argument.element] = std::make_shared<model::StoredDatum>(
+          argument.in(variables)->type, port.name, inputs_.back().view());
     }
     for (const auto* const ports : {&ports_.inputs, &ports_.outputs}) {
       for (const auto& port : *ports) {
@@ -165,7 +160,7 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
   return state_->explaining([&] {
     tuning::require_sampling_time(options.seconds);
     detail::refuse_while_recording("a benchmark");
-    model::Variables variables = state_->model().question(inputs);
+    const model::Variables variables = state_->model().question(inputs);
     const auto sized = state_->model().segment_at(0, variables);
     if (!sized->is_last())
       fail("a benchmark cannot take a model with a loop, or whose shapes depend on its data");

@@ -30,7 +30,7 @@ std::shared_ptr<ModelExecutable> load(const Device& device, const std::string& n
 
 model::Variables variables_to_run(const ModelExecutable& executable,
                                   const model::GivenInputs& inputs) {
-  return model::variables_of(executable.model().network(), inputs, Purpose::run);
+  return executable.model().call(inputs);
 }
 
 const Tensor* first_of(const ModelTensors& tensors) {
@@ -99,15 +99,12 @@ std::vector<ModelExecutable::Call> segments_of(ModelExecutable& executable,
 detail::StreamPlan plan_batches(ModelExecutable& executable, const model::GivenInputs& batch,
                                 const ModelInputs& fixed, const Device& device) {
   const model::Network& network = executable.model().network();
-  model::Variables variables = model::variables_of(network, batch, Purpose::question, fixed);
-  // Every batch replays one plan, with the same random numbers.
-  const auto zero = model::Constant::of(std::vector<std::int32_t>{0}).reshaped({});
-  variables[network.call_number()] = {
-      model::Holds::tensor,
-      {std::make_shared<model::StoredDatum>(zero, model::Datum::Role::constant)}};
+  const model::Variables variables = model::variables_of(network, batch, Purpose::question, fixed);
   const ModelExecutable::Call signature = executable.segment_at(0, variables);
-  if (!signature->sized->is_last())
-    fail("a stream cannot take a model with a loop, or whose shapes depend on its data; use run");
+  if (!signature->sized->can_replay())
+    fail(
+        "a stream cannot take a model with a loop, random numbers or shapes that depend on its "
+        "data; use run");
   return executable.plan_stream(signature, device, false, [&executable, signature, device] {
     const std::size_t steps = executable.explain(*signature, device).steps.size();
     return Explanation{device.info().id, {"model", fmt::format("{} steps", steps)}, "", {}};
@@ -170,11 +167,9 @@ Model Model::with_outputs(const std::vector<std::string>& names) const {
   return Model(state_->explaining([&] { return state_->with_outputs(names); }));
 }
 
-bool Model::reads_back(const ModelShapes& inputs) const {
-  return state_->explaining([&] {
-    model::Variables variables = state_->model().question(inputs);
-    return !state_->segment_at(0, variables)->sized->is_last();
-  });
+bool Model::can_stream(const ModelShapes& inputs) const {
+  return state_->explaining(
+      [&] { return state_->segment_at(0, state_->model().question(inputs))->sized->can_replay(); });
 }
 
 std::map<std::string, Shape> Model::whole_output_shapes(const ModelShapes& inputs) const {

@@ -151,7 +151,7 @@ NamedArrays Model::run_tiles(const model::Mosaic& mosaic, const ModelInputs& inp
   }
   TileCollector collector(mosaic, summary_of(mosaic, shapes), options);
   if (mosaic.images.size() == 1 && are_tensors(this->inputs()) && are_tensors(outputs()) &&
-      !reads_back(shapes)) {
+      can_stream(shapes)) {
     StreamOptions stream = options.stream;
     // A stream on "auto" would begin on the CPU, where one tile may outlast all of a GPU's.
     if (stream.devices.empty()) stream.devices = {state_->device()};

@@ -13,7 +13,8 @@ namespace sporkle::model {
 namespace {
 
 // Null unless the sizes pass the schedule's guards.
-std::shared_ptr<const SizedSegment> with_sizes(const std::shared_ptr<const Segment>& links,
+std::shared_ptr<const SizedSegment> with_sizes(const Network& network,
+                                               const std::shared_ptr<const Segment>& links,
                                                const std::shared_ptr<const Schedule>& schedule,
                                                std::size_t position, Shape symbols) {
   std::optional<SizeValues> sizes = schedule->symbols->evaluate(symbols);
@@ -24,7 +25,12 @@ std::shared_ptr<const SizedSegment> with_sizes(const std::shared_ptr<const Segme
   for (const auto& [name, shape, dtype, slot] : schedule->outputs)
     ports.outputs.push_back({name, (*sizes)(shape), dtype, slot});
   return std::make_shared<const SizedSegment>(SizedSegment{
-      {schedule, std::move(*sizes), position}, links, std::move(symbols), std::move(ports)});
+      {schedule, std::move(*sizes), position},
+      links,
+      std::move(symbols),
+      std::move(ports),
+      std::ranges::count(links->arguments, network.call_number(), &Segment::Argument::variable) >
+          0});
 }
 
 }  // namespace
@@ -42,8 +48,7 @@ OptimisedModel::OptimisedModel(std::shared_ptr<const onnx::Document> document,
 // Where sizes are free, exporters and editors leave stale ones on the outputs.
 void OptimisedModel::check_declared_shapes() const try {
   if (!std::ranges::all_of(network_.inputs, is_fixed)) return;
-  Variables variables = question({});
-  const std::shared_ptr<const SizedSegment> first = segment_at(0, variables);
+  const std::shared_ptr<const SizedSegment> first = segment_at(0, question({}));
   if (!first->is_last()) return;
   for (const Port& found : first->ports.outputs) {
     const auto output = std::ranges::find(network_.outputs, found.name, &ModelPort::name);
@@ -63,17 +68,13 @@ Variables OptimisedModel::question(const ModelShapes& inputs) const {
   return variables_of(network_, given, Purpose::question);
 }
 
-void OptimisedModel::number_call(Variables& variables) const {
-  Contents& number = variables[network_.call_number()];
-  if (!number.tensors.empty() && number.tensors[0]->type.role == Datum::Role::constant) return;
-  const std::int32_t next = calls_++;
-  number = {Holds::tensor,
-            {std::make_shared<StoredDatum>(Constant(Array(ArrayView(&next, DType::int32, {}))),
-                                           Datum::Role::data)}};
+Variables OptimisedModel::call(const GivenInputs& inputs) const {
+  Variables variables = variables_of(network_, inputs, Purpose::run);
+  number_call(variables, network_, calls_++);
+  return variables;
 }
 
-Lowered OptimisedModel::lowered(Variables variables) const {
-  number_call(variables);
+Lowered OptimisedModel::lowered(const Variables& variables) const {
   return lower(network_, 0, variables, runs_pass(options_, "fold-constants"), Varying::all);
 }
 
@@ -107,16 +108,20 @@ std::vector<OptimisedModel::Optimised> OptimisedModel::optimise_at(
 
 // The oldest schedule that suits is taken, so that a call keeps its results' bits.
 std::shared_ptr<const SizedSegment> OptimisedModel::segment_at(std::size_t position,
-                                                               Variables& variables) const {
+                                                               const Variables& variables) const {
   constexpr std::size_t kMostSchedules = 16;
-  number_call(variables);
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   Entrance& entrance = entrances_[position];
   std::shared_ptr<const SizedSegment>& latest = entrance.latest;
-  if (latest && latest->links->symbols_of(variables) == latest->symbols) return latest;
+  if (std::shared_ptr<const SizedSegment> likely = latest) {
+    lock.unlock();  // Its values may have to be read back, which other calls need not wait for.
+    if (likely->links->symbols_of(variables) == likely->symbols) return likely;
+    lock.lock();
+  }
   const auto takes = [&](const Optimised& each) {
     std::optional<Shape> symbols = each.links->symbols_of(variables);
-    if (symbols) latest = with_sizes(each.links, each.schedule, position, std::move(*symbols));
+    if (symbols)
+      latest = with_sizes(network_, each.links, each.schedule, position, std::move(*symbols));
     return symbols && latest;
   };
   if (std::ranges::any_of(entrance.all, takes)) return latest;

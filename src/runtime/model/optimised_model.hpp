@@ -51,8 +51,11 @@ struct SizedSegment : SizedSchedule {
   std::shared_ptr<const Segment> links;
   Shape symbols;  ///< With the schedule, they tell it from any other.
   Ports ports;
+  bool draws_random;
 
   [[nodiscard]] bool is_last() const { return !links->next; }
+  /// Whether one recording of it can serve as a whole call, again and again.
+  [[nodiscard]] bool can_replay() const { return is_last() && !draws_random; }
 };
 
 /// Counts its layers, and adds those that are not among them yet.
@@ -82,16 +85,18 @@ class OptimisedModel : Pinned {
   /// Whether a schedule so far has a layer whose result is float16.
   [[nodiscard]] bool has_narrowed() const { return has_narrowed_; }
 
+  /// The variables for a run, which draws other random numbers than the one before.
+  [[nodiscard]] Variables call(const GivenInputs& inputs) const;
   /// The variables for inputs that may be only shapes.
   [[nodiscard]] Variables question(const ModelShapes& inputs) const;
 
   /// The segment that begins at that instruction. The first variables there are lowered and
   /// optimised, and so are any that fail the guards of all its schedules so far. Others take
-  /// microseconds. It sets the call's number among them, unless that is a constant.
+  /// microseconds.
   [[nodiscard]] std::shared_ptr<const SizedSegment> segment_at(std::size_t position,
-                                                               Variables& variables) const;
+                                                               const Variables& variables) const;
   /// The first segment as it is lowered, before any pass.
-  [[nodiscard]] Lowered lowered(Variables variables) const;
+  [[nodiscard]] Lowered lowered(const Variables& variables) const;
 
  private:
   struct Optimised {
@@ -105,14 +110,13 @@ class OptimisedModel : Pinned {
   };
 
   void check_declared_shapes() const;
-  void number_call(Variables& variables) const;
   [[nodiscard]] std::vector<Optimised> optimise_at(std::size_t position,
                                                    const Variables& variables) const;
 
   std::shared_ptr<const onnx::Document> document_;
   ModelOptions options_;
   Network network_;
-  mutable std::atomic<std::int32_t> calls_ = 0;
+  mutable std::atomic<std::uint32_t> calls_ = 0;
   mutable std::atomic<bool> has_narrowed_ = false;
   mutable std::mutex mutex_;
   mutable std::map<std::size_t, Entrance> entrances_;

@@ -78,9 +78,11 @@ std::shared_ptr<Datum> constant_of(const ModelPort& port, const ArrayView& value
 struct Leaver {
   std::shared_ptr<Datum> operator()(const Segment::Written& written) const {
     const Tensor& tensor = outputs.at(written.output);
-    return std::make_shared<StoredDatum>(
-        Datum::Type{.shape = tensor.shape(), .dtype = tensor.dtype(), .is_fixed = written.is_fixed},
-        tensor);
+    return std::make_shared<StoredDatum>(Datum::Type{.shape = tensor.shape(),
+                                                     .dtype = tensor.dtype(),
+                                                     .is_fixed = written.is_fixed,
+                                                     .stands_for_half = written.stands_for_half},
+                                         tensor);
   }
   std::shared_ptr<Datum> operator()(const Segment::Known& known) const {
     const auto& [value, role] = known;
@@ -90,6 +92,13 @@ struct Leaver {
   }
   std::shared_ptr<Datum> operator()(const Segment::Passed& passed) const {
     return segment.arguments[passed.argument].in(variables);
+  }
+  std::shared_ptr<Datum> operator()(const Segment::Picked& picked) const {
+    const auto& tensors = variables.at(picked.sequence).tensors;
+    return about(fmt::format("the node '{}'", picked.node), [&] {
+      return tensors[place_in_sequence(sizes(picked.position), tensors.size(),
+                                       std::ssize(tensors) - 1)];
+    });
   }
 
   const Variables& variables;
@@ -166,7 +175,14 @@ Variables variables_of(const Network& network, const GivenInputs& inputs, Purpos
   if (missing != nullptr)
     fail("the input '{}', of the shape {}, must be given", missing->name,
          format_declared(*missing));
+  number_call(variables, network, 0);
   return variables;
+}
+
+void number_call(Variables& variables, const Network& network, std::uint32_t number) {
+  const Constant word(Array(ArrayView(&number, DType::int32, {})));
+  variables[network.call_number()] = {Holds::tensor,
+                                      {std::make_shared<StoredDatum>(word, Datum::Role::data)}};
 }
 
 // A sequence that only grows does so in place, once the other results have read it.
@@ -184,6 +200,10 @@ void advance(Variables& variables, const Network& network, const Segment& segmen
     if (result.prefix != result.variable) own = {result.holds};
     std::ranges::move(contents++->tensors, std::back_inserter(own.tensors));
   }
+  // A linear congruential step, so that each iteration of a loop draws other random numbers.
+  Datum& number = *variables.at(network.call_number()).tensors.front();
+  number_call(variables, network,
+              (static_cast<std::uint32_t>(number.values().word(0)) * 1664525U) + 1013904223U);
   std::erase_if(variables, [&](const auto& each) {
     return !network.variables[each.first].is_live_at(engaged(segment.next));
   });

@@ -46,6 +46,9 @@ enum class Purpose : std::uint8_t { question, run };
 Variables variables_of(const Network& network, const GivenInputs& inputs, Purpose purpose,
                        const ModelInputs& fixed = {});
 
+/// Gives the random operators their number, which is zero until then.
+void number_call(Variables& variables, const Network& network, std::uint32_t number);
+
 /// Assigns what a segment leaves, given its graph's outputs, and drops what is no longer needed.
 void advance(Variables& variables, const Network& network, const Segment& segment,
              const SizeValues& sizes, const std::vector<Tensor>& outputs);

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/builder.hpp"
 #include "graph/symbols.hpp"
 #include "onnx/segment.hpp"
 
@@ -28,21 +29,25 @@ struct Item {
   /// A sequence from before the segment, which these tensors follow. While it stays closed the
   /// graph serves any length of it, so a loop that only adds to it is lowered once.
   std::optional<Register> prefix{};
+  /// In place of a tensor. The host picks it after the segment, which must then end.
+  std::optional<Segment::Picked> picked{};
 
   static Item of(Id tensor) { return {Holds::tensor, {tensor}}; }
 };
 
-class Frame : Pinned {
+class Environment : Pinned {
  public:
   /// Tensors, by their variables and their places in those.
   using Places = std::set<std::pair<Register, std::size_t>>;
 
   /// `by_value` are the tensors whose elements the graph is to know. All else must outlive this.
-  Frame(const Network& network, const Variables& variables, Places by_value, Varying varying,
-        Graph& graph);
+  Environment(const Network& network, const Variables& variables, Places by_value, Varying varying,
+              Graph& graph, Builder& builder);
 
   Item read(Register variable);
   void write(Register variable, Item item) { written_[variable] = std::move(item); }
+  /// Whether it is all from before the segment, and none of its tensors has been taken.
+  [[nodiscard]] bool is_closed(const Item& sequence) const;
   /// All the tensors of a sequence.
   std::vector<Id> open(const Item& sequence);
 
@@ -54,20 +59,21 @@ class Frame : Pinned {
   [[nodiscard]] Sources sources_of(const std::vector<Id>& ids) const;
 
   /// Adds the graph's outputs for a segment that goes on at `next`, if it is not the last.
-  Segment finish(std::optional<std::size_t> next, bool ends_turn) &&;
+  Segment finish(std::optional<std::size_t> next, bool ends_iteration) &&;
 
  private:
   std::vector<Id> take_all(Register variable);
   Id take(Register variable, std::size_t element, Datum& datum);
   Dim add_symbol(std::int64_t value, Symbols::Range range, bool is_free);
   Dims add_extents(Register variable, const Datum::Type& type);
-  std::variant<Segment::Written, Segment::Known, Segment::Passed> leave(Id id, bool changes);
+  Segment::Source leave(Id id, bool changes);
 
   const Network& network_;
   const Variables& variables_;
   Places by_value_;
   Varying varying_;
   Graph& graph_;
+  Builder& builder_;
   std::shared_ptr<Symbols> symbols_ = std::make_shared<Symbols>();
   Segment segment_;
   std::map<Register, Item> taken_;  // As they were before the segment.

@@ -1,4 +1,4 @@
-#include "onnx/frame.hpp"
+#include "onnx/environment.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -9,17 +9,18 @@
 
 namespace sporkle::model {
 
-Frame::Frame(const Network& network, const Variables& variables, Places by_value, Varying varying,
-             Graph& graph)
+Environment::Environment(const Network& network, const Variables& variables, Places by_value,
+                         Varying varying, Graph& graph, Builder& builder)
     : network_(network),
       variables_(variables),
       by_value_(std::move(by_value)),
       varying_(varying),
-      graph_(graph) {
+      graph_(graph),
+      builder_(builder) {
   graph.symbols = symbols_;
 }
 
-Item Frame::read(Register variable) {
+Item Environment::read(Register variable) {
   if (const auto found = written_.find(variable); found != written_.end()) return found->second;
   if (const auto found = taken_.find(variable); found != taken_.end()) return found->second;
   if (const std::optional<Constant>& values = network_.variables[variable].initializer)
@@ -32,7 +33,11 @@ Item Frame::read(Register variable) {
   return taken_[variable] = {.holds = holds, .prefix = variable};
 }
 
-std::vector<Id> Frame::open(const Item& sequence) {
+bool Environment::is_closed(const Item& sequence) const {
+  return sequence.prefix && sequence.tensors.empty() && taken_.at(*sequence.prefix).prefix;
+}
+
+std::vector<Id> Environment::open(const Item& sequence) {
   if (!sequence.prefix) return sequence.tensors;
   Item& before = taken_.at(*sequence.prefix);
   if (before.prefix) before = {Holds::sequence, take_all(*sequence.prefix)};
@@ -41,20 +46,21 @@ std::vector<Id> Frame::open(const Item& sequence) {
   return all;
 }
 
-std::vector<Id> Frame::take_all(Register variable) {
+std::vector<Id> Environment::take_all(Register variable) {
   const auto& [holds, tensors] = variables_.at(variable);
   segment_.expectations.push_back({variable, holds, tensors.size()});
   std::vector<Id> ids;
   for (const std::shared_ptr<Datum>& datum : tensors) {
     const Id id = take(variable, ids.size(), *datum);
-    arguments_.emplace(ids.emplace_back(id), segment_.arguments.size() - 1);
+    ids.push_back(datum->type.stands_for_half ? builder_.cast(id, DType::float16) : id);
+    for (const Id each : {id, ids.back()}) arguments_.emplace(each, segment_.arguments.size() - 1);
   }
   return ids;
 }
 
-Id Frame::take(Register variable, std::size_t element, Datum& datum) {
+Id Environment::take(Register variable, std::size_t element, Datum& datum) {
   using enum Segment::Argument::Taken;
-  const auto& [shape, dtype, role, is_fixed] = datum.type;
+  const auto& [shape, dtype, role, is_fixed, stands_for_half] = datum.type;
   Segment::Argument& argument =
       segment_.arguments.emplace_back(Segment::Argument{variable, element, datum.type, as_input});
   if (role == Datum::Role::data && !by_value_.contains({variable, element})) {
@@ -76,13 +82,13 @@ Id Frame::take(Register variable, std::size_t element, Datum& datum) {
   return graph_.add(Value::of(words, shape, dtype));
 }
 
-Dim Frame::add_symbol(std::int64_t value, Symbols::Range range, bool is_free) {
+Dim Environment::add_symbol(std::int64_t value, Symbols::Range range, bool is_free) {
   return symbols_->add_symbol(
       value, is_free && varying_ != Varying::none ? range : Symbols::Range{value, value});
 }
 
 // An input's axes of one name are taken to stay equal, if they are now.
-Dims Frame::add_extents(Register variable, const Datum::Type& type) {
+Dims Environment::add_extents(Register variable, const Datum::Type& type) {
   const bool is_declared = variable < network_.inputs.size() && !type.is_fixed.empty();
   Dims extents;
   for (const std::int64_t extent : type.shape) {
@@ -100,7 +106,7 @@ Dims Frame::add_extents(Register variable, const Datum::Type& type) {
   return extents;
 }
 
-Frame::Sources Frame::sources_of(const std::vector<Id>& ids) const {
+Environment::Sources Environment::sources_of(const std::vector<Id>& ids) const {
   std::vector<bool> is_source(graph_.values.size());
   for (const Id id : ids) is_source[id] = true;
   for (const Node& node : graph_.nodes | std::views::reverse) {
@@ -121,8 +127,9 @@ Frame::Sources Frame::sources_of(const std::vector<Id>& ids) const {
   return sources;
 }
 
-// What `changes` with each turn of a loop is no constant of the next, or each would be lowered.
-std::variant<Segment::Written, Segment::Known, Segment::Passed> Frame::leave(Id id, bool changes) {
+// What `changes` with each iteration of a loop is no constant of the next, or each would be
+// lowered.
+Segment::Source Environment::leave(Id id, bool changes) {
   if (const auto found = arguments_.find(id); found != arguments_.end())
     return Segment::Passed{found->second};
   const Value& value = graph_.values[id];
@@ -130,20 +137,23 @@ std::variant<Segment::Written, Segment::Known, Segment::Passed> Frame::leave(Id 
   if (value.is_known() && product_of(value.shape).hint() <= Value::kMostSizes)
     return Segment::Known{value, is_float(value.dtype) ? Datum::Role::data : Datum::Role::sizes};
   const auto [output, is_new] = outputs_.emplace(id, graph_.outputs.size());
-  if (is_new) graph_.outputs.push_back({"", id, value.dtype});
-  Segment::Written written{output->second, {}};
+  // A cut must not round what would have been stored as float32, such as a square.
+  const bool is_half = value.dtype == DType::float16;
+  if (is_new) graph_.outputs.push_back({"", id, is_half ? DType::float32 : value.dtype});
+  Segment::Written written{output->second, {}, is_half};
   for (const Dim& extent : value.shape)
     written.is_fixed.push_back(!changes && extent.is_constant());
   return written;
 }
 
-Segment Frame::finish(std::optional<std::size_t> next, bool ends_turn) && {
+Segment Environment::finish(std::optional<std::size_t> next, bool ends_iteration) && {
   segment_.next = next;
   for (const auto& [variable, item] : written_) {
     if (!next || !network_.variables[variable].is_live_at(*next)) continue;
-    const bool changes = ends_turn && network_.variables[variable].is_carried;
+    const bool changes = ends_iteration && network_.variables[variable].is_carried;
     Segment::Result result{variable, item.holds, item.prefix};
     for (const Id id : item.tensors) result.tensors.push_back(leave(id, changes));
+    if (item.picked) result.tensors.emplace_back(*item.picked);
     segment_.results.push_back(std::move(result));
   }
   return std::move(segment_);
