@@ -109,8 +109,13 @@ void BufferPool::trim() noexcept {
 
 void BufferPool::give_back(const Buffer* buffer) noexcept {
   std::unique_lock lock(mutex_);
-  const auto entry = std::ranges::find_if(
-      leased_, [&](const Entry& leased) { return leased.buffer.get() == buffer; });
+  // From both ends, since many buffers go back in the order in which they came, or in its reverse.
+  auto entry = leased_.begin();
+  for (auto oldest = leased_.end(); entry->buffer.get() != buffer; ++entry) {
+    if ((--oldest)->buffer.get() != buffer) continue;
+    entry = oldest;
+    break;
+  }
   entry->last_use = timeline_.last_submitted();
   // After abandoned work, a late copy could overwrite what the next owner puts there.
   if (entry->lifetime == Lifetime::lasting ||
