@@ -398,8 +398,10 @@ class Undealt : public conv::Operation {
     plan::Recipe recipe = Operation::recipe(candidate, device, sizes);
     for (plan::Step* const step : {&recipe.pack.front(), &recipe.run.front()}) {
       auto& constants = std::get<hal::GlslSource>(step->source).constants;
-      const auto found = std::ranges::find(constants, "MAY_DEAL", &hal::GlslSource::Constant::name);
-      constants.at(static_cast<std::size_t>(found - constants.begin())).value = 0;
+      std::vector list(constants.list().begin(), constants.list().end());
+      const auto found = std::ranges::find(list, "MAY_DEAL", &hal::GlslSource::Constant::name);
+      list.at(static_cast<std::size_t>(found - list.begin())).value = 0;
+      constants = hal::Constants(list);
     }
     return recipe;
   }

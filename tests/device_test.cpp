@@ -93,7 +93,7 @@ TEST_P(Runtime, AListThatStartsEarlyRunsWholeAndInOrder) {
     spread.add(hal::Copy{a.get(), (word - 1) * sizeof(float), b.get(), 0, sizeof(float)});
     spread.add(hal::Copy{b.get(), 0, a.get(), word * sizeof(float), sizeof(float)});
   }
-  EXPECT_EQ(spread.submissions().size(), 3);
+  EXPECT_EQ(spread.submissions().size(), 5);
 
   std::unique_ptr<hal::Replay> replay;
   for (const float first : {1.0F, 2.0F}) {
@@ -118,6 +118,18 @@ TEST_P(Runtime, KeepsOneProgramForShadersOfEqualText) {
   const auto first = compile("1");
   EXPECT_EQ(compile("1"), first);
   EXPECT_NE(compile("2"), first);
+}
+
+TEST(Constants, AreEqualOnlyWithTheSameNamesAndValues) {
+  constexpr std::string_view kRows = "ROWS";
+  constexpr std::string_view kDepth = "DEPTH";
+  const hal::Constants tile{{kRows, 4}, {kDepth, 8}};
+  const hal::Constants again = hal::Constants{{kRows, 4}}.with({kDepth, 8});
+  EXPECT_EQ(again, tile);
+  EXPECT_EQ(again.list().data(), tile.list().data());
+  EXPECT_NE((hal::Constants{{kRows, 8}, {kDepth, 4}}), tile);
+  EXPECT_NE((hal::Constants{{kDepth, 4}, {kRows, 8}}), tile);
+  EXPECT_NE(hal::Constants(), tile);
 }
 
 // Mapped and device memory come from one heap, which holds one buffer.

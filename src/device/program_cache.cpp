@@ -7,11 +7,7 @@ namespace sporkle::hal {
 
 // Of the text it takes only the length, which tells nearly all shaders apart and costs nothing.
 std::size_t ProgramCache::Hash::operator()(const GlslSource& source) const {
-  constexpr std::size_t kPrime = 0x100000001b3;
-  std::size_t hash = source.shader->text.size();
-  for (const GlslSource::Constant& constant : source.constants)
-    hash = (hash * kPrime) + static_cast<std::size_t>(constant.value);
-  return hash;
+  return source.shader->text.size() ^ source.constants.hash();
 }
 
 std::shared_ptr<const Program> ProgramCache::find(const GlslSource& source) {

@@ -7,7 +7,7 @@
 namespace sporkle::hal {
 
 void CommandList::add(const Command& command, double predicted_seconds) {
-  constexpr std::size_t kGrowth = 4;
+  constexpr std::size_t kGrowth = 2;
   const bool is_full = !submissions_.empty() && submissions_.back().size() == most_commands_;
   if (is_full) most_commands_ *= kGrowth;
   if (submissions_.empty() || is_full || last_seconds_ + predicted_seconds > max_seconds_) {

@@ -18,7 +18,7 @@ class CommandList {
   explicit CommandList(double max_submission_seconds) : max_seconds_(max_submission_seconds) {}
 
   void add(const Command& command, double predicted_seconds = 0);
-  /// Ends a submission after a few commands, and each next one after a few times as many. The host
+  /// Ends a submission after a few commands, and each next one after twice as many. The host
   /// can then record each while the device runs the one before.
   void start_early() { most_commands_ = kFirstCommands; }
   /// The list, and every Replay of it, will keep `memory` alive.
@@ -29,7 +29,7 @@ class CommandList {
  private:
   friend class Replay;
 
-  static constexpr std::size_t kFirstCommands = 20;
+  static constexpr std::size_t kFirstCommands = 16;
 
   double max_seconds_;
   std::size_t most_commands_ = 0;  // In the latest submission. Zero is no limit.

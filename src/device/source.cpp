@@ -1,6 +1,10 @@
 #include "device/source.hpp"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <iterator>
+#include <unordered_map>
 #include <utility>
 
 #include "core/error.hpp"
@@ -28,6 +32,32 @@ bool have_one_text(const GlslSource& a, const GlslSource& b) {
 
 }  // namespace
 
+Constants::Constants(std::span<const Constant> list) {
+  if (list.empty()) return;
+  const XXH128_hash_t hash = XXH3_128bits(list.data(), list.size_bytes());
+  digest_ = {hash.low64, hash.high64};
+
+  constexpr std::size_t kMostLists = 1024;
+  thread_local std::unordered_map<std::uint64_t, Constants> recent;
+  if (recent.size() == kMostLists) recent.clear();
+  Constants& known = recent[hash.low64];
+  if (known != *this) {
+    list_ = std::make_shared<const std::vector<Constant>>(list.begin(), list.end());
+    known = *this;
+  }
+  list_ = known.list_;
+}
+
+std::span<const Constants::Constant> Constants::list() const {
+  return list_ ? std::span(*list_) : std::span<const Constant>();
+}
+
+Constants Constants::with(Constant constant) const {
+  std::vector<Constant> all(list().begin(), list().end());
+  all.push_back(constant);
+  return Constants(all);
+}
+
 bool GlslSource::operator==(const GlslSource& other) const {
   return uses_matrix_units == other.uses_matrix_units && is_whole == other.is_whole &&
          constants == other.constants && have_one_text(*this, other);
@@ -40,7 +70,7 @@ GlslSource GlslSource::own(std::string name, std::string text) {
 
 std::string GlslSource::definitions() const {
   std::string text;
-  for (const Constant& constant : constants) {
+  for (const Constant& constant : constants.list()) {
     ensure(std::in_range<std::int32_t>(constant.value), "a shader's constants fit in 32 bits");
     fmt::format_to(std::back_inserter(text), "#define {} {}\n", constant.name, constant.value);
   }

@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -21,21 +23,37 @@ struct Shader {
   std::string_view text;
 };
 
-/// A shader specialised by constants, which become its preprocessor definitions.
-struct GlslSource {
+/// A shader's preprocessor definitions. Every step of every new plan has some fifty of them, so
+/// equal lists share their memory, and copying or comparing one touches none of it.
+class Constants {
+ public:
   struct Constant {
-    std::string_view name;
-    std::int64_t value;  ///< Within 32 signed bits.
-
-    /// Equal names are nearly always one literal, which spares comparing their letters.
-    bool operator==(const Constant& other) const {
-      return value == other.value && name.size() == other.name.size() &&
-             (name.data() == other.name.data() || name == other.name);
-    }
+    std::string_view name;  ///< A literal. Those at different addresses count as different.
+    std::int64_t value;     ///< Within 32 signed bits.
   };
 
+  Constants() = default;
+  explicit Constants(std::span<const Constant> list);
+  Constants(std::initializer_list<Constant> list) : Constants(std::span(list)) {}
+
+  [[nodiscard]] std::span<const Constant> list() const;
+  /// These, and one more.
+  [[nodiscard]] Constants with(Constant constant) const;
+
+  [[nodiscard]] std::size_t hash() const { return digest_.front(); }
+  bool operator==(const Constants& other) const { return digest_ == other.digest_; }
+
+ private:
+  std::array<std::uint64_t, 2> digest_{};
+  std::shared_ptr<const std::vector<Constant>> list_;
+};
+
+/// A shader specialised by constants.
+struct GlslSource {
+  using Constant = Constants::Constant;
+
   const Shader* shader = nullptr;
-  std::vector<Constant> constants;
+  Constants constants;
   bool uses_matrix_units = false;  ///< The prelude then describes them.
 
   /// A user's, with its own #version. It gets no prelude, and binds its buffers by number.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
 #include "core/error.hpp"
@@ -89,8 +90,8 @@ class AlgorithmicOperation : public Operation {
   [[nodiscard]] const Problem& problem() const { return problem_; }
 
   [[nodiscard]] bool has_form_of(const Operation& other) const override {
-    const auto* const same = dynamic_cast<const AlgorithmicOperation*>(&other);
-    return same != nullptr && same->problem_.form() == problem_.form();
+    return typeid(other) == typeid(*this) &&
+           static_cast<const AlgorithmicOperation&>(other).problem_.form() == problem_.form();
   }
 
   [[nodiscard]] std::vector<Proposal> proposals(const hal::Capabilities& device) const override {

@@ -74,7 +74,7 @@ hal::GlslSource glsl_of(const ir::Program& program, const ir::Launch& launch,
                         const compiler::Variant& variant) {
   const bool uses_int64 = compiler::needs_of(launch, variant.threads).int64.has_value();
   hal::GlslSource source = hal::GlslSource::own(program.name, emit_glsl(program, launch, variant));
-  if (uses_int64) source.constants.push_back({"USES_INT64", 1});
+  if (uses_int64) source.constants = source.constants.with({"USES_INT64", 1});
   return source;
 }
 

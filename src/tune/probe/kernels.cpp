@@ -99,7 +99,7 @@ void copy(const hal::NativeKernel::Buffers& buffers, std::int64_t group) {
 hal::Source source_for(const hal::Capabilities& device, Native::Function* native,
                        hal::GlslSource glsl) {
   if (device.code == hal::Code::native) return std::make_shared<Native>(native);
-  glsl.constants.push_back({"THREADS", kThreads});
+  glsl.constants = glsl.constants.with({"THREADS", kThreads});
   return glsl;
 }
 

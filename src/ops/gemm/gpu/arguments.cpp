@@ -8,14 +8,12 @@
 namespace sporkle::linalg {
 
 Arguments::Arguments(const hal::Shader& shader, plan::Sizes sizes)
-    : source_{&shader, {}}, is_size_free_(sizes == plan::Sizes::parameters) {
-  constexpr std::size_t kMostConstants = 56;
-  source_.constants.reserve(kMostConstants);
-  source_.constants.push_back({"SIZE_FREE", flag(is_size_free_)});
+    : shader_(&shader), is_size_free_(sizes == plan::Sizes::parameters) {
+  add_constant("SIZE_FREE", flag(is_size_free_));
 }
 
 Arguments& Arguments::constants(List constants) {
-  source_.constants.insert(source_.constants.end(), constants);
+  for (const auto& [name, value] : constants) add_constant(name, value);
   return *this;
 }
 
@@ -24,7 +22,7 @@ Arguments& Arguments::sizes(List sizes) {
     if (is_size_free_) {
       add_parameter(name, static_cast<std::uint32_t>(value));
     } else {  // The shader takes the bits as unsigned again.
-      source_.constants.push_back({name, static_cast<std::int32_t>(value)});
+      add_constant(name, static_cast<std::int32_t>(value));
     }
   }
   return *this;
@@ -40,20 +38,27 @@ Arguments& Arguments::divisors(List divisors) {
 }
 
 Arguments& Arguments::use_matrix_units() {
-  source_.uses_matrix_units = true;
+  uses_matrix_units_ = true;
   return *this;
 }
 
 plan::Step Arguments::step(std::vector<plan::Slot> bindings, const plan::Workload& workload,
-                           const hal::Capabilities& device) {
-  plan::Step step = plan::make_step(std::move(source_), std::move(bindings), workload, device);
+                           const hal::Capabilities& device) const {
+  hal::GlslSource source{.shader = shader_,
+                         .constants = hal::Constants(std::span(constants_).first(constant_count_)),
+                         .uses_matrix_units = uses_matrix_units_};
+  plan::Step step = plan::make_step(std::move(source), std::move(bindings), workload, device);
   step.parameters = parameters_;
   return step;
 }
 
+void Arguments::add_constant(std::string_view name, std::int64_t value) {
+  constants_.at(constant_count_++) = {name, value};
+}
+
 // The constant of that name says where the value is.
 void Arguments::add_parameter(std::string_view name, std::uint32_t value) {
-  source_.constants.push_back({name, static_cast<std::int64_t>(parameter_count_)});
+  add_constant(name, static_cast<std::int64_t>(parameter_count_));
   parameters_.at(parameter_count_++) = value;
 }
 

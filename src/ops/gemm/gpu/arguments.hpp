@@ -1,6 +1,7 @@
 // What the host gives a shader. declarations.glsl is its other half.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -30,14 +31,19 @@ class Arguments {
   Arguments& divisors(List divisors);
   Arguments& use_matrix_units();
 
-  /// Leaves nothing behind.
   [[nodiscard]] plan::Step step(std::vector<plan::Slot> bindings, const plan::Workload& workload,
-                                const hal::Capabilities& device);
+                                const hal::Capabilities& device) const;
 
  private:
+  static constexpr std::size_t kMostConstants = 64;
+
+  void add_constant(std::string_view name, std::int64_t value);
   void add_parameter(std::string_view name, std::uint32_t value);
 
-  hal::GlslSource source_;
+  const hal::Shader* shader_;
+  std::array<hal::GlslSource::Constant, kMostConstants> constants_{};
+  std::size_t constant_count_ = 0;
+  bool uses_matrix_units_ = false;
   bool is_size_free_;
   hal::Parameters parameters_{};
   std::size_t parameter_count_ = 0;
