@@ -104,6 +104,21 @@ TEST_P(ManySizes, TheFirstSizeNeedsNoOtherShaderWhenItComesAmongLaterOnes) {
               std::ranges::equal(specialised, again, {}, &plan::Step::source, &plan::Step::source));
 }
 
+TEST_P(ManySizes, AQuickBindingIsTheUsualOneOnceKernelsAreSelected) {
+  tuning::KernelTable table(tuner_, "");
+  const conv::Operation later(layer_at(12, 17));
+  table.bind(conv::Operation(layer_at(9, 30)), Sizes::constants);
+  EXPECT_FALSE(table.bind_if_quick(later));
+  table.bind(conv::Operation(layer_at(9, 31)), Sizes::parameters);
+  const auto quick = table.bind_if_quick(later);
+  ASSERT_EQ(quick.has_value(), !runtime_.capabilities().is_host);
+  if (!quick) return;
+  const auto usual = table.bind(later, Sizes::parameters);
+  EXPECT_EQ(quick->decision, usual.decision);
+  EXPECT_EQ(quick->recipe.run.front().source, usual.recipe.run.front().source);
+  EXPECT_EQ(quick->recipe.run.front().parameters, usual.recipe.run.front().parameters);
+}
+
 TEST_P(ManySizes, AProblemThatDiffersOnlyInItsPaddingGetsItsOwnChoice) {
   tuning::KernelTable table(tuner_, "");
   conv::Problem problem = layer_at(9, 30);

@@ -62,6 +62,15 @@ class KernelTable::Form {
     return decision;
   }
 
+  // Null unless `decide` would pick among the kernels, and that one has been vetted.
+  Decided decide_quickly(const plan::Operation& operation) {
+    if (!kernels_ || is_native() || tuner_.how_tuned(operation, algorithm_) != Tuner::Tuned::no)
+      return nullptr;
+    std::optional<plan::Candidate> best = fastest_kernel(operation);
+    if (!best || !size_free_verdicts_.at(best->algorithm)) return nullptr;
+    return described(*std::move(best));
+  }
+
   // A driver may get the size-free form wrong, and the specialised one right.
   bool can_be_size_free(const plan::Operation& operation, std::string_view algorithm) {
     if (is_native()) return true;
@@ -127,18 +136,21 @@ class KernelTable::Form {
     for (auto spare = spares_.begin(); !best && spare != spares_.end(); ++spare)
       best = operation.fit(*spare, device_);
     if (!best) best = spares_.emplace_back(spare_for(operation));
+    return described(*std::move(best));
+  }
 
+  Decided described(plan::Candidate best) {
     const auto known = std::ranges::find_if(
-        picked_, [&](const Decided& decision) { return decision->candidate.is(*best); });
+        picked_, [&](const Decided& decision) { return decision->candidate.is(best); });
     if (known != picked_.end()) return *known;
     Explanation explanation{tuner_.bench().runtime.info().id,
-                            best->describe(),
+                            best.describe(),
                             algorithm_.empty()
                                 ? "it has the least predicted time of the layer's size-free kernels"
                                 : "it was asked for by name",
                             {}};
     return picked_.emplace_back(
-        std::make_shared<Decision>(Decision{*std::move(best), std::move(explanation)}));
+        std::make_shared<Decision>(Decision{std::move(best), std::move(explanation)}));
   }
 
   [[nodiscard]] std::optional<plan::Candidate> fastest_kernel(
@@ -179,13 +191,19 @@ KernelTable::KernelTable(Tuner& tuner, std::string algorithm)
 
 KernelTable::~KernelTable() = default;
 
+KernelTable::Form* KernelTable::form_of(const plan::Operation& operation) const {
+  const auto found =
+      std::ranges::find_if(forms_, [&](const auto& form) { return form->serves(operation); });
+  return found != forms_.end() ? found->get() : nullptr;
+}
+
 KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Sizes sizes) {
   std::unique_lock lock(mutex_);
-  auto found =
-      std::ranges::find_if(forms_, [&](const auto& form) { return form->serves(operation); });
-  if (found == forms_.end())
-    found = forms_.insert(found, std::make_unique<Form>(tuner_, algorithm_, operation, sizes));
-  Form& form = **found;
+  Form* const known = form_of(operation);
+  Form& form =
+      known != nullptr
+          ? *known
+          : *forms_.emplace_back(std::make_unique<Form>(tuner_, algorithm_, operation, sizes));
   const Form::Exact* const exact = form.find_exact(operation);
   Entry entry{exact != nullptr ? exact->decision : form.decide(operation, sizes), {}};
   // A model's layer may keep its first size when others change, and has its shader already.
@@ -195,6 +213,21 @@ KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Siz
     sizes = plan::Sizes::constants;
   lock.unlock();
   entry.recipe = operation.recipe(candidate, tuner_.bench().runtime.capabilities(), sizes);
+  return entry;
+}
+
+std::optional<KernelTable::Entry> KernelTable::bind_if_quick(const plan::Operation& operation) {
+  std::unique_lock lock(mutex_);
+  Form* const form = form_of(operation);
+  if (form == nullptr) return std::nullopt;
+  const Form::Exact* const exact = form->find_exact(operation);
+  if (exact != nullptr && exact->sizes != plan::Sizes::constants) return std::nullopt;
+  Entry entry{exact != nullptr ? exact->decision : form->decide_quickly(operation), {}};
+  if (!entry.decision) return std::nullopt;
+  const plan::Sizes sizes = exact != nullptr ? plan::Sizes::constants : plan::Sizes::parameters;
+  lock.unlock();
+  entry.recipe =
+      operation.recipe(entry.decision->candidate, tuner_.bench().runtime.capabilities(), sizes);
   return entry;
 }
 

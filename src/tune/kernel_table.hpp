@@ -7,6 +7,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,11 +36,17 @@ class KernelTable : Pinned {
   /// tuning has found them another or it cannot serve them. Throws as Tuner::choose does.
   Entry bind(const plan::Operation& operation, plan::Sizes sizes);
 
+  /// As `bind` with Sizes::parameters, if nothing has to be selected or checked for it. It
+  /// then takes microseconds, and needs neither the device nor the tuner's threads.
+  std::optional<Entry> bind_if_quick(const plan::Operation& operation);
+
   /// Chooses anew from now on, as it must after tuning.
   void forget();
 
  private:
   class Form;
+
+  [[nodiscard]] Form* form_of(const plan::Operation& operation) const;
 
   Tuner& tuner_;
   std::string algorithm_;

@@ -1,12 +1,19 @@
 #include "runtime/model/memory_map.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "core/math.hpp"
 #include "core/shape.hpp"
 
 namespace sporkle::model {
+namespace {
+
+// Stands for the tables until they have their place.
+constexpr plan::Slot kTables = plan::kAbsent - 1;
+
+}  // namespace
 
 MemoryMap::MemoryMap(const Schedule& schedule, const SizeValues& sizes,
                      std::span<const Weights::Buffer> constants, hal::Runtime& runtime,
@@ -21,7 +28,6 @@ MemoryMap::MemoryMap(const Schedule& schedule, const SizeValues& sizes,
   buffers.reserve(largest.size());
   for (const std::size_t bytes : largest) buffers.push_back(add_to_arena(bytes));
 
-  recipe.held.assign(1, nullptr);  // For the tables.
   const Formula::Make* latest = nullptr;
   std::vector<Array> parts;
   places_.reserve(schedule.storages.size());
@@ -57,7 +63,7 @@ builtin::Operand MemoryMap::add_table(std::span<const std::byte> bytes) {
   const std::size_t offset = tables_.size();
   tables_.insert(tables_.end(), bytes.begin(), bytes.end());
   tables_.resize(round_up(tables_.size() + 1, hal::kBufferGrain));
-  return {plan::kHeld, offset};
+  return {kTables, offset};
 }
 
 builtin::Operand MemoryMap::hold(Weights::Buffer buffer) {
@@ -66,11 +72,20 @@ builtin::Operand MemoryMap::hold(Weights::Buffer buffer) {
   return {plan::kHeld + recipe_.held.size() - 1};
 }
 
-void MemoryMap::upload_tables() {
+void MemoryMap::append_tables() {
   if (tables_.empty()) return;
-  recipe_.held.front() = runtime_.allocate(tables_.size(), "a model's tables");
-  runtime_.write(*recipe_.held.front(), {tables_.data(), DType::uint8, {std::ssize(tables_)}},
-                 DType::uint8);
+  std::vector<std::uint32_t>& words = recipe_.packed_words;
+  const std::size_t start = round_up(recipe_.packed_bytes, hal::kBufferGrain);
+  recipe_.packed_bytes = start + tables_.size();
+  words.resize(recipe_.packed_bytes / sizeof(std::uint32_t));
+  std::memcpy(&words[start / sizeof(std::uint32_t)], tables_.data(), tables_.size());
+  for (plan::Step& step : recipe_.run) {
+    for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
+      if (step.bindings[binding] != kTables) continue;
+      step.bindings[binding] = plan::kPacked;
+      step.offsets.at(binding) += start;
+    }
+  }
 }
 
 }  // namespace sporkle::model

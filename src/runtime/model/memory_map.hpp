@@ -31,8 +31,8 @@ class MemoryMap {
   builtin::Operand add_table(std::span<const std::byte> bytes);
   builtin::Operand hold(Weights::Buffer buffer);
 
-  /// After the last table.
-  void upload_tables();
+  /// Puts the tables behind the finished frame, so that one upload takes both.
+  void append_tables();
 
  private:
   const Schedule& schedule_;

@@ -1,6 +1,7 @@
 #include "runtime/model/prepared_model.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <ranges>
 
@@ -84,8 +85,8 @@ class PreparedModel::PreparedSchedule {
       if (report != nullptr)
         explain(task, entry, sizes, std::span(recipe.run).subspan(before), *report);
     }
-    memory.upload_tables();
     std::move(frame).finish(recipe);
+    memory.append_tables();
     if (report != nullptr) {
       ModelExplanation& whole = report->explanation;
       whole.activation_bytes = activation_bytes;
@@ -147,13 +148,29 @@ class PreparedModel::PreparedSchedule {
     }
     const bool is_slow = !(kind == plan::Sizes::parameters ? has_bound_free_ : has_bound_);
     std::vector<Entry> entries(layers.size());
+    if (!is_slow && kind == plan::Sizes::parameters) bind_side_by_side(operations, entries);
     share_among(is_slow ? cores : 1, layers.size(), [&](std::size_t layer) {
+      if (entries[layer].decision) return;
       about_task(schedule_->tasks[layers[layer]],
                  [&] { entries[layer] = tables_[layer]->bind(*operations[layer], kind); });
     });
     has_bound_ = true;
     has_bound_free_ |= kind == plan::Sizes::parameters;
     return entries;
+  }
+
+  // A GPU idles while a new size is bound, and most of that time goes to the layers. The host's
+  // threads share those that are quick, and leave the others' entries empty.
+  void bind_side_by_side(const std::vector<std::unique_ptr<plan::Operation>>& operations,
+                         std::vector<Entry>& entries) const {
+    constexpr std::size_t kFewestLayers = 32;  // Fewer take no longer than waking the threads.
+    if (runtime_.capabilities().code == hal::Code::native || entries.size() < kFewestLayers) return;
+    const auto bind_layer = [&](std::int64_t index, int /*thread*/) {
+      const auto layer = static_cast<std::size_t>(index);
+      if (auto entry = tables_[layer]->bind_if_quick(*operations[layer]))
+        entries[layer] = *std::move(entry);
+    };
+    model_.tuner_.bench().threads->run_without_waiting(std::ssize(entries), std::cref(bind_layer));
   }
 
   [[nodiscard]] const Form* find_form(std::size_t task, const plan::Recipe& recipe) const {
