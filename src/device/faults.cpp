@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/error.hpp"
 #include "device/runtime.hpp"
-#include "sporkle/error.hpp"
 
 namespace sporkle::hal {
 namespace {
@@ -79,12 +79,21 @@ void Faults::report(const std::shared_ptr<const Buffer>& output) {
   const std::scoped_lock lock(mutex_);
   read_watched();
   std::shared_ptr<Fault> fault = std::exchange(first_, nullptr);
-  if (const auto own = incomplete_.extract(output)) fault = own.mapped();
+  const auto own = incomplete_.find(output);
+  const bool is_own = own != incomplete_.end();
+  if (is_own) fault = own->second;
+  if (is_own && !fault->spoils_outputs) incomplete_.erase(own);
   std::erase_if(incomplete_, [](const auto& entry) { return entry.first.expired(); });
   has_news_ = !incomplete_.empty();
   if (!fault) return;
   fault->was_thrown = true;
-  std::rethrow_exception(fault->error);
+  try {
+    std::rethrow_exception(fault->error);
+  } catch (const InputError& error) {
+    if (!fault->spoils_outputs) throw;
+    rethrow_about(error, is_own ? "the call that gave this tensor failed"
+                                : "an earlier call of a model on this device failed");
+  }
 }
 
 void Faults::require_none(const FaultRecord& record) {
@@ -108,7 +117,8 @@ void Faults::read_watched() {
         require_none(*work.record);
       }
     } catch (const InputError&) {
-      const auto fault = std::make_shared<Fault>(std::current_exception());
+      const auto fault = std::make_shared<Fault>(
+          Fault{.error = std::current_exception(), .spoils_outputs = work.record->spoils_outputs});
       if (!first_) first_ = fault;
       for (const Output& output : work.outputs) {
         if (!output.expired()) incomplete_.try_emplace(output, fault);

@@ -30,6 +30,8 @@ struct FaultRecord {
   std::size_t words;
   /// Throws the error that they tell of, if any. It must not keep the device open.
   std::function<void(std::span<const std::uint32_t>)> raise;
+  /// After a fault the work's outputs mean nothing, and each throws it until it is written anew.
+  bool spoils_outputs = false;
 
   [[nodiscard]] std::size_t bytes() const { return words * sizeof(std::uint32_t); }
 };
@@ -52,7 +54,7 @@ class Faults : Pinned {
   void renew(const Output& output);
 
   /// Waits for the watched work, if there is any. Throws the fault of the work that wrote `output`,
-  /// once, or else the first fault since the last report.
+  /// once unless it spoiled that, or else the first fault since the last report.
   void report(const std::shared_ptr<const Buffer>& output = nullptr);
 
   /// Waits for work that is not watched, and throws its fault. The record is then zero again.
@@ -66,6 +68,7 @@ class Faults : Pinned {
   };
   struct Fault {
     std::exception_ptr error;
+    bool spoils_outputs = false;
     bool was_thrown = false;
   };
 

@@ -19,10 +19,24 @@ constexpr std::size_t kMostBytes = 2048 * kMiB;  // Protobuf's own limit.
 enum AttributeType : std::uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7 };
 
 [[noreturn]] void refuse_encoding(const io::Snapshot& file) {
-  constexpr std::string_view kPointer = "version https://git-lfs";
-  std::string start(std::min<std::uint64_t>(file.size(), kPointer.size()), '\0');
-  file.read(0, std::as_writable_bytes(std::span(start)));
-  if (start == kPointer) fail("this is a Git LFS pointer, and not the model; run git lfs pull");
+  struct Lookalike {
+    std::size_t offset;
+    std::string_view start;
+    std::string_view advice;
+  };
+  constexpr Lookalike kLookalikes[] = {
+      {0, "version https://git-lfs", "a Git LFS pointer, and not the model; run git lfs pull"},
+      {0, "PK\x03\x04", "a zip archive, such as PyTorch saves; export the model to ONNX"},
+      {0, "\x1f\x8b", "compressed with gzip; unpack it first"},
+      {0, "<!DOCTYPE", "a web page, and not the model; download the file itself"},
+      {0, "<!doctype", "a web page, and not the model; download the file itself"},
+      {0, "<html", "a web page, and not the model; download the file itself"},
+      {4, "ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"}};
+  std::string head(std::min<std::uint64_t>(file.size(), 32), '\0');
+  file.read(0, std::as_writable_bytes(std::span(head)));
+  for (const auto& [offset, start, advice] : kLookalikes) {
+    if (head.find(start, offset) == offset) fail("this is {}", advice);
+  }
   fail("this is not an ONNX model, or it is cut short or damaged");
 }
 

@@ -45,8 +45,8 @@ Plan::Plan(hal::Runtime& runtime, Recipe recipe, Packed packed, ThreadPool* thre
   if (const auto& words = recipe.packed_words; !words.empty())
     runtime.write(*packed_, {words, {std::ssize(words)}}, DType::uint32);
   if (recipe.fault_words > 0)
-    faults_ = std::make_shared<hal::FaultRecord>(packed_, recipe.fault_words,
-                                                 std::move(recipe.raise_fault));
+    faults_ = std::make_shared<hal::FaultRecord>(
+        packed_, recipe.fault_words, std::move(recipe.raise_fault), recipe.fault_spoils_outputs);
 
   // Even an empty block is bound, and so needs a buffer.
   for (const std::size_t bytes : recipe.arena_bytes)

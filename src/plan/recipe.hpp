@@ -60,6 +60,7 @@ struct Recipe {
   /// If the steps can find their input wrong, the packed buffer begins with a hal::FaultRecord.
   std::size_t fault_words = 0;
   std::function<void(std::span<const std::uint32_t>)> raise_fault{};
+  bool fault_spoils_outputs = false;
 };
 
 }  // namespace sporkle::plan

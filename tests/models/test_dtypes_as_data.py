@@ -88,7 +88,7 @@ def test_each_coordinate_of_a_point_is_checked(device):
         run(g, y, device, at=[[0, 5]])
 
 
-def test_indices_that_no_device_computes_stay_on_the_host(device):
+def test_indices_may_be_sums_of_integers(device):
     g = Graph()
     last = g.Sub(g.ReduceSum(g.input("mask", ["n"], "i8")), [1])
     model = sporkle.load(g.bytes(g.Gather(g.input("x", ["n"]), last, to_name="y")), device)
@@ -105,3 +105,17 @@ def test_an_integer_input_takes_any_dtype_that_holds_its_values(device):
     for x in [1, 256], [0.5, 1]:
         with pytest.raises(ValueError, match=r"uint8.* cannot hold"):
             model.run({"x": x})
+
+
+def test_the_result_of_a_failed_call_on_tensors_is_never_read(device):
+    g = Graph()
+    y = g.Gather(g.input("table", [9]), g.input("ids", [2], "i8"), to_name="y")
+    model = sporkle.load(g.bytes(y), device)
+    table = model.device.tensor(np.arange(9, dtype="f4"))
+    failed = model.run({"table": table, "ids": [1, 50]})["y"]
+    with pytest.raises(ValueError, match=r"an earlier call of a model.*the index 50"):
+        table.numpy()
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"gave this tensor failed.*the index 50"):
+            failed.numpy()
+    assert model.run({"table": table, "ids": [1, 5]})["y"].numpy().tolist() == [1, 5]

@@ -1,6 +1,7 @@
 """Files as exporters write them, and files that are wrong."""
 
 import contextlib
+import gzip
 import os
 
 import numpy as np
@@ -175,6 +176,10 @@ def test_every_truncation_is_refused(rng):
         message = refusal(whole[:length])
         assert "cut short" in message or "no graph" in message
     assert "Git LFS" in refusal(b"version https://git-lfs.github.com/spec/v1\n")
+    assert "gzip" in refusal(gzip.compress(whole))
+    assert "a web page" in refusal(b"<!DOCTYPE html>\n<title>Not found</title>")
+    assert "PyTorch" in refusal(b"PK\x03\x04" + bytes(40))
+    assert ".ort format" in refusal(b"\x14\0\0\0ORTM" + bytes(40))
 
 
 def test_damage_gives_an_error_or_a_result(rng):

@@ -34,6 +34,7 @@ void Frame::finish(plan::Recipe& recipe) && {
   recipe.packed_words = std::move(words_);
   if (indexings_.empty()) return;
   recipe.fault_words = kFaultWords;
+  recipe.fault_spoils_outputs = true;
   recipe.raise_fault = [indexings = std::move(indexings_)](std::span<const std::uint32_t> words) {
     if (words[kStep] == 0) return;
     const auto& [node, length] = indexings.at(words[kStep] - 1);
