@@ -25,10 +25,6 @@ namespace sporkle {
 namespace detail {
 class ModelExecutable;
 }  // namespace detail
-namespace model {
-struct Mosaic;
-class TilePolicy;
-}  // namespace model
 
 using ModelInputs = std::map<std::string, ArrayView>;
 using ModelTensors = std::map<std::string, Tensor>;
@@ -100,15 +96,6 @@ class SPORKLE_API Model {
 
  private:
   explicit Model(std::shared_ptr<detail::ModelExecutable> state);
-
-  // The errors of these two do not name the model.
-  [[nodiscard]] std::map<std::string, Shape> whole_output_shapes(const ModelShapes& inputs) const;
-  [[nodiscard]] std::map<std::string, Array> run_whole(const ModelInputs& inputs) const;
-  [[nodiscard]] model::TilePolicy tile_policy(const ModelShapes& inputs,
-                                              const TileOptions& options) const;
-  [[nodiscard]] std::map<std::string, Array> run_tiles(const model::Mosaic& mosaic,
-                                                       const ModelInputs& inputs,
-                                                       const TileOptions& options) const;
 
   std::shared_ptr<detail::ModelExecutable> state_;
 };

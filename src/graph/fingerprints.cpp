@@ -7,6 +7,7 @@
 #include <numeric>
 #include <span>
 
+#include "core/error.hpp"
 #include "core/interrupt.hpp"
 #include "core/shape.hpp"
 #include "graph/symbols.hpp"
@@ -14,77 +15,84 @@
 namespace sporkle::model {
 namespace {
 
-using Print = std::uint64_t;
-using Prints = std::vector<Print>;
+using Hash = std::uint64_t;
+using Hashes = std::vector<Hash>;
 
 // The finaliser of SplitMix64, over both.
 template <std::integral Number>
-Print mixed(Print print, Number number) {
-  Print x = (std::rotl(print, 23) * 0x9e3779b97f4a7c15U) + static_cast<Print>(number) + 1;
+Hash mixed(Hash hash, Number number) {
+  Hash x = (std::rotl(hash, 23) * 0x9e3779b97f4a7c15U) + static_cast<Hash>(number) + 1;
   x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
   x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
   return x ^ (x >> 31U);
 }
 
-Print print_of_text(std::string_view text) {
+Hash hash_of_text(std::string_view text) {
   return std::hash<std::string_view>()(text);
 }
 
-Print print_of_array(const Array& values) {
-  return print_of_text(
+Hash hash_of_array(const Array& values) {
+  return hash_of_text(
       {static_cast<const char*>(values.data()), byte_count(values.shape(), values.dtype())});
 }
 
+// An axis that holds all of a large image's pixels is not followed index by index.
+Hashes zeros_along(std::int64_t extent) {
+  constexpr std::int64_t kLongest = 1 << 24;
+  if (extent > kLongest) fail("an axis of {} is too long to follow", extent);
+  return Hashes(static_cast<std::size_t>(extent));
+}
+
 /// A value that the image has no part in.
-struct Unplaced {
-  Print print;
-  /// The axes along which it only repeats. `print` says nothing of their extents.
+struct Independent {
+  Hash hash;
+  /// The axes along which it only repeats. `hash` says nothing of their extents.
   std::vector<bool> is_flat;
 };
 
-/// A value whose element e, in row-major order, is at the position e / stride % prints.size(). A
+/// A value whose element e, in row-major order, is at the position e / stride % hashes.size(). A
 /// reshape thus changes nothing.
-struct Placed {
+struct Dependent {
   std::int64_t stride;
-  Prints prints;
+  Hashes hashes;
 };
 
-/// The same within one axis, whose index i is at the position i / inner % prints.size().
+/// The same within one axis, whose index i is at the position i / inner % hashes.size().
 struct OnAxis {
   std::size_t axis;
   std::int64_t inner;
-  Prints prints;
+  Hashes hashes;
 
   /// Gives each index of the axis a position of its own.
   void spread(std::int64_t extent) {
-    const std::int64_t count = std::ssize(prints);
+    const std::int64_t count = std::ssize(hashes);
     if (count == extent) return;
-    Prints all(static_cast<std::size_t>(extent));
-    for (std::int64_t index = 0; Print& print : all) {
-      const Print own = prints[static_cast<std::size_t>(index / inner % count)];
-      print = mixed(mixed(own, index % inner), index / (inner * count));
+    Hashes all = zeros_along(extent);
+    for (std::int64_t index = 0; Hash& hash : all) {
+      const Hash own = hashes[static_cast<std::size_t>(index / inner % count)];
+      hash = mixed(mixed(own, index % inner), index / (inner * count));
       ++index;
     }
-    prints = std::move(all);
+    hashes = std::move(all);
     inner = 1;
   }
 };
 
-// Positions that a reshape has dealt over several axes are grouped by the outermost.
-std::optional<OnAxis> on_axis(const Placed& value, const Shape& shape) {
-  const std::int64_t top = value.stride * std::ssize(value.prints);
+// Positions that a reshape has split over several axes are grouped by the outermost.
+std::optional<OnAxis> on_axis(const Dependent& value, const Shape& shape) {
+  const std::int64_t top = value.stride * std::ssize(value.hashes);
   const Strides strides = dense_strides(shape);
   const auto found = std::ranges::find_if(strides, [&](std::int64_t step) { return step < top; });
-  if (value.prints.size() < 2 || found == strides.end()) return std::nullopt;
+  if (value.hashes.size() < 2 || found == strides.end()) return std::nullopt;
   const auto axis = static_cast<std::size_t>(found - strides.begin());
   const std::int64_t stride = *found;
   if (stride * shape[axis] % top != 0 || top % stride != 0) return std::nullopt;
-  if (value.stride % stride == 0) return OnAxis{axis, value.stride / stride, value.prints};
+  if (value.stride % stride == 0) return OnAxis{axis, value.stride / stride, value.hashes};
   if (stride % value.stride != 0) return std::nullopt;
   const auto group = static_cast<std::size_t>(stride / value.stride);
-  Prints grouped(value.prints.size() / group);
-  for (std::size_t index = 0; index < value.prints.size(); ++index)
-    grouped[index / group] = mixed(grouped[index / group], value.prints[index]);
+  Hashes grouped(value.hashes.size() / group);
+  for (std::size_t index = 0; index < value.hashes.size(); ++index)
+    grouped[index / group] = mixed(grouped[index / group], value.hashes[index]);
   return OnAxis{axis, 1, std::move(grouped)};
 }
 
@@ -117,14 +125,11 @@ class AxisMap {
     if (input_ == 1) return how.axis + axis_;
     return axis_ > how.axis ? broadcast() : kept_if(axis_ < how.axis);
   }
-  /// Reductions and normalisations mix their axes. Of any other, nothing is known.
-  template <class Other>
-  Result operator()(const Other& how) const {
-    if constexpr (requires { Axes(how.axes); }) {
-      if (std::ranges::count(how.axes, broadcast()) == 0) return broadcast();
-    }
-    return std::nullopt;
-  }
+  Result operator()(const Reduce& how) const { return unless_among(how.axes); }
+  Result operator()(const Softmax& how) const { return unless_among(how.axes); }
+  Result operator()(const Norm& how) const { return unless_among(how.axes); }
+  Result operator()(const Reshape& /*how*/) const { return std::nullopt; }
+  Result operator()(const Launch& /*how*/) const { return std::nullopt; }
 
  private:
   [[nodiscard]] std::size_t rank() const {
@@ -135,6 +140,10 @@ class AxisMap {
   }
   [[nodiscard]] Result kept_if(bool is_kept) const {
     return is_kept ? Result(axis_) : std::nullopt;
+  }
+
+  [[nodiscard]] Result unless_among(const Axes& mixed_axes) const {
+    return std::ranges::count(mixed_axes, broadcast()) == 0 ? Result(broadcast()) : std::nullopt;
   }
 
   const Graph& graph_;
@@ -164,13 +173,13 @@ bool is_understood(const Node& node) {
 }
 
 // An average counts its padding, but not what lies beyond that.
-Prints slid(const Prints& input, const Window& window) {
+Hashes slid(const Hashes& input, const Window& window) {
   const std::int64_t length = std::ssize(input);
-  Prints result(static_cast<std::size_t>(window.output.hint()));
-  for (std::int64_t first = -window.pad_before.hint(); Print& print : result) {
+  Hashes result(static_cast<std::size_t>(window.output.hint()));
+  for (std::int64_t first = -window.pad_before.hint(); Hash& hash : result) {
     for (std::int64_t at = first; at < first + window.reach(); at += window.dilation) {
-      print = at >= 0 && at < length ? mixed(print, input[static_cast<std::size_t>(at)])
-                                     : mixed(print, at < length + window.pad_after.hint() ? 0 : 1);
+      hash = at >= 0 && at < length ? mixed(hash, input[static_cast<std::size_t>(at)])
+                                    : mixed(hash, at < length + window.pad_after.hint() ? 0 : 1);
     }
     first += window.stride;
   }
@@ -179,11 +188,11 @@ Prints slid(const Prints& input, const Window& window) {
 
 // Resize works out its coordinates in float32, so weights that repeat do so only up to the rounding
 // of those. They then count as the weights of the first period.
-Prints resampled(const Prints& input, const Array& sources, const Array& weights) {
+Hashes resampled(const Hashes& input, const Array& sources, const Array& weights) {
   const auto length = static_cast<std::size_t>(sources.shape()[0]);
   const auto taps = static_cast<std::size_t>(sources.shape()[1]);
   const std::size_t period = length / std::gcd(length, input.size());
-  Prints result(length);
+  Hashes result(length);
   for (std::size_t row = 0; row < length; ++row) {
     const auto places = sources.values<std::int32_t>().subspan(row * taps, taps);
     auto shares = weights.values<float>().subspan(row * taps, taps);
@@ -194,7 +203,7 @@ Prints resampled(const Prints& input, const Array& sources, const Array& weights
       shares = first;
     for (std::size_t tap = 0; tap < taps; ++tap) {
       if (shares[tap] == 0) continue;
-      const Print source = places[tap] < 0 ? 0 : input[static_cast<std::size_t>(places[tap])];
+      const Hash source = places[tap] < 0 ? 0 : input[static_cast<std::size_t>(places[tap])];
       result[row] = mixed(mixed(result[row], source), std::bit_cast<std::uint32_t>(shares[tap]));
     }
   }
@@ -207,22 +216,22 @@ class Fingerprinter {
   explicit Fingerprinter(const Graph& graph)
       : graph_(graph), sizes_(graph.symbols->at_hints()), known_(graph.values.size()) {
     for (Id id = 0; id < known_.size(); ++id) {
-      if (const auto& constant = graph.values[id].constant) set_unplaced(id, print_of(*constant));
+      if (const auto& constant = graph.values[id].constant) set_independent(id, hash_of(*constant));
     }
   }
 
   std::optional<Fingerprints> run(const std::map<std::string, std::size_t>& images,
                                   std::int64_t offset) {
     for (const Graph::Port& input : graph_.inputs) {
-      const Print name = print_of_text(input.name);
+      const Hash name = hash_of_text(input.name);
       const auto image = images.find(input.name);
       if (image == images.end()) {
-        set_unplaced(input.value, name);
+        set_independent(input.value, name);
         continue;
       }
-      Prints prints(static_cast<std::size_t>(shape_of(input.value)[image->second]));
-      for (std::int64_t place = offset; Print& print : prints) print = mixed(name, place++);
-      set_placed(input.value, {image->second, 1, std::move(prints)});
+      Hashes hashes = zeros_along(shape_of(input.value)[image->second]);
+      for (std::int64_t place = offset; Hash& hash : hashes) hash = mixed(name, place++);
+      set_dependent(input.value, {image->second, 1, std::move(hashes)});
     }
     for (const Node& node : graph_.nodes) {
       poll_for_interrupt();
@@ -232,40 +241,40 @@ class Fingerprinter {
       std::optional<OnAxis> found = locate(output.value);
       if (!found) return std::nullopt;
       found->spread(shape_of(output.value)[found->axis]);
-      result_.outputs.insert({output.name, {found->axis, std::move(found->prints)}});
+      result_.outputs.insert({output.name, {found->axis, std::move(found->hashes)}});
     }
     return std::move(result_);
   }
 
  private:
   // A formula stays unknown: it depends on sizes, which a tile does not share with the image.
-  using Knowledge = std::variant<std::monostate, Unplaced, Placed>;
+  using Knowledge = std::variant<std::monostate, Independent, Dependent>;
 
   // Lowering makes some lists anew each time, such as a bias of zeros.
-  static Print print_of(const Constant& constant) {
-    if (constant.shape().size() > 1) return print_of_text(constant.origin());
-    return mixed(print_of_array(Array(constant.loaded().view())), constant.size());
+  static Hash hash_of(const Constant& constant) {
+    if (constant.shape().size() > 1) return hash_of_text(constant.origin());
+    return mixed(hash_of_array(Array(constant.loaded().view())), constant.size());
   }
 
   [[nodiscard]] Shape shape_of(Id id) const { return hints_of(graph_.values[id].shape); }
 
   [[nodiscard]] std::optional<OnAxis> locate(Id id) const {
-    const auto* const placed = std::get_if<Placed>(&known_[id]);
-    return placed != nullptr ? on_axis(*placed, shape_of(id)) : std::nullopt;
+    const auto* const dependent = std::get_if<Dependent>(&known_[id]);
+    return dependent != nullptr ? on_axis(*dependent, shape_of(id)) : std::nullopt;
   }
 
-  void set_unplaced(Id id, Print print) {
-    Unplaced value{print, {}};
+  void set_independent(Id id, Hash hash) {
+    Independent value{hash, {}};
     for (const std::int64_t extent : shape_of(id)) value.is_flat.push_back(extent == 1);
     known_[id] = std::move(value);
   }
 
-  void set_placed(Id id, OnAxis value) {
-    const std::int64_t count = std::ssize(value.prints);
+  void set_dependent(Id id, OnAxis value) {
+    const std::int64_t count = std::ssize(value.hashes);
     std::int64_t& fewest = result_.fewest_positions;
     fewest = fewest == 0 ? count : std::min(fewest, count);
     known_[id] =
-        Placed{dense_strides(shape_of(id))[value.axis] * value.inner, std::move(value.prints)};
+        Dependent{dense_strides(shape_of(id))[value.axis] * value.inner, std::move(value.hashes)};
   }
 
   // A Resample's sources and weights.
@@ -285,36 +294,39 @@ class Fingerprinter {
     return std::span(node.inputs).first(node.as<Resample>() != nullptr ? 1 : node.inputs.size());
   }
 
-  // The node's name stands for its attributes. This adds what sizes may change about it, but for
-  // what it does along `axis` of its result.
-  [[nodiscard]] Print print_of(const Node& node, std::optional<std::size_t> axis) const {
-    Print print = mixed(print_of_text(node.name), node.operation.index());
+  // The node's name is its instruction's, and so stands for its attributes. This adds what sizes
+  // may change about it, but for what it does along `axis` of its result.
+  [[nodiscard]] Hash hash_of(const Node& node, std::optional<std::size_t> axis) const {
+    Hash hash = mixed(hash_of_text(node.name), node.operation.index());
     for (const std::size_t other : {2U, 3U}) {
       if (const Window* const window = window_along(node, other);
           window != nullptr && other != axis)
-        print = mixed(mixed(print, window->pad_before.hint()), window->pad_after.hint());
+        hash = mixed(mixed(hash, window->pad_before.hint()), window->pad_after.hint());
     }
     if (const auto* const how = node.as<Resample>()) {
-      print = mixed(print, how->fill.word.hint());
-      if (how->axis == axis) return print;
-      for (const Array& table : tables_of(node)) print = mixed(print, print_of_array(table));
+      hash = mixed(hash, how->fill.word.hint());
+      if (how->axis == axis) return hash;
+      for (const Array& table : tables_of(node)) hash = mixed(hash, hash_of_array(table));
     }
     if (const auto* const how = node.as<Index>()) {
       for (std::size_t source = 0; source < how->start.size(); ++source) {
         if (!axis || how->axes[*axis].source != source)
-          print = mixed(print, how->start[source].hint());
+          hash = mixed(hash, how->start[source].hint());
       }
+    }
+    if (const auto* const how = node.as<Map>()) {
+      for (const auto& link : how->chain.links) hash = mixed(hash, hash_of_text(link.function));
     }
     if (const auto* const how = node.as<Launch>()) {
+      hash = mixed(hash, hash_of_text(how->kernel));
       for (const auto& scalar : how->scalars) {
         const Dim* const size = std::get_if<Dim>(&scalar);
-        print =
-            mixed(print, size != nullptr ? size->hint()
-                                         : std::bit_cast<std::int64_t>(std::get<double>(scalar)));
+        hash = mixed(hash, size != nullptr ? size->hint()
+                                           : std::bit_cast<std::int64_t>(std::get<double>(scalar)));
       }
     }
-    if (const auto* const how = node.as<Reduce>()) print = mixed(print, how->divisor.hint());
-    return print;
+    if (const auto* const how = node.as<Reduce>()) hash = mixed(hash, how->divisor.hint());
+    return hash;
   }
 
   void follow(const Node& node) {
@@ -322,27 +334,27 @@ class Fingerprinter {
     const auto is_unknown = [&](Id id) {
       return std::holds_alternative<std::monostate>(known_[id]);
     };
-    const auto is_placed = [&](Id id) { return std::holds_alternative<Placed>(known_[id]); };
+    const auto is_dependent = [&](Id id) { return std::holds_alternative<Dependent>(known_[id]); };
     if (!is_understood(node) || std::ranges::any_of(operands, is_unknown)) return;
-    if (std::ranges::none_of(operands, is_placed)) {
-      follow_unplaced(node);
+    if (std::ranges::none_of(operands, is_dependent)) {
+      follow_independent(node);
     } else if (node.as<Reshape>() != nullptr) {
       known_[node.output()] = known_[operands.front()];
     } else {
-      follow_placed(node);
+      follow_dependent(node);
     }
   }
 
   // Only a broadcast, and elementwise work on one, may differ in size and still count as the same.
-  void follow_unplaced(const Node& node) {
+  void follow_independent(const Node& node) {
     const bool keeps_flat = node.as<Map>() != nullptr || node.as<Index>() != nullptr;
     const Shape shape = shape_of(node.output());
-    Unplaced result{print_of(node, std::nullopt), std::vector<bool>(shape.size(), keeps_flat)};
+    Independent result{hash_of(node, std::nullopt), std::vector<bool>(shape.size(), keeps_flat)};
     for (std::size_t input = 0; const Id id : operands_of(node)) {
-      const auto& operand = std::get<Unplaced>(known_[id]);
-      result.print = mixed(result.print, operand.print);
+      const auto& operand = std::get<Independent>(known_[id]);
+      result.hash = mixed(result.hash, operand.hash);
       for (std::size_t axis = 0; const std::int64_t extent : shape_of(id)) {
-        if (!keeps_flat) result.print = mixed(result.print, extent);
+        if (!keeps_flat) result.hash = mixed(result.hash, extent);
         const AxisMap::Result becomes = AxisMap::of(graph_, node, input, axis);
         if (becomes && !operand.is_flat[axis]) result.is_flat[*becomes] = false;
         ++axis;
@@ -351,18 +363,18 @@ class Fingerprinter {
     }
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == 1) result.is_flat[axis] = true;
-      result.print = mixed(result.print, result.is_flat[axis] ? 1 : shape[axis]);
+      result.hash = mixed(result.hash, result.is_flat[axis] ? 1 : shape[axis]);
     }
     known_[node.output()] = std::move(result);
   }
 
-  void follow_placed(const Node& node) {
+  void follow_dependent(const Node& node) {
     std::vector<std::optional<OnAxis>> parts;
     std::optional<std::size_t> axis;
     for (const Id id : operands_of(node)) {
       const std::size_t input = parts.size();
       const std::optional<OnAxis>& part = parts.emplace_back(locate(id));
-      if (std::holds_alternative<Unplaced>(known_[id])) continue;
+      if (std::holds_alternative<Independent>(known_[id])) continue;
       const auto becomes = part ? AxisMap::of(graph_, node, input, part->axis) : std::nullopt;
       if (!becomes || (axis && axis != becomes)) return;
       axis = becomes;
@@ -371,11 +383,11 @@ class Fingerprinter {
     const Shape shape = shape_of(node.output());
     OnAxis result =
         moves_along(node, *axis) ? moved(node, *axis, parts) : combined(node, *axis, parts);
-    Print print = mixed(mixed(print_of(node, axis), *axis), result.inner);
+    Hash hash = mixed(mixed(hash_of(node, axis), *axis), result.inner);
     for (std::size_t other = 0; other < shape.size(); ++other)
-      print = mixed(print, other != axis ? shape[other] : shape[other] / std::ssize(result.prints));
-    for (Print& each : result.prints) each = mixed(print, each);
-    set_placed(node.output(), std::move(result));
+      hash = mixed(hash, other != axis ? shape[other] : shape[other] / std::ssize(result.hashes));
+    for (Hash& each : result.hashes) each = mixed(hash, each);
+    set_dependent(node.output(), std::move(result));
   }
 
   // Whether a position of the result may read other positions than its own.
@@ -390,62 +402,62 @@ class Fingerprinter {
   }
 
   // An operand's fingerprint at each index of one of its axes.
-  [[nodiscard]] Prints along(Id id, std::optional<OnAxis>& part, std::size_t axis) const {
+  [[nodiscard]] Hashes along(Id id, std::optional<OnAxis>& part, std::size_t axis) const {
     const std::int64_t extent = shape_of(id)[axis];
     if (part) {
       part->spread(extent);
-      return std::move(part->prints);
+      return std::move(part->hashes);
     }
-    const auto& value = std::get<Unplaced>(known_[id]);
-    Prints prints(static_cast<std::size_t>(extent));
-    for (std::int64_t index = 0; Print& print : prints)
-      print = mixed(value.print, value.is_flat[axis] ? 0 : index++);
-    return prints;
+    const auto& value = std::get<Independent>(known_[id]);
+    Hashes hashes = zeros_along(extent);
+    for (std::int64_t index = 0; Hash& hash : hashes)
+      hash = mixed(value.hash, value.is_flat[axis] ? 0 : index++);
+    return hashes;
   }
 
   [[nodiscard]] OnAxis moved(const Node& node, std::size_t axis,
                              std::vector<std::optional<OnAxis>>& parts) const {
-    Prints prints;
+    Hashes hashes;
     if (node.as<Concat>() != nullptr) {
       for (std::size_t input = 0; input < parts.size(); ++input)
         std::ranges::copy(along(node.inputs[input], parts[input], axis),
-                          std::back_inserter(prints));
+                          std::back_inserter(hashes));
     } else if (const auto* const how = node.as<Index>()) {
       const auto [source, step] = how->axes[axis];
-      const Prints input = along(node.inputs[0], parts[0], source);
-      prints.resize(static_cast<std::size_t>(shape_of(node.output())[axis]));
+      const Hashes input = along(node.inputs[0], parts[0], source);
+      hashes.resize(static_cast<std::size_t>(shape_of(node.output())[axis]));
       for (std::int64_t at = how->start.empty() ? 0 : how->start[source].hint();
-           Print& print : prints)
-        print = input[static_cast<std::size_t>(std::exchange(at, at + step))];
+           Hash& hash : hashes)
+        hash = input[static_cast<std::size_t>(std::exchange(at, at + step))];
     } else if (const Window* const window = window_along(node, axis)) {
-      prints = slid(along(node.inputs[0], parts[0], axis), *window);
-      Print weights = 0;
+      hashes = slid(along(node.inputs[0], parts[0], axis), *window);
+      Hash weights = 0;
       for (const Id id : std::span(node.inputs).subspan(1))
-        weights = mixed(weights, std::get<Unplaced>(known_[id]).print);
-      for (Print& print : prints) print = mixed(print, weights);
+        weights = mixed(weights, std::get<Independent>(known_[id]).hash);
+      for (Hash& hash : hashes) hash = mixed(hash, weights);
     } else {
       const std::vector<Array> tables = tables_of(node);
-      prints = resampled(along(node.inputs[0], parts[0], axis), tables[0], tables[1]);
+      hashes = resampled(along(node.inputs[0], parts[0], axis), tables[0], tables[1]);
     }
-    return {axis, 1, std::move(prints)};
+    return {axis, 1, std::move(hashes)};
   }
 
   // Each position of the result reads that position of every operand.
   [[nodiscard]] OnAxis combined(const Node& node, std::size_t axis,
                                 std::vector<std::optional<OnAxis>>& parts) const {
-    Print common = 0;
-    bool varies = false;  // Whether an operand that is not placed differs along the axis.
+    Hash common = 0;
+    bool varies = false;  // Whether an operand that is not dependent differs along the axis.
     const OnAxis* first = nullptr;
     bool are_alike = true;
     for (std::size_t input = 0; input < parts.size(); ++input) {
       if (const std::optional<OnAxis>& part = parts[input]) {
         if (first == nullptr) first = &*part;
         are_alike =
-            are_alike && part->inner == first->inner && part->prints.size() == first->prints.size();
+            are_alike && part->inner == first->inner && part->hashes.size() == first->hashes.size();
         continue;
       }
-      const auto& value = std::get<Unplaced>(known_[node.inputs[input]]);
-      common = mixed(mixed(common, input), value.print);
+      const auto& value = std::get<Independent>(known_[node.inputs[input]]);
+      common = mixed(mixed(common, input), value.hash);
       for (std::size_t own = 0; own < value.is_flat.size(); ++own)
         varies = varies || (!value.is_flat[own] && AxisMap::of(graph_, node, input, own) == axis);
     }
@@ -454,9 +466,9 @@ class Fingerprinter {
       if (!part) continue;
       if (varies || !are_alike) part->spread(shape_of(node.output())[axis]);
       result.inner = part->inner;
-      result.prints.resize(part->prints.size(), common);
-      for (std::size_t at = 0; at < result.prints.size(); ++at)
-        result.prints[at] = mixed(result.prints[at], part->prints[at] + (varies ? at : 0));
+      result.hashes.resize(part->hashes.size(), common);
+      for (std::size_t at = 0; at < result.hashes.size(); ++at)
+        result.hashes[at] = mixed(result.hashes[at], part->hashes[at] + (varies ? at : 0));
     }
     return result;
   }
@@ -471,8 +483,10 @@ class Fingerprinter {
 
 std::optional<Fingerprints> fingerprints_of(const Graph& graph,
                                             const std::map<std::string, std::size_t>& images,
-                                            std::int64_t offset) {
+                                            std::int64_t offset) try {
   return Fingerprinter(graph).run(images, offset);
+} catch (const InputError&) {
+  return std::nullopt;
 }
 
 }  // namespace sporkle::model

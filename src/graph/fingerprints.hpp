@@ -20,16 +20,16 @@ namespace sporkle::model {
 struct Fingerprints {
   struct Output {
     std::size_t axis;  ///< The one that follows the image's.
-    std::vector<std::uint64_t> prints;
+    std::vector<std::uint64_t> hashes;
   };
 
   std::map<std::string, Output> outputs;
   std::int64_t fewest_positions = 0;  ///< Of any value on the way, which bounds the strides.
 };
 
-/// For a graph at its hints, before any pass. `images` has the axis to follow in each input that is
-/// cut, and `offset` is where the cut begins. Empty if an output does not follow that axis, or if
-/// an operation on the way mixes all of it, as a mean does, or is not understood.
+/// For a graph that was lowered for analysis, at its hints. `images` has the axis to follow in each
+/// input that is cut, and `offset` is where the cut begins. Empty if an output does not follow that
+/// axis, or if an operation on the way mixes all of it, as a mean does, or is not understood.
 std::optional<Fingerprints> fingerprints_of(const Graph& graph,
                                             const std::map<std::string, std::size_t>& images,
                                             std::int64_t offset);

@@ -7,6 +7,7 @@
 #include "compiler/ir/host.hpp"
 #include "core/error.hpp"
 #include "core/shape.hpp"
+#include "graph/symbols.hpp"
 
 namespace sporkle::model {
 
@@ -61,7 +62,10 @@ Node map_node(std::string name, std::string_view function, const std::vector<Id>
 
 void require_within_limits(const Dims& shape) {
   const auto is_sound = [](const Dim& count) {
-    return guard_equal(count, 0) || guard_within(count, 1, compiler::ir::kMostElements);
+    return guard_equal(count, 0) ||
+           guard_within(
+               count, 1,
+               Symbols::has_no_limit(count) ? std::int64_t{1} << 48 : compiler::ir::kMostElements);
   };
   if (shape.size() <= builtin::kMaxRank) element_count(hints_of(shape), "a tensor");
   if (shape.size() > builtin::kMaxRank || !std::ranges::all_of(shape, is_sound) ||

@@ -32,6 +32,12 @@ class Symbols : Pinned {
   /// Those of the call for which the graph was made.
   [[nodiscard]] SizeValues at_hints() const { return SizeValues(hints_); }
 
+  /// Lets tensors whose sizes vary have more elements than a device could index.
+  void lift_limits() { are_limits_lifted_ = true; }
+  static bool has_no_limit(const Dim& count) {
+    return count.symbols_ != nullptr && count.symbols_->are_limits_lifted_;
+  }
+
   // The rest is what Dim's functions are made of.
 
   /// The oldest expression, or the constant, that guards have made equal to it.
@@ -64,6 +70,7 @@ class Symbols : Pinned {
 
   std::vector<Expression> tape_;
   Shape hints_;
+  bool are_limits_lifted_ = false;
   std::map<Polynomial, std::size_t> polynomials_;
   std::map<std::string, std::size_t> calls_;
 };

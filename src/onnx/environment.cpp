@@ -17,6 +17,7 @@ Environment::Environment(const Network& network, const Variables& variables, Pla
       varying_(varying),
       graph_(graph),
       builder_(builder) {
+  if (varying == Varying::for_analysis) symbols_->lift_limits();
   graph.symbols = symbols_;
 }
 

@@ -20,7 +20,14 @@ namespace sporkle::model {
 
 /// Which of the sizes that a model leaves free may vary in one of its graphs. A batch is the first
 /// axis of an input.
-enum class Varying : std::uint8_t { all, all_but_batches_of_one, none };
+enum class Varying : std::uint8_t {
+  all,
+  all_but_batches_of_one,
+  none,
+  /// All, for a graph that is only analysed. Its tensors may be of any size, and its nodes are
+  /// named by their instructions' numbers, which tell any two apart.
+  for_analysis,
+};
 
 /// A variable's contents as values of the graph.
 struct Item {

@@ -28,6 +28,7 @@ class Lowering : Pinned {
  public:
   Lowering(const Start& start, const Environment::Places& by_value)
       : network_(start.network),
+        numbers_nodes_(start.varying == Varying::for_analysis),
         position_(start.position),
         builder_(graph_, constant_folder(budget_, start.folds_weights), budget_),
         environment_(network_, start.variables, by_value, start.varying, graph_, builder_) {
@@ -69,7 +70,7 @@ class Lowering : Pinned {
     for (; position_ < network_.instructions.size() && !ends_iteration_ && !has_picked_; ++steps_) {
       const Instruction& instruction = network_.instructions[position_];
       const onnx::Node& node = instruction.node;
-      builder_.set_name(node.name);
+      builder_.set_name(numbers_nodes_ ? std::to_string(position_) : node.name);
       position_ = instruction.kind == Instruction::Kind::give
                       ? step(instruction)
                       : about(fmt::format("the {} node '{}'", node.type, node.name),
@@ -202,6 +203,7 @@ class Lowering : Pinned {
   }
 
   const Network& network_;
+  bool numbers_nodes_;
   std::size_t position_;
   std::size_t steps_ = 0;
   bool ends_iteration_ = false;
@@ -242,6 +244,7 @@ Lowered lower(const Network& network, std::size_t position, const Variables& var
   try {
     return lower_segment({network, position, variables, folds_weights, varying});
   } catch (const InputError&) {
+    if (varying == Varying::for_analysis) throw;
     return lower_segment({network, position, variables, folds_weights, Varying::none});
   }
 }

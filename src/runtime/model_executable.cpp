@@ -1,5 +1,7 @@
 #include "runtime/model_executable.hpp"
 
+#include <ranges>
+#include <set>
 #include <utility>
 
 #include "core/interrupt.hpp"
@@ -188,6 +190,21 @@ std::map<std::string, Array> ModelExecutable::run_once(model::Variables& variabl
             results.insert_or_assign(port.name, download(*tensor++));
         });
   return results;
+}
+
+std::vector<ModelExecutable::Call> ModelExecutable::segments_of(const ModelShapes& inputs) {
+  model::Variables variables = model_->question(inputs);
+  const ModelExecutable::Call first = segment_at(0, variables);
+  if (first->sized->is_last()) return {first};
+  for (const model::Contents& contents : variables | std::views::values) {
+    for (const auto& datum : contents.tensors) datum->values();
+  }
+  std::vector<ModelExecutable::Call> all;
+  std::set<const model::Schedule*> seen;
+  run_to_last(first, variables, beside(nullptr), [&](const auto& segment) {
+    if (seen.insert(segment->sized->schedule.get()).second) all.push_back(segment);
+  });
+  return all;
 }
 
 ModelExplanation ModelExecutable::explain(const ModelSignature& signature, const Device& on) {

@@ -67,6 +67,9 @@ class ModelExecutable final : public Executable {
   /// Runs all the segments from `first` but the last, which it gives. `seen` is told of each.
   Call run_to_last(Call first, model::Variables& variables, const Device& on,
                    const std::function<void(const Call&)>& seen = {});
+  /// The distinct segments of a call, and at the end its last. If there are several it makes the
+  /// call.
+  std::vector<Call> segments_of(const ModelShapes& inputs);
   /// Submits one, whose outputs are in the order of its ports.
   void submit(const Call& segment, const model::Variables& variables, const Device& on,
               const std::vector<Tensor>& outputs, FaultReader reader);

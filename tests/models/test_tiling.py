@@ -4,6 +4,7 @@ import sys
 import warnings
 
 import numpy as np
+import onnx
 import pytest
 
 import sporkle
@@ -173,6 +174,36 @@ def test_any_other_is_said_to_be_approximate(name, rng):
     assert not model.tiling(inputs, tile=64).is_exact
     with pytest.warns(RuntimeWarning, match="the result is approximate"):
         assert model.run(inputs, tile=64)["y"].shape == model.run(inputs)["y"].shape
+
+
+@pytest.mark.parametrize("measure", ["ReduceMin", "ReduceMax"])
+@pytest.mark.parametrize(("limit", "is_exact"), [(100, False), (10, True), (300, True)])
+def test_a_branch_on_the_size_must_be_that_of_the_whole(measure, limit, is_exact):
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+    g (float[1, 1, h, w] x) => (float[1, 1, h, w] y) <int64 limit = {{{limit}}}> {{
+        sizes = Shape <start = 2> (x)
+        side = {measure} <keepdims = 0> (sizes)
+        is_large = Greater(side, limit)
+        y = If(is_large) <
+            then_branch = a () => (float[1, 1, h, w] o) {{ o = Softmax <axis = 1> (x) }},
+            else_branch = b () => (float[1, 1, h, w] o) {{ o = LogSoftmax <axis = 1> (x) }}>
+    }}"""
+    model = sporkle.load(onnx.parser.parse_model(text).SerializeToString(), "cpu")
+    assert model.tiling({"x": (1, 1, 200, 200)}, tile=64).is_exact == is_exact
+
+
+def test_tiles_take_the_inputs_that_the_whole_takes(rng):
+    g = Graph()
+    y = g.Mul(g.input("x", IMAGE), g.Cast(g.input("gain", [1], "i8"), to=1), to_name="y")
+    model = sporkle.load(g.bytes(y, g.Neg(g.input("other", IMAGE))), "cpu")
+    inputs = image(rng, 40, 50) | {"gain": [2.0]}
+    for spare in {}, {"other": image(rng, 60, 60)["x"]}:
+        assert model.tiling(inputs | spare | {"gain": (1,)}, ["y"], tile=32).counts == (2, 2)
+        np.testing.assert_array_equal(
+            model.run(inputs | spare, ["y"], tile=32)["y"], 2 * inputs["x"]
+        )
+    with pytest.raises(ValueError, match="'gain' must be given"):
+        model.run(image(rng, 40, 50), ["y"], tile=32)
 
 
 def nearly_local(n):

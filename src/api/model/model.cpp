@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "api/operands.hpp"
-#include "core/elements.hpp"
 #include "onnx/summary.hpp"
+#include "runtime/model/model_stream.hpp"
+#include "runtime/model/tiled_call.hpp"
 #include "runtime/model_executable.hpp"
 #include "runtime/operation/tuning.hpp"
 #include "runtime/sequence.hpp"
@@ -17,7 +18,6 @@ namespace sporkle {
 namespace {
 
 using detail::ModelExecutable;
-using model::Purpose;
 
 std::shared_ptr<ModelExecutable> load(const Device& device, const std::string& name,
                                       model::onnx::Document document, const ModelOptions& options) {
@@ -26,11 +26,6 @@ std::shared_ptr<ModelExecutable> load(const Device& device, const std::string& n
     return std::make_shared<const model::OptimisedModel>(shared, shared->outputs, options);
   };
   return make_process_local<ModelExecutable>(device, name, about(name, optimise));
-}
-
-model::Variables variables_to_run(const ModelExecutable& executable,
-                                  const model::GivenInputs& inputs) {
-  return executable.model().call(inputs);
 }
 
 const Tensor* first_of(const ModelTensors& tensors) {
@@ -70,66 +65,13 @@ void run_on_tensors(ModelExecutable& executable, const Device& device, const Mod
     detail::refuse_while_recording("a call on host arrays");
     if (!given.emplace(name, array).second) fail("the input '{}' is given twice", name);
   }
-  model::Variables variables = variables_to_run(executable, given);
+  model::Variables variables = executable.model().call(given);
   for (const auto& [name, tensor] : inputs) {
     if (tensor.device() != device)
       detail::require_on(device, tensor, "tensors", fmt::format("input '{}'", name));
   }
   const auto last = executable.run_to_last(executable.segment_at(0, variables), variables, device);
   executable.submit(last, variables, device, outputs_for(*last), detail::FaultReader::later_wait);
-}
-
-// The distinct segments of a call, and at the end its last. If there are several it makes the call.
-std::vector<ModelExecutable::Call> segments_of(ModelExecutable& executable,
-                                               const ModelShapes& inputs) {
-  model::Variables variables = executable.model().question(inputs);
-  const ModelExecutable::Call first = executable.segment_at(0, variables);
-  if (first->sized->is_last()) return {first};
-  for (const model::Contents& contents : variables | std::views::values) {
-    for (const auto& datum : contents.tensors) datum->values();
-  }
-  std::vector<ModelExecutable::Call> all;
-  std::set<const model::Schedule*> seen;
-  executable.run_to_last(first, variables, executable.beside(nullptr), [&](const auto& segment) {
-    if (seen.insert(segment->sized->schedule.get()).second) all.push_back(segment);
-  });
-  return all;
-}
-
-detail::StreamPlan plan_batches(ModelExecutable& executable, const model::GivenInputs& batch,
-                                const ModelInputs& fixed, const Device& device) {
-  const model::Network& network = executable.model().network();
-  const model::Variables variables = model::variables_of(network, batch, Purpose::question, fixed);
-  const ModelExecutable::Call signature = executable.segment_at(0, variables);
-  if (!signature->sized->can_replay())
-    fail(
-        "a stream cannot take a model with a loop, random numbers or shapes that depend on its "
-        "data; use run");
-  return executable.plan_stream(signature, device, false, [&executable, signature, device] {
-    const std::size_t steps = executable.explain(*signature, device).steps.size();
-    return Explanation{device.info().id, {"model", fmt::format("{} steps", steps)}, "", {}};
-  });
-}
-
-void redo_if_overflowed(ModelExecutable& executable, const schedule::Slot& slot,
-                        const std::string& input, const std::map<std::string, Array>& fixed) {
-  using detail::StreamState;
-  std::shared_ptr<ModelExecutable> wide;
-  for (std::size_t port = StreamState::kOutput; port < slot.routine().ports.size() && !wide; ++port)
-    wide = executable.wider_for(slot.view(port));
-  if (!wide) return;
-  ModelInputs inputs(fixed.begin(), fixed.end());
-  inputs.emplace(input, slot.view(StreamState::kInput));
-  wide->explaining([&] {
-    model::Variables variables = variables_to_run(*wide, {inputs.begin(), inputs.end()});
-    const ModelExecutable::Call call = wide->segment_at(0, variables);
-    const std::map<std::string, Array> results = wide->run(std::move(variables));
-    for (std::size_t port = StreamState::kOutput; const auto& output : call->sized->ports.outputs) {
-      const Array& values = results.at(output.name);
-      ensure(values.shape() == slot.view(port).shape(), "a wider model has the same shapes");
-      copy_elements(values, 0, values.size(), slot.data(port++), values.dtype());
-    }
-  });
 }
 
 }  // namespace
@@ -172,15 +114,20 @@ bool Model::can_stream(const ModelShapes& inputs) const {
       [&] { return state_->segment_at(0, state_->model().question(inputs))->sized->can_replay(); });
 }
 
-std::map<std::string, Shape> Model::whole_output_shapes(const ModelShapes& inputs) const {
-  const ModelExecutable::Call last = segments_of(*state_, inputs).back();
-  std::map<std::string, Shape> shapes;
-  for (const auto& port : last->sized->ports.outputs) shapes.emplace(port.name, port.shape);
-  return shapes;
+std::map<std::string, Shape> Model::output_shapes(const ModelShapes& inputs) const {
+  return state_->explaining([&] { return detail::output_shapes_of(*state_, inputs); });
 }
 
-std::map<std::string, Array> Model::run_whole(const ModelInputs& inputs) const {
-  return state_->run(variables_to_run(*state_, {inputs.begin(), inputs.end()}));
+std::map<std::string, Array> Model::run(const ModelInputs& inputs,
+                                        const TileOptions& options) const {
+  return state_->explaining([&] {
+    detail::refuse_while_recording("a call on host arrays");
+    return detail::run_whole_or_tiled(state_, inputs, options);
+  });
+}
+
+std::optional<Tiling> Model::tiling(const ModelShapes& inputs, const TileOptions& options) const {
+  return state_->explaining([&] { return detail::tiling_of(*state_, inputs, options); });
 }
 
 ModelTensors Model::run_tensors(const ModelTensors& inputs, const ModelInputs& arrays) const {
@@ -208,35 +155,12 @@ void Model::run_into(const ModelTensors& outputs, const ModelTensors& inputs,
 }
 
 Stream Model::stream(const ModelInputs& fixed, const StreamOptions& options) const {
-  return state_->explaining([&] {
-    const auto is_open = [&](const ModelPort& port) { return !fixed.contains(port.name); };
-    if (const auto open = std::ranges::count_if(inputs(), is_open); open != 1)
-      fail("a stream takes one input in batches, and the others must be fixed; {} are not", open);
-    const ModelPort& batch = *std::ranges::find_if(inputs(), is_open);
-    const auto copies = std::make_shared<std::map<std::string, Array>>();
-    for (const auto& [name, values] : fixed) copies->emplace(name, Array(values));
-
-    const DType stored = batch.dtype;
-    const auto planner = [state = state_, copies, &batch, stored](const Device& device,
-                                                                  const Shape& shape, DType dtype) {
-      return state->explaining([&] {
-        if (dtype != stored) fail("a batch is {}; got {}", to_string(stored), to_string(dtype));
-        return plan_batches(*state, {{batch.name, shape}}, {copies->begin(), copies->end()},
-                            device);
-      });
-    };
-    const auto review = [state = state_, copies, &batch](const schedule::Slot& slot) {
-      redo_if_overflowed(*state, slot, batch.name, *copies);
-    };
-    return detail::Access::make(make_process_local<detail::StreamState>(
-        planner, [stored](const ArrayView& /*batch*/) { return stored; }, state_->device(), options,
-        review));
-  });
+  return state_->explaining([&] { return detail::open_model_stream(state_, fixed, options); });
 }
 
 std::vector<ModelTuneResult> Model::tune(const ModelShapes& inputs, const TuneOptions& options) {
   return state_->explaining([&] {
-    const std::vector<ModelExecutable::Call> segments = segments_of(*state_, inputs);
+    const std::vector<ModelExecutable::Call> segments = state_->segments_of(inputs);
     std::vector<model::Layer> layers;
     for (const auto& segment : segments) model::add_layers(*segment->sized, layers);
     std::vector<detail::TuneJob> jobs;
@@ -258,7 +182,7 @@ std::vector<ModelTuneResult> Model::tune(const ModelShapes& inputs, const TuneOp
 ModelExplanation Model::explain(const ModelShapes& inputs) const {
   return state_->explaining([&] {
     ModelExplanation whole;
-    for (const ModelExecutable::Call& segment : segments_of(*state_, inputs)) {
+    for (const ModelExecutable::Call& segment : state_->segments_of(inputs)) {
       ModelExplanation part = state_->explain(*segment, state_->beside(nullptr));
       whole.device = part.device;
       std::ranges::move(part.steps, std::back_inserter(whole.steps));

@@ -54,7 +54,7 @@ class TileTrial {
       }
     }
     for (const auto& [name, output] : cuts.outputs) {
-      if (output.seams.back().at != std::ssize(whole_.outputs.at(name).prints)) return std::nullopt;
+      if (output.seams.back().at != std::ssize(whole_.outputs.at(name).hashes)) return std::nullopt;
     }
     return cuts;
   }
@@ -67,12 +67,12 @@ class TileTrial {
     std::map<std::string, Agreement> all;
     for (const auto& [name, output] : own->outputs) {
       const Fingerprints::Output& whole = whole_.outputs.at(name);
-      const std::int64_t spare = std::ssize(whole.prints) - std::ssize(output.prints);
+      const std::int64_t spare = std::ssize(whole.hashes) - std::ssize(output.hashes);
       if (output.axis != whole.axis || spare <= 0 || offset * spare % last_ != 0) return {};
       Agreement best{.offset = offset * spare / last_};
       for (std::int64_t begin = best.offset, place = begin;
-           const std::uint64_t print : output.prints) {
-        if (print != whole.prints[static_cast<std::size_t>(place++)]) begin = place;
+           const std::uint64_t hash : output.hashes) {
+        if (hash != whole.hashes[static_cast<std::size_t>(place++)]) begin = place;
         if (place - begin > best.end - best.begin) best = {best.offset, begin, place};
       }
       if (best.begin == best.end) return {};

@@ -75,7 +75,8 @@ Variables OptimisedModel::call(const GivenInputs& inputs) const {
 }
 
 Lowered OptimisedModel::lowered(const Variables& variables) const {
-  return lower(network_, 0, variables, runs_pass(options_, "fold-constants"), Varying::all);
+  return lower(network_, 0, variables, runs_pass(options_, "fold-constants"),
+               Varying::for_analysis);
 }
 
 // A batch of one lets more views be reshaped in place. Where that spares steps, it gets a schedule

@@ -76,6 +76,12 @@ class OptimisedModel : Pinned {
   [[nodiscard]] const Network& network() const { return network_; }
   [[nodiscard]] const ModelOptions& options() const { return options_; }
 
+  /// Whether an output depends on that one of the network's inputs.
+  [[nodiscard]] bool needs(const ModelPort& input) const {
+    return network_.variables[static_cast<std::size_t>(&input - network_.inputs.data())].is_live_at(
+        0);
+  }
+
   /// The same model with none of the optional passes, against which this one can be checked.
   [[nodiscard]] std::unique_ptr<OptimisedModel> without_passes() const;
   [[nodiscard]] std::unique_ptr<OptimisedModel> with_outputs(
@@ -95,7 +101,7 @@ class OptimisedModel : Pinned {
   /// microseconds.
   [[nodiscard]] std::shared_ptr<const SizedSegment> segment_at(std::size_t position,
                                                                const Variables& variables) const;
-  /// The first segment as it is lowered, before any pass.
+  /// The first segment as it is lowered for analysis, before any pass.
   [[nodiscard]] Lowered lowered(const Variables& variables) const;
 
  private:

@@ -112,7 +112,7 @@ TilePlanner::TilePlanner(const OptimisedModel& model, ModelShapes inputs,
                          OutputShapes output_shapes)
     : model_(model), inputs_(std::move(inputs)), output_shapes_(std::move(output_shapes)) {
   for (const ModelPort& port : model.network().inputs) {
-    if (!inputs_.contains(port.name)) continue;
+    if (!inputs_.contains(port.name) || !model.needs(port)) continue;
     const Shape& shape = shape_given(inputs_.at(port.name));
     const std::optional<std::size_t> rows = rows_in(shape);
     if (!rows || element_count(shape) == 0) continue;
@@ -216,34 +216,23 @@ std::int64_t TilePlanner::side_within(const Room& room) const {
   return kShortest;
 }
 
-// The other axis is made short, so that the whole length of this one is within the model's limits.
-std::optional<Size2d> TilePlanner::strip_along(std::size_t along) const {
-  const std::int64_t across = length_along(size_, 1 - along);
-  for (std::int64_t multiple = 16; multiple <= 512; multiple *= 2) {
-    const std::int64_t width = multiple + (across % multiple);
-    if (width >= across || length_along(fixed_, 1 - along) > 0) break;
-    if (const Size2d strip = with_length(size_, 1 - along, width); room_for(strip)) return strip;
-  }
-  return room_for(size_) ? std::optional(size_) : std::nullopt;
+bool TilePlanner::suits_but_for_limits() const {
+  return unless_refused([&] { return model_.lowered(model_.question(resized(size_))); })
+      .has_value();
 }
 
-std::optional<Cuts> TilePlanner::exact_along(std::size_t along, std::int64_t side,
-                                             std::int64_t most_waste) const {
-  const std::int64_t length = length_along(size_, along);
-  if (length <= side) return Cuts{.tile = length};
-  const std::optional<Size2d> strip = strip_along(along);
-  if (!strip) return std::nullopt;
-  const auto graph = [&](std::int64_t own) { return graph_for(with_length(*strip, along, own)); };
-  AxisToCut axis{.length = length, .images = images_, .graph_for = graph};
-  for (std::size_t& rows : axis.images | std::views::values) rows += along;
-  return exact_cuts(axis, side, most_waste);
-}
-
+// A band of full width is compared with the whole image, and then a tile with such a band.
 std::optional<Mosaic> TilePlanner::exact(std::int64_t side, std::int64_t most_waste) const {
   Mosaic mosaic{.images = images_, .cuts = {}, .is_exact = true};
+  Size2d part = size_;
   for (const std::size_t along : {0U, 1U}) {
-    std::optional<Cuts> cuts = exact_along(along, side, most_waste);
+    const auto graph = [&](std::int64_t own) { return graph_for(with_length(part, along, own)); };
+    AxisToCut axis{.length = length_along(size_, along), .images = images_, .graph_for = graph};
+    for (std::size_t& rows : axis.images | std::views::values) rows += along;
+    std::optional<Cuts> cuts =
+        axis.length <= side ? Cuts{.tile = axis.length} : exact_cuts(axis, side, most_waste);
     if (!cuts) return std::nullopt;
+    extent_along(part, along) = cuts->tile;
     mosaic.cuts.at(along) = std::move(*cuts);
   }
   const auto shapes = unless_refused([&] { return output_shapes_(resized(mosaic.tile())); });

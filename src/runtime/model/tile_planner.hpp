@@ -43,9 +43,8 @@ class TilePlanner {
   /// About the longest side of a tile that needs no more than that.
   [[nodiscard]] std::int64_t side_within(const Room& room) const;
   [[nodiscard]] bool takes_whole() const { return room_for(size_).has_value(); }
-  /// Whether the model takes a narrow strip of the image's full height, and one of its full width.
-  /// If it refuses the image, it then does so for being large.
-  [[nodiscard]] bool takes_strips() const { return strip_along(0) && strip_along(1); }
+  /// Whether the model would take the whole image if there were no limits on a tensor's size.
+  [[nodiscard]] bool suits_but_for_limits() const;
   /// Whether tiles of that side are fewer than two.
   [[nodiscard]] bool is_one_tile(std::int64_t side) const;
 
@@ -57,9 +56,6 @@ class TilePlanner {
 
  private:
   [[nodiscard]] std::optional<Graph> graph_for(Size2d size) const;
-  [[nodiscard]] std::optional<Size2d> strip_along(std::size_t along) const;
-  [[nodiscard]] std::optional<Cuts> exact_along(std::size_t along, std::int64_t side,
-                                                std::int64_t most_waste) const;
   [[nodiscard]] std::optional<Size2d> suitable_tile(std::int64_t side) const;
   [[nodiscard]] Cuts blended_along(std::size_t along, Size2d tile) const;
 

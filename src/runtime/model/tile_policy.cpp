@@ -63,7 +63,7 @@ std::optional<Mosaic> TilePolicy::choose() const {
     if (needed && needed->fits(modest_room())) return std::nullopt;
     return with_side(planner_.side_within(modest_room()), kCheapWaste);
   }
-  if (whole_fits() || !planner_.takes_strips()) return std::nullopt;
+  if (whole_fits() || !planner_.suits_but_for_limits()) return std::nullopt;
   if (auto mosaic = with_side(planner_.side_within(modest_room()), kCheapWaste)) return mosaic;
   // Large tiles repeat much work, so an image that may just fit is tried whole.
   const Room ample = ample_room();
@@ -84,7 +84,7 @@ std::optional<Mosaic> TilePolicy::after_running_out(const std::optional<Mosaic>&
 }
 
 std::string TilePolicy::advice() const try {
-  if (side_ != TileOptions::kWhenNeeded || planner_.size() == 0 || !planner_.takes_strips())
+  if (side_ != TileOptions::kWhenNeeded || planner_.size() == 0 || !planner_.suits_but_for_limits())
     return "";
   const Mosaic mosaic = planner_.blended(planner_.side_within(modest_room()));
   return mosaic.count() > 1 ? "; it can run in blended tiles, which are approximate: ask with "
