@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/elements.hpp"
+#include "core/math.hpp"
 #include "core/shape.hpp"
 #include "graph/view.hpp"
 #include "ops/builtin/lowering.hpp"
@@ -354,6 +355,20 @@ Id Builder::rearrange(Id x, Resample how, const Dim& length, const Dims& sizes,
   });
 }
 
+std::vector<Id> Builder::parts_of_large(Id x, std::size_t axis) {
+  // Vulkan promises buffers of 128 MiB, and packing pads the weights.
+  constexpr std::size_t kMostBytes = 112 * kMiB;
+  if (!graph_.values[x].constant) return {};
+  const Shape extents = hints_of(shape(x));
+  const auto count = static_cast<std::int64_t>(ceil_div(byte_count(extents, dtype(x)), kMostBytes));
+  if (count < 2 || extents[axis] < 2) return {};
+  const std::int64_t length = ceil_div(extents[axis], count);
+  std::vector<Id> parts;
+  for (std::int64_t first = 0; first < extents[axis]; first += length)
+    parts.push_back(slice(x, axis, first, std::min(length, extents[axis] - first)));
+  return parts;
+}
+
 Id Builder::gather(Id x, std::size_t axis, Id indices) {
   if (dtype(indices) != DType::int32) indices = cast(indices, DType::int64);
   Dims result = shape(x);
@@ -361,7 +376,13 @@ Id Builder::gather(Id x, std::size_t axis, Id indices) {
   if (result[axis] == 0 && product_of(arrangement) != 0) fail("an empty axis has no index");
   result.insert(result.erase(result.begin() + static_cast<std::ptrdiff_t>(axis)),
                 arrangement.begin(), arrangement.end());
-  return emit(Gather{axis}, {x, indices}, result, dtype(x));
+  // A large table is split across its rows, so that every part checks the same indices.
+  const std::size_t across = axis + 1 == rank(x) ? 0 : rank(x) - 1;
+  std::vector<Id> parts =
+      across != axis && !is_known(indices) ? parts_of_large(x, across) : std::vector<Id>();
+  if (parts.empty()) return emit(Gather{axis}, {x, indices}, result, dtype(x));
+  for (Id& part : parts) part = gather(part, axis, indices);
+  return concat(parts, across == 0 ? 0 : result.size() - 1);
 }
 
 std::vector<Id> Builder::launch(Launch how, std::vector<Id> inputs,
@@ -413,6 +434,16 @@ Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
       guard_within(padded, window->reach(), INT32_MAX);
       result[axis++] = window->output = ((padded - window->reach()) / window->stride) + 1;
     }
+  }
+  if (std::vector<Id> parts = how.groups == 1 ? parts_of_large(weights, 0) : std::vector<Id>();
+      !parts.empty()) {
+    for (Dim first; Id& part : parts) {
+      const Dim count = shape(part).front();
+      part = convolve(x, part, bias ? std::optional(slice(*bias, 0, first, count)) : std::nullopt,
+                      how);
+      first = first + count;
+    }
+    return concat(parts, how.is_product ? result.size() - 1 : 1);
   }
   how.is_exact = is_exact_;
   const DType stored = leading_dtype({x, weights});

@@ -141,6 +141,9 @@ class Builder {
   };
 
   Id emit(Operation operation, std::vector<Id> inputs, const Dims& shape, DType dtype);
+  /// Slices of a constant along that axis which each fit in any device's buffer. Empty if the whole
+  /// does.
+  std::vector<Id> parts_of_large(Id x, std::size_t axis);
   void trace_sum(const Node& node);
   /// Makes a real float64 if and only if the other dtype is.
   Id in_precision_of(Id x, DType other);

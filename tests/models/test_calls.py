@@ -66,3 +66,24 @@ def test_a_sequence_is_a_list_and_an_absent_optional_is_none():
     assert ([each.tolist() for each in found["t"]], found["p"]) == ([[1, 2], [3]], None)
     found = model.run({"s": [model.device.empty(2)], "o": [7]})
     assert (found["t"], found["p"].numpy().tolist()) == ([], [7])
+
+
+def test_weights_may_pass_the_smallest_limit_on_a_buffer(device):
+    """One table of 129 MiB is both the embedding and the head, as in GPT-2."""
+    table = np.add.outer(np.arange(33025, dtype="f4") % 7, np.arange(1024, dtype="f4") % 5)
+    g, ids = Graph(), np.array([33024, -2, 5])
+    shared = g.constant(table)
+    rows = g.Gather(shared, g.input("ids", [3], "i8"), to_name="rows")
+    found = sporkle.load(
+        g.bytes(rows, g.Gemm(rows, shared, table[:, 0], transB=1, to_name="y")), device
+    ).run({"ids": ids})
+    np.testing.assert_array_equal(found["rows"], table[ids])
+    np.testing.assert_array_equal(found["y"], table[ids] @ table.T + table[:, 0])
+
+
+def test_slips_in_a_call_are_named(rng):
+    model = sporkle.load(decoder(rng), "cpu")
+    with pytest.raises(TypeError, match=r"inputs come first: run\(inputs, outputs\)"):
+        model.run(None, {"ids": [[1]]})
+    with pytest.raises(ValueError, match="the input 'ids' must have rows of one length"):
+        model.run({"ids": [[1, 2], [3]]})
