@@ -1,10 +1,6 @@
-"""Ranks sentences by how close their meaning is to the first one's.
+"""Ranks sentences by how close their meaning is to a query's. It needs the package tokenizers."""
 
-Usage: embed.py MODEL QUERY SENTENCE... MODEL is a folder or a repository of Hugging Face's, such as
-Xenova/all-MiniLM-L6-v2, with onnx/model.onnx and tokenizer.json. It needs the package tokenizers.
-"""
-
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +9,14 @@ from tokenizers import Tokenizer
 
 import sporkle
 
-source, *sentences = sys.argv[1:]
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument(
+    "model", help="a folder or a Hugging Face repository, with onnx/model.onnx and tokenizer.json"
+)
+parser.add_argument("query")
+parser.add_argument("sentences", nargs="+")
+arguments = parser.parse_args()
+source, sentences = arguments.model, [arguments.query, *arguments.sentences]
 
 
 def file(name: str) -> str:

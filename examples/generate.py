@@ -1,11 +1,6 @@
-"""Continues a text with a language model, whose cache stays on the device.
+"""Continues a text, with the model's cache on the device. It needs the package tokenizers."""
 
-Usage: generate.py MODEL.onnx TOKENIZER PROMPT [TOKENS]. The model is a decoder with its cache, as
-`optimum-cli export onnx --model distilbert/distilgpt2 FOLDER` writes one. TOKENIZER is a
-tokenizer.json, or a repository of Hugging Face's. It needs the package tokenizers.
-"""
-
-import sys
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +9,14 @@ from tokenizers import Tokenizer
 
 import sporkle
 
-path, words, prompt = sys.argv[1:4]
-count = int(sys.argv[4]) if sys.argv[4:] else 20
-model = sporkle.load(path)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", help="a decoder with its cache, under the names that Optimum exports")
+parser.add_argument("tokenizer", help="a tokenizer.json, or a Hugging Face repository")
+parser.add_argument("prompt")
+parser.add_argument("count", nargs="?", type=int, default=20, help="of the tokens to add")
+arguments = parser.parse_args()
+
+model, words = sporkle.load(arguments.model), arguments.tokenizer
 tokenizer = Tokenizer.from_file(words) if Path(words).exists() else Tokenizer.from_pretrained(words)
 
 # Keys and values are [batch, heads, tokens so far, width], and so begin empty.
@@ -26,8 +26,8 @@ for port in model.inputs:
         shape = [1, *(n if isinstance(n, int) else 0 for n in port.shape[1:])]
         cache[port.name] = model.device.empty(shape, port.dtype)
 
-tokens, seen = tokenizer.encode(prompt).ids, 0
-for _ in range(count):
+tokens, seen = tokenizer.encode(arguments.prompt).ids, 0
+for _ in range(arguments.count):
     step = {
         "input_ids": np.array([tokens[seen:]]),
         "attention_mask": np.ones((1, len(tokens)), np.int64),

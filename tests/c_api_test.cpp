@@ -206,7 +206,7 @@ TEST_F(CApi, AModelHasMetadataChosenOutputsAndTiles) {
   expect_refusal(sporkle_device_open_with_threads("cpu", -1, &device), "the thread count");
   ASSERT_EQ(sporkle_device_open_with_threads("cpu", 3, &device), SPORKLE_OK);
   sporkle_model_options options = SPORKLE_MODEL_DEFAULTS;
-  options.tile = 4;
+  options.tile = 8;
   const char* const path = SPORKLE_SOURCE_DIR "/examples/colours.onnx";
   sporkle_model* model = nullptr;
   ASSERT_EQ(sporkle_model_load(device, path, &options, &model), SPORKLE_OK);
@@ -217,9 +217,9 @@ TEST_F(CApi, AModelHasMetadataChosenOutputsAndTiles) {
   ASSERT_EQ(sporkle_model_metadata_key(model, 1, &text), SPORKLE_OK);
   EXPECT_EQ(text, nullptr);
 
-  Floats image{std::vector<float>(18), {1, 3, 1, 6}};
-  std::ranges::copy(std::array{1.0F, 2.0F, 4.0F, 8.0F, 16.0F, 32.0F}, image.values.begin());
-  const Floats edges{std::vector<float>(6), {1, 1, 1, 6}};
+  Floats image{std::vector<float>(30), {1, 3, 1, 10}};
+  std::ranges::copy(std::vector<float>{0, 1, 4, 9, 16, 25, 36, 49, 64, 81}, image.values.begin());
+  const Floats edges{std::vector<float>(10), {1, 1, 1, 10}};
   const sporkle_argument input{nullptr, &image.array, nullptr, 0};
   const sporkle_argument first{nullptr, &edges.array, nullptr, 0};
   expect_refusal(sporkle_model_run(model, &input, 1, &first, 1), "cannot be made in tiles");
@@ -228,7 +228,7 @@ TEST_F(CApi, AModelHasMetadataChosenOutputsAndTiles) {
   ASSERT_EQ(sporkle_model_with_outputs(model, &name, 1, &part), SPORKLE_OK);
   sporkle_model_free(model);
   ASSERT_EQ(sporkle_model_run(part, &input, 1, &first, 1), SPORKLE_OK);
-  EXPECT_THAT(edges.values, ElementsAre(2, 3, 6, 12, 24, 16));
+  EXPECT_THAT(edges.values, ElementsAre(1, 4, 8, 12, 16, 20, 24, 28, 32, 64));
   sporkle_model_free(part);
 
   // The options of a program that was built before they had `tile` end there.
@@ -237,7 +237,7 @@ TEST_F(CApi, AModelHasMetadataChosenOutputsAndTiles) {
   const Floats scores{{0, 0, 0}, {1, 3}};
   const sporkle_argument output{"scores", &scores.array, nullptr, 0};
   ASSERT_EQ(sporkle_model_run(model, &input, 1, &output, 1), SPORKLE_OK);
-  EXPECT_FLOAT_EQ(scores.values[0], 21);
+  EXPECT_FLOAT_EQ(scores.values[0], 57);
   sporkle_model_free(model);
   sporkle_device_free(device);
 }

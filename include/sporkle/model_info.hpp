@@ -40,6 +40,8 @@ struct ModelPort {
   /// The tensors of a sequence travel as "name[0]", "name[1]" and so on.
   bool is_sequence = false;
   bool is_optional = false;  ///< It may be absent.
+  /// Such as "string", if its type is one that Sporkle lacks. `dtype` then means nothing.
+  std::string unsupported_type{};
 };
 
 /// What a model's file holds, whether or not Sporkle can run it.

@@ -12,6 +12,10 @@
 namespace sporkle::cli {
 namespace {
 
+std::string type_name(const ModelPort& port) {
+  return port.unsupported_type.empty() ? std::string(to_string(port.dtype)) : port.unsupported_type;
+}
+
 // A free extent is its name, or null.
 Json declared_shape(const ModelPort& port) {
   if (!port.shape) return nullptr;
@@ -31,7 +35,7 @@ Json ports_as_json(const std::vector<ModelPort>& ports) {
   Json list = Json::array();
   for (const ModelPort& port : ports) {
     list.push_back({{"name", port.name},
-                    {"dtype", to_string(port.dtype)},
+                    {"dtype", type_name(port)},
                     {"shape", declared_shape(port)},
                     {"sequence", port.is_sequence},
                     {"optional", port.is_optional}});
@@ -60,7 +64,7 @@ std::vector<Row> ports_as_rows(const std::vector<ModelPort>& ports) {
     }
     rows.push_back({"", as_one_line(port.name),
                     fmt::format("{}{}{}", port.is_optional ? "optional " : "",
-                                port.is_sequence ? "sequence of " : "", to_string(port.dtype)),
+                                port.is_sequence ? "sequence of " : "", type_name(port)),
                     port.shape ? fmt::format("[{}]", fmt::join(extents, ", ")) : "any shape"});
   }
   return rows;

@@ -11,7 +11,6 @@
 
 #include "cli/conv_inputs.hpp"
 #include "cli/failure.hpp"
-#include "cli/image_files.hpp"
 #include "cli/npz.hpp"
 #include "os/file.hpp"
 #include "sporkle/sporkle.hpp"
@@ -92,6 +91,14 @@ std::int64_t classes_in(const Shape& shape) {
              : 0;
 }
 
+// Whether the first output looks like a list of scores for each of the batch's images.
+bool are_scores(const std::vector<ArrayView>& outputs, std::optional<std::int64_t> batch) {
+  const ArrayView& first = outputs.front();
+  const bool is_real = to_string(first.dtype()).find("float") != std::string_view::npos;
+  if (!batch || !is_real || classes_in(first.shape()) == 0) return false;
+  return first.shape().size() == 1 ? outputs.size() == 1 : first.shape().front() == *batch;
+}
+
 }  // namespace
 
 void ResultOptions::declare(Command& command) {
@@ -143,10 +150,16 @@ void ModelResults::choose_format() {
   }
   const std::string& name = *options_.destination;
   const std::string extension = lower_extension(name).erase(0, 1);
-  is_one_file_ = formats.contains(extension) || names_image(name);
+  // Any other name is a folder's, unless it is surely meant for a file.
+  const std::set<std::string> others{"avif", "bin",  "bmp",  "csv", "exr", "gif",
+                                     "heic", "jp2",  "json", "pgm", "pnm", "ppm",
+                                     "tif",  "tiff", "txt",  "wav", "webp"};
+  if (std::error_code absent;
+      others.contains(extension) && !std::filesystem::is_directory(name, absent))
+    throw InputError(
+        fmt::format("{}: -o takes a folder, or a .npy, .npz, .png or .jpg file", name));
+  is_one_file_ = formats.contains(extension);
   if (!is_one_file_) return;
-  if (!formats.contains(extension))
-    throw InputError(fmt::format("{}: an image can be written as .png or .jpg", name));
   if (!images_.empty() || (ports_.size() > 1 && extension != "npz")) {
     throw InputError(fmt::format("-o takes a folder, for a file of each {}; got '{}'",
                                  images_.empty() ? "output, or a .npz file" : "image", name));
@@ -245,7 +258,7 @@ std::string ModelResults::add(const std::vector<ArrayView>& outputs, std::size_t
   std::string text;
   if (!images_.empty()) entry["input"] = images_[image];
   const bool ranks = options_.top || options_.labels ||
-                     (!options_.destination && classes_in(outputs.front().shape()) > 0);
+                     (!options_.destination && are_scores(outputs, preparation.batch));
   if (ranks) entry["top"] = best_classes(outputs.front());  // It may refuse, so before any saving.
   if (const auto& place = preparation.placement; place && place->size != place->canvas) {
     entry["placement"] = {{"top", place->corner.height},

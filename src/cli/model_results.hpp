@@ -30,6 +30,8 @@ struct Preparation {
   std::optional<Placement> placement;
   bool is_bgr = false;
   std::optional<Tiling> tiling{};
+  /// How many images went in, unless the first output cannot have a row for each.
+  std::optional<std::int64_t> batch{};
 };
 
 class ModelResults {

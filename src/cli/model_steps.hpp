@@ -12,4 +12,8 @@ namespace sporkle::cli {
 std::string describe(const ModelMeasurement& measurement);
 Json with_steps(Json object, const ModelMeasurement& measurement);
 
+/// The same two, for steps that were not measured.
+std::string describe(const ModelExplanation& predicted);
+Json with_steps(Json object, const ModelExplanation& predicted);
+
 }  // namespace sporkle::cli

@@ -41,7 +41,7 @@ std::int64_t parse_tile(const std::optional<std::string>& text) {
   std::int64_t side = 0;
   attempt([&] { side = parse_integer("--tile", *text); });
   if (side < 1)
-    throw InputError(fmt::format("--tile must be auto, or 1 or more pixels; got '{}'", *text));
+    throw InputError(fmt::format("--tile must be auto, or a side in pixels; got '{}'", *text));
   return side;
 }
 
@@ -73,8 +73,29 @@ ModelShapes shapes_of_a_call(const Model& model, const RunInputs& inputs,
   return shapes;
 }
 
+// If the input fixes its batch and the output leaves its rows free, those count something else,
+// such as a detector's boxes.
+std::optional<std::int64_t> batch_of(const Model& model, const RunInputs& inputs) {
+  if (model.inputs().empty()) return 1;
+  const auto has_free_rows = [](const ModelPort& port) {
+    return port.shape && !port.shape->empty() && port.shape->front() == ModelPort::kFree;
+  };
+  const ModelPort& input = model.inputs().front();
+  if (input.shape && !has_free_rows(input) && has_free_rows(model.outputs().front()))
+    return std::nullopt;
+  const Shape& shape = inputs.arrays.at(input.name).shape();
+  const bool is_single = shape.size() < 2 || (shape.size() == 3 && inputs.is_image(input.name));
+  return is_single ? 1 : shape.front();
+}
+
 // Adds to the report, or prints.
 Exit explain_run(const Model& model, const ModelShapes& shapes, bool json, Json& report) {
+  if (!model.can_stream(shapes)) {
+    const ModelExplanation predicted = model.explain(shapes);
+    report["explanation"] = with_steps({{"device", predicted.device}}, predicted);
+    if (!json) fmt::print("\n{}", describe(predicted));
+    return Exit::done;
+  }
   const os::CatchInterrupt interrupt("finishing a measurement");
   const ModelMeasurement measurement = model.benchmark(shapes);
   report["explanation"] = with_steps({{"device", measurement.parts.device}}, measurement);
@@ -116,10 +137,11 @@ Exit run_model(const RunArguments& arguments) {
     with_tuning_progress(TuneOptions().seconds,
                          [&](const TuneOptions& tuning) { model.tune(shapes, tuning); });
   }
+  const std::optional<std::int64_t> batch = batch_of(model, inputs);
   const auto take = [&](const std::vector<ArrayView>& outputs, std::size_t image,
                         const std::optional<Tiling>& tiling) {
     const std::string text =
-        results.add(outputs, image, {inputs.placement(image), photo.is_bgr, tiling});
+        results.add(outputs, image, {inputs.placement(image), photo.is_bgr, tiling, batch});
     if (!arguments.json) print_now(text);
   };
   std::optional<Failure> failure = attempt([&] { ModelRunner(model, inputs, tiles, take).run(); });

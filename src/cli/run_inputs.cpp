@@ -51,8 +51,12 @@ class InputMatcher {
 
   std::map<std::string, InputSource> finish() {
     if (const std::size_t count = named_.size() + unnamed_.size(); count != ports_.size()) {
+      for (const ModelPort& port : ports_) {
+        if (unnamed_.empty() && count > 0 && !named_.contains(port.name))
+          remarks_ += fmt::format("; '{}' is missing", port.name);
+      }
       throw InputError(fmt::format("the model needs a file for each of its inputs ({}); got {}{}",
-                                   names_, count, strangers_));
+                                   names_, count, remarks_));
     }
     for (auto next = unnamed_.begin(); const ModelPort& port : ports_) {
       if (!named_.contains(port.name)) named_.emplace(port.name, std::move(*next++));
@@ -82,7 +86,7 @@ class InputMatcher {
       } else if (member.starts_with("arr_")) {
         unnamed_.emplace_back(std::move(array));
       } else {
-        strangers_ += fmt::format("; '{}' in {} is no input", member, file);
+        remarks_ += fmt::format("; '{}' in {} is no input", member, file);
       }
     }
   }
@@ -91,7 +95,7 @@ class InputMatcher {
   std::string names_;
   std::map<std::string, InputSource> named_;
   std::vector<InputSource> unnamed_;
-  std::string strangers_;
+  std::string remarks_;
 };
 
 }  // namespace

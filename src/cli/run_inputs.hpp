@@ -1,6 +1,7 @@
 // From the files that `run` is given to a model's inputs.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -22,6 +23,9 @@ class RunInputs {
 
   /// Of that image of the folder, or else of the first input that is an image, if there is one.
   [[nodiscard]] std::optional<Placement> placement(std::size_t image) const;
+  [[nodiscard]] bool is_image(const std::string& input) const {
+    return std::ranges::count(images_, input) > 0;
+  }
   /// The arrays, with that image of the folder if it is not null.
   [[nodiscard]] ModelInputs with(const Array* image) const;
   /// What to add to the model's refusal of those; see `size_advice`.

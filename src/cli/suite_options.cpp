@@ -1,6 +1,7 @@
 #include "cli/suite_options.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sporkle/error.hpp"
 
@@ -13,11 +14,29 @@ BenchLayer first_layer_of_resnet50() {
           .options = {.stride = 2, .padding = 3}};
 }
 
+namespace {
+
+// Such as "batch,3,height,N".
+std::string shape_to_fill_in(const ModelPort& port) {
+  if (!port.shape) return "N,...";
+  std::vector<std::string> extents = port.axis_names;
+  for (std::size_t axis = 0; const std::int64_t extent : *port.shape) {
+    std::string& text = extents[axis++];
+    if (extent != ModelPort::kFree) text = std::to_string(extent);
+    if (text.empty()) text = "N";
+  }
+  return fmt::format("{}", fmt::join(extents, ","));
+}
+
+}  // namespace
+
 void SuiteOptions::declare(Command& command) {
   command.option("SUITE", suite,
                  "A JSON list of layers, or an .onnx model; by default ResNet-50's first layer");
   command.option("--batch", batch, "Replaces each layer's batch size");
-  command.repeatable("--shape", shapes, "For a model's input of free sizes: [NAME=]N,C,H,W");
+  command.repeatable(
+      "--shape", shapes,
+      "For a model's input of free sizes: [NAME=] and its extents, such as 1,3,224,224");
   command.option("--dtype", dtype, "float32 or float16; by default float32, or a model's own");
   run.declare(command);
 }
@@ -54,9 +73,10 @@ ModelShapes SuiteOptions::shapes_for(const Model& model) const {
         !shape.empty() && (&port == &model.inputs().front() || shape.front() == ModelPort::kFree);
     if (is_batched && batch) shape.front() = parse_integer("--batch", *batch);
     if (is_batched && !batch && shape.front() == ModelPort::kFree) shape.front() = 1;
-    if (std::ranges::count(shape, ModelPort::kFree) > 0)
-      throw InputError(
-          fmt::format("the input '{0}' has free sizes; give --shape {0}=N,C,H,W", port.name));
+    if (std::ranges::count(shape, ModelPort::kFree) > 0) {
+      throw InputError(fmt::format("the input '{0}' has free sizes; give --shape {0}={1}",
+                                   port.name, shape_to_fill_in(port)));
+    }
   }
   return {given.begin(), given.end()};
 }

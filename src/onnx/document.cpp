@@ -132,6 +132,7 @@ ModelPort decode_port(const SporkleOnnx__ValueInfo& field, Region& region) {
   const auto type = tensor != nullptr ? element_type(tensor->elem_type) : Foreign{"not a tensor"};
   if (const auto* const foreign = std::get_if<Foreign>(&type)) {
     region.foreign.emplace(port.name, *foreign);
+    port.unsupported_type = foreign->type;
     return port;
   }
   port.dtype = std::get<DType>(type);

@@ -40,6 +40,12 @@ def test_what_sporkle_lacks_is_no_failure(sporkle, model):
     assert all(name in lacks and name in text for name in ("Stir", "Shake"))
 
 
+def test_a_type_that_sporkle_lacks_has_its_own_name(sporkle, model):
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.STRING
+    onnx.save(model, sporkle.folder / "m.onnx")
+    assert sporkle.json("inspect", "m.onnx")["inputs"][0]["dtype"] == "string"
+
+
 def test_another_file_is_refused(sporkle):
     sporkle.save(x=np.ones(3))
     assert "this is not an ONNX model" in sporkle.refusal("inspect", "x.npy")

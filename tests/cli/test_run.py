@@ -144,7 +144,7 @@ def test_bench_and_tune_take_a_model(sporkle, net):
     (result,) = sporkle.json("bench", *options)["results"]
     assert result["flop_count"] == 2 * 3 * (36 * 8 * 27 + 9 * 8 * 72 + 80)
     assert 1e-5 < result["error"] < result["tolerance"]
-    assert "give --shape image=" in sporkle.refusal("bench", "net.onnx")
+    assert "give --shape image=batch,3,height,width" in sporkle.refusal("bench", "net.onnx")
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,7 @@ def test_bench_and_tune_take_a_model(sporkle, net):
         (["net.onnx", "x.npy", "--labels", "wide.txt"], "not UTF-16"),
         (["net.onnx", "scores.npy", "-o", "."], "an output would replace this input"),
         (["net.onnx", "x.npy", "-o", "y.png"], "-o takes a folder"),
+        (["net.onnx", "x.npy", "-o", "y.tiff"], "or a .npy, .npz, .png or .jpg file"),
         (["net.onnx", "x.npy", "--top", "0"], "--top must be 1 or more"),
     ],
 )
@@ -283,7 +284,7 @@ def test_a_bad_npz_is_refused(sporkle, difference):
     a, b = difference
     path, command = sporkle.folder / "x.npz", ["run", "m.onnx", "x.npz"]
     np.savez(path, a=a, c=b)
-    assert "got 1; 'c' in x.npz is no input" in sporkle.refusal(*command)
+    assert "got 1; 'c' in x.npz is no input; 'b/é' is missing" in sporkle.refusal(*command)
     np.savez(path, a, b)
     assert "would replace this input" in sporkle.refusal(*command, "-o", "x.npz")
     whole = path.read_bytes()
@@ -376,3 +377,18 @@ def test_a_folder_has_its_large_images_tiled_in_their_turn(sporkle, rng):
     assert ["tiling" in result for result in results] == [False, True, False]
     for number, pixels in enumerate(photos):
         np.testing.assert_array_equal(Image.open(sporkle.folder / f"out/{number}.png"), pixels)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_detector_is_not_ranked_and_is_explained_without_measuring(sporkle, count):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (float[1, 3, 400] x) => (float[found, 400] boxes) <int64[1] first = {0}, int64[2] axes = {0, 2}, float zero = {0}> {
+        all = Squeeze(x, first) best = ReduceMax <keepdims = 0> (x, axes) kept = Greater(best, zero)
+        boxes = Compress <axis = 0> (all, kept)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), sporkle.folder / "m.onnx")
+    sporkle.save(x=np.ones((1, 3, 400)) * (np.arange(3) < count)[:, None])
+    assert sporkle("run", "m.onnx", "x.npy").stdout == f"boxes: float32 [{count}, 400]\n"
+    assert "the times are predicted" in sporkle("run", "m.onnx", "x.npy", "--explain").stdout
+    steps = sporkle.json("run", "m.onnx", "x.npy", "--explain")["explanation"]["steps"]
+    assert steps[-1]["predicted_us"] >= 0

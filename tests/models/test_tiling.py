@@ -295,7 +295,9 @@ def test_automatic_tiles_need_under_two_gibibytes():
 @pytest.mark.parametrize(
     ("tile", "error", "message"),
     [
-        (0, ValueError, "1 or more"),
+        (0, ValueError, "a side in pixels"),
+        (True, ValueError, "a side in pixels"),
+        (3, ValueError, "8 or more"),
         ("large", ValueError, "'auto' or"),
         (2.5, TypeError, "integers"),
         (16, ValueError, "'scores' is no image"),

@@ -92,8 +92,9 @@ std::vector<Device> devices_for(const ModelExecutable& executable, const TileOpt
 
 model::TilePolicy policy_for(ModelExecutable& executable, const ModelShapes& inputs,
                              const TileOptions& options) {
-  if (options.side < TileOptions::kAuto)
-    fail("a tile's side must be 1 or more; got {}", options.side);
+  constexpr std::int64_t kShortestSide = 8;
+  if (options.side < TileOptions::kAuto || (options.side > 0 && options.side < kShortestSide))
+    fail("a tile's side must be {} or more pixels; got {}", kShortestSide, options.side);
   const auto shapes = [&executable](const ModelShapes& given) {
     return untiled_shapes(executable, given);
   };

@@ -49,7 +49,12 @@ def _imported(values: Any, name: str) -> Array:  # noqa: ANN401
         raise TypeError(f"{name} is a masked array, whose mask would be lost; pass its filled()")
     if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack__"):
         # NumPy would take bytes for one string.
-        return np.asarray(memoryview(values) if isinstance(values, bytes) else values)
+        try:
+            return np.asarray(memoryview(values) if isinstance(values, bytes) else values)
+        except ValueError as error:
+            if not isinstance(values, list | tuple):
+                raise
+            raise ValueError(f"{name} must have rows of one length: {error}") from error
     try:
         if values.__dlpack_device__()[0] not in _DLPACK_HOST_MEMORY:
             raise BufferError("it is on another library's device")

@@ -76,8 +76,8 @@ def _tile_side(tile: int | str | None) -> int:
         return 0
     if tile == "auto":
         return -1
-    if isinstance(tile, str) or (side := _arguments.integer(tile, "tile")) < 1:
-        raise ValueError(f"tile must be 'auto' or a side of 1 or more pixels; got {tile!r}")
+    if isinstance(tile, str | bool) or (side := _arguments.integer(tile, "tile")) < 1:
+        raise ValueError(f"tile must be 'auto' or a side in pixels; got {tile!r}")
     return side
 
 
@@ -217,6 +217,8 @@ class Model:
                 warns if the result is approximate. Without it, only an image that would not fit is
                 tiled, and only if the result is the same.
         """
+        if isinstance(outputs, Mapping) and not isinstance(inputs, Mapping):
+            raise TypeError("the inputs come first: run(inputs, outputs)")
         core = self._with(outputs)
         given = _flattened(_by_name(inputs), core)
         tensors = {name: each._handle for name, each in given.items() if isinstance(each, Tensor)}
