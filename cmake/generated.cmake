@@ -35,7 +35,8 @@ function(sporkle_list_operators folder)
 #pragma once
 #include "onnx/operators/operator.hpp"
 namespace sporkle::model {
-@declarations@
+// NOLINTBEGIN(readability-redundant-declaration): a unity source may have defined them already.
+@declarations@// NOLINTEND(readability-redundant-declaration)
 inline constexpr Family (*kFamilies[])() = {
 @entries@};
 }

@@ -1,27 +1,14 @@
 #include "graph/builder.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <utility>
 
 #include "core/elements.hpp"
-#include "core/math.hpp"
 #include "core/shape.hpp"
-#include "graph/view.hpp"
 #include "ops/builtin/lowering.hpp"
-#include "ops/conv/validate.hpp"
 
 namespace sporkle::model {
 namespace {
-
-constexpr std::int64_t kMostTableEntries = std::int64_t{1} << 24;
-
-Index whole_index(const Axes& order) {
-  Index index;
-  for (const std::size_t axis : order) index.axes.push_back({axis, 1});
-  return index;
-}
 
 // Empty if neither can be broadcast to the other.
 std::optional<Dim> broadcast_extents(const Dim& a, const Dim& b) {
@@ -54,19 +41,6 @@ bool has_kernel(const Graph& graph, const Node& node) {
   const DType input = graph.values[node.inputs[0]].dtype;
   return node.is_layer() ? is_float(result) && is_float(input)
                          : is_storage(result) && is_float(input) && input != DType::float64;
-}
-
-// What no elements combine to.
-Word identity_of(const Reduce& reduce, DType dtype) {
-  const float start = builtin::Reduction{reduce.combining}.start();
-  if (is_float(dtype)) return word_of(reduce.divisor == 0 ? NAN : start);
-  if (dtype == DType::boolean || std::isfinite(start)) return start > 0 ? 1 : 0;
-  return visit_dtype(dtype, [&]<class T>(T) -> Word {
-    if constexpr (std::is_integral_v<T>)
-      return static_cast<Word>(start > 0 ? std::numeric_limits<T>::max()
-                                         : std::numeric_limits<T>::min());
-    return 0;
-  });
 }
 
 }  // namespace
@@ -240,151 +214,6 @@ Id Builder::narrow(Id x, DType dtype) {
   return x;
 }
 
-Id Builder::reshape(Id x, const Dims& shape) {
-  element_count(hints_of(shape), "the new shape");
-  if (!guard_equal(product_of(shape), product_of(this->shape(x))))
-    fail("{} cannot be reshaped to {}", format_dims(this->shape(x)), format_dims(shape));
-  return shape == this->shape(x) ? x : emit(Reshape{}, {x}, shape, dtype(x));
-}
-
-Id Builder::transpose(Id x, const Axes& order) {
-  if (order.size() != rank(x))
-    fail("{} axes cannot be the order of {}", order.size(), format_dims(shape(x)));
-  if (std::ranges::is_sorted(order)) return x;
-  return emit(whole_index(order), {x}, in_order(shape(x), order), dtype(x));
-}
-
-Id Builder::expand(Id x, const Dims& shape) {
-  const Dims own = this->shape(x);
-  if (!guard_equal(broadcast_shapes(own, shape), shape))
-    fail("{} cannot be broadcast to {}", format_dims(own), format_dims(shape));
-  if (own == shape) return x;
-  Index index{std::vector<Index::Axis>(shape.size() - own.size())};
-  for (std::size_t axis = 0; axis < own.size(); ++axis)
-    index.axes.push_back({axis, own[axis] == 1 && shape[index.axes.size()] != 1 ? 0 : 1});
-  return emit(std::move(index), {x}, shape, dtype(x));
-}
-
-Id Builder::slice(Id x, std::size_t axis, const Dim& start, const Dim& count, std::int64_t step) {
-  Dims result = shape(x);
-  if (std::exchange(result[axis], count) == count && step == 1) return x;
-  Index index = whole_index(row_major(result.size()));
-  index.axes[axis].step = std::abs(step) == 1 || guard_less(1, count) ? step : 1;
-  index.start.resize(result.size());
-  index.start[axis] = start;
-  return emit(std::move(index), {x}, result, dtype(x));
-}
-
-Id Builder::frames(Id x, std::size_t axis, const Dim& length, std::int64_t step) {
-  Dims result = shape(x);
-  if (guard_less(result[axis], length))
-    fail("a frame of {} is longer than the signal of {}", length.hint(), result[axis].hint());
-  const auto place = static_cast<std::ptrdiff_t>(axis);
-  result.insert(result.begin() + place, ((result[axis] - length) / step) + 1);
-  result[axis + 1] = length;
-  Index index = whole_index(row_major(rank(x)));
-  index.axes.insert(index.axes.begin() + place, {axis, step});
-  return emit(std::move(index), {x}, result, dtype(x));
-}
-
-Id Builder::concat(const std::vector<Id>& parts, std::size_t axis) {
-  Dims result = shape(parts.front());
-  Dim length = 0;
-  std::vector<Id> kept;
-  for (const Id part : parts) {
-    Dims own = shape(part);
-    if (own.size() == result.size()) length = length + std::exchange(own[axis], result[axis]);
-    if (!guard_equal(own, result)) {
-      fail("{} and {} cannot be joined along the axis {}", format_dims(result),
-           format_dims(shape(part)), axis);
-    }
-    if (product_of(shape(part)) != 0) kept.push_back(part);
-  }
-  result[axis] = length;
-  if (kept.size() == 1) return kept.front();
-  // In a dense network, each joins what the one before it did, and one part more.
-  std::vector<Id> inputs = kept;
-  const auto before =
-      kept.empty() ? joined_.end() : joined_.find({axis, {kept.begin(), kept.end() - 1}});
-  if (before != joined_.end()) inputs = {before->second, kept.back()};
-  const Id whole = emit(Concat{axis}, inputs, result, leading_dtype(parts));
-  if (!is_known(whole)) joined_.emplace(std::pair(axis, kept), whole);
-  return whole;
-}
-
-Id Builder::resample(Id x, const Resample& how, const Dim& length, std::int64_t taps,
-                     const Dims& sizes, const std::function<FillTaps(const Shape&)>& filler_for) {
-  if (taps > kMostTableEntries || !guard_within(length, 0, kMostTableEntries / taps))
-    fail("{} results of {} taps each are too many along one axis", length.hint(), taps);
-  Dims result = shape(x);
-  Dims all = sizes;
-  all.insert(all.end(), {std::exchange(result[how.axis], length), length});
-  require_within_limits(result);  // Before the tables, which take long to fill.
-  const auto make = [filler_for, taps](const Shape& values) {
-    const std::int64_t source_length = values.end()[-2];
-    const FillTaps fill = filler_for(values);
-    std::vector<Array> tables;
-    for (const DType dtype : {DType::int32, DType::float32})
-      tables.emplace_back(Shape{values.back(), taps}, dtype);
-    const auto sources = tables[0].values<std::int32_t>();
-    const auto weights = tables[1].values<float>();
-    std::size_t filled = 0;
-    std::vector<Tap> row(static_cast<std::size_t>(taps));
-    for (std::int64_t index = 0; index < values.back(); ++index) {
-      fill(index, row);
-      for (const auto& [source, weight] : row) {
-        ensure(source < source_length, "a table stays inside its axis");
-        sources[filled] = static_cast<std::int32_t>(source);
-        weights[filled++] = static_cast<float>(weight);
-      }
-    }
-    return tables;
-  };
-  const std::vector<Id> tables =
-      tabulate({{{length, taps}, DType::int32}, {{length, taps}, DType::float32}}, all, make);
-  return emit(how, {x, tables[0], tables[1]}, result, dtype(x));
-}
-
-Id Builder::rearrange(Id x, Resample how, const Dim& length, const Dims& sizes,
-                      const std::function<std::int64_t(const Shape&, std::int64_t)>& source_of) {
-  how.only_gathers = true;
-  return resample(x, how, length, 1, sizes, [source_of](const Shape& values) {
-    return [source_of, values](std::int64_t result, std::span<Tap> taps) {
-      taps[0] = {source_of(values, result), 1};
-    };
-  });
-}
-
-std::vector<Id> Builder::parts_of_large(Id x, std::size_t axis) {
-  // Vulkan promises buffers of 128 MiB, and packing pads the weights.
-  constexpr std::size_t kMostBytes = 112 * kMiB;
-  if (!graph_.values[x].constant) return {};
-  const Shape extents = hints_of(shape(x));
-  const auto count = static_cast<std::int64_t>(ceil_div(byte_count(extents, dtype(x)), kMostBytes));
-  if (count < 2 || extents[axis] < 2) return {};
-  const std::int64_t length = ceil_div(extents[axis], count);
-  std::vector<Id> parts;
-  for (std::int64_t first = 0; first < extents[axis]; first += length)
-    parts.push_back(slice(x, axis, first, std::min(length, extents[axis] - first)));
-  return parts;
-}
-
-Id Builder::gather(Id x, std::size_t axis, Id indices) {
-  if (dtype(indices) != DType::int32) indices = cast(indices, DType::int64);
-  Dims result = shape(x);
-  const Dims arrangement = shape(indices);
-  if (result[axis] == 0 && product_of(arrangement) != 0) fail("an empty axis has no index");
-  result.insert(result.erase(result.begin() + static_cast<std::ptrdiff_t>(axis)),
-                arrangement.begin(), arrangement.end());
-  // A large table is split across its rows, so that every part checks the same indices.
-  const std::size_t across = axis + 1 == rank(x) ? 0 : rank(x) - 1;
-  std::vector<Id> parts =
-      across != axis && !is_known(indices) ? parts_of_large(x, across) : std::vector<Id>();
-  if (parts.empty()) return emit(Gather{axis}, {x, indices}, result, dtype(x));
-  for (Id& part : parts) part = gather(part, axis, indices);
-  return concat(parts, across == 0 ? 0 : result.size() - 1);
-}
-
 std::vector<Id> Builder::launch(Launch how, std::vector<Id> inputs,
                                 const std::vector<Value>& results) {
   std::vector<Id> reals = inputs;
@@ -411,89 +240,6 @@ Id Builder::iota(const Dim& length, std::size_t axis, std::size_t rank) {
   Dims result(rank, 1);
   result.at(axis) = length;
   return launch({.kernel = "iota", .scalars = {length}}, {}, {{result, DType::int32}}).front();
-}
-
-Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
-  Dims result = shape(x);
-  const Shape kernel = guard_values(shape(weights));
-  const Dims filters{kernel.at(0)};
-  if (how.is_product) {
-    result.back() = filters.front();
-  } else {
-    // GCC 14 destroys a member twice if a later one of a nested aggregate throws.
-    conv::Request request;
-    request.input.shape = hints_of(result);
-    request.weights.shape = kernel;
-    request.bias.emplace().shape = guard_values(bias ? shape(*bias) : filters);
-    conv::validate_conv(request, how.options());
-    guard_value(std::exchange(result[1], filters.front()));
-    for (std::size_t axis = 2; Window* const window : {&how.y, &how.x}) {
-      window->input = result[axis];
-      window->kernel = kernel[axis];
-      const Dim padded = window->pad_before + window->input + window->pad_after;
-      guard_within(padded, window->reach(), INT32_MAX);
-      result[axis++] = window->output = ((padded - window->reach()) / window->stride) + 1;
-    }
-  }
-  if (std::vector<Id> parts = how.groups == 1 ? parts_of_large(weights, 0) : std::vector<Id>();
-      !parts.empty()) {
-    for (Dim first; Id& part : parts) {
-      const Dim count = shape(part).front();
-      part = convolve(x, part, bias ? std::optional(slice(*bias, 0, first, count)) : std::nullopt,
-                      how);
-      first = first + count;
-    }
-    return concat(parts, how.is_product ? result.size() - 1 : 1);
-  }
-  how.is_exact = is_exact_;
-  const DType stored = leading_dtype({x, weights});
-  std::vector inputs{x, weights, bias ? *bias : zeros(filters)};
-  for (Id& input : inputs) input = in_precision_of(input, stored);
-  return emit(how, inputs, result, stored);
-}
-
-Id Builder::multiply(Id a, Id b) {
-  Dims result = shape(a);
-  result.back() = shape(b).back();
-  const DType stored = leading_dtype({a, b});
-  // The folder multiplies numbers, and not expressions.
-  if (stored == DType::float64 && is_known(a) && is_known(b)) {
-    a = graph_.add(known(a));
-    b = graph_.add(known(b));
-  }
-  return emit(Multiply{is_exact_}, {in_precision_of(a, stored), in_precision_of(b, stored)}, result,
-              stored);
-}
-
-Id Builder::pool(Id x, const Pool& pool, DType result) {
-  const Dims input = shape(x);
-  return emit(pool, {x}, {input[0], input[1], pool.y.output, pool.x.output}, result);
-}
-
-Id Builder::reduce(Id x, const Reduce& reduce, const std::vector<Id>& centres) {
-  Dims result = shape(x);
-  for (const std::size_t axis : reduce.axes) result[axis] = 1;
-  const DType wide = wide_dtype({x});
-  if (product_of(shape(x)) == 0)
-    return expand(graph_.add(Value::of({identity_of(reduce, wide)}, {}, wide)), result);
-  if (wide != DType::float32) {
-    const Id terms = reduction_terms(x, reduce.term, centres);
-    Reduce plain = reduce;
-    plain.term = Reduce::Term::plain;
-    return is_known(terms) ? emit(plain, {terms}, result, wide)
-                           : reduce_words(terms, plain, result);
-  }
-  std::vector<Id> inputs{x};
-  inputs.insert(inputs.end(), centres.begin(), centres.end());
-  return emit(reduce, inputs, result, wide);
-}
-
-Id Builder::mean(Id x, const Axes& axes, Reduce::Term term, const std::vector<Id>& centres) {
-  // The sum of short integers would wrap.
-  if (!is_float(dtype(x)) && size_of(dtype(x)) < 8)
-    return cast(mean(cast(x, DType::int64), axes), dtype(x));
-  return reduce(x, {.axes = axes, .term = term, .divisor = product_of(in_order(shape(x), axes))},
-                centres);
 }
 
 }  // namespace sporkle::model

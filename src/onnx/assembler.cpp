@@ -89,26 +89,7 @@ Registers Assembler::add_region(const onnx::Region& region, const std::vector<Mo
   }
   if (!scope.path.empty()) expanded_bytes_ += (scope.names.size() + region.nodes.size() + 1) * 128;
 
-  for (const onnx::Node* const node : needed_nodes(region, outputs)) {
-    poll_for_interrupt();
-    Site site{*node, {}, scope};
-    site.node.name = scope.path + node->name;
-    site.node.attributes = resolved(node->attributes, scope.arguments);
-    if (!scope.path.empty()) expanded_bytes_ += weight_of(site.node);
-    if (expanded_bytes_ > kMostExpandedBytes) fail("its functions expand to too many nodes");
-    const std::string reader = fmt::format("the node '{}'", site.node.name);
-    for (const std::string& name : node->inputs)
-      site.inputs.push_back(name.empty() ? std::nullopt : look_up(scope, name, reader));
-    const Registers results = add_node_of_any_types(site);
-    for (std::size_t index = 0; index < node->outputs.size(); ++index) {
-      if (node->outputs[index].empty()) continue;
-      if (index >= results.size())
-        lacking_[network_.variables.size()] = {fmt::format("{}'s output {}", node->type, index + 1),
-                                               site.node.name};
-      scope.names[node->outputs[index]] =
-          index < results.size() ? results[index] : add_variables(1).front();
-    }
-  }
+  for (const onnx::Node* const node : needed_nodes(region, outputs)) assign_outputs(*node, scope);
   Registers results;
   for (const ModelPort& output : outputs) {
     results.push_back(look_up(scope, output.name, "the graph's output"));
@@ -118,6 +99,27 @@ Registers Assembler::add_region(const onnx::Region& region, const std::vector<Mo
   }
   --depth_;
   return results;
+}
+
+void Assembler::assign_outputs(const onnx::Node& node, Scope& scope) {
+  poll_for_interrupt();
+  Site site{node, {}, scope};
+  site.node.name = scope.path + node.name;
+  site.node.attributes = resolved(node.attributes, scope.arguments);
+  if (!scope.path.empty()) expanded_bytes_ += weight_of(site.node);
+  if (expanded_bytes_ > kMostExpandedBytes) fail("its functions expand to too many nodes");
+  const std::string reader = fmt::format("the node '{}'", site.node.name);
+  for (const std::string& name : node.inputs)
+    site.inputs.push_back(name.empty() ? std::nullopt : look_up(scope, name, reader));
+  const Registers results = add_node_of_any_types(site);
+  for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+    if (node.outputs[index].empty()) continue;
+    if (index >= results.size())
+      lacking_[network_.variables.size()] = {fmt::format("{}'s output {}", node.type, index + 1),
+                                             site.node.name};
+    scope.names[node.outputs[index]] =
+        index < results.size() ? results[index] : add_variables(1).front();
+  }
 }
 
 std::optional<Register> Assembler::look_up(const Scope& scope, const std::string& name,

@@ -53,6 +53,8 @@ class Assembler : Pinned {
 
   Registers add_region(const onnx::Region& region, const std::vector<ModelPort>& outputs,
                        const Registers& arguments, Scope scope);
+  /// Adds the node, and gives its outputs their names in the scope.
+  void assign_outputs(const onnx::Node& node, Scope& scope);
   std::optional<Register> look_up(const Scope& scope, const std::string& name,
                                   const std::string& reader);
   /// These two follow the types of under 8 bits, which may not leave a subgraph.

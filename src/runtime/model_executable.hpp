@@ -55,7 +55,7 @@ class ModelExecutable final : public Executable {
   /// One that computes only those outputs, with the same weights and kernels. The latest are kept.
   std::shared_ptr<ModelExecutable> with_outputs(const std::vector<std::string>& names);
 
-  Call segment_at(std::size_t position, const model::Variables& variables) const;
+  [[nodiscard]] Call segment_at(std::size_t position, const model::Variables& variables) const;
 
   using Executable::run;
   /// From host arrays to host arrays. If float16 may have overflowed, it runs again in float32.

@@ -88,13 +88,13 @@ void Constraints::bound(const Linear& sum, Interval range) {
 
 // Divides each by its factors' common divisor. Returns false if one has no solution.
 bool Constraints::reduce_equations() {
-  for (const Linear& sum : std::exchange(equations_, {})) {
-    if (!sum.is_modest()) continue;
+  return std::ranges::all_of(std::exchange(equations_, {}), [this](const Linear& sum) {
+    if (!sum.is_modest()) return true;
     const Wide divisor = common_divisor(sum.terms);
     if ((divisor == 0 ? sum.constant : sum.constant % divisor) != 0) return false;
     if (divisor != 0) equations_.push_back(divided(sum, divisor));
-  }
-  return true;
+    return true;
+  });
 }
 
 // Where the small terms can make only one multiple of the large ones' divisor, as the last digits

@@ -92,7 +92,7 @@ class CompositeMatcher : Patterns {
     const std::optional<Along> sum = reduced(quotient->argument(1), Reduce::Combining::sum, false);
     if (!sum || sum->x != terms->output()) return std::nullopt;
     if (const Node* const shifted = call_of("subtract", terms->argument(0))) {
-      const Along plain{shifted->argument(0), sum->axes};
+      Along plain{shifted->argument(0), sum->axes};
       if (reduced(shifted->argument(1), Reduce::Combining::largest, false) == plain) return plain;
     }
     return Along{terms->argument(0), sum->axes};

@@ -37,7 +37,7 @@ std::complex<double> root_of_unity(std::int64_t parts, std::int64_t whole, int s
 }
 
 // [length, 2], of the function's values.
-Id complex_table(Builder& b, const Dim& length, const Dim& parameter, DType dtype,
+Id complex_table(Builder& b, const Dim& entries, const Dim& period, DType dtype,
                  const std::function<std::complex<double>(std::int64_t, const Shape&)>& at) {
   const auto make = [at, dtype](const Shape& sizes) {
     std::vector<std::complex<double>> values(static_cast<std::size_t>(sizes[0]));
@@ -46,7 +46,7 @@ Id complex_table(Builder& b, const Dim& length, const Dim& parameter, DType dtyp
     parts.emplace_back(ArrayView(values.data(), DType::float64, {sizes[0], 2}), dtype);
     return parts;
   };
-  return b.tabulate({{{length, 2}, dtype}}, {length, parameter}, make).front();
+  return b.tabulate({{{entries, 2}, dtype}}, {entries, period}, make).front();
 }
 
 Id by_stockham(Builder& b, Id planes, int sense) {

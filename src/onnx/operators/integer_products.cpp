@@ -58,8 +58,8 @@ Id integer_product(Builder& b, const Centred& left, const Centred& right) {
       !guard_equal(a.back(), c[c.size() - std::min<std::size_t>(c.size(), 2)]))
     return exact_layer(b, "MatMul", left.values, right.values);
 
-  const Dim count = divide_up(a.back(), most);
-  const Dim terms = divide_up(a.back(), count);
+  const Dim piece_count = divide_up(a.back(), most);
+  const Dim piece_length = divide_up(a.back(), piece_count);
   // Against one matrix, all of the left's rows make one too.
   const bool is_flat = c.size() <= 2 || a.size() == 1;
   const Dims rows(a.begin(), a.end() - 1);
@@ -67,9 +67,9 @@ Id integer_product(Builder& b, const Centred& left, const Centred& right) {
   const Id y = c.size() == 1 ? b.reshape(right.values, {c[0], 1}) : right.values;
   Axes order = axes_from(0, b.rank(x) + 1);
   std::swap(order.end()[-3], order.end()[-2]);
-  const Id pieces =
-      exact_layer(b, "MatMul", b.transpose(split_axis(b, x, b.rank(x) - 1, count, terms), order),
-                  split_axis(b, y, b.rank(y) - 2, count, terms));
+  const Id pieces = exact_layer(
+      b, "MatMul", b.transpose(split_axis(b, x, b.rank(x) - 1, piece_count, piece_length), order),
+      split_axis(b, y, b.rank(y) - 2, piece_count, piece_length));
   const Id sums = sum_of_pieces(b, pieces, b.rank(pieces) - 3);
   if (!is_flat) return sums;
   Dims shape = c.size() > 2 ? Dims(c.begin(), c.end() - 2) : rows;

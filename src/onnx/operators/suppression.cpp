@@ -1,4 +1,5 @@
 // NonMaxSuppression.
+#include <cmath>
 #include <limits>
 
 #include "core/elements.hpp"
@@ -23,7 +24,8 @@ Id choose_boxes(Builder& b, const Call& call, Id scores, const Dim& most) {
   const Dim rows = shape[0] * shape[1];
   const Dim& length = shape[2];
   const Id overlap = optional_limit(b, call, 3).value_or(b.scalar(0));
-  if (const auto known = b.scalar_in(overlap); known && !(*known >= 0 && *known <= 1))
+  if (const auto known = b.scalar_in(overlap);
+      known && (*known < 0 || *known > 1 || std::isnan(*known)))
     fail("its iou_threshold must be from 0 to 1; got {}", *known);
   Id is_candidate = b.expand(whole_number(b, 1), shape);
   if (const std::optional<Id> least = optional_limit(b, call, 4)) {

@@ -102,6 +102,7 @@ std::vector<std::int64_t> spread_offsets(std::int64_t last, std::int64_t step,
                                          std::int64_t alignment) {
   const std::int64_t steps = ceil_div(last, step);
   std::vector<std::int64_t> offsets;
+  offsets.reserve(static_cast<std::size_t>(steps) + 1);
   for (std::int64_t index = 0; index < steps; ++index)
     offsets.push_back(std::min(round_up(ceil_div(index * last, steps), alignment), last));
   offsets.push_back(last);

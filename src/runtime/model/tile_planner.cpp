@@ -92,9 +92,9 @@ bool set_output_shapes(Mosaic& mosaic, std::map<std::string, Shape> shapes) {
     for (const Cuts& cuts : mosaic.cuts) {
       if (cuts.outputs.empty()) continue;
       const OutputCuts& output = cuts.outputs.at(name);
-      if (output.axis >= shape.size() ||
-          (shape[output.axis] += output.offsets.back()) != output.seams.back().at)
-        return false;
+      if (output.axis >= shape.size()) return false;
+      shape[output.axis] += output.offsets.back();
+      if (shape[output.axis] != output.seams.back().at) return false;
     }
   }
   mosaic.output_shapes = std::move(shapes);
@@ -145,7 +145,7 @@ ModelShapes TilePlanner::resized(Size2d size) const {
 // A stream has two or three slots, each with the inputs and the outputs.
 std::optional<Room> TilePlanner::room_for(Size2d size) const {
   return unless_refused([&] {
-    Variables variables = model_.question(resized(size));
+    const Variables variables = model_.question(resized(size));
     const auto segment = model_.segment_at(0, variables);
     Room room{.total = segment->schedule->live_bytes(segment->sizes)};
     for (const Storage& storage : segment->schedule->storages) {
