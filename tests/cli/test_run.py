@@ -392,3 +392,15 @@ def test_a_detector_is_not_ranked_and_is_explained_without_measuring(sporkle, co
     assert "the times are predicted" in sporkle("run", "m.onnx", "x.npy", "--explain").stdout
     steps = sporkle.json("run", "m.onnx", "x.npy", "--explain")["explanation"]["steps"]
     assert steps[-1]["predicted_us"] >= 0
+
+
+def test_tiles_have_a_progress_bar_on_a_terminal(sporkle, rng):
+    photo(sporkle.folder / "in.png", rng)
+    doubler(sporkle, [1, 3, "h", "w"])
+    screen, terminal = os.openpty()
+    command = ["run", "m.onnx", "in.png", "--tile", 16, "--device", "cpu"]
+    sporkle(*command, preexec_fn=lambda: os.dup2(terminal, 2))
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert f"6 tiles of 16,15 [{'#' * 15:30}] 50%" in shown
