@@ -122,7 +122,7 @@ TEST_P(Shapes, OneThatDoesNotComeBackSoonPassesItsMemoryOn) {
   const std::weak_ptr once =
       plans_.find(std::make_shared<SizeKey>(1, ""), detail::FaultReader::call);
   for (int size = 2; std::cmp_less(size, 2 + PlanCache::kNewShapes); ++size) call(size);
-  EXPECT_EQ(once.expired(), !runtime_.capabilities().is_host);
+  EXPECT_TRUE(once.expired());
 }
 
 TEST_P(Shapes, AfterTuningTheNextIsTheFirst) {

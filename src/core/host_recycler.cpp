@@ -21,7 +21,7 @@ HostRecycler::HostRecycler() : max_bytes_(std::min(physical_memory_bytes() / 32,
 
 HostRecycler::Block HostRecycler::take(std::size_t bytes) {
   if (bytes < kSmallest || bytes > max_bytes_) return {allocate_host(bytes), bytes};
-  const std::size_t size = size_class(bytes);
+  std::size_t size = size_class(bytes);
   {
     const std::scoped_lock lock(mutex_);
     const auto fits = [&](const Block& block) { return serves(block.bytes, size); };
@@ -31,7 +31,8 @@ HostRecycler::Block HostRecycler::take(std::size_t bytes) {
       return block;
     }
     // The new block can do the work of these.
-    std::erase_if(idle_, [&](const Block& block) { return serves(size, block.bytes); });
+    if (std::erase_if(idle_, [&](const Block& block) { return serves(size, block.bytes); }) > 0)
+      size = std::min(grown_size(size), std::max(size, max_bytes_));
   }
   return {allocate_host(size), size};
 }

@@ -18,6 +18,13 @@ inline std::size_t size_class(std::size_t bytes) {
   return round_up(bytes, std::bit_floor(bytes) / 8);
 }
 
+/// For a block that replaces smaller ones. Sizes that have grown will grow again, so one of modest
+/// size goes to the next power of two.
+inline std::size_t grown_size(std::size_t bytes) {
+  constexpr std::size_t kMostRounded = 16 * kMiB;
+  return bytes <= kMostRounded ? std::bit_ceil(bytes) : bytes;
+}
+
 /// Whether an idle block should be given to a request. A large one also serves requests down to
 /// half of its size, so that sizes that vary need few blocks.
 inline bool serves(std::size_t block_bytes, std::size_t wanted_bytes) {

@@ -1,7 +1,6 @@
 #include "device/buffer_pool.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -60,17 +59,14 @@ const Buffer* BufferPool::reuse(std::size_t bytes) {
 }
 
 // Frees the idle buffers whose work a new one of `bytes` can do, so that sizes that vary leave no
-// trail of buffers. Returns the new one's size. Sizes that have grown will grow again, so if it
-// replaces any and is of modest size, that is the next power of two.
+// trail of buffers. Returns the new one's size.
 std::size_t BufferPool::supersede(std::size_t bytes) {
-  constexpr std::size_t kMostRounded = 16 * kMiB;
   const std::scoped_lock lock(mutex_);
   const std::size_t before = idle_.size();
   for (auto next = idle_.begin(); next != idle_.end();) {
     if (const auto entry = next++; serves(bytes, entry->buffer->size())) free_idle(entry);
   }
-  const bool rounds = idle_.size() < before && bytes <= kMostRounded;
-  return rounds ? std::min(std::bit_ceil(bytes), max_buffer_bytes_) : bytes;
+  return idle_.size() < before ? std::min(grown_size(bytes), max_buffer_bytes_) : bytes;
 }
 
 std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {

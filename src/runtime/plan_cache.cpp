@@ -72,7 +72,10 @@ PlanCache::Entry PlanCache::make_entry(const Key& key, FaultReader reader, plan:
   if (!form.first && binding.has_two_kinds) form.first = key;
   form.binds = std::min(form.binds + 1, 2);
   has_bound_ = true;
-  return {key, bound, bound->is_size_free ? kCallsToSpecialise - 1 : 0};
+  return {.key = key,
+          .bound = bound,
+          .calls_to_specialise = bound->is_size_free ? kCallsToSpecialise - 1 : 0,
+          .is_passing = sizes == plan::Sizes::parameters && reader != FaultReader::stream};
 }
 
 std::shared_ptr<BoundPlan> PlanCache::bind_alone(const Key& key, FaultReader reader) {
@@ -87,7 +90,7 @@ PlanCache::Entry* PlanCache::bring_to_front(const Key& key, FaultReader reader) 
            (entry.key == key || entry.key->equals(*key));
   });
   if (found == entries.end()) return nullptr;
-  found->has_come_back |= found != entries.begin();
+  if (found != entries.begin()) found->is_passing = false;
   std::rotate(entries.begin(), found, found + 1);
   return &entries.front();
 }
@@ -109,19 +112,15 @@ void PlanCache::keep(Entry entry) {
   const std::scoped_lock lock(mutex_);
   std::vector<Entry>& entries = entries_[entry.key->segment()];
   if (const Entry* const known = bring_to_front(entry.key, entry.bound->reader)) {
-    entry.has_come_back = known->has_come_back;
+    entry.is_passing = entry.is_passing && known->is_passing;
   } else {
     if (entries.size() < kShapes) entries.emplace_back();
     std::ranges::rotate(entries, entries.end() - 1);
   }
   std::swap(entries.front(), entry);
 
-  if (entries.size() <= kNewShapes) return;
-  if (Entry& older = entries[kNewShapes]; older.bound && older.bound->is_size_free &&
-                                          older.bound->reader != FaultReader::stream &&
-                                          !older.has_come_back) {
-    passing = std::move(older.bound);
-  }
+  if (entries.size() > kNewShapes && entries[kNewShapes].is_passing)
+    passing = std::move(entries[kNewShapes].bound);
 }
 
 std::shared_ptr<BoundPlan> PlanCache::find(const Key& key, FaultReader reader) {

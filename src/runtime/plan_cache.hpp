@@ -73,8 +73,8 @@ class PlanCache : Pinned {
   /// that is a good part of all the calls lasts that long.
   static constexpr int kCallsToSpecialise = 64;
   static constexpr std::size_t kShapes = 16;
-  /// A size-free plan holds memory of the driver's, which takes longer to get than the plan does to
-  /// bind. So it soon passes that on: after so many other shapes, unless its own has come back.
+  /// A plan's memory, above all a driver's, takes longer to get than a later shape takes to bind.
+  /// So such a plan passes it on after so many other shapes, unless its own has come back.
   static constexpr std::size_t kNewShapes = 2;
 
   using Key = std::shared_ptr<const PlanKey>;
@@ -117,7 +117,7 @@ class PlanCache : Pinned {
     Key key;
     std::shared_ptr<BoundPlan> bound;  ///< Null if only the shape is remembered.
     int calls_to_specialise = 0;       ///< Zero if that is not to be done, or is under way.
-    bool has_come_back = false;        ///< After another shape.
+    bool is_passing = false;  ///< It is a later shape, which has not come back after another.
   };
 
   Form& form_named(const std::string& name);

@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/math.hpp"
 #include "core/shape.hpp"
+#include "os/memory.hpp"
 #include "runtime/model/task_kernels.hpp"
 
 namespace sporkle::model {
@@ -220,6 +221,8 @@ class PreparedModel::PreparedSchedule {
       const Task& own = schedule_->tasks[task];
       about_task(own, [&] { forms_[task].push_back(make_form(own, recipe_of(task))); });
     });
+    // Optimising and packing leave the heap megabytes that nothing will ask for again.
+    if (!missing.empty()) os::trim_heap();
   }
 
   // Weights that the model computes are packed in each run, one layer's at a time.

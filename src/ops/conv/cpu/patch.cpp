@@ -53,14 +53,14 @@ bool Patch::gathers() const {
 }
 
 std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
-  std::vector<std::int64_t> offsets;
-  for (std::int64_t c = 0; c < channels; ++c) {
-    for (std::int64_t r = 0; r < y_.axis.kernel; ++r) {
-      for (std::int64_t s = 0; s < x_.axis.kernel; ++s) {
-        offsets.push_back((c * strides_.channels) + offset_of(y_.place_of(r), x_.place_of(s)));
-      }
-    }
+  const auto taps = static_cast<std::size_t>(y_.axis.kernel * x_.axis.kernel);
+  std::vector<std::int64_t> offsets(static_cast<std::size_t>(channels) * taps);
+  std::size_t term = 0;
+  for (std::int64_t r = 0; r < y_.axis.kernel; ++r) {
+    for (std::int64_t s = 0; s < x_.axis.kernel; ++s)
+      offsets.at(term++) = offset_of(y_.place_of(r), x_.place_of(s));
   }
+  for (; term < offsets.size(); ++term) offsets[term] = offsets[term - taps] + strides_.channels;
   return offsets;
 }
 
