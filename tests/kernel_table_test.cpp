@@ -111,11 +111,10 @@ TEST_P(ManySizes, AQuickBindingIsTheUsualOneOnceKernelsAreSelected) {
   EXPECT_FALSE(table.bind_if_quick(later));
   table.bind(conv::Operation(layer_at(9, 31)), Sizes::parameters);
   const auto quick = table.bind_if_quick(later);
-  ASSERT_EQ(quick.has_value(), !runtime_.capabilities().is_host);
-  if (!quick) return;
+  if (!quick) FAIL() << "it was not quick";
   const auto usual = table.bind(later, Sizes::parameters);
   EXPECT_EQ(quick->decision, usual.decision);
-  EXPECT_EQ(quick->recipe.run.front().source, usual.recipe.run.front().source);
+  EXPECT_EQ(quick->recipe.run.front().groups, usual.recipe.run.front().groups);
   EXPECT_EQ(quick->recipe.run.front().parameters, usual.recipe.run.front().parameters);
 }
 

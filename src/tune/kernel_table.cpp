@@ -64,11 +64,13 @@ class KernelTable::Form {
 
   // Null unless `decide` would pick among the kernels, and that one has been vetted.
   Decided decide_quickly(const plan::Operation& operation) {
-    if (!kernels_ || is_native() || tuner_.how_tuned(operation, algorithm_) != Tuner::Tuned::no)
-      return nullptr;
+    if (!kernels_ || tuner_.how_tuned(operation, algorithm_) != Tuner::Tuned::no) return nullptr;
+    Decided* const kept = is_native() ? &by_bucket_[bucket_of(operation.extents())] : nullptr;
+    if (kept != nullptr && *kept) return *kept;
     std::optional<plan::Candidate> best = fastest_kernel(operation);
-    if (!best || !size_free_verdicts_.at(best->algorithm)) return nullptr;
-    return described(*std::move(best));
+    if (!best) return nullptr;
+    if (kept != nullptr) return *kept = described(*std::move(best));
+    return size_free_verdicts_.at(best->algorithm) ? described(*std::move(best)) : nullptr;
   }
 
   // A driver may get the size-free form wrong, and the specialised one right.

@@ -160,12 +160,12 @@ class PreparedModel::PreparedSchedule {
     return entries;
   }
 
-  // A GPU idles while a new size is bound, and most of that time goes to the layers. The host's
-  // threads share those that are quick, and leave the others' entries empty.
+  // The device idles while a new size is bound, and most of that time goes to the layers. The
+  // host's threads share those that are quick, and leave the others' entries empty.
   void bind_side_by_side(const std::vector<std::unique_ptr<plan::Operation>>& operations,
                          std::vector<Entry>& entries) const {
     constexpr std::size_t kFewestLayers = 32;  // Fewer take no longer than waking the threads.
-    if (runtime_.capabilities().code == hal::Code::native || entries.size() < kFewestLayers) return;
+    if (entries.size() < kFewestLayers) return;
     const auto bind_layer = [&](std::int64_t index, int /*thread*/) {
       const auto layer = static_cast<std::size_t>(index);
       if (auto entry = tables_[layer]->bind_if_quick(*operations[layer]))
