@@ -79,9 +79,11 @@ std::string summary_as_text(const ModelSummary& summary) {
     if (!rows.empty()) text += fmt::format("\n{}:\n{}", title, format_table(rows, text_columns));
   };
   std::vector<Row> metadata;
+  metadata.reserve(summary.metadata.size());
   for (const auto& [key, value] : summary.metadata)
     metadata.push_back({"", as_one_line(key), as_one_line(value)});
   std::vector<Row> operators;
+  operators.reserve(summary.operators.size());
   for (const auto& [name, count] : summary.operators)
     operators.push_back({"", as_one_line(name), std::to_string(count)});
   section("inputs", ports_as_rows(summary.inputs), 4);

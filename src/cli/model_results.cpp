@@ -170,7 +170,7 @@ void ModelResults::choose_format() {
 }
 
 std::string ModelResults::file_for(std::size_t image, std::size_t output) const {
-  const std::string destination = options_.destination.value_or("");
+  std::string destination = options_.destination.value_or("");
   if (is_one_file_) return destination;
   const bool is_shared = format_ == "npz";
   std::string stem = is_shared ? "outputs" : port_stems_[output];

@@ -27,6 +27,8 @@ Archive open_archive(const std::string& path) {
   throw InputError(fmt::format("{}: cannot read this .npz file: {}", path, cause));
 }
 
+// NOLINTBEGIN(*-nullability.NullablePassedToNonnull): it cannot see through a unique_ptr's test.
+
 // It grows with what is really there, whatever size the archive claims. The end checks the CRC.
 std::string read_member(zip_t* archive, zip_uint64_t index) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, index, 0),
@@ -98,5 +100,7 @@ void save_npz(const std::string& path,
   require_zipped(zip_source_read(buffer.get(), bytes.data(), bytes.size()) == std::ssize(bytes));
   save_bytes(path, bytes);
 }
+
+// NOLINTEND(*-nullability.NullablePassedToNonnull)
 
 }  // namespace sporkle::cli

@@ -108,7 +108,7 @@ RunInputs::RunInputs(const Model& model, const std::vector<std::string>& given,
   std::map<std::string, InputSource> sources = matcher.finish();
   for (const ModelPort& port : model.inputs()) {
     InputSource& source = sources.at(port.name);
-    if (Array* const array = std::get_if<Array>(&source)) {
+    if (auto* const array = std::get_if<Array>(&source)) {
       arrays.emplace(port.name, std::move(*array));
     } else {
       load(port, std::get<std::string>(source));

@@ -464,11 +464,12 @@ class Fingerprinter {
     OnAxis result{axis, 1, {}};
     for (std::optional<OnAxis>& part : parts) {
       if (!part) continue;
-      if (varies || !are_alike) part->spread(shape_of(node.output())[axis]);
-      result.inner = part->inner;
-      result.hashes.resize(part->hashes.size(), common);
+      OnAxis& own = *part;
+      if (varies || !are_alike) own.spread(shape_of(node.output())[axis]);
+      result.inner = own.inner;
+      result.hashes.resize(own.hashes.size(), common);
       for (std::size_t at = 0; at < result.hashes.size(); ++at)
-        result.hashes[at] = mixed(result.hashes[at], part->hashes[at] + (varies ? at : 0));
+        result.hashes[at] = mixed(result.hashes[at], own.hashes[at] + (varies ? at : 0));
     }
     return result;
   }
