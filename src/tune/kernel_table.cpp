@@ -201,11 +201,10 @@ KernelTable::Form* KernelTable::form_of(const plan::Operation& operation) const 
 
 KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Sizes sizes) {
   std::unique_lock lock(mutex_);
-  Form* const known = form_of(operation);
-  Form& form =
-      known != nullptr
-          ? *known
-          : *forms_.emplace_back(std::make_unique<Form>(tuner_, algorithm_, operation, sizes));
+  Form* known = form_of(operation);
+  if (known == nullptr)
+    known = forms_.emplace_back(std::make_unique<Form>(tuner_, algorithm_, operation, sizes)).get();
+  Form& form = *known;
   const Form::Exact* const exact = form.find_exact(operation);
   Entry entry{exact != nullptr ? exact->decision : form.decide(operation, sizes), {}};
   // A model's layer may keep its first size when others change, and has its shader already.
