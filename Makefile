@@ -22,7 +22,7 @@ everything: configure
 # On software GPUs, so that every machine tests every backend.
 test: everything
 	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc)
-	scripts/with build,software-gpus $(PYTEST)
+	scripts/with build,software-gpus $(PYTEST) pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 # The same tests on this machine's own drivers.
 test-gpu: everything
@@ -74,7 +74,7 @@ test-threads:
 
 SECONDS ?= 600
 PARSERS ?= arrays cache dumps kernels models shaders subgraphs suites tuning
-fuzz:
+fuzz: everything
 	scripts/with build,test,lint scripts/fuzz $(SECONDS) $(PARSERS)
 
 PREFIX ?= /usr/local

@@ -18,6 +18,8 @@ dependencies:
   - zlib=1.3
   - libjpeg-turbo=3.2
   - libexif=0.6
+  - libwebp-base=1.6
+  - libzip=1.12
   - xxhash=0.8
   - protobuf-c=1.5
   - libvulkan-loader=1.4

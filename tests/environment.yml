@@ -10,8 +10,10 @@ dependencies:
   - vulkan-validation-layers=1.4.341
   - python=3.12
   - pytest=9
+  - pytest-xdist=3
   - numpy=2
   - pillow=12
+  - leptonica=1.87
   - nanobind=2.12
   - hypothesis=6
   - distributed=2026.8
