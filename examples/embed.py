@@ -1,4 +1,4 @@
-"""Ranks sentences by how close their meaning is to a query's. It needs the package tokenizers."""
+"""Ranks sentences by how close their meaning is to a query's. It needs tokenizers before 1.0."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Continues a text, with the model's cache on the device. It needs the package tokenizers."""
+"""Continues a text, with the model's cache on the device. It needs tokenizers before 1.0."""
 
 import argparse
 from pathlib import Path
