@@ -91,3 +91,15 @@ def test_a_table_of_embeddings(rng, device, kind, attributes, has_zero_points):
     inputs = data, "ids", normal(rng, *blocks), zeros if has_zero_points else None
     node = Node("ms.GatherBlockQuantized", *inputs, block_size=16, **attributes)
     node.check(device, {"ids": rng.integers(-20, 20, (2, 5))}, {"ids": [[19, 48, -49]]})
+
+
+@pytest.mark.parametrize(("name", "least", "most"), [("INT4", -8, 7), ("UINT2", 0, 3)])
+def test_an_input_refuses_what_its_type_cannot_hold(name, least, most):
+    g = Graph(opset=25)
+    dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name))
+    model = sporkle.load(g.bytes(g.Cast(g.input("x", [2], dtype), to=1, to_name="y")), "cpu")
+    assert model.run({"x": [least, most]})["y"].tolist() == [least, most]
+    with pytest.raises(ValueError, match=f"'x' is {name.lower()}, which cannot hold {most + 1}"):
+        model.run({"x": [least, most + 1]})
+    with pytest.raises(ValueError, match=f"'x'.*{least - 1}"):
+        model.run({"x": [least - 1, most]})

@@ -33,6 +33,20 @@ std::shared_ptr<const SizedSegment> with_sizes(const Network& network,
           0});
 }
 
+// The dtype that a narrow integer travels as holds more than it does.
+void require_within(const onnx::NarrowType& type, const std::string& name,
+                    const std::optional<ArrayView>& values) {
+  if (!values || is_float(type.dtype)) return;
+  const Word count = Word{1} << type.bits;
+  const Word least = type.dtype == DType::int8 ? -count / 2 : 0;
+  const Array dense(*values);
+  for (std::int64_t index = 0; index < dense.size(); ++index) {
+    if (const Word word = load_word(dense.data(), dense.dtype(), index);
+        word < least || word >= least + count)
+      fail("the input '{}' is {}, which cannot hold {}", name, type.name, word);
+  }
+}
+
 }  // namespace
 
 OptimisedModel::OptimisedModel(std::shared_ptr<const onnx::Document> document,
@@ -70,6 +84,14 @@ Variables OptimisedModel::question(const ModelShapes& inputs) const {
 
 Variables OptimisedModel::call(const GivenInputs& inputs) const {
   Variables variables = variables_of(network_, inputs, Purpose::run);
+  for (Register input = 0; !document_->narrow_types.empty() && input < network_.inputs.size();
+       ++input) {
+    const std::string& name = network_.inputs[input].name;
+    const auto narrow = document_->narrow_types.find(name);
+    if (narrow == document_->narrow_types.end() || !variables.contains(input)) continue;
+    for (const auto& datum : variables.at(input).tensors)
+      require_within(*narrow->second, name, StoredDatum::of(*datum).array());
+  }
   number_call(variables, network_, calls_++);
   return variables;
 }
