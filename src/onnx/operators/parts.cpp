@@ -61,7 +61,7 @@ onnx::Attributes window_attributes(const Call& call) {
 }
 
 Id whole_number(Builder& b, const Dim& value) {
-  return b.cast(b.integers({value}, {}), DType::int32);
+  return b.integer(value, DType::int32);
 }
 
 // A gather counts a negative index from the end, so those are moved past the start.

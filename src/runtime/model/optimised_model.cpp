@@ -83,7 +83,7 @@ Variables OptimisedModel::question(const ModelShapes& inputs) const {
 }
 
 Variables OptimisedModel::call(const GivenInputs& inputs) const {
-  Variables variables = variables_of(network_, inputs, Purpose::run);
+  Variables variables = variables_of(network_, inputs, Purpose::run, {}, calls_++);
   for (Register input = 0; !document_->narrow_types.empty() && input < network_.inputs.size();
        ++input) {
     const std::string& name = network_.inputs[input].name;
@@ -92,7 +92,6 @@ Variables OptimisedModel::call(const GivenInputs& inputs) const {
     for (const auto& datum : variables.at(input).tensors)
       require_within(*narrow->second, name, StoredDatum::of(*datum).array());
   }
-  number_call(variables, network_, calls_++);
   return variables;
 }
 

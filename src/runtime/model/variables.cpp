@@ -75,6 +75,12 @@ std::shared_ptr<Datum> constant_of(const ModelPort& port, const ArrayView& value
   fail("there is no input '{}'; the inputs are: {}", *unknown.begin(), fmt::join(names, ", "));
 }
 
+void number_call(Variables& variables, const Network& network, std::uint32_t number) {
+  const Constant word(Array(ArrayView(&number, DType::int32, {})));
+  variables[network.call_number()] = {Holds::tensor,
+                                      {std::make_shared<StoredDatum>(word, Datum::Role::data)}};
+}
+
 struct Leaver {
   std::shared_ptr<Datum> operator()(const Segment::Written& written) const {
     const Tensor& tensor = outputs.at(written.output);
@@ -142,7 +148,7 @@ Array StoredDatum::read() const {
 }
 
 Variables variables_of(const Network& network, const GivenInputs& inputs, Purpose purpose,
-                       const ModelInputs& fixed) {
+                       const ModelInputs& fixed, std::uint32_t call_number) {
   Variables variables;
   std::size_t found = 0;
   const ModelPort* missing = nullptr;
@@ -175,14 +181,8 @@ Variables variables_of(const Network& network, const GivenInputs& inputs, Purpos
   if (missing != nullptr)
     fail("the input '{}', of the shape {}, must be given", missing->name,
          format_declared(*missing));
-  number_call(variables, network, 0);
+  number_call(variables, network, call_number);
   return variables;
-}
-
-void number_call(Variables& variables, const Network& network, std::uint32_t number) {
-  const Constant word(Array(ArrayView(&number, DType::int32, {})));
-  variables[network.call_number()] = {Holds::tensor,
-                                      {std::make_shared<StoredDatum>(word, Datum::Role::data)}};
 }
 
 // A sequence that only grows does so in place, once the other results have read it.

@@ -42,12 +42,9 @@ using GivenInputs = std::map<std::string, std::variant<Shape, ArrayView, Tensor>
 enum class Purpose : std::uint8_t { question, run };
 
 /// Checks the inputs against the model's, and refers to their arrays. Those in `fixed` become
-/// constants.
+/// constants, and the random operators draw by `call_number`.
 Variables variables_of(const Network& network, const GivenInputs& inputs, Purpose purpose,
-                       const ModelInputs& fixed = {});
-
-/// Gives the random operators their number, which is zero until then.
-void number_call(Variables& variables, const Network& network, std::uint32_t number);
+                       const ModelInputs& fixed = {}, std::uint32_t call_number = 0);
 
 /// Assigns what a segment leaves, given its graph's outputs, and drops what is no longer needed.
 void advance(Variables& variables, const Network& network, const Segment& segment,
