@@ -31,23 +31,25 @@ BufferPool::~BufferPool() {
   trim_to(0);
 }
 
-Lease BufferPool::acquire(std::size_t bytes, Lifetime lifetime) {
+Lease BufferPool::acquire(std::size_t bytes, Lifetime lifetime, Memory memory) {
   ensure(bytes <= max_buffer_bytes_, "a buffer is within the device's limit");
   const bool is_brief = lifetime == Lifetime::brief;
   const std::size_t wanted = std::max<std::size_t>(is_brief ? size_class(bytes) : bytes, 1);
   const std::size_t size = std::min(round_up(wanted, kBufferGrain), max_buffer_bytes_);
-  if (const Buffer* const idle = is_brief ? reuse(size) : nullptr) return {idle, GiveBack{this}};
+  if (const Buffer* const idle = is_brief ? reuse(size, memory) : nullptr)
+    return {idle, GiveBack{this}};
 
-  std::unique_ptr<Buffer> buffer = allocate(is_brief ? supersede(size) : size);
+  std::unique_ptr<Buffer> buffer = allocate(is_brief ? supersede(size, memory) : size, memory);
   const std::scoped_lock lock(mutex_);
-  return {leased_.emplace_front(std::move(buffer), lifetime).buffer.get(), GiveBack{this}};
+  return {leased_.emplace_front(std::move(buffer), lifetime, memory).buffer.get(), GiveBack{this}};
 }
 
 // Leases the smallest idle buffer that serves, if there is one.
-const Buffer* BufferPool::reuse(std::size_t bytes) {
+const Buffer* BufferPool::reuse(std::size_t bytes, Memory memory) {
   const std::scoped_lock lock(mutex_);
   auto best = idle_.end();
   for (auto entry = idle_.begin(); entry != idle_.end(); ++entry) {
+    if (entry->memory != memory) continue;
     const std::size_t size = entry->buffer->size();
     if (serves(size, bytes) && (best == idle_.end() || size < best->buffer->size())) best = entry;
     if (size == bytes) break;
@@ -60,16 +62,17 @@ const Buffer* BufferPool::reuse(std::size_t bytes) {
 
 // Frees the idle buffers whose work a new one of `bytes` can do, so that sizes that vary leave no
 // trail of buffers. Returns the new one's size.
-std::size_t BufferPool::supersede(std::size_t bytes) {
+std::size_t BufferPool::supersede(std::size_t bytes, Memory memory) {
   const std::scoped_lock lock(mutex_);
   const std::size_t before = idle_.size();
   for (auto next = idle_.begin(); next != idle_.end();) {
-    if (const auto entry = next++; serves(bytes, entry->buffer->size())) free_idle(entry);
+    if (const auto entry = next++; entry->memory == memory && serves(bytes, entry->buffer->size()))
+      free_idle(entry);
   }
   return idle_.size() < before ? std::min(grown_size(bytes), max_buffer_bytes_) : bytes;
 }
 
-std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
+std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes, Memory memory) {
   const auto would_spill = [&] {
     Residency* const residency = device_.residency();
     return !has_spilled_ && residency != nullptr && residency->free_bytes().value_or(bytes) < bytes;
@@ -79,7 +82,7 @@ std::unique_ptr<Buffer> BufferPool::allocate(std::size_t bytes) {
     make_room();
     spills = would_spill();
   }
-  auto buffer = retrying([&] { return device_.allocate(bytes, Memory::device); });
+  auto buffer = retrying([&] { return device_.allocate(bytes, memory); });
   if (spills && !has_spilled_.exchange(true)) {
     on_spill_(fmt::format(
         "its own memory has no room for {} more, so the driver may keep tensors in system memory, "

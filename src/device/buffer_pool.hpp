@@ -44,7 +44,8 @@ class BufferPool : Pinned {
   ~BufferPool();
 
   /// At least `bytes`, which may be zero and may not exceed max_buffer_bytes.
-  Lease acquire(std::size_t bytes, Lifetime lifetime = Lifetime::brief);
+  Lease acquire(std::size_t bytes, Lifetime lifetime = Lifetime::brief,
+                Memory memory = Memory::device);
 
   /// Never pooled. Idle buffers make room for it, as they may share its memory.
   std::unique_ptr<Buffer> allocate_mapped(std::size_t bytes, Memory memory);
@@ -67,13 +68,14 @@ class BufferPool : Pinned {
   struct Entry {
     std::unique_ptr<Buffer> buffer;
     Lifetime lifetime = Lifetime::brief;
+    Memory memory = Memory::device;
     Fence last_use = 0;
   };
   using Entries = std::list<Entry>;
 
-  const Buffer* reuse(std::size_t bytes);
-  std::size_t supersede(std::size_t bytes);
-  std::unique_ptr<Buffer> allocate(std::size_t bytes);
+  const Buffer* reuse(std::size_t bytes, Memory memory);
+  std::size_t supersede(std::size_t bytes, Memory memory);
+  std::unique_ptr<Buffer> allocate(std::size_t bytes, Memory memory);
   void make_room();
   void give_back(const Buffer* buffer) noexcept;
   void trim_to(std::size_t idle_bytes) noexcept;

@@ -1,6 +1,7 @@
 // All that an operator may know about a device. It never asks which backend it is on.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -25,11 +26,15 @@ enum class Simd : std::uint8_t { baseline, avx2, avx512 };
 
 /// The least that a GPU must offer.
 namespace baseline {
-constexpr int kBuffers = 8;
-constexpr int kThreads = 256;
+constexpr int kDescriptors = 4;  ///< Storage buffers, as the driver binds them.
+constexpr int kBuffers = 8;      ///< A kernel's. The backend fits them into the descriptors.
+constexpr int kThreads = 128;
 constexpr std::size_t kSharedMemoryBytes = 16 * kKiB;
 constexpr std::int64_t kGroups = 65535;
 }  // namespace baseline
+
+/// The size of workgroup that suits most kernels, on a device that allows it.
+constexpr int kUsualThreads = 256;
 
 /// A device that finishes nothing for so long has hung.
 constexpr double kPatienceSeconds = 120;
@@ -74,6 +79,17 @@ struct MatrixUnits {
   bool bfloat16 = false;  ///< And bfloat16 ones.
 };
 
+/// What a shader may compute with, beyond core GLSL. prelude.glsl says how it asks for each.
+struct Arithmetic {
+  /// A subgroup's threads, if they can shuffle and reduce among themselves; else zero.
+  std::int64_t subgroup_threads = 0;
+  bool float16 = false;       ///< float16_t and its vectors, in variables and in shared memory.
+  bool dot_products = false;  ///< The prelude's dot products of four bytes are single instructions.
+
+  /// The macros that tell the prelude so.
+  [[nodiscard]] std::string definitions() const;
+};
+
 struct Capabilities {
   static constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
 
@@ -97,12 +113,17 @@ struct Capabilities {
   bool float64 = false;
   bool int64 = false;
 
+  Arithmetic arithmetic;
+
+  /// The most that a kernel can index through one binding.
   std::size_t max_buffer_bytes = 0;
+  /// If it is more than that, the most that one allocation holds. Kernels take such a one in parts.
+  std::size_t max_tensor_bytes = 0;
   /// For a buffer that an algorithm could do without, and that must not crowd out the tensors.
   std::size_t max_scratch_bytes = 0;
-  std::int64_t max_groups = kUnlimited;           ///< Per launch.
-  std::size_t shared_memory_bytes = 0;            ///< Per workgroup.
-  std::int64_t max_threads = baseline::kThreads;  ///< Likewise.
+  std::int64_t max_groups = kUnlimited;      ///< Per launch.
+  std::size_t shared_memory_bytes = 0;       ///< Per workgroup.
+  std::int64_t max_threads = kUsualThreads;  ///< Per workgroup.
 
   /// How many loop iterations, in all, one thread may run. llvmpipe silently ends loops there.
   std::int64_t max_loop_iterations = kUnlimited;
@@ -114,6 +135,13 @@ struct Capabilities {
 
   Machine machine;
 
+  /// For a kernel that works with any power of two from baseline::kThreads up.
+  [[nodiscard]] int usual_threads() const {
+    return max_threads >= kUsualThreads ? kUsualThreads : baseline::kThreads;
+  }
+  [[nodiscard]] std::size_t max_allocation_bytes() const {
+    return std::max(max_buffer_bytes, max_tensor_bytes);
+  }
   [[nodiscard]] bool is_software() const { return max_loop_iterations != kUnlimited; }
 };
 

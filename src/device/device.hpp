@@ -1,13 +1,14 @@
 // The interface that a backend implements: memory, programs, recorded commands and a timeline.
 // It knows no operator, and a new operator adds nothing to it.
 //
-// On each of a device's queues, commands run in the order submitted, and each sees all that earlier
-// ones wrote. Every method may be called from several threads at once. Whoever submits work keeps
-// its buffers, programs and recording alive until it has completed, and destroys them before the
-// device; Runtime sees to both.
+// On each of a device's queues, commands run as if in the order submitted, and each sees all that
+// earlier ones wrote. Every method may be called from several threads at once. Whoever submits work
+// keeps its buffers, programs and recording alive until it has completed, and destroys them before
+// the device; Runtime sees to both.
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -38,7 +39,7 @@ struct Dependency {
 
 /// With unified memory, kernels take all three at full speed.
 enum class Memory : std::uint8_t {
-  device,    ///< For kernels: the fastest that there is.
+  device,    ///< For kernels: the fastest that there is. Unified memory may be mapped.
   upload,    ///< Mapped; the host writes it, and copies read it.
   download,  ///< Mapped; copies write it, and the host reads it.
 };
@@ -54,6 +55,14 @@ class Buffer : Pinned {
   /// Null if the host cannot reach the memory.
   [[nodiscard]] std::byte* mapping() const { return static_cast<std::byte*>(mapping_); }
 
+  /// Whether the host reads the mapping as fast as its own memory.
+  [[nodiscard]] virtual bool is_cached() const { return true; }
+
+  /// Only Memory::upload is sure to be coherent. The host flushes the first `bytes` of any other
+  /// mapping once it has written them, and invalidates them before it reads what the device wrote.
+  virtual void flush(std::size_t /*bytes*/) const {}
+  virtual void invalidate(std::size_t /*bytes*/) const {}
+
   /// Never zero and, unlike the address, never reused.
   [[nodiscard]] std::uint64_t id() const { return id_; }
 
@@ -66,12 +75,18 @@ class Buffer : Pinned {
   std::uint64_t id_;
 };
 
+/// Some of a kernel's bindings.
+using Slots = std::bitset<baseline::kBuffers>;
+
 class Program : Pinned {
  public:
   virtual ~Program() = default;
 
   bool compiled_from_source = false;
   bool is_whole = false;  ///< As GlslSource::is_whole.
+  Slots read_only;        ///< The bindings that it is known never to write.
+  /// Each of its source's workgroups is launched as so many narrower ones, along y.
+  std::uint32_t parts = 1;
 };
 
 /// A kernel's buffers by binding. Those that it does not use may be null.
@@ -80,6 +95,9 @@ using Bindings = std::array<const Buffer*, baseline::kBuffers>;
 /// The byte at which each binding begins in its buffer: a multiple of kBufferGrain, and less than
 /// the buffer's size.
 using Offsets = std::array<std::size_t, baseline::kBuffers>;
+
+/// How many bytes of each binding a launch may touch. Zero is all up to the buffer's end.
+using Extents = std::array<std::size_t, baseline::kBuffers>;
 
 /// Runs the workgroups from `first_group` on.
 struct Launch {
@@ -91,13 +109,19 @@ struct Launch {
   std::array<std::uint32_t, 2> planes{1, 1};  ///< Workgroups along y and z, for a whole shader.
   Offsets offsets{};
   Parameters parameters{};
+  Extents extents{};
+
+  /// The bytes of a binding that is not null.
+  [[nodiscard]] std::size_t bytes_of(std::size_t slot) const {
+    return extents[slot] != 0 ? extents[slot] : buffers[slot]->size() - offsets[slot];
+  }
 
   /// What prelude.glsl declares as `launch_words`.
   using Words = std::array<std::uint32_t, 16>;
   [[nodiscard]] Words words() const;
 };
 
-/// At least one of the buffers is Memory::device.
+/// Unless memory is unified, at least one of the buffers is Memory::device.
 struct Copy {
   const Buffer* source = nullptr;
   std::size_t source_offset = 0;

@@ -22,7 +22,10 @@ constexpr std::string_view kFeatures[] = {"vulkan",
                                           "int64",
                                           "amd",
                                           "timer-queries",
-                                          "pm4"};
+                                          "pm4",
+                                          "subgroups",
+                                          "float16-arithmetic",
+                                          "integer-dot-products"};
 
 }  // namespace
 

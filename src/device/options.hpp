@@ -18,13 +18,13 @@ enum class Feature : std::uint8_t {
   opengl,
   avx2,
   avx512,
-  extended_limits,     ///< Workgroups and shared memory beyond the baseline.
+  extended_limits,     ///< Workgroups, descriptors and shared memory beyond the baseline.
   float16_storage,     ///< Without it, halves are stored with atomics on their word.
   float_controls,      ///< Asking the driver to preserve NaN and infinity.
   persistent_mapping,  ///< Without it, OpenGL copies through glBufferSubData.
   matrix_units,
   device_memory,   ///< Without it, tensors are in system memory.
-  unified_memory,  ///< Without it, streams are staged as on a discrete card.
+  unified_memory,  ///< Without it, transfers are staged as on a discrete card.
   copy_queues,
   buffer_addresses,  ///< Without it, Vulkan binds buffers through descriptors.
   float64,
@@ -32,6 +32,9 @@ enum class Feature : std::uint8_t {
   amd,
   timer_queries,  ///< Without it, OpenGL is timed by the host.
   pm4,            ///< Without it, AMD's launches are AQL packets.
+  subgroups,
+  float16_arithmetic,
+  integer_dot_products,
 };
 
 Feature parse_feature(std::string_view name);

@@ -29,6 +29,23 @@
 #extension GL_EXT_shader_16bit_storage : require
 #endif
 
+// For a source that `uses_subgroups`. Each has SUBGROUP_THREADS, and none is partial. Which threads
+// share one is the driver's choice, so a kernel numbers them by gl_SubgroupID and
+// gl_SubgroupInvocationID. These operations take 32-bit types.
+#ifdef USES_SUBGROUPS
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#ifndef SUBGROUP_THREADS
+#define SUBGROUP_THREADS DEFAULT_SUBGROUP_THREADS
+#endif
+#endif
+
+// A constant, for a device that has Arithmetic::float16.
+#ifdef USES_FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+
 // For a kernel that asks for matrix units. A subgroup of SUBGROUP_THREADS multiplies
 // [MATRIX_ROWS x MATRIX_DEPTH] by [MATRIX_DEPTH x MATRIX_COLUMNS], and no subgroup is partial.
 #ifdef MATRIX_ROWS
@@ -66,6 +83,34 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 #ifdef BUFFER_ADDRESSES
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
+#endif
+
+// With this constant, any device has sums of the four products of two words' bytes. They are
+// signed, unsigned, or signed in the first word alone.
+#ifdef USES_DOT_PRODUCTS
+#ifdef HAS_DOT_PRODUCTS
+#extension GL_EXT_spirv_intrinsics : require
+// OpSDot, OpUDot and OpSUDot, with DotProductInput4x8BitPacked and DotProduct.
+// clang-format off
+#define DOT_INSTRUCTION(number) \
+  spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = number)
+DOT_INSTRUCTION(4450) int packed_dot_s8(uint a, uint b, spirv_literal int format);
+DOT_INSTRUCTION(4451) uint packed_dot_u8(uint a, uint b, spirv_literal int format);
+DOT_INSTRUCTION(4452) int packed_dot_s8_u8(uint a, uint b, spirv_literal int format);
+// clang-format on
+#define dot_s8(a, b) packed_dot_s8(a, b, 0)
+#define dot_u8(a, b) packed_dot_u8(a, b, 0)
+#define dot_s8_u8(a, b) packed_dot_s8_u8(a, b, 0)
+#else
+#define SIGNED_BYTES(word) (ivec4(uvec4(word) << uvec4(24, 16, 8, 0)) >> 24)
+#define UNSIGNED_BYTES(word) ivec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xffu)
+#define dot_s8(a, b) sum_of_four(SIGNED_BYTES(a) * SIGNED_BYTES(b))
+#define dot_u8(a, b) uint(sum_of_four(UNSIGNED_BYTES(a) * UNSIGNED_BYTES(b)))
+#define dot_s8_u8(a, b) sum_of_four(SIGNED_BYTES(a) * UNSIGNED_BYTES(b))
+int sum_of_four(ivec4 terms) {
+  return terms.x + terms.y + terms.z + terms.w;
+}
+#endif
 #endif
 
 // The words are one array, because OpenGL may refuse values for a uniform that a shader leaves

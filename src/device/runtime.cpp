@@ -47,6 +47,12 @@ Lease Runtime::allocate(std::size_t bytes, std::string_view what, Lifetime lifet
   return allocating(*this, bytes, what, [&] { return pool_.acquire(bytes, lifetime); });
 }
 
+Lease Runtime::allocate_tensor(std::size_t bytes, Memory memory) {
+  if (!capabilities_.unified_memory || capabilities_.is_host) memory = Memory::device;
+  return allocating(*this, bytes, "a tensor",
+                    [&] { return pool_.acquire(bytes, Lifetime::brief, memory); });
+}
+
 std::unique_ptr<Buffer> Runtime::allocate_mapped(std::size_t bytes, Memory memory,
                                                  std::string_view what) {
   return allocating(*this, bytes, what, [&] {
@@ -86,9 +92,15 @@ std::unique_ptr<Replay> Runtime::start(const CommandList& commands) {
   });
 }
 
-Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype) {
-  if (capabilities_.is_host) {
+Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype, IfBusy if_busy) {
+  const auto becomes_idle = [&] {
+    const Fence earlier = timeline().last_submitted();
+    if (if_busy == IfBusy::wait) timeline().wait(earlier);
+    return timeline().has_passed(earlier);
+  };
+  if (capabilities_.is_host || (reaches(buffer) && becomes_idle())) {
     copy_elements(values, 0, values.size(), buffer.mapping(), dtype, *threads_);
+    buffer.flush(byte_count(values.shape(), dtype));
     return 0;
   }
   const auto elements = [&](std::size_t bytes) {
@@ -111,6 +123,10 @@ void Runtime::read(const Buffer& buffer, void* destination, std::size_t bytes) {
     copy_bytes(mapped, part, static_cast<std::byte*>(destination) + offset, *threads_);
   };
   if (capabilities_.is_host) {
+    take(buffer.mapping(), 0, bytes);
+  } else if (reaches(buffer) && buffer.is_cached()) {
+    timeline().wait(timeline().last_submitted());
+    buffer.invalidate(bytes);
     take(buffer.mapping(), 0, bytes);
   } else {
     staging_.download(buffer, bytes, take);

@@ -24,6 +24,12 @@
 
 namespace sporkle::hal {
 
+/// What a write to unified memory does while earlier work is running.
+enum class IfBusy : std::uint8_t {
+  stage,  ///< It queues behind that work, which takes a second copy.
+  wait,
+};
+
 class Runtime : Pinned {
  public:
   /// `threads` do the host's part of large transfers.
@@ -42,6 +48,9 @@ class Runtime : Pinned {
 
   /// An OutOfMemoryError begins with `what`.
   Lease allocate(std::size_t bytes, std::string_view what, Lifetime lifetime = Lifetime::brief);
+  /// For a tensor, which may be larger than a kernel can index. If memory is unified, it is of the
+  /// kind given.
+  Lease allocate_tensor(std::size_t bytes, Memory memory);
   /// Not pooled, so its owner waits for the work that uses it before dropping it.
   std::unique_ptr<Buffer> allocate_mapped(std::size_t bytes, Memory memory, std::string_view what);
 
@@ -69,13 +78,18 @@ class Runtime : Pinned {
   std::unique_ptr<Replay> start(const CommandList& commands);
 
   /// Stores `values` densely as `dtype`. They may change as soon as it returns.
-  Fence write(const Buffer& buffer, const ArrayView& values, DType dtype);
+  Fence write(const Buffer& buffer, const ArrayView& values, DType dtype,
+              IfBusy if_busy = IfBusy::stage);
 
   /// Fills `values` from the buffer, after all the work submitted so far.
   void read(const Buffer& buffer, Array& values);
   void read(const Buffer& buffer, void* destination, std::size_t bytes);
 
  private:
+  [[nodiscard]] bool reaches(const Buffer& buffer) const {
+    return capabilities_.unified_memory && buffer.mapping() != nullptr;
+  }
+
   std::shared_ptr<ThreadPool> threads_;
   DeviceInfo info_;
   Capabilities capabilities_;

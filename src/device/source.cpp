@@ -32,6 +32,11 @@ bool have_one_text(const GlslSource& a, const GlslSource& b) {
 
 }  // namespace
 
+std::string Arithmetic::definitions() const {
+  return fmt::format("#define DEFAULT_SUBGROUP_THREADS {}\n{}", subgroup_threads,
+                     dot_products ? "#define HAS_DOT_PRODUCTS\n" : "");
+}
+
 Constants::Constants(std::span<const Constant> list) {
   if (list.empty()) return;
   const XXH128_hash_t hash = XXH3_128bits(list.data(), list.size_bytes());
@@ -60,7 +65,8 @@ Constants Constants::with(Constant constant) const {
 
 bool GlslSource::operator==(const GlslSource& other) const {
   return uses_matrix_units == other.uses_matrix_units && is_whole == other.is_whole &&
-         constants == other.constants && have_one_text(*this, other);
+         uses_subgroups == other.uses_subgroups && constants == other.constants &&
+         have_one_text(*this, other);
 }
 
 GlslSource GlslSource::own(std::string name, std::string text) {
@@ -79,7 +85,8 @@ std::string GlslSource::definitions() const {
 
 std::string GlslSource::text(std::string_view preamble) const {
   if (is_whole) return std::string(shader->text);
-  return fmt::format("{}{}{}{}", preamble, definitions(), shaders::prelude.text, shader->text);
+  return fmt::format("{}{}{}{}{}", preamble, uses_subgroups ? "#define USES_SUBGROUPS\n" : "",
+                     definitions(), shaders::prelude.text, shader->text);
 }
 
 }  // namespace sporkle::hal

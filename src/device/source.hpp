@@ -59,6 +59,8 @@ struct GlslSource {
   /// A user's, with its own #version. It gets no prelude, and binds its buffers by number.
   bool is_whole = false;
   std::shared_ptr<const void> owner{};  ///< Of a shader that is not embedded.
+  /// It needs Arithmetic::subgroup_threads, of which its workgroup must be a multiple.
+  bool uses_subgroups = false;
 
   static GlslSource own(std::string name, std::string text);
 

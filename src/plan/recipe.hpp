@@ -38,6 +38,7 @@ struct Step {
   std::array<std::uint32_t, 2> planes{1, 1};
   hal::Offsets offsets{};  ///< An empty binding may begin at its buffer's end.
   hal::Parameters parameters{};
+  hal::Extents extents{};
 };
 
 struct Recipe {

@@ -7,6 +7,20 @@
 #include "runtime/device.hpp"
 
 namespace sporkle::detail {
+namespace {
+
+Tensor tensor_in(hal::Memory memory, const Device& device, const Shape& shape, DType dtype,
+                 std::optional<Layout> layout) {
+  Device home = Access::fixed(device);
+  ContextState* const automatic = Access::automatic(device);
+  if (automatic != nullptr && dtype == DType::float64 && !runtime_of(home).capabilities().float64)
+    home = automatic->host();
+  hal::Lease buffer = runtime_of(home).allocate_tensor(byte_count(shape, dtype), memory);
+  return Access::make(
+      make_process_local<TensorState>(home, shape, dtype, layout, std::move(buffer)));
+}
+
+}  // namespace
 
 Tensor uninitialised(const Device& device, const Shape& shape, DType dtype,
                      std::optional<Layout> layout) {
@@ -14,13 +28,11 @@ Tensor uninitialised(const Device& device, const Shape& shape, DType dtype,
     fail("a tensor in the layout {} must have four axes, or three and no batch; got {}",
          to_string(*layout), format_shape(shape));
   }
-  Device home = Access::fixed(device);
-  ContextState* const automatic = Access::automatic(device);
-  if (automatic != nullptr && dtype == DType::float64 && !runtime_of(home).capabilities().float64)
-    home = automatic->host();
-  hal::Lease buffer = runtime_of(home).allocate(byte_count(shape, dtype), "a tensor");
-  return Access::make(
-      make_process_local<TensorState>(home, shape, dtype, layout, std::move(buffer)));
+  return tensor_in(hal::Memory::device, device, shape, dtype, layout);
+}
+
+Tensor in_transit(const Device& device, const Shape& shape, DType dtype, hal::Memory direction) {
+  return tensor_in(direction, device, shape, dtype, std::nullopt);
 }
 
 void store(const Tensor& tensor, const ArrayView& values) {

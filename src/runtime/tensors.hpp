@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "device/device.hpp"
 #include "sporkle/tensor.hpp"
 
 namespace sporkle::detail {
@@ -11,6 +12,8 @@ namespace sporkle::detail {
 /// Its memory may hold an earlier call's data, so it is written whole before a user sees it.
 Tensor uninitialised(const Device& device, const Shape& shape, DType dtype,
                      std::optional<Layout> layout = {});
+/// The same, for one that only carries a host array in or out, as `direction` says.
+Tensor in_transit(const Device& device, const Shape& shape, DType dtype, hal::Memory direction);
 
 void store(const Tensor& tensor, const ArrayView& values);
 Tensor upload(const Device& device, const ArrayView& values, DType dtype);

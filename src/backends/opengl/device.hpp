@@ -17,6 +17,7 @@ struct Physical {
   bool device_memory = true;  ///< Whether tensors are meant for the card's own memory.
   bool reports_memory = false;
   bool compiles_in_background = false;
+  hal::Arithmetic arithmetic{};
   double patience_seconds = hal::kPatienceSeconds;
   std::shared_ptr<hal::DiskCache> cache;
   std::string program_key;  ///< The same wherever a program binary is valid.

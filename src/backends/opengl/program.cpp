@@ -10,11 +10,14 @@
 namespace sporkle::opengl {
 namespace {
 
-constexpr std::string_view kVersion = "#version 430 core\n";
 constexpr auto kSection = hal::DiskCache::Section::programs;
 
+std::string text_for(const Physical& physical, const hal::GlslSource& source) {
+  return source.text("#version 430 core\n" + physical.arithmetic.definitions());
+}
+
 std::string key_of(const Physical& physical, const hal::GlslSource& source) {
-  return physical.program_key + ' ' + hal::digest(source.text(kVersion));
+  return physical.program_key + ' ' + hal::digest(text_for(physical, source));
 }
 
 std::string log_of(PFNGLGETSHADERINFOLOGPROC get_log, GLuint name) {
@@ -63,7 +66,7 @@ std::string binary_of(Context& context, GLuint program) {
 
 void compile(Context& context, const Physical& physical, GLuint program,
              const hal::GlslSource& source) {
-  const std::string text = source.text(kVersion);
+  const std::string text = text_for(physical, source);
   const Object shader(
       context, [](const Api& gl) { return gl.glCreateShader(GL_COMPUTE_SHADER); },
       [](const Api& gl, GLuint name) { gl.glDeleteShader(name); });

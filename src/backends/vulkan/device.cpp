@@ -51,7 +51,7 @@ Api create_logical_device(const Physical& physical) {
 class Device final : public hal::Device {
  public:
   explicit Device(Physical physical)
-      : physical_(std::move(physical)), api_(create_logical_device(physical_)), layout_(api_) {}
+      : physical_(std::move(physical)), api_(create_logical_device(physical_)), layout_(api_, physical_.descriptors) {}
 
   ~Device() override {
     if (!api_.disposal.catch_up()) api_.disposal.postpone([] { return false; });

@@ -30,6 +30,9 @@ struct Physical {
   bool preserve_nan = false;
   bool rounds_to_float16 = false;  ///< To nearest even, keeping subnormals and NaN, when asked.
   std::optional<hal::MatrixUnits> matrix_units;
+  hal::Arithmetic arithmetic;
+  std::uint32_t descriptors = hal::baseline::kBuffers;  ///< Storage buffers, for one kernel.
+  std::size_t max_descriptor_bytes = 0;
   bool is_software = false;
   bool fuses_fma = false;       ///< Known to; kernels otherwise find out as they run.
   bool has_own_memory = false;  ///< As a discrete card does.
@@ -48,6 +51,15 @@ struct Physical {
     auto structure = blank<Structure>(type);
     chain(head, structure);
     instance->vkGetPhysicalDeviceProperties2(handle, &head);
+    return structure;
+  }
+
+  template <class Structure>
+  [[nodiscard]] Structure features(VkStructureType type) const {
+    auto head = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    auto structure = blank<Structure>(type);
+    chain(head, structure);
+    instance->vkGetPhysicalDeviceFeatures2(handle, &head);
     return structure;
   }
 };

@@ -10,9 +10,6 @@
 #include "backends/vulkan/spirv.hpp"
 
 namespace sporkle::vulkan {
-namespace {
-
-using Section = hal::DiskCache::Section;
 
 std::string text_for(const Physical& physical, const hal::GlslSource& source) {
   const auto define = [](const char* name, bool is_set) {
@@ -31,8 +28,12 @@ std::string text_for(const Physical& physical, const hal::GlslSource& source) {
         units->shape.rows, units->shape.columns, units->shape.depth, units->subgroup_threads);
     preamble += define("ROUNDS_TO_FLOAT16", physical.rounds_to_float16);
   }
-  return source.text(preamble);
+  return source.text(preamble + physical.arithmetic.definitions());
 }
+
+namespace {
+
+using Section = hal::DiskCache::Section;
 
 std::string spirv_key_of(const std::string& text) {
   return "vulkan1.1 " + hal::digest(text);
@@ -62,7 +63,7 @@ std::string contents_of(const Api& api, VkPipelineCache cache) {
 
 }  // namespace
 
-KernelLayout::KernelLayout(const Api& api) {
+KernelLayout::KernelLayout(const Api& api, std::uint32_t descriptors) {
   std::array<VkDescriptorSetLayoutBinding, hal::baseline::kBuffers> bindings{};
   for (std::uint32_t slot = 0; slot < bindings.size(); ++slot) {
     bindings[slot] = {slot, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT,
@@ -70,7 +71,7 @@ KernelLayout::KernelLayout(const Api& api) {
   }
   auto set =
       blank<VkDescriptorSetLayoutCreateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO);
-  set.bindingCount = bindings.size();
+  set.bindingCount = descriptors;
   set.pBindings = bindings.data();
   buffers = api.create(api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout, set,
                        "vkCreateDescriptorSetLayout");
@@ -115,7 +116,7 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
   info.stage.module = shader.get();
-  if (source.uses_matrix_units)
+  if (source.uses_matrix_units || source.uses_subgroups)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   info.stage.pName = "main";
   info.layout = layout.pipeline.get();

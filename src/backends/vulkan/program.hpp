@@ -13,13 +13,16 @@ struct PushConstants {
 };
 static_assert(sizeof(PushConstants) <= 128, "Vulkan guarantees no more");
 
-/// What every kernel takes: the push constants and, without addresses, eight storage buffers.
+/// What every kernel takes: the push constants and, without addresses, some storage buffers.
 struct KernelLayout {
-  explicit KernelLayout(const Api& api);
+  KernelLayout(const Api& api, std::uint32_t descriptors);
 
   Owned<VkDescriptorSetLayout> buffers;
   Owned<VkPipelineLayout> pipeline;
 };
+
+/// The whole shader, as the device compiles it.
+std::string text_for(const Physical& physical, const hal::GlslSource& source);
 
 class Program final : public hal::Program {
  public:

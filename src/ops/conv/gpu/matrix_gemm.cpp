@@ -193,7 +193,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
                   grid.subgroup_filters * columns,
                   grid.stages,
                   units};
-    if (tiling.threads() > hal::baseline::kThreads ||
+    if (tiling.threads() > device.usual_threads() ||
         tiling.shared_bytes() > device.shared_memory_bytes ||
         static_cast<std::size_t>(tiling.packed_words()) * sizeof(float) > device.max_buffer_bytes) {
       continue;
