@@ -90,9 +90,11 @@ class SPORKLE_API Model {
   [[nodiscard]] ModelExplanation explain(const ModelShapes& inputs = {}) const;
 
   /// Times the whole and each step, on random data where only a shape is given. The outputs are
-  /// checked against the CPU's, from the graph with no passes.
+  /// checked against `expected`, or if that is empty against the CPU's, from the graph with no
+  /// passes.
   [[nodiscard]] ModelMeasurement benchmark(const ModelShapes& inputs = {},
-                                           const BenchOptions& options = {}) const;
+                                           const BenchOptions& options = {},
+                                           const ModelInputs& expected = {}) const;
 
  private:
   explicit Model(std::shared_ptr<detail::ModelExecutable> state);

@@ -5,6 +5,7 @@
 #include "core/elements.hpp"
 #include "core/error.hpp"
 #include "core/random.hpp"
+#include "core/shape.hpp"
 #include "core/stopwatch.hpp"
 #include "runtime/model_executable.hpp"
 #include "runtime/sequence.hpp"
@@ -68,11 +69,27 @@ Array made_up(const model::Port& port, const Device& device) {
                        detail::Access::state(device).host_threads());
 }
 
+std::map<std::string, Array> references_from(const ModelInputs& expected,
+                                             const model::Ports& ports) {
+  std::map<std::string, Array> references;
+  for (const model::Port& port : ports.outputs) {
+    const auto found = expected.find(port.name);
+    if (found == expected.end()) fail("the expected outputs lack '{}'", port.name);
+    const ArrayView& values = found->second;
+    if (values.shape() != port.shape) {
+      fail("the output '{}' has the shape {}; the expected one has {}", port.name,
+           format_shape(port.shape), format_shape(values.shape()));
+    }
+    references.emplace(port.name, model::converted(values, port.dtype));
+  }
+  return references;
+}
+
 // A model's operands on a device, and what its outputs should be.
 class ModelTrial {
  public:
   ModelTrial(const model::OptimisedModel& model, const model::SizedSegment& whole,
-             const model::Variables& variables, const Device& device)
+             const model::Variables& variables, const Device& device, const ModelInputs& expected)
       : ports_(whole.ports), tolerance_(tolerance_of(*whole.schedule, model.options().precision)) {
     model::Variables complete = variables;
     for (const model::Segment::Argument& argument : whole.links->arguments) {
@@ -92,8 +109,10 @@ class ModelTrial {
     }
     upload();
 
-    detail::ModelExecutable plain(host_beside(device), "", model.without_passes());
-    references_ = plain.run(complete);
+    references_ =
+        expected.empty()
+            ? detail::ModelExecutable(host_beside(device), "", model.without_passes()).run(complete)
+            : references_from(expected, ports_);
   }
 
   [[nodiscard]] plan::Operands operands() const { return detail::buffers_of(tensors_); }
@@ -156,7 +175,8 @@ void time_steps(hal::Runtime& runtime, const plan::Plan& plan, const model::Repo
 
 }  // namespace
 
-ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions& options) const {
+ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions& options,
+                                  const ModelInputs& expected) const {
   return state_->explaining([&] {
     tuning::require_sampling_time(options.seconds);
     detail::refuse_while_recording("a benchmark");
@@ -166,7 +186,7 @@ ModelMeasurement Model::benchmark(const ModelShapes& inputs, const BenchOptions&
       fail("a benchmark cannot take a model with a loop, or whose shapes depend on its data");
     const Device device = detail::Access::fixed(state_->device());
     detail::DeviceState& on = detail::Access::state(device);
-    const ModelTrial trial(state_->model(), *sized, variables, device);
+    const ModelTrial trial(state_->model(), *sized, variables, device, expected);
     // Its own activations, since other threads' runs may come between its steps.
     model::PreparedModel prepared(on.tuner);
     model::Report report;

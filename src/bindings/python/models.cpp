@@ -99,18 +99,37 @@ nb::dict tune_model(Held<Model>& model, const NamedShapes& shapes, const NamedAr
   });
 }
 
-nb::dict explain_model(Held<Model>& model, const NamedShapes& shapes, const NamedArrays& arrays) {
-  const ModelExplanation explanation =
-      work([&] { return model->explain(shapes_of(shapes, arrays)); });
+nb::dict fields_of(const ModelExplanation& explanation) {
   nb::list steps;
-  for (const ModelExplanation::Step& step : explanation.steps)
-    steps.append(nb::make_tuple(step.name, step.operation, step.shape, step.choice.algorithm));
+  for (const ModelExplanation::Step& step : explanation.steps) {
+    steps.append(nb::make_tuple(step.name, step.operation, step.shape, step.choice.algorithm,
+                                step.choice.configuration, step.seconds, step.flop_count));
+  }
   nb::dict fields;
   fields["device"] = explanation.device;
   fields["steps"] = steps;
   fields["activation_bytes"] = explanation.activation_bytes;
   fields["live_bytes"] = explanation.live_bytes;
   fields["scratch_bytes"] = explanation.scratch_bytes;
+  return fields;
+}
+
+nb::dict explain_model(Held<Model>& model, const NamedShapes& shapes, const NamedArrays& arrays) {
+  return fields_of(work([&] { return model->explain(shapes_of(shapes, arrays)); }));
+}
+
+nb::dict benchmark_model(Held<Model>& model, const NamedShapes& shapes, const NamedArrays& arrays,
+                         const NamedArrays& expected, double seconds) {
+  const auto [whole, parts] = work([&] {
+    return model->benchmark(shapes_of(shapes, arrays), {.seconds = seconds}, inputs_of(expected));
+  });
+  nb::dict fields;
+  fields["seconds"] = whole.seconds;
+  fields["error"] = whole.check.error;
+  fields["passed"] = whole.check.passed();
+  fields["flop_count"] = whole.flop_count;
+  fields["byte_count"] = whole.byte_count;
+  fields["parts"] = fields_of(parts);
   return fields;
 }
 
@@ -160,6 +179,7 @@ void bind_models(nb::module_& module) {
       .def("run_tensors", run_on_tensors)
       .def("tune", tune_model)
       .def("explain", explain_model)
+      .def("benchmark", benchmark_model)
       .def("stream",
            [](Self& self, const NamedArrays& fixed, const std::vector<Held<Device>*>& devices,
               int depth) -> Held<OpenStream> {

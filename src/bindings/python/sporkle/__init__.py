@@ -12,7 +12,15 @@ from sporkle._core import DeviceError
 from sporkle._device import Device, DeviceInfo, Tensor, devices
 from sporkle._gemm import gemm, tune_gemm
 from sporkle._kernel import Kernel, KernelArgument, Shader
-from sporkle._model import Model, ModelExplanation, ModelPort, ModelStep, Tiling, load
+from sporkle._model import (
+    Model,
+    ModelExplanation,
+    ModelMeasurement,
+    ModelPort,
+    ModelStep,
+    Tiling,
+    load,
+)
 
 __version__: str = _core.version
 __all__ = [
@@ -25,6 +33,7 @@ __all__ = [
     "KernelArgument",
     "Model",
     "ModelExplanation",
+    "ModelMeasurement",
     "ModelPort",
     "ModelStep",
     "Shader",

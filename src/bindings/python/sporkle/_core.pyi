@@ -125,6 +125,14 @@ class Model:
         self, shapes: _Shapes, arrays: dict[str, _Array], seconds: float, /
     ) -> dict[str, Any]: ...
     def explain(self, shapes: _Shapes, arrays: dict[str, _Array], /) -> dict[str, Any]: ...
+    def benchmark(
+        self,
+        shapes: _Shapes,
+        arrays: dict[str, _Array],
+        expected: dict[str, _Array],
+        seconds: float,
+        /,
+    ) -> dict[str, Any]: ...
     def stream(self, fixed: dict[str, _Array], devices: list[Device], depth: int, /) -> Stream: ...
 
 class Shader:

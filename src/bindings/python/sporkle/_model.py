@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,6 +40,10 @@ class ModelStep:
     operation: str
     shape: tuple[int, ...]
     algorithm: str
+    configuration: str = ""
+    seconds: float = field(default=0, compare=False)
+    """Predicted by `explain`, and measured by `benchmark`."""
+    flop_count: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +57,21 @@ class ModelExplanation:
     live_bytes: int
     """The most of those tensors that are needed at once."""
     scratch_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelMeasurement:
+    """A model's time on its device, with no transfers."""
+
+    seconds: float
+    error: float
+    """The worst output's: the norm of its difference over the norm of what it should be."""
+    passed: bool
+    """Whether that is within the tolerance. If not, the times count for nothing."""
+    flop_count: float
+    byte_count: float
+    """Of the inputs, the weights and the outputs."""
+    parts: ModelExplanation
 
 
 @dataclass(frozen=True)
@@ -92,6 +111,11 @@ def _ports(rows: "_core._Ports") -> tuple[ModelPort, ...]:
         ModelPort(name, as_numpy(dtype), None if shape is None else extents(shape, names), *kind)
         for name, dtype, shape, names, *kind in rows
     )
+
+
+def _explanation(fields: dict[str, Any]) -> ModelExplanation:
+    steps = (ModelStep(name, what, tuple(n), *rest) for name, what, n, *rest in fields.pop("steps"))
+    return ModelExplanation(steps=tuple(steps), **fields)
 
 
 def _by_name(inputs: object) -> dict[str, Any]:
@@ -277,9 +301,26 @@ class Model:
 
     def explain(self, shapes: Shapes | None = None) -> ModelExplanation:
         """The fused graph for such inputs, which are as for `tune`."""
-        fields = self._opened().explain(*_shapes(shapes))
-        steps = (ModelStep(name, what, tuple(n), how) for name, what, n, how in fields.pop("steps"))
-        return ModelExplanation(steps=tuple(steps), **fields)
+        return _explanation(self._opened().explain(*_shapes(shapes)))
+
+    def benchmark(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        expected: Mapping[str, ArrayLike] | None = None,
+        seconds: float = 0.25,
+    ) -> ModelMeasurement:
+        """Times the whole and each step, and checks what the timed runs wrote.
+
+        Args:
+            shapes: The inputs, as for `tune`. A shape stands for random data.
+            expected: Every output, by name. Else they come from the unfused graph on the CPU.
+            seconds: About how long to sample for.
+        """
+        outputs = _arrays(_by_name({} if expected is None else expected))
+        budget = _arguments.real(seconds, "seconds")
+        fields = self._opened().benchmark(*_shapes(shapes), outputs, budget)
+        return ModelMeasurement(parts=_explanation(fields.pop("parts")), **fields)
 
     def __getstate__(self) -> dict[str, Any]:
         content = self._content
