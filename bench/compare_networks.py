@@ -1,188 +1,241 @@
-"""Times whole networks in Sporkle and a peer, side by side; prints a Markdown table.
+"""Times whole networks in Sporkle and its peers, side by side; prints a line of JSON for each batch.
 
-Needs what requirements.txt lists. docs/performance.md gives the method.
+Each network has a process. They export and compile together, and are then timed one at a time.
+Needs what requirements.txt lists. docs/performance.md gives the method, and networks_table.py the tables.
 """
 
 import argparse
-import copy
+import collections
 import json
+import multiprocessing
 import os
+import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Sequence
+from functools import partial
+from multiprocessing.synchronize import Barrier, Lock
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch.fx.experimental.optimization import fuse
+from torch import nn
 
-import networks
 import sporkle
-from peers.cudnn import LAYOUTS, time_graph
-from report import Timing, print_row
+from peers import pytorch, runtimes
+from peers.runtimes import Array, HostCall
+from workloads import WORKLOADS
 
-Array: TypeAlias = NDArray[Any]
-Rows: TypeAlias = Iterator[tuple[str, Timing, Timing]]
+Figures: TypeAlias = dict[str, Any]
+Timer: TypeAlias = Callable[[], Figures]
 
 ROOT = Path(__file__).parents[1]
-# These only catch a wrong or unwritten output.
-ERROR_LIMITS = {"float32": 1e-4, "float16": 5e-2}
-TURNS = 9
-TURN_SECONDS = 0.3
+MODES: dict[str, Figures] = {
+    "strict": {},
+    "fast": {"precision": "fast"},
+    "float16": {"dtype": "float16"},
+}
+# These only catch a peer's wrong or unwritten output.
+ERROR_LIMITS = {"float32": 1e-4, "tf32": 2e-2, "float16": 5e-2}
+HOST_SECONDS = 0.4
+
+
+def kind_of(step: sporkle.ModelStep) -> str:
+    """Its first words, with no sizes. An elementwise step is a list of functions."""
+    if step.algorithm == "depthwise":
+        return "depthwise"
+    kinds = r"conv|matmul|attention|softmax|norm|pool|resample|gather|copy"
+    found = re.search(rf"\b({kinds})\b", step.operation)
+    return found[1] if found else "reduction" if " of " in step.operation else "elementwise"
 
 
 class Job:
-    """A network, an input, and its output in float64."""
+    """A network, its inputs, and its outputs in float64. Each method prepares a Timer."""
 
-    def __init__(self, name: str, batch: int, folder: Path) -> None:
-        side = networks.NETWORKS[name][1]
-        self.network = networks.build(name)
-        self.path = folder / f"{name}.onnx"
-        if not self.path.exists():
-            networks.export(self.network, side, self.path, dynamo=False)
-        self.x = torch.randn(batch, 3, side, side)
+    def __init__(self, name: str, network: nn.Module, path: Path, batch: int) -> None:
+        self.name, self.network, self.path, self.batch = name, network, path, batch
+        inputs = WORKLOADS[name].inputs(batch)
+        self.tensors = [*inputs.values()]
+        self.arrays = {name: x.numpy() for name, x in inputs.items()}
         place = "cuda" if torch.cuda.is_available() else "cpu"
-        with torch.no_grad():
-            wide = copy.deepcopy(self.network).to(place, torch.float64)
-            self.expected = wide(self.x.to(place, torch.float64)).cpu().numpy()
+        wide, given = pytorch.moved(network, self.tensors, place, torch.float64)
+        self.expected = [y.cpu().numpy() for y in wide(*given)]
 
-    def error(self, output: Array, dtype: str) -> float:
-        difference = output.reshape(self.expected.shape) - self.expected
-        error = float(np.linalg.norm(difference) / np.linalg.norm(self.expected))
-        if not error <= ERROR_LIMITS[dtype]:
-            raise SystemExit(f"{self.path.stem}: a {dtype} output is wrong, by {error}")
-        return error
+    def checked(self, microseconds: float, outputs: Sequence[Array], limit: str) -> Figures:
+        pairs = zip(outputs, self.expected, strict=True)
+        errors = [np.linalg.norm(y.reshape(e.shape) - e) / np.linalg.norm(e) for y, e in pairs]
+        error = float(np.max(errors))
+        if not error <= ERROR_LIMITS[limit]:
+            raise RuntimeError(f"an output is wrong, by {error}")
+        return {"us": microseconds, "error": error}
 
-    def call(self, device: str, dtype: str, tunes: bool) -> Callable[[], Array]:
-        """Sporkle, from host to host."""
-        model = sporkle.load(self.path, device, dtype=dtype)
-        inputs = {"x": self.x.numpy()}
-        if tunes:
-            model.tune(inputs, seconds=float("inf"))
-        return lambda: next(iter(model.run(inputs).values()))
+    def on_host(self, call: HostCall, limit: str = "float32") -> Timer:
+        """The first half of the calls lets clocks rise."""
 
-    def in_turns(self, dtype: str, *calls: Callable[[], Array]) -> list[Timing]:
-        """The first half of a turn lets clocks rise, and the other's threads go to sleep."""
-        samples: list[list[float]] = [[] for _ in calls]
-        errors = [0.0] * len(calls)
-        for _ in range(TURNS):
-            for index, call in enumerate(calls):
-                times: list[float] = []
-                while sum(times) < TURN_SECONDS or len(times) < 2:
-                    start = time.perf_counter()
-                    output = call()
-                    times.append(time.perf_counter() - start)
-                samples[index] += times[len(times) // 2 :]
-                errors[index] = self.error(output, dtype)
-        return [Timing(statistics.median(s) * 1e6, e) for s, e in zip(samples, errors, strict=True)]
+        def timer() -> Figures:
+            times: list[float] = []
+            while sum(times) < HOST_SECONDS or len(times) < 4:
+                start = time.perf_counter()
+                outputs = call()
+                times.append(time.perf_counter() - start)
+            return self.checked(statistics.median(times[len(times) // 2 :]) * 1e6, outputs, limit)
 
+        call()
+        return timer
 
-def time_pytorch(job: Job, dtype: str, layout: torch.memory_format) -> Timing:
-    network = fuse(copy.deepcopy(job.network)).to(
-        "cuda", getattr(torch, dtype), memory_format=layout
-    )
-    x = job.x.to("cuda", getattr(torch, dtype), memory_format=layout)
-    with torch.no_grad():
-        microseconds, output = time_graph(lambda: network(x))
-    return Timing(microseconds, job.error(output.double().cpu().numpy(), dtype))
-
-
-def against_pytorch(job: Job, arguments: argparse.Namespace) -> Rows:
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    command = [
-        arguments.sporkle,
-        "bench",
-        job.path,
-        "--device",
-        arguments.device,
-        "--json",
-    ]
-    for dtype in arguments.dtypes:
-        peer = min(time_pytorch(job, dtype, layout) for layout in LAYOUTS)
-        options = ["--dtype", dtype, "--shape", ",".join(map(str, job.x.shape))]
-        options += ["--tune"] if arguments.tune else []
-        [result] = json.loads(subprocess.check_output([*command, *options]))["results"]
-        yield dtype, peer, Timing(result["median_us"], result["error"])
-
-
-def ncnn_call(job: Job, dtype: str) -> Callable[[], Array]:
-    import ncnn
-    import pnnx
-
-    stem = job.path.with_suffix("")
-    if not stem.with_suffix(".ncnn.bin").exists():
-        converter = [pnnx.EXEC_PATH, job.path.name, f"inputshape={list(job.x.shape)}", "fp16=0"]
-        subprocess.run(converter, cwd=stem.parent, check=True, capture_output=True)
-    net = ncnn.Net()
-    net.opt.use_vulkan_compute = True
-    halves = dtype == "float16"
-    net.opt.use_fp16_packed = net.opt.use_fp16_storage = halves
-    net.opt.use_fp16_arithmetic = False
-    net.load_param(f"{stem}.ncnn.param")
-    net.load_model(f"{stem}.ncnn.bin")
-    if not net.opt.use_vulkan_compute:
-        raise SystemExit("ncnn has no Vulkan device")
-    image = job.x[0].numpy()
-
-    def call() -> Array:
-        with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(image))
-            return np.array(extractor.extract("out0")[1])
-
-    return call
-
-
-def against_ncnn(job: Job, arguments: argparse.Namespace) -> Rows:
-    if len(job.x) > 1:
-        raise SystemExit("ncnn takes one image at a time")
-    for dtype in arguments.dtypes:
-        peer, own = job.in_turns(
-            dtype, ncnn_call(job, dtype), job.call(arguments.device, dtype, arguments.tune)
+    def in_pytorch(self, dtype: str, *, compiles: bool = False) -> Timer:
+        stored = torch.float16 if dtype == "float16" else torch.float32
+        peer = pytorch.PyTorch(
+            self.network, self.tensors, stored, compiles=compiles, allows_tf32=dtype == "tf32"
         )
-        yield dtype, peer, own
+
+        def timer() -> Figures:
+            microseconds, outputs = peer.time()
+            return self.checked(microseconds, [y.float().cpu().numpy() for y in outputs], dtype)
+
+        return timer
+
+    def sporkle_on_host(self, device: str, mode: str) -> Timer:
+        model = sporkle.load(self.path, device, **MODES[mode])
+        limit = "float16" if mode == "float16" else "float32"
+        return self.on_host(lambda: [*model.run(self.arrays).values()], limit)
+
+    def sporkle_on_device(self, device: str, mode: str) -> Timer:
+        model = sporkle.load(self.path, device, **MODES[mode])
+        expected = dict(zip(model.run(self.arrays), self.expected, strict=True))
+
+        def timer() -> Figures:
+            result = model.benchmark(self.arrays, expected=expected, seconds=0.1)
+            if not result.passed:
+                raise RuntimeError(f"an output is wrong, by {result.error}")
+            kinds: dict[str, float] = collections.defaultdict(float)
+            for step in result.parts.steps:
+                kinds[kind_of(step)] += step.seconds * 1e6
+            return {
+                "us": result.seconds * 1e6,
+                "error": result.error,
+                "steps": len(result.parts.steps),
+                "flop_count": result.flop_count,
+                "byte_count": result.byte_count,
+                "us_by_kind": kinds,
+            }
+
+        return timer
 
 
-def against_onnxruntime(job: Job, arguments: argparse.Namespace) -> Rows:
-    import onnxruntime
+def contestants(job: Job, arguments: argparse.Namespace) -> dict[str, Callable[[], Timer]]:
+    """Those that go from host to host take only a batch of 1."""
+    device, peers = arguments.device, arguments.peers
+    found: dict[str, Callable[[], Timer]] = {
+        mode: partial(job.sporkle_on_device, device, mode) for mode in arguments.modes
+    }
+    if "compile" in peers:
+        found["torch.compile float16"] = partial(job.in_pytorch, "float16", compiles=True)
+    for dtype in ("float32", "tf32"):
+        if dtype in peers:
+            found[f"pytorch {dtype}"] = partial(job.in_pytorch, dtype)
+    if job.batch > 1:
+        return found
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(os.environ["SPORKLE_THREADS"])
-    session = onnxruntime.InferenceSession(job.path, options, ["CPUExecutionProvider"])
-    inputs = {"x": job.x.numpy()}
-    calls = lambda: session.run(None, inputs)[0], job.call("cpu", "float32", arguments.tune)
-    peer, own = job.in_turns("float32", *calls)
-    yield "float32", peer, own
+    def add(name: str, make: Callable[..., HostCall], on: str, mode: str = "strict") -> None:
+        limit = "float16" if mode == "float16" else "float32"
+        found[name] = lambda: job.on_host(make(job.path, job.arrays), limit)
+        place = "cpu" if on == "cpu" else "host"
+        found[f"{mode}, {place}"] = partial(job.sporkle_on_host, on, mode)
+
+    if "webgpu" in peers:
+        add("webgpu", runtimes.webgpu, device)
+    if "ncnn" in peers:
+        add("ncnn float32", partial(runtimes.ncnn_vulkan, stores_halves=False), device)
+        add("ncnn float16", partial(runtimes.ncnn_vulkan, stores_halves=True), device, "float16")
+    if "onnxruntime" in peers:
+        threads = int(os.environ["SPORKLE_THREADS"])
+        add("onnxruntime", partial(runtimes.onnxruntime_cpu, threads=threads), "cpu")
+    return found
 
 
-PEERS = {"pytorch": against_pytorch, "ncnn": against_ncnn, "onnxruntime": against_onnxruntime}
+def attempted(action: Callable[[], Any]) -> Any:
+    """Its result, or the reason for its failure, which does not cost the others theirs."""
+    try:
+        return action()
+    except Exception as error:
+        traceback.print_exc(limit=-2)
+        return {"failure": str(error).strip().split("\n")[0][:200]}
+
+
+def compare(
+    name: str, batch: int, arguments: argparse.Namespace, folder: Path, ready: Barrier, turn: Lock
+) -> None:
+    torch.set_num_threads(2)
+    timers = {}
+    try:
+        workload = WORKLOADS[name]
+        network, path = workload.build(), folder / f"{name}_{batch}.onnx"
+        workload.export(network, path)
+        job = Job(name, network, path, batch)
+        timers = {key: attempted(make) for key, make in contestants(job, arguments).items()}
+        torch.cuda.empty_cache()
+    finally:
+        ready.wait()
+    with turn:
+        results = {}
+        for key in [*timers]:
+            timer = timers.pop(key)
+            results[key] = attempted(timer) if callable(timer) else timer
+        print(json.dumps({"network": name, "batch": batch, "results": results}), flush=True)
+    ready.wait()  # Ending a process is work for the device too.
+
+
+def describe_machine(arguments: argparse.Namespace) -> Figures:
+    """The probe's peaks are what the roofline is made of."""
+    command = [arguments.sporkle, "probe", "--device", arguments.device, "--json"]
+    with tempfile.TemporaryDirectory() as cache:  # A probe would change the untuned choices.
+        probe = json.loads(
+            subprocess.check_output(command, env=os.environ | {"SPORKLE_CACHE_DIR": cache})
+        )
+    kept = ["device_name", "driver", "peak_gflops", "matrix_gflops", "bandwidth_gbs"]
+    return {"sporkle": sporkle.__version__, "torch": torch.__version__} | {
+        k: probe[k] for k in kept
+    }
 
 
 def main() -> None:
+    peers = ["compile", "float32", "tf32", "webgpu", "ncnn", "onnxruntime"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=PEERS)
-    parser.add_argument("--networks", nargs="+", default=["resnet50", "mobilenet_v2", "unet"])
-    parser.add_argument("--batches", nargs="+", type=int, default=[1])
-    parser.add_argument("--dtypes", nargs="+", default=[*ERROR_LIMITS], choices=ERROR_LIMITS)
-    parser.add_argument("--device", default="vulkan", help="Sporkle's name for the peer's GPU")
-    parser.add_argument("--tune", action="store_true", help="tune Sporkle first")
+    parser.add_argument("--networks", nargs="+", default=[*WORKLOADS], choices=WORKLOADS)
+    parser.add_argument("--peers", nargs="*", default=peers[:4], choices=peers)
+    parser.add_argument("--modes", nargs="*", default=[*MODES], choices=MODES)
+    parser.add_argument("--unbatched", action="store_true", help="only a batch of 1")
+    parser.add_argument("--device", default="vulkan", help="Sporkle's name for the peers' GPU")
     parser.add_argument("--sporkle", default=str(ROOT / "build/bin/sporkle"))
     arguments = parser.parse_args()
     os.environ.setdefault("SPORKLE_THREADS", str(len(os.sched_getaffinity(0))))
+    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
-    print_row(["Network", "Batch", "Dtype", f"{arguments.peer}, µs", "Sporkle, µs", "Speed"])
-    print("|---|--:|---|--:|--:|--:|")
+    print(json.dumps(describe_machine(arguments)), flush=True)
+    rows = [
+        (name, batch)
+        for name in arguments.networks
+        for batch in sorted({1} if arguments.unbatched else {1, WORKLOADS[name].batch})
+    ]
+    # No driver has been loaded yet, so it is safe to fork, which spares each process its imports.
+    context = multiprocessing.get_context("fork")
+    ready, turn = context.Barrier(len(rows)), context.Lock()
     with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.networks:
-            for batch in arguments.batches:
-                job = Job(name, batch, Path(folder))
-                for dtype, peer, own in PEERS[arguments.peer](job, arguments):
-                    speed = peer.microseconds / own.microseconds
-                    print_row([name, str(batch), dtype, str(peer), str(own), f"{speed:.2f}"])
+        processes = [
+            context.Process(target=compare, args=(*row, arguments, Path(folder), ready, turn))
+            for row in rows
+        ]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+    sys.exit(any(process.exitcode for process in processes))
 
 
 if __name__ == "__main__":

@@ -27,15 +27,15 @@ def print_headings(columns: list[str], subject: str = "Layer") -> None:
     print("|---|" + "--:|" * len(columns))
 
 
-def print_speeds(layers: list[str], speeds: Speeds) -> None:
-    print_headings([*speeds])
+def print_speeds(layers: list[str], speeds: Speeds, subject: str = "Layer") -> None:
+    print_headings([*speeds], subject)
     for layer in layers:
         print_row([layer, *(f"{s[layer]:.2f}" if layer in s else "" for s in speeds.values())])
     means = (statistics.geometric_mean(column.values()) for column in speeds.values())
     print_row(["**Geometric mean**", *(f"**{mean:.2f}**" for mean in means)])
 
 
-def save_chart(path: Path, title: str, speeds: Speeds) -> None:
+def save_chart(path: Path, title: str, speeds: Speeds, subject: str = "layer") -> None:
     """A row for each comparison, with a dot for each layer and a bar at their geometric mean."""
     from matplotlib import pyplot
 
@@ -52,6 +52,6 @@ def save_chart(path: Path, title: str, speeds: Speeds) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(range(len(speeds)), [*speeds])
     axes.set_ylim(len(speeds) - 0.5, -0.5)
-    axes.set_xlabel("Speed: a dot is a layer, and the bar is their geometric mean")
+    axes.set_xlabel(f"Speed: a dot is a {subject}, and the bar is their geometric mean")
     axes.set_title(title, parse_math=False)
     figure.savefig(path, metadata={"Date": None})

@@ -9,6 +9,8 @@ import torch
 
 from . import Runs, Window
 
+Outputs = tuple[torch.Tensor, ...]
+
 WARM_UP_MS = 100
 SAMPLES = 15
 # As in Sporkle's own batches, so that the gap between two replays weighs the same on both sides.
@@ -27,30 +29,33 @@ def replay_ms(graph: torch.cuda.CUDAGraph) -> float:
     return float(start.elapsed_time(end))
 
 
-def capture(
-    call: Callable[[], torch.Tensor], runs: int
-) -> tuple[torch.cuda.CUDAGraph, torch.Tensor]:
+def capture(call: Callable[[], Outputs], runs: int) -> tuple[torch.cuda.CUDAGraph, Outputs]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(runs - 1):
             call()
-        output = call()
-    return graph, output
+        outputs = call()
+    return graph, outputs
 
 
-def time_graph(call: Callable[[], torch.Tensor]) -> tuple[float, torch.Tensor]:
+def time_graph(call: Callable[[], Outputs]) -> tuple[float, Outputs]:
     """Microseconds per call, replayed from a graph, and what the replays wrote."""
     call()  # Autotunes.
     torch.cuda.synchronize()
     single, _ = capture(call, 1)
     runs = min(MOST_RUNS, max(1, int(GRAPH_MICROSECONDS / 1000 / replay_ms(single))))
-    graph, output = capture(call, runs)
-    output.fill_(torch.nan)
+    graph, outputs = capture(call, runs)
+    for output in outputs:
+        output.fill_(torch.nan)
 
     warmed = 0.0
     while warmed < WARM_UP_MS:
         warmed += 2 * replay_ms(graph)
-    return statistics.median(replay_ms(graph) for _ in range(SAMPLES)) * 1000 / runs, output
+    return statistics.median(replay_ms(graph) for _ in range(SAMPLES)) * 1000 / runs, outputs
+
+
+def convolved(window: Window, x: torch.Tensor, w: torch.Tensor) -> Outputs:
+    return (window.convolve(x, w),)
 
 
 @dataclass
@@ -69,4 +74,5 @@ class Cudnn:
         torch.backends.cudnn.allow_tf32 = self.allows_tf32
         for layout in LAYOUTS:
             operands = (operand.to(memory_format=layout) for operand in (x, w))
-            yield time_graph(partial(window.convolve, *operands))
+            microseconds, [output] = time_graph(partial(convolved, window, *operands))
+            yield microseconds, output

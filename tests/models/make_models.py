@@ -22,6 +22,7 @@ from torch import nn
 import architectures
 import networks
 from real_models import FOLDER, MODELS, photos
+from workloads import Call, as_cache, decoder_step, first_result, flattened, plainly
 
 BATCH = {0: "batch"}
 IMAGES = {0: "batch", 2: "height", 3: "width"}
@@ -38,17 +39,6 @@ def from_wheel(requirement, member, path):
         subprocess.run([sys.executable, "-m", "pip", *download], check=True)
         [wheel] = Path(folder).iterdir()
         path.write_bytes(zipfile.Path(wheel, member).read_bytes())
-
-
-class Call(nn.Module):
-    """A network with tensors alone for arguments and results: `function(network, *inputs)`."""
-
-    def __init__(self, network, function):
-        super().__init__()
-        self.network, self.function = network, function
-
-    def forward(self, *inputs):
-        return self.function(self.network, *inputs)
 
 
 def export(path, exporter, network, function, inputs, outputs, **options):
@@ -69,14 +59,6 @@ def export(path, exporter, network, function, inputs, outputs, **options):
         **sizes,
         **options,
     )
-
-
-def plainly(network, *inputs):
-    return network(*inputs)
-
-
-def first_result(network, *inputs):
-    return network(*inputs)[0]
 
 
 def timm_classifier(name, path, exporter):
@@ -140,24 +122,7 @@ def presents(inputs):
     return [name.replace("past_key_values", "present") for name in inputs]
 
 
-def as_cache(tensors):
-    cache = transformers.DynamicCache()
-    for layer, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
-        cache.update(keys, values, layer)
-    return cache
-
-
-def flattened(cache):
-    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
-
-
 def distilgpt2(path, exporter):
-    def step(network, ids, mask, positions, *past):
-        result = network(
-            ids, past_key_values=as_cache(past), attention_mask=mask, position_ids=positions
-        )
-        return result.logits, *flattened(result.past_key_values)
-
     network = transformers.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")
     past = cache_inputs(6, 12, 5, "past")
     inputs = {
@@ -166,7 +131,7 @@ def distilgpt2(path, exporter):
         "position_ids": (torch.arange(5, 8).repeat(2, 1), TOKENS),
         **past,
     }
-    export(path, exporter, network, step, inputs, ["logits", *presents(past)])
+    export(path, exporter, network, decoder_step, inputs, ["logits", *presents(past)])
 
 
 def whisper_decoder(path, exporter):

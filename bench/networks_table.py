@@ -1,0 +1,84 @@
+"""Prints the results of compare_networks.py as the tables of docs/performance.md."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from report import Speeds, print_headings, print_row, print_speeds, save_chart
+
+Figures = dict[str, Any]
+
+# Sporkle's result, and the peer's that it is held against.
+PAIRS = {
+    "float16 over `torch.compile`": ("float16", "torch.compile float16"),
+    "`strict` over PyTorch's float32": ("strict", "pytorch float32"),
+    "`fast` over PyTorch's float32": ("fast", "pytorch float32"),
+    "`fast` over PyTorch's TF32": ("fast", "pytorch tf32"),
+    "`strict` over WebGPU": ("strict, host", "webgpu"),
+    "`strict` over ncnn": ("strict, host", "ncnn float32"),
+    "float16 over ncnn": ("float16, host", "ncnn float16"),
+    "The CPU over ONNX Runtime": ("strict, cpu", "onnxruntime"),
+}
+
+
+def label(row: Figures) -> str:
+    return str(row["network"]) + (f", batch {row['batch']}" if row["batch"] > 1 else "")
+
+
+def speeds_of(rows: list[Figures]) -> Speeds:
+    speeds: Speeds = {}
+    for heading, names in PAIRS.items():
+        for row in rows:
+            own, peer = (row["results"].get(name, {}).get("us") for name in names)
+            if own and peer:
+                speeds.setdefault(heading, {})[label(row)] = peer / own
+    return speeds
+
+
+def floor_us(own: Figures, machine: Figures) -> float:
+    """The longer of the arithmetic at the peak, and one reading of the weights and the ports."""
+    gflops = machine["matrix_gflops"] or machine["peak_gflops"]
+    return float(
+        max(own["flop_count"] / gflops, own["byte_count"] / machine["bandwidth_gbs"]) / 1e3
+    )
+
+
+def print_breakdown(rows: list[Figures], machine: Figures) -> None:
+    print_headings(["float16, µs", "Floor, µs", "Steps", "Where the time goes"], "Network")
+    for row in rows:
+        if "us" not in (own := row["results"].get("float16", {})):
+            continue
+        kinds = sorted(own["us_by_kind"].items(), key=lambda kind: -kind[1])
+        total = sum(us for _, us in kinds)
+        shares = ", ".join(f"{kind} {us / total:.0%}" for kind, us in kinds if us > 0.05 * total)
+        times = (f"{us:.0f}" for us in (own["us"], floor_us(own, machine)))
+        print_row([label(row), *times, str(own["steps"]), shares])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the speeds in")
+    arguments = parser.parse_args()
+    machine, *rows = map(json.loads, arguments.results.read_text().splitlines())
+    rows.sort(key=lambda row: row["network"])
+    title = "Sporkle {sporkle} on {device_name} ({driver}), beside PyTorch {torch}".format(
+        **machine
+    )
+    print(f"{title}.\n")
+    for is_batched in (False, True):
+        if some := [row for row in rows if (row["batch"] > 1) == is_batched]:
+            print_speeds([*map(label, some)], speeds_of(some), "Network")
+            print()
+    print_breakdown(rows, machine)
+    for row in rows:
+        for name, result in row["results"].items():
+            if "failure" in result:
+                print(f"\n{label(row)} failed in {name}: {result['failure']}")
+    if arguments.chart:
+        save_chart(arguments.chart, title, speeds_of(rows), "network")
+
+
+if __name__ == "__main__":
+    main()

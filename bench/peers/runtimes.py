@@ -1,0 +1,68 @@
+"""Runtimes that take a model's file, and are called from host arrays to host arrays."""
+
+import functools
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+HostCall: TypeAlias = Callable[[], list[Array]]
+
+
+def onnxruntime_cpu(path: Path, inputs: dict[str, Array], threads: int) -> HostCall:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return functools.partial(session.run, None, inputs)
+
+
+@functools.cache
+def webgpu_device() -> Any:
+    import onnxruntime
+    import onnxruntime_ep_webgpu as plugin
+
+    onnxruntime.register_execution_provider_library("webgpu", plugin.get_library_path())
+    for device in onnxruntime.get_ep_devices():
+        if device.ep_name == plugin.get_ep_name():
+            return device
+    raise RuntimeError("ONNX Runtime has no WebGPU device")
+
+
+def webgpu(path: Path, inputs: dict[str, Array]) -> HostCall:
+    """ONNX Runtime's provider, with its defaults."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.add_provider_for_devices([webgpu_device()], {})
+    return functools.partial(onnxruntime.InferenceSession(path, options).run, None, inputs)
+
+
+def ncnn_vulkan(path: Path, inputs: dict[str, Array], *, stores_halves: bool) -> HostCall:
+    """With float32 arithmetic. It takes one image at a time."""
+    import ncnn
+    import pnnx
+
+    [[image]] = inputs.values()
+    converter = [pnnx.EXEC_PATH, path.name, f"inputshape={[1, *image.shape]}", "fp16=0"]
+    subprocess.run(converter, cwd=path.parent, check=True, capture_output=True)
+    net = ncnn.Net()
+    net.opt.use_vulkan_compute = True
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = stores_halves
+    net.opt.use_fp16_arithmetic = False
+    net.load_param(str(path.with_suffix(".ncnn.param")))
+    net.load_model(str(path.with_suffix(".ncnn.bin")))
+    if not net.opt.use_vulkan_compute:
+        raise RuntimeError("ncnn has no Vulkan device")
+
+    def call() -> list[Array]:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(image))
+            return [np.array(extractor.extract(name)[1]) for name in net.output_names()]
+
+    return call
