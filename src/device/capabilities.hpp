@@ -77,6 +77,9 @@ struct MatrixUnits {
   MatrixShape shape;
   std::int64_t subgroup_threads = 0;
   bool bfloat16 = false;  ///< And bfloat16 ones.
+  /// A thread holds the elements of a left matrix, and of a matrix of sums, that NVIDIA's `mma`
+  /// instruction gives it. A kernel can then go from one to the other in registers.
+  bool has_mma_layout = false;
 };
 
 /// What a shader may compute with, beyond core GLSL. prelude.glsl says how it asks for each.
