@@ -12,11 +12,12 @@ std::vector<TestDevice> test_devices() {
 
   [[maybe_unused]] const auto add_gpu = [&](const std::string& backend) {
     devices.push_back({backend, backend, {}});
-    devices.push_back({backend + "_baseline",
-                       backend,
-                       {"extended-limits", "float16-storage", "float-controls",
-                        "persistent-mapping", "matrix-units", "unified-memory", "copy-queues",
-                        "buffer-addresses", "timer-queries", "float64", "int64"}});
+    devices.push_back(
+        {backend + "_baseline",
+         backend,
+         {"extended-limits", "float16-storage", "float-controls", "persistent-mapping",
+          "matrix-units", "unified-memory", "copy-queues", "buffer-addresses", "timer-queries",
+          "float64", "int64", "subgroups", "float16-arithmetic", "integer-dot-products"}});
   };
 #if SPORKLE_VULKAN
   add_gpu("vulkan");

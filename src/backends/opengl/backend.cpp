@@ -70,6 +70,18 @@ unsigned clock_bits_of(const Api& gl) {
   return text_of(gl.glGetString(GL_VENDOR)).starts_with("Intel") ? 0 : static_cast<unsigned>(bits);
 }
 
+// OpenGL cannot ask for full subgroups, and Intel's compiler chooses a size for each kernel.
+std::int64_t subgroup_threads_of(const Api& gl, const std::set<std::string>& extensions) {
+  constexpr GLenum kSize = 0x9532;  // GL_KHR_shader_subgroup
+  constexpr GLenum kOperations = 0x9534;
+  constexpr std::int64_t kBasicArithmeticAndShuffle = 0x15;
+  const bool is_usable =
+      extensions.contains("GL_KHR_shader_subgroup") &&
+      text_of(gl.glGetString(GL_RENDERER)).find("Intel") == std::string::npos &&
+      (integer(gl, kOperations) & kBasicArithmeticAndShuffle) == kBasicArithmeticAndShuffle;
+  return is_usable ? integer(gl, kSize) : 0;
+}
+
 // OpenGL says nothing about a device until it has a context there.
 hal::Adapter survey(const std::shared_ptr<const Api>& api, EGLDeviceEXT device,
                     const hal::Options& options) {
@@ -90,6 +102,9 @@ hal::Adapter survey(const std::shared_ptr<const Api>& api, EGLDeviceEXT device,
       const unsigned clock_bits = clock_bits_of(gl);
       adapter.capabilities.has_timestamps =
           options.use(hal::Feature::timer_queries, clock_bits > 0, info);
+      if (const std::int64_t threads = subgroup_threads_of(gl, extensions);
+          options.use(hal::Feature::subgroups, threads > 1, info))
+        adapter.capabilities.arithmetic.subgroup_threads = threads;
       const Physical physical{
           .api = api,
           .handle = device,
@@ -99,6 +114,7 @@ hal::Adapter survey(const std::shared_ptr<const Api>& api, EGLDeviceEXT device,
           .device_memory = options.use(hal::Feature::device_memory, true, info),
           .reports_memory = info.memory_bytes > 0,
           .compiles_in_background = extensions.contains("GL_ARB_parallel_shader_compile"),
+          .arithmetic = adapter.capabilities.arithmetic,
           .cache = options.cache,
           .program_key = info.name + "; " + info.driver};
       adapter.open = [physical] { return open_device(physical); };

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "backends/vulkan/api.hpp"
+#include "backends/vulkan/arithmetic.hpp"
 #include "backends/vulkan/device.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/program.hpp"
@@ -62,6 +63,7 @@ class Survey {
       physical_.int64 = adapter.capabilities.int64;
       adapter.capabilities.float16_storage = physical_.float16_storage;
       adapter.capabilities.matrix_units = physical_.matrix_units;
+      adapter.capabilities.arithmetic = physical_.arithmetic;
       adapter.capabilities.unified_memory = physical_.unified_memory;
       adapter.capabilities.copy_queues = physical_.queues.back() != physical_.queues.front();
       adapter.capabilities.has_timestamps = physical_.queues.front().timestamp_bits > 0;
@@ -87,15 +89,6 @@ class Survey {
 
   void enable(const char* extension) {
     if (physical_.version < VK_API_VERSION_1_2) physical_.extensions.push_back(extension);
-  }
-
-  template <class Structure>
-  [[nodiscard]] Structure features(VkStructureType type) const {
-    auto head = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
-    auto structure = blank<Structure>(type);
-    chain(head, structure);
-    instance_.vkGetPhysicalDeviceFeatures2(physical_.handle, &head);
-    return structure;
   }
 
   [[nodiscard]] std::string driver() const {
@@ -166,8 +159,9 @@ class Survey {
   bool use_timeline_semaphores() {
     if (!offers(VK_KHR_TIMELINE_SEMAPHORE_EXTENSION_NAME)) return false;
     enable(VK_KHR_TIMELINE_SEMAPHORE_EXTENSION_NAME);
-    return features<VkPhysicalDeviceTimelineSemaphoreFeatures>(
-               VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES)
+    return physical_
+               .features<VkPhysicalDeviceTimelineSemaphoreFeatures>(
+                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES)
                .timelineSemaphore == VK_TRUE;
   }
 
@@ -186,15 +180,17 @@ class Survey {
   }
 
   void choose_features(const hal::Options& options, DeviceInfo& info) {
-    const bool float16_storage = features<VkPhysicalDevice16BitStorageFeatures>(
-                                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES)
+    const bool float16_storage = physical_
+                                     .features<VkPhysicalDevice16BitStorageFeatures>(
+                                         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES)
                                      .storageBuffer16BitAccess == VK_TRUE;
     physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
 
     const bool buffer_addresses =
         physical_.version >= VK_API_VERSION_1_2 &&
-        features<VkPhysicalDeviceBufferDeviceAddressFeatures>(
-            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES)
+        physical_
+                .features<VkPhysicalDeviceBufferDeviceAddressFeatures>(
+                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES)
                 .bufferDeviceAddress == VK_TRUE;
     physical_.buffer_addresses =
         options.use(hal::Feature::buffer_addresses, buffer_addresses, info);
@@ -220,6 +216,7 @@ class Survey {
       physical_.matrix_units = units;
 
     physical_.is_software = info.kind == DeviceKind::software;
+    physical_.arithmetic = find_arithmetic(physical_, options, info);
     constexpr std::uint32_t kNvidia = 0x10DE;
     physical_.fuses_fma = properties_.vendorID == kNvidia;
     physical_.has_own_memory = info.kind == DeviceKind::discrete_gpu;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "backends/vulkan/arithmetic.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/memory.hpp"
 #include "backends/vulkan/program.hpp"
@@ -43,6 +44,8 @@ Api create_logical_device(const Physical& physical) {
   const std::shared_ptr<void> matrix_features =
       physical.matrix_units ? enable_matrix_units(*physical.matrix_units, extensions, info)
                             : nullptr;
+  const std::shared_ptr<void> arithmetic_features =
+      enable_arithmetic(physical.arithmetic, extensions, info);
   info.enabledExtensionCount = static_cast<std::uint32_t>(extensions.size());
   info.ppEnabledExtensionNames = extensions.data();
   return {physical.instance, physical.handle, physical.version, info};
@@ -51,7 +54,9 @@ Api create_logical_device(const Physical& physical) {
 class Device final : public hal::Device {
  public:
   explicit Device(Physical physical)
-      : physical_(std::move(physical)), api_(create_logical_device(physical_)), layout_(api_, physical_.descriptors) {}
+      : physical_(std::move(physical)),
+        api_(create_logical_device(physical_)),
+        layout_(api_, physical_.descriptors) {}
 
   ~Device() override {
     if (!api_.disposal.catch_up()) api_.disposal.postpone([] { return false; });
