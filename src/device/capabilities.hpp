@@ -122,6 +122,9 @@ struct Capabilities {
   std::size_t max_buffer_bytes = 0;
   /// If it is more than that, the most that one allocation holds. Kernels take such a one in parts.
   std::size_t max_tensor_bytes = 0;
+  /// What a user's whole shader may bind: so many buffers, and if it is not zero, so much of each.
+  int descriptors = baseline::kBuffers;
+  std::size_t max_descriptor_bytes = 0;
   /// For a buffer that an algorithm could do without, and that must not crowd out the tensors.
   std::size_t max_scratch_bytes = 0;
   std::int64_t max_groups = kUnlimited;      ///< Per launch.
