@@ -41,7 +41,8 @@ Machine typical_machine(DeviceKind kind, int cores, const Options& options) {
                   .register_bytes = 256 * kKiB,
                   .bytes_per_cycle = 24,
                   .latency_cycles = 400,
-                  .launch_seconds = 2e-6};
+                  .launch_seconds = 2e-6,
+                  .matrix_speedup = 8};
   if (kind == DeviceKind::software) {
     machine.cores = options.threads;
     machine.lanes = 1;

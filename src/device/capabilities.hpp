@@ -56,10 +56,17 @@ struct Machine {
   double launch_seconds = 0;       ///< What a dependent launch adds.
   std::size_t shared_cache_bytes = 0;    ///< The cache that all cores share.
   double memory_bytes_per_second = 1e9;  ///< For what does not fit in it.
-  double matrix_speedup = 8;             ///< Of matrix units, if there are any, over the lanes.
+  double matrix_speedup = 1;             ///< Of matrix units, if there are any, over the lanes.
   bool cores_are_guessed = false;
 
+  /// The figures above move only in large steps, so that noise changes no choice of a kernel. This
+  /// is the rest: how many times longer arithmetic takes than they predict.
+  double slowdown = 1;
+  /// A GPU that has yet to be rated. Its slowdown is that of the slowest GPUs.
+  bool is_unmeasured = false;
+
   [[nodiscard]] double peak_flops() const { return 2.0 * cores * lanes * cycles_per_second; }
+  [[nodiscard]] double sustained_flops() const { return peak_flops() / slowdown; }
 };
 
 /// A product of [rows x depth] and [depth x columns].
@@ -112,6 +119,8 @@ struct Capabilities {
   /// GLSL can store a single float16.
   bool float16_storage = false;
   std::optional<MatrixUnits> matrix_units;
+  /// In their place, if they measured no faster than the lanes. Only the probe runs on these.
+  std::optional<MatrixUnits> slow_matrix_units;
   /// Kernels can compute in these types.
   bool float64 = false;
   bool int64 = false;
@@ -134,7 +143,7 @@ struct Capabilities {
   /// How many loop iterations, in all, one thread may run. llvmpipe silently ends loops there.
   std::int64_t max_loop_iterations = kUnlimited;
 
-  /// Longer work is cut into several submissions: desktop drivers reset a GPU after about 2 s.
+  /// Longer work is cut into several submissions: some drivers reset a GPU after 0.5 s.
   double max_submission_seconds = std::numeric_limits<double>::infinity();
 
   double patience_seconds = kPatienceSeconds;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <bitset>
 #include <chrono>
 #include <cstddef>
@@ -78,10 +79,17 @@ class Buffer : Pinned {
 /// Some of a kernel's bindings.
 using Slots = std::bitset<baseline::kBuffers>;
 
+/// How long some of a program's workgroups took, beside the cost model's time for them.
+struct alignas(2 * sizeof(float)) Observation {
+  float predicted_seconds = 0;  ///< Zero if nothing has been observed.
+  float seconds = 0;
+};
+
 class Program : Pinned {
  public:
   virtual ~Program() = default;
 
+  mutable std::atomic<Observation> observed{};  ///< Plans size their submissions by it.
   bool compiled_from_source = false;
   bool is_whole = false;  ///< As GlslSource::is_whole.
   Slots read_only;        ///< The bindings that it is known never to write.

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "core/stopwatch.hpp"
+
 namespace sporkle::hal {
 
 void CommandList::add(const Command& command, double predicted_seconds) {
@@ -37,6 +39,25 @@ std::unique_ptr<Replay> Replay::start(Timeline& timeline, const CommandList& com
   };
   timeline.submit(commands.submissions().size(), record_next, {}, replay->last_);
   return replay;
+}
+
+Fence Replay::run_timed(Timeline& timeline, const Next& next, const Record& record, Timing timing) {
+  Replay replay(timeline, CommandList(0));
+  Stopwatch clock;
+  const auto record_next = [&]() -> Recording* {
+    timeline.wait(timeline.last_submitted());
+    double seconds = 0;
+    if (!replay.recordings_.empty())
+      seconds = timing == Timing::on ? replay.elapsed_seconds() : clock.seconds();
+    replay.recordings_.clear();
+    const std::span<const Command> commands = next(seconds);
+    if (commands.empty()) return nullptr;
+    replay.recordings_.push_back(record(commands));
+    clock = {};
+    return replay.recordings_.back().get();
+  };
+  timeline.submit_while(record_next, replay.last_);
+  return replay.last_;
 }
 
 Fence Replay::submit(Dependency after) {

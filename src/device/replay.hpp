@@ -47,6 +47,11 @@ class Replay : Pinned {
   using Record = std::function<std::unique_ptr<Recording>(std::span<const Command>)>;
   static std::unique_ptr<Replay> start(Timeline& timeline, const CommandList& commands,
                                        const Record& record);
+  /// Gives the next submission's commands, or none, from the seconds that the last one took.
+  using Next = std::function<std::span<const Command>(double seconds)>;
+  /// Runs submissions one at a time, each to its end, with no other work between them. If `record`
+  /// does not time them, the host does. Returns the last fence.
+  static Fence run_timed(Timeline& timeline, const Next& next, const Record& record, Timing timing);
   ~Replay() { timeline_.drain(last_); }
 
   Fence submit(Dependency after = {});

@@ -92,6 +92,14 @@ std::unique_ptr<Replay> Runtime::start(const CommandList& commands) {
   });
 }
 
+Fence Runtime::run_timed(const Replay::Next& next) {
+  const Timing timing = capabilities_.has_timestamps ? Timing::on : Timing::off;
+  const auto record = [&](std::span<const Command> submission) {
+    return retrying([&] { return device_->record(Queue::compute, submission, timing); });
+  };
+  return Replay::run_timed(timeline(), next, record, timing);
+}
+
 Fence Runtime::write(const Buffer& buffer, const ArrayView& values, DType dtype, IfBusy if_busy) {
   const auto becomes_idle = [&] {
     const Fence earlier = timeline().last_submitted();

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "core/pinned.hpp"
 #include "core/thread_pool.hpp"
@@ -38,6 +39,11 @@ class Runtime : Pinned {
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
+  /// Takes what measuring the device has found, before anything else has used it.
+  void amend(DeviceInfo info, Capabilities capabilities) {
+    info_ = std::move(info);
+    capabilities_ = std::move(capabilities);
+  }
   [[nodiscard]] Timeline& timeline(Queue queue = Queue::compute) {
     return timelines_.at(static_cast<std::size_t>(queue));
   }
@@ -76,6 +82,8 @@ class Runtime : Pinned {
                                  Queue queue = Queue::compute);
   /// Records the commands and submits them, each submission as soon as it is recorded.
   std::unique_ptr<Replay> start(const CommandList& commands);
+  /// As Replay::run_timed, by the device's clock if it has one.
+  Fence run_timed(const Replay::Next& next);
 
   /// Stores `values` densely as `dtype`. They may change as soon as it returns.
   Fence write(const Buffer& buffer, const ArrayView& values, DType dtype,

@@ -12,6 +12,7 @@ namespace sporkle::hal {
 namespace {
 
 constexpr double kSpinSeconds = 200e-6;
+constexpr int kOverlongSleeps = std::chrono::milliseconds(100) / kInterruptPeriod;
 
 void raise_to(std::atomic<Fence>& value, Fence fence) {
   Fence seen = value;
@@ -43,10 +44,16 @@ void Timeline::wait(Fence fence) {
 void Timeline::await(Fence fence, void (*between_sleeps)()) {
   if (spin_until([&] { return has_passed(fence); }, kSpinSeconds)) return;
   Fence before = passed_;
+  int idle_sleeps = 0;
   for (Stopwatch idle; !hung_; between_sleeps()) {
     device_.wait(queue_, fence, kInterruptPeriod);
     if (has_passed(fence)) return;
-    if (const Fence now = passed_; std::exchange(before, now) != now) idle = {};
+    if (const Fence now = passed_; std::exchange(before, now) != now) {
+      idle = {};
+      idle_sleeps = 0;
+    } else if (++idle_sleeps == kOverlongSleeps) {
+      overlong_ = now + 1;
+    }
     if (idle.seconds() > patience_seconds_) hung_ = true;
   }
   fail<DeviceError>("{} has finished no work for {} s; its driver may have hung", device_id_,

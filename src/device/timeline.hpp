@@ -28,6 +28,16 @@ class Timeline : Pinned {
       submitted_ = last = device_.submit(recording(index), std::exchange(after, {}));
   }
 
+  /// The same for each recording that `next()` points to, until it gives null. It may wait.
+  template <class Next>
+  void submit_while(const Next& next, Fence& last) {
+    const std::scoped_lock lock(submitting_);
+    while (Recording* const recording = next()) submitted_ = last = device_.submit(*recording, {});
+  }
+
+  /// The latest submission that was seen to run for over a tenth of a second, or zero.
+  [[nodiscard]] Fence last_overlong() const { return overlong_; }
+
   [[nodiscard]] Fence last_submitted() const { return submitted_; }
   [[nodiscard]] bool has_passed(Fence fence);
 
@@ -52,6 +62,7 @@ class Timeline : Pinned {
   std::mutex submitting_;
   std::atomic<Fence> submitted_ = 0;
   std::atomic<Fence> passed_ = 0;
+  std::atomic<Fence> overlong_ = 0;
   std::atomic<Fence> abandoned_ = 0;
   std::atomic<bool> hung_ = false;
 };

@@ -30,6 +30,30 @@ struct Operand {
   float deviation = 1;  ///< Of random values that keep the output near 1.
 };
 
+/// How an operand's values repeat in a first-use check. Where the inputs repeat, so does the right
+/// output, and the reference for a few periods judges all of it.
+struct Repetition {
+  struct Axis {
+    std::int64_t extent = 1;
+    std::int64_t stride = 1;  ///< In elements. Zero broadcasts.
+    /// Zero if nothing repeats. An odd prime keeps a wrong index from finding the right value.
+    std::int64_t period = 0;
+    /// Only in an output: the places before it begins to repeat, such as those that read padding.
+    std::int64_t lead = 0;
+  };
+
+  std::vector<Axis> axes;   ///< In any order. No two elements overlap, but by a stride of zero.
+  std::int64_t origin = 0;  ///< The first element's place in the operand.
+};
+
+/// An extent less as many periods as can be cut from it. One stays, as do `lead` places before it
+/// and `trail` after it.
+constexpr std::int64_t shortened(std::int64_t extent, std::int64_t period, std::int64_t lead = 0,
+                                 std::int64_t trail = 0) {
+  const std::int64_t least = lead + period + trail;
+  return extent <= least ? extent : least + ((extent - least) % period);
+}
+
 /// An algorithm's tunable parameters.
 struct Configuration {
   struct Parameter {
@@ -97,8 +121,13 @@ class Operation : Pinned {
   /// An operation of the same form with about `factor` times the work, or as little as it can have.
   [[nodiscard]] virtual std::unique_ptr<Operation> scaled(double factor) const = 0;
 
-  /// A small operation of the same kind, to which the same algorithms apply.
-  [[nodiscard]] virtual std::unique_ptr<Operation> miniature() const = 0;
+  /// The same problem with whole periods cut out of its axes. Given operands that repeat alike, it
+  /// has each of this one's distinct outputs.
+  [[nodiscard]] virtual std::unique_ptr<Operation> miniature() const { return scaled(1); }
+
+  /// For each operand, with the same axes and periods as in the miniature. With no axes, the
+  /// operand is dense, and nothing in it repeats.
+  [[nodiscard]] virtual Repetition repetition(Slot /*slot*/) const { return {}; }
 
   /// By slot. An optional operand that was not given leaves a gap.
   [[nodiscard]] virtual std::vector<std::optional<Operand>> operands() const = 0;

@@ -35,7 +35,10 @@ struct Step {
   std::int64_t groups = 0;
   double predicted_seconds = 0;
   std::uint32_t argument = 0;  ///< This and the rest are as in hal::Launch.
-  std::array<std::uint32_t, 2> planes{1, 1};
+  std::array<std::uint32_t, 2> planes {
+    1, 1  /// Its time depends on its data, so the prediction may be out by any factor.
+       bool is_guess = false;
+  };
   hal::Offsets offsets{};  ///< An empty binding may begin at its buffer's end.
   hal::Parameters parameters{};
   hal::Extents extents{};
@@ -62,6 +65,10 @@ struct Recipe {
   std::size_t fault_words = 0;
   std::function<void(std::span<const std::uint32_t>)> raise_fault{};
   bool fault_spoils_outputs = false;
+
+  /// First-use checks that were put off, so that they can run under no lock. Whoever would run the
+  /// recipe calls them first, and if one fails, asks for the recipe again.
+  std::vector<std::function<bool()>> checks{};
 };
 
 }  // namespace sporkle::plan
