@@ -35,13 +35,12 @@ struct Step {
   std::int64_t groups = 0;
   double predicted_seconds = 0;
   std::uint32_t argument = 0;  ///< This and the rest are as in hal::Launch.
-  std::array<std::uint32_t, 2> planes {
-    1, 1  /// Its time depends on its data, so the prediction may be out by any factor.
-       bool is_guess = false;
-  };
+  std::array<std::uint32_t, 2> planes{1, 1};
   hal::Offsets offsets{};  ///< An empty binding may begin at its buffer's end.
   hal::Parameters parameters{};
   hal::Extents extents{};
+  /// Its time depends on its data, so the prediction may be out by any factor.
+  bool is_guess = false;
 };
 
 struct Recipe {
