@@ -1,6 +1,6 @@
 # A thin front for CMake; scripts/with installs what each step needs.
-.PHONY: all configure demo everything test test-arm test-emulator test-gpu test-limits test-load test-memory \
-  test-models test-random test-threads test-wheel fuzz wheel lint format compare install clean distclean
+.PHONY: all configure demo everything test test-arm test-drivers test-emulator test-gpu test-limits \
+  test-load test-memory test-models test-random test-threads test-wheel fuzz wheel lint format compare install clean distclean
 .NOTPARALLEL:
 
 PYTEST = sh -c '"$$SPORKLE_TEST_PYTHON" -m pytest "$$@"'
@@ -51,6 +51,14 @@ test-load: everything
 	scripts/with build,$(GPUS) env -u VK_INSTANCE_LAYERS build/bin/sporkle_tests \
 	  --gtest_also_run_disabled_tests --gtest_filter='MixedLoad.*'
 
+# Compiles for other GPUs with Mesa's drivers, which need no card, and then tests on SwiftShader.
+# ARGS narrows the first part, as in ARGS="--chips iris-xe --suites resnet50 --networks".
+test-drivers: configure
+	scripts/with build cmake --build --preset release --target count_spills sporkle_tests
+	scripts/with build,exporters,drivers python tests/drivers/check_drivers.py $(ARGS)
+	scripts/with build,test,drivers env VK_DRIVER_FILES=$(CURDIR)/.env/drivers/swiftshader/vk_swiftshader_icd.json \
+	  ctest --test-dir build --output-on-failure --parallel $$(nproc) --no-tests=error --tests-regex '[vV]ulkan'
+
 test-limits: all
 	scripts/with build,test sh -c '"$$SPORKLE_TEST_PYTHON" bench/limits.py'
 
@@ -100,7 +108,7 @@ format:
 compare:
 	scripts/with build,peers cmake --preset release -DSPORKLE_PEERS=ON
 	scripts/with build,peers cmake --build --preset release \
-	  --target compare_onednn compare_auto compare_launch compare_stream count_spills time_calls
+	  --target compare_onednn compare_auto compare_launch compare_stream time_calls
 	build/bin/compare_onednn bench/suites/resnet50.json
 
 clean:

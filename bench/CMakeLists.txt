@@ -9,9 +9,3 @@ target_link_libraries(compare_size_free PRIVATE nlohmann_json::nlohmann_json)
 
 sporkle_import(sporkle_onednn oneapi/dnnl/dnnl.hpp LIBRARIES dnnl)
 target_link_libraries(compare_onednn PRIVATE sporkle_onednn)
-
-if(SPORKLE_VULKAN)
-  add_executable(count_spills count_spills.cpp)
-  target_include_directories(count_spills PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(count_spills PRIVATE sporkle fmt::fmt sporkle_vulkan_headers)
-endif()

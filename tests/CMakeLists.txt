@@ -26,6 +26,7 @@ target_link_libraries(sporkle_tests PRIVATE
   GTest::gtest GTest::gmock GTest::gtest_main)
 if(SPORKLE_VULKAN)
   target_link_libraries(sporkle_tests PRIVATE sporkle_vulkan_headers)
+  add_subdirectory(drivers)
 endif()
 
 include(GoogleTest)

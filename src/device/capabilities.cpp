@@ -87,6 +87,11 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
   // This is predicted time, so it leaves room for a device far slower than is typical.
   capabilities.max_submission_seconds = 0.05;
   capabilities.machine = typical_machine(info.kind, limits.cores, options);
+  if (info.kind != DeviceKind::software) {
+    constexpr std::int64_t kUsualRegisters = 128;  // As on Intel's and Apple's.
+    capabilities.machine.thread_registers =
+        limits.thread_registers > 0 ? limits.thread_registers : kUsualRegisters;
+  }
   return capabilities;
 }
 

@@ -58,6 +58,8 @@ struct Machine {
   double memory_bytes_per_second = 1e9;  ///< For what does not fit in it.
   double matrix_speedup = 1;             ///< Of matrix units, if there are any, over the lanes.
   bool cores_are_guessed = false;
+  /// The 32-bit registers that one thread of the smallest subgroup can have. More would spill.
+  std::int64_t thread_registers = 255;
 
   /// The figures above move only in large steps, so that noise changes no choice of a kernel. This
   /// is the rest: how many times longer arithmetic takes than they predict.
@@ -115,6 +117,10 @@ struct Capabilities {
   /// Uploads and downloads run beside kernels.
   bool copy_queues = false;
   bool has_timestamps = true;
+  /// Its programs may have statistics.
+  bool reports_spills = false;
+  /// It is a driver with no card. Nothing runs there, so nothing is measured or checked.
+  bool only_compiles = false;
 
   /// GLSL can store a single float16.
   bool float16_storage = false;
@@ -164,6 +170,9 @@ struct Capabilities {
 void require_fits(const DeviceInfo& info, const Capabilities& device, std::size_t bytes,
                   std::string_view what);
 
+/// On every chip that has NVIDIA's extensions for counting cores.
+constexpr std::int64_t kNvidiaThreadRegisters = 255;
+
 /// A GPU's limits as its driver states them.
 struct GpuLimits {
   std::int64_t buffers = 0;
@@ -174,6 +183,7 @@ struct GpuLimits {
   int cores = 0;  ///< Zero if the driver does not say.
   bool float64 = false;
   bool int64 = false;
+  std::int64_t thread_registers = 0;  ///< Zero if the driver does not say.
 };
 
 /// What both GPU backends derive from the limits. Sets `info.unusable_reason` if they are below the

@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <variant>
 
@@ -85,11 +86,21 @@ struct alignas(2 * sizeof(float)) Observation {
   float seconds = 0;
 };
 
+/// What a driver's compiler says of a program. Each driver counts in its own way.
+struct Statistics {
+  std::uint64_t instructions = 0;
+  std::uint64_t spills = 0;         ///< Of registers, to memory.
+  std::uint64_t private_bytes = 0;  ///< Memory for those, and for arrays that are not in registers.
+
+  [[nodiscard]] bool has_spilled() const { return spills > 0 || private_bytes > 0; }
+};
+
 class Program : Pinned {
  public:
   virtual ~Program() = default;
 
   mutable std::atomic<Observation> observed{};  ///< Plans size their submissions by it.
+  std::optional<Statistics> statistics;  ///< Only if the driver counts spills.
   bool compiled_from_source = false;
   bool is_whole = false;  ///< As GlslSource::is_whole.
   Slots read_only;        ///< The bindings that it is known never to write.

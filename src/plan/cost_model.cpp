@@ -43,8 +43,11 @@ double predict_seconds(const Workload& workload, const hal::Machine& machine) {
 
 Step make_step(hal::Source source, std::vector<Slot> bindings, const Workload& workload,
                const hal::Capabilities& device) {
-  return {std::move(source), std::move(bindings), workload.groups,
-          predict_seconds(workload, device.machine)};
+  return {.source = std::move(source),
+          .bindings = std::move(bindings),
+          .groups = workload.groups,
+          .predicted_seconds = predict_seconds(workload, device.machine),
+          .registers = workload.registers_per_thread};
 }
 
 }  // namespace sporkle::plan

@@ -38,6 +38,7 @@ struct Step {
   std::array<std::uint32_t, 2> planes{1, 1};
   hal::Offsets offsets{};  ///< An empty binding may begin at its buffer's end.
   hal::Parameters parameters{};
+  std::int64_t registers = 0;  ///< Predicted, for each thread.
   hal::Extents extents{};
   /// Its time depends on its data, so the prediction may be out by any factor.
   bool is_guess = false;

@@ -39,6 +39,7 @@ Vetting::Verdict& Vetting::verdict_on(const plan::Operation& miniature, std::str
 std::string Vetting::examine(const plan::Operation& miniature, std::string_view algorithm,
                              plan::Sizes sizes) const {
   const hal::Capabilities& device = bench_.runtime.capabilities();
+  if (device.only_compiles) return {};
   const std::vector<plan::Proposal> proposals = miniature.proposals(device);
   const auto proposal = std::ranges::find(proposals, algorithm, &plan::Proposal::algorithm);
   ensure(proposal != proposals.end() && !proposal->candidates.empty(),

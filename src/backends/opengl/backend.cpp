@@ -60,7 +60,8 @@ hal::GpuLimits limits_of(const Api& gl, const std::set<std::string>& extensions)
           .buffer_bytes = static_cast<std::size_t>(integer(gl, GL_MAX_SHADER_STORAGE_BLOCK_SIZE)),
           .cores = counts_cores ? static_cast<int>(integer(gl, kMultiprocessors)) : 0,
           .float64 = true,
-          .int64 = extensions.contains("GL_ARB_gpu_shader_int64")};
+          .int64 = extensions.contains("GL_ARB_gpu_shader_int64"),
+          .thread_registers = counts_cores ? hal::kNvidiaThreadRegisters : 0};
 }
 
 // Intel's driver stamps the time in another batch than the one that runs kernels.

@@ -10,6 +10,7 @@
 #include "backends/vulkan/device.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/program.hpp"
+#include "backends/vulkan/registers.hpp"
 #include "backends/vulkan/spirv.hpp"
 #include "core/error.hpp"
 #include "core/shared_library.hpp"
@@ -67,6 +68,8 @@ class Survey {
       adapter.capabilities.unified_memory = physical_.unified_memory;
       adapter.capabilities.copy_queues = physical_.queues.back() != physical_.queues.front();
       adapter.capabilities.has_timestamps = physical_.queues.front().timestamp_bits > 0;
+      adapter.capabilities.reports_spills = physical_.has_statistics =
+          physical_.has_extension(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
       adapter.card = card();
       physical_.cache = options.cache;
       physical_.pipeline_key =
@@ -153,7 +156,8 @@ class Survey {
                 {limits.maxStorageBufferRange, largest_allocation, local_memory_bytes()}),
             .cores = static_cast<int>(cores()),
             .float64 = basic.features.shaderFloat64 == VK_TRUE,
-            .int64 = basic.features.shaderInt64 == VK_TRUE};
+            .int64 = basic.features.shaderInt64 == VK_TRUE,
+            .thread_registers = thread_registers(physical_)};
   }
 
   bool use_timeline_semaphores() {

@@ -38,6 +38,13 @@ Api create_logical_device(const Physical& physical) {
   chain(info, timeline);
   chain(info, storage);
   std::vector<const char*> extensions = physical.extensions;
+  auto statistics = blank<VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR);
+  statistics.pipelineExecutableInfo = VK_TRUE;
+  if (physical.has_statistics) {
+    extensions.push_back(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+    chain(info, statistics);
+  }
   // A driver that has this demands it. What it leaves out of Vulkan is all for graphics.
   constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
   if (physical.has_extension(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);

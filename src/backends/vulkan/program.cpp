@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/vulkan/registers.hpp"
 #include "backends/vulkan/spirv.hpp"
 
 namespace sporkle::vulkan {
@@ -118,8 +119,16 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   info.stage.module = shader.get();
   if (source.uses_matrix_units || source.uses_subgroups)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  auto subgroup = blank<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo>(
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
+  if (const auto& units = physical.matrix_units;
+      units && source.uses_matrix_units && physical.sets_subgroup_size) {
+    subgroup.requiredSubgroupSize = static_cast<std::uint32_t>(units->subgroup_threads);
+    chain(info.stage, subgroup);
+  }
   info.stage.pName = "main";
   info.layout = layout.pipeline.get();
+  if (physical.has_statistics) info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
 
   // A pipeline cache per program, so that processes never have to merge theirs.
   const std::string key = pipeline_key_of(physical, *spirv);
@@ -129,6 +138,7 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   check(api.vkCreateComputePipelines(api.device, cache.get(), 1, &info, nullptr, &pipeline),
         "vkCreateComputePipelines");
   pipeline_ = api.own(pipeline, api.vkDestroyPipeline);
+  if (physical.has_statistics) statistics = statistics_of(api, pipeline);
   if (!stored) physical.cache->store(Section::pipelines, key, contents_of(api, cache.get()));
 }
 

@@ -1,0 +1,158 @@
+"""Compiles the untuned choices for other GPUs with Mesa's drivers, and fails if any spills.
+
+Run it with `make test-drivers`. What has been compiled before is not compiled again.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+
+from chips import CHIPS, DRIVERS, ROOT
+
+SUITES = sorted(path.stem for path in (ROOT / "bench/suites").glob("*.json"))
+TYPES = {
+    "strict": {"dtype": "float32", "precision": "strict"},
+    "fast": {"dtype": "float32", "precision": "fast"},
+    "float16": {"dtype": "float16", "precision": "strict"},
+}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--chips", nargs="+", choices=CHIPS, default=list(CHIPS))
+    add("--suites", nargs="*", default=SUITES, help="names in bench/suites, or files")
+    add("--models", nargs="*", type=Path, default=[], help="other ONNX files")
+    add("--types", nargs="+", choices=TYPES, default=list(TYPES))
+    add("--batches", nargs="+", type=int, default=[1, 32])
+    add("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nchw", "nhwc"])
+    add("--layer", default="", help="only the suites' layers whose names hold this")
+    add("--algorithm", default="", help="the only one that those layers may use")
+    add("--every", action="store_true", help="each of their tiles, and not only the choice")
+    add("--verbose", action="store_true", help="a row for each layer, and for each model's kernels")
+    add("--processes", type=int, default=len(os.sched_getaffinity(0)))
+    return parser.parse_args()
+
+
+def input_shapes(path, batch):
+    """A free first axis is the batch, and any other is 224."""
+    import onnx
+
+    inputs = onnx.load(path, load_external_data=False).graph.input
+    return {
+        port.name: [
+            extent.dim_value or (224 if axis else batch)
+            for axis, extent in enumerate(port.type.tensor_type.shape.dim)
+        ]
+        for port in inputs
+    }
+
+
+def list_jobs(options):
+    for suite, kind, batch, layout in itertools.product(
+        options.suites, options.types, options.batches, options.layouts
+    ):
+        yield {
+            "name": f"{Path(suite).stem} layers, {kind}, batch {batch}, {layout}",
+            "suite": str(ROOT / f"bench/suites/{suite}.json") if suite in SUITES else suite,
+            "batch": batch,
+            "layout": layout,
+            "layer": options.layer,
+            "algorithm": options.algorithm,
+            "every": options.every,
+            **TYPES[kind],
+        }
+    for path, batch in itertools.product(options.models, options.batches):
+        inputs = input_shapes(path, batch)
+        for kind in options.types:
+            name = f"{path.stem}, {kind}, batch {batch}"
+            yield {"name": name, "model": str(path), "inputs": inputs, **TYPES[kind]}
+
+
+def compile_for(name, jobs):
+    """Gives count_spills's lines, and what went wrong."""
+    chip = CHIPS[name]
+    request = {"cache": str(DRIVERS / "cache"), "chip": asdict(chip), "jobs": jobs}
+    done = subprocess.run(
+        chip.command(ROOT / "build/bin/count_spills"),
+        env=chip.environment(),
+        input=json.dumps(request),
+        capture_output=True,
+        text=True,
+    )
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    if done.returncode != 0:
+        return lines, f"exit status {done.returncode}: {done.stderr.strip()}"
+    if not any(kernel["is_chosen"] for line in lines for kernel in line["kernels"]):
+        return lines, "nothing was compiled"
+    if chip.reports.lower() not in lines[0]["device"].lower():
+        return lines, f"the driver took it for {lines[0]['device']}"
+    return lines, None
+
+
+def has_spilled(kernel):
+    return kernel["is_chosen"] and kernel["spills"] + kernel["private_bytes"] > 0
+
+
+def print_row(title, kernels):
+    chosen = {kernel["digest"]: kernel for kernel in kernels if kernel["is_chosen"]}
+    compiled = {kernel["digest"]: kernel for kernel in kernels}
+    cells = [
+        title,
+        len(chosen),
+        len(compiled) - len(chosen),
+        sum(map(has_spilled, chosen.values())),
+        *(
+            max((kernel[figure] for kernel in chosen.values()), default=0)
+            for figure in ("spills", "private_bytes", "instructions")
+        ),
+        f"{sum(kernel['seconds'] for kernel in compiled.values()):.1f}",
+    ]
+    print("|", " | ".join(map(str, cells)), "|")
+
+
+def print_table(name, lines, verbose):
+    print(f"\n## {name}: {lines[0]['device']}; {lines[0]['driver']}\n")
+    print(
+        "| Job | Kernels | Passed over | That spill | Most spills | Most private bytes "
+        "| Most instructions | Seconds to compile |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+    )
+    for job, group in itertools.groupby(lines, lambda line: line["job"]):
+        own = list(group)
+        print_row(job, [kernel for line in own for kernel in line["kernels"]])
+        for line in own:
+            if not line["layer"]:
+                for kernel in line["kernels"]:
+                    if verbose or has_spilled(kernel):
+                        print_row(f"- {kernel['shader']} {kernel['digest'][:8]}", [kernel])
+            elif verbose or any(map(has_spilled, line["kernels"])):
+                print_row(f"- {line['layer']}: {line['choice']}", line["kernels"])
+    print_row("All", [kernel for line in lines for kernel in line["kernels"]])
+
+
+def main():
+    options = parse_arguments()
+    jobs = list(list_jobs(options))
+    failures = []
+    with ThreadPoolExecutor(options.processes) as pool:
+        results = pool.map(lambda name: compile_for(name, jobs), options.chips)
+        for name, (lines, error) in zip(options.chips, results, strict=True):
+            if lines:
+                print_table(name, lines, options.verbose)
+                sys.stdout.flush()
+            if error:
+                failures.append(f"{name}: {error}")
+            kernels = (kernel for line in lines for kernel in line["kernels"])
+            if spilling := {kernel["digest"] for kernel in kernels if has_spilled(kernel)}:
+                failures.append(f"{name}: {len(spilling)} kernels spill")
+    return "\n".join(["", *failures]) if failures else None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
