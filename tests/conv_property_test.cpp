@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <numeric>
 #include <set>
 
+#include "ops/builtin/chain_function.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
 #include "support/arrays.hpp"
@@ -92,6 +94,69 @@ conv::Problem random_problem() {
   return problem;
 }
 
+// tanh(x * first + second) * 0.5 - operand, with numbers in place of what it lacks.
+conv::Tail random_tail() {
+  using Input = builtin::ChainFunction::Input;
+  conv::Tail tail{.has_operand = between(0, 1) == 1, .vectors = between(0, 2)};
+  const builtin::Chain chain{{{"multiply", {{false, 0}, {false, 2}}},
+                              {"add", {{true, 0}, {false, 3}}},
+                              {"tanh", {{true, 1}}},
+                              {"multiply", {{true, 2}, {false, 4}}},
+                              {"subtract", {{true, 3}, {false, 1}}}}};
+  const auto argument_if = [](bool is_given, std::size_t number) {
+    return is_given ? Input(number) : Input(-0.75F);
+  };
+  tail.function = std::make_shared<builtin::ChainFunction>(
+      chain,
+      std::vector{argument_if(true, 0), argument_if(tail.has_operand, 1),
+                  argument_if(tail.vectors > 0, 2), argument_if(tail.vectors > 1, 3), Input(0.5F)},
+      conv::Tail::kArity);
+  return tail;
+}
+
+conv::Problem random_fused_problem() {
+  conv::Problem problem = random_problem();
+  if (!sometimes()) problem.input_layout = problem.output_layout = Layout::nhwc;
+  const auto slice_of = [](std::int64_t channels) -> linalg::Slice {
+    const std::int64_t grain = std::gcd(channels, 8);
+    const std::int64_t offset = grain * between(0, 3);
+    return sometimes() ? linalg::Slice()
+                       : linalg::Slice{offset, offset + channels + (grain * between(0, 2))};
+  };
+  const auto side_of = [](const conv::Axis& axis, std::int64_t block) -> linalg::Shuffle::Side {
+    const std::int64_t most = axis.output > 2 ? block : 0;
+    return {.block = block, .before = between(0, most), .after = between(0, most)};
+  };
+  if (problem.input_layout == Layout::nhwc)
+    problem.input_slice = slice_of(problem.input().channels);
+  if (problem.output_layout == Layout::nchw || !sometimes()) {
+    problem.tail = random_tail();
+    problem.bias_dtype = problem.bias_dtype.value_or(DType::float32);
+  }
+  if (problem.output_layout == Layout::nchw) return problem;
+  if (problem.groups == 1 && !sometimes()) {
+    problem.shuffle = {side_of(problem.y, between(1, 2)), side_of(problem.x, between(2, 3))};
+    problem.filters = problem.shuffle.phases() * linalg::Shuffle::kChannelGrain * between(1, 3);
+  }
+  const std::int64_t channels = problem.shuffled().channels;
+  problem.output_slice = slice_of(channels);
+  if (problem.has_residual)
+    problem.residual_slice = sometimes() ? problem.output_slice : slice_of(channels);
+  if (problem.tail.has_operand) problem.operand_slice = slice_of(channels);
+  return problem;
+}
+
+// Whether the trial's poison is left in every channel outside the output's slice.
+bool keeps_to_its_slice(const tuning::Trial& trial, const conv::Problem& problem) {
+  const auto bytes = static_cast<std::int64_t>(size_of(problem.dtype));
+  const auto [offset, pitch] = problem.output_slice;
+  for (std::int64_t place = 0; const std::uint8_t byte : output_bytes(trial)) {
+    const std::int64_t channel = pitch > 0 ? (place++ / bytes % pitch) - offset : 0;
+    if ((channel < 0 || channel >= problem.shuffled().channels) && byte != 0xff) return false;
+  }
+  return true;
+}
+
 class ConvProperty : public DeviceTest {
  protected:
   static void SetUpTestSuite() { setenv("RC_PARAMS", "seed=1 max_success=20 noshrink=1", 0); }
@@ -152,6 +217,32 @@ TEST_P(ConvProperty, AnyCandidateOfEveryAlgorithmMatchesTheReference) {
       EXPECT_GT(right[name], 0) << name;
   }
   for (const auto& [algorithm, count] : right) fmt::print("{} right by {}\n", count, algorithm);
+}
+
+// The candidates are those of the plain problem, whose tuning results a fused one takes.
+TEST_P(ConvProperty, EveryAlgorithmHonoursSlicesShufflesAndTails) {
+  EXPECT_TRUE(rc::check([&] {
+    for (int round = 0; round < (compiles_each_problem() ? 1 : 5); ++round) {
+      const conv::Problem problem = random_fused_problem();
+      conv::Problem plain = problem;
+      plain.input_slice = plain.residual_slice = plain.operand_slice = plain.output_slice = {};
+      plain.shuffle = {};
+      plain.tail = {};
+      const conv::Operation operation(problem);
+      RC_ASSERT(operation.key() == conv::Operation(plain).key());
+      tuning::Trial trial(runtime_, operation, threads_);
+      for (const plan::Proposal& proposal :
+           conv::Operation(plain).proposals(runtime_.capabilities())) {
+        if (proposal.candidates.empty() || (compiles_each_problem() && sometimes())) continue;
+        const auto index =
+            static_cast<std::size_t>(between(0, std::ssize(proposal.candidates) - 1));
+        const auto result = is_right_between_guards(trial, proposal.candidates[index],
+                                                    static_cast<plan::Sizes>(between(0, 1)));
+        if (!result) RC_FAIL(result.message());
+        RC_ASSERT(keeps_to_its_slice(trial, problem));
+      }
+    }
+  }));
 }
 
 // On the CPU, a candidate is for a similar size. On a GPU, it reads another's packed weights.

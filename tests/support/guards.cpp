@@ -95,6 +95,16 @@ tuning::Trial::Fill operands_of(Values values, std::uint64_t seed) {
   };
 }
 
+std::vector<std::uint8_t> output_bytes(const tuning::Trial& trial) {
+  for (plan::Slot slot = 0; const auto& operand : trial.operation().operands()) {
+    if (operand && operand->role == plan::Operand::Role::output)
+      return bytes_of(trial.runtime(), *trial.operands()[slot],
+                      byte_count(operand->shape, operand->dtype));
+    ++slot;
+  }
+  return {};
+}
+
 ::testing::AssertionResult is_right_between_guards(tuning::Trial& trial,
                                                    const plan::Candidate& candidate,
                                                    plan::Sizes sizes) {
@@ -110,15 +120,10 @@ tuning::Trial::Fill operands_of(Values values, std::uint64_t seed) {
   const ::testing::AssertionResult result =
       is_right_between_guards(trial, candidate, plan::Sizes::parameters);
   if (!result || trial.runtime().capabilities().is_host) return result;
-  const auto operands = trial.operation().operands();
-  const auto output = [&] {
-    return bytes_of(trial.runtime(), *trial.operands()[operands.size() - 1],
-                    byte_count(operands.back()->shape, operands.back()->dtype));
-  };
-  const Bytes size_free = output();
+  const Bytes size_free = output_bytes(trial);
   trial.poison_output();
   trial.plan(candidate, plan::Sizes::constants)->submit(trial.operands());
-  if (output() == size_free) return result;
+  if (output_bytes(trial) == size_free) return result;
   return ::testing::AssertionFailure() << "specialising changes the bits" << result.message();
 }
 

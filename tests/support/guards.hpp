@@ -24,4 +24,7 @@ enum class Values : std::uint8_t {
 
 tuning::Trial::Fill operands_of(Values values, std::uint64_t seed);
 
+/// Of the trial's output as it is on the device.
+std::vector<std::uint8_t> output_bytes(const tuning::Trial& trial);
+
 }  // namespace sporkle::testing

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "compiler/ir/program.hpp"
 #include "sporkle/types.hpp"
@@ -47,6 +48,12 @@ std::string emit_c(const ir::Program& program, const Variant& variant);
 
 /// To follow device/prelude.glsl, for which USES_INT64 is defined if the launch `needs` it.
 std::string emit_glsl(const ir::Program& program, const ir::Launch& launch, const Variant& variant);
+
+/// For a program that is one loop, in which each real array has one element for an iteration and
+/// only the last is written. Defines the GLSL function `name` from the others' elements to that
+/// one's. The text may follow any shader's.
+std::string emit_glsl_function(const ir::Program& program, std::string_view name,
+                               const Variant& variant);
 
 /// Whether the device tests any check in it.
 bool has_guards(const ir::Statement& statement, const Variant& variant);

@@ -49,7 +49,7 @@ std::string words_of(std::uint64_t bits) {
   return fmt::format("uvec2({:#x}u, {:#x}u)", bits & UINT32_MAX, bits >> 32);
 }
 
-class GlslPrinter final : public Printer {
+class GlslPrinter : public Printer {
  public:
   using Printer::Printer;
 
@@ -365,6 +365,44 @@ class GlslPrinter final : public Printer {
   }
 };
 
+/// Prints an iteration as a function, in which each array is one variable.
+class GlslFunctionPrinter final : public GlslPrinter {
+ public:
+  using GlslPrinter::GlslPrinter;
+
+  std::string print_function(std::string_view function) {
+    std::string parameters;
+    for (const ir::Argument& argument : std::span(program_.arguments).first(arity()))
+      parameters +=
+          fmt::format("{}float {}", parameters.empty() ? "" : ", ", name(*argument.array));
+    const std::string result = name(*program_.arguments.back().array);
+    open(fmt::format("\nfloat {}({})", function, parameters));
+    line("int leaving = 0;\n  float {};", result);
+    declare_privates(true);
+    print(launch_.body);
+    line("return {};", result);
+    close();
+    return out_;
+  }
+
+ private:
+  [[nodiscard]] std::size_t arity() const { return program_.arguments.size() - 1; }
+
+  std::string loaded(const ir::Array& array, const std::string& /*place*/) override {
+    return name(array);
+  }
+  std::string stored(const ir::Array& array, const std::string& /*place*/,
+                     const std::string& value) override {
+    return fmt::format("{} = {}", name(array), value);
+  }
+};
+
+std::string glsl_library_for(std::string_view code) {
+  return link_library(fmt::format("{}\n{}\n{}", shaders::glsl_library.text,
+                                  shaders::common_library.text, shaders::glsl_math.text),
+                      code);
+}
+
 }  // namespace
 
 int batch_of(const ir::Launch& launch) {
@@ -408,10 +446,18 @@ Needs needs_of(const ir::Launch& launch, int threads) {
 std::string emit_glsl(const ir::Program& program, const ir::Launch& launch,
                       const Variant& variant) {
   const auto [head, code] = GlslPrinter(program, launch, variant).print_launch();
-  const std::string library = fmt::format("{}\n{}\n{}", shaders::glsl_library.text,
-                                          shaders::common_library.text, shaders::glsl_math.text);
-  return fmt::format("{}{}{}{}", shaders::glsl_macros.text, head, link_library(library, code),
-                     code);
+  return fmt::format("{}{}{}{}", shaders::glsl_macros.text, head, glsl_library_for(code), code);
+}
+
+// No workgroup's index has its top bit set, which a driver cannot know.
+std::string emit_glsl_function(const ir::Program& program, std::string_view name,
+                               const Variant& variant) {
+  const std::string code =
+      GlslFunctionPrinter(program, program.launches.at(0), variant).print_function(name);
+  return fmt::format(
+      "\n#define CAST(Type, x) Type(x)\n#define unknown_zero int(launch_words[0].x >> 31)\n"
+      "const bool DIVIDES_EXACTLY = {};\n{}{}",
+      variant.is_software, glsl_library_for(code), code);
 }
 
 }  // namespace sporkle::compiler

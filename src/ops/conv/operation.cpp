@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/builtin/chain_function.hpp"
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/reference.hpp"
 #include "ops/conv/validate.hpp"
@@ -78,14 +79,15 @@ plan::Extents Operation::extents() const {
 // An image keeps its proportions, and a line of pixels stays one.
 std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
   Problem other = problem();
-  const auto resize = [](Axis& axis, double by) {
-    const auto output = std::max<std::int64_t>(std::llround(as_double(axis.output) * by), 1);
+  const auto resize = [](Axis& axis, const linalg::Shuffle::Side& side, double by) {
+    const std::int64_t fewest = ceil_div(side.before + side.after + 1, side.block);
+    const auto output = std::max<std::int64_t>(std::llround(as_double(axis.output) * by), fewest);
     axis.input = std::max<std::int64_t>(axis.input + ((output - axis.output) * axis.stride), 1);
     axis.output = output;
   };
   const bool is_row = other.y.is_pointwise() && other.y.output == 1;
-  if (!is_row) resize(other.y, std::sqrt(factor));
-  resize(other.x, is_row ? factor : std::sqrt(factor));
+  if (!is_row) resize(other.y, other.shuffle.y, std::sqrt(factor));
+  resize(other.x, other.shuffle.x, is_row ? factor : std::sqrt(factor));
   // The batch takes what the axes could not.
   const double left = factor * as_double(problem().pixels()) / as_double(other.pixels());
   if (left < 1)
@@ -127,15 +129,18 @@ std::vector<std::optional<plan::Operand>> Operation::operands() const {
   const std::int64_t filters = p.groups * p.filters;
   const Shape weights = p.weights_transposed ? Shape{p.terms(), filters}
                                              : Shape{filters, p.channels, p.y.kernel, p.x.kernel};
-  const Shape output = p.output().in_order(p.output_layout);
 
-  std::vector<std::optional<plan::Operand>> operands(kOutput + 1);
-  operands[kInput] = {"input", Role::input, p.input().in_order(p.input_layout), p.dtype};
+  std::vector<std::optional<plan::Operand>> operands((p.tail.has_operand ? kOperand : kOutput) + 1);
+  operands[kInput] = {"input", Role::input, p.stored_shape(kInput), p.dtype};
   operands[kWeights] = {"weights", Role::weights, weights, p.weight_dtype,
                         1 / std::sqrt(static_cast<float>(p.terms()))};
-  if (p.bias_dtype) operands[kBias] = {"bias", Role::weights, {filters}, *p.bias_dtype};
-  if (p.has_residual) operands[kResidual] = {"residual", Role::input, output, p.dtype};
-  operands[kOutput] = {"output", Role::output, output, p.dtype};
+  if (p.bias_dtype)
+    operands[kBias] = {"bias", Role::weights, {(1 + p.tail.vectors) * filters}, *p.bias_dtype};
+  if (p.has_residual)
+    operands[kResidual] = {"residual", Role::input, p.stored_shape(kResidual), p.dtype};
+  if (p.tail.has_operand)
+    operands[kOperand] = {"operand", Role::input, p.stored_shape(kOperand), p.dtype};
+  operands[kOutput] = {"output", Role::output, p.stored_shape(kOutput), p.dtype};
   return operands;
 }
 
@@ -146,6 +151,25 @@ double Operation::flops() const {
 std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device) const {
   require_dtype(device, problem().dtype, name_);
   return AlgorithmicOperation::proposals(device);
+}
+
+// The steps that finish sums get the tail here, so that no algorithm need know of it. The portable
+// kernel has it in its source.
+plan::Recipe Operation::recipe(const plan::Candidate& candidate, const hal::Capabilities& device,
+                               plan::Sizes sizes) const {
+  plan::Recipe recipe = AlgorithmicOperation::recipe(candidate, device, sizes);
+  const Tail& tail = problem().tail;
+  if (!tail.function || device.code == hal::Code::plain_glsl) return recipe;
+  for (plan::Step& step : recipe.run) {
+    std::vector<plan::Slot>& bindings = step.bindings;
+    if (bindings.size() <= kOutput || bindings[kOutput] != kOutput) continue;
+    if (auto* const glsl = std::get_if<hal::GlslSource>(&step.source))
+      *glsl = tail.function->linked_to(*glsl, device.is_software());
+    if (!tail.has_operand) continue;
+    bindings.resize(std::max(bindings.size(), kOperandBinding + 1), plan::kAbsent);
+    bindings[kOperandBinding] = kOperand;
+  }
+  return recipe;
 }
 
 Check Operation::check(plan::Values values, ThreadPool& threads) const {

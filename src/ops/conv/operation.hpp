@@ -22,6 +22,9 @@ class Operation : public plan::AlgorithmicOperation<Problem> {
   [[nodiscard]] double flops() const override;
   [[nodiscard]] std::vector<plan::Proposal> proposals(
       const hal::Capabilities& device) const override;
+  [[nodiscard]] plan::Recipe recipe(const plan::Candidate& candidate,
+                                    const hal::Capabilities& device,
+                                    plan::Sizes sizes = plan::Sizes::constants) const override;
   [[nodiscard]] Check check(plan::Values values, ThreadPool& threads) const override;
 
  private:

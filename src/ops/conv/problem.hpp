@@ -3,12 +3,18 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "core/math.hpp"
 #include "core/shape.hpp"
+#include "ops/gemm/placement.hpp"
 #include "plan/recipe.hpp"
 #include "sporkle/conv_options.hpp"
+
+namespace sporkle::builtin {
+class ChainFunction;
+}
 
 namespace sporkle::conv {
 
@@ -17,6 +23,10 @@ constexpr plan::Slot kWeights = 1;
 constexpr plan::Slot kBias = 2;
 constexpr plan::Slot kResidual = 3;
 constexpr plan::Slot kOutput = 4;
+constexpr plan::Slot kOperand = 5;  ///< The tensor that a Tail reads.
+
+/// Where a step that finishes sums finds kOperand among its bindings.
+constexpr std::size_t kOperandBinding = 6;
 
 /// Output position `o` and tap `t` read the input at `o * stride + t * dilation - pad`, and zero
 /// outside it. The padded input is shorter than 2^31.
@@ -59,6 +69,31 @@ struct Axis {
   bool operator==(const Axis&) const = default;
 };
 
+/// Elementwise work after the activation.
+struct Tail {
+  static constexpr std::int64_t kMostVectors = 2;
+  static constexpr std::size_t kArity = 2 + kMostVectors;
+
+  /// Takes the activation's result, the element of kOperand, and then the vectors' elements.
+  std::shared_ptr<const builtin::ChainFunction> function{};
+  bool has_operand = false;  ///< It has the output's shape and dtype.
+  std::int64_t vectors = 0;  ///< So many more numbers for each filter, in rows after the bias.
+
+  bool operator==(const Tail&) const = default;
+};
+
+/// Where the elements of a batch of images are.
+struct Places {
+  std::int64_t offset;
+  ImageAxes strides;
+
+  [[nodiscard]] std::int64_t at(std::int64_t image, std::int64_t channel, std::int64_t y,
+                                std::int64_t x) const {
+    return offset + (image * strides.batch) + (channel * strides.channels) + (y * strides.height) +
+           (x * strides.width);
+  }
+};
+
 /// Every extent is at least 1, except that the batch may be empty.
 struct Problem {
   std::int64_t batch = 1;
@@ -80,6 +115,15 @@ struct Problem {
   Activation activation{};
   Precision precision = Precision::strict;
   bool is_exact = false;  ///< It sums whole numbers, and must not transform them.
+
+  // What a model fuses into a layer of float32 or float16. Every configuration of every algorithm
+  // honours these, so tuning results do not depend on them. Only NHWC has slices or is shuffled.
+  linalg::Slice input_slice{};
+  linalg::Slice residual_slice{};
+  linalg::Slice operand_slice{};
+  linalg::Slice output_slice{};
+  linalg::Shuffle shuffle{};  ///< The residual and the operand are as the shuffled output is.
+  Tail tail{};
 
   bool operator==(const Problem&) const = default;
 
@@ -127,15 +171,33 @@ struct Problem {
     return (output_layout == Layout::nhwc ? filters : y.output * x.output) % 4 == 0;
   }
 
-  /// Of the input, the output and the residual.
+  /// Of the input, the output and what the epilogue reads beside it.
   [[nodiscard]] double image_bytes() const {
     const std::int64_t inputs = batch * groups * channels * y.input * x.input;
-    return static_cast<double>(inputs + (outputs() * (has_residual ? 2 : 1))) *
+    const std::int64_t tensors = 1 + (has_residual ? 1 : 0) + (tail.has_operand ? 1 : 0);
+    return static_cast<double>(inputs + (outputs() * tensors)) *
            static_cast<double>(size_of(dtype));
   }
 
   [[nodiscard]] ImageAxes input() const { return {batch, groups * channels, y.input, x.input}; }
   [[nodiscard]] ImageAxes output() const { return {batch, groups * filters, y.output, x.output}; }
+  /// The output after the shuffle.
+  [[nodiscard]] ImageAxes shuffled() const {
+    return {batch, groups * filters / shuffle.phases(), shuffle.y.extent(y.output),
+            shuffle.x.extent(x.output)};
+  }
+
+  /// These three are for kInput, kResidual, kOperand and kOutput.
+  [[nodiscard]] const linalg::Slice& slice(plan::Slot slot) const;
+  /// The whole array in that slot, with the channels outside the slice.
+  [[nodiscard]] Shape stored_shape(plan::Slot slot) const;
+  [[nodiscard]] Places places(plan::Slot slot) const;
+
+  /// Whether a sum goes to its dense index, after no more than a dense residual and an activation.
+  [[nodiscard]] bool has_plain_epilogue() const {
+    return !tail.function && shuffle.phases() == 1 && output_slice.pitch == 0 &&
+           residual_slice.pitch == 0;
+  }
 
   /// `filter` counts over all groups; `term` is (channel, tap row, tap column) in row-major order.
   [[nodiscard]] std::int64_t weight_index(std::int64_t filter, std::int64_t term) const {

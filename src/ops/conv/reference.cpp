@@ -5,10 +5,12 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "core/elements.hpp"
 #include "core/math.hpp"
+#include "ops/builtin/chain_function.hpp"
 
 namespace sporkle::conv {
 namespace {
@@ -86,11 +88,12 @@ struct Tally {
   std::int64_t mismatches = 0;
   std::int64_t non_finite = 0;
 
-  void add(double output, double reference, double overflow) {
+  // An error counts as it would have before it grew by `gain`.
+  void add(double output, double reference, double gain, double overflow) {
     non_finite += std::isfinite(output) ? 0 : 1;
     if (std::isfinite(output) && std::isfinite(reference)) {
-      squared_error += (output - reference) * (output - reference);
-      squared_reference += reference * reference;
+      squared_error += (output - reference) * (output - reference) / (gain * gain);
+      squared_reference += reference * reference / (gain * gain);
     } else if (std::isnan(output)) {
       mismatches += std::isfinite(reference) ? 1 : 0;  // An infinity may turn into NaN.
     } else {
@@ -109,9 +112,13 @@ class Comparison {
         weights_(values[kWeights], is_float64_),
         bias_(values[kBias], is_float64_),
         residual_(values[kResidual], is_float64_),
+        operand_(problem.tail.has_operand ? values[kOperand] : std::nullopt, is_float64_),
         output_(values[kOutput], is_float64_),
-        in_(problem.input().strides(problem.input_layout)),
-        out_(problem.output().strides(problem.output_layout)),
+        in_(problem.places(kInput)),
+        added_(problem.places(kResidual)),
+        other_(problem.places(kOperand)),
+        out_(problem.places(kOutput)),
+        image_(problem.shuffled()),
         slope_(problem.float64_slope()) {}
 
   // Checks every filter of one group, on up to kPixels pixels.
@@ -129,15 +136,8 @@ class Comparison {
     Tally tally;
     for (std::int64_t filter = group * problem_.filters; const Sums& own : sums) {
       if (std::isfinite(own.squared_products)) tally.squared_products += own.squared_products;
-      for (std::size_t i = 0; const auto& [image, y, x] : pixels) {
-        const std::int64_t at =
-            (image * out_.batch) + (filter * out_.channels) + (y * out_.height) + (x * out_.width);
-        const double sum = own.totals[i++].value() + bias_[filter] + residual_[at];
-        // An infinite sum may have turned into NaN, which an activation does not make finite again.
-        const bool turned = std::isinf(sum) && std::isnan(output_[at]);
-        tally.add(output_[at], turned ? sum : activate(problem_.activation.kind, slope_, sum),
-                  largest_of(problem_.dtype));
-      }
+      for (std::size_t i = 0; const Pixel& pixel : pixels)
+        compare(pixel, filter, own.totals[i++].value(), tally);
       ++filter;
     }
     return tally;
@@ -155,6 +155,51 @@ class Comparison {
     double squared_products = 0;
   };
 
+  void compare(const Pixel& pixel, std::int64_t filter, double total, Tally& tally) const {
+    const auto& [down, across] = problem_.shuffle;
+    const std::int64_t phase = filter / image_.channels;
+    const std::int64_t y = (pixel.y * down.block) + (phase / across.block) - down.before;
+    const std::int64_t x = (pixel.x * across.block) + (phase % across.block) - across.before;
+    if (y < 0 || y >= image_.height || x < 0 || x >= image_.width) return;
+    const auto in = [&](const Places& places) {
+      return places.at(pixel.image, filter % image_.channels, y, x);
+    };
+    const double output = output_[in(out_)];
+    const double sum = total + bias_[filter] + residual_[in(added_)];
+    // An infinite sum may have turned into NaN, which an activation does not make finite again.
+    const bool turned = std::isinf(sum) && std::isnan(output);
+    const double activated = turned ? sum : activate(problem_.activation.kind, slope_, sum);
+    const auto [reference, gain] = problem_.tail.function && !turned
+                                       ? after_tail(activated, operand_[in(other_)], filter)
+                                       : std::pair(activated, 1.0);
+    tally.add(output, reference, gain, largest_of(problem_.dtype));
+  }
+
+  // The tail's result, and by how much it multiplies a small error, if that is more than once.
+  [[nodiscard]] std::pair<double, double> after_tail(double activated, double operand,
+                                                     std::int64_t filter) const {
+    using Three = std::array<float, 3>;
+    const auto same = [](double value) {
+      const auto single = static_cast<float>(value);
+      return Three{single, single, single};
+    };
+    const auto vector = [&](std::int64_t row) {
+      return same(row <= problem_.tail.vectors ? bias_[(row * problem_.output().channels) + filter]
+                                               : 0);
+    };
+    const double step = 1e-4 * (1 + std::abs(activated));
+    Three values{static_cast<float>(activated), static_cast<float>(activated - step),
+                 static_cast<float>(activated + step)};
+    const std::array others{same(operand), vector(1), vector(2)};
+    const std::array<const float*, Tail::kArity> arguments{values.data(), others[0].data(),
+                                                           others[1].data(), others[2].data()};
+    problem_.tail.function->apply(hal::Simd::baseline, arguments, values.data(),
+                                  std::ssize(values));
+    const double gain =
+        std::max(std::abs(values[1] - values[0]), std::abs(values[2] - values[0])) / step;
+    return {values[0], std::isfinite(gain) ? std::max(gain, 1.0) : 1};
+  }
+
   // A row for each term from `first` on, with a column for each pixel.
   [[nodiscard]] std::vector<Row> gather(std::int64_t group, std::int64_t first,
                                         const std::vector<Pixel>& pixels) const {
@@ -168,8 +213,7 @@ class Comparison {
         const std::int64_t y = problem_.y.source(pixels[i].y, r);
         const std::int64_t x = problem_.x.source(pixels[i].x, s);
         if (!problem_.y.contains(y) || !problem_.x.contains(x)) continue;
-        row[i] = input_[(pixels[i].image * in_.batch) + (c * in_.channels) + (y * in_.height) +
-                        (x * in_.width)];
+        row[i] = input_[in_.at(pixels[i].image, c, y, x)];
       }
     }
     return rows;
@@ -198,8 +242,9 @@ class Comparison {
 
   const Problem& problem_;
   bool is_float64_;
-  Numbers input_, weights_, bias_, residual_, output_;
-  ImageAxes in_, out_;
+  Numbers input_, weights_, bias_, residual_, operand_, output_;
+  Places in_, added_, other_, out_;
+  ImageAxes image_;
   double slope_;
 };
 

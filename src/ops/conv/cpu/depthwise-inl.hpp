@@ -42,7 +42,7 @@ HWY_INLINE void convolve_channels(const DepthwiseRow& row, const InnerTaps& taps
     for (int p = 0; p < kPixels; ++p) sums[p][v] = hn::Load(kTag, bias);
     weights[v] = bias + ((1 + taps.first) * kLine);
   }
-  const std::int64_t pixel_step = row.x.stride * row.channels;
+  const std::int64_t pixel_step = row.x.stride * row.input_pitch;
   for (std::int64_t r = 0; r < taps.rows; ++r) {
     const float* input = taps.input + (r * row.row_step) + channel;
     const std::int64_t first = r * row.x.kernel * kLine;
@@ -55,7 +55,7 @@ HWY_INLINE void convolve_channels(const DepthwiseRow& row, const InnerTaps& taps
           sums[p][v] =
               hn::MulAdd(load(input + (p * pixel_step) + (v * kLanes)), weight, sums[p][v]);
       }
-      input += row.x.dilation * row.channels;
+      input += row.x.dilation * row.input_pitch;
     }
   }
   HWY_UNROLL(4)
@@ -71,7 +71,7 @@ HWY_INLINE void convolve_channels(const DepthwiseRow& row, const InnerTaps& taps
 template <int kPixels>
 HWY_INLINE void convolve_pixels(const DepthwiseRow& row, std::int64_t x) {
   const auto [first, columns] = row.x.taps_inside(x);
-  const InnerTaps taps{row.input + (columns > 0 ? row.x.source(x, first) * row.channels : 0),
+  const InnerTaps taps{row.input + (columns > 0 ? row.x.source(x, first) * row.input_pitch : 0),
                        row.first_tap + first, columns > 0 ? row.rows : 0, columns};
   const std::int64_t place = x * row.channels;
   std::int64_t channel = 0;
@@ -124,7 +124,7 @@ HWY_INLINE void convolve_run(const DepthwiseRow& row, const PixelRun& run, std::
     std::int64_t at = (r * row.row_step) + run.source + channel;
     std::uint32_t inside = run.columns_inside;
     HWY_UNROLL(14)
-    for (int column = 0; column < kPixels + kSide - 1; ++column, at += row.channels) {
+    for (int column = 0; column < kPixels + kSide - 1; ++column, at += row.input_pitch) {
       asm volatile("" : "+r"(at), "+r"(inside));  // Or each column gets its own, on the stack.
       if (HWY_UNLIKELY((inside & (1U << column)) == 0)) continue;
       const Vector input = load_some(row.input + at, count);
@@ -151,7 +151,7 @@ void convolve_runs(const DepthwiseRow& given) {
   for (std::int64_t x = 0; x < row.x.output; x += DepthwiseRow::kRunPixels) {
     const std::int64_t left = row.x.source(x, 0);
     const auto [first, columns] = row.x.inside(left, 1, DepthwiseRow::kRunPixels + kSide - 1);
-    const PixelRun run{left * row.channels, x * row.channels, ((1U << columns) - 1) << first,
+    const PixelRun run{left * row.input_pitch, x * row.channels, ((1U << columns) - 1) << first,
                        row.x.output - x};
     std::int64_t channel = 0;
     for (; channel + kLanes <= row.channels; channel += kLanes)

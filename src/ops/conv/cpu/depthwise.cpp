@@ -125,34 +125,53 @@ class RowKernel final : public hal::NativeKernel {
             .footprint = problem_.image_bytes()};
   }
 
-  void run(const Buffers& buffers, std::int64_t workgroup, std::byte* /*scratch*/) const override {
+  // A row and its spare, unless the epilogue is plain.
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return problem_.has_plain_epilogue()
+               ? 0
+               : 2 * static_cast<std::size_t>(row_floats()) * sizeof(float);
+  }
+
+  void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
     const Problem& p = problem_;
-    const std::int64_t input_row = p.x.input * p.groups;
+    const Places in = p.places(kInput);
+    const bool is_direct = p.has_plain_epilogue();
     const std::int64_t end = std::min((workgroup + 1) * rows_, p.batch * p.y.output);
     for (std::int64_t row = workgroup * rows_; row < end; ++row) {
-      const auto [first, count] = p.y.taps_inside(row % p.y.output);
+      const Tile tile{row / p.y.output, row % p.y.output, 0, 1, p.x.output};
+      const auto [first, count] = p.y.taps_inside(tile.y);
       const std::int64_t source =
-          count > 0 ? (row / p.y.output * p.y.input) + p.y.source(row % p.y.output, first) : 0;
-      const std::int64_t place = row * p.x.output * p.groups;
-      float* const output = static_cast<float*>(buffers[kOutput]) + place;
-      simd_.convolve_row(
-          {.input = static_cast<const float*>(buffers[kInput]) + (source * input_row),
-           .rows = count,
-           .row_step = count > 1 ? p.y.dilation * input_row : 0,
-           .first_tap = first * p.x.kernel,
-           .x = p.x,
-           .channels = p.groups,
-           .weights = static_cast<const float*>(buffers[kWeights]),
-           .panel_floats = static_cast<std::size_t>(panels().floats_each()),
-           .residual =
-               p.has_residual ? static_cast<const float*>(buffers[kResidual]) + place : nullptr,
-           .output = output,
-           .clamp = clamp_.value_or(Clamp())});
-      if (!clamp_) simd_.activate(output, nullptr, p.x.output * p.groups, p.activation);
+          count > 0 ? in.at(tile.image, 0, p.y.source(tile.y, first), 0) : 0;
+      const std::int64_t place = row * row_floats();
+      float* const output = is_direct ? static_cast<float*>(buffers[kOutput]) + place
+                                      : reinterpret_cast<float*>(scratch);
+      simd_.convolve_row({.input = static_cast<const float*>(buffers[kInput]) + source,
+                          .rows = count,
+                          .row_step = count > 1 ? p.y.dilation * in.strides.height : 0,
+                          .first_tap = first * p.x.kernel,
+                          .x = p.x,
+                          .channels = p.groups,
+                          .input_pitch = in.strides.width,
+                          .weights = static_cast<const float*>(buffers[kWeights]),
+                          .panel_floats = static_cast<std::size_t>(panels().floats_each()),
+                          .residual = is_direct && p.has_residual
+                                          ? static_cast<const float*>(buffers[kResidual]) + place
+                                          : nullptr,
+                          .output = output,
+                          .clamp = is_direct ? clamp_.value_or(Clamp()) : Clamp()});
+      if (!is_direct) {
+        finish(simd_, p, tile,
+               {output, Layout::nhwc, {0, 1, row_floats(), p.groups}, row_floats(), 0, p.groups},
+               buffers, output + row_floats());
+      } else if (!clamp_) {
+        simd_.activate(output, nullptr, row_floats(), p.activation);
+      }
     }
   }
 
  private:
+  [[nodiscard]] std::int64_t row_floats() const { return problem_.x.output * problem_.groups; }
+
   Problem problem_;
   std::int64_t rows_;
   const SimdKernels& simd_;
@@ -191,6 +210,12 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
                     const hal::Capabilities& device, plan::Sizes sizes) {
   const bool is_in_place = configuration.value_or("rows", 0) > 0;
   if (problem.input_layout == Layout::nchw) {
+    if (is_in_place && problem.tail.function) {  // Planes in place have no room for it.
+      const std::vector<plan::Estimate> others = cpu_grouped().configurations(problem, device);
+      return cpu_grouped().recipe(
+          problem, std::ranges::min(others, {}, &plan::Estimate::seconds).configuration, device,
+          sizes);
+    }
     return is_in_place ? in_place_plane_recipe(problem, configuration, device)
                        : cpu_grouped().recipe(problem, configuration, device, sizes);
   }

@@ -10,7 +10,8 @@
 
 namespace sporkle::conv {
 
-/// The activation, if finished sums can leave the registers as outputs.
+/// The activation, if finished sums can leave the registers as outputs. The residual then has the
+/// output's strides.
 std::optional<Clamp> clamp_in_registers(const Problem& problem);
 
 /// Finished sums, bias included, for some filters of a tile.
@@ -23,8 +24,8 @@ struct SumBlock {
   std::int64_t filters;
 };
 
-/// Adds the residual, applies the activation and stores, while the sums are still in the cache.
-/// `spare` has room for `sums.floats`.
+/// Adds the residual, applies the activation and the tail, and stores, while the sums are still in
+/// the cache. `spare` has room for `sums.floats`.
 void finish(const SimdKernels& simd, const Problem& problem, const Tile& tile, const SumBlock& sums,
             const hal::NativeKernel::Buffers& buffers, float* spare);
 

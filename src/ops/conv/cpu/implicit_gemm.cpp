@@ -160,13 +160,12 @@ class Kernel final : public hal::NativeKernel {
   // For each of the tile's pixels, where its terms begin and where its outputs go.
   void fill_tables(const Tile& tile, std::int64_t* offsets, std::int64_t* places) const {
     const Problem& problem = t_.problem;
-    const ImageAxes in = problem.input().strides(Layout::nhwc);
-    const ImageAxes out = problem.output().strides(Layout::nhwc);
+    const Places in = problem.places(kInput);
+    const ImageAxes out = problem.places(kOutput).strides;
     for (std::int64_t y = tile.y; y < tile.y + tile.height; ++y) {
       for (std::int64_t x = tile.x; x < tile.x + tile.width; ++x) {
         *offsets++ = reads_in_place_
-                         ? (tile.image * in.batch) + (problem.y.source(y, 0) * in.height) +
-                               (problem.x.source(x, 0) * in.width)
+                         ? in.at(tile.image, 0, problem.y.source(y, 0), problem.x.source(x, 0))
                          : t_.patch.pixel_offset(y - tile.y, x - tile.x);
         *places++ = (tile.image * out.batch) + (y * out.height) + (x * out.width);
       }
@@ -179,8 +178,10 @@ class Kernel final : public hal::NativeKernel {
     const Problem& problem = t_.problem;
     if (!clamp_ || (panel + 1) * t_.panels.width > problem.filters) return {};
     const std::int64_t filter = (group * problem.filters) + (panel * t_.panels.width);
-    return {static_cast<float*>(buffers[kOutput]) + filter,
-            problem.has_residual ? static_cast<const float*>(buffers[kResidual]) + filter : nullptr,
+    return {static_cast<float*>(buffers[kOutput]) + problem.output_slice.offset + filter,
+            problem.has_residual ? static_cast<const float*>(buffers[kResidual]) +
+                                       problem.residual_slice.offset + filter
+                                 : nullptr,
             places, *clamp_};
   }
 

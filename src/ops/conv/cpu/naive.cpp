@@ -17,7 +17,7 @@ constexpr TileGrid kGrid{1, 4 * kLine};
 class Kernel final : public hal::NativeKernel {
  public:
   Kernel(const Problem& problem, const SimdKernels& simd)
-      : problem_(problem), simd_(simd), in_(problem.input().strides(problem.input_layout)) {}
+      : problem_(problem), simd_(simd), in_(problem.places(kInput)) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
     return 2 * kGrid.width * sizeof(float);
@@ -44,15 +44,13 @@ class Kernel final : public hal::NativeKernel {
     double sum = 0;
     std::int64_t term = 0;
     for (std::int64_t c = first_channel; c < first_channel + p.channels; ++c) {
-      const std::int64_t plane = (image * in_.batch) + (c * in_.channels);
       for (std::int64_t r = 0; r < p.y.kernel; ++r) {
         for (std::int64_t s = 0; s < p.x.kernel; ++s, ++term) {
           const std::int64_t y = p.y.source(out_y, r);
           const std::int64_t x = p.x.source(out_x, s);
-          const double value =
-              p.y.contains(y) && p.x.contains(x)
-                  ? load_float(buffers[kInput], p.dtype, plane + (y * in_.height) + (x * in_.width))
-                  : 0;
+          const double value = p.y.contains(y) && p.x.contains(x)
+                                   ? load_float(buffers[kInput], p.dtype, in_.at(image, c, y, x))
+                                   : 0;
           sum +=
               value * load_float(buffers[kWeights], p.weight_dtype, p.weight_index(filter, term));
         }
@@ -64,7 +62,7 @@ class Kernel final : public hal::NativeKernel {
 
   Problem problem_;
   const SimdKernels& simd_;
-  ImageAxes in_;
+  Places in_;
 };
 
 plan::Workload workload(const Problem& problem, const hal::Machine& machine) {

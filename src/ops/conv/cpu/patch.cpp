@@ -36,7 +36,7 @@ Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels
              bool contiguous_rows)
     : layout_(layout),
       dtype_(problem.dtype),
-      input_strides_(problem.input().strides(problem.input_layout)),
+      input_(problem.places(kInput)),
       y_(problem.y, grid.height, contiguous_rows && gains_by_joining_rows(problem, grid)),
       x_(problem.x, grid.width, contiguous_rows),
       strides_(ImageAxes{1, channels, x_.strips * y_.extent, x_.strip_length}.strides(layout_)) {
@@ -49,7 +49,7 @@ Patch::Patch(const Problem& problem, const TileGrid& grid, std::int64_t channels
 }
 
 bool Patch::gathers() const {
-  return input_strides_.width == 1 && x_.is_cut && x_.axis.stride > 1;
+  return input_.strides.width == 1 && x_.is_cut && x_.axis.stride > 1;
 }
 
 std::vector<std::int64_t> Patch::term_offsets(std::int64_t channels) const {
@@ -89,12 +89,12 @@ Patch::Run Patch::run_of(const Side& side, std::int64_t first, std::int64_t outp
 
 Patch::Strip Patch::strip_of(const Tile& tile, std::int64_t channels, const Run& rows,
                              const Run& columns) const {
-  const ImageAxes& in = input_strides_;
+  const ImageAxes& in = input_.strides;
   // A step that is never taken may be too large to multiply.
   const ImageAxes steps{0, in.channels, rows.count > 1 ? in.height * rows.source_step : 0,
                         in.width * (columns.count > 1 ? columns.source_step : 1)};
   return {make_box(layout_, {1, channels, rows.count, columns.count}, steps, strides_),
-          (tile.image * in.batch) + (rows.source * in.height) + (columns.source * in.width),
+          input_.at(tile.image, 0, rows.source, columns.source),
           offset_of(rows.target, columns.target)};
 }
 
@@ -124,7 +124,7 @@ std::span<const Patch::Strip> Patch::list_strips(const Tile& tile, std::int64_t 
 
 void Patch::load(const SimdKernels& simd, const Strip& strip, std::int64_t first_channel,
                  const void* input, float* patch) const {
-  const std::int64_t first = strip.source + (first_channel * input_strides_.channels);
+  const std::int64_t first = strip.source + (first_channel * input_.strides.channels);
   simd.load(strip.box, element_at(input, dtype_, first), dtype_, patch + strip.target);
 }
 

@@ -103,7 +103,7 @@ class Patch {
 
   Layout layout_;
   DType dtype_;
-  ImageAxes input_strides_;
+  Places input_;
   Side y_;
   Side x_;
   ImageAxes strides_;

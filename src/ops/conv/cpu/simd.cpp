@@ -39,20 +39,23 @@ namespace sporkle::conv::HWY_NAMESPACE {
 namespace {
 
 const SimdKernels& kernels() {
-  static constexpr SimdKernels kKernels{.lanes = kLanes,
-                                        .max_vectors = kMaxVectors,
-                                        .multiply_panel = multiply_panel,
-                                        .multiply_lines = multiply_lines,
-                                        .multiply_planes = multiply_planes<>,
-                                        .multiply_float64 = multiply_float64,
-                                        .convolve_row = convolve_row,
-                                        .convolve_band = convolve_band,
-                                        .transform_weights = transform_weights,
-                                        .transform_input = transform<true>,
-                                        .transform_output = transform<false>,
-                                        .load = load,
-                                        .store = store,
-                                        .activate = activate};
+  constexpr hal::Simd kWide = kLanes == kLine ? hal::Simd::avx512 : hal::Simd::avx2;
+  static constexpr SimdKernels kKernels{
+      .level = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 ? kWide : hal::Simd::baseline,
+      .lanes = kLanes,
+      .max_vectors = kMaxVectors,
+      .multiply_panel = multiply_panel,
+      .multiply_lines = multiply_lines,
+      .multiply_planes = multiply_planes<>,
+      .multiply_float64 = multiply_float64,
+      .convolve_row = convolve_row,
+      .convolve_band = convolve_band,
+      .transform_weights = transform_weights,
+      .transform_input = transform<true>,
+      .transform_output = transform<false>,
+      .load = load,
+      .store = store,
+      .activate = activate};
   return kKernels;
 }
 

@@ -143,7 +143,8 @@ struct DepthwiseRow {
   std::int64_t first_tap;  ///< Of that row.
   Axis x;
   std::int64_t channels;
-  const float* weights;  ///< A panel for each line of channels: its bias, then its taps.
+  std::int64_t input_pitch;  ///< From one of its pixels to the next.
+  const float* weights;      ///< A panel for each line of channels: its bias, then its taps.
   std::size_t panel_floats;
   const float* residual;  ///< May be null.
   float* output;
@@ -213,6 +214,7 @@ struct WinogradWeights {
 };
 
 struct SimdKernels {
+  hal::Simd level;
   std::int64_t lanes;
   int max_vectors;  ///< The widest panel that the registers hold.
 

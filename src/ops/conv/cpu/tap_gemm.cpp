@@ -106,8 +106,7 @@ struct Tiling {
 
 class Kernel final : public hal::NativeKernel {
  public:
-  explicit Kernel(const Tiling& tiling)
-      : t_(tiling), in_(tiling.problem.input().strides(Layout::nhwc)) {
+  explicit Kernel(const Tiling& tiling) : t_(tiling), in_(tiling.problem.places(kInput)) {
     for (std::int64_t channel = 0; channel < t_.blocking.channels; ++channel)
       channel_offsets_.push_back(channel * (t_.reads_in_place ? 1 : t_.patch.channel_stride()));
     if (!t_.reads_in_place) tap_offsets_ = t_.patch.term_offsets(1);
@@ -209,8 +208,7 @@ class Kernel final : public hal::NativeKernel {
            ++x) {
         *offsets++ =
             t_.reads_in_place
-                ? (tile.image * in_.batch) + (p.y.source(tile.y + y, r) * in_.height) +
-                      (p.x.source(tile.x + x, s) * in_.width)
+                ? in_.at(tile.image, 0, p.y.source(tile.y + y, r), p.x.source(tile.x + x, s))
                 : t_.patch.pixel_offset(y, x) + tap_offsets_[static_cast<std::size_t>(reach.tap)];
       }
     }
@@ -232,7 +230,7 @@ class Kernel final : public hal::NativeKernel {
   }
 
   Tiling t_;
-  ImageAxes in_;
+  Places in_;
   std::vector<std::int64_t> channel_offsets_;
   std::vector<std::int64_t> tap_offsets_;  // In the patch.
 };

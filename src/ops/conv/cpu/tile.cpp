@@ -45,7 +45,8 @@ std::vector<TileGrid> tile_grids(const Problem& problem, std::int64_t max_pixels
 }
 
 Problem flattened(Problem problem) {
-  if (!problem.y.is_pointwise() || !problem.x.is_pointwise()) return problem;
+  if (!problem.y.is_pointwise() || !problem.x.is_pointwise() || problem.shuffle.phases() > 1)
+    return problem;
   std::int64_t length = problem.y.input * problem.x.input;
   if (problem.input_layout == Layout::nhwc && problem.output_layout == Layout::nhwc) {
     length *= problem.batch;

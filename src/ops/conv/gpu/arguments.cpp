@@ -15,6 +15,18 @@ void declare_filters(linalg::Arguments& arguments, const Problem& problem) {
                        {"WEIGHTS_TRANSPOSED", flag(problem.weights_transposed)}});
 }
 
+linalg::Epilogue::Fused fused_of(const Problem& problem) {
+  return {.residual = problem.residual_slice,
+          .operand = problem.operand_slice,
+          .output = problem.output_slice,
+          .shuffle = problem.shuffle,
+          .height = problem.y.output,
+          .width = problem.x.output,
+          .has_tail = problem.tail.function != nullptr,
+          .has_operand = problem.tail.has_operand,
+          .vectors = problem.tail.vectors};
+}
+
 linalg::Epilogue epilogue_of(const Problem& problem) {
   const bool is_nhwc = problem.output_layout == Layout::nhwc;
   return {.dtype = problem.dtype,
@@ -23,7 +35,8 @@ linalg::Epilogue epilogue_of(const Problem& problem) {
           .activation = problem.activation,
           .biases = problem.groups * problem.filters,
           .bias_stride = is_nhwc ? 1 : problem.y.output * problem.x.output,
-          .columns_adjacent = is_nhwc};
+          .columns_adjacent = is_nhwc,
+          .fused = problem.has_plain_epilogue() ? std::nullopt : std::optional(fused_of(problem))};
 }
 
 // A size-free kernel assumes only what holds at every size, here and in the next.
@@ -62,6 +75,8 @@ linalg::Arguments problem_arguments(const hal::Shader& shader, const Problem& pr
                   {"PADDED_X", flag(may_read_padding(x, sizes))},
                   {"POINTWISE", flag(y.is_pointwise() && x.is_pointwise())},
                   {"INPUT_NHWC", flag(problem.input_layout == Layout::nhwc)},
+                  {"INPUT_OFFSET", problem.input_slice.offset},
+                  {"INPUT_PITCH", problem.input_slice.pitch_for(problem.input().channels)},
                   {"OUTPUT_NHWC", flag(problem.output_layout == Layout::nhwc)},
                   {"OUTPUT_HAS_QUADS", flag(has_quads(problem, sizes))}})
       .sizes({{"SIZE_BATCH", problem.batch},

@@ -13,7 +13,7 @@ void main() {
   uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
   if (thread >= TILES * ALL_CHANNELS) return;
   Task task = task_of(thread, ALL_CHANNELS, INPUT_NHWC != 0);
-  uint first = task.image * (INPUT_PLANE * ALL_CHANNELS) + task.plane * INPUT_CHANNEL_STRIDE;
+  uint first = input_index(task.image, 0u, 0u, task.plane);
 
   Line rows[SIDE];
   UNROLL for (uint r = 0u; r < SIDE; ++r) {

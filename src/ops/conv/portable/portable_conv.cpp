@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "ops/builtin/chain_function.hpp"
 #include "ops/builtin/library.hpp"
 #include "ops/conv/algorithms.hpp"
 #include "ops/conv/gpu/arguments.hpp"
@@ -96,19 +97,43 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
 
 // Its scalars begin with the given ones, and end with the epilogue's.
 template <class... Numbers>
-std::vector<double> with_epilogue(const Problem& p, Numbers... numbers) {
-  return {static_cast<double>(numbers)..., p.bias_dtype ? 1.0 : 0.0, p.has_residual ? 1.0 : 0.0,
-          static_cast<double>(p.activation.kind), p.float64_slope()};
+std::vector<double> with_epilogue(const Problem& p, std::int64_t biases, Numbers... numbers) {
+  std::vector scalars{static_cast<double>(numbers)..., as_double(biases)};
+  for (const plan::Slot slot : {kResidual, kOperand, kOutput}) {
+    scalars.insert(scalars.end(),
+                   {as_double(p.slice(slot).offset),
+                    as_double(p.slice(slot).pitch_for(biases / p.shuffle.phases()))});
+  }
+  scalars.insert(scalars.end(), {p.bias_dtype ? 1.0 : 0.0, p.has_residual ? 1.0 : 0.0,
+                                 static_cast<double>(p.activation.kind), p.float64_slope()});
+  return scalars;
+}
+
+// The modules that say what a model has fused into the layer.
+std::string fusion_of(const Problem& p) {
+  static const builtin::ChainFunction kNoTail({}, {std::size_t{0}}, Tail::kArity);
+  const auto& [y, x] = p.shuffle;
+  return fmt::format(
+      "{}module fusion\ninteger, parameter :: block_down = {}, block_across = {}, crop_top = {}, "
+      "crop_bottom = {}, crop_left = {}, crop_right = {}, vectors = {}\n"
+      "logical, parameter :: has_tail = .{}., has_operand = .{}.\nend module\n",
+      (p.tail.function ? *p.tail.function : kNoTail).fortran(), y.block, x.block, y.before, y.after,
+      x.before, x.after, p.tail.vectors, p.tail.function != nullptr, p.tail.has_operand);
+}
+
+builtin::Operand operand_of(const Problem& p) {
+  return {p.tail.has_operand ? kOperand : plan::kAbsent};
 }
 
 builtin::Definition definition_of(const Problem& problem, std::string_view kernel) {
   const hal::Shader& activations =
       problem.dtype == DType::float64 ? shaders::float64_activations : shaders::float32_activations;
   builtin::Definition definition{
-      .source = fmt::format("{}{}{}{}", shaders::functions.text, activations.text,
-                            shaders::portable_epilogue.text, kernel),
+      .source = fmt::format("{}{}{}{}{}", shaders::functions.text, activations.text,
+                            fusion_of(problem), shaders::portable_epilogue.text, kernel),
       .fixed = {{"activation", static_cast<int>(problem.activation.kind)}}};
-  for (const char* const array : {"x", "residual", "y"}) definition.store_as(array, problem.dtype);
+  for (const char* const array : {"x", "residual", "operand", "y"})
+    definition.store_as(array, problem.dtype);
   definition.store_as("w", problem.weight_dtype);
   definition.store_as("bias", problem.bias_dtype.value_or(DType::float32));
   return definition;
@@ -138,6 +163,9 @@ plan::Step multiply(Problem p, const Addressing& at, const Tiling& tiling, std::
     p.bias_dtype.reset();
     p.has_residual = false;
     p.activation = {};
+    p.output_slice = {};
+    p.shuffle = {};
+    p.tail = {};
   }
   builtin::Definition definition = definition_of(
       p, fmt::format("module tiling\ninteger, parameter :: threads = {}, depth = {}, "
@@ -148,11 +176,12 @@ plan::Step multiply(Problem p, const Addressing& at, const Tiling& tiling, std::
   if (splits > 1) definition.packed.erase("y");
   const ImageAxes& in = at.input;
   const ImageAxes& out = at.output;
-  const builtin::Operand arrays[] = {
-      {kInput}, {kWeights}, {kBias}, {kResidual}, {splits > 1 ? plan::kScratch : kOutput}};
+  const builtin::Operand arrays[] = {{kInput},      {kWeights},
+                                     {kBias},       {kResidual},
+                                     operand_of(p), {splits > 1 ? plan::kScratch : kOutput}};
   return kernel_for(definition, device)
       .bind(frame,
-            with_epilogue(p, p.pixels(), p.groups, p.channels, p.filters, splits,                //
+            with_epilogue(p, at.biases, p.pixels(), p.groups, p.channels, p.filters, splits,     //
                           p.y.input, p.y.output, p.y.kernel, p.y.stride, p.y.dilation, p.y.pad,  //
                           p.x.input, p.x.output, p.x.kernel, p.x.stride, p.x.dilation, p.x.pad,  //
                           in.batch, in.channels, in.height, in.width,                            //
@@ -160,13 +189,13 @@ plan::Step multiply(Problem p, const Addressing& at, const Tiling& tiling, std::
                           at.filter_stride, at.term_stride, at.inner_groups,                     //
                           at.input_groups[0], at.input_groups[1], at.weight_groups[0],
                           at.weight_groups[1],  //
-                          at.output_groups[0], at.output_groups[1], at.biases, at.scale),
+                          at.output_groups[0], at.output_groups[1], p.input_slice.offset, at.scale),
             arrays);
 }
 
 plan::Recipe recipe(const Problem& p, const plan::Configuration& configuration,
                     const hal::Capabilities& device, plan::Sizes /*sizes*/) {
-  const ImageAxes in = p.input().strides(p.input_layout);
+  const ImageAxes in = p.places(kInput).strides;
   const ImageAxes out = p.output().strides(p.output_layout);
   return portable_recipe(p,
                          {.input_groups = {p.channels * in.channels, 0},
@@ -193,12 +222,15 @@ plan::Recipe portable_recipe(const Problem& p, const Addressing& addressing,
   recipe.run[0].predicted_seconds =
       plan::predict_seconds(workload(p, tiling, splits), device.machine);
   if (splits > 1) {
-    const builtin::Operand arrays[] = {{plan::kScratch}, {kBias}, {kResidual}, {kOutput}};
+    const builtin::Operand arrays[] = {
+        {plan::kScratch}, {kBias}, {kResidual}, operand_of(p), {kOutput}};
     const builtin::Definition definition = definition_of(p, shaders::portable_sum_splits.text);
     const builtin::Kernel& sum = kernel_for(definition, device);
-    plan::Step& adding = recipe.run.emplace_back(sum.bind(
-        frame, with_epilogue(p, p.outputs(), splits, addressing.biases, addressing.output.channels),
-        arrays));
+    plan::Step& adding = recipe.run.emplace_back(
+        sum.bind(frame,
+                 with_epilogue(p, addressing.biases, p.outputs(), splits,
+                               addressing.output.channels, p.y.output, p.x.output),
+                 arrays));
     adding.predicted_seconds = split_k(p, splits).adding_seconds(device.machine);
   }
   std::move(frame).finish(recipe);

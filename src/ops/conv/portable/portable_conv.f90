@@ -7,31 +7,33 @@
 ! takes only a part of the terms, and `y` has a whole output for each.
 module convolution
   use activations, only: wp
-  use epilogue, only: activated, end_block
+  use epilogue, only: deliver, end_block, last
   use sporkle_kernel, only: barrier, group_index, thread_index
   use tiling, only: threads, depth, block_terms, tile_pixels, tile_filters, own_pixels, own_filters
   implicit none (type, external)
   private
   public :: convolve
   integer, parameter :: abreast = tile_pixels/own_pixels, gatherers = threads/depth
-  integer, parameter :: gathers = tile_pixels/gatherers, last = huge(0) - 1
+  integer, parameter :: gathers = tile_pixels/gatherers
 contains
   !> `channels` and `filters` are one group's. The letters n, c, h and w end the names of strides.
   !> The groups form rows of `inner_groups`, and the strides that end in g and i run down and along.
   !@kernel(local_size=threads, groups=[parts(pixels, tile_pixels), parts(filters, tile_filters), groups*splits])
-  subroutine convolve(x, w, bias, residual, y, pixels, groups, channels, filters, splits, &
+  subroutine convolve(x, w, bias, residual, operand, y, pixels, groups, channels, filters, splits, &
                       height, out_height, kernel_height, stride_down, dilation_down, pad_top, &
                       width, out_width, kernel_width, stride_across, dilation_across, pad_left, &
                       x_n, x_c, x_h, x_w, y_n, y_c, y_h, y_w, filter_stride, term_stride, &
-                      inner_groups, x_g, x_i, w_g, w_i, y_g, y_i, biases, factor, &
+                      inner_groups, x_g, x_i, w_g, w_i, y_g, y_i, x_first, factor, biases, &
+                      r_first, r_pitch, o_first, o_pitch, y_first, y_pitch, &
                       has_bias, has_residual, activation, slope)
-    real(wp), intent(in) :: x(0:last), w(0:last), bias(0:last), residual(0:last)
+    real(wp), intent(in) :: x(0:last), w(0:last), bias(0:last), residual(0:last), operand(0:last)
     real(wp), intent(inout) :: y(0:last)
     integer, value :: pixels, groups, channels, filters, splits
     integer, value :: height, out_height, kernel_height, stride_down, dilation_down, pad_top
     integer, value :: width, out_width, kernel_width, stride_across, dilation_across, pad_left
     integer, value :: x_n, x_c, x_h, x_w, y_n, y_c, y_h, y_w, filter_stride, term_stride
-    integer, value :: inner_groups, x_g, x_i, w_g, w_i, y_g, y_i, biases
+    integer, value :: inner_groups, x_g, x_i, w_g, w_i, y_g, y_i, x_first, biases
+    integer, value :: r_first, r_pitch, o_first, o_pitch, y_first, y_pitch
     real(wp), value :: factor
     logical, value :: has_bias, has_residual
     integer, value :: activation
@@ -49,7 +51,7 @@ contains
     first_filter = (group_index(2) - 1)*tile_filters
     group = (group_index(3) - 1)/splits
     split = mod(group_index(3) - 1, splits)
-    x_start = group/inner_groups*x_g + mod(group, inner_groups)*x_i
+    x_start = x_first + group/inner_groups*x_g + mod(group, inner_groups)*x_i
     w_start = group/inner_groups*w_g + mod(group, inner_groups)*w_i
     y_start = group/inner_groups*y_g + mod(group, inner_groups)*y_i
     terms = channels*kernel_height*kernel_width
@@ -137,14 +139,12 @@ contains
       integer, intent(in) :: pixel, filter
       real(wp), intent(in) :: total
       integer :: image, row, column, place
-      real(wp) :: element
       if (pixel >= pixels .or. filter >= filters) return
       call locate(pixel, image, row, column)
       place = y_start + image*y_n + filter*y_c + row*y_h + column*y_w
-      element = factor*total
-      if (has_bias) element = element + bias(mod(group*filters + filter, biases))
-      if (has_residual) element = element + residual(place)
-      y(split*pixels*groups*filters + place) = activated(element, activation, slope)
+      call deliver(factor*total, split*pixels*groups*filters + place, mod(group*filters + filter, biases), &
+                   bias, residual, operand, y, biases, out_height, out_width, &
+                   r_first, r_pitch, o_first, o_pitch, y_first, y_pitch, has_bias, has_residual, activation, slope)
     end subroutine finish
   end subroutine convolve
 

@@ -35,7 +35,7 @@ class Arguments {
                                 const hal::Capabilities& device) const;
 
  private:
-  static constexpr std::size_t kMostConstants = 64;
+  static constexpr std::size_t kMostConstants = 96;
 
   void add_constant(std::string_view name, std::int64_t value);
   void add_parameter(std::string_view name, std::uint32_t value);

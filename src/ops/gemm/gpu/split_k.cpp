@@ -37,6 +37,7 @@ plan::Recipe SplitK::recipe(plan::Step multiply, const Epilogue& epilogue, plan:
 
   Arguments sum(shaders::sum_splits, sizes);
   epilogue.declare(sum);
+  epilogue.declare_image(sum);
   sum.constants({{"THREADS", kElementThreads}, {"OUTPUT_QUADS", flag(has_quads)}})
       .sizes({{"SIZE_OUTPUTS", outputs},
               {"SIZE_SPLITS", splits},

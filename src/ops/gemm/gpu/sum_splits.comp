@@ -8,6 +8,11 @@ SIZE(OUTPUTS);
 SIZE(SPLITS);
 SIZE(BIASES);
 SIZE(BIAS_STRIDE);  // So many outputs in a row share their bias.
+#ifdef SIZE_OUTPUT_WIDTH
+SIZE(OUTPUT_HEIGHT);
+SIZE(OUTPUT_WIDTH);
+SIZED uint OUTPUT_PLANE = OUTPUT_HEIGHT * OUTPUT_WIDTH;
+#endif
 
 #include "epilogue.glsl"
 #include "summation.glsl"
