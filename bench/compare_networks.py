@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.synchronize import Barrier, Lock
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -33,6 +33,7 @@ from workloads import WORKLOADS
 
 Figures: TypeAlias = dict[str, Any]
 Timer: TypeAlias = Callable[[], Figures]
+Result = TypeVar("Result")
 
 ROOT = Path(__file__).parents[1]
 MODES: dict[str, Figures] = {
@@ -159,7 +160,7 @@ def contestants(job: Job, arguments: argparse.Namespace) -> dict[str, Callable[[
     return found
 
 
-def attempted(action: Callable[[], Any]) -> Any:
+def attempted(action: Callable[[], Result]) -> Result | Figures:
     """Its result, or the reason for its failure, which does not cost the others theirs."""
     try:
         return action()

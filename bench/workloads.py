@@ -30,7 +30,7 @@ class Call(nn.Module):
         return result if isinstance(result, tuple) else (result,)
 
 
-def plainly(network: nn.Module, *inputs: Tensor) -> Any:
+def plainly(network: nn.Module, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
     return network(*inputs)
 
 
@@ -38,14 +38,14 @@ def first_result(network: nn.Module, *inputs: Tensor) -> Tensor:
     return network(*inputs)[0]
 
 
-def as_cache(tensors: tuple[Tensor, ...]) -> Any:
+def as_cache(tensors: tuple[Tensor, ...]) -> transformers.DynamicCache:
     cache = transformers.DynamicCache()
     for layer, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
         cache.update(keys, values, layer)
     return cache
 
 
-def flattened(cache: Any) -> list[Tensor]:
+def flattened(cache: transformers.DynamicCache) -> list[Tensor]:
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 

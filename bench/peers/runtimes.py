@@ -23,7 +23,7 @@ def onnxruntime_cpu(path: Path, inputs: dict[str, Array], threads: int) -> HostC
 
 
 @functools.cache
-def webgpu_device() -> Any:
+def webgpu_device() -> object:
     import onnxruntime
     import onnxruntime_ep_webgpu as plugin
 
