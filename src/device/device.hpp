@@ -100,7 +100,7 @@ class Program : Pinned {
   virtual ~Program() = default;
 
   mutable std::atomic<Observation> observed{};  ///< Plans size their submissions by it.
-  std::optional<Statistics> statistics;  ///< Only if the driver counts spills.
+  std::optional<Statistics> statistics;         ///< Only if the driver counts spills.
   bool compiled_from_source = false;
   bool is_whole = false;  ///< As GlslSource::is_whole.
   Slots read_only;        ///< The bindings that it is known never to write.

@@ -2,6 +2,7 @@
 // inputs are known. Arithmetic on float16 gives float32, so that an operator rounds only once.
 #pragma once
 
+#include <array>
 #include <exception>
 #include <functional>
 #include <map>
@@ -124,6 +125,8 @@ class Builder {
   /// The running totals along the axis, each with its own element. Their error hardly grows with
   /// the length.
   Id scan(Id x, std::size_t axis, Scanning how = Scanning::sum);
+  /// The mean as it is rounded, the true mean less that, and the variance. They keep the axes.
+  std::array<Id, 3> statistics(Id x, const Axes& axes);
   Id softmax(Id x, const Softmax& how);
   /// The scale and the bias are broadcast.
   Id norm(Id x, const Norm& how, std::optional<Id> scale = {}, std::optional<Id> bias = {});

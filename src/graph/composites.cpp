@@ -8,21 +8,41 @@
 namespace sporkle::model {
 namespace {
 
-// A longer row is better shared among many workgroups, as the stages of a reduction are.
-bool suits_row_kernel(const Builder& b, Id x, const Axes& axes) {
-  return is_storage(b.dtype(x)) && !b.is_known(x) && product_of(b.shape(x)) != 0 &&
-         guard_less(product_of(in_order(b.shape(x), axes)), builtin::Rows::kLongest + 1);
+bool is_computed_real(const Builder& b, Id x) {
+  return is_storage(b.dtype(x)) && !b.is_known(x) && product_of(b.shape(x)) != 0;
+}
+
+// The corrected two-pass algorithm, which the folder and float64 take.
+std::array<Id, 3> planes_by_sums(Builder& b, Id x, const Axes& axes) {
+  const Id rough = b.mean(x, axes);
+  const Id correction = b.mean(x, axes, Reduce::Term::deviation, {rough});
+  return {rough, correction, b.mean(x, axes, Reduce::Term::squared_deviation, {rough, correction})};
 }
 
 }  // namespace
 
-// The corrected two-pass algorithm. The mean of the squares would cancel, and the mean's own
-// rounding may be larger than the spread.
+bool has_short_rows(const Dims& shape, const Axes& axes) {
+  return guard_less(product_of(in_order(shape, axes)), builtin::Rows::kLongest + 1);
+}
+
+std::array<Id, 3> Builder::statistics(Id x, const Axes& axes) {
+  if (!is_computed_real(*this, x) || axes.empty()) return planes_by_sums(*this, x, axes);
+  Dims plane = shape(x);
+  for (const std::size_t axis : axes) plane[axis] = 1;
+  Dims whole = plane;
+  whole.insert(whole.begin(), builtin::MomentsKernel::kPlanes);
+  const Id planes = emit(Statistics{axes}, {x}, whole, DType::float32);
+  const auto part = [&](std::int64_t number) {
+    return reshape(slice(planes, 0, number, 1), plane);
+  };
+  return {part(0), part(1), part(2)};
+}
+
+// The mean's own rounding may be larger than the spread, so its correction is subtracted apart.
 Moments moments_of(Builder& builder, Id x, const Axes& axes) {
-  const Id rough = builder.mean(x, axes);
-  const Id correction = builder.mean(x, axes, Reduce::Term::deviation, {rough});
+  const auto [rough, correction, variance] = builder.statistics(x, axes);
   return {.mean = builder.map("add", {rough, correction}),
-          .variance = builder.mean(x, axes, Reduce::Term::squared_deviation, {rough, correction}),
+          .variance = variance,
           .centred = builder.map("subtract", {builder.map("subtract", {x, rough}), correction})};
 }
 
@@ -83,13 +103,14 @@ Id Norm::decompose(Builder& b, const std::vector<Id>& inputs) const {
 }
 
 Id Builder::softmax(Id x, const Softmax& how) {
-  return suits_row_kernel(*this, x, how.axes) ? emit(how, {x}, shape(x), DType::float32)
-                                              : how.decompose(*this, {x});
+  return is_computed_real(*this, x) && has_short_rows(shape(x), how.axes)
+             ? emit(how, {x}, shape(x), DType::float32)
+             : how.decompose(*this, {x});
 }
 
 Id Builder::norm(Id x, const Norm& how, std::optional<Id> scale, std::optional<Id> bias) {
   const Dims whole = shape(x);
-  const bool is_fused = suits_row_kernel(*this, x, how.axes);
+  const bool is_fused = is_computed_real(*this, x);
   std::vector<Id> inputs{x};
   // The kernel takes a scale that comes round regularly, and then a bias of the same shape.
   const auto absorbs = [&](Id factor) {

@@ -18,6 +18,9 @@ struct Moments {
 
 Moments moments_of(Builder& builder, Id x, const Axes& axes);
 
+/// Whether a row kernel takes them. A longer row is better shared among many workgroups.
+bool has_short_rows(const Dims& shape, const Axes& axes);
+
 /// One over the root of their sum.
 Id inverse_deviation(Builder& builder, Id variance, float epsilon);
 

@@ -126,6 +126,9 @@ class AxisMap {
     return axis_ > how.axis ? broadcast() : kept_if(axis_ < how.axis);
   }
   Result operator()(const Reduce& how) const { return unless_among(how.axes); }
+  Result operator()(const Statistics& how) const {
+    return std::ranges::count(how.axes, axis_) == 0 ? Result(axis_ + 1) : std::nullopt;
+  }
   Result operator()(const Softmax& how) const { return unless_among(how.axes); }
   Result operator()(const Norm& how) const { return unless_among(how.axes); }
   Result operator()(const Reshape& /*how*/) const { return std::nullopt; }

@@ -141,6 +141,12 @@ struct Reduce {
   Dim divisor = 1;
 };
 
+/// The moments along the axes, from one read of its input. The result keeps those axes, with one
+/// element, and has one more in front for the float32 planes of a builtin::MomentsKernel.
+struct Statistics {
+  Axes axes;
+};
+
 /// Takes the values, and then the sources and the weights of a builtin::ResampleKernel.
 struct Resample {
   std::size_t axis;
@@ -194,7 +200,7 @@ struct Norm {
 };
 
 using Operation = std::variant<Convolve, Multiply, Map, Index, Reshape, Concat, Pool, Reduce,
-                               Resample, Gather, Launch, Softmax, Norm>;
+                               Statistics, Resample, Gather, Launch, Softmax, Norm>;
 
 struct Node {
   std::string name;

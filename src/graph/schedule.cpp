@@ -47,6 +47,11 @@ struct Describer {
     return fmt::format("{} of {}", kNames[static_cast<std::size_t>(task.reduce.combining)],
                        sizes(task.shape.length));
   }
+  std::string operator()(const Task::Summarising& task) const {
+    Dim terms = 1;
+    for (const Task::Middle& run : task.runs) terms = terms * run.length;
+    return fmt::format("moments of {}", sizes(terms));
+  }
   std::string operator()(const Task::AlongRows& task) const {
     constexpr std::string_view kNames[] = {"softmax", "log softmax", "norm", "rms norm"};
     return fmt::format("{} of {}", kNames[static_cast<std::size_t>(task.function.kind)],

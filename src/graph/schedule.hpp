@@ -81,6 +81,10 @@ struct Task {
     Reduce reduce;
     Middle shape;
   };
+  /// The moments of a dense tensor, whose axes go in runs: each of these is reduced in turn.
+  struct Summarising {
+    std::vector<Middle> runs;
+  };
   struct Resampling {
     Middle shape;
     float fill;
@@ -97,8 +101,8 @@ struct Task {
     Dim period = 1;
     Dim repeat = 1;
   };
-  using Work = std::variant<Layer, builtin::Chain, Pooling, Reducing, Resampling, Gathering, Launch,
-                            AlongRows>;
+  using Work = std::variant<Layer, builtin::Chain, Pooling, Reducing, Summarising, Resampling,
+                            Gathering, Launch, AlongRows>;
 
   std::string name;
   Dims shape;  ///< For people to read: the result's, in ONNX's order.

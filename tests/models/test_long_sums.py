@@ -117,3 +117,19 @@ def test_a_difference_from_an_infinite_mean_is_infinite(device):
     x = g.input("x", [3])
     y = run(g, g.Sub(x, g.ReduceMean(x)), device, x=[1, 2, np.inf])
     np.testing.assert_array_equal(y, [-np.inf, -np.inf, np.nan])
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+@pytest.mark.parametrize(("length", "columns"), [(2, 16), (49, 132), (1024, 20), (70_001, 16)])
+def test_dense_columns_are_summed(rng, device, length, columns, is_free):
+    g = Graph()
+    x = g.input("x", [2, "length" if is_free else length, columns])
+    values = rng.normal(1, 1, (2, length, columns)).astype("f4")
+    values[0, -1, 0] = np.inf
+    values[1, :, 1] = 3
+    model = sporkle.load(g.bytes(g.ReduceMean(x, [1]), g.ReduceSum(x, [1])), device)
+    means, sums = model.run({"x": values}).values()
+    wanted = values.astype("f8").sum(1, keepdims=True)
+    np.testing.assert_allclose(sums, wanted, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(means, wanted / length, rtol=1e-6, atol=1e-6)
+    assert means[1, 0, 1] == 3

@@ -112,9 +112,68 @@ def test_an_image_is_not_transposed_for_a_row_kernel(rng):
     x = g.InstanceNormalization(g.Softmax(x, axis=1), *rng.normal(size=(2, 4)))
     source = g.bytes(g.Conv(x, rng.normal(size=(4, 4, 1, 1))))
     model, inputs = sporkle.load(source, "cpu"), {"x": rng.random((1, 4, 5, 6), "f4")}
-    assert {"softmax of 4", "sum of 30"} <= set(operations(model))
+    assert {"softmax of 4", "moments of 30"} <= set(operations(model))
     assert "copy" not in operations(model)
     assert_close(model.run(inputs), reference(source, inputs))
+
+
+def exported_group_norm(g, x, shape, groups, scale, bias):
+    """As PyTorch writes it."""
+    flat = g.Reshape(x, [0, groups, -1])
+    normal = g.InstanceNormalization(flat, np.ones(groups), np.zeros(groups))
+    return g.Add(g.Mul(g.Reshape(normal, shape), scale[:, None, None]), bias[:, None, None])
+
+
+@pytest.mark.parametrize("is_exported", [True, False])
+def test_a_group_norm_reads_an_image_where_it_lies(rng, device, is_exported):
+    g = Graph()
+    x = g.Conv(g.input("x", ["n", 12, "h", "w"]), rng.normal(size=(12, 12, 1, 1)))
+    scale, bias = rng.normal(size=(2, 12))
+    if is_exported:
+        x = exported_group_norm(g, x, g.Shape(x), 3, scale, bias)
+    else:
+        x = g.GroupNormalization(x, scale, bias, num_groups=3)
+    source = g.bytes(g.Conv(g.Mul(x, g.Sigmoid(x)), rng.normal(size=(4, 12, 1, 1))))
+    model = sporkle.load(source, device)
+    for shape in [(2, 12, 7, 9), (1, 12, 70, 67), (3, 12, 1, 2)]:
+        inputs = {"x": rng.standard_normal(shape, "f4")}
+        assert_close(model.run(inputs), reference(source, inputs))
+    _, moments, _, applied, _ = operations(model, x=(2, 12, 7, 9))
+    assert (moments, applied) == (
+        "moments of 252",
+        "subtract, subtract, multiply, multiply, add, silu",
+    )
+
+
+@pytest.mark.parametrize("length", [1, 7, 64, 65, 4100, 300_001])
+def test_moments_keep_a_small_spread_and_a_spike(rng, device, length):
+    g = Graph()
+    model = sporkle.load(
+        g.bytes(g.InstanceNormalization(g.input("x", [1, 4, length]), np.ones(4), np.zeros(4))),
+        device,
+        skip_passes="fuse-rows",
+    )
+    x = rng.standard_normal((1, 4, length), "f4")
+    x[0, 1] += 1e6
+    x[0, 2, 0] = 1e5
+    x[0, 3] = 0.1
+    [got] = model.run({"x": x}).values()
+    for row, right in zip(got[0], standardised(x[0].astype("f8"), 1), strict=True):
+        assert np.linalg.norm(row - right) <= LIMIT * np.linalg.norm(right) + 1e-9
+
+
+@pytest.mark.parametrize("length", [4, 12, 96, 180, 768, 1028, 4096])
+@pytest.mark.parametrize(("dtype", "limit"), [("f4", LIMIT), ("f2", 1e-3)])
+def test_norms_of_a_fixed_length(rng, device, length, dtype, limit):
+    g = Graph(23, dtype)
+    x, scale, bias = g.input("x", ["rows", length]), *(g.input(n, [length]) for n in "sb")
+    model = sporkle.load(
+        g.bytes(g.LayerNormalization(x, scale, bias), g.RMSNormalization(x, scale)), device
+    )
+    inputs = rows_of(rng, 37, length, dtype)
+    inputs["x"][1] += 1e6 if dtype == "f4" else 1e3
+    inputs["x"][2] = 1234.567
+    assert_near(model.run(inputs), expected(inputs)[2:], limit)
 
 
 ROW = np.arange(8) / 4

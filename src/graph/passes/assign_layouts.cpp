@@ -36,6 +36,30 @@ Task::Middle around(const Dims& shape, const Order& order, std::size_t axis) {
           product_of(in_order(shape, {place + 1, order.end()}))};
 }
 
+// The same for any axes: those that lie side by side make a run, and are reduced together. The
+// longest goes first, since it leaves the least.
+std::vector<Task::Middle> runs_along(Dims shape, const Order& order, const Axes& axes) {
+  std::vector<Axes> runs(1);
+  for (const std::size_t axis : order) {
+    if (shape[axis] == 1) continue;
+    if (std::ranges::count(axes, axis) > 0) {
+      runs.back().push_back(axis);
+    } else if (!runs.back().empty()) {
+      runs.emplace_back();
+    }
+  }
+  if (runs.size() > 1 && runs.back().empty()) runs.pop_back();
+  std::ranges::stable_sort(runs, std::greater(), [&](const Axes& run) {
+    return product_of(in_order(shape, run)).hint();
+  });
+  std::vector<Task::Middle> middles;
+  for (const Axes& run : runs) {
+    middles.push_back(around(shape, order, run).value_or(Task::Middle()));
+    for (const std::size_t axis : run) shape[axis] = 1;
+  }
+  return middles;
+}
+
 // The batches of a product's two operands, with two axes each. Empty if they need more.
 std::optional<std::array<View, 2>> batches_of(std::array<View, 2> operands) {
   for (View& view : operands) {
@@ -337,6 +361,15 @@ class Placer {
     return add_task(
         Task::Reducing{reduce, around(shape, order, reduce.axes).value_or(Task::Middle())}, inputs,
         allocate(result_of(node).shape, order, result_of(node).dtype));
+  }
+
+  View place(const Statistics& statistics, const Node& node) {
+    const Order order = view_of(node.inputs[0]).order();
+    const View input = made_dense(node.inputs[0], order);
+    Order planes{0};
+    for (const std::size_t axis : order) planes.push_back(axis + 1);
+    return add_task(Task::Summarising{runs_along(input.shape, order, statistics.axes)}, {input},
+                    allocate(result_of(node).shape, planes, DType::float32));
   }
 
   View place_rows(const Node& node, const Axes& axes, const builtin::RowFunction& function) {

@@ -19,6 +19,10 @@ bool is_elementwise(const Node& node) {
   return node.is_composite() || (node.as<Map>() != nullptr && !node.as<Map>()->chain.links.empty());
 }
 
+bool stays_float32(const Node& node) {
+  return node.as<Launch>() != nullptr || node.as<Statistics>() != nullptr;
+}
+
 // A pool with a stride shrinks an image; one with none gives each element a local mean.
 bool is_statistic(const Node& node) {
   const Pool* const pool = node.as<Pool>();
@@ -31,7 +35,7 @@ Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
   if (node.is_layer()) return {.convolve = !is_wide, .compute = is_wide};
   if (const auto* const reduce = node.as<Reduce>())
     return {.compute = true, .exponentiate = reduce->term == Reduce::Term::exponential};
-  if (node.as<Launch>() != nullptr) return {.compute = true};
+  if (stays_float32(node)) return {.compute = true};
   if (node.is_composite())
     return {.compute = true, .exponentiate = later.exponentiate || node.as<Softmax>() != nullptr};
   if (is_elementwise(node)) {
@@ -88,7 +92,7 @@ void choose_storage(Graph& graph, std::optional<DType> dtype) {
   for (const Node& node : graph.nodes) {
     const Id id = node.output();
     DType& stored = graph.values[id].dtype;
-    if (!is_storage(stored) || node.as<Launch>() != nullptr) continue;
+    if (!is_storage(stored) || stays_float32(node)) continue;
     if (node.is_view() || node.as<Gather>() != nullptr) {
       stored = graph.values[node.inputs[0]].dtype;
     } else if (node.as<Map>() == nullptr || !node.as<Map>()->must_round) {

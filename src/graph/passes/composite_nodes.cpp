@@ -1,30 +1,12 @@
 // Puts composite nodes together from their parts, and takes them apart.
 #include <algorithm>
-#include <utility>
 
+#include "graph/composites.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/patterns.hpp"
 
 namespace sporkle::model {
 namespace {
-
-// `replace` may add nodes that end in a value, which then takes the place of the node's result.
-void replace_nodes(Graph& graph,
-                   const std::function<std::optional<Id>(Builder&, const Node&)>& replace) {
-  Budget budget;
-  budget.grant(SIZE_MAX / 2);  // Lowering has bounded the constants, which are only converted here.
-  Builder builder(graph, constant_folder(budget, true), budget);
-  for (const Node& node : std::exchange(graph.nodes, {})) {
-    builder.set_name(node.name);
-    if (const std::optional<Id> result = replace(builder, node)) {
-      ensure(graph.nodes.back().output() == *result, "a replacement ends in a node");
-      graph.nodes.back().outputs = node.outputs;
-    } else {
-      graph.nodes.push_back(node);
-    }
-  }
-  graph.sweep();
-}
 
 class CompositeMatcher : Patterns {
  public:
@@ -180,10 +162,13 @@ void decompose_composites(Graph& graph, std::optional<Layout> layout) {
   if (std::ranges::none_of(graph.nodes, &Node::is_composite)) return;
   const std::set<Id> scattered = layout ? find_scattered_rows(graph, *layout) : std::set<Id>();
   replace_nodes(graph, [&](Builder& builder, const Node& node) -> std::optional<Id> {
-    if (!node.is_composite() || (layout && !scattered.contains(node.output()))) return std::nullopt;
+    if (!node.is_composite()) return std::nullopt;
+    const bool is_dense = layout && !scattered.contains(node.output());
     if (const auto* const softmax = node.as<Softmax>())
-      return softmax->decompose(builder, node.inputs);
-    return node.as<Norm>()->decompose(builder, node.inputs);
+      return is_dense ? std::nullopt : std::optional(softmax->decompose(builder, node.inputs));
+    const Norm& norm = *node.as<Norm>();
+    if (is_dense && has_short_rows(builder.shape(node.output()), norm.axes)) return std::nullopt;
+    return norm.decompose(builder, node.inputs);
   });
 }
 

@@ -168,6 +168,9 @@ class RangeFinder {
     return result;
   }
 
+  // The variance is a square, but the mean is not. Both are always stored as float32.
+  Magnitude after(const Statistics& /*statistics*/, const Node& node) { return of(node.inputs[0]); }
+
   Magnitude after(const Softmax& softmax, const Node& node) {
     static_assert(builtin::Rows::kLongest <= kMostShares, "A longer softmax is decomposed.");
     return softmax.takes_log ? of(node.inputs[0]) : Magnitude();

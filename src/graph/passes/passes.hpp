@@ -22,11 +22,19 @@ Schedule optimise(Graph graph, const ModelOptions& options);
 /// Unless it `folds_weights`, it leaves real tensors of several axes to the device.
 Folder constant_folder(Budget& budget, bool folds_weights);
 
+/// `replace` may add nodes that end in a value, which then takes the place of the node's result.
+void replace_nodes(Graph& graph,
+                   const std::function<std::optional<Id>(Builder&, const Node&)>& replace);
+
 /// Finds the activations that exporters spell out, such as x * sigmoid(x).
 void name_activations(Graph& graph);
 /// Finds the normalisations and the softmaxes that exporters spell out.
 void name_composites(Graph& graph);
-/// Takes apart the composite nodes whose rows would not be dense in that layout; without one, all.
+/// Gives each group norm its scale, bias and activation, on an image whose channels alone are
+/// split.
+void split_group_norms(Graph& graph);
+/// Takes apart the composite nodes whose rows are long, or would not be dense in that layout.
+/// Without a layout, it takes all apart.
 void decompose_composites(Graph& graph, std::optional<Layout> layout);
 /// A constant scale or shift for each channel goes into the convolution before it.
 void fold_batch_norm(Graph& graph, std::optional<DType> storage);

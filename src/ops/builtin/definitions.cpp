@@ -15,6 +15,7 @@
 #include "shaders/gather.hpp"
 #include "shaders/integers.hpp"
 #include "shaders/listed_kernels.hpp"
+#include "shaders/moments.hpp"
 #include "shaders/pool.hpp"
 #include "shaders/reduce.hpp"
 #include "shaders/resample.hpp"
@@ -85,8 +86,8 @@ Checked::Checked(const Definition& definition) {
 }
 
 Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output) {
-  constexpr std::array kFiles{&shaders::pool, &shaders::reduce, &shaders::resample,
-                              &shaders::gather, &shaders::rows};
+  constexpr std::array kFiles{&shaders::pool,   &shaders::reduce, &shaders::resample,
+                              &shaders::gather, &shaders::rows,   &shaders::moments};
   Definition definition{fmt::format("{}{}{}", device_module(is_for_host), shaders::functions.text,
                                     kFiles.at(static_cast<std::size_t>(kernel))->text)};
   definition.store_as("x", input);
@@ -110,6 +111,7 @@ std::vector<Definition> host_definitions() {
       for (const Named kernel : {Named::pool, Named::reduce, Named::resample})
         list.push_back(named_kernel(kernel, true, input, output));
     }
+    list.push_back(named_kernel(Named::moments, true, input, DType::float32));
   }
   for (const DType unit : {DType::uint8, DType::uint16, DType::int32})
     list.push_back(named_kernel(Named::gather, true, unit, unit));

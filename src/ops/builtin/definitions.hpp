@@ -34,7 +34,7 @@ struct Checked {
   compiler::Variant variant;
 };
 
-enum class Named : std::uint8_t { pool, reduce, resample, gather, rows };
+enum class Named : std::uint8_t { pool, reduce, resample, gather, rows, moments };
 Definition named_kernel(Named kernel, bool is_for_host, DType input, DType output);
 
 /// The kernel in kernels/NAME.f90. It may use the modules `functions`, `integers`, `doubles` and

@@ -88,6 +88,14 @@ plan::Step ReduceKernel::bind(Frame& frame, const Middle& shape, std::int64_t pa
             arrays);
 }
 
+plan::Step MomentsKernel::bind(Frame& frame, const Middle& shape, std::int64_t parts, Operand input,
+                               Operand output) const {
+  const std::int64_t rows = ceil_div(shape.length, parts);
+  return kernel_.get(frame, {{"is_later", is_later_}}, {{"rows", rows}})
+      .bind(frame, scalars_of(shape.inner, shape.length, parts, rows, shape.outer, is_later_),
+            std::array{input, input, output});
+}
+
 plan::Step ResampleKernel::bind(Frame& frame, const Table& table, const Middle& shape,
                                 Operand input, Operand output) const {
   return kernel_.get(frame, {}, {{"taps", table.taps}})

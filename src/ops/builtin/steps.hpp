@@ -120,6 +120,25 @@ class ReduceKernel {
   NamedKernel kernel_;
 };
 
+/// One stage of the mean and the variance.
+class MomentsKernel {
+ public:
+  /// The mean as it is rounded, the true mean less that, the variance, and the count of terms.
+  static constexpr std::int64_t kPlanes = 4;
+
+  /// A later stage reads the planes of the one before.
+  MomentsKernel(Library& library, DType input, bool is_later, Trips length)
+      : is_later_(is_later), kernel_(library, Named::moments, input, DType::float32, length) {}
+
+  /// Into float32 [kPlanes][outer][parts][inner]. There are no more parts than terms.
+  plan::Step bind(Frame& frame, const Middle& shape, std::int64_t parts, Operand input,
+                  Operand output) const;
+
+ private:
+  bool is_later_;
+  NamedKernel kernel_;
+};
+
 class ResampleKernel {
  public:
   struct Table {

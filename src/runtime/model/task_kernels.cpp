@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <map>
 
 #include "core/elements.hpp"
 #include "core/math.hpp"
 #include "ops/builtin/gather.hpp"
+#include "ops/builtin/layer_norm.hpp"
 #include "ops/builtin/map.hpp"
+#include "runtime/model/staged_reductions.hpp"
 
 namespace sporkle::model {
 namespace {
@@ -74,73 +74,6 @@ class ChainKernel {
   std::vector<builtin::MapInput> inputs_;
 };
 
-// How many partial results the next stage of a reduction leaves, so that no thread's sum is long.
-std::int64_t parts_for(std::int64_t length, double least_stages) {
-  constexpr double kMostTerms = 64;
-  const auto terms = static_cast<double>(length);
-  const double stages = std::max(std::ceil(std::log2(terms) / std::log2(kMostTerms)), least_stages);
-  return ceil_div(length, static_cast<std::int64_t>(std::ceil(std::pow(terms, 1 / stages))));
-}
-
-/// A reduction in stages, whose partial results lie in scratch memory.
-class StagedReduction {
- public:
-  StagedReduction(const Task& task, DType input, DType output, builtin::Library& library)
-      : task_(task),
-        work_(std::get<Task::Reducing>(task.work)),
-        input_(input),
-        output_(output),
-        library_(library),
-        trips_(work_.shape.length.is_constant() ? Trips::fixed : Trips::free) {}
-
-  void operator()(const TaskContext& call) {
-    builtin::Middle shape = work_.shape.at(call.sizes);
-    builtin::Operand input = call.memory.storage_of(task_.inputs.front());
-    const builtin::Operand centres =
-        call.memory.storage_of(task_.inputs[task_.inputs.size() > 1 ? 1 : 0]);
-    const builtin::Operand corrections = call.memory.storage_of(task_.inputs.back());
-    bool is_last = false;
-    for (std::size_t stage = 0; !is_last; ++stage) {
-      // A length that varies always takes two stages on a GPU, so that no new one needs a shader.
-      const bool must_split = stage == 0 && trips_ == Trips::free && !library_.is_for_host();
-      const std::int64_t parts = parts_for(shape.length, must_split ? 2 : 1);
-      is_last = parts == 1 && !must_split;
-      builtin::Operand output = call.memory.storage_of(task_.output());
-      if (!is_last) {
-        output = {plan::kScratch + (stage % 2)};
-        std::size_t& bytes = call.recipe.scratch_bytes.at(stage % 2);
-        bytes = std::max(
-            bytes, static_cast<std::size_t>(shape.outer * parts * shape.inner) * sizeof(float));
-      }
-      const double divisor = is_last ? as_double(call.sizes(work_.reduce.divisor)) : 1;
-      call.recipe.run.push_back(kernel(stage, is_last)
-                                    .bind(call.frame, shape, parts, divisor, input,
-                                          stage == 0 ? centres : input,
-                                          stage == 0 ? corrections : input, output));
-      input = output;
-      shape.length = parts;
-    }
-  }
-
- private:
-  const builtin::ReduceKernel& kernel(std::size_t stage, bool is_last) {
-    const builtin::Reduction reduction{work_.reduce.combining,
-                                       stage == 0 ? work_.reduce.term : Reduce::Term::plain};
-    return kernels_
-        .try_emplace({stage, is_last}, library_, reduction, stage == 0 ? input_ : DType::float32,
-                     is_last ? output_ : DType::float32, trips_)
-        .first->second;
-  }
-
-  const Task& task_;
-  const Task::Reducing& work_;
-  DType input_;
-  DType output_;
-  builtin::Library& library_;
-  Trips trips_;
-  std::map<std::pair<std::size_t, bool>, builtin::ReduceKernel> kernels_;
-};
-
 /// A kernel of the kernel language, on dense arrays.
 class LaunchedKernel {
  public:
@@ -182,7 +115,10 @@ struct KernelMaker {
     return ChainKernel(schedule, task, library);
   }
   TaskKernel operator()(const Task::Reducing& /*work*/) const {
-    return StagedReduction(task, dtype_of(task.inputs[0]), dtype_of(task.output()), library);
+    return staged_reduction(task, dtype_of(task.inputs[0]), dtype_of(task.output()), library);
+  }
+  TaskKernel operator()(const Task::Summarising& /*work*/) const {
+    return staged_moments(task, dtype_of(task.inputs[0]), library);
   }
 
   TaskKernel operator()(const Task::Pooling& work) const {
@@ -213,19 +149,32 @@ struct KernelMaker {
   }
 
   TaskKernel operator()(const Task::AlongRows& work) const {
-    const builtin::RowsKernel kernel(library, work.function, dtype_of(task.inputs[0]),
-                                     dtype_of(task.output()),
-                                     work.length.is_constant() ? Trips::fixed : Trips::free);
-    return [kernel, &work, &own = task](const TaskContext& call) {
-      const auto input = [&](std::size_t index) {
+    const DType input = dtype_of(task.inputs[0]);
+    const DType output = dtype_of(task.output());
+    const auto arrays = [&own = task](const TaskContext& call) {
+      const auto given = [&](std::size_t index) {
         return call.memory.storage_of(own.inputs[std::min(index, own.inputs.size() - 1)]);
       };
+      return std::array{given(0), given(1), given(2), call.memory.storage_of(own.output())};
+    };
+    const bool scales_columns =
+        !work.function.has_scale || (work.period == work.length && work.repeat == 1);
+    if (work.length.is_constant() && scales_columns) {
+      if (const auto kernel = builtin::LayerNormKernel::of(work.function, work.length.hint(), input,
+                                                           output, library.device())) {
+        return [kernel = *kernel, &work, arrays](const TaskContext& call) {
+          call.recipe.run.push_back(kernel.bind(call.sizes(work.count), arrays(call)));
+        };
+      }
+    }
+    const builtin::RowsKernel kernel(library, work.function, input, output,
+                                     work.length.is_constant() ? Trips::fixed : Trips::free);
+    return [kernel, &work, arrays](const TaskContext& call) {
       const builtin::Rows rows{.count = call.sizes(work.count),
                                .length = call.sizes(work.length),
                                .period = call.sizes(work.period),
                                .repeat = call.sizes(work.repeat)};
-      call.recipe.run.push_back(kernel.bind(
-          call.frame, rows, {input(0), input(1), input(2), call.memory.storage_of(own.output())}));
+      call.recipe.run.push_back(kernel.bind(call.frame, rows, arrays(call)));
     };
   }
 
