@@ -33,6 +33,7 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
   };
   const Layout layout = runs("channels-last") ? Layout::nhwc : Layout::nchw;
   rewrite("name-activations", name_activations);
+  rewrite("fuse-chains", split_rotations);
   rewrite("fuse-rows", name_composites);
   rewrite("fuse-rows", split_group_norms);
   decompose_composites(graph, runs("fuse-rows") ? std::optional(layout) : std::nullopt);

@@ -33,6 +33,8 @@ void name_composites(Graph& graph);
 /// Gives each group norm its scale, bias and activation, on an image whose channels alone are
 /// split.
 void split_group_norms(Graph& graph);
+/// Takes the concatenation out of a rotary embedding, so that it can be one chain.
+void split_rotations(Graph& graph);
 /// Takes apart the composite nodes whose rows are long, or would not be dense in that layout.
 /// Without a layout, it takes all apart.
 void decompose_composites(Graph& graph, std::optional<Layout> layout);
