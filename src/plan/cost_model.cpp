@@ -19,6 +19,13 @@ std::int64_t resident_groups(const Workload& workload, const hal::Machine& machi
   return std::max<std::int64_t>(1, static_cast<std::int64_t>(resident));
 }
 
+// A factor. Even a few spills put loads from memory into a kernel's inner loop.
+double slowdown_for_spills(const Workload& workload, const hal::Machine& machine) {
+  const double used =
+      as_double(workload.registers_per_thread) / as_double(machine.thread_registers);
+  return used > 1 && has_few_registers(machine) ? 2 * used : 1;
+}
+
 }  // namespace
 
 double predict_seconds(const Workload& workload, const hal::Machine& machine) {
@@ -37,7 +44,8 @@ double predict_seconds(const Workload& workload, const hal::Machine& machine) {
   const double memory = is_cached ? 0 : workload.footprint / machine.memory_bytes_per_second;
 
   // They overlap, but never perfectly: the largest dominates, and close rivals add to it.
-  const double core = std::hypot(arithmetic, traffic, waiting) / machine.cycles_per_second;
+  const double core = std::hypot(arithmetic, traffic, waiting) *
+                      slowdown_for_spills(workload, machine) / machine.cycles_per_second;
   return machine.launch_seconds + std::hypot(core, memory);
 }
 

@@ -32,6 +32,12 @@ struct Workload {
   std::size_t shared_bytes = 0;
 };
 
+/// Kernels' costs were measured, spills and all, where a thread has 255 registers. On a GPU with
+/// fewer, a workload that passes the budget is charged for it.
+constexpr bool has_few_registers(const hal::Machine& machine) {
+  return machine.thread_registers < hal::kNvidiaThreadRegisters;
+}
+
 double predict_seconds(const Workload& workload, const hal::Machine& machine);
 
 Step make_step(hal::Source source, std::vector<Slot> bindings, const Workload& workload,

@@ -38,14 +38,14 @@ struct Tiling {
     return tile.most_steps(device);
   }
 
-  [[nodiscard]] plan::Workload multiplying() const {
+  [[nodiscard]] plan::Workload multiplying(const hal::Machine& machine) const {
     const Problem& problem = blocking.problem;
     const double quad_fetch = problem.input_layout == Layout::nhwc ? 5 : 6;
-    plan::Workload workload =
-        tile.workload({.steps = blocking.split_steps(),
-                       .summation = blocking.summation(),
-                       .is_split = blocking.splits > 1,
-                       .a_cost = problem.channels % 4 == 0 ? quad_fetch : 16});
+    plan::Workload workload = tile.workload({.steps = blocking.split_steps(),
+                                             .summation = blocking.summation(),
+                                             .is_split = blocking.splits > 1,
+                                             .a_cost = problem.channels % 4 == 0 ? quad_fetch : 16},
+                                            machine);
     workload.groups = blocking.tiles() * blocking.splits;
     workload.footprint = problem.image_bytes() +
                          static_cast<double>(blocking.split_k().scratch_bytes()) +
@@ -54,18 +54,17 @@ struct Tiling {
   }
 
   [[nodiscard]] double predict_seconds(const hal::Machine& machine) const {
-    return blocking.split_k().predict_seconds(multiplying(), machine);
+    return blocking.split_k().predict_seconds(multiplying(machine), machine);
   }
 };
 
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
   std::vector<plan::Estimate> estimates;
-  for (const linalg::Tile& tile : linalg::Tile::all()) {
+  for (const linalg::Tile& tile : linalg::Tile::all_for(device)) {
     Tiling tiling{{problem, block_terms(problem), tile.m, tile.n, tile.depth, tile.slices}, tile};
-    if (tile.shared_bytes() > device.shared_memory_bytes ||
-        static_cast<std::size_t>(tiling.blocking.packed_weights()) * sizeof(float) >
-            device.max_buffer_bytes) {
+    if (static_cast<std::size_t>(tiling.blocking.packed_weights()) * sizeof(float) >
+        device.max_buffer_bytes) {
       continue;
     }
     for (const std::int64_t splits :
@@ -89,7 +88,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
   linalg::Arguments multiply = problem_arguments(shaders::implicit_gemm, problem, sizes);
   tiling.tile.declare_threads(multiply, problem.input_layout == Layout::nhwc, device);
   return tiling.blocking.recipe(pack, tiling.blocking.packed_weights(), multiply,
-                                tiling.multiplying(), device, sizes);
+                                tiling.multiplying(device.machine), device, sizes);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <vector>
 
 #include "ops/gemm/gpu/arguments.hpp"
 #include "ops/gemm/summation.hpp"
@@ -29,7 +29,8 @@ struct Tile {
   std::int64_t thread_n;
   std::int64_t slices = 1;
 
-  static std::span<const Tile> all();
+  /// Those whose workgroups the device can run.
+  static std::vector<Tile> all_for(const hal::Capabilities& device);
 
   [[nodiscard]] std::int64_t slice_threads() const { return m / thread_m * (n / thread_n); }
   [[nodiscard]] std::int64_t threads() const { return slice_threads() * slices; }
@@ -38,7 +39,9 @@ struct Tile {
   [[nodiscard]] std::int64_t most_steps(const hal::Capabilities& device) const;
 
   /// All but its count of workgroups and its footprint.
-  [[nodiscard]] plan::Workload workload(const Loop& loop) const;
+  [[nodiscard]] plan::Workload workload(const Loop& loop, const hal::Machine& machine) const;
+  /// For each thread.
+  [[nodiscard]] std::int64_t registers(Summation summation, const hal::Machine& machine) const;
 
   /// Adds the constants that say how the threads share the tile.
   void declare_threads(Arguments& arguments, bool a_is_along_k,

@@ -95,17 +95,17 @@ struct Tiling {
     return linalg::summation_for(ceil_div(steps(), block_steps()));
   }
   [[nodiscard]] bool can_run(const hal::Capabilities& device) const {
-    return tile.shared_bytes() <= device.shared_memory_bytes &&
-           steps() <= tile.most_steps(device) && summation >= least_summation();
+    return steps() <= tile.most_steps(device) && summation >= least_summation();
   }
 
-  [[nodiscard]] plan::Workload workload() const {
+  [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
     constexpr double kFetchByElement = 12;  // In multiply-adds.
     plan::Workload workload = tile.workload({.steps = steps(),
                                              .summation = summation,
                                              .is_split = false,
                                              .a_cost = kFetchByElement,
-                                             .b_cost = kFetchByElement});
+                                             .b_cost = kFetchByElement},
+                                            machine);
     workload.groups =
         problem.products() * ceil_div(problem.m, tile.m) * ceil_div(problem.n, tile.n);
     workload.footprint = problem.bytes();
@@ -116,10 +116,10 @@ struct Tiling {
 std::vector<plan::Estimate> configurations(const Problem& problem,
                                            const hal::Capabilities& device) {
   std::vector<plan::Estimate> estimates;
-  for (const linalg::Tile& tile : linalg::Tile::all()) {
+  for (const linalg::Tile& tile : linalg::Tile::all_for(device)) {
     if (const Tiling tiling{problem, tile}; tiling.can_run(device)) {
-      estimates.push_back(
-          {tiling.configuration(), plan::predict_seconds(tiling.workload(), device.machine)});
+      estimates.push_back({tiling.configuration(),
+                           plan::predict_seconds(tiling.workload(device.machine), device.machine)});
     }
   }
   return estimates;
@@ -129,7 +129,8 @@ std::optional<plan::Estimate> fit(const Problem& problem, const plan::Configurat
                                   const hal::Capabilities& device) {
   const Tiling tiling = Tiling::of(problem, like);
   if (!tiling.can_run(device)) return std::nullopt;
-  return plan::Estimate{like, plan::predict_seconds(tiling.workload(), device.machine)};
+  return plan::Estimate{like,
+                        plan::predict_seconds(tiling.workload(device.machine), device.machine)};
 }
 
 // K may grow, so each keeps totals even where one block would do.
@@ -140,7 +141,7 @@ std::vector<plan::Estimate> relatives(const Problem& problem, const plan::Config
     Tiling tiling = Tiling::of(problem, configuration);
     tiling.summation = std::max(tiling.summation, Summation::plain);
     configuration.parameters.push_back({"summation", static_cast<std::int64_t>(tiling.summation)});
-    seconds = plan::predict_seconds(tiling.workload(), device.machine);
+    seconds = plan::predict_seconds(tiling.workload(device.machine), device.machine);
   }
   return estimates;
 }
@@ -160,7 +161,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
        {"BLOCK_STEPS", tiling.block_steps()},
        {"OUTPUT_QUADS", flag(sizes == plan::Sizes::constants && problem.n % 4 == 0)}});
   plan::Recipe recipe;
-  recipe.run.push_back(arguments.step(bindings(), tiling.workload(), device));
+  recipe.run.push_back(arguments.step(bindings(), tiling.workload(device.machine), device));
   return recipe;
 }
 
