@@ -377,6 +377,21 @@ TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
   }
 }
 
+TEST_P(ConvProperty, EveryDepthwisePatchOfFourChannelsMatchesTheReference) {
+  if (!compiles_each_problem()) GTEST_SKIP() << "only a GPU's threads take such patches";
+  BenchLayer layer{
+      .input = {2, 12, 11, 17},
+      .weights = {12, 1, 3, 2},
+      .options = {.stride = {2, 1}, .padding = 1, .groups = 12, .layout = Layout::nhwc},
+      .bias = true};
+  if (GetParam().disable.empty()) {
+    layer.options.stride = {1, 2};
+    layer.options.dilation = {2, 3};
+    layer.dtype = DType::float16;
+  }
+  expect_every_tile_right(layer, "depthwise", /*has_residual=*/true);
+}
+
 // The CPU loads these strides with vectors of every length, and may join the output's rows.
 TEST_P(ConvProperty, WindowsThatDoNotOverlapMatchTheReference) {
   if (compiles_each_problem()) GTEST_SKIP() << "a GPU treats them like any other";

@@ -41,6 +41,15 @@
 #endif
 #endif
 
+// A kernel that stores float16, as the constant HALF says, leaves rounding to a device that is
+// exact.
+#if defined(CAN_ROUND_TO_FLOAT16) && defined(HALF)
+#if HALF
+#define ROUNDS_TO_FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+#endif
+
 // A constant, for a device that has Arithmetic::float16.
 #ifdef USES_FLOAT16
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require

@@ -28,6 +28,9 @@ std::string text_for(const Physical& physical, const hal::GlslSource& source) {
         "#define SUBGROUP_THREADS {}\n",
         units->shape.rows, units->shape.columns, units->shape.depth, units->subgroup_threads);
     preamble += define("ROUNDS_TO_FLOAT16", physical.rounds_to_float16);
+  } else {
+    preamble +=
+        define("CAN_ROUND_TO_FLOAT16", physical.rounds_to_float16 && physical.arithmetic.float16);
   }
   return source.text(preamble + physical.arithmetic.definitions());
 }

@@ -10,36 +10,70 @@
 
 #if INPUT_QUADS
 READS(0, Quad, inputs);
+#define FetchedA Quad
+#define unpack_a unpack_quad
 #else
 READS(0, uint, inputs);
+
+// The words that hold four elements.
+struct FetchedA {
+  uvec4 words;
+  uint shifts;  // In each byte, how far up its word that element lies.
+};
+
+void fetch_element(inout FetchedA quad, uint i, uint offset) {
+  quad.words[i] = inputs.at[offset >> HALF];
+  quad.shifts |= (offset & HALF) << (i * 8u + 4u);
+}
+
+vec4 unpack_a(FetchedA quad) {
+  if (HALF == 0) return uintBitsToFloat(quad.words);
+  uvec4 bits = quad.words >> (uvec4(quad.shifts) >> uvec4(0, 8, 16, 24) & 16u);
+  return vec4(unpackHalf2x16(bits.x).x, unpackHalf2x16(bits.y).x, unpackHalf2x16(bits.z).x,
+              unpackHalf2x16(bits.w).x);
+}
 #endif
+
+#if WEIGHTS_HALF
+READS(1, uvec2, weights);
+#define FetchedB uvec2
+vec4 unpack_b(uvec2 quad) {
+  return vec4(unpackHalf2x16(quad.x), unpackHalf2x16(quad.y));
+}
+#else
 READS(1, vec4, weights);
+#define FetchedB vec4
+#define unpack_b(quad) quad
+#endif
 
 #define A_ALONG_K INPUT_NHWC
 #define B_ALONG_K 0
 #define Row Window
 #define row_in window_in
 
-vec4 load_a(Window window, uint step_index, uint term) {
-  vec4 quad = vec4(0.0);
+FetchedA load_a(Window window, uint step_index, uint term) {
   uint offset;
 #if INPUT_QUADS
-  if (locate_term(window, step_index, term, offset)) quad = unpack_quad(inputs.at[offset / 4u]);
-#elif CHANNELS % 4 == 0
+  Quad quad = Quad(0);
+  if (locate_term(window, step_index, term, offset)) quad = inputs.at[offset / 4u];
+#else
+  FetchedA quad = FetchedA(uvec4(0u), 0u);
+#if CHANNELS % 4 == 0
   if (locate_term(window, step_index, term, offset)) {  // The four terms are channels of one tap.
     ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
-      quad[i] = LOAD(inputs, HALF, offset + i * INPUT_CHANNEL_STRIDE);
+      fetch_element(quad, i, offset + i * INPUT_CHANNEL_STRIDE);
     }
   }
 #else
   ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
-    if (locate_term(window, step_index, term + i, offset)) quad[i] = LOAD(inputs, HALF, offset);
+    if (locate_term(window, step_index, term + i, offset)) fetch_element(quad, i, offset);
   }
+#endif
 #endif
   return quad;
 }
 
-vec4 load_b(Tile tile, uint step_index, uint place) {
+FetchedB load_b(Tile tile, uint step_index, uint place) {
   const uint QUADS = PANEL_N / 4;
   uint first_panel = tile.group * PANELS + tile.first_filter / PANEL_N;
   uint first = (first_panel * PANEL_TERMS + step_index * DEPTH) * QUADS;

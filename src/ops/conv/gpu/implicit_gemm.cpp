@@ -38,6 +38,11 @@ struct Tiling {
     return tile.most_steps(device);
   }
 
+  [[nodiscard]] bool packs_pairs() const { return blocking.problem.weight_dtype == DType::float16; }
+  [[nodiscard]] std::int64_t packed_words() const {
+    return blocking.packed_weights() / (packs_pairs() ? 2 : 1);
+  }
+
   [[nodiscard]] plan::Workload multiplying(const hal::Machine& machine) const {
     const Problem& problem = blocking.problem;
     const double quad_fetch = problem.input_layout == Layout::nhwc ? 5 : 6;
@@ -49,7 +54,7 @@ struct Tiling {
     workload.groups = blocking.tiles() * blocking.splits;
     workload.footprint = problem.image_bytes() +
                          static_cast<double>(blocking.split_k().scratch_bytes()) +
-                         (as_double(blocking.packed_weights()) * sizeof(float));
+                         (as_double(packed_words()) * sizeof(float));
     return workload;
   }
 
@@ -85,9 +90,10 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
                     const hal::Capabilities& device, plan::Sizes sizes) {
   const Tiling tiling = Tiling::of(problem, configuration, device);
   linalg::Arguments pack = filter_arguments(shaders::pack_weights, problem);
+  pack.constants({{"PAIRS", linalg::flag(tiling.packs_pairs())}});
   linalg::Arguments multiply = problem_arguments(shaders::implicit_gemm, problem, sizes);
   tiling.tile.declare_threads(multiply, problem.input_layout == Layout::nhwc, device);
-  return tiling.blocking.recipe(pack, tiling.blocking.packed_weights(), multiply,
+  return tiling.blocking.recipe(pack, tiling.packed_words(), multiply,
                                 tiling.multiplying(device.machine), device, sizes);
 }
 

@@ -37,7 +37,9 @@ class Transform {
             .filters = problem_.filters,
             .x = {.input = tiles_, .output = tiles_},
             .input_layout = problem_.input_layout,
-            .output_layout = problem_.output_layout};
+            .output_layout = problem_.output_layout,
+            // The transforms magnify its errors, which only float16's contract has room for.
+            .precision = problem_.dtype == DType::float16 ? Precision::fast : Precision::strict};
   }
 
   [[nodiscard]] std::size_t transformed_bytes() const {

@@ -13,8 +13,9 @@
 //
 //   Tile own_tile()                                  which has a first_step and a last_step
 //   Row row_in(Tile, uint row)                       whatever locates a row of A
-//   vec4 load_a(Row, uint step, uint term)           zero past the end of the sum
-//   vec4 load_b(Tile, uint step, uint place)         a step's quads are [term][column quad]
+//   FetchedA load_a(Row, uint step, uint term)       zero past the end of the sum
+//   FetchedB load_b(Tile, uint step, uint place)     a step's quads are [term][column quad]
+//   vec4 unpack_a(FetchedA), unpack_b(FetchedB)      called a step later, as they wait for the load
 //   bool is_output(Tile, uint row, uint column)
 //   void emit_at(Tile, uint row, uint column, Sum)
 //   A_ALONG_K, B_ALONG_K                             whether terms are neighbours in memory
@@ -54,8 +55,8 @@ const uint STAGE = STAGE_B + B_TILE;
 shared vec4 memory[max(2u * STAGE, SLICES == 1 ? 0u : THREAD_SUMS * THREADS)];
 
 Row rows[A_FETCHES];
-vec4 fetched_a[A_FETCHES];
-vec4 fetched_b[B_FETCHES];
+FetchedA fetched_a[A_FETCHES];
+FetchedB fetched_b[B_FETCHES];
 vec4 sums[THREAD_SUMS];
 
 uint own_slice() {
@@ -92,11 +93,11 @@ void fetch_step(Tile tile, uint step_index) {
 void share_fetched(uint stage) {
   ALWAYS_UNROLL for (uint i = 0u; i < A_FETCHES; ++i) {
     if (!is_in_tile(i, A_TILE)) continue;
-    memory[stage * STAGE + fetched_quad(i) * LINE + fetched_row(i)] = fetched_a[i];
+    memory[stage * STAGE + fetched_quad(i) * LINE + fetched_row(i)] = unpack_a(fetched_a[i]);
   }
   ALWAYS_UNROLL for (uint i = 0u; i < B_FETCHES; ++i) {
     if (!is_in_tile(i, B_TILE)) continue;
-    memory[stage * STAGE + STAGE_B + fetched_b_place(i)] = fetched_b[i];
+    memory[stage * STAGE + STAGE_B + fetched_b_place(i)] = unpack_b(fetched_b[i]);
   }
   barrier();
 }

@@ -30,6 +30,11 @@ Row row_in(Tile tile, uint row) {
   return row_start(tile.matrices, min(tile.first_row + row, M - 1u));
 }
 
+#define FetchedA vec4
+#define FetchedB vec4
+#define unpack_a(quad) quad
+#define unpack_b(quad) quad
+
 vec4 load_a(Row row, uint step_index, uint term) {
   vec4 quad = vec4(0.0);
   uint first = step_index * DEPTH + term;
