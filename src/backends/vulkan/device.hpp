@@ -33,8 +33,7 @@ struct Physical {
   hal::Arithmetic arithmetic;
   std::uint32_t descriptors = hal::baseline::kBuffers;  ///< Storage buffers, for one kernel.
   std::size_t max_descriptor_bytes = 0;
-  bool sets_subgroup_size = false;  ///< Whether a kernel on matrix units must ask for theirs.
-  bool has_statistics = false;      ///< Of its pipelines.
+  bool has_statistics = false;  ///< Of its pipelines.
   bool is_software = false;
   bool fuses_fma = false;       ///< Known to; kernels otherwise find out as they run.
   bool has_own_memory = false;  ///< As a discrete card does.

@@ -3,6 +3,18 @@
 #include <algorithm>
 
 namespace sporkle::vulkan {
+namespace {
+
+VkPhysicalDeviceSubgroupSizeControlProperties subgroup_sizes(const Physical& physical) {
+  return physical.properties<VkPhysicalDeviceSubgroupSizeControlProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
+}
+
+}  // namespace
+
+bool sets_subgroup_size(const Physical& physical) {
+  return (subgroup_sizes(physical).requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+}
 
 #ifdef VK_KHR_cooperative_matrix
 
@@ -58,6 +70,27 @@ std::vector<hal::MatrixShape> shapes_for(const Physical& physical, VkComponentTy
   return shapes;
 }
 
+std::uint32_t least_subgroup_threads(const Physical& physical) {
+  if (sets_subgroup_size(physical)) return subgroup_sizes(physical).minSubgroupSize;
+  return physical
+      .properties<VkPhysicalDeviceSubgroupProperties>(
+          VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES)
+      .subgroupSize;
+}
+
+// Before version 25.2, Mesa offers the extension on every Intel GPU, and emulates what is missing
+// with code that takes minutes to compile. The GPUs that have the units are Xe2 and later, whose
+// subgroups have at least 16 threads, and the Arc cards, which have mesh shaders.
+bool emulates_matrices(const Physical& physical, VkDriverId driver, std::uint32_t least_threads) {
+  VkPhysicalDeviceProperties properties{};
+  physical.instance->vkGetPhysicalDeviceProperties(physical.handle, &properties);
+  const bool is_arc_card = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU &&
+                           physical.has_extension("VK_EXT_mesh_shader");
+  return driver == VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA &&
+         properties.driverVersion < VK_MAKE_API_VERSION(0, 25, 2, 0) && least_threads < 16 &&
+         !is_arc_card;
+}
+
 }  // namespace
 
 std::optional<hal::MatrixUnits> find_matrix_units(const Physical& physical) {
@@ -72,17 +105,25 @@ std::optional<hal::MatrixUnits> find_matrix_units(const Physical& physical) {
   physical.instance->vkGetPhysicalDeviceFeatures2(physical.handle, &head);
   if ((features.matrix.cooperativeMatrix & features.memory_model.vulkanMemoryModel &
        features.memory_model.vulkanMemoryModelDeviceScope & features.float16.shaderFloat16 &
-       features.subgroups.computeFullSubgroups) == VK_FALSE) {
+       features.subgroups.computeFullSubgroups & features.subgroups.subgroupSizeControl) ==
+      VK_FALSE) {
     return std::nullopt;
   }
   const std::vector<hal::MatrixShape> shapes = shapes_for(physical, VK_COMPONENT_TYPE_FLOAT16_KHR);
-  if (shapes.empty()) return std::nullopt;
+  const std::uint32_t threads = least_subgroup_threads(physical);
+  const VkDriverId driver = physical
+                                .properties<VkPhysicalDeviceDriverProperties>(
+                                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES)
+                                .driverID;
+  if (shapes.empty() || emulates_matrices(physical, driver, threads)) return std::nullopt;
 
-  hal::MatrixUnits units{shapes.front(),
-                         physical
-                             .properties<VkPhysicalDeviceSubgroupProperties>(
-                                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES)
-                             .subgroupSize};
+  // The smallest subgroup is the one that the units are built for: 32 threads on AMD's RDNA, and 8
+  // or 16 on Intel's. A larger one leaves each thread fewer registers, or a smaller share of a
+  // matrix than one load brings.
+  hal::MatrixUnits units{.shape = shapes.front(), .subgroup_threads = threads};
+  units.has_mma_layout = driver == VK_DRIVER_ID_NVIDIA_PROPRIETARY &&
+                         units.shape == hal::MatrixShape{16, 16, 16} &&
+                         units.subgroup_threads == 32;
 #ifdef VK_KHR_shader_bfloat16
   units.bfloat16 =
       features.bfloat16.shaderBFloat16CooperativeMatrix == VK_TRUE &&
@@ -102,6 +143,7 @@ std::shared_ptr<void> enable_matrix_units(const hal::MatrixUnits& units,
   features->memory_model.vulkanMemoryModelDeviceScope = VK_TRUE;  // Or no kernel may use atomics.
   features->float16.shaderFloat16 = VK_TRUE;
   features->subgroups.computeFullSubgroups = VK_TRUE;
+  features->subgroups.subgroupSizeControl = VK_TRUE;
 #ifdef VK_KHR_shader_bfloat16
   if (units.bfloat16) extensions.push_back(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
   features->bfloat16.shaderBFloat16Type = VK_TRUE;

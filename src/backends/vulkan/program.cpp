@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/registers.hpp"
 #include "backends/vulkan/spirv.hpp"
 
@@ -125,7 +126,7 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
   auto subgroup = blank<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo>(
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
   if (const auto& units = physical.matrix_units;
-      units && source.uses_matrix_units && physical.sets_subgroup_size) {
+      units && source.uses_matrix_units && sets_subgroup_size(physical)) {
     subgroup.requiredSubgroupSize = static_cast<std::uint32_t>(units->subgroup_threads);
     chain(info.stage, subgroup);
   }
