@@ -352,6 +352,38 @@ TEST_P(ConvProperty, EveryMatrixTileMatchesTheReferenceOnAFirstLayer) {
   expect_every_tile_right(layer, "matrix-gemm");
 }
 
+// The image ends within a tile along both axes, and the filters within a matrix.
+TEST_P(ConvProperty, EveryMatrixWindowTileMatchesTheReference) {
+  if (!GetParam().disable.empty()) GTEST_SKIP() << "other features change nothing in it";
+  BenchLayer layer{.input = {2, 128, 9, 19},
+                   .weights = {20, 128, 3, 3},
+                   .options = {.padding = 1, .layout = Layout::nhwc, .precision = Precision::fast},
+                   .bias = true};
+  expect_every_tile_right(layer, "matrix-window", /*has_residual=*/true);
+  layer.dtype = DType::float16;
+  expect_every_tile_right(layer, "matrix-window", /*has_residual=*/true);
+}
+
+TEST_P(ConvProperty, MatrixWindowsTakeAnyShapeDilationAndLayout) {
+  if (!runtime_.capabilities().matrix_units) GTEST_SKIP() << "the device has no matrix units";
+  const BenchLayer layers[] = {
+      {.input = {1, 32, 20, 12}, .weights = {3, 32, 5, 2}},
+      {.input = {2, 48, 7, 21},
+       .weights = {18, 16, 2, 3},
+       .options = {.padding = 4, .dilation = 3, .groups = 3, .layout = Layout::nhwc}},
+      {.input = {1, 16, 1, 40}, .weights = {24, 16, 1, 7}, .options = {.padding = 3}},
+  };
+  for (BenchLayer layer : layers) {
+    layer.dtype = DType::float16;
+    const conv::Operation operation(conv::validate_layer(layer));
+    tuning::Trial trial(runtime_, operation, threads_);
+    const plan::Candidate best = tuning::ranked(operation.proposals(runtime_.capabilities()),
+                                                "matrix-window", "conv2d", "a test")
+                                     .front();
+    EXPECT_TRUE(is_right_with_either_sizes(trial, best)) << operation.key();
+  }
+}
+
 // The CPU has a kernel for each of these windows. In NCHW its loads overrun their rows.
 TEST_P(ConvProperty, EveryUsualDepthwiseWindowMatchesTheReference) {
   if (compiles_each_problem()) GTEST_SKIP() << "a GPU has one kernel for all";

@@ -20,6 +20,7 @@ Algorithm cpu_naive();
 Algorithm cpu_float64_gemm();
 Algorithm gpu_implicit_gemm();
 Algorithm gpu_matrix_gemm();
+Algorithm gpu_matrix_window();
 Algorithm gpu_winograd();
 Algorithm gpu_depthwise();
 Algorithm gpu_naive();

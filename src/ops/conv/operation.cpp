@@ -15,19 +15,13 @@ std::string lacks_float64(const Problem& /*problem*/, const hal::Capabilities& /
 }
 
 std::vector<Algorithm> list_algorithms(DType dtype) {
-  std::vector<Algorithm> all{cpu_implicit_gemm(),
-                             cpu_winograd(),
-                             cpu_depthwise(),
-                             cpu_grouped(),
-                             cpu_planar_gemm(),
-                             cpu_tap_gemm(),
-                             cpu_naive(),
-                             gpu_implicit_gemm(),
-                             gpu_matrix_gemm(),
-                             gpu_winograd(),
-                             gpu_depthwise(),
-                             gpu_naive(),
-                             portable_implicit_gemm(hal::Code::plain_glsl)};
+  std::vector<Algorithm> all{cpu_implicit_gemm(), cpu_winograd(),
+                             cpu_depthwise(),     cpu_grouped(),
+                             cpu_planar_gemm(),   cpu_tap_gemm(),
+                             cpu_naive(),         gpu_implicit_gemm(),
+                             gpu_matrix_gemm(),   gpu_matrix_window(),
+                             gpu_winograd(),      gpu_depthwise(),
+                             gpu_naive(),         portable_implicit_gemm(hal::Code::plain_glsl)};
   if (dtype != DType::float64) return all;
   for (Algorithm& algorithm : all) {
     // The two names that apply to everything stand for float64's one kernel.

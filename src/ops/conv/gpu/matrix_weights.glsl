@@ -1,38 +1,33 @@
-// How matrix_gemm.comp finds its weights: one matrix after another, each in 16-bit parts.
+// How weights are packed for matrix units: in columns one matrix wide, where one matrix follows
+// another, each in 16-bit parts. So a tile of any width can read them, and panels only pad them.
 //
 // Where it can be, a matrix is stored dealt out: the elements that one thread of a subgroup holds
 // lie together, so that the thread loads them as it would any octet. Which those are is the
 // driver's choice, and pack_matrices.comp learns it by loading the matrix. Otherwise it is stored
-// filter by filter. Vulkan does not promise two shaders the same choice; a driver that made two
-// would fail the first-use check.
+// filter by filter.
+//
+// Vulkan does not promise two shaders the same choice. Both run with one subgroup size, which is
+// all that known drivers choose by. The choice is also fixed once a shader is compiled, and a wrong
+// one spoils every product, so the first-use check of each compiled kernel settles the matter.
 
 #extension GL_EXT_spirv_intrinsics : require
-
-#if PARTS == 1
-#define Part float16_t
-#define PartPair f16vec2
-#else
-#define Part bfloat16_t
-#define PartPair bf16vec2
-#endif
-#define WeightMatrix RightMatrix(Part)
 
 // OpBitcast. GLSL's own casts of bfloat16 need 16-bit integers.
 spirv_instruction(id = 124) PartPair pair_of(uint word);
 spirv_instruction(id = 124) uint word_of(PartPair pair);
 
 CONSTANTS(matrix_weights){
-    PARTS,     // The 16-bit parts of each operand.
     MAY_DEAL,  // A matrix divides into whole octets for each thread.
 };
 
-const uint LAYER_MATRICES = PANEL_N / MATRIX_COLUMNS * PARTS;  // Side by side in a panel.
+const uint COLUMNS = PANELS * PANEL_N / MATRIX_COLUMNS;  // In a group.
+const uint COLUMN_LAYERS = PANEL_TERMS / MATRIX_DEPTH;
 const uint MATRIX_OCTETS = MATRIX_DEPTH * MATRIX_COLUMNS / 8;
 const uint THREAD_OCTETS = max(MATRIX_OCTETS / SUBGROUP_THREADS, 1u);
 
 // Some GPUs give each element to several threads. The answer is a constant to the driver.
 bool is_dealt() {
-  WeightMatrix matrix;
+  RightMatrix(Part) matrix;
   return MAY_DEAL != 0 && matrix.length() == THREAD_OCTETS * 8u;
 }
 

@@ -18,3 +18,9 @@ vec2 before_truncation(vec2 x) {
 vec2 low_part(vec2 x, vec2 high) {
   return before_truncation(x - high);
 }
+
+// The high parts of the left operand are truncated. Those of the right are rounded, so that the
+// product of the two low parts, which is left out, has no bias.
+vec2 rounded_high_part(vec2 x) {
+  return truncated(mix(x, before_truncation(x), lessThan(abs(x), vec2(1e38))));
+}

@@ -1,0 +1,42 @@
+// What the two algorithms on matrix units share; matrix_operands.glsl is its other half.
+#pragma once
+
+#include "ops/conv/gpu/arguments.hpp"
+#include "ops/conv/problem.hpp"
+#include "ops/gemm/gpu/matrix_tile.hpp"
+#include "shaders/pack_matrices.hpp"
+
+namespace sporkle::conv {
+
+inline linalg::MatrixOperands matrix_operands(const Problem& problem,
+                                              const hal::Capabilities& device) {
+  return linalg::MatrixOperands::of(problem.dtype, problem.weight_dtype, device);
+}
+
+/// Tells `multiply` how the weights are packed, and gives the kernel that packs them. Both still
+/// lack the panels' extents.
+inline linalg::Arguments matrix_packer(const Problem& problem,
+                                       const linalg::MatrixOperands& operands,
+                                       linalg::Arguments& multiply) {
+  // In whole octets for each thread, and whole matrices for each workgroup that packs them.
+  const std::int64_t elements = operands.units.shape.depth * operands.units.shape.columns;
+  const bool may_deal = elements % (8 * operands.units.subgroup_threads) == 0 &&
+                        2 * linalg::kElementThreads % elements == 0;
+  linalg::Arguments pack = filter_arguments(shaders::pack_matrices, problem);
+  operands.declare(pack);
+  for (linalg::Arguments* const arguments : {&pack, &multiply})
+    arguments->constants({{"MAY_DEAL", linalg::flag(may_deal)}});
+  return pack;
+}
+
+/// What it costs to fetch each of the input's channels, beyond its share of an octet's load.
+inline double gather_cost(const Problem& problem) {
+  if (problem.channels % 8 != 0) return linalg::MatrixTile::kGatherCost;
+  return problem.input_layout == Layout::nhwc ? 0 : 4;
+}
+
+inline std::int64_t addends_of(const Problem& problem) {
+  return linalg::flag(problem.has_residual) + linalg::flag(problem.tail.has_operand);
+}
+
+}  // namespace sporkle::conv

@@ -1,0 +1,133 @@
+// A tile's sums on matrix units, and their way out.
+//
+// A workgroup's subgroups form a grid over its tile, and each keeps SUBGROUP_M x SUBGROUP_N sums as
+// matrices. At each place in the grid, SLICES subgroups divide the terms.
+//
+// The kernel defines first: Tile, emit_at and bias_at; nearest_output, which moves a unit in the
+// tile back within the output; and OPERAND_OCTETS, which is how much of `memory` its operands need.
+
+CONSTANTS(matrix_sums){
+    THREADS,        TILE_M, TILE_N, SUBGROUP_M, SUBGROUP_N, SLICES, ROUND_STRIPS,
+    OUTPUT_ALONG_N,  // A row's outputs are neighbours in memory, and not a column's.
+};
+
+const uint M_MATRICES = SUBGROUP_M / MATRIX_ROWS;
+const uint N_MATRICES = SUBGROUP_N / MATRIX_COLUMNS;
+const uint SUM_MATRICES = M_MATRICES * N_MATRICES;
+
+// After the last step, shared memory turns matrices into coalesced stores. A subgroup passes its
+// sums through it in strips one matrix thick, whose lines run along the output's contiguous axis,
+// ROUND_STRIPS of them at a time.
+const uint STRIPS = OUTPUT_ALONG_N != 0 ? M_MATRICES : N_MATRICES;
+const uint STRIP_LINES = OUTPUT_ALONG_N != 0 ? MATRIX_ROWS : MATRIX_COLUMNS;
+const uint LINE_FLOATS = OUTPUT_ALONG_N != 0 ? SUBGROUP_N : SUBGROUP_M;
+const uint LINE = LINE_FLOATS / 4u + (OUTPUT_ALONG_N != 0 ? 2u : 1u);  // Staggered over the banks.
+const uint ROUND_LINES = ROUND_STRIPS * STRIP_LINES;
+const uint ROUND = ROUND_LINES * LINE;
+const uint ROUND_UNITS = ROUND_LINES * LINE_FLOATS / UNIT;
+
+shared uvec4 memory[max(OPERAND_OCTETS, THREADS / SUBGROUP_THREADS * ROUND)];
+
+SumMatrix sums[SUM_MATRICES];
+
+void clear_sums() {
+  UNROLL for (uint i = 0u; i < SUM_MATRICES; ++i) sums[i] = SumMatrix(0.0);
+}
+
+// Moves the sums of a block into the totals of all the blocks.
+#define END_BLOCK(totals)                           \
+  UNROLL for (uint i = 0u; i < SUM_MATRICES; ++i) { \
+    totals[i] += sums[i];                           \
+    sums[i] = SumMatrix(0.0);                       \
+  }
+
+// Adds to row `m` of the subgroup's matrices. `right` has each column's parts in turn.
+void add_products(uint m, LeftMatrix(Part) left[PARTS],
+                  RightMatrix(Part) right[N_MATRICES * PARTS]) {
+  UNROLL for (uint i = 0u; i < PARTS; ++i) {
+    UNROLL for (uint j = 0u; j < PARTS - i; ++j) {
+      UNROLL for (uint n = 0u; n < N_MATRICES; ++n) {
+        uint at = m * N_MATRICES + n;
+        sums[at] = coopMatMulAdd(left[i], right[n * PARTS + j], sums[at]);
+      }
+    }
+  }
+}
+
+Sum unit_at(uint at, uint along) {
+#if OUTPUT_QUADS
+  return uintBitsToFloat(memory[at + along / 4u]);
+#else
+  return uintBitsToFloat(memory[at + along / 4u][along % 4u]);
+#endif
+}
+
+// A place in the tile, from how far it lies across and along the subgroup's lines.
+uvec2 place_of(uint across, uint along) {
+  return own_corner() + (OUTPUT_ALONG_N != 0 ? uvec2(across, along) : uvec2(along, across));
+}
+
+// A unit past the output's edge stores the nearest one again. A branch would make each unit wait
+// for its own loads.
+void emit_unit(Tile tile, uint round, uint unit) {
+  if (ROUND_UNITS % (SLICES * SUBGROUP_THREADS) != 0u && unit >= ROUND_UNITS) return;
+  uvec2 place = nearest_output(tile, place_of(round * ROUND_LINES + unit / (LINE_FLOATS / UNIT),
+                                              unit % (LINE_FLOATS / UNIT) * UNIT));
+  uvec2 within = place - place_of(round * ROUND_LINES, 0u);
+  uint line = OUTPUT_ALONG_N != 0 ? within.x : within.y;
+  uint along = OUTPUT_ALONG_N != 0 ? within.y : within.x;
+  uint at = (gl_SubgroupID - own_slice()) * ROUND + line * LINE;
+  Sum sum = unit_at(at, along);
+  UNROLL for (uint slice = 1u; slice < SLICES; ++slice) sum += unit_at(at + slice * ROUND, along);
+  emit_at(tile, place.x, place.y, sum);
+}
+
+void emit_round(Tile tile, uint round) {
+  uvec2 corner = place_of(round * ROUND_LINES, 0u);
+  if (nearest_output(tile, corner) != corner) return;
+  uint unit = own_slice() * SUBGROUP_THREADS + gl_SubgroupInvocationID;
+  UNROLL for (uint done = 0u; done < ROUND_UNITS; done += SLICES * SUBGROUP_THREADS) {
+    emit_unit(tile, round, done + unit);
+  }
+}
+
+void share_strip(uint strip) {
+  uint first = gl_SubgroupID * ROUND + strip % ROUND_STRIPS * STRIP_LINES * LINE;
+#if OUTPUT_ALONG_N
+  UNROLL for (uint n = 0u; n < N_MATRICES; ++n) {
+    coopMatStore(sums[strip * N_MATRICES + n], memory, first + n * MATRIX_COLUMNS / 4, LINE,
+                 ROW_MAJOR);
+  }
+#else
+  UNROLL for (uint m = 0u; m < M_MATRICES; ++m) {
+    coopMatStore(sums[m * N_MATRICES + strip], memory, first + m * MATRIX_ROWS / 4, LINE,
+                 COLUMN_MAJOR);
+  }
+#endif
+}
+
+#if SLICES == 1
+#define await_slices subgroupBarrier
+#else
+#define await_slices barrier
+#endif
+
+// The rounds share one copy of the epilogue, which then fits in the instruction cache.
+void emit_sums(Tile tile) {
+  barrier();
+  KEEP_ROLLED for (uint round = 0u; round < STRIPS / ROUND_STRIPS; ++round) {
+    if (round > 0u) await_slices();
+    UNROLL for (uint strip = 0u; strip < STRIPS; ++strip) {
+      if (strip / ROUND_STRIPS == round) share_strip(strip);
+    }
+    await_slices();
+    emit_round(tile, round);
+  }
+}
+
+// Brings the tile's biases into the cache beside the first operands, so that the epilogue does not
+// wait for device memory. Only the store, which never happens, keeps the load.
+void touch_biases(Tile tile) {
+  uint bits = floatBitsToUint(bias_at(tile, gl_LocalInvocationIndex % TILE_N));
+  if ((bits & OPAQUE_ZERO) != 0u) memory[0].x = bits;
+}
