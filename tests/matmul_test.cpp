@@ -6,6 +6,8 @@
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
 #include "support/guards.hpp"
+#include "tune/results.hpp"
+#include "tune/shortlist.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -78,6 +80,32 @@ TEST_P(Matmul, BroadcastsEitherOperandAndFinishesInHalves) {
     problem.bias_dtype = transposes ? DType::float32 : DType::float16;
     problem.activation = {Activation::Kind::gelu};
     expect_right(problem);
+  }
+}
+
+// The tiles take the four ways to lay out the operands in turn, and whole octets every other round.
+TEST_P(Matmul, EveryTileOnMatrixUnitsMatchesTheReference) {
+  const hal::Capabilities& device = runtime_.capabilities();
+  if (!device.matrix_units || !GetParam().disable.empty())
+    GTEST_SKIP() << "it needs matrix units, and other features change nothing in it";
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    if (dtype == DType::float32 && !device.matrix_units->bfloat16) continue;
+    for (std::size_t turn = 0;; ++turn) {
+      const std::int64_t odd = turn / 4 % 2 == 0 ? 0 : 3;
+      matmul::Problem problem =
+          dense_product(45, 72 + odd, 808 + odd, turn % 4 == 3, turn % 2 == 0);
+      problem.batch = {2, 1};
+      problem.dtype = problem.b_dtype = dtype;
+      problem.bias_dtype = dtype;
+      problem.scale = 0.5F;
+      problem.precision = Precision::fast;
+      const matmul::Operation operation(problem);
+      auto tiles = tuning::ranked(operation.proposals(device), "matrix-tiled", "gemm", "a test");
+      if (turn >= tiles.size()) break;
+      std::ranges::sort(tiles, {}, [](const auto& each) { return tuning::label(each.describe()); });
+      tuning::Trial trial(runtime_, operation, threads_);
+      EXPECT_TRUE(is_right_with_either_sizes(trial, tiles[turn])) << operation.key();
+    }
   }
 }
 

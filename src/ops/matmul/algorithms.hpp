@@ -11,6 +11,7 @@ Algorithm cpu_tiled();
 Algorithm cpu_gemv();
 Algorithm cpu_float64();
 Algorithm gpu_tiled();
+Algorithm gpu_matrix_tiled();
 Algorithm gpu_gemv();
 Algorithm portable_tiled(hal::Code code);
 

@@ -13,8 +13,9 @@ namespace sporkle::matmul {
 namespace {
 
 const std::vector<Algorithm>& algorithms_for(DType dtype) {
-  static const std::vector<Algorithm> kUsual{cpu_tiled(), cpu_gemv(), gpu_tiled(), gpu_gemv(),
-                                             portable_tiled(hal::Code::plain_glsl)};
+  static const std::vector<Algorithm> kUsual{cpu_tiled(), cpu_gemv(),
+                                             gpu_tiled(), gpu_matrix_tiled(),
+                                             gpu_gemv(),  portable_tiled(hal::Code::plain_glsl)};
   static const std::vector<Algorithm> kFloat64{cpu_float64(), portable_tiled(hal::Code::glsl),
                                                portable_tiled(hal::Code::plain_glsl)};
   return dtype == DType::float64 ? kFloat64 : kUsual;
