@@ -14,6 +14,7 @@
 #include "graph/constant.hpp"
 #include "graph/dim.hpp"
 #include "ops/builtin/steps.hpp"
+#include "ops/conv/problem.hpp"
 #include "sporkle/conv_options.hpp"
 
 namespace sporkle::model {
@@ -72,7 +73,8 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-/// Takes an NCHW image, weights, a bias and perhaps a residual: the slots of conv::Problem.
+/// Takes an NCHW image, weights, a bias and perhaps a residual: the slots of conv::Problem. The
+/// tail's operand, if there is one, comes last.
 struct Convolve {
   Window y{};
   Window x{};
@@ -81,6 +83,18 @@ struct Convolve {
   bool is_product = false;  ///< The input is [..., C] instead, and the kernel 1x1.
   bool is_exact = false;    ///< As in Multiply.
 
+  // Passes add the rest.
+  linalg::Shuffle shuffle{};
+  /// If it has taken over views of its result: the result's axes as they lie in memory. The last
+  /// one has the filters.
+  Axes order{};
+  conv::Tail tail{};
+
+  /// The axis that has the filters, in a result of that rank.
+  [[nodiscard]] std::size_t filter_axis(std::size_t rank) const {
+    if (!order.empty()) return order.back();
+    return is_product ? rank - 1 : 1;
+  }
   /// At the hints.
   [[nodiscard]] Conv2dOptions options() const;
 };
@@ -153,6 +167,7 @@ struct Resample {
   Element fill{0, DType::int64};              ///< It is constant.
   bool only_gathers = false;                  ///< It has one tap, of weight 1.
   std::optional<std::array<Dim, 2>> zeros{};  ///< If all it does is pad with so many.
+  std::int64_t repeats = 0;                   ///< If all it does is repeat each element: how often.
 };
 
 /// Takes the values and then indices, which may count from the end, and whose axes replace this
@@ -270,8 +285,10 @@ class Uses {
   template <class Kind>
   [[nodiscard]] const Node* sole_producer(Id id) const {
     const Node* const node = producer(id);
-    return node != nullptr && node->as<Kind>() != nullptr && readers_[id] == 1 ? node : nullptr;
+    return node != nullptr && node->as<Kind>() != nullptr && is_read_once(id) ? node : nullptr;
   }
+  /// Whether one node alone reads the value, once.
+  [[nodiscard]] bool is_read_once(Id id) const { return id < readers_.size() && readers_[id] == 1; }
   void drop_reader(Id id) { --readers_[id]; }
 
  private:

@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 
+#include "ops/builtin/chain_function.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/matmul/operation.hpp"
 
@@ -28,9 +29,11 @@ struct Describer {
     const conv::Problem& problem = task.form;
     std::string text = spell_window("conv", problem.y, problem.x);
     if (problem.groups > 1) text += fmt::format(" in {} groups", problem.groups);
+    if (problem.shuffle.phases() > 1) text += ", shuffle";
     if (problem.has_residual) text += ", add";
     if (problem.activation.kind != Activation::Kind::none)
       text += ", " + to_string(problem.activation);
+    if (problem.tail.function) text += ", " + (*this)(problem.tail.function->chain());
     return text;
   }
   std::string operator()(const builtin::Chain& chain) const {

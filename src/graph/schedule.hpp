@@ -35,8 +35,9 @@ using LayerProblem = std::variant<conv::Problem, matmul::Problem>;
 
 std::unique_ptr<plan::Operation> operation_of(const LayerProblem& problem);
 
-/// One step of a model. Only a chain and a product take views that are not dense. A chain's views
-/// have one shape, whose axes are in the order to walk them in.
+/// One step of a model. Only a chain and a product take any views that are not dense. A chain's
+/// views have one shape, whose axes are in the order to walk them in. Work that has a linalg::Slice
+/// for a view finds the offset there, and the view's own is zero.
 struct Task {
   /// A tensor seen as [outer][length][inner].
   struct Middle {
@@ -76,6 +77,8 @@ struct Task {
     Pool pool;
     Dim images;
     Dim channels;
+    linalg::Slice input{};
+    linalg::Slice output{};
   };
   struct Reducing {
     Reduce reduce;
@@ -88,6 +91,7 @@ struct Task {
   struct Resampling {
     Middle shape;
     float fill;
+    linalg::Slice output{};
   };
   struct Gathering {
     Middle shape;

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <ranges>
+#include <span>
 #include <tuple>
 
 namespace sporkle::model {
@@ -12,6 +13,15 @@ Order row_major(std::size_t rank) {
   Order order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
+}
+
+Order order_of(Layout layout) {
+  return layout == Layout::nhwc ? Order{0, 2, 3, 1} : row_major(4);
+}
+
+Order filters_last(const Convolve& convolve, std::size_t rank) {
+  if (!convolve.order.empty()) return convolve.order;
+  return convolve.is_product ? row_major(rank) : order_of(Layout::nhwc);
 }
 
 Dims in_order(const Dims& values, const Order& order) {
@@ -50,6 +60,23 @@ bool View::is_dense_in(const Order& order) const {
          });
 }
 
+std::optional<linalg::Slice> View::slice_in(const Order& order) const {
+  if (is_dense_in(order)) return linalg::Slice();
+  const Dim& channels = shape[order.back()];
+  Dim pitch = offset + channels;
+  for (const std::size_t axis : std::span(order).first(order.size() - 1)) {
+    if (shape[axis].most() > 1) pitch = strides[axis];
+  }
+  if (!are_constant({offset, channels, pitch})) return std::nullopt;
+  const linalg::Slice slice{.offset = offset.hint(), .pitch = pitch.hint()};
+  const std::int64_t grain = std::gcd(channels.hint(), 8);
+  View whole{storage, 0, shape, strides};
+  whole.shape[order.back()] = pitch;
+  const bool fits = slice.offset >= 0 && slice.offset + channels.hint() <= slice.pitch &&
+                    slice.offset % grain == 0 && slice.pitch % grain == 0;
+  return fits && whole.is_dense_in(order) ? std::optional(slice) : std::nullopt;
+}
+
 bool View::repeats() const {
   return std::ranges::any_of(row_major(shape.size()), [this](std::size_t axis) {
     return shape[axis].most() > 1 && strides[axis] == 0;
@@ -80,9 +107,15 @@ std::optional<View> View::reshaped(const Dims& result) const {
   std::size_t next = shape.size();
   Dim run = 1;
   Dim stride = 1;
+  // A guard may have made a run equal to a product whose factors do not show in it.
+  const auto rest_of = [&](const Dim& elements, std::size_t axis) -> std::optional<Dim> {
+    if (const std::optional<Dim> rest = exact_quotient(elements, result[axis])) return rest;
+    return axis > 0 && elements == result[axis - 1] * result[axis] ? std::optional(result[axis - 1])
+                                                                   : std::nullopt;
+  };
   for (std::size_t axis = result.size(); axis-- > 0;) {
     std::optional<Dim> left;
-    while (!(left = exact_quotient(run, result[axis]))) {
+    while (!(left = rest_of(run, axis))) {
       if (next == 0) return std::nullopt;
       if (shape[--next] == 1) continue;
       if (run == 1) stride = strides[next];
@@ -94,6 +127,11 @@ std::optional<View> View::reshaped(const Dims& result) const {
     run = *left;
   }
   return view;
+}
+
+std::optional<View> View::through(const Node& view, const Dims& result) const {
+  const auto* const index = view.as<Index>();
+  return index != nullptr ? indexed(*index, result) : reshaped(result);
 }
 
 std::int64_t View::place_of(std::int64_t index) const {

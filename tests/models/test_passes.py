@@ -60,7 +60,7 @@ def test_a_residual_network_is_its_convolutions_and_pools(rng):
 def test_a_clip_at_zero_is_an_activation_only_if_it_keeps_infinity():
     g, w = Graph(), np.ones((1, 1, 1, 1))
     y = g.Clip(g.Conv(g.Clip(g.Conv(g.input("x", w.shape), w), 0.0, np.inf), w), 0.0)
-    assert operations(sporkle.load(g.bytes(y), "cpu")) == ["conv 1x1, relu", "conv 1x1", "clip"]
+    assert operations(sporkle.load(g.bytes(y), "cpu")) == ["conv 1x1, relu", "conv 1x1, clip"]
 
 
 def test_attention_copies_nothing_whatever_its_first_sizes():

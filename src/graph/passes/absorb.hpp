@@ -1,7 +1,10 @@
 // What the passes that move work into a convolution share.
 #pragma once
 
-#include "graph/graph.hpp"
+#include <optional>
+#include <vector>
+
+#include "graph/view.hpp"
 
 namespace sporkle::model {
 
@@ -15,6 +18,23 @@ inline const Node* open_convolution(const Graph& graph, const Uses& uses, const 
                        graph.values[id].shape == graph.values[map.output()].shape &&
                        node->as<Convolve>()->activation.kind == Activation::Kind::none;
   return is_open ? node : nullptr;
+}
+
+/// The value of a constant for each filter, if it varies along no other axis of the output.
+inline std::optional<std::vector<float>> per_filter(const Graph& graph, const Node& convolution,
+                                                    Id id) {
+  const std::optional<Constant>& values = graph.values[id].constant;
+  if (!values) return std::nullopt;
+  const Convolve& convolve = *convolution.as<Convolve>();
+  const Dims& output = graph.values[convolution.output()].shape;
+  const std::size_t axis = convolve.filter_axis(output.size());
+  const std::int64_t channels = output[axis].hint();
+  const Dim stride = View::dense(graph.values[id].shape).broadcast(output).strides[axis];
+  if (values->size() != (stride == 0 ? 1 : channels)) return std::nullopt;
+  std::vector<float> result(static_cast<std::size_t>(channels * convolve.shuffle.phases()));
+  for (std::int64_t filter = 0; float& value : result)
+    value = static_cast<float>(values->at(filter++ % channels * stride.hint()));
+  return result;
 }
 
 /// Puts the convolution in the Map's place, where all that either reads is ready. A Map that is

@@ -9,22 +9,6 @@
 namespace sporkle::model {
 namespace {
 
-// The constant's value for each filter, if it varies along no other axis of the output.
-std::optional<std::vector<float>> per_filter(const Graph& graph, const Node& convolution, Id id) {
-  const std::optional<Constant>& values = graph.values[id].constant;
-  if (!values) return std::nullopt;
-  const Dims& output = graph.values[convolution.output()].shape;
-  const std::size_t axis = convolution.as<Convolve>()->is_product ? output.size() - 1 : 1;
-  const std::int64_t filters = output[axis].hint();
-  const Dim stride = View::dense(graph.values[id].shape).broadcast(output).strides[axis];
-  if (values->size() != (stride == 0 ? 1 : filters)) return std::nullopt;
-  std::vector<float> result;
-  result.reserve(static_cast<std::size_t>(filters));
-  for (std::int64_t filter = 0; filter < filters; ++filter)
-    result.push_back(static_cast<float>(values->at(filter * stride.hint())));
-  return result;
-}
-
 // Applies `change(element, factor)` to a constant whose first axis is the filters.
 template <class Change>
 Constant changed(const Constant& old, std::string_view function, const std::vector<float>& factors,

@@ -30,7 +30,7 @@ void fuse_padding(const Graph& graph, const Uses& uses, Node& node) {
 
   while (const Node* const before = uses.sole_producer<Resample>(node.inputs[conv::kInput])) {
     const Resample& pad = *before->as<Resample>();
-    if (convolve.is_product || !pad.zeros || pad.axis < 2 ||
+    if (convolve.is_product || convolve.shuffle.phases() > 1 || !pad.zeros || pad.axis < 2 ||
         graph.values[before->inputs[0]].shape[pad.axis] == 0)
       return;
     Window& window = pad.axis == 2 ? convolve.y : convolve.x;

@@ -37,11 +37,21 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
   rewrite("fuse-rows", name_composites);
   rewrite("fuse-rows", split_group_norms);
   decompose_composites(graph, runs("fuse-rows") ? std::optional(layout) : std::nullopt);
-  rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
+  if (layout == Layout::nhwc) rewrite("fuse-convolutions", fuse_upsampling);
+  for (int round = 0; round < 2;
+       ++round) {  // A product's bias comes before the views, and a scale after.
+    rewrite("fuse-convolutions", absorb_views, layout);
+    rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
+  }
+  rewrite("fuse-convolutions", gather_rows);
   rewrite("fuse-convolutions", fuse_convolutions);
+  rewrite("fuse-convolutions", absorb_views, layout);  // A shuffle may follow the activation.
   rewrite("fuse-chains", fuse_chains);
-  delay_weights(graph);
   choose_storage(graph, options.dtype);
+  rewrite("fuse-convolutions", fuse_tails);
+  rewrite("fuse-convolutions", merge_siblings, layout);
+  rewrite("fuse-convolutions", broadcast_upsampling);
+  delay_weights(graph);
   Schedule schedule = assign_layouts(graph, layout, options.precision);
   plan_memory(schedule, runs("reuse-memory"));
   return schedule;

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "core/math.hpp"
 #include "graph/builder.hpp"
 #include "graph/schedule.hpp"
 #include "sporkle/model_info.hpp"
@@ -43,6 +44,26 @@ void fold_batch_norm(Graph& graph, std::optional<DType> storage);
 /// Zero padding before a convolution, and a residual and an activation after it, go into it.
 void fuse_convolutions(Graph& graph);
 void fuse_chains(Graph& graph);
+/// The most that a pass lets a layer's weights grow to, since they are in memory at once while they
+/// are packed.
+constexpr std::size_t kMostFusedWeightBytes = 64 * kMiB;
+/// A convolution of repeated pixels becomes one of the pixels themselves, with fewer taps and a
+/// shuffle.
+void fuse_upsampling(Graph& graph);
+/// Views of a convolution's result go into it, where that spares a copy or lets more be fused.
+void absorb_views(Graph& graph, Layout layout);
+/// Several moves of one tensor's rows become one, and go before a product that a sum follows.
+void gather_rows(Graph& graph);
+
+// These three follow choose_storage, and keep each value's dtype.
+
+/// A chain after a convolution goes into it.
+void fuse_tails(Graph& graph);
+/// Convolutions of one input become one.
+void merge_siblings(Graph& graph, Layout layout);
+/// What is left of upsampling by repetition becomes one copy for both axes.
+void broadcast_upsampling(Graph& graph);
+
 /// Moves each node that depends only on constants down to its first reader, so that dequantised
 /// weights take memory one layer at a time.
 void delay_weights(Graph& graph);

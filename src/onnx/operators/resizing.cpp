@@ -127,6 +127,23 @@ class Interpolation {
            (coordinates_ != Coordinates::tf_half_pixel_for_nn || stretch_.input.most() <= 1);
   }
 
+  /// How often it repeats each element, if that is all that it does at any size. Else zero.
+  [[nodiscard]] std::int64_t repeats() const {
+    using enum Coordinates;
+    const bool rounds_down = coordinates_ == asymmetric || coordinates_ == tf_half_pixel_for_nn;
+    const bool is_centred = coordinates_ == half_pixel || coordinates_ == pytorch_half_pixel ||
+                            coordinates_ == half_pixel_symmetric;
+    const bool rounds_to_nearest =
+        rounding_ == Rounding::round_prefer_floor || rounding_ == Rounding::round_prefer_ceil;
+    if (mode_ != Mode::nearest || input_ == 0 ||
+        !(rounds_down ? rounding_ == Rounding::floor : is_centred && rounds_to_nearest))
+      return 0;
+    const std::int64_t factor = stretch_.output.hint() / stretch_.input.hint();
+    const bool is_whole = stretch_.output == stretch_.input * factor &&
+                          stretch_.ratio.value_or(as_double(factor)) == as_double(factor);
+    return is_whole ? factor : 0;
+  }
+
   [[nodiscard]] std::int64_t taps() const {
     const double radius = std::ceil((mode_ == Mode::cubic ? 2 : 1) / narrowing_);
     return mode_ == Mode::nearest ? 1 : static_cast<std::int64_t>(std::min(2 * radius, 1e18));
@@ -259,7 +276,10 @@ Outputs lower_resize(Builder& b, const Call& call) {
     };
     const Dims extents{stretch.input, stretch.output};
     x = only_picks ? rearranged(b, x, {stretch.axis}, fill, stretch.output, extents, nearest)
-                   : b.resample(as_reals(b, x), {stretch.axis, {word_of(outside), DType::float32}},
+                   : b.resample(as_reals(b, x),
+                                {.axis = stretch.axis,
+                                 .fill = {word_of(outside), DType::float32},
+                                 .repeats = interpolation.repeats()},
                                 stretch.output, interpolation.taps(), extents, sized);
   }
   if (b.dtype(x) == dtype || is_float(dtype)) return {x};

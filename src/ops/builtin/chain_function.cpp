@@ -78,23 +78,25 @@ bool ChainFunction::can_spell(float number) {
   return std::isnormal(number) || (number == 0 && !std::signbit(number));
 }
 
+std::string ChainFunction::glsl(bool is_software) const {
+  const std::vector<std::string> names = argument_names(arity_);
+  Checked caller({fmt::format(
+      "{}{}module m\nuse chain_function\ncontains\nsubroutine caller({}, y)\n"
+      "real :: {}(1), y(1)\ninteger :: i\ndo concurrent (i = 1:1)\ny(i) = chained({}(i))\n"
+      "end do\nend subroutine\nend module\n",
+      shaders::functions.text, fortran_, fmt::join(names, ", "), fmt::join(names, "(1), "),
+      fmt::join(names, "(i), "))});
+  caller.variant.is_software = is_software;
+  return compiler::emit_glsl_function(*caller.program, "chained", caller.variant);
+}
+
 hal::GlslSource ChainFunction::linked_to(const hal::GlslSource& source, bool is_software) const {
   ensure(!source.owner, "a chain's function is linked to an embedded shader");
   const std::scoped_lock lock(mutex_);
   hal::GlslSource& known = linked_[{source.shader, is_software}];
   if (known.shader == nullptr) {
-    const std::vector<std::string> names = argument_names(arity_);
-    Checked caller({fmt::format(
-        "{}{}module m\nuse chain_function\ncontains\nsubroutine caller({}, y)\n"
-        "real :: {}(1), y(1)\ninteger :: i\ndo concurrent (i = 1:1)\ny(i) = chained({}(i))\n"
-        "end do\nend subroutine\nend module\n",
-        shaders::functions.text, fortran_, fmt::join(names, ", "), fmt::join(names, "(1), "),
-        fmt::join(names, "(i), "))});
-    caller.variant.is_software = is_software;
-    known = hal::GlslSource::own(
-        std::string(source.shader->name),
-        std::string(source.shader->text) +
-            compiler::emit_glsl_function(*caller.program, "chained", caller.variant));
+    known = hal::GlslSource::own(std::string(source.shader->name),
+                                 std::string(source.shader->text) + glsl(is_software));
   }
   hal::GlslSource linked = source;
   linked.shader = known.shader;

@@ -42,6 +42,8 @@ class ChainFunction : Pinned {
   /// texts are equal functions.
   [[nodiscard]] const std::string& fortran() const { return fortran_; }
 
+  /// The definition of `chained`, which may follow any shader's text.
+  [[nodiscard]] std::string glsl(bool is_software) const;
   /// The shader, which declares `chained`, with that function's definition after it.
   [[nodiscard]] hal::GlslSource linked_to(const hal::GlslSource& source, bool is_software) const;
 

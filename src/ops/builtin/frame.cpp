@@ -1,10 +1,12 @@
 #include "ops/builtin/frame.hpp"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
 #include "compiler/ir/program.hpp"
 #include "core/error.hpp"
+#include "core/math.hpp"
 
 namespace sporkle::builtin {
 namespace {
@@ -27,6 +29,13 @@ Frame::Frame(plan::Sizes sizes) : sizes_(sizes), words_(compiler::ir::frame::kSc
 std::int32_t Frame::add_indexing(std::shared_ptr<const std::string> node, std::int64_t length) {
   indexings_.push_back({std::move(node), length});
   return static_cast<std::int32_t>(indexings_.size());
+}
+
+std::uint32_t Frame::add_quads(std::span<const std::uint32_t> words) {
+  const std::size_t first = ceil_div(words_.size(), 4);
+  words_.resize(4 * (first + ceil_div(words.size(), 4)));
+  std::ranges::copy(words, &words_[4 * first]);
+  return static_cast<std::uint32_t>(first);
 }
 
 void Frame::finish(plan::Recipe& recipe) && {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,9 @@ class Frame {
 
   /// Notes a step whose indices must lie within `length`. Returns the number that it reports.
   std::int32_t add_indexing(std::shared_ptr<const std::string> node, std::int64_t length);
+
+  /// Adds words that a shader reads four at a time. Returns the index of their first four.
+  std::uint32_t add_quads(std::span<const std::uint32_t> words);
 
   /// After the last step.
   void finish(plan::Recipe& recipe) &&;

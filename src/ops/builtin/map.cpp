@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "ops/builtin/chain_source.hpp"
 #include "ops/builtin/host_chain.hpp"
+#include "ops/builtin/vector_chain.hpp"
 
 namespace sporkle::builtin {
 
@@ -15,12 +16,20 @@ struct MapKernel::Prepared {
 
   WordChain words;
   std::optional<HostChain> host;
+  std::optional<VectorChain> vectors;
+  std::optional<VectorWalk> at_any_size;
   std::array<LazyKernel, kMaxRank> shaders;  // By rank, from one.
 };
 
-MapKernel::MapKernel(Library& library, const MapForm& form) : library_(&library) {
+MapKernel::MapKernel(Library& library, const MapForm& form, const std::optional<Grains>& grains)
+    : library_(&library) {
   const auto prepared = std::make_shared<Prepared>(form);
   if (library.is_for_host()) prepared->host.emplace(prepared->words, library.device().simd);
+  if (VectorChain::suits(library.device(), form)) {
+    const std::int64_t lanes = prepared->vectors.emplace(library.device(), form).most_lanes();
+    if (grains)
+      prepared->at_any_size = VectorWalk::of(grains->extent, grains->rank, grains->paths, lanes);
+  }
   prepared_ = prepared;
 }
 
@@ -41,6 +50,13 @@ plan::Step MapKernel::bind(Frame& frame, std::span<const std::int64_t> shape,
 
   if (const std::optional<HostChain>& host = prepared_->host)
     return host_step({prepared_, &*host}, walk, inputs, library_->device().machine);
+  if (const std::optional<VectorChain>& vectors = prepared_->vectors) {
+    const std::optional<VectorWalk> how =
+        frame.sizes() == plan::Sizes::constants
+            ? VectorWalk::of(walk.shape[0], walk.rank, walk.paths(), vectors->most_lanes())
+            : prepared_->at_any_size;
+    if (how) return vectors->bind(frame, *how, walk, inputs);
+  }
   const Kernel& kernel = prepared_->shaders.at(walk.rank - 1).get(*library_, [&] {
     return chain_definition(words, walk.rank);
   });

@@ -10,17 +10,17 @@ module pooling
   integer, parameter :: block_taps = 32
 contains
   !> A window's largest element, or its mean. The mean's divisor counts the taps from `first` to `last`
-  !> along each axis, which may include padding.
-  subroutine pool(x, y, channels, images, takes_largest, start, &
+  !> along each axis, which may include padding. The channels of x and y may be slices of wider pixels.
+  subroutine pool(x, y, channels, x_first, x_pitch, y_first, y_pitch, images, takes_largest, start, &
                   width, out_width, kernel_x, stride_x, dilation_x, pad_x, first_x, last_x, &
                   height, out_height, kernel_y, stride_y, dilation_y, pad_y, first_y, last_y)
-    integer, value :: channels, images
+    integer, value :: channels, x_first, x_pitch, y_first, y_pitch, images
     logical, value :: takes_largest
     real, value :: start
     integer, value :: width, out_width, kernel_x, stride_x, dilation_x, pad_x, first_x, last_x
     integer, value :: height, out_height, kernel_y, stride_y, dilation_y, pad_y, first_y, last_y
-    real, intent(in) :: x(0:channels - 1, 0:width - 1, 0:height - 1, images)
-    real, intent(out) :: y(0:channels - 1, 0:out_width - 1, 0:out_height - 1, images)
+    real, intent(in) :: x(0:x_pitch - 1, 0:width - 1, 0:height - 1, images)
+    real, intent(inout) :: y(0:y_pitch - 1, 0:out_width - 1, 0:out_height - 1, images)
     real :: total(0:lanes - 1), blocks(0:lanes - 1), next
     logical :: is_inside, is_long
     integer :: run, column, row, image, last, counted, tap_x, tap_y, i, j, near_i, near_j, l
@@ -42,7 +42,7 @@ contains
           near_i = min(max(i, 0), width - 1)
           near_j = min(max(j, 0), height - 1)
           do l = 0, last
-            next = x(run*lanes + l, near_i, near_j, image)
+            next = x(x_first + run*lanes + l, near_i, near_j, image)
             next = merge(next, start, is_inside)
             total(l) = merge(maximum(total(l), next), total(l) + next, takes_largest)
           end do
@@ -58,7 +58,7 @@ contains
       end do
       if (is_long) total(:last) = blocks(:last) + total(:last)
       do l = 0, last
-        y(run*lanes + l, column, row, image) = merge(total(l), total(l)/max(counted, 1), takes_largest)
+        y(y_first + run*lanes + l, column, row, image) = merge(total(l), total(l)/max(counted, 1), takes_largest)
       end do
     end do
   end subroutine pool

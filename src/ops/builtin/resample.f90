@@ -9,13 +9,13 @@ module resampling
   ! A longer sum is added in blocks of so many taps. Each starts with what rounding took from the one before.
   integer, parameter :: block_taps = 2**5
 contains
-  !> A negative source stands for the value `fill`.
-  subroutine resample(x, sources, weights, y, inner, length, out_length, outer, taps, fill)
-    integer, value :: inner, length, out_length, outer, taps
+  !> A negative source stands for the value `fill`. The inner axis of y may be a slice of a longer one.
+  subroutine resample(x, sources, weights, y, inner, y_first, y_pitch, length, out_length, outer, taps, fill)
+    integer, value :: inner, y_first, y_pitch, length, out_length, outer, taps
     real, value :: fill
     real, intent(in) :: x(0:inner - 1, 0:length - 1, outer), weights(taps, out_length)
     integer, intent(in) :: sources(taps, out_length)
-    real, intent(out) :: y(0:inner - 1, out_length, outer)
+    real, intent(inout) :: y(0:y_pitch - 1, out_length, outer)
     real :: total(0:lanes - 1), blocks(0:lanes - 1), weight, part
     integer :: run, j, o, last, tap, source, l
 
@@ -44,7 +44,7 @@ contains
       end do
       if (taps >= block_taps) total(:last) = blocks(:last) + total(:last)
       do l = 0, last
-        y(run*lanes + l, j, o) = total(l)
+        y(y_first + run*lanes + l, j, o) = total(l)
       end do
     end do
   end subroutine resample

@@ -49,7 +49,8 @@ const hal::Capabilities* NamedKernel::host_of_floats() const {
 }
 
 plan::Step PoolKernel::bind(Frame& frame, const Pooling& pooling, std::int64_t images,
-                            std::int64_t channels, Operand input, Operand output) const {
+                            std::int64_t channels, Operand input, Operand output,
+                            linalg::Slice from, linalg::Slice to) const {
   const Window& x = pooling.x;
   const Window& y = pooling.y;
   const bool takes_largest = kind_ == Pooling::Kind::largest;
@@ -58,12 +59,14 @@ plan::Step PoolKernel::bind(Frame& frame, const Pooling& pooling, std::int64_t i
   const auto last = [&](const Window& axis) { return axis.input - 1 + (padding * axis.pad_after); };
   const Kernel& kernel = kernel_.get(frame, {{"takes_largest", takes_largest}},
                                      {{"kernel_x", x.kernel}, {"kernel_y", y.kernel}});
-  return kernel.bind(frame,
-                     scalars_of(channels, images, takes_largest, takes_largest ? -kInfinity : 0,  //
-                                x.input, x.output, x.kernel, x.stride, x.dilation, x.pad_before,
-                                first(x), last(x), y.input, y.output, y.kernel, y.stride,
-                                y.dilation, y.pad_before, first(y), last(y)),
-                     std::array{input, output});
+  return kernel.bind(
+      frame,
+      scalars_of(channels, from.offset, from.pitch_for(channels), to.offset, to.pitch_for(channels),
+                 images, takes_largest, takes_largest ? -kInfinity : 0,  //
+                 x.input, x.output, x.kernel, x.stride, x.dilation, x.pad_before, first(x), last(x),
+                 y.input, y.output, y.kernel, y.stride, y.dilation, y.pad_before, first(y),
+                 last(y)),
+      std::array{input, output});
 }
 
 plan::Step ReduceKernel::bind(Frame& frame, const Middle& shape, std::int64_t parts, double divisor,
@@ -97,12 +100,12 @@ plan::Step MomentsKernel::bind(Frame& frame, const Middle& shape, std::int64_t p
 }
 
 plan::Step ResampleKernel::bind(Frame& frame, const Table& table, const Middle& shape,
-                                Operand input, Operand output) const {
+                                Operand input, Operand output, linalg::Slice to) const {
   return kernel_.get(frame, {}, {{"taps", table.taps}})
-      .bind(
-          frame,
-          scalars_of(shape.inner, shape.length, table.length, shape.outer, table.taps, table.fill),
-          std::array{input, table.sources, table.weights, output});
+      .bind(frame,
+            scalars_of(shape.inner, to.offset, to.pitch_for(shape.inner), shape.length,
+                       table.length, shape.outer, table.taps, table.fill),
+            std::array{input, table.sources, table.weights, output});
 }
 
 }  // namespace sporkle::builtin

@@ -1,5 +1,5 @@
-// Pooling, reduction and resampling, as steps of a recipe. Their arrays are dense, float32 or
-// float16, and have under 2^31 elements. Each step has at least one output element.
+// Pooling, reduction and resampling, as steps of a recipe. Their arrays are dense or sliced,
+// float32 or float16, and have under 2^31 elements. Each step has at least one output element.
 //
 // A kernel here is prepared once for a node of a model, from all but its sizes, and then bound to
 // the sizes of each call. It is thread-safe and cheap to copy, and its library outlives it.
@@ -13,6 +13,7 @@
 
 #include "ops/builtin/chain.hpp"
 #include "ops/builtin/library.hpp"
+#include "ops/gemm/placement.hpp"
 
 namespace sporkle::builtin {
 
@@ -96,7 +97,8 @@ class PoolKernel {
 
   /// On [images][y][x][channels].
   plan::Step bind(Frame& frame, const Pooling& pooling, std::int64_t images, std::int64_t channels,
-                  Operand input, Operand output) const;
+                  Operand input, Operand output, linalg::Slice from = {},
+                  linalg::Slice to = {}) const;
 
  private:
   Pooling::Kind kind_;
@@ -152,8 +154,9 @@ class ResampleKernel {
   ResampleKernel(Library& library, DType input, DType output, Trips taps)
       : kernel_(library, Named::resample, input, output, taps) {}
 
+  /// `to` is of the output's inner axis.
   plan::Step bind(Frame& frame, const Table& table, const Middle& shape, Operand input,
-                  Operand output) const;
+                  Operand output, linalg::Slice to = {}) const;
 
  private:
   NamedKernel kernel_;

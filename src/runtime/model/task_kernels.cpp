@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "core/elements.hpp"
 #include "core/math.hpp"
 #include "ops/builtin/gather.hpp"
 #include "ops/builtin/layer_norm.hpp"
 #include "ops/builtin/map.hpp"
+#include "ops/builtin/vector_chain.hpp"
+#include "ops/builtin/vector_windows.hpp"
 #include "runtime/model/staged_reductions.hpp"
 
 namespace sporkle::model {
@@ -15,10 +18,19 @@ namespace {
 
 using builtin::Trips;
 
+// The largest power of two that matters to vectors, of those that divide it in every call.
+std::int64_t grain_of(const Dim& size) {
+  std::int64_t grain = builtin::VectorWalk::kLargestGrain;
+  while (grain > 1 && !exact_quotient(size, grain)) grain /= 2;
+  return grain;
+}
+
 class ChainKernel {
  public:
   ChainKernel(const Schedule& schedule, const Task& task, builtin::Library& library)
-      : schedule_(schedule), task_(task), kernel_(library, form_of(schedule, task)) {
+      : schedule_(schedule),
+        task_(task),
+        kernel_(library, form_of(schedule, task), grains_of(schedule, task)) {
     for (const View& view : task.inputs) {
       const std::optional<Constant>& values = schedule.storages[view.storage].constant;
       if (!values || !takes_by_value(schedule, task, view)) {
@@ -54,6 +66,25 @@ class ChainKernel {
   }
 
  private:
+  static builtin::MapKernel::Grains grains_of(const Schedule& schedule, const Task& task) {
+    const auto typical = [](const Dim& size) {
+      return size.is_constant() ? size.hint() : 3 * grain_of(size);
+    };
+    const Dims& shape = task.output().shape;
+    builtin::MapKernel::Grains grains{.extent = shape.empty() ? 1 : typical(shape.back()),
+                                      .rank = std::max<std::size_t>(shape.size(), 1)};
+    const auto add = [&](const View& view) {
+      builtin::Walk::Path& path = grains.paths.emplace_back();
+      path.first = typical(view.offset);
+      std::ranges::transform(view.strides | std::views::reverse, path.strides.begin(), typical);
+    };
+    for (const View& view : task.inputs) {
+      if (!takes_by_value(schedule, task, view)) add(view);
+    }
+    add(task.output());
+    return grains;
+  }
+
   static builtin::MapForm form_of(const Schedule& schedule, const Task& task) {
     using Kind = builtin::MapForm::Input::Kind;
     builtin::MapForm form{
@@ -124,27 +155,42 @@ struct KernelMaker {
   TaskKernel operator()(const Task::Pooling& work) const {
     const builtin::PoolKernel kernel(library, work.pool.kind, dtype_of(task.inputs[0]),
                                      dtype_of(task.output()), Trips::fixed);
-    return [kernel, &work, &own = task](const TaskContext& call) {
-      const auto& [kind, y, x] = work.pool;
-      call.recipe.run.push_back(kernel.bind(call.frame, {kind, y.at(call.sizes), x.at(call.sizes)},
-                                            call.sizes(work.images), call.sizes(work.channels),
-                                            call.memory.storage_of(own.inputs[0]),
-                                            call.memory.storage_of(own.output())));
+    const bool may_have_vectors = work.pool.kind == Pool::Kind::largest &&
+                                  work.channels.is_constant() &&
+                                  work.pool.y.input.hint() * work.pool.x.input.hint() > 0;
+    const auto vectors = vector_windows(may_have_vectors ? work.channels : 1,
+                                        work.pool.y.kernel * work.pool.x.kernel);
+    return [kernel, vectors, &work, &own = task](const TaskContext& call) {
+      const builtin::Pooling pooling{work.pool.kind, work.pool.y.at(call.sizes),
+                                     work.pool.x.at(call.sizes)};
+      const std::int64_t images = call.sizes(work.images);
+      const std::int64_t channels = call.sizes(work.channels);
+      const builtin::Operand input = call.memory.storage_of(own.inputs[0]);
+      const builtin::Operand output = call.memory.storage_of(own.output());
+      call.recipe.run.push_back(
+          vectors ? vectors->pool(pooling, images, channels, input, output, work.input, work.output)
+                  : kernel.bind(call.frame, pooling, images, channels, input, output, work.input,
+                                work.output));
     };
   }
 
   TaskKernel operator()(const Task::Resampling& work) const {
     const builtin::ResampleKernel kernel(library, dtype_of(task.inputs[0]), dtype_of(task.output()),
                                          Trips::fixed);
-    return [kernel, &work, &own = task](const TaskContext& call) {
+    const auto vectors = vector_windows(work.shape.length.hint() > 0 ? work.shape.inner : 1,
+                                        task.inputs[1].shape[1].most());
+    return [kernel, vectors, &work, &own = task](const TaskContext& call) {
       const builtin::ResampleKernel::Table table{.sources = call.memory.storage_of(own.inputs[1]),
                                                  .weights = call.memory.storage_of(own.inputs[2]),
                                                  .length = call.sizes(own.inputs[1].shape[0]),
                                                  .taps = call.sizes(own.inputs[1].shape[1]),
                                                  .fill = work.fill};
-      call.recipe.run.push_back(kernel.bind(call.frame, table, work.shape.at(call.sizes),
-                                            call.memory.storage_of(own.inputs[0]),
-                                            call.memory.storage_of(own.output())));
+      const builtin::Middle shape = work.shape.at(call.sizes);
+      const builtin::Operand input = call.memory.storage_of(own.inputs[0]);
+      const builtin::Operand output = call.memory.storage_of(own.output());
+      call.recipe.run.push_back(
+          vectors ? vectors->resample(table, shape, input, output, work.output)
+                  : kernel.bind(call.frame, table, shape, input, output, work.output));
     };
   }
 
@@ -187,6 +233,12 @@ struct KernelMaker {
                       call.memory.storage_of(own.inputs[0]), call.memory.storage_of(own.inputs[1]),
                       call.memory.storage_of(own.output())));
     };
+  }
+
+  [[nodiscard]] std::optional<builtin::VectorWindows> vector_windows(const Dim& inner,
+                                                                     std::int64_t taps) const {
+    return builtin::VectorWindows::of(library.device(), dtype_of(task.inputs[0]),
+                                      dtype_of(task.output()), grain_of(inner), taps);
   }
 
   [[nodiscard]] DType dtype_of(const View& view) const {

@@ -30,7 +30,17 @@ float normal_cdf(float x) {
   return x < 0.0 ? tail : 1.0 - tail;
 }
 
+// In a third of the instructions, and within a 20th of float16's rounding up to |x| = 4. Past that
+// the tail is under 4e-5. Its logarithm is a minimax polynomial. A NaN passes through the sum.
+float short_gelu(float x) {
+  float a = min(abs(x), 6.5);
+  float high = -0.0524843925 + a * (0.00767894719 + a * (-0.000692164473 + a * 2.79428917e-5));
+  float tail = exp2(-1.00001864 + a * (-1.15084033 + a * (-0.459722599 + a * high)));
+  return 0.5 * (x + abs(x)) - a * tail;
+}
+
 float activate(float x) {
+  if (ACTIVATION == 7 && HALF != 0) return short_gelu(x);
   float y = x;
   // clang-format off
   switch (ACTIVATION) {
