@@ -52,7 +52,7 @@ test-load: everything
 	  --gtest_also_run_disabled_tests --gtest_filter='MixedLoad.*'
 
 # Compiles for other GPUs with Mesa's drivers, which need no card, and then tests on SwiftShader.
-# ARGS narrows the first part, as in ARGS="--chips iris-xe --suites resnet50 --networks".
+# ARGS narrows the first part, as in ARGS="--chips iris-xe --suites resnet50".
 test-drivers: configure
 	scripts/with build cmake --build --preset release --target count_spills sporkle_tests
 	scripts/with build,exporters,drivers python tests/drivers/check_drivers.py $(ARGS)

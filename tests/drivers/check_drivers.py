@@ -1,6 +1,7 @@
 """Compiles the untuned choices for other GPUs with Mesa's drivers, and fails if any spills.
 
-Run it with `make test-drivers`. What has been compiled before is not compiled again.
+Run it with `make test-drivers`. It takes every suite and network, unless some are named. What has
+been compiled before is not compiled again.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from chips import CHIPS, DRIVERS, ROOT
+from network_files import network_file, workloads
 
 SUITES = sorted(path.stem for path in (ROOT / "bench/suites").glob("*.json"))
 TYPES = {
@@ -27,17 +29,21 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--chips", nargs="+", choices=CHIPS, default=list(CHIPS))
-    add("--suites", nargs="*", default=SUITES, help="names in bench/suites, or files")
-    add("--models", nargs="*", type=Path, default=[], help="other ONNX files")
+    add("--suites", nargs="*", default=[], help="names in bench/suites, or files")
+    add("--networks", nargs="+", default=[], help="names in bench/workloads.py")
+    add("--models", nargs="+", type=Path, default=[], help="other ONNX files")
     add("--types", nargs="+", choices=TYPES, default=list(TYPES))
-    add("--batches", nargs="+", type=int, default=[1, 32])
+    add("--batches", nargs="+", type=int, default=[1, 32], help="any but 1 gives a network its own")
     add("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nchw", "nhwc"])
     add("--layer", default="", help="only the suites' layers whose names hold this")
     add("--algorithm", default="", help="the only one that those layers may use")
     add("--every", action="store_true", help="each of their tiles, and not only the choice")
     add("--verbose", action="store_true", help="a row for each layer, and for each model's kernels")
     add("--processes", type=int, default=len(os.sched_getaffinity(0)))
-    return parser.parse_args()
+    options = parser.parse_args()
+    if not (options.suites or options.networks or options.models):
+        options.suites, options.networks = SUITES, list(workloads())
+    return options
 
 
 def input_shapes(path, batch):
@@ -54,6 +60,15 @@ def input_shapes(path, batch):
     }
 
 
+def list_models(options):
+    for path, by_batch in map(network_file, options.networks):
+        for batch, inputs in by_batch.items():
+            if (batch == 1) in (each == 1 for each in options.batches):
+                yield path, batch, inputs
+    for path, batch in itertools.product(options.models, options.batches):
+        yield path, batch, input_shapes(path, batch)
+
+
 def list_jobs(options):
     for suite, kind, batch, layout in itertools.product(
         options.suites, options.types, options.batches, options.layouts
@@ -68,8 +83,7 @@ def list_jobs(options):
             "every": options.every,
             **TYPES[kind],
         }
-    for path, batch in itertools.product(options.models, options.batches):
-        inputs = input_shapes(path, batch)
+    for path, batch, inputs in list_models(options):
         for kind in options.types:
             name = f"{path.stem}, {kind}, batch {batch}"
             yield {"name": name, "model": str(path), "inputs": inputs, **TYPES[kind]}
