@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "backends/vulkan/matrix_units.hpp"
+
 namespace sporkle::vulkan {
 namespace {
 
@@ -19,6 +21,24 @@ struct ArithmeticFeatures {
   VkPhysicalDeviceShaderIntegerDotProductFeatures dot_products{};
 };
 
+VkPhysicalDeviceSubgroupSizeControlProperties subgroup_sizes_of(const Physical& physical) {
+  return physical.properties<VkPhysicalDeviceSubgroupSizeControlProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
+}
+
+// Intel's threads share their subgroup's registers, so a smaller subgroup leaves each thread more.
+// A workgroup may have only so many subgroups, and the largest must still fit.
+std::int64_t smallest_subgroup_of(const Physical& physical) {
+  const VkPhysicalDeviceSubgroupSizeControlProperties sizes = subgroup_sizes_of(physical);
+  VkPhysicalDeviceProperties properties{};
+  physical.instance->vkGetPhysicalDeviceProperties(physical.handle, &properties);
+  std::int64_t threads = sizes.minSubgroupSize;
+  while (threads < sizes.maxSubgroupSize && threads * sizes.maxComputeWorkgroupSubgroups <
+                                                properties.limits.maxComputeWorkGroupInvocations)
+    threads *= 2;
+  return threads;
+}
+
 // Without full subgroups, a driver may leave any number of a subgroup's threads idle.
 std::int64_t subgroup_threads_of(const Physical& physical) {
   constexpr VkSubgroupFeatureFlags kNeeded = VK_SUBGROUP_FEATURE_BASIC_BIT |
@@ -26,12 +46,13 @@ std::int64_t subgroup_threads_of(const Physical& physical) {
                                              VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   const auto subgroups = physical.properties<VkPhysicalDeviceSubgroupProperties>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
-  const bool is_usable =
-      (subgroups.supportedOperations & kNeeded) == kNeeded &&
-      physical.has_extension(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME) &&
-      physical.features<VkPhysicalDeviceSubgroupSizeControlFeatures>(kSubgroupFeatures)
-              .computeFullSubgroups == VK_TRUE;
-  return is_usable ? subgroups.subgroupSize : 0;
+  if ((subgroups.supportedOperations & kNeeded) != kNeeded ||
+      !physical.has_extension(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+    return 0;
+  const auto control =
+      physical.features<VkPhysicalDeviceSubgroupSizeControlFeatures>(kSubgroupFeatures);
+  if ((control.computeFullSubgroups & control.subgroupSizeControl) == VK_FALSE) return 0;
+  return offers_subgroup_sizes(physical) ? smallest_subgroup_of(physical) : subgroups.subgroupSize;
 }
 
 bool computes_in_float16(const Physical& physical) {
@@ -66,6 +87,11 @@ Structure& chained(VkDeviceCreateInfo& info, VkStructureType type, Structure& sp
 
 }  // namespace
 
+bool offers_subgroup_sizes(const Physical& physical) {
+  const VkPhysicalDeviceSubgroupSizeControlProperties sizes = subgroup_sizes_of(physical);
+  return sizes.minSubgroupSize < sizes.maxSubgroupSize && sets_subgroup_size(physical);
+}
+
 hal::Arithmetic find_arithmetic(const Physical& physical, const hal::Options& options,
                                 DeviceInfo& info) {
   const std::int64_t threads = subgroup_threads_of(physical);
@@ -86,7 +112,8 @@ std::shared_ptr<void> enable_arithmetic(const hal::Arithmetic& arithmetic,
   };
   if (arithmetic.subgroup_threads > 0) {
     add(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
-    chained(info, kSubgroupFeatures, spare->subgroups).computeFullSubgroups = VK_TRUE;
+    auto& control = chained(info, kSubgroupFeatures, spare->subgroups);
+    control.computeFullSubgroups = control.subgroupSizeControl = VK_TRUE;
   }
   if (arithmetic.float16) chained(info, kFloat16Features, spare->float16).shaderFloat16 = VK_TRUE;
   if (arithmetic.dot_products) {

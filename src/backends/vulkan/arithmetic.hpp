@@ -17,4 +17,7 @@ std::shared_ptr<void> enable_arithmetic(const hal::Arithmetic& arithmetic,
                                         std::vector<const char*>& extensions,
                                         VkDeviceCreateInfo& info);
 
+/// For a device with subgroups. If so, a kernel that uses them must ask for the arithmetic's size.
+bool offers_subgroup_sizes(const Physical& physical);
+
 }  // namespace sporkle::vulkan

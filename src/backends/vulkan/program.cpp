@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/vulkan/arithmetic.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/registers.hpp"
 #include "backends/vulkan/spirv.hpp"
@@ -46,6 +47,15 @@ std::string spirv_key_of(const std::string& text) {
 
 std::string pipeline_key_of(const Physical& physical, const std::string& spirv) {
   return physical.pipeline_key + ' ' + hal::digest(spirv);
+}
+
+// Zero leaves its size to the driver.
+std::int64_t required_subgroup(const Physical& physical, const hal::GlslSource& source) {
+  if (const auto& units = physical.matrix_units; units && source.uses_matrix_units)
+    return sets_subgroup_size(physical) ? units->subgroup_threads : 0;
+  return source.uses_subgroups && offers_subgroup_sizes(physical)
+             ? physical.arithmetic.subgroup_threads
+             : 0;
 }
 
 Owned<VkPipelineCache> create_pipeline_cache(const Api& api, const std::string& contents) {
@@ -125,11 +135,8 @@ Program::Program(const Api& api, const Physical& physical, const KernelLayout& l
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   auto subgroup = blank<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo>(
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
-  if (const auto& units = physical.matrix_units;
-      units && source.uses_matrix_units && sets_subgroup_size(physical)) {
-    subgroup.requiredSubgroupSize = static_cast<std::uint32_t>(units->subgroup_threads);
-    chain(info.stage, subgroup);
-  }
+  subgroup.requiredSubgroupSize = static_cast<std::uint32_t>(required_subgroup(physical, source));
+  if (subgroup.requiredSubgroupSize > 0) chain(info.stage, subgroup);
   info.stage.pName = "main";
   info.layout = layout.pipeline.get();
   if (physical.has_statistics) info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;

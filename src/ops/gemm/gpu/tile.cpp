@@ -80,17 +80,19 @@ std::int64_t Tile::most_steps(const hal::Capabilities& device) const {
   return (device.max_loop_iterations / iterations) - 2;
 }
 
-std::int64_t Tile::registers(Summation summation, const hal::Machine& machine) const {
+std::int64_t Tile::registers(const Loop& loop, const hal::Machine& machine) const {
   const std::int64_t sums = thread_m * thread_n;
-  const std::int64_t totals = summation == Summation::one_block ? 0 : sums;
+  const std::int64_t totals = loop.summation == Summation::one_block ? 0 : sums;
   // The totals of several blocks take half as many again in passing.
   if (!plan::has_few_registers(machine)) return sums + (totals * 3 / 2) + (thread_m * 4) + 32;
 
   // Fitted to Intel's compiler, which keeps a second set of sums throughout an unrolled step.
   const std::int64_t a_fetches = ceil_div(m * depth / 4, threads());
   const std::int64_t b_fetches = ceil_div(n * depth / 4, threads());
-  const std::int64_t kept = summation == Summation::compensated ? totals * 3 / 2 : totals * 3 / 4;
-  return (2 * sums) + kept + (thread_m * 4) + (a_fetches * 7) + (b_fetches * 4) + 28;
+  const std::int64_t kept =
+      loop.summation == Summation::compensated ? totals * 3 / 2 : totals * 3 / 4;
+  const std::int64_t addresses = loop.b_cost > 0 ? 36 : 28;  // More, if B is not packed.
+  return (2 * sums) + kept + (thread_m * 4) + (a_fetches * 7) + (b_fetches * 4) + addresses;
 }
 
 plan::Workload Tile::workload(const Loop& loop, const hal::Machine& machine) const {
@@ -105,7 +107,7 @@ plan::Workload Tile::workload(const Loop& loop, const hal::Machine& machine) con
   const double outputs = as_double(m * n);
   const double partial_sums = as_double(slices - 1 + flag(loop.is_split));
   const double quads_read = as_double(slice_threads() * (thread_m + thread_n)) / 4;
-  const std::int64_t needed = registers(loop.summation, machine);
+  const std::int64_t needed = registers(loop, machine);
   const double per_term = (outputs * (needed > hal::kNvidiaThreadRegisters ? kSpilling : 1)) +
                           (quads_read * kSharedLoad) + (as_double(m) * loop.a_cost) +
                           (as_double(n) * loop.b_cost);

@@ -41,7 +41,7 @@ struct Tile {
   /// All but its count of workgroups and its footprint.
   [[nodiscard]] plan::Workload workload(const Loop& loop, const hal::Machine& machine) const;
   /// For each thread.
-  [[nodiscard]] std::int64_t registers(Summation summation, const hal::Machine& machine) const;
+  [[nodiscard]] std::int64_t registers(const Loop& loop, const hal::Machine& machine) const;
 
   /// Adds the constants that say how the threads share the tile.
   void declare_threads(Arguments& arguments, bool a_is_along_k,
