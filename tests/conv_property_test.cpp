@@ -15,6 +15,7 @@
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
 #include "support/guards.hpp"
+#include "tune/kernel_check.hpp"
 #include "tune/shortlist.hpp"
 
 namespace sporkle::testing {
@@ -240,6 +241,28 @@ TEST_P(ConvProperty, EveryAlgorithmHonoursSlicesShufflesAndTails) {
                                                     static_cast<plan::Sizes>(between(0, 1)));
         if (!result) RC_FAIL(result.message());
         RC_ASSERT(keeps_to_its_slice(trial, problem));
+      }
+    }
+  }));
+}
+
+// It fails a recipe that leaves a workgroup out, wherever the miniature was cut.
+TEST(KernelCheck, PassesWhatIsRightAndNothingLess) {
+  setenv("RC_PARAMS", "seed=1 max_success=20 noshrink=1", 0);
+  const Device cpu("cpu");
+  const tuning::Workbench& bench = detail::Access::state(cpu).tuner.bench();
+  std::mutex turn;
+  EXPECT_TRUE(rc::check([&] {
+    for (int round = 0; round < 3; ++round) {
+      const conv::Operation operation(random_fused_problem());
+      for (const plan::Proposal& proposal : operation.proposals(bench.runtime.capabilities())) {
+        if (proposal.candidates.empty()) continue;
+        plan::Recipe recipe =
+            operation.recipe(proposal.candidates.front(), bench.runtime.capabilities());
+        RC_ASSERT(tuning::KernelCheck(operation, recipe).passes(bench, turn));
+        --recipe.run.back().groups;
+        RC_ASSERT(operation.problem().shuffle.phases() > 1 ||  // That one may have been cropped.
+                  !tuning::KernelCheck(operation, recipe).passes(bench, turn));
       }
     }
   }));

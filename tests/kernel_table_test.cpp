@@ -129,6 +129,9 @@ TEST_P(ManySizes, AProblemThatDiffersOnlyInItsPaddingGetsItsOwnChoice) {
 
 // By the cost model, over sizes that span a factor of 300.
 TEST_P(ManySizes, AnExtremeFirstSizeDoesNotSlowTheRest) {
+  hal::Capabilities unchecked = runtime_.capabilities();
+  unchecked.only_compiles = true;  // Software would take minutes over the largest.
+  runtime_.amend(runtime_.info(), unchecked);
   for (const std::int64_t side : {1, 3}) {
     for (const std::int64_t first : {1, 400}) {
       tuning::KernelTable table(tuner_, "");

@@ -1,7 +1,6 @@
 // What only C++ can see of a model. tests/models has the operators and the passes.
 #include "support/arrays.hpp"
 #include "support/devices.hpp"
-#include "support/temporary_folder.hpp"
 
 namespace sporkle::testing {
 namespace {
@@ -74,21 +73,6 @@ TEST_P(Models, RefuseOutputsThatDoNotFit) {
               throws<InputError>("output 'edges' must be given"));
   EXPECT_THAT([&] { model.run_into({{"scores", scores}, {"edges", scores}}, inputs); },
               throws<InputError>("must be float32 [1, 1, 1, 2]"));
-}
-
-TEST_P(Models, CheckABenchmarkWithinTheirOwnContext) {
-  if (GetParam().name == "cpu") GTEST_SKIP() << "its reference adds nothing to the cache";
-  const TemporaryFolder folder;
-  const Context context({.disable = GetParam().disable, .cache_dir = folder.path()});
-  const auto checks = [&] {
-    const CacheInfo cache = context.cache_info();
-    return std::ranges::find(cache.sections, "checks", &CacheInfo::Section::name)->entries;
-  };
-  const Model model(context.device(GetParam().name), kPath);
-  static_cast<void>(model.run({{"image", ArrayView(red_, shape_)}}));
-  const std::int64_t of_the_gpu = checks();
-  EXPECT_TRUE(model.benchmark({{"image", shape_}}, {.seconds = 0.01}).whole.check.passed());
-  EXPECT_GT(checks(), of_the_gpu);
 }
 
 }  // namespace

@@ -78,14 +78,16 @@ TEST(Verdict, TellsADeviceThatIsSlowerThanItWas) {
 }
 
 TEST(Probe, CalibratesTheCostModel) {
-  hal::Machine machine{.cores = 8, .lanes = 128, .cores_are_guessed = true};
-  probing::calibrate(machine, healthy_gpu());
+  DeviceInfo info = healthy_gpu().device;
+  hal::Capabilities device;
+  hal::Machine& machine = device.machine = {.cores = 8, .lanes = 128, .cores_are_guessed = true};
+  probing::calibrate(healthy_gpu(), info, device);
   EXPECT_EQ(machine.cores, 40);
-  EXPECT_DOUBLE_EQ(machine.peak_flops(), 2e13);
+  EXPECT_DOUBLE_EQ(machine.sustained_flops(), 2e13);
   EXPECT_EQ(machine.shared_cache_bytes, 32 * kMiB);
 
   machine = {.cores = 36};
-  probing::calibrate(machine, healthy_gpu());
+  probing::calibrate(healthy_gpu(), info, device);
   EXPECT_EQ(machine.cores, 36);
 }
 

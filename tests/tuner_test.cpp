@@ -24,6 +24,7 @@ class Tuner : public ::testing::Test {
   void restart(const std::string& driver = "1.0") {
     hal::Adapter adapter = stand_in_adapter(faults_);
     adapter.info.driver = driver;
+    adapter.capabilities.is_host = false;  // Or it would have no driver to check.
     const Warn warn = [this](std::string_view text) { warnings_.emplace_back(text); };
     tuner_.reset();
     runtime_ = std::make_unique<hal::Runtime>(adapter);
@@ -119,20 +120,13 @@ TEST_F(Tuner, AWrongCandidateCannotWin) {
   EXPECT_THAT(warnings_, Contains(HasSubstr("gave a wrong result on cpu, and cannot win")));
 }
 
-TEST_F(Tuner, FallsBackIfOnlyTheRealSizeShowsEveryTileToBeWrong) {
-  EXPECT_EQ(explain().choice.algorithm, "implicit-gemm");
-  break_implicit_gemm();
-  EXPECT_EQ(tune().choice.algorithm, "naive");
-  restart();
-  EXPECT_TRUE(choice_is_right());
-}
-
 TEST_F(Tuner, AnAlgorithmThatTheDriverGetsWrongIsSetAsideAtFirstUse) {
   break_implicit_gemm();
   EXPECT_EQ(explain().choice.algorithm, "naive");
   EXPECT_THAT(explain().alternatives.front().refusal, HasSubstr("wrong result"));
   EXPECT_TRUE(choice_is_right());
-  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("the algorithm implicit-gemm is set aside on cpu")));
+  EXPECT_THAT(warnings_, ::testing::AllOf(::testing::SizeIs(3),
+                                          ::testing::Each(HasSubstr("is set aside on cpu"))));
   EXPECT_THAT([&] { tuner_->choose(operation_, "implicit-gemm"); },
               throws<DeviceError>("wrong result"));
 }

@@ -21,7 +21,7 @@ int Device::threads() const {
 }
 
 const DeviceInfo& Device::info() const {
-  return state_ ? state_->runtime.info() : automatic_->chooser().home().info;
+  return state_ ? state_->runtime.info() : automatic_->home_adapter().info;
 }
 
 Tensor Device::tensor(const ArrayView& values, std::optional<Layout> layout) const {

@@ -31,7 +31,8 @@ std::string shortfall(const GpuLimits& limits) {
   return {};
 }
 
-// No graphics API describes the cores, so these are figures typical of each kind of device.
+// No graphics API describes the cores, so these are figures typical of each kind of device. A
+// real GPU is taken to be as slow as the slowest until its first use has rated it.
 Machine typical_machine(DeviceKind kind, int cores, const Options& options) {
   Machine machine{.cores = cores,
                   .lanes = 128,
@@ -41,18 +42,23 @@ Machine typical_machine(DeviceKind kind, int cores, const Options& options) {
                   .register_bytes = 256 * kKiB,
                   .bytes_per_cycle = 24,
                   .latency_cycles = 400,
-                  .launch_seconds = 2e-6,
-                  .matrix_speedup = 8};
+                  .launch_seconds = 2e-6};
   if (kind == DeviceKind::software) {
     machine.cores = options.threads;
     machine.lanes = 1;
+    machine.matrix_speedup = 8;  // It stands in for a card, and is never rated.
   } else if (cores == 0) {
-    machine.cores = kind == DeviceKind::discrete_gpu ? 32 : 8;
+    machine.cores = 1;
     machine.cores_are_guessed = true;
   }
   machine.shared_cache_bytes = static_cast<std::size_t>(machine.cores) * 256 * kKiB;
   machine.memory_bytes_per_second =
       machine.cores * (kind == DeviceKind::integrated_gpu ? 6e9 : 2e10);
+  if (kind != DeviceKind::software) {
+    constexpr double kSlowestFlops = 1e10;
+    machine.slowdown = machine.peak_flops() / kSlowestFlops;
+    machine.is_unmeasured = true;
+  }
   return machine;
 }
 
@@ -84,7 +90,7 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
   capabilities.float64 = options.use(Feature::float64, limits.float64, info);
   capabilities.int64 = options.use(Feature::int64, limits.int64, info);
   if (info.kind == DeviceKind::software) capabilities.max_loop_iterations = 65535;
-  // This is predicted time, so it leaves room for a device far slower than is typical.
+  // A tenth of the least patient watchdog's time, which leaves room for error.
   capabilities.max_submission_seconds = 0.05;
   capabilities.machine = typical_machine(info.kind, limits.cores, options);
   if (info.kind != DeviceKind::software) {

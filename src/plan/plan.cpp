@@ -9,17 +9,6 @@
 namespace sporkle::plan {
 namespace {
 
-std::int64_t groups_per_launch(const Step& step, const hal::Capabilities& device) {
-  std::int64_t groups = step.groups;
-  if (step.predicted_seconds > device.max_submission_seconds) {
-    const double share = device.max_submission_seconds / step.predicted_seconds;
-    // With fewer than one per core, a launch would be no shorter.
-    groups = std::max<std::int64_t>(static_cast<std::int64_t>(static_cast<double>(groups) * share),
-                                    device.machine.cores);
-  }
-  return std::min(groups, device.max_groups);
-}
-
 std::size_t offset_within(const hal::Buffer* buffer, std::size_t offset) {
   if (offset == 0 || buffer == nullptr) return 0;
   ensure(offset % hal::kBufferGrain == 0 && offset <= buffer->size(),
@@ -103,26 +92,33 @@ void Plan::record(hal::CommandList& commands, OperandSpan operands, Phases phase
   const Bound bound = bind(operands);
   commands.keep(bound.blocks);
   count_packing(phases);
-  record_phases(commands, bound, phases);
+  add_steps(commands, bind_steps(bound, phases));
 }
 
 void Plan::record_part(hal::CommandList& commands, OperandSpan operands, std::size_t first,
                        std::size_t count) const {
   const Bound bound = bind(operands);
   commands.keep(bound.blocks);
-  record_steps(commands, bound, run_, first, count);
+  add_steps(commands, bind_steps(bound, run_, first, count));
 }
 
-void Plan::record_phases(hal::CommandList& commands, const Bound& bound, Phases phases) const {
+void Plan::add_steps(hal::CommandList& commands, std::span<const BoundStep> steps) const {
+  for (const BoundStep& step : steps) add_launches(commands, step, runtime_);
+}
+
+std::vector<BoundStep> Plan::bind_steps(const Bound& bound, Phases phases) const {
   const auto& phase = phases == Phases::pack ? pack_ : run_;
-  record_steps(commands, bound, phase, 0, phase.steps.size());
+  return bind_steps(bound, phase, 0, phase.steps.size());
 }
 
-void Plan::record_steps(hal::CommandList& commands, const Bound& bound,
-                        const CompiledSteps& compiled, std::size_t first, std::size_t count) const {
+std::vector<BoundStep> Plan::bind_steps(const Bound& bound, const CompiledSteps& compiled,
+                                        std::size_t first, std::size_t count) const {
+  std::vector<BoundStep> steps;
+  steps.reserve(count);
   for (std::size_t index = first; index < first + count; ++index) {
     const Step& step = compiled.steps[index];
     hal::Launch launch{.program = compiled.programs[index].get(),
+                       .groups = step.groups,
                        .argument = step.argument,
                        .planes = step.planes,
                        .parameters = step.parameters};
@@ -130,13 +126,20 @@ void Plan::record_steps(hal::CommandList& commands, const Bound& bound,
       launch.buffers.at(binding) = buffer_in(step.bindings[binding], bound);
       launch.offsets[binding] = offset_within(launch.buffers[binding], step.offsets[binding]);
     }
-    const std::int64_t most = groups_per_launch(step, runtime_.capabilities());
-    for (; launch.first_group < step.groups; launch.first_group += launch.groups) {
-      launch.groups = std::min(most, step.groups - launch.first_group);
-      commands.add(launch, step.predicted_seconds * static_cast<double>(launch.groups) /
-                               static_cast<double>(step.groups));
-    }
+    steps.push_back({launch, step.predicted_seconds, step.is_guess});
   }
+  return steps;
+}
+
+void Plan::observe(OperandSpan operands) const {
+  const Bound bound = bind(operands);
+  const std::vector<BoundStep> steps = bind_steps(bound, Phases::run);
+  if (needs_observing(steps, runtime_)) run_observing(steps, runtime_);
+}
+
+bool Plan::ran_too_long() const {
+  const hal::Fence overlong = runtime_.timeline().last_overlong();
+  return overlong > before_replay_ && overlong <= after_replay_ && is_paced(runtime_);
 }
 
 hal::Fence Plan::submit(OperandSpan operands, Phases phases) {
@@ -144,8 +147,10 @@ hal::Fence Plan::submit(OperandSpan operands, Phases phases) {
   count_packing(phases);
 
   const std::scoped_lock lock(mutex_);
+  const bool was_too_long = ran_too_long();
   if (const auto& blocks = bound.blocks;
-      blocks && std::exchange(generation_, blocks->generation) != blocks->generation) {
+      (blocks && std::exchange(generation_, blocks->generation) != blocks->generation) ||
+      was_too_long) {
     replays_.erase_if([](const auto& /*stale*/) { return true; });
   }
   key_.phases = phases;
@@ -153,12 +158,16 @@ hal::Fence Plan::submit(OperandSpan operands, Phases phases) {
   std::ranges::transform(operands, key_.buffers.begin(), [](const hal::Buffer* buffer) {
     return buffer != nullptr ? buffer->id() : 0;
   });
-  if (const auto* const replay = replays_.find(key_)) return (*replay)->submit();
+  before_replay_ = after_replay_ = runtime_.timeline().last_submitted();
+  if (const auto* const replay = replays_.find(key_)) return after_replay_ = (*replay)->submit();
 
+  std::vector<BoundStep> steps = bind_steps(bound, phases);
+  if (was_too_long) distrust(steps);
+  if (needs_observing(steps, runtime_)) return run_observing(steps, runtime_);
   hal::CommandList commands = runtime_.command_list();
   if (starts_early_) commands.start_early();
-  record_phases(commands, bound, phases);
-  return replays_.insert(key_, runtime_.start(commands))->fence();
+  add_steps(commands, steps);
+  return after_replay_ = replays_.insert(key_, runtime_.start(commands))->fence();
 }
 
 }  // namespace sporkle::plan

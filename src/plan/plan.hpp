@@ -12,6 +12,7 @@
 #include "core/pinned.hpp"
 #include "device/runtime.hpp"
 #include "plan/arena.hpp"
+#include "plan/pacing.hpp"
 #include "plan/recipe.hpp"
 
 namespace sporkle::plan {
@@ -42,7 +43,10 @@ class Plan : Pinned {
 
   enum class Phases : std::uint8_t { pack, run };
 
+  /// A long run of programs that are new to the device is observed, and has ended on return.
   hal::Fence submit(OperandSpan operands, Phases phases = Phases::run);
+  /// Makes such a run if there is one to make, so that `record` cuts by what it saw.
+  void observe(OperandSpan operands) const;
   /// For a plan that may run only once: the device starts on it while the rest is being recorded.
   /// Each run then takes a few more submissions. It must come before the first.
   void start_early() { starts_early_ = true; }
@@ -76,9 +80,12 @@ class Plan : Pinned {
   [[nodiscard]] Bound bind(OperandSpan operands) const;
   [[nodiscard]] const hal::Buffer* buffer_in(Slot slot, const Bound& bound) const;
   void count_packing(Phases phases) const;
-  void record_phases(hal::CommandList& commands, const Bound& bound, Phases phases) const;
-  void record_steps(hal::CommandList& commands, const Bound& bound, const CompiledSteps& compiled,
-                    std::size_t first, std::size_t count) const;
+  [[nodiscard]] std::vector<BoundStep> bind_steps(const Bound& bound, const CompiledSteps& compiled,
+                                                  std::size_t first, std::size_t count) const;
+  [[nodiscard]] std::vector<BoundStep> bind_steps(const Bound& bound, Phases phases) const;
+  void add_steps(hal::CommandList& commands, std::span<const BoundStep> steps) const;
+  /// Whether a submission of the last replay was seen to take far longer than it should.
+  [[nodiscard]] bool ran_too_long() const;
 
   hal::Runtime& runtime_;
   std::shared_ptr<Arena> arena_;          // Null if it needs none.
@@ -94,6 +101,8 @@ class Plan : Pinned {
   // the arena's memory, and are dropped once it has changed.
   std::mutex mutex_;
   std::uint64_t generation_ = 0;
+  hal::Fence before_replay_ = 0;  // The last replay has the fences after this, up to the next.
+  hal::Fence after_replay_ = 0;
   ReplayKey key_;  // A member, so that a repeated run allocates nothing.
   LruCache<ReplayKey, std::unique_ptr<hal::Replay>> replays_{16};
 };

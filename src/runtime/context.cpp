@@ -25,7 +25,7 @@ Device ContextState::open(const hal::Adapter& adapter) {
   const Stopwatch clock;
   const Device device = Access::make(
       make_process_local<DeviceState>(adapter, host_threads_, recycler_, options_, warn_));
-  chooser_.saw_opening(adapter, clock.seconds());
+  chooser_.saw_opening(adapter, runtime_of(device).capabilities(), clock.seconds());
   return devices_.emplace(&adapter, device).first->second;
 }
 
@@ -48,9 +48,43 @@ std::vector<Device> ContextState::open_devices() {
   return {devices.begin(), devices.end()};
 }
 
-Device ContextState::home() {
+bool ContextState::rate(const hal::Adapter& adapter) {
+  if (!chooser().is_unrated(adapter)) return false;
+  try {
+    open(adapter);
+  } catch (const DeviceError& error) {
+    if (chooser_.saw_loss(adapter, error.what()))
+      warn_(fmt::format("auto carries on without {}: {}", adapter.info.id, error.what()));
+  }
+  return true;
+}
+
+const hal::Adapter& ContextState::home_adapter() {
   while (true) {
     const hal::Adapter& adapter = chooser().home();
+    if (!rate(adapter) && &chooser_.home() == &adapter) return adapter;
+  }
+}
+
+schedule::Pick ContextState::choose(const schedule::Job& job) {
+  while (true) {
+    schedule::Pick pick = chooser().choose(job);
+    if (!pick.is_unrated) return pick;
+    rate(*pick.adapter);
+  }
+}
+
+std::vector<const hal::Adapter*> ContextState::likely_devices(const schedule::Job& job) {
+  while (true) {
+    std::vector<const hal::Adapter*> likely = chooser().likely_devices(job);
+    if (std::ranges::none_of(likely, [&](const hal::Adapter* each) { return rate(*each); }))
+      return likely;
+  }
+}
+
+Device ContextState::home() {
+  while (true) {
+    const hal::Adapter& adapter = home_adapter();
     Device device = open(adapter);
     retire_if_lost(adapter, device);
     if (&chooser_.home() == &adapter) return device;
@@ -65,7 +99,7 @@ void ContextState::retire_if_lost(const hal::Adapter& adapter, const Device& dev
 std::pair<Device, schedule::Pick> ContextState::run(
     const schedule::Job& job, const std::function<void(const Device&)>& call) {
   while (true) {
-    schedule::Pick pick = chooser().choose(job);
+    schedule::Pick pick = choose(job);
     const hal::Adapter& adapter = *pick.adapter;
     std::optional<Device> device;
     try {

@@ -40,6 +40,10 @@ class ContextState : Pinned {
   bool has_opened(const Device& device);
   /// Where the tensors of "auto" live: the chooser's home, or the next once that is lost.
   Device home();
+  /// These three ask the chooser, and again whenever its answer had first to be opened and rated.
+  const hal::Adapter& home_adapter();
+  schedule::Pick choose(const schedule::Job& job);
+  std::vector<const hal::Adapter*> likely_devices(const schedule::Job& job);
 
   /// Makes the call on the device that the chooser picks, and on the next if that one fails.
   std::pair<Device, schedule::Pick> run(const schedule::Job& job,
@@ -48,6 +52,8 @@ class ContextState : Pinned {
  private:
   void require_here() const { birthplace_.require_here("this context was made"); }
 
+  /// Opens the device if it is unrated, and returns whether it was.
+  bool rate(const hal::Adapter& adapter);
   void retire_if_lost(const hal::Adapter& adapter, const Device& device);
 
   Birthplace birthplace_;

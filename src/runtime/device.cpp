@@ -1,6 +1,7 @@
 #include "runtime/device.hpp"
 
 #include "runtime/operation/executable.hpp"
+#include "tune/probe/rating.hpp"
 
 namespace sporkle::detail {
 
@@ -11,7 +12,9 @@ DeviceState::DeviceState(const hal::Adapter& adapter, const std::shared_ptr<Thre
       runtime(adapter, warn, threads),
       tuner({runtime, threads, options.cache, std::move(warn), options.disabled}),
       one_shot_plans(
-          std::make_unique<PlanCache>(*this, [this] { return prepare_operation(tuner); })) {}
+          std::make_unique<PlanCache>(*this, [this] { return prepare_operation(tuner); })) {
+  probing::rate(tuner.bench());
+}
 
 DeviceState::~DeviceState() = default;
 

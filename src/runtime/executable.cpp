@@ -43,16 +43,15 @@ Outcome Executable::place(const std::function<schedule::Job()>& job,
 
 Outcome Executable::foresee(const Signature& signature) {
   if (automatic() == nullptr) return {device_};
-  schedule::Chooser& chooser = automatic()->chooser();
-  chooser.home();  // Loads the drivers.
-  schedule::Pick pick = chooser.choose(with_weights(signature.job()));
+  automatic()->chooser().home();  // Loads the drivers.
+  schedule::Pick pick = automatic()->choose(with_weights(signature.job()));
   return {automatic()->open(*pick.adapter), nullptr, std::move(pick)};
 }
 
 std::vector<Device> Executable::likely_devices(const Signature& signature) const {
   if (automatic() == nullptr) return {device_};
   std::vector<Device> devices;
-  for (const hal::Adapter* const adapter : automatic()->chooser().likely_devices(signature.job()))
+  for (const hal::Adapter* const adapter : automatic()->likely_devices(signature.job()))
     devices.push_back(automatic()->open(*adapter));
   return devices;
 }

@@ -8,6 +8,17 @@
 #include "runtime/device.hpp"
 
 namespace sporkle::detail {
+namespace {
+
+// It runs them all, so that one more binding avoids every kernel that is wrong.
+bool passes_its_checks(const plan::Recipe& recipe) {
+  return std::ranges::count_if(recipe.checks, [](const auto& passes) {
+           poll_for_interrupt();
+           return !passes();
+         }) == 0;
+}
+
+}  // namespace
 
 PlanCache::PlanCache(DeviceState& device, Prepare prepare)
     : device_(device),
@@ -47,7 +58,11 @@ PlanCache::Prospect PlanCache::prospect_of(const PlanKey& key) {
 PlanCache::Entry PlanCache::bind(const Key& key, FaultReader reader) {
   const Form& form = form_named(key->form());
   const plan::Sizes sizes = form.sizes_for(*key);
-  return make_entry(key, reader, sizes, form.prepared->bind(*key, sizes));
+  while (true) {
+    Prepared::Binding binding = form.prepared->bind(*key, sizes);
+    if (passes_its_checks(binding.recipe))
+      return make_entry(key, reader, sizes, std::move(binding));
+  }
 }
 
 PlanCache::Entry PlanCache::make_entry(const Key& key, FaultReader reader, plan::Sizes sizes,
@@ -139,7 +154,7 @@ std::shared_ptr<BoundPlan> PlanCache::find_specialised(const Key& key, FaultRead
   return find(key, reader);
 }
 
-// The shaders are compiled with no lock held, so that no call waits for them.
+// The shaders are compiled and checked with no lock held, so that no call waits for them.
 void PlanCache::specialise(const Key& key, FaultReader reader) {
   const auto is_kept = [&] {
     const std::scoped_lock lock(mutex_);
@@ -152,6 +167,10 @@ void PlanCache::specialise(const Key& key, FaultReader reader) {
       form_named(key->form()).prepared->bind(*key, plan::Sizes::constants);
   binding.unlock();
 
+  if (!passes_its_checks(specialised.recipe)) {
+    specialise(key, reader);  // Those that are wrong now stay size-free.
+    return;
+  }
   for (const plan::Step& step : specialised.recipe.run) {
     poll_for_interrupt();
     device_.runtime.compile(step.source);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "schedule/job.hpp"
+#include "tune/probe/rating.hpp"
 #include "tune/probe/store.hpp"
 #include "tune/workbench.hpp"
 
@@ -60,14 +61,30 @@ Chooser::Chooser(Registry& registry, hal::Options options)
     : registry_(registry), options_(std::move(options)) {}
 
 void Chooser::add_contender(const hal::Adapter& adapter) {
-  const std::string device_key = tuning::device_key(adapter.info, options_.disabled);
-  const std::optional<Probe> probe = probing::load_probe(*options_.cache, device_key);
-  // Corrections hold for the model and the probe that they corrected.
-  const std::string pace_key =
-      fmt::format("pace {}\n{}\n{}", SPORKLE_VERSION, device_key, probe ? probe->peak_gflops : 0);
-  contenders_.push_back(
-      {adapter, device_key, pace_key,
-       Pace::load(*options_.cache, pace_key).value_or(Pace::initial(adapter, probe))});
+  contenders_.push_back({adapter, tuning::device_key(adapter.info, options_.disabled)});
+  rate(contenders_.back());
+}
+
+void Chooser::rate(Contender& contender) {
+  hal::DiskCache& cache = *options_.cache;
+  hal::Adapter& rated = contender.rated = contender.adapter;
+  const hal::Machine& machine = rated.capabilities.machine;
+  contender.is_unrated = false;
+  if (const auto opened = open_.find(&contender.adapter); opened != open_.end()) {
+    rated.capabilities = opened->second;
+  } else if (machine.is_unmeasured) {
+    const auto stored = probing::load_rating(cache, contender.device_key);
+    const bool is_fresh = stored && !stored->is_due();
+    contender.is_unrated = !is_fresh;
+    probing::apply(is_fresh ? stored->rating : probing::best_case(rated.info, machine), rated.info,
+                   rated.capabilities);
+  }
+  // Corrections hold for the model and the measurement that they corrected.
+  contender.pace_key = fmt::format("pace {}\n{}\n{}", SPORKLE_VERSION, contender.device_key,
+                                   machine.sustained_flops());
+  contender.pace =
+      Pace::load(cache, contender.pace_key)
+          .value_or(Pace::initial(rated, probing::load_probe(cache, contender.device_key)));
 }
 
 void Chooser::find_gpus() {
@@ -87,7 +104,7 @@ const hal::Adapter& Chooser::find_home() {
   if (home_ != nullptr) return *home_;
   find_gpus();
   const auto flops = [](const Contender& contender) {
-    return contender.failure.empty() ? contender.adapter.capabilities.machine.peak_flops() : 0;
+    return contender.failure.empty() ? contender.rated.capabilities.machine.sustained_flops() : 0;
   };
   home_ = &std::ranges::max_element(contenders_, {}, flops)->adapter;
   return *home_;
@@ -105,9 +122,18 @@ Histories& Chooser::histories_of(const Job& job) {
 History& Chooser::history_of(const Job& job) {
   if (contenders_.empty()) add_contender(registry_.host());
   History& history = histories_of(job).by_size[std::ilogb(job.work)];
-  while (history.standings.size() < contenders_.size()) {
-    const Contender& next = contenders_[history.standings.size()];
-    history.standings.emplace_back(job, next.adapter, next.device_key, *options_.cache);
+  for (std::size_t index = 0; index < contenders_.size(); ++index) {
+    const Contender& contender = contenders_[index];
+    const auto estimate = [&] {
+      Standing standing(job, contender.rated, contender.device_key, *options_.cache);
+      standing.is_best_case = contender.is_unrated;
+      return standing;
+    };
+    if (index == history.standings.size()) {
+      history.standings.push_back(estimate());
+    } else if (history.standings[index].is_best_case && !contender.is_unrated) {
+      history.standings[index] = estimate();
+    }
   }
   return history;
 }
@@ -171,7 +197,8 @@ Pick Chooser::choose(const Job& job) {
   if (count_able(forecasts) == 1)
     reason = forecasts.size() == 1 ? "there is no real GPU that it may use"
                                    : "no other device can run the job";
-  return {&contenders_[*chosen].adapter, std::move(forecasts), reason};
+  return {&contenders_[*chosen].adapter, std::move(forecasts), reason,
+          contenders_[*chosen].is_unrated};
 }
 
 std::vector<const hal::Adapter*> Chooser::likely_devices(const Job& job) {
@@ -213,11 +240,20 @@ void Chooser::reopen_trials(const Job& job, std::size_t incumbent) {
   }
 }
 
-void Chooser::saw_opening(const hal::Adapter& adapter, double seconds) {
+bool Chooser::is_unrated(const hal::Adapter& adapter) {
   const std::scoped_lock lock(mutex_);
-  open_.insert(&adapter);
+  const auto index = index_of(adapter);
+  return index && contenders_[*index].is_unrated && contenders_[*index].failure.empty();
+}
+
+void Chooser::saw_opening(const hal::Adapter& adapter, const hal::Capabilities& rated,
+                          double seconds) {
+  const std::scoped_lock lock(mutex_);
+  open_.emplace(&adapter, rated);
   if (const auto index = index_of(adapter); index && !adapter.capabilities.is_host) {
     Contender& contender = contenders_[*index];
+    if (contender.is_unrated && home_ == &adapter) home_ = nullptr;
+    rate(contender);
     contender.pace.open_seconds = std::midpoint(contender.pace.open_seconds, seconds);
     contender.pace.store(*options_.cache, contender.pace_key);
   }

@@ -1,11 +1,15 @@
 // Decides where "auto" runs each call from host array to host array; docs/devices.md gives the
 // rules. It opens no device and reads no clock: its caller does both, and reports the times.
 // Thread-safe.
+//
+// A GPU that has no rating is weighed at the best that it could be. If it wins even then, the
+// caller opens it, which rates it, and asks again. So nothing runs on a guess.
 #pragma once
 
 #include <cstddef>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -58,6 +62,7 @@ struct Pick {
   const hal::Adapter* adapter = nullptr;
   std::vector<Explanation::DeviceForecast> forecasts{};
   std::string_view reason{};
+  bool is_unrated = false;  ///< It won at its best case.
 };
 
 class Chooser : Pinned {
@@ -72,7 +77,11 @@ class Chooser : Pinned {
   /// Where the job may well run: the home first, for tensors, then those that host arrays may use.
   std::vector<const hal::Adapter*> likely_devices(const Job& job);
 
-  void saw_opening(const hal::Adapter& adapter, double seconds);
+  /// Whether the device is being weighed at its best case, and must be opened before it is trusted.
+  bool is_unrated(const hal::Adapter& adapter);
+
+  /// `rated` are the capabilities that the open device has.
+  void saw_opening(const hal::Adapter& adapter, const hal::Capabilities& rated, double seconds);
   void saw_call(const Job& job, const hal::Adapter& adapter, double seconds);
   /// Rules the device out: for this job and for now or, if it would not open, for good. Returns
   /// whether another can still run it.
@@ -86,12 +95,15 @@ class Chooser : Pinned {
   struct Contender {
     const hal::Adapter& adapter;
     std::string device_key;
-    std::string pace_key;
-    Pace pace;
+    hal::Adapter rated{};  ///< The same, with the figures by which it is weighed.
+    bool is_unrated = false;
+    std::string pace_key{};
+    Pace pace{};
     std::string failure{};  ///< To open, or since.
   };
 
   void add_contender(const hal::Adapter& adapter);
+  void rate(Contender& contender);
   void find_gpus();
   const hal::Adapter& find_home();
   Histories& histories_of(const Job& job);
@@ -107,7 +119,7 @@ class Chooser : Pinned {
   std::deque<Contender> contenders_;  // The CPU comes first.
   bool has_found_gpus_ = false;
   const hal::Adapter* home_ = nullptr;
-  std::set<const hal::Adapter*> open_;
+  std::map<const hal::Adapter*, hal::Capabilities> open_;
   LruCache<std::size_t, std::shared_ptr<Histories>> forms_{256};
 };
 

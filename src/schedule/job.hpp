@@ -39,9 +39,10 @@ struct Standing : Outlook {
   std::int64_t calls = 0;
   std::optional<int> calls_on_trial = 0;             ///< None between trials.
   std::array<double, kMostTrialCalls + 1> recent{};  ///< The latest first.
-  bool must_be_tried = false;                        ///< However poor its forecast.
-  std::string refusal;                               ///< Why it can never run the job.
-  std::string failure;                               ///< Why it could not, lately.
+  bool is_best_case = false;   ///< The device had no rating when the job was estimated.
+  bool must_be_tried = false;  ///< However poor its forecast.
+  std::string refusal;         ///< Why it can never run the job.
+  std::string failure;         ///< Why it could not, lately.
 };
 
 /// The jobs of one form and of like sizes.

@@ -36,8 +36,8 @@ std::uint64_t budget_for_slots(hal::Runtime& runtime) {
 double guess_seconds(const hal::Capabilities& device, const Routine& routine) {
   constexpr double kBusBytesPerSecond = 25e9;
   constexpr double kSubmitSeconds = 20e-6;
-  const double compute = routine.plan ? routine.plan->predicted_seconds()
-                                      : routine.flops / device.machine.peak_flops();
+  const double compute = routine.plan ? routine.plan->predicted_seconds() * device.machine.slowdown
+                                      : routine.flops / device.machine.sustained_flops();
   if (device.is_host) return compute;
   const double copies =
       device.unified_memory ? 0 : static_cast<double>(bytes_of(routine)) / kBusBytesPerSecond;

@@ -11,8 +11,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, open_seconds, compile_seconds, call_sec
 
 Pace Pace::initial(const hal::Adapter& adapter, const std::optional<Probe>& probe) {
   if (adapter.capabilities.is_host) return {.call_seconds = 2e-6, .seconds_per_byte = 3e-10};
-  Pace pace{
-      .open_seconds = 0.3, .compile_seconds = 1, .call_seconds = 4e-5, .seconds_per_byte = 7e-11};
+  Pace pace{.open_seconds = 0.3,
+            .compile_seconds = 1,
+            .call_seconds = 4e-5,
+            .seconds_per_byte = 7e-11,
+            .kernel_scale = adapter.capabilities.machine.slowdown};
   if (probe) {
     pace.call_seconds = 3 * probe->launch_seconds;  // Up, run, and down.
     pace.seconds_per_byte = 2e-9 / (probe->upload_gbs + probe->download_gbs);

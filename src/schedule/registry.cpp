@@ -56,7 +56,7 @@ const std::vector<hal::Adapter>& Registry::adapters_of(Entry& entry) {
                                            : fmt::format("{}:{}", entry.backend.name, index);
     if (const auto probe =
             probing::load_probe(*options_.cache, tuning::device_key(info, options_.disabled))) {
-      probing::calibrate(entry.adapters[index].capabilities.machine, *probe);
+      probing::calibrate(*probe, info, entry.adapters[index].capabilities);
     }
   }
   entry.discovered = true;

@@ -62,7 +62,7 @@ class KernelTable::Form {
     return decision;
   }
 
-  // Null unless `decide` would pick among the kernels, and that one has been vetted.
+  // Null unless `decide` would pick among the kernels.
   Decided decide_quickly(const plan::Operation& operation) {
     if (!kernels_ || tuner_.how_tuned(operation, algorithm_) != Tuner::Tuned::no) return nullptr;
     Decided* const kept = is_native() ? &by_bucket_[bucket_of(operation.extents())] : nullptr;
@@ -70,58 +70,50 @@ class KernelTable::Form {
     std::optional<plan::Candidate> best = fastest_kernel(operation);
     if (!best) return nullptr;
     if (kept != nullptr) return *kept = described(*std::move(best));
-    return size_free_verdicts_.at(best->algorithm) ? described(*std::move(best)) : nullptr;
+    return described(*std::move(best));
   }
 
-  // A driver may get the size-free form wrong, and the specialised one right.
-  bool can_be_size_free(const plan::Operation& operation, std::string_view algorithm) {
-    if (is_native()) return true;
-    auto verdict = size_free_verdicts_.find(algorithm);
-    if (verdict == size_free_verdicts_.end()) {
-      const bool is_sound = tuner_.is_sound(operation, algorithm, plan::Sizes::parameters);
-      verdict = size_free_verdicts_.emplace(algorithm, is_sound).first;
-    }
-    return verdict->second;
+  Decided choose_exactly(const plan::Operation& operation, plan::Sizes sizes) {
+    const auto decision = std::make_shared<Decision>(tuner_.choose(operation, algorithm_, sizes));
+    exact_.emplace(operation.extents(), Exact{operation.key(), decision, sizes});
+    return decision;
   }
 
  private:
   [[nodiscard]] bool is_native() const { return device_.code == hal::Code::native; }
 
-  Decided choose_exactly(const plan::Operation& operation, plan::Sizes sizes) {
-    const auto decision = std::make_shared<Decision>(tuner_.choose(operation, algorithm_));
-    exact_.emplace(operation.extents(), Exact{operation.key(), decision, sizes});
-    return decision;
+  // A selection leaves out the kernels that have proved wrong.
+  void prepare(const plan::Operation& operation) {
+    std::vector<Example> selected;
+    do {
+      selected = select_kernels(tuner_, first_, operation, algorithm_);
+    } while (!is_native() && !are_sound(selected));
+    Candidates& kernels = kernels_.emplace();
+    for (Example& example : selected) kernels.push_back(std::move(example.candidate));
   }
 
-  // Compiles the kernels side by side, on threads of their own: the caller may be one of a pool's.
-  void prepare(const plan::Operation& operation) {
-    std::vector<Example> selected = select_kernels(tuner_, first_, operation, algorithm_);
-    hal::Runtime& runtime = tuner_.bench().runtime;
-    std::vector<hal::GlslSource> sources;
-    std::vector<std::future<std::shared_ptr<const hal::Program>>> compiling;
-    for (const auto& [example, candidate] : is_native() ? std::span<Example>() : selected) {
-      for (plan::Step& step : example->recipe(candidate, device_, plan::Sizes::parameters).run) {
-        auto& source = std::get<hal::GlslSource>(step.source);
-        if (std::ranges::count(sources, source) > 0) continue;
-        sources.push_back(source);
-        compiling.push_back(std::async(std::launch::async, [&runtime, own = std::move(source)] {
-          return runtime.compile(own);
-        }));
-      }
-    }
-    Candidates kernels;
-    for (Example& example : selected) {
-      can_be_size_free(operation, example.candidate.algorithm);
-      kernels.push_back(std::move(example.candidate));
-    }
-    // What fails here fails again, and is reported, if a size comes to need it.
-    for (const auto& program : compiling) program.wait();
-    kernels_ = std::move(kernels);
+  // Compiles and checks them side by side, on threads of their own: the caller may be one of a
+  // pool's. A pass that the disk remembers compiles nothing, so the shaders are asked for too.
+  bool are_sound(const std::vector<Example>& examples) {
+    const auto is_sound = [this](const Example& example) {
+      const auto& [operation, candidate] = example;
+      if (!tuner_.vetting().fault({*operation, candidate, plan::Sizes::parameters}).empty())
+        return false;
+      for (const plan::Step& step :
+           operation->recipe(candidate, device_, plan::Sizes::parameters).run)
+        tuner_.bench().runtime.compile(step.source);
+      return true;
+    };
+    std::vector<std::future<bool>> verdicts;
+    verdicts.reserve(examples.size());
+    for (const Example& example : examples)
+      verdicts.push_back(std::async(std::launch::async, is_sound, std::cref(example)));
+    return std::ranges::all_of(verdicts, &std::future<bool>::get);
   }
 
   Decided from_tuned(const plan::Operation& operation, const Bucket& bucket) {
     Decided& tuned = tuned_[bucket];
-    if (!tuned) tuned = std::make_shared<Decision>(tuner_.choose(operation, algorithm_));
+    if (!tuned) tuned = std::make_shared<Decision>(tuner_.foresee(operation, algorithm_));
     if (!tuned->explanation.tuned) return nullptr;
     if (is_native()) return tuned;
     // A GPU keeps the measured shader, and fits its splits to the size.
@@ -185,7 +177,6 @@ class KernelTable::Form {
   std::vector<Decided> picked_;  // So that each is described only once.
   std::map<Bucket, Decided> by_bucket_;
   std::map<Bucket, Decided> tuned_;
-  std::map<std::string_view, bool> size_free_verdicts_;
 };
 
 KernelTable::KernelTable(Tuner& tuner, std::string algorithm)
@@ -209,11 +200,25 @@ KernelTable::Entry KernelTable::bind(const plan::Operation& operation, plan::Siz
   Entry entry{exact != nullptr ? exact->decision : form.decide(operation, sizes), {}};
   // A model's layer may keep its first size when others change, and has its shader already.
   if (exact != nullptr && exact->sizes == plan::Sizes::constants) sizes = plan::Sizes::constants;
-  const plan::Candidate& candidate = entry.decision->candidate;
-  if (sizes == plan::Sizes::parameters && !form.can_be_size_free(operation, candidate.algorithm))
+  // A driver may get either form of a kernel wrong, and the other right.
+  Vetting& vetting = tuner_.vetting();
+  const auto kernel = [&](plan::Sizes kind) {
+    return Kernel{operation, entry.decision->candidate, kind};
+  };
+  std::function<bool()> check;
+  if (sizes == plan::Sizes::constants && !vetting.has_set_aside(kernel(sizes))) {
+    check = vetting.put_off(kernel(sizes));
+  } else if (vetting.fault(kernel(plan::Sizes::parameters)).empty()) {
+    sizes = plan::Sizes::parameters;
+  } else {
     sizes = plan::Sizes::constants;
+    if (!vetting.fault(kernel(sizes)).empty())
+      entry.decision = form.choose_exactly(operation, sizes);
+  }
   lock.unlock();
-  entry.recipe = operation.recipe(candidate, tuner_.bench().runtime.capabilities(), sizes);
+  entry.recipe =
+      operation.recipe(entry.decision->candidate, tuner_.bench().runtime.capabilities(), sizes);
+  if (check) entry.recipe.checks.push_back(std::move(check));
   return entry;
 }
 

@@ -34,6 +34,9 @@ class KernelTable : Pinned {
   ///
   /// Callers keep packed weights by the name in Recipe::packing. Later sizes share one, unless
   /// tuning has found them another or it cannot serve them. Throws as Tuner::choose does.
+  ///
+  /// Every kernel has passed its first-use check, but for those of a size that is being specialised
+  /// after it has run size-free. Their check is left in Recipe::checks.
   Entry bind(const plan::Operation& operation, plan::Sizes sizes);
 
   /// As `bind` with Sizes::parameters, if nothing has to be selected or checked for it. It

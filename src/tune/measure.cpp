@@ -47,6 +47,7 @@ Sampler::Sampler(hal::Runtime& runtime, const plan::Plan& plan, plan::OperandSpa
     return runtime.record(commands, hal::Timing::on);
   };
 
+  plan.observe(operands);
   const auto single = record_batch();
   single->submit();  // Some drivers finish compiling at the first launch.
   static_cast<void>(single->elapsed_seconds());

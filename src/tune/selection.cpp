@@ -183,23 +183,21 @@ class Selector {
     for (const Rung& rung : rungs_) {
       for (const plan::Candidate& leader : rung.leaders) add_relatives(pool, rung, leader);
     }
-    return sound(pool).kernels;
+    return cover(pool).kernels;
   }
 
   // Nor need they be few, if nothing is compiled either.
   std::vector<Example> of_every_algorithm() {
     std::vector<Example> kernels;
     for (const Rung& rung : rungs_) {
-      for (const plan::Candidate& leader : rung.leaders) {
-        if (tuner_.is_sound(operation_, leader.algorithm, plan::Sizes::constants))
-          kernels.push_back({rung.operation, leader});
-      }
+      for (const plan::Candidate& leader : rung.leaders)
+        kernels.push_back({rung.operation, leader});
     }
     return kernels;
   }
 
   std::vector<Example> of_one_packing(const plan::Candidate& first) {
-    Cover best = of_packing(first, /*must_be_sound=*/true);
+    Cover best = of_packing(first);
     double to_beat = best.slowdown /
                      (device_.code == hal::Code::native ? kWorthRepackingOnHost : kWorthRepacking);
     Candidates tried{first};
@@ -208,8 +206,7 @@ class Selector {
       const plan::Candidate& owner = rung.leaders.front();
       if (std::ranges::any_of(tried, [&](const auto& other) { return other.is(owner); })) continue;
       tried.push_back(owner);
-      if (of_packing(owner, /*must_be_sound=*/false).slowdown >= to_beat) continue;
-      if (Cover rival = of_packing(owner, /*must_be_sound=*/true); rival.slowdown < to_beat) {
+      if (Cover rival = of_packing(owner); rival.slowdown < to_beat) {
         best = std::move(rival);
         to_beat = best.slowdown;
       }
@@ -218,35 +215,24 @@ class Selector {
   }
 
  private:
-  Cover of_packing(const plan::Candidate& owner, bool must_be_sound) {
+  Cover of_packing(const plan::Candidate& owner) {
     std::vector<Example> pool;
     for (const Rung& rung : rungs_) add_relatives(pool, rung, owner);
-    return must_be_sound ? sound(pool) : cover(pool);
+    return cover(pool);
   }
 
   void add_relatives(std::vector<Example>& pool, const Rung& rung,
                      const plan::Candidate& owner) const {
     constexpr std::size_t kMostForEach = 4;
     Candidates relatives = rung.operation->relatives(owner, device_);
+    std::erase_if(relatives, [&](const plan::Candidate& relative) {
+      return tuner_.vetting().has_set_aside({*rung.operation, relative, plan::Sizes::parameters});
+    });
     relatives.resize(std::min(relatives.size(), kMostForEach));
     for (plan::Candidate& relative : relatives) {
       if (std::ranges::none_of(pool,
                                [&](const Example& each) { return each.candidate.is(relative); }))
         pool.push_back({rung.operation, std::move(relative)});
-    }
-  }
-
-  // A first-use check is slow, so only the algorithms that are about to be used get one.
-  Cover sound(std::vector<Example>& pool) {
-    while (true) {
-      Cover found = cover(pool);
-      const auto faulty = std::ranges::find_if(found.kernels, [&](const Example& kernel) {
-        return !tuner_.is_sound(operation_, kernel.candidate.algorithm, plan::Sizes::constants);
-      });
-      if (faulty == found.kernels.end()) return found;
-      std::erase_if(pool, [&](const Example& each) {
-        return each.candidate.algorithm == faulty->candidate.algorithm;
-      });
     }
   }
 

@@ -20,8 +20,8 @@ struct Example {
   plan::Candidate candidate;
 };
 
-/// For sizes such as that of `operation`, in a layer that first ran as `first`. Every algorithm
-/// among them has passed its first-use check.
+/// For sizes such as that of `operation`, in a layer that first ran as `first`. None of them
+/// is known to be wrong.
 std::vector<Example> select_kernels(Tuner& tuner, const Example& first,
                                     const plan::Operation& operation, std::string_view algorithm);
 

@@ -7,7 +7,6 @@
 #include "core/shape.hpp"
 
 namespace sporkle::tuning {
-namespace {
 
 // The model errs in the same way on candidates that differ in one parameter only. An algorithm with
 // several kernels may have other parameters for each.
@@ -19,8 +18,6 @@ bool are_neighbours(const plan::Candidate& a, const plan::Candidate& b) {
       });
   return unshared <= 1 && a.configuration.parameters.size() == b.configuration.parameters.size();
 }
-
-}  // namespace
 
 std::vector<plan::Proposal> proposals_for(const DeviceInfo& info, const hal::Capabilities& device,
                                           const plan::Operation& operation) {

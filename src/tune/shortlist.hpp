@@ -19,6 +19,9 @@ std::vector<plan::Candidate> ranked(const std::vector<plan::Proposal>& proposals
                                     std::string_view algorithm, std::string_view operation,
                                     std::string_view device);
 
+/// Whether two candidates of one algorithm differ in at most one parameter.
+bool are_neighbours(const plan::Candidate& a, const plan::Candidate& b);
+
 /// Those of the ranked candidates that are worth measuring.
 std::vector<plan::Candidate> shortlist(const std::vector<plan::Candidate>& ranking,
                                        const hal::Capabilities& device);

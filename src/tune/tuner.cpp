@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "tune/race.hpp"
 #include "tune/shortlist.hpp"
+#include "tune/spills.hpp"
 
 namespace sporkle::tuning {
 namespace {
@@ -23,6 +24,35 @@ Explanation::Alternative describe(const plan::Proposal& proposal) {
     return {{std::string(proposal.algorithm), {}}, 0, proposal.refusal};
   const plan::Candidate& best = proposal.candidates.front();
   return {best.describe(), best.predicted_seconds, {}};
+}
+
+template <class Action>
+void ignoring_device_errors(const Action& action) {
+  try {
+    action();
+  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+// Its neighbours share most of its code, so they go to the back.
+void pass_over_first(Candidates& candidates) {
+  const plan::Candidate faulty = std::move(candidates.front());
+  candidates.erase(candidates.begin());
+  std::ranges::stable_partition(candidates,
+                                [&](const auto& each) { return !are_neighbours(each, faulty); });
+}
+
+// Leaves each proposal led by a candidate that is not known to be wrong, or else refused.
+void drop_faulty(Vetting& vetting, const plan::Operation& operation,
+                 std::vector<plan::Proposal>& proposals) {
+  for (auto& [algorithm, candidates, refusal] : proposals) {
+    const auto sound = std::ranges::find_if_not(candidates, [&](const plan::Candidate& each) {
+      return vetting.has_set_aside({operation, each});
+    });
+    if (sound == candidates.end() && !candidates.empty())
+      refusal = vetting.fault({operation, candidates.front()});
+    candidates.erase(candidates.begin(), sound);
+  }
 }
 
 }  // namespace
@@ -83,50 +113,84 @@ Preference Tuner::preference(const plan::Operation& operation,
 }
 
 void Tuner::prepare(std::span<const plan::Operation* const> operations, ThreadPool& threads) {
+  struct Shader {
+    hal::Source source;
+    std::once_flag compiled{};
+  };
   hal::Runtime& runtime = bench_.runtime;
-  std::deque<std::function<void()>> jobs;  // The checks take longest, so they come first.
-  std::set<std::pair<std::string, std::string_view>> checked;
-  std::vector<hal::Source> sources;
+  if (runtime.capabilities().is_host) return;
+  const auto compile = [&](Shader* shader) {
+    std::call_once(shader->compiled,
+                   [&] { ignoring_device_errors([&] { runtime.compile(shader->source); }); });
+  };
+  std::deque<Shader> shaders;
+  std::vector<std::function<void()>> checks;
   for (const plan::Operation* const operation : operations) {
-    const Candidates candidates =
-        preference(*operation, operation->proposals(runtime.capabilities()), "").candidates;
-    if (candidates.empty()) continue;
-    const plan::Candidate& best = candidates.front();
-    if (checked.emplace(operation->miniature()->key(), best.algorithm).second)
-      jobs.emplace_front([=, this] { vetting_.fault(*operation, best.algorithm); });
-    const plan::Recipe recipe = operation->recipe(best, runtime.capabilities());
+    Preference preferred = preference(*operation, operation->proposals(runtime.capabilities()), "");
+    if (preferred.candidates.empty()) continue;
+    const plan::Recipe recipe =
+        operation->recipe(preferred.candidates.front(), runtime.capabilities());
+    std::vector<Shader*> own;
     for (const auto* const steps : {&recipe.run, &recipe.pack}) {
       for (const plan::Step& step : *steps) {
-        if (std::ranges::count(sources, step.source) > 0) continue;
-        jobs.emplace_back(
-            [&runtime, source = sources.emplace_back(step.source)] { runtime.compile(source); });
+        const auto known = std::ranges::find(shaders, step.source, &Shader::source);
+        own.push_back(known != shaders.end() ? &*known : &shaders.emplace_back(step.source));
       }
     }
+    checks.emplace_back([this, operation, own, &compile,
+                         preferred = std::move(preferred)]() mutable {
+      std::ranges::for_each(own, compile);
+      if (!preferred.is_led_by_winner)
+        pass_over_spills(bench_.runtime, *operation, preferred.candidates);
+      ignoring_device_errors([&] { vetting_.fault({*operation, preferred.candidates.front()}); });
+    });
   }
+  // The checks come last, and the first of them run while the last shaders compile.
   std::atomic<std::size_t> next = 0;
-  threads.run(std::ssize(jobs), [&](std::int64_t /*task*/, int /*thread*/) {
-    try {
-      jobs[next++]();
-    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch)
+  threads.run(std::ssize(shaders) + std::ssize(checks), [&](std::int64_t /*task*/, int /*thread*/) {
+    if (const std::size_t job = next++; job < shaders.size()) {
+      compile(&shaders[job]);
+    } else {
+      checks[job - shaders.size()]();
     }
   });
 }
 
-Decision Tuner::choose(const plan::Operation& operation, std::string_view algorithm) {
+Decision Tuner::choose(const plan::Operation& operation, std::string_view algorithm,
+                       plan::Sizes sizes) {
+  return decide(operation, algorithm, sizes);
+}
+
+Decision Tuner::foresee(const plan::Operation& operation, std::string_view algorithm) {
+  return decide(operation, algorithm, std::nullopt);
+}
+
+std::string Tuner::fault_of(const plan::Operation& operation, const plan::Candidate& candidate,
+                            std::optional<plan::Sizes> checked) {
+  const Kernel specialised{operation, candidate};
+  if (!checked && !vetting_.has_set_aside(specialised)) return {};
+  if (checked == plan::Sizes::parameters &&
+      vetting_.fault({operation, candidate, *checked}).empty())
+    return {};
+  return vetting_.fault(specialised);
+}
+
+Decision Tuner::decide(const plan::Operation& operation, std::string_view algorithm,
+                       std::optional<plan::Sizes> checked) {
   const std::string& device = bench_.runtime.info().id;
   std::vector<plan::Proposal> proposals =
       proposals_for(bench_.runtime.info(), bench_.runtime.capabilities(), operation);
   auto [candidates, tuned, is_led_by_winner] = preference(operation, proposals, algorithm);
+  if (checked && !is_led_by_winner) pass_over_spills(bench_.runtime, operation, candidates);
 
-  for (; !candidates.empty(); is_led_by_winner = false) {
-    const plan::Candidate best = candidates.front();
-    const std::string fault = vetting_.fault(operation, best.algorithm);
-    if (!fault.empty()) {
-      std::ranges::find(proposals, best.algorithm, &plan::Proposal::algorithm)->refusal = fault;
-      std::erase_if(candidates, [&](const auto& each) { return each.algorithm == best.algorithm; });
-      continue;
-    }
+  while (!candidates.empty() && !fault_of(operation, candidates.front(), checked).empty()) {
+    pass_over_first(candidates);
+    is_led_by_winner = false;
+  }
+  drop_faulty(vetting_, operation, proposals);
 
+  if (!candidates.empty()) {
+    const plan::Candidate& best = candidates.front();
     Decision decision{best, {device, best.describe(), "it has the least predicted time", {}}};
     Explanation& explanation = decision.explanation;
     if (tuned && is_led_by_winner) {
@@ -189,8 +253,8 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
   while (true) {
     const plan::Candidate leader = choose(operation, algorithm).candidate;
     Candidates sound = without(ranking, result.wrong);
-    std::erase_if(
-        sound, [&](const auto& each) { return vetting_.has_set_aside(operation, each.algorithm); });
+    std::erase_if(sound,
+                  [&](const auto& each) { return vetting_.has_set_aside({operation, each}); });
     const Candidates listed = shortlist(sound, runtime.capabilities());
     const Candidates untried = without(without(listed, result.tried), attempted);
     if (untried.empty() ||
@@ -204,8 +268,7 @@ TuneResult Tuner::tune(const plan::Operation& operation, std::string_view algori
     for (const plan::Candidate& candidate : std::span(untried).first(
              std::min(heat_size(ranking.front(), *bench_.threads), untried.size()))) {
       attempted.insert(label(candidate.describe()));
-      if (!candidate.is(leader) && vetting_.fault(operation, candidate.algorithm).empty())
-        heat.push_back(candidate);
+      if (!candidate.is(leader)) heat.push_back(candidate);
     }
     if (!trial) trial.emplace(runtime, operation, *bench_.threads);
     run_heat(*trial, heat, result);

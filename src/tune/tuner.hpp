@@ -35,8 +35,12 @@ class Tuner : Pinned {
 
   [[nodiscard]] const Workbench& bench() const { return bench_; }
 
-  /// Throws if the device cannot hold the operands, or no algorithm both applies and is sound.
-  Decision choose(const plan::Operation& operation, std::string_view algorithm);
+  /// The best candidate that passes its first-use check with `sizes`, or else specialised. Throws
+  /// if the device cannot hold the operands, or no algorithm both applies and is sound.
+  Decision choose(const plan::Operation& operation, std::string_view algorithm,
+                  plan::Sizes sizes = plan::Sizes::constants);
+  /// What `choose` would give if nothing more proved wrong. It compiles and runs nothing.
+  Decision foresee(const plan::Operation& operation, std::string_view algorithm);
 
   /// Does the slow part of choosing and planning for all of them ahead, on `threads`, which are not
   /// the workbench's. What fails here is left for `choose` to report.
@@ -47,16 +51,18 @@ class Tuner : Pinned {
   TuneResult tune(const plan::Operation& operation, std::string_view algorithm,
                   const std::function<bool(double)>& go_on);
 
-  /// Whether the algorithm passes its first-use check, for operations like this one.
-  bool is_sound(const plan::Operation& operation, std::string_view algorithm, plan::Sizes sizes) {
-    return vetting_.fault(operation, algorithm, sizes).empty();
-  }
+  [[nodiscard]] Vetting& vetting() { return vetting_; }
 
   enum class Tuned : std::uint8_t { no, in_its_bucket, exactly };
   /// It reads the disk only once, and again after this process has stored a result.
   Tuned how_tuned(const plan::Operation& operation, std::string_view algorithm);
 
  private:
+  /// These two run the first-use check for that kind of sizes, or with none go by what is known.
+  Decision decide(const plan::Operation& operation, std::string_view algorithm,
+                  std::optional<plan::Sizes> checked);
+  std::string fault_of(const plan::Operation& operation, const plan::Candidate& candidate,
+                       std::optional<plan::Sizes> checked);
   std::shared_ptr<const Catalogue> catalogue();
   /// A tuned job of the same form and bucket.
   std::optional<std::string> neighbour_of(const plan::Operation& operation,

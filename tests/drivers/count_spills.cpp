@@ -16,7 +16,7 @@
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
 #include "runtime/context.hpp"
-#include "tune/probe/probe.hpp"
+#include "tune/probe/rating.hpp"
 #include "tune/shortlist.hpp"
 
 namespace {
@@ -25,16 +25,14 @@ using namespace sporkle;
 using nlohmann::json;
 
 // Nothing can be measured under a shim, so the chip's published figures stand in.
-void rate(hal::Capabilities& device, const json& chip) {
-  Probe probe;
-  probe.cores = chip.at("cores");
-  probe.peak_gflops = chip.at("gflops");
-  probe.matrix_gflops = chip.at("matrix_gflops");
-  probe.bandwidth_gbs = chip.at("gbs");
-  probe.chained_launch_seconds = device.machine.launch_seconds;
-  device.machine.cores = chip.at("cores");
-  probing::calibrate(device.machine, probe);
-  if (probe.matrix_gflops == 0) device.matrix_units.reset();
+void rate(hal::Adapter& adapter, const json& chip) {
+  const auto billions = [&](const char* name) { return chip.at(name).get<double>() * 1e9; };
+  probing::set_cores(adapter.capabilities.machine, chip.at("cores"));
+  probing::apply({.flops = billions("gflops"),
+                  .bytes_per_second = billions("gbs"),
+                  .matrix_flops = billions("matrix_gflops"),
+                  .cores = chip.at("cores")},
+                 adapter.info, adapter.capabilities);
 }
 
 /// One driver, and the jobs that it is given.
@@ -47,7 +45,7 @@ class Inspector {
     adapter_ = testing::dry_run(vulkan::backend().discover(options).front(), options.cache, log_);
     if (!adapter_.info.unusable_reason.empty()) fail("{}", adapter_.info.unusable_reason);
     adapter_.info.id = "vulkan:0";
-    rate(adapter_.capabilities, request.at("chip"));
+    rate(adapter_, request.at("chip"));
     context_ = std::make_unique<detail::ContextState>(std::vector<hal::Backend>(), options, warn);
     device_ = context_->open(adapter_);
   }

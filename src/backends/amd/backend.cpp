@@ -63,6 +63,9 @@ hal::Adapter describe(Driver& driver, const Node& node, const hal::Options& opti
   hal::Capabilities& capabilities = adapter.capabilities =
       hal::gpu_capabilities(limits_of(node), options, info);
   capabilities.code = hal::Code::plain_glsl;
+  // The probe's kernels are not plain GLSL. RDNA3's typical figures are true ones.
+  capabilities.machine.is_unmeasured = false;
+  capabilities.machine.slowdown = 1;
   capabilities.copy_queues = settings.copy_queues;
   capabilities.float16_storage = true;
   capabilities.patience_seconds = settings.patience_seconds;

@@ -39,6 +39,16 @@ std::string compile_to_spirv(const std::string& glsl, const hal::GlslSource& sou
           reinterpret_cast<const char*>(result.end())};
 }
 
+std::future<void> warm_up_compiler(hal::DiskCache& cache) {
+  constexpr auto kSection = hal::DiskCache::Section::spirv;
+  constexpr const char* kEmpty = "#version 450\nvoid main() {}\n";
+  if (cache.load(kSection, kEmpty)) return {};
+  return std::async(std::launch::async, [&cache] {
+    compile(kEmpty, "empty");
+    cache.store(kSection, kEmpty, "compiled");
+  });
+}
+
 bool compiler_has_cooperative_matrices() {
   const char* const probe =
       "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n";

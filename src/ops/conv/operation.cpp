@@ -89,34 +89,6 @@ std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
   return std::make_unique<Operation>(other, name_);
 }
 
-// Keeps what decides which features a kernel uses, and whether it can move whole vectors. The sizes
-// leave partial tiles.
-std::unique_ptr<plan::Operation> Operation::miniature() const {
-  const bool depthwise = problem().channels == 1 && problem().filters == 1;
-  const std::int64_t groups = problem().has_narrow_groups() ? 3 : 1;
-  const std::int64_t channels = problem().channels % 8 == 0 ? 32 : 12;
-  const bool planes_have_quads =
-      problem().output_layout == Layout::nchw && problem().output_has_quads();
-  const std::int64_t width = planes_have_quads ? 8 : 9;
-  const Problem small{
-      .batch = 2,
-      .groups = depthwise ? 20 : groups,
-      .channels = depthwise ? 1 : channels,
-      .filters = depthwise ? 1 : 20,
-      .y = {.input = 7, .output = 7, .kernel = 3, .pad = 1},
-      .x = {.input = width, .output = width, .kernel = 3, .pad = 1},
-      .input_layout = problem().input_layout,
-      .output_layout = problem().output_layout,
-      .weights_transposed = problem().weights_transposed,
-      .dtype = problem().dtype,
-      .weight_dtype = problem().weight_dtype,
-      .bias_dtype = problem().dtype == DType::float64 ? DType::float64 : DType::float32,
-      .has_residual = problem().has_residual,
-      .activation = {problem().activation.kind},
-      .precision = problem().precision};
-  return std::make_unique<Operation>(small, name_);
-}
-
 std::vector<std::optional<plan::Operand>> Operation::operands() const {
   using Role = plan::Operand::Role;
   const Problem& p = problem();

@@ -29,9 +29,15 @@ std::int64_t span_of(const ir::Program& program, const ir::Launch& launch,
                     reduces ? ceil_div(iterations, ir::frame::kMostPartials) : 1);
   }
   const std::int64_t batch = std::int64_t{threads} * compiler::batch_of(launch);
-  if (reduces)
-    return round_up(ceil_div(iterations, std::min<std::int64_t>(filling, ir::frame::kMostPartials)),
+  if (reduces) {
+    // A launch can be cut only between workgroups, so a long sum gets more of them.
+    constexpr double kGroupOperations = 1 << 22;
+    const double groups =
+        std::max(as_double(filling), as_double(iterations) * operations / kGroupOperations);
+    return round_up(ceil_div(iterations, static_cast<std::int64_t>(
+                                             std::min<double>(groups, ir::frame::kMostPartials))),
                     batch);
+  }
   return iterations >= batch * filling ? batch : threads;
 }
 

@@ -91,18 +91,6 @@ std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
   return std::make_unique<Operation>(made_dense(other), name_);
 }
 
-// The sizes leave partial tiles.
-std::unique_ptr<plan::Operation> Operation::miniature() const {
-  Problem small = problem();
-  small.batch = {2, 3};
-  small.m = 19;
-  small.n = 36;
-  small.k = 70;
-  small.scale = small.scale == 1 ? 1 : 0.75F;
-  small.activation = {small.activation.kind};
-  return std::make_unique<Operation>(made_dense(small), name_);
-}
-
 double Operation::flops() const {
   return 2 * as_double(problem().outputs()) * as_double(problem().k);
 }

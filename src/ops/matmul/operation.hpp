@@ -24,6 +24,7 @@ class Operation : public plan::AlgorithmicOperation<Problem> {
   [[nodiscard]] plan::Extents extents() const override;
   [[nodiscard]] std::unique_ptr<plan::Operation> scaled(double factor) const override;
   [[nodiscard]] std::unique_ptr<plan::Operation> miniature() const override;
+  [[nodiscard]] plan::Repetition repetition(plan::Slot slot) const override;
   [[nodiscard]] double flops() const override;
   [[nodiscard]] std::vector<plan::Proposal> proposals(
       const hal::Capabilities& device) const override;

@@ -23,6 +23,7 @@ Prepared::Binding PreparedKernel::bind(const PlanKey& key, plan::Sizes /*sizes*/
   Binding binding{.recipe = launches.segment.recipe(
                       program, launches.code, bench_.runtime.capabilities(), launches.clearings),
                   .has_two_kinds = false};
+  for (plan::Step& step : binding.recipe.run) step.is_guess = true;
   if (launches.ending == SegmentKey::Ending::read_back ||
       !kernel::may_fault(program, launches.code.variant()))
     return binding;

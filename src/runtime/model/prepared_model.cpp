@@ -69,6 +69,8 @@ class PreparedModel::PreparedSchedule {
 
     plan::Recipe recipe;
     recipe.run.reserve(2 * kernels_.size());
+    for (Entry& entry : entries)
+      std::ranges::move(entry.recipe.checks, std::back_inserter(recipe.checks));
     MemoryMap memory(*schedule_, sizes, constants_, runtime_, recipe);
     const std::size_t activation_bytes =
         std::reduce(recipe.arena_bytes.begin(), recipe.arena_bytes.end());

@@ -27,7 +27,7 @@ class PreparedOperation : public Prepared {
   Explanation explain(const OperationSignature& signature, plan::Sizes sizes) {
     Explanation explanation = choose(signature, sizes).decision->explanation;
     explanation.alternatives =
-        tuner_.choose(signature.operation(), signature.options.algorithm).explanation.alternatives;
+        tuner_.foresee(signature.operation(), signature.options.algorithm).explanation.alternatives;
     return explanation;
   }
 

@@ -13,7 +13,6 @@ namespace sporkle::probing {
 namespace {
 
 constexpr double kGroupFlops = 2.0 * kThreads * kChains * kSteps;
-constexpr std::int64_t kMostGroups = 16384;
 constexpr double kLaunchSeconds = 2e-3;  // Long enough for its start and its tail not to count.
 
 // For an output that is `expected` over and over. The tolerance covers the rounding of a thousand
@@ -30,9 +29,21 @@ auto repeats(std::vector<double> expected) {
   };
 }
 
+// Gives it its input, and an output for up to `groups`.
+Experiment with_buffers(const Rig& rig, Experiment experiment, const Array& input,
+                        std::int64_t groups) {
+  const auto most_words = static_cast<std::int64_t>(rig.device().max_buffer_bytes / sizeof(float));
+  experiment.most_groups = std::min(groups, most_words / experiment.words_per_group);
+  experiment.owned = {rig.allocate_words(experiment.most_groups * experiment.words_per_group),
+                      rig.upload(input)};
+  experiment.buffers = {experiment.owned.front().get(), experiment.owned.back().get()};
+  return experiment;
+}
+
 }  // namespace
 
-Arithmetic::Arithmetic(Rig& rig) : rig_(rig), output_(rig.allocate_words(kMostGroups * kThreads)) {
+Experiment multiply_adds(const Rig& rig) {
+  constexpr std::int64_t kMostGroups = 16384;
   Array inputs = random_normal({3, kThreads}, DType::float32, 0, 1, rig.threads());
   const std::span<float> in = inputs.values<float>();
   std::vector<double> expected(kThreads);
@@ -43,18 +54,22 @@ Arithmetic::Arithmetic(Rig& rig) : rig_(rig), output_(rig.allocate_words(kMostGr
     const double kept = std::pow(a, kSteps);
     expected[t] = kChains * ((kept * (in[t] + ((kChains - 1) / 2.0))) + (b * (1 - kept) / (1 - a)));
   }
-  input_ = rig.upload(inputs);
-  experiment_ = {"multiply-adds",
-                 multiply_add_kernel(rig.device()),
-                 {output_.get(), input_.get()},
-                 kThreads,
-                 repeats(std::move(expected))};
+  return with_buffers(rig,
+                      {.name = "multiply-adds",
+                       .source = multiply_add_kernel(rig.device()),
+                       .buffers = {},
+                       .words_per_group = kThreads,
+                       .is_right = repeats(std::move(expected)),
+                       .flops_per_group = kGroupFlops},
+                      inputs, kMostGroups);
+}
 
+Arithmetic::Arithmetic(Rig& rig) : rig_(rig), experiment_(multiply_adds(rig)) {
   // The first choice is made on a low clock, where the same work takes longer.
   const std::int64_t cores = rig.device().machine.cores;
-  groups_ = rig.groups_for(experiment_, kLaunchSeconds, cores, kMostGroups);
+  groups_ = rig.groups_for(experiment_, kLaunchSeconds, cores, experiment_.most_groups);
   rig.keep_awake_with(experiment_, groups_);
-  groups_ = rig.groups_for(experiment_, kLaunchSeconds, groups_, kMostGroups);
+  groups_ = rig.groups_for(experiment_, kLaunchSeconds, groups_, experiment_.most_groups);
 }
 
 double Arithmetic::peak_flops() {
@@ -83,14 +98,29 @@ double Arithmetic::idle_flops() {
   return kGroupFlops * static_cast<double>(groups_) / timed->elapsed_seconds();
 }
 
-double matrix_flops(Rig& rig) {
-  constexpr std::int64_t kMostMatrixGroups = 4096;
-  const std::optional<hal::MatrixUnits>& units = rig.device().matrix_units;
-  if (!units) return 0;
+std::optional<Experiment> matrix_products(const Rig& rig) {
+  constexpr std::int64_t kMostGroups = 4096;
+  constexpr std::uint32_t kMostSteps = 256;
+  const hal::Capabilities& device = rig.device();
+  const auto& units = device.matrix_units ? device.matrix_units : device.slow_matrix_units;
+  if (!units) return std::nullopt;
   const auto [rows, columns, depth] = units->shape;
+  const std::int64_t subgroups = device.usual_threads() / units->subgroup_threads;
 
   const Array halves =
       random_normal({(rows + columns) * depth}, DType::float16, 0, 1, rig.threads());
+  Experiment experiment = with_buffers(rig,
+                                       {.name = "matrix products",
+                                        .source = matrix_kernel(device),
+                                        .buffers = {},
+                                        .words_per_group = subgroups * rows * columns,
+                                        .is_right = nullptr,
+                                        .parameters = {1}},
+                                       halves, kMostGroups);
+  static_cast<void>(rig.time_once(experiment, 1));  // Some drivers finish compiling then.
+  std::uint32_t& steps = experiment.parameters.front();
+  while (steps < kMostSteps && rig.time_once(experiment, 1) < kLaunchSeconds / 2) steps *= 4;
+
   const Array floats(halves, DType::float32);
   const float* const left = floats.values<float>().data();
   const float* const right = left + (rows * depth);
@@ -100,23 +130,20 @@ double matrix_flops(Rig& rig) {
     for (std::int64_t k = 0; k < depth; ++k) {
       product += double{left[(i / columns * depth) + k]} * right[(k * columns) + (i % columns)];
     }
-    expected.push_back(kMatrixSums * ((product * kMatrixSteps) + ((kMatrixSums - 1) / 2.0)));
+    expected.push_back(kMatrixSums * ((product * steps) + ((kMatrixSums - 1) / 2.0)));
   }
+  experiment.is_right = repeats(std::move(expected));
+  experiment.flops_per_group =
+      2 * as_double(subgroups * kMatrixSums * steps * units->shape.products());
+  return experiment;
+}
 
-  const std::int64_t subgroups = kThreads / units->subgroup_threads;
-  const std::int64_t words = subgroups * rows * columns;
-  const hal::Lease input = rig.upload(halves);
-  const hal::Lease output = rig.allocate_words(kMostMatrixGroups * words);
-  const Experiment experiment{"matrix products",
-                              matrix_kernel(),
-                              {output.get(), input.get()},
-                              words,
-                              repeats(std::move(expected))};
-  const std::int64_t groups =
-      rig.groups_for(experiment, kLaunchSeconds, rig.device().machine.cores, kMostMatrixGroups);
-  const std::int64_t products = groups * subgroups * kMatrixSums * kMatrixSteps;
-  return 2 * static_cast<double>(products * units->shape.products()) /
-         rig.seconds(experiment, groups);
+double matrix_flops(Rig& rig) {
+  const std::optional<Experiment> experiment = matrix_products(rig);
+  if (!experiment) return 0;
+  const std::int64_t groups = rig.groups_for(*experiment, kLaunchSeconds,
+                                             rig.device().machine.cores, experiment->most_groups);
+  return as_double(groups) * experiment->flops_per_group / rig.seconds(*experiment, groups);
 }
 
 }  // namespace sporkle::probing

@@ -5,7 +5,15 @@
 
 namespace sporkle::probing {
 
-/// The loop of multiply-adds. Making it raises the clock, and the rig uses it to hold that up.
+/// The loop of multiply-adds. One workgroup takes under a millisecond at 10 GFLOP/s.
+Experiment multiply_adds(const Rig& rig);
+
+/// The loop of matrix products, if the device offers any, however slow. It starts with a few, and
+/// is made only as long as keeps one workgroup brief.
+std::optional<Experiment> matrix_products(const Rig& rig);
+
+/// Measures the multiply-adds at length. Making it raises the clock, and the rig uses it to hold
+/// that up.
 class Arithmetic : Pinned {
  public:
   explicit Arithmetic(Rig& rig);
@@ -18,8 +26,6 @@ class Arithmetic : Pinned {
 
  private:
   Rig& rig_;
-  hal::Lease input_;
-  hal::Lease output_;
   Experiment experiment_;
   std::int64_t groups_;
 };

@@ -119,10 +119,9 @@ hal::Source copy_kernel(const hal::Capabilities& device) {
   return source_for(device, copy, {&shaders::probe_copy, {{"QUADS", kCopyWords / 4}}});
 }
 
-hal::Source matrix_kernel() {
-  return hal::GlslSource{&shaders::probe_matrix,
-                         {{"THREADS", kThreads}, {"SUMS", kMatrixSums}, {"STEPS", kMatrixSteps}},
-                         true};
+hal::Source matrix_kernel(const hal::Capabilities& device) {
+  return hal::GlslSource{
+      &shaders::probe_matrix, {{"THREADS", device.usual_threads()}, {"SUMS", kMatrixSums}}, true};
 }
 
 }  // namespace sporkle::probing

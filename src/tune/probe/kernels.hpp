@@ -7,7 +7,7 @@
 
 namespace sporkle::probing {
 
-constexpr std::int64_t kThreads = 256;
+constexpr std::int64_t kThreads = 256;  ///< In a workgroup, unless a kernel says otherwise.
 
 /// Thread t of each workgroup starts chain c at x[t] + c, takes it through kSteps of
 /// `chain = chain * a[t] + b[t]`, and writes the chains' sum. Binding 1 holds x, a and b in turn.
@@ -27,9 +27,9 @@ constexpr std::int64_t kCopyWords = 4096;
 hal::Source copy_kernel(const hal::Capabilities& device);
 
 /// Each subgroup starts sum s at s, adds the product of the two float16 matrices in binding 1 to it
-/// kMatrixSteps times, and writes the total of its sums. All matrices are row-major.
+/// as many times as the first parameter says, and writes the total of its sums. All matrices are
+/// row-major. A workgroup has the device's usual threads.
 constexpr std::int64_t kMatrixSums = 8;
-constexpr std::int64_t kMatrixSteps = 256;
-hal::Source matrix_kernel();
+hal::Source matrix_kernel(const hal::Capabilities& device);
 
 }  // namespace sporkle::probing

@@ -6,6 +6,7 @@
 #include "sporkle/error.hpp"
 #include "tune/measure.hpp"
 #include "tune/probe/arithmetic.hpp"
+#include "tune/probe/rating.hpp"
 #include "tune/probe/traffic.hpp"
 
 namespace sporkle::probing {
@@ -45,11 +46,15 @@ Probe measure_device(const tuning::Workbench& bench,
   return probe;
 }
 
-void calibrate(hal::Machine& machine, const Probe& probe) {
+void calibrate(const Probe& probe, DeviceInfo& info, hal::Capabilities& device) {
   constexpr double kCached = 1.3;  // Times the rate of the largest working set.
-  if (machine.cores_are_guessed) machine.cores = static_cast<int>(std::lround(probe.cores));
+  hal::Machine& machine = device.machine;
+  machine.is_unmeasured = false;
+  machine.slowdown = 1;
+  if (machine.cores_are_guessed) set_cores(machine, static_cast<int>(std::lround(probe.cores)));
   machine.cycles_per_second *= probe.peak_gflops * 1e9 / machine.peak_flops();
-  if (probe.matrix_gflops > 0) machine.matrix_speedup = probe.matrix_gflops / probe.peak_gflops;
+  if (info.kind != DeviceKind::software)
+    apply_matrix_speedup(probe.matrix_gflops / probe.peak_gflops, info, device);
   machine.launch_seconds = probe.chained_launch_seconds;
   machine.memory_bytes_per_second = probe.bandwidth_gbs * 1e9;
   for (const Probe::WorkingSet& set : probe.working_sets) {

@@ -20,6 +20,6 @@ std::vector<Probe::Finding> diagnose(const Probe& probe, const std::optional<Pro
 bool is_passing_state(const Probe& probe);
 
 /// Puts what was measured in place of the figures that were only typical.
-void calibrate(hal::Machine& machine, const Probe& probe);
+void calibrate(const Probe& probe, DeviceInfo& info, hal::Capabilities& device);
 
 }  // namespace sporkle::probing

@@ -13,7 +13,7 @@ void main() {
   SumMatrix sums[SUMS];
   UNROLL for (uint s = 0u; s < SUMS; ++s) sums[s] = SumMatrix(float(s));
 
-  for (uint i = 0u; i < STEPS; ++i) {
+  for (uint i = 0u; i < launch_parameter(0); ++i) {
     UNROLL for (uint s = 0u; s < SUMS; ++s) sums[s] = coopMatMulAdd(left, right, sums[s]);
   }
 

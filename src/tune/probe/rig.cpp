@@ -1,6 +1,7 @@
 #include "tune/probe/rig.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/shape.hpp"
@@ -20,8 +21,27 @@ hal::Lease Rig::upload(const ArrayView& values) const {
 }
 
 std::unique_ptr<plan::Plan> Rig::plan(const Experiment& experiment, std::int64_t groups) const {
-  return std::make_unique<plan::Plan>(
-      runtime(), plan::Recipe{.run = {{experiment.source, {0, 1, 2}, groups}}});
+  const plan::Step step{.source = experiment.source,
+                        .bindings = {0, 1, 2},
+                        .groups = groups,
+                        .predicted_seconds = as_double(groups) * experiment.bytes_per_group /
+                                             device().machine.memory_bytes_per_second,
+                        .parameters = experiment.parameters};
+  return std::make_unique<plan::Plan>(runtime(), plan::Recipe{.run = {step}});
+}
+
+double Rig::time_once(const Experiment& experiment, std::int64_t groups, int launches) const {
+  const auto launch = plan(experiment, groups);
+  hal::CommandList commands = runtime().command_list();
+  for (int count = 0; count < launches; ++count) launch->record(commands, experiment.buffers);
+  auto left = commands.submissions();
+  double total = 0;
+  runtime().run_timed([&](double seconds) -> std::span<const hal::Command> {
+    total += seconds;
+    return left.empty() ? std::span<const hal::Command>()
+                        : std::exchange(left, left.subspan(1)).front();
+  });
+  return std::max(total, 1e-9);
 }
 
 std::unique_ptr<hal::Replay> Rig::record(const plan::Plan& plan,
@@ -34,12 +54,9 @@ std::unique_ptr<hal::Replay> Rig::record(const plan::Plan& plan,
 std::int64_t Rig::groups_for(const Experiment& experiment, double seconds, std::int64_t least,
                              std::int64_t most) const {
   for (std::int64_t groups = least; groups < most; groups *= 2) {
-    const auto launch = plan(experiment, groups);
-    const auto timed = record(*launch, experiment);
-    timed->submit();  // Some drivers finish compiling at the first launch.
-    static_cast<void>(timed->elapsed_seconds());
-    timed->submit();
-    if (timed->elapsed_seconds() >= seconds) return groups;
+    // Some drivers finish compiling at the first launch.
+    if (time_once(experiment, groups) >= seconds && time_once(experiment, groups) >= seconds)
+      return groups;
   }
   return most;
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "core/pinned.hpp"
 #include "plan/plan.hpp"
@@ -13,7 +14,7 @@
 
 namespace sporkle::probing {
 
-/// A kernel and its buffers, which outlive it.
+/// A kernel and its buffers.
 struct Experiment {
   std::string_view name;
   hal::Source source;
@@ -21,6 +22,13 @@ struct Experiment {
   std::int64_t words_per_group = 0;
   /// Whether the output of so many workgroups is right, as uint32 words.
   std::function<bool(const Array& output, std::int64_t groups)> is_right;
+
+  double flops_per_group = 0;
+  /// For one whose first launch may be long, so that it can be cut.
+  double bytes_per_group = 0;
+  std::int64_t most_groups = 0;  ///< That the output holds, for one that grows.
+  hal::Parameters parameters{};
+  std::vector<std::shared_ptr<const hal::Buffer>> owned{};  ///< The other buffers outlive it.
 };
 
 class Rig : Pinned {
@@ -39,6 +47,10 @@ class Rig : Pinned {
   /// One launch, timed by the device's clock.
   [[nodiscard]] std::unique_ptr<hal::Replay> record(const plan::Plan& plan,
                                                     const Experiment& experiment) const;
+
+  /// The time of one submission of so many launches, with or without timestamps.
+  [[nodiscard]] double time_once(const Experiment& experiment, std::int64_t groups,
+                                 int launches = 1) const;
 
   /// The fewest workgroups, doubling from `least` up to `most`, that take `seconds`.
   [[nodiscard]] std::int64_t groups_for(const Experiment& experiment, double seconds,

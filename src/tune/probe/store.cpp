@@ -11,12 +11,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, peak_gflops, idle_gflops, matrix_gflop
                                    chained_launch_seconds, working_sets, memories)
 
 namespace probing {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rating, flops, bytes_per_second, matrix_flops, cores)
+
 namespace {
 
 constexpr auto kSection = hal::DiskCache::Section::probes;
 
 std::string key_of(const std::string& device_key) {
   return "probe 1\n" + device_key;
+}
+
+std::string rating_key_of(const std::string& device_key) {
+  return "rating 1\n" + device_key;
 }
 
 }  // namespace
@@ -30,6 +37,26 @@ std::optional<Probe> load_probe(hal::DiskCache& cache, const std::string& device
 
 void store_probe(hal::DiskCache& cache, const std::string& device_key, const Probe& probe) {
   cache.store(kSection, key_of(device_key), nlohmann::json(probe).dump());
+}
+
+std::optional<StoredRating> load_rating(hal::DiskCache& cache, const std::string& device_key) try {
+  const std::optional<std::string> text = cache.load(kSection, rating_key_of(device_key));
+  if (!text) return std::nullopt;
+  const nlohmann::json json = nlohmann::json::parse(*text);
+  return StoredRating{
+      .rating = json.at("rating").get<Rating>(),
+      .measurements = json.at("measurements").get<int>(),
+      .measured_at = StoredRating::Clock::from_time_t(json.at("time").get<std::time_t>())};
+} catch (const nlohmann::json::exception&) {
+  return std::nullopt;
+}
+
+void store_rating(hal::DiskCache& cache, const std::string& device_key,
+                  const StoredRating& stored) {
+  const nlohmann::json json{{"rating", stored.rating},
+                            {"measurements", stored.measurements},
+                            {"time", StoredRating::Clock::to_time_t(stored.measured_at)}};
+  cache.store(kSection, rating_key_of(device_key), json.dump());
 }
 
 }  // namespace probing

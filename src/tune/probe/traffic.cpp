@@ -47,13 +47,15 @@ Traffic::Traffic(Rig& rig)
 }
 
 Experiment Traffic::copying() const {
-  return {"a copy",
-          copy_kernel(rig_.device()),
-          {output_.get(), input_.get()},
-          kCopyWords,
-          [this](const Array& output, std::int64_t /*groups*/) {
-            return std::memcmp(output.data(), words_.data(), output.size() * kWordBytes) == 0;
-          }};
+  const auto is_right = [this](const Array& output, std::int64_t /*groups*/) {
+    return std::memcmp(output.data(), words_.data(), output.size() * kWordBytes) == 0;
+  };
+  return {.name = "a copy",
+          .source = copy_kernel(rig_.device()),
+          .buffers = {output_.get(), input_.get()},
+          .words_per_group = kCopyWords,
+          .is_right = is_right,
+          .bytes_per_group = 2 * kCopyWords * kWordBytes};
 }
 
 void Traffic::measure_copies(Probe& probe) {
@@ -109,11 +111,12 @@ double Traffic::read_gbs(const hal::Buffer& buffer, std::int64_t words) {
   };
   const auto count = static_cast<std::uint32_t>(words);
   const hal::Lease size = rig_.upload({&count, DType::uint32, {1}});
-  const Experiment experiment{"a sum of words",
-                              read_kernel(rig_.device()),
-                              {output_.get(), &buffer, size.get()},
-                              kThreads,
-                              is_right};
+  const Experiment experiment{.name = "a sum of words",
+                              .source = read_kernel(rig_.device()),
+                              .buffers = {output_.get(), &buffer, size.get()},
+                              .words_per_group = kThreads,
+                              .is_right = is_right,
+                              .bytes_per_group = kReadWords * kWordBytes};
   const std::int64_t groups = rig_.groups_for(experiment, kReadSeconds, ceil_div(words, kReadWords),
                                               std::min(kMostReadGroups, words_.size() / kThreads));
   return gbs(groups * kReadWords, rig_.seconds(experiment, groups));
@@ -142,7 +145,7 @@ std::vector<Probe::Memory> Traffic::memories() {
       const hal::Residency::Placed placed = residency->allocate_by(index++, bytes);
       memory.location = placed.location;
       hal::CommandList fill = runtime.command_list();
-      fill.add(hal::Copy{input_.get(), 0, placed.buffer.get(), 0, bytes});
+      plan::add_copy(fill, {input_.get(), 0, placed.buffer.get(), 0, bytes}, runtime);
       runtime.record(fill)->submit();
       memory.read_gbs = read_gbs(*placed.buffer, words);
     } catch (const OutOfMemoryError&) {

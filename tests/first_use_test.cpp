@@ -1,0 +1,346 @@
+// What a GPU's first use finds out: its rating, how long its submissions take, and whether each of
+// its kernels is right. The GPU is simulated, and so is its time.
+#include "backends/cpu/backend.hpp"
+#include "ops/conv/operation.hpp"
+#include "ops/conv/validate.hpp"
+#include "runtime/context.hpp"
+#include "schedule/backends.hpp"
+#include "support/arrays.hpp"
+#include "support/metered_gpu.hpp"
+#include "support/temporary_folder.hpp"
+#include "tune/probe/store.hpp"
+#include "tune/probe/traffic.hpp"
+#include "tune/shortlist.hpp"
+
+namespace sporkle::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class FirstUse : public ::testing::TestWithParam<std::string> {
+ protected:
+  static constexpr double kLongestSeconds = 0.1;
+
+  // As a new process would: only the disk remembers. The CPU has 16 threads of AVX-512.
+  void restart() {
+    const Warn warn = [this](std::string_view text) { warnings_.emplace_back(text); };
+    const auto host = [](const hal::Options& options) {
+      std::vector<hal::Adapter> adapters = cpu::backend().discover(options);
+      adapters.front().capabilities.machine.cores = 16;
+      adapters.front().capabilities.machine.lanes = 32;
+      return adapters;
+    };
+    const auto gpu = [this](const hal::Options& /*options*/) {
+      return std::vector{gpu_.adapter(GetParam())};
+    };
+    context_ = std::make_shared<detail::ContextState>(
+        std::vector<hal::Backend>{{"cpu", host}, {"gpu", gpu}},
+        hal::Options{.threads = 2, .cache = std::make_shared<hal::DiskCache>(cache_, warn)}, warn);
+  }
+
+  detail::ContextState& context() {
+    if (!context_) restart();
+    return *context_;
+  }
+  Device automatic() {
+    context();
+    return detail::Access::make(context_);
+  }
+  Device gpu() { return context().open(context().registry().find("gpu")); }
+  const hal::Capabilities& rated() { return detail::runtime_of(gpu()).capabilities(); }
+  std::string key() { return tuning::device_key(context().registry().find("gpu").info, {}); }
+
+  void make_fast() {
+    gpu_.kind = DeviceKind::discrete_gpu;
+    gpu_.cores = 132;
+    gpu_.states_cores = true;
+    gpu_.flops = 6.5e13;
+    gpu_.matrix_flops = 6.2e14;
+    gpu_.bytes_per_second = 3e12;
+  }
+
+  // For a test that is not about the rating, which the disk then has already.
+  void skip_the_rating() {
+    probing::StoredRating stored;
+    stored.add({.flops = gpu_.flops,
+                .bytes_per_second = gpu_.bytes_per_second,
+                .cores = as_double(gpu_.cores)});
+    probing::store_rating(context().cache(), key(), stored);
+  }
+
+  // Where "auto" puts a call of so much arithmetic.
+  std::string place(double flops) {
+    const auto estimate = [=](const hal::Adapter& adapter, auto&... /*cache*/) {
+      return schedule::Outlook{
+          {.kernel_seconds = flops / adapter.capabilities.machine.peak_flops()}};
+    };
+    return context().choose({.form = 1, .work = flops, .estimate = estimate}).adapter->info.id;
+  }
+
+  // Runs a small layer at that width, and returns its configuration.
+  static std::string expect_right(const Conv2d& conv, std::int64_t width = 23) {
+    const Array input = random_array({3, 19, width, 8}, 1);
+    EXPECT_TRUE(passes(conv.check(conv(input), input)));
+    return conv.explain_last().choice.configuration;
+  }
+  Conv2d small_layer() {
+    return {gpu(),
+            random_array({40, 8, 3, 3}, 2),
+            {},
+            {.padding = 1, .layout = Layout::nhwc, .algorithm = "implicit-gemm"}};
+  }
+
+  TemporaryFolder folder_;
+  std::filesystem::path cache_ = folder_.path();
+  MeteredGpu gpu_;
+  std::vector<std::string> warnings_;
+  std::shared_ptr<detail::ContextState> context_;
+};
+
+const std::vector<std::string> kGpuBackends{
+#if SPORKLE_VULKAN
+    "vulkan",
+#endif
+#if SPORKLE_OPENGL
+    "opengl",
+#endif
+};
+INSTANTIATE_TEST_SUITE_P(, FirstUse, ::testing::ValuesIn(kGpuBackends),
+                         [](const auto& each) { return each.param; });
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(FirstUse);
+
+TEST_P(FirstUse, AutoRatesASlowGpuOnceAndStaysOnTheCpu) {
+  EXPECT_EQ(place(1e9), "cpu");
+  EXPECT_EQ(gpu_.openings, 0);
+  EXPECT_EQ(place(1e14), "cpu");
+  EXPECT_EQ(gpu_.ratings, 1);
+  EXPECT_EQ(automatic().empty({1}).device().info().id, "cpu");
+  EXPECT_NEAR(rated().machine.sustained_flops(), 1e10, 1e9);
+  EXPECT_EQ(rated().machine.cores, 2);
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+  EXPECT_LT(gpu_.busy_seconds, 0.5);
+
+  restart();
+  EXPECT_EQ(place(1e14), "cpu");
+  EXPECT_EQ(automatic().info().id, "cpu");
+  EXPECT_EQ(gpu_.openings, 1);
+  EXPECT_THAT(warnings_, ElementsAre());
+}
+
+TEST_P(FirstUse, AutoFindsAFastGpuEvenIfItIsIdleAndNothingCanBeCached) {
+  make_fast();
+  gpu_.idle_seconds = 0.03;
+  cache_ = "/dev/null/cache";
+  EXPECT_EQ(place(1e14), "gpu:0");
+  EXPECT_EQ(automatic().empty({1}).device().info().id, "gpu:0");
+  EXPECT_NEAR(rated().machine.sustained_flops(), gpu_.flops, gpu_.flops / 10);
+  EXPECT_EQ(gpu_.ratings, 1);
+}
+
+TEST_P(FirstUse, AGpuThatWasBusyIsRatedAgainAndItsBestStands) {
+  skip_the_rating();
+  make_fast();
+  restart();
+  EXPECT_EQ(automatic().info().id, "cpu");
+
+  const auto age = [&] {
+    probing::StoredRating stored = engaged(probing::load_rating(context().cache(), key()));
+    stored.measured_at -= std::chrono::hours(2);
+    probing::store_rating(context().cache(), key(), stored);
+    restart();
+  };
+  age();
+  EXPECT_EQ(automatic().info().id, "gpu:0");
+  gpu_.flops /= 1.5;
+  age();
+  EXPECT_GT(rated().machine.sustained_flops(), 6e13);
+  age();
+  gpu();
+  EXPECT_EQ(gpu_.ratings, 2);
+}
+
+TEST_P(FirstUse, MatricesAreUsedOnlyIfTheyAreFaster) {
+  if (!gpu_.adapter(GetParam()).capabilities.matrix_units)
+    GTEST_SKIP() << "the device has no matrices";
+  const auto algorithm = [&] {
+    const Conv2d conv(gpu(), random_array({64, 64, 1, 1}, 2, DType::float16), {},
+                      {.layout = Layout::nhwc});
+    const Array input = random_array({1, 24, 24, 64}, 1, DType::float16);
+    EXPECT_TRUE(passes(conv.check(conv(input), input)));
+    return conv.explain_last().choice.algorithm;
+  };
+  EXPECT_EQ(algorithm(), "implicit-gemm");
+  EXPECT_EQ(gpu_.matrix_kernels, 0);
+  EXPECT_THAT(gpu().info().features, ::testing::Not(Contains("matrix-units")));
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+
+  gpu_.matrix_flops = 8 * gpu_.flops;
+  context().cache().clear();
+  restart();
+  EXPECT_THAT(algorithm(), HasSubstr("matrix"));
+  EXPECT_EQ(rated().machine.matrix_speedup, 8);
+}
+
+TEST_P(FirstUse, ARatingNeedsNoTimestamps) {
+  hal::Options options{.disabled = {hal::Feature::timer_queries}};
+  hal::Adapter adapter =
+      schedule::Registry(schedule::all_backends(options), options).find(GetParam());
+  adapter.capabilities.machine = gpu_.adapter(GetParam()).capabilities.machine;
+  adapter.capabilities.has_timestamps = false;
+  adapter.info.kind = DeviceKind::gpu;
+  const hal::Machine& machine = detail::runtime_of(context().open(adapter)).capabilities().machine;
+  EXPECT_FALSE(machine.is_unmeasured);
+  EXPECT_GT(machine.sustained_flops(), 0);
+  EXPECT_THAT(warnings_, ElementsAre());
+  context_.reset();
+}
+
+TEST_P(FirstUse, NoiseAndALowClockChangeNoChoice) {
+  make_fast();
+  const hal::Adapter typical = gpu_.adapter(GetParam());
+  const auto choices = [&](double clock, double matrices, double memory) {
+    hal::Adapter adapter = typical;
+    probing::apply({.flops = gpu_.flops * clock,
+                    .bytes_per_second = gpu_.bytes_per_second * memory,
+                    .matrix_flops = gpu_.matrix_flops * clock * matrices},
+                   adapter.info, adapter.capabilities);
+    std::vector<std::string> labels;
+    for (BenchLayer& layer : load_suite(SPORKLE_SOURCE_DIR "/bench/suites/resnet50.json")) {
+      layer.dtype = DType::float16;
+      const conv::Operation operation(conv::validate_layer(layer));
+      labels.push_back(
+          tuning::label(tuning::ranked(operation.proposals(adapter.capabilities), "", "", "")
+                            .front()
+                            .describe()));
+    }
+    return labels;
+  };
+  EXPECT_EQ(choices(0.2, 1.2, 0.3), choices(1, 1, 1));
+  EXPECT_EQ(choices(1.1, 0.7, 1.4), choices(1, 1, 1));
+}
+
+// The kernels prove five times slower than the rating says, as if they spilled.
+TEST_P(FirstUse, NoSubmissionOfALayerIsLongAtTenGigaflops) {
+  skip_the_rating();
+  gpu_.depth = 5 * 128;
+  const Array weights = filled({128, 128, 1, 1}, 1);
+  const Conv2d conv(gpu(), weights, {}, {.layout = Layout::nhwc, .algorithm = "implicit-gemm"});
+  const Tensor input = gpu().tensor(filled({1, 100, 100, 128}, 2));
+  for (int call = 0; call < 2; ++call) EXPECT_THAT(floats(conv(input).read()), Each(256));
+  EXPECT_THAT(floats(gemm(gpu(), filled({40, 256, 128}, 1), filled({40, 128, 128}, 2))), Each(256));
+  EXPECT_GT(gpu_.busy_seconds, 5 * kLongestSeconds);
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+}
+
+TEST_P(FirstUse, NoSubmissionOfAModelOrTheProbeIsLong) {
+  gpu_.bytes_per_second = 2e8;
+  gpu_.thread_flops = 4000;
+  skip_the_rating();
+  const Model model(gpu(), SPORKLE_SOURCE_DIR "/examples/colours.onnx");
+  for (int call = 0; call < 2; ++call) {
+    EXPECT_THAT(floats(model.run({{"image", filled({1, 3, 512, 512}, 0)}}).at("edges")), Each(0));
+  }
+  EXPECT_GT(gpu_.busy_seconds, 4 * kLongestSeconds);
+
+  probing::Rig rig(detail::Access::state(gpu()).tuner.bench());
+  Probe probe;
+  probing::Traffic(rig).measure_copies(probe);
+  EXPECT_NEAR(probe.bandwidth_gbs, 0.2, 0.02);
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+}
+
+// No prediction can know how long a kernel's loops take, and that may change with its data.
+TEST_P(FirstUse, AKernelIsCutByTheTimeThatItTakes) {
+  skip_the_rating();
+  const Kernel kernel = Kernel::from_source(gpu(), R"(
+    elemental subroutine k(x)
+      real, intent(inout) :: x
+      x = x + 1
+    end)",
+                                            "k");
+  const Tensor x = gpu().tensor(filled({1 << 18}, 0));
+  const auto longest_of_a_call = [&] {
+    gpu_.longest_submission = 0;
+    static_cast<void>(kernel({{"x", x}}));
+    gpu().synchronize();
+    return gpu_.longest_submission.load();
+  };
+  gpu_.thread_flops = 5e4;
+  for (int call = 0; call < 2; ++call) EXPECT_LT(longest_of_a_call(), kLongestSeconds);
+  const int before = gpu_.submissions;
+  EXPECT_GT(longest_of_a_call(), kLongestSeconds / 4);
+  EXPECT_LT(gpu_.submissions - before, 40);
+
+  gpu_.thread_flops = 3e5;
+  EXPECT_GT(longest_of_a_call(), kLongestSeconds);
+  for (int call = 0; call < 2; ++call) EXPECT_LT(longest_of_a_call(), kLongestSeconds);
+  EXPECT_THAT(floats(x.read()), Each(6));
+}
+
+// One thread's tile is wrong: the first, one deep inside, or the last, at the image's edge.
+TEST_P(FirstUse, AKernelThatGetsOneTileWrongIsPassedOver) {
+  skip_the_rating();
+  constexpr std::size_t kQuads = std::size_t{3} * 19 * 23 * 40 / 4;
+  const std::string best = expect_right(small_layer());
+  for (const std::size_t quad : {std::size_t{0}, (kQuads * 3 / 5) + 7, kQuads - 1}) {
+    context().cache().clear();
+    warnings_.clear();
+    restart();
+    skip_the_rating();
+    std::optional<hal::Constants> faulty;
+    gpu_.spoils = [&](const hal::GlslSource& source, std::size_t /*bytes*/) {
+      if (!faulty) faulty = source.constants;
+      return source.constants == faulty ? std::optional(quad * 16) : std::nullopt;
+    };
+    EXPECT_NE(expect_right(small_layer()), best);
+    EXPECT_THAT(warnings_, ElementsAre(HasSubstr(best + " is set aside on gpu:0")));
+    gpu_.spoils = nullptr;
+  }
+}
+
+TEST_P(FirstUse, APassIsRememberedForThatKernelAlone) {
+  skip_the_rating();
+  const auto submissions_of = [&](std::int64_t width) {
+    restart();
+    const int before = gpu_.submissions;
+    expect_right(small_layer(), width);
+    return gpu_.submissions - before;
+  };
+  const int checked = submissions_of(23);
+  const int remembered = submissions_of(23);
+  EXPECT_LT(remembered, checked);
+  EXPECT_GT(submissions_of(24), remembered);
+}
+
+TEST_P(FirstUse, EitherFormOfAKernelStandsInForTheOther) {
+  skip_the_rating();
+  for (const std::int64_t size_free : {1, 0}) {
+    context().cache().clear();
+    warnings_.clear();
+    restart();
+    skip_the_rating();
+    gpu_.spoils = nullptr;
+    const Conv2d conv = small_layer();
+    expect_right(conv);
+    gpu_.spoils = [=](const hal::GlslSource& source, std::size_t /*bytes*/) {
+      return constant_of(source, "SIZE_FREE") == size_free ? std::optional<std::size_t>(800)
+                                                           : std::nullopt;
+    };
+    expect_right(conv, 30);
+    // Recording specialises the size, as many calls would.
+    const Array values = random_array({3, 19, 30, 8}, 3);
+    const Tensor input = gpu().tensor(values);
+    std::optional<Tensor> output;
+    const Sequence sequence([&] { output = conv(input); });
+    sequence.run();
+    EXPECT_TRUE(passes(conv.check(engaged(output).read(), values)));
+    EXPECT_THAT(warnings_, Contains(HasSubstr("is set aside")));
+    EXPECT_EQ(warnings_.front().find("size-free") != std::string::npos, size_free == 1);
+  }
+}
+
+}  // namespace
+}  // namespace sporkle::testing
