@@ -226,5 +226,22 @@ TEST(VulkanMemory, StagesInTheHostsMemoryWhateverTheDriversOrder) {
   EXPECT_THROW(memory_types_among({kLocal}, true), DeviceError);
 }
 
+TEST(VulkanMemory, ReadsFromCachedMemoryEvenIfItIsNotCoherent) {
+  constexpr VkMemoryPropertyFlags kSeen =
+      VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
+  EXPECT_THAT(memory_types_among({kSeen | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+                                  kSeen | VK_MEMORY_PROPERTY_HOST_CACHED_BIT},
+                                 false),
+              ::testing::ElementsAre(0, 0, 1));
+}
+
+TEST(VulkanQueues, CopiesGetAFamilyThatMayAlsoBeProtected) {
+  const VkQueueFamilyProperties families[] = {
+      {VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT, 1, 36, {}},
+      {VK_QUEUE_TRANSFER_BIT | VK_QUEUE_PROTECTED_BIT, 1, 36, {}}};
+  const vulkan::QueuePlace compute = engaged(vulkan::find_compute_queue(families));
+  EXPECT_EQ(vulkan::add_copy_queues(compute, families, true).back().family, 1);
+}
+
 }  // namespace
 }  // namespace sporkle::testing

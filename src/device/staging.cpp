@@ -43,6 +43,7 @@ void Staging::download(const Buffer& source, std::size_t bytes, const Visitor& t
   for (std::size_t offset = 0; current != nullptr; offset += kLargestSlot) {
     const Slot* const next = request(offset + kLargestSlot);
     timeline_.wait(current->last_use);
+    current->buffer->invalidate(part_at(offset));
     take(current->buffer->mapping(), offset, part_at(offset));
     current = next;
   }

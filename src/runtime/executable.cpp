@@ -74,11 +74,14 @@ std::shared_ptr<const Explanation> Executable::run_on(const SharedSignature& sig
     const bool is_output = port.direction == hal::Memory::download;
     if (can_lend(on, values, port.dtype)) {
       program.place(port.operand, lend(on, values), is_output);
-    } else if (is_output) {
-      results.emplace_back(uninitialised(on, values.shape(), port.dtype), &values);
-      program.place(port.operand, results.back().first, true);
+      continue;
+    }
+    const Tensor tensor = in_transit(on, values.shape(), port.dtype, port.direction);
+    program.place(port.operand, tensor, is_output);
+    if (is_output) {
+      results.emplace_back(tensor, &values);
     } else {
-      program.place(port.operand, upload(on, values, port.dtype), false);
+      store(tensor, values);
     }
   }
   // A new shape is bound while its inputs are on their way.

@@ -37,7 +37,8 @@ Tensor in_transit(const Device& device, const Shape& shape, DType dtype, hal::Me
 
 void store(const Tensor& tensor, const ArrayView& values) {
   TensorState& state = Access::state(tensor);
-  note_written(state, runtime_of(state.device).write(*state.buffer, values, state.dtype));
+  note_written(
+      state, runtime_of(state.device).write(*state.buffer, values, state.dtype, hal::IfBusy::wait));
 }
 
 Tensor upload(const Device& device, const ArrayView& values, DType dtype) {

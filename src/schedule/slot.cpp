@@ -66,6 +66,7 @@ void Slot::make_room(const Routine& routine) {
                              : runtime_.allocate_mapped(bytes, port.direction, "a stream's slot");
       // A short batch leaves part of it unfilled, and page faults would spoil the first timing.
       std::memset(berth.mapped->mapping(), 0, berth.mapped->size());
+      berth.mapped->flush(berth.mapped->size());
     }
     if (is_staged && (!berth.on_device || berth.on_device->size() < bytes)) {
       berth.on_device = runtime_.allocate(bytes, "a stream's slot");
@@ -135,8 +136,10 @@ void Slot::start(hal::Timing timing) noexcept {
 }
 
 void Slot::read_faults() noexcept try {
-  if (const auto& faults = routine_->faults)
+  if (const auto& faults = routine_->faults) {
+    faults_->invalidate(faults->bytes());
     faults->raise({reinterpret_cast<const std::uint32_t*>(faults_->mapping()), faults->words});
+  }
 } catch (...) {
   error = std::current_exception();
   is_refused = true;
@@ -154,6 +157,10 @@ void Slot::finish() noexcept {
     runtime_.timeline().wait(std::exchange(pool_fence_, 0));
     for (const Queue queue : kInOrder) {
       if (const auto& stage = stages()[index_of(queue)]) stage->wait();
+    }
+    for (const Routine::Port& port : routine_->ports) {
+      if (port.direction == hal::Memory::download)
+        berths_.at(port.operand).mapped->invalidate(port.bytes());
     }
     times.finished = clock_.seconds();
     if (!error) read_faults();

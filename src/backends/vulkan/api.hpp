@@ -37,7 +37,8 @@
   X(vkGetQueryPoolResults) X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) \
   X(vkUpdateDescriptorSets) X(vkWaitSemaphores) \
   X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData) \
-  X(vkResetCommandPool) X(vkResetQueryPool) X(vkGetBufferDeviceAddress)
+  X(vkResetCommandPool) X(vkResetQueryPool) X(vkGetBufferDeviceAddress) \
+  X(vkFlushMappedMemoryRanges) X(vkInvalidateMappedMemoryRanges)
 // clang-format on
 
 #define SPORKLE_VULKAN_DECLARE(name) PFN_##name name = nullptr;

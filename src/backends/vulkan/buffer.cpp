@@ -21,7 +21,8 @@ Owned<VkBuffer> create_buffer(const Api& api, const Physical& physical, std::siz
 Buffer::Buffer(const Api& api, const Physical& physical, std::uint32_t memory_type,
                std::size_t bytes, bool mapped, std::shared_ptr<const void> ticket)
     : hal::Buffer(bytes),
-      disposal_(api.disposal),
+      api_(api),
+      flags_(physical.memory.memoryTypes[memory_type].propertyFlags),
       ticket_(std::move(ticket)),
       buffer_(create_buffer(api, physical, bytes)) {
   VkMemoryRequirements requirements{};
@@ -45,6 +46,16 @@ Buffer::Buffer(const Api& api, const Physical& physical, std::uint32_t memory_ty
     check(api.vkMapMemory(api.device, memory_.get(), 0, VK_WHOLE_SIZE, 0, &address), "vkMapMemory");
     set_mapping(address);
   }
+}
+
+// No device's nonCoherentAtomSize is more than the grain.
+void Buffer::synchronise(PFN_vkFlushMappedMemoryRanges function, std::size_t bytes) const {
+  if ((flags_ & VK_MEMORY_PROPERTY_HOST_COHERENT_BIT) != 0 || bytes == 0) return;
+  auto range = blank<VkMappedMemoryRange>(VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE);
+  range.memory = memory_.get();
+  range.size = round_up(bytes, hal::kBufferGrain);
+  if (range.size >= size()) range.size = VK_WHOLE_SIZE;
+  check(function(api_.device, 1, &range), "synchronising mapped memory");
 }
 
 }  // namespace sporkle::vulkan

@@ -17,7 +17,17 @@ class Buffer final : public hal::Buffer {
   Buffer(const Api& api, const Physical& physical, std::uint32_t memory_type, std::size_t bytes,
          bool mapped, std::shared_ptr<const void> ticket);
   ~Buffer() override {
-    disposal_.dispose([ticket = std::move(ticket_)] {});
+    api_.disposal.dispose([ticket = std::move(ticket_)] {});
+  }
+
+  [[nodiscard]] bool is_cached() const override {
+    return (flags_ & VK_MEMORY_PROPERTY_HOST_CACHED_BIT) != 0;
+  }
+  void flush(std::size_t bytes) const override {
+    synchronise(api_.vkFlushMappedMemoryRanges, bytes);
+  }
+  void invalidate(std::size_t bytes) const override {
+    synchronise(api_.vkInvalidateMappedMemoryRanges, bytes);
   }
 
   static VkBuffer handle_of(const hal::Buffer* buffer) {
@@ -29,7 +39,10 @@ class Buffer final : public hal::Buffer {
   }
 
  private:
-  Disposal& disposal_;
+  void synchronise(PFN_vkFlushMappedMemoryRanges function, std::size_t bytes) const;
+
+  const Api& api_;
+  VkMemoryPropertyFlags flags_;
   std::shared_ptr<const void> ticket_;
   Owned<VkDeviceMemory> memory_;
   Owned<VkBuffer> buffer_;

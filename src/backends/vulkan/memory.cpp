@@ -23,14 +23,27 @@ constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 std::uint32_t choose_memory_type(const Physical& physical, std::span<const std::uint32_t> allowed,
                                  hal::Memory memory) {
   const bool is_local = memory == hal::Memory::device && physical.device_memory;
-  const VkMemoryPropertyFlags needed = is_local ? kLocal : kVisible | kCoherent;
+  VkMemoryPropertyFlags needed = is_local ? kLocal : kVisible;
+  if (memory == hal::Memory::upload) needed |= kCoherent;
+  const bool is_read = memory == hal::Memory::download || (is_local && physical.unified_memory);
+  const auto heap_bytes = [&](std::uint32_t type) {
+    return physical.memory.memoryHeaps[physical.memory.memoryTypes[type].heapIndex].size;
+  };
+  VkDeviceSize most_local_bytes = 0;
+  for (const std::uint32_t type : allowed) {
+    if ((physical.memory.memoryTypes[type].propertyFlags & kLocal) != 0)
+      most_local_bytes = std::max(most_local_bytes, heap_bytes(type));
+  }
   const auto merit = [&](std::uint32_t type) {
     const VkMemoryPropertyFlags flags = physical.memory.memoryTypes[type].propertyFlags;
+    const bool is_seen = (flags & kVisible) != 0;
     return std::array{(flags & needed) == needed,
-                      // The host reads uncached memory many times more slowly.
-                      memory == hal::Memory::download && (flags & kCached) != 0,
-                      // It may see as little as 256 MiB of a card's own memory.
-                      physical.has_own_memory && (flags & kLocal) == 0};
+                      // The host may see as little as 256 MiB of a device's memory.
+                      is_local && heap_bytes(type) == most_local_bytes, is_read && is_seen,
+                      // It reads uncached memory many times more slowly.
+                      is_read && (flags & kCached) != 0,
+                      physical.has_own_memory && (flags & kLocal) == 0,
+                      (is_read || !is_local) && (flags & kCoherent) != 0};
   };
   const auto best = std::ranges::max_element(allowed, {}, merit);
   if (best == allowed.end() || !merit(*best).front())
@@ -67,7 +80,10 @@ std::unique_ptr<hal::Buffer> Allocator::allocate_from(std::uint32_t type, std::s
 }
 
 std::unique_ptr<hal::Buffer> Allocator::allocate(std::size_t bytes, hal::Memory memory) {
-  return allocate_from(type_for(memory), bytes, memory != hal::Memory::device);
+  const std::uint32_t type = type_for(memory);
+  const bool is_mapped = memory != hal::Memory::device ||
+                         (physical_.unified_memory && (flags_of(type) & kVisible) != 0);
+  return allocate_from(type, bytes, is_mapped);
 }
 
 std::vector<hal::Residency::Way> Allocator::ways() const {

@@ -37,8 +37,8 @@ QueuePlaces add_copy_queues(QueuePlace compute, std::span<const VkQueueFamilyPro
   std::vector<QueuePlace> spare;
   for (std::uint32_t family = 0; host_resets_queries && family < families.size(); ++family) {
     const VkQueueFamilyProperties& each = families[family];
-    const bool only_copies =
-        (each.queueFlags & ~VkQueueFlags{VK_QUEUE_SPARSE_BINDING_BIT}) == VK_QUEUE_TRANSFER_BIT;
+    constexpr VkQueueFlags kIncidental = VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT;
+    const bool only_copies = (each.queueFlags & ~kIncidental) == VK_QUEUE_TRANSFER_BIT;
     if (!only_copies || each.timestampValidBits == 0) continue;
     for (std::uint32_t index = 0; index < each.queueCount; ++index) {
       spare.push_back({family, index, each.timestampValidBits, false});

@@ -84,9 +84,9 @@ class KernelRun : Pinned {
   Place place_result(const KernelOperand& operand) {
     const Shape shape = binding_.result_shape(operand, scalars_);
     Place place = [&]() -> Place {
-      if (binding_.first_tensor() != nullptr || !runtime_.capabilities().is_host ||
-          element_count(shape) == 0)
-        return {uninitialised(device_, shape, operand.dtype)};
+      if (binding_.first_tensor() != nullptr) return {uninitialised(device_, shape, operand.dtype)};
+      if (!runtime_.capabilities().is_host || element_count(shape) == 0)
+        return {in_transit(device_, shape, operand.dtype, hal::Memory::download)};
       Array result = Access::make(device_, shape, operand.dtype);
       return {lend(device_, result.view()), std::move(result)};
     }();
@@ -106,8 +106,11 @@ class KernelRun : Pinned {
     if (view.size() > 0 && can_lend(device_, view, operand.dtype) &&
         !may_be_overwritten(operand, view))
       return {lend(device_, view), {}, true};
-    return {is_overwritten(operand) ? uninitialised(device_, view.shape(), operand.dtype)
-                                    : upload(device_, view, operand.dtype)};
+    const Tensor tensor =
+        in_transit(device_, view.shape(), operand.dtype,
+                   operand.is_written() ? hal::Memory::download : hal::Memory::upload);
+    if (!is_overwritten(operand)) store(tensor, view);
+    return {tensor};
   }
 
   // Whether new memory could show what an earlier call left in it.
