@@ -139,13 +139,14 @@ layout(location = 0) uniform uvec4 launch_words[4];
 // otherwise.
 #define OUT(Type) out Type
 
-// A kernel's buffers, by slot: after READS(0, float, x), its elements are x.at[i].
+// A kernel's buffers, by slot: after READS(0, float, x), its elements are x.at[i]. These
+// declarations decide which launches must wait for each other, so each slot is a plain number.
 #define READS(slot, Type, name) BUFFER(readonly restrict, slot, Type, name)
 #define WRITES(slot, Type, name) BUFFER(writeonly restrict, slot, Type, name)
 #define UPDATES(slot, Type, name) BUFFER(restrict, slot, Type, name)
+// For one through which a workgroup's threads pass values, across barriers.
+#define EXCHANGES(slot, Type, name) BUFFER(coherent restrict, slot, Type, name)
 
-// An address spares the driver a descriptor's fetch, and a check of the bounds at every access.
-#ifdef BUFFER_ADDRESSES
 #define BYTES_uint16_t 2
 #define BYTES_float16_t 2
 #define BYTES_uint 4
@@ -156,6 +157,9 @@ layout(location = 0) uniform uvec4 launch_words[4];
 #define BYTES_uvec2 8
 #define BYTES_uvec4 16
 #define BYTES_vec4 16
+
+// An address spares the driver a descriptor's fetch, and a check of the bounds at every access.
+#ifdef BUFFER_ADDRESSES
 #define BUFFER(access, slot, Type, name)                                  \
   layout(std430, buffer_reference, buffer_reference_align = BYTES_##Type) \
       access buffer name##_block {                                        \
@@ -164,6 +168,7 @@ layout(location = 0) uniform uvec4 launch_words[4];
   name##_block name = name##_block(addresses[slot])
 #else
 #define BUFFER(access, slot, Type, name)                      \
+  const uint name##_element_bytes = BYTES_##Type;             \
   layout(std430, binding = slot) access buffer name##_block { \
     Type at[];                                                \
   }                                                           \

@@ -122,6 +122,7 @@ void groupMemoryBarrier() {}
 #define READS(slot, Type, name) BUFFER(, slot, Type, name)
 #define WRITES READS
 #define UPDATES READS
+#define EXCHANGES READS
 
 #define gl_LocalInvocationIndex __builtin_amdgcn_workitem_id_x()
 #define group_index() (arguments.first_group + __builtin_amdgcn_workgroup_id_x())

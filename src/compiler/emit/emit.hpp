@@ -27,7 +27,7 @@ struct Variant {
   std::size_t most_shared_bytes = SIZE_MAX;
 
   // For GLSL.
-  int threads = 1;  ///< In a workgroup.
+  int threads = 1;  ///< In a workgroup. If a cooperative kernel states more, they take turns.
   /// Integers and logicals that are constants instead, so that the driver can unroll loops.
   std::map<const ir::Variable*, std::int64_t> fixed{};
   bool is_software = false;  ///< The driver may cut loops short, and divides exactly.

@@ -239,9 +239,9 @@ class GlslPrinter : public Printer {
       std::string_view type = element_type(*array);
       if (variant_.packed.contains(array) && size_of(variant_.packed.at(array)) == 2)
         type = "Halves";
-      std::string_view access = launch_.written.contains(array) ? "restrict" : "readonly restrict";
-      if (is_exchanged(array)) access = "coherent restrict";
-      line("ARRAY({}, {}, {}, {});", access, binding++, type, name(*array));
+      std::string_view access = launch_.written.contains(array) ? "UPDATES" : "READS";
+      if (is_exchanged(array)) access = "EXCHANGES";
+      line("{}({}, {}, {});", access, binding++, type, name(*array));
     }
   }
 
@@ -299,9 +299,14 @@ class GlslPrinter : public Printer {
                                                     spelling_of(store->operands[0]->type))
                                       : ""));
     declare_counters("at");
+    line("int leaving = 0;");
+    if (program_.thread != nullptr && threads() < workgroup_size()) {
+      print_in_turns();
+      close();
+      return;
+    }
     if (program_.thread != nullptr)
       line("int {} = int(gl_LocalInvocationIndex);", name(*program_.thread));
-    line("int leaving = 0;");
     declare_privates(true);
     print(std::span(launch_.body).first(launch_.body.size() - (store != nullptr ? 1 : 0)));
     if (store != nullptr)

@@ -1,7 +1,6 @@
 #define CAST(Type, x) Type(x)
 #define FRAME
 #define WORD(index) frame.at[index]
-#define ARRAY(access, slot, Type, name) BUFFER(access, slot, Type, name)
 
 #include "../../device/half_bits.glsl"
 

@@ -320,12 +320,12 @@ void Printer::print(std::span<const ir::Statement> block) {
 
 void Printer::declare_privates(bool with_values) {
   for (const ir::Variable* const variable : launch_.privates)
-    line("{} {}{};", spelling_of(variable->type), bare_name(*variable),
+    line("{} {}{}{};", spelling_of(variable->type), turn_, bare_name(*variable),
          with_values ? " = " + literal({}, variable->type) : "");
   for (const ir::Array* const array : launch_.arrays) {
     if (array->storage != ir::Array::Storage::own) continue;
     const std::string declaration =
-        fmt::format("{} {}[{}]", element_type(*array), bare_name(*array),
+        fmt::format("{} {}{}[{}]", element_type(*array), turn_, bare_name(*array),
                     std::max<std::int64_t>(array->size(), 1));
     if (with_values && variant_.cleared.contains(array)) {
       declare_cleared(*array, declaration);

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <set>
@@ -56,6 +57,9 @@ class Printer : Pinned {
   void close(std::string_view ending = "}");
 
   void print(std::span<const ir::Statement> block);
+  /// A cooperative launch's body, for a GPU whose workgroups are narrower than the kernel's. Each
+  /// of its threads stands for several of the kernel's, which take turns between barriers.
+  void print_in_turns();
   void declare_privates(bool with_values);
   /// These take the names `frame` and `block` to be in scope.
   void read_fields();
@@ -107,7 +111,7 @@ class Printer : Pinned {
   /// Declares a thread's array that begins as zeros.
   virtual void declare_cleared(const ir::Array& array, const std::string& declaration) = 0;
   /// What comes before a thread's own name.
-  virtual std::string_view owner() { return ""; }
+  virtual std::string_view owner() { return turn_; }
 
   /// A loop or a block that is being printed.
   struct Breakable {
@@ -122,6 +126,18 @@ class Printer : Pinned {
   void print_breakable(const ir::Statement& statement);
   void print_exit(int label);
 
+  void print_in_turns(std::span<const ir::Statement> block);
+  void print_branch_in_turns(const ir::Statement& branch);
+  void print_breakable_in_turns(const ir::Statement& statement);
+  /// Calls `print_turn` for each of the kernel's threads that this one stands for, under a test
+  /// that it is active.
+  void for_each_turn(const std::function<void()>& print_turn);
+  void move_turns(int from, int to);
+  [[nodiscard]] std::string any_is_active() const;
+  [[nodiscard]] int turns() const;
+
+  std::string turn_;  // What the names of the present turn's own variables begin with.
+  int last_mark_ = -1;
   std::vector<Breakable> breakables_;
   std::size_t indent_ = 0;
 };

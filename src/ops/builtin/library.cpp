@@ -47,7 +47,7 @@ Kernel::Kernel(const Definition& definition, const hal::Capabilities& device)
   if (device.code == hal::Code::native) {
     code_ = std::make_shared<HostKernel>(compiled_by_build(definition, device.simd));
   } else {
-    checked_.variant.threads = kernel::kDefaultThreads;
+    checked_.variant.threads = kernel::threads_on(device, program);
     checked_.variant.is_software = device.is_software();
     code_ = kernel::glsl_of(program, launch, checked_.variant);
   }
@@ -77,7 +77,7 @@ plan::Step Kernel::bind(Frame& frame, std::span<const double> scalars,
            "a built-in kernel has iterations, and can count them");
   }
   const kernel::Dispatch dispatch = kernel::dispatch_of(
-      program, launch, device_, kernel::kDefaultThreads, iterations, registers[operations_].real);
+      program, launch, device_, checked_.variant.threads, iterations, registers[operations_].real);
 
   const auto block = static_cast<std::uint32_t>(frame.words_.size());
   kernel::begin_block(frame.words_, iterations, dispatch.span, 0);

@@ -52,13 +52,16 @@ int threads_of(const ir::Program& program, int chosen) {
   return x * y * z;
 }
 
+int threads_on(const hal::Capabilities& device, const ir::Program& program, int chosen) {
+  const std::int64_t wanted = threads_of(program, chosen);
+  if (device.code == hal::Code::native) return static_cast<int>(wanted);
+  return static_cast<int>(ceil_div(wanted, ceil_div(wanted, device.max_threads)));
+}
+
 void require_able(const ir::Program& program, const compiler::Variant& variant,
                   const hal::Capabilities& device) {
   using compiler::refuse;
   if (device.code == hal::Code::native) return;
-  if (variant.threads > device.max_threads)
-    refuse(program.at, "a workgroup on this device has at most {} threads; this has {}",
-           device.max_threads, variant.threads);
   for (const ir::Launch& launch : program.launches) {
     const compiler::Needs needs = compiler::needs_of(launch, variant.threads);
     if (needs.real64 && !device.float64) refuse(*needs.real64, "this device has no 64-bit reals");

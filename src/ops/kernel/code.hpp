@@ -19,6 +19,10 @@ constexpr int kDefaultThreads = 256;
 /// What the kernel states, or else `chosen`.
 int threads_of(const ir::Program& program, int chosen = kDefaultThreads);
 
+/// The same, but no more than a workgroup on the device can have.
+int threads_on(const hal::Capabilities& device, const ir::Program& program,
+               int chosen = kDefaultThreads);
+
 /// Throws Diagnostic for what the GPU cannot run.
 void require_able(const ir::Program& program, const compiler::Variant& variant,
                   const hal::Capabilities& device);

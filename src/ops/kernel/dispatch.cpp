@@ -4,6 +4,7 @@
 
 #include "compiler/emit/emit.hpp"
 #include "compiler/ir/arithmetic.hpp"
+#include "ops/kernel/code.hpp"
 
 namespace sporkle::kernel {
 namespace {
@@ -42,11 +43,11 @@ std::int64_t span_of(const ir::Program& program, const ir::Launch& launch,
 }
 
 double predict(const ir::Program& program, const ir::Launch& launch,
-               const hal::Capabilities& device, int group_threads, double iterations,
-               std::int64_t groups, double operations) {
+               const hal::Capabilities& device, double iterations, std::int64_t groups,
+               double operations) {
   const hal::Machine& machine = device.machine;
   const bool is_cooperative = program.form == KernelForm::cooperative;
-  const double threads = is_cooperative ? iterations * group_threads : iterations;
+  const double threads = is_cooperative ? iterations * threads_of(program) : iterations;
   // A CPU runs a cooperative kernel's threads one by one, and vectorises the rest at best in part.
   const double host_width = is_cooperative ? 1 : machine.lanes / 4.0;
   const double width = device.is_host ? host_width : machine.lanes;
@@ -66,8 +67,7 @@ Dispatch dispatch_of(const ir::Program& program, const ir::Launch& launch,
   const std::int64_t span = span_of(program, launch, device, threads, iterations, operations);
   const std::int64_t groups = ceil_div(iterations, span);
   return {span, groups,
-          predict(program, launch, device, threads, static_cast<double>(iterations), groups,
-                  operations)};
+          predict(program, launch, device, static_cast<double>(iterations), groups, operations)};
 }
 
 void begin_block(std::vector<std::uint32_t>& frame, std::int64_t iterations, std::int64_t span,

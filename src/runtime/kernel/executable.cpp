@@ -13,7 +13,8 @@ namespace {
 schedule::Outlook outlook_of(const KernelBinding& binding, const hal::Adapter& adapter) {
   const hal::Capabilities& device = adapter.capabilities;
   const ir::Program& program = binding.program;
-  const compiler::Variant variant = variant_for(binding, device, kernel::threads_of(program));
+  const compiler::Variant variant =
+      variant_for(binding, device, kernel::threads_on(device, program));
   kernel::require_able(program, variant, device);
 
   double bytes = 0;

@@ -45,7 +45,7 @@ Prepared::Binding PreparedKernel::bind(const PlanKey& key, plan::Sizes /*sizes*/
 int PreparedKernel::threads_for(const KernelBinding& binding) {
   const hal::Capabilities& capabilities = bench_.runtime.capabilities();
   if (binding.program.local_size || capabilities.is_host)
-    return kernel::threads_of(binding.program);
+    return kernel::threads_on(capabilities, binding.program);
   const std::string job = binding.tuning_key(*file_);
   return local_sizes_.find_or_make(job, [&] {
     const auto result = tuning::load_result(*bench_.cache, {bench_.device_key(), job});
@@ -53,7 +53,8 @@ int PreparedKernel::threads_for(const KernelBinding& binding) {
     const int threads = chosen.starts_with(kLocalSize)
                             ? parse_number<int>(chosen.substr(kLocalSize.size())).value_or(0)
                             : 0;
-    return threads >= 1 && threads <= capabilities.max_threads ? threads : kernel::kDefaultThreads;
+    return threads >= 1 && threads <= capabilities.max_threads ? threads
+                                                               : capabilities.usual_threads();
   });
 }
 

@@ -42,7 +42,8 @@ class Rehearsal {
       else if (operand.host)
         adopt(operand, Array(*operand.host));
     }
-    const KernelResults first = executable_.run(binding_, device_, kernel::kDefaultThreads);
+    const KernelResults first =
+        executable_.run(binding_, device_, runtime_of(device_).capabilities().usual_threads());
     for (KernelOperand& operand : binding_.operands) {
       if (!operand.tensor) {
         const std::string& name = operand.argument->name;
@@ -95,12 +96,14 @@ class Rehearsal {
 };
 
 // Those that can run it, and agree with the first, which is the default.
-std::map<int, double> contenders_of(Rehearsal& rehearsal, const std::function<bool(int)>& may_try) {
-  const std::vector<Array> expected = rehearsal.outputs(kernel::kDefaultThreads);
-  std::map<int, double> seconds{{kernel::kDefaultThreads, std::numeric_limits<double>::infinity()}};
+std::map<int, double> contenders_of(Rehearsal& rehearsal, int usual,
+                                    const std::function<bool(int)>& may_try) {
+  const std::vector<Array> expected = rehearsal.outputs(usual);
+  std::map<int, double> seconds{{usual, std::numeric_limits<double>::infinity()}};
   for (const int threads : {128, 512, 64, 1024}) {
-    if (may_try(threads) && std::ranges::equal(rehearsal.outputs(threads), expected, agrees))
-      seconds[threads] = seconds[kernel::kDefaultThreads];
+    if (threads != usual && may_try(threads) &&
+        std::ranges::equal(rehearsal.outputs(threads), expected, agrees))
+      seconds[threads] = seconds[usual];
   }
   return seconds;
 }
@@ -112,7 +115,8 @@ TuneResult KernelExecutable::tune(const KernelBinding& binding, const TuneOption
   const tuning::Workbench& bench = Access::state(device).tuner.bench();
   const hal::Capabilities& capabilities = bench.runtime.capabilities();
   if (binding.program.local_size || capabilities.is_host)
-    return {.choice = choice_of(kernel::threads_of(binding.program)), .complete = true};
+    return {.choice = choice_of(kernel::threads_on(capabilities, binding.program)),
+            .complete = true};
   const tuning::Subject subject{bench.device_key(), binding.tuning_key(file())};
   const auto known = tuning::load_result(*bench.cache, subject);
   if (known && known->release == SPORKLE_VERSION)
@@ -127,13 +131,15 @@ TuneResult KernelExecutable::tune(const KernelBinding& binding, const TuneOption
                          (!options.progress || options.progress(clock.seconds() / options.seconds));
   };
   Rehearsal rehearsal(*this, binding, device);
-  std::map<int, double> times = contenders_of(rehearsal, [&](int threads) {
-    return goes_on() && threads <= capabilities.max_threads &&
-           std::ranges::all_of(binding.program.launches, [&](const compiler::ir::Launch& launch) {
-             return compiler::needs_of(launch, threads).shared_bytes <=
-                    capabilities.shared_memory_bytes;
-           });
-  });
+  std::map<int, double> times =
+      contenders_of(rehearsal, capabilities.usual_threads(), [&](int threads) {
+        return goes_on() && threads <= capabilities.max_threads &&
+               std::ranges::all_of(binding.program.launches,
+                                   [&](const compiler::ir::Launch& launch) {
+                                     return compiler::needs_of(launch, threads).shared_bytes <=
+                                            capabilities.shared_memory_bytes;
+                                   });
+      });
   const Stopwatch timing;
   for (int round = 0; round == 0 || ((round < 3 || timing.seconds() < kTimingSeconds) && goes_on());
        ++round) {
