@@ -32,10 +32,11 @@ BufferPool::~BufferPool() {
 }
 
 Lease BufferPool::acquire(std::size_t bytes, Lifetime lifetime, Memory memory) {
-  ensure(bytes <= max_buffer_bytes_, "a buffer is within the device's limit");
+  if (bytes > max_buffer_bytes_) lifetime = Lifetime::lasting;
   const bool is_brief = lifetime == Lifetime::brief;
   const std::size_t wanted = std::max<std::size_t>(is_brief ? size_class(bytes) : bytes, 1);
-  const std::size_t size = std::min(round_up(wanted, kBufferGrain), max_buffer_bytes_);
+  const std::size_t size =
+      round_up(std::min(wanted, std::max(bytes, max_buffer_bytes_)), kBufferGrain);
   if (const Buffer* const idle = is_brief ? reuse(size, memory) : nullptr)
     return {idle, GiveBack{this}};
 

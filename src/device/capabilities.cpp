@@ -15,8 +15,8 @@ std::string shortfall(const GpuLimits& limits) {
   const auto lacks = [](auto offered, auto needed, const char* what) {
     return fmt::format("it offers {} {}, and Sporkle needs {}", offered, what, needed);
   };
-  if (limits.buffers < baseline::kBuffers) {
-    return lacks(limits.buffers, baseline::kBuffers, "storage buffers per kernel");
+  if (limits.buffers < baseline::kDescriptors) {
+    return lacks(limits.buffers, baseline::kDescriptors, "storage buffers per kernel");
   }
   if (limits.threads < baseline::kThreads) {
     return lacks(limits.threads, baseline::kThreads, "threads per workgroup");
@@ -81,6 +81,7 @@ Capabilities gpu_capabilities(const GpuLimits& limits, const Options& options, D
   capabilities.max_scratch_bytes = std::min(
       capabilities.max_buffer_bytes, info.memory_bytes > 0 ? info.memory_bytes / 32 : 64 * kMiB);
   capabilities.max_groups = baseline::kGroups;
+  capabilities.max_threads = baseline::kThreads;
   capabilities.shared_memory_bytes = baseline::kSharedMemoryBytes;
   if (options.use(Feature::extended_limits, true, info)) {
     capabilities.max_groups = limits.groups;

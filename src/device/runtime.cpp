@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "device/shader_text.hpp"
 
 namespace sporkle::hal {
 namespace {
@@ -18,7 +19,6 @@ std::size_t max_idle_bytes(const DeviceInfo& info) {
 template <class Allocate>
 auto allocating(const Runtime& runtime, std::size_t bytes, std::string_view what,
                 Allocate allocate) {
-  require_fits(runtime.info(), runtime.capabilities(), bytes, what);
   try {
     return allocate();
   } catch (const OutOfMemoryError& error) {
@@ -44,10 +44,16 @@ Runtime::Runtime(const Adapter& adapter, const Warn& warn, std::shared_ptr<Threa
       staging_(*device_, timeline(), pool_) {}
 
 Lease Runtime::allocate(std::size_t bytes, std::string_view what, Lifetime lifetime) {
+  require_fits(info_, capabilities_, bytes, what);
   return allocating(*this, bytes, what, [&] { return pool_.acquire(bytes, lifetime); });
 }
 
 Lease Runtime::allocate_tensor(std::size_t bytes, Memory memory) {
+  if (bytes > capabilities_.max_allocation_bytes()) {
+    fail<OutOfMemoryError>("a tensor needs {}, and one buffer on {} holds at most {}",
+                           format_bytes(bytes), info_.id,
+                           format_bytes(capabilities_.max_allocation_bytes()));
+  }
   if (!capabilities_.unified_memory || capabilities_.is_host) memory = Memory::device;
   return allocating(*this, bytes, "a tensor",
                     [&] { return pool_.acquire(bytes, Lifetime::brief, memory); });
@@ -55,6 +61,7 @@ Lease Runtime::allocate_tensor(std::size_t bytes, Memory memory) {
 
 std::unique_ptr<Buffer> Runtime::allocate_mapped(std::size_t bytes, Memory memory,
                                                  std::string_view what) {
+  require_fits(info_, capabilities_, bytes, what);
   return allocating(*this, bytes, what, [&] {
     return pool_.allocate_mapped(round_up(std::max<std::size_t>(bytes, 1), kBufferGrain), memory);
   });
@@ -72,7 +79,12 @@ std::shared_ptr<const Program> Runtime::compile(const Source& source) {
   if (glsl == nullptr) return device_->compile(source);
 
   if (auto known = programs_.find(*glsl)) return known;
-  std::shared_ptr<const Program> program = retrying([&] { return device_->compile(source); });
+  const Narrowed fitted = capabilities_.code == Code::glsl
+                              ? narrowed(*glsl, capabilities_.max_threads)
+                              : Narrowed{*glsl};
+  std::shared_ptr<Program> program = retrying([&] { return device_->compile(fitted.source); });
+  program->parts = fitted.parts;
+  program->read_only = read_only_slots(*glsl);
   if (program->compiled_from_source) ++shaders_compiled_;
   return programs_.insert(*glsl, std::move(program));
 }

@@ -121,7 +121,8 @@ std::vector<BoundStep> Plan::bind_steps(const Bound& bound, const CompiledSteps&
                        .groups = step.groups,
                        .argument = step.argument,
                        .planes = step.planes,
-                       .parameters = step.parameters};
+                       .parameters = step.parameters,
+                       .extents = step.extents};
     for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
       launch.buffers.at(binding) = buffer_in(step.bindings[binding], bound);
       launch.offsets[binding] = offset_within(launch.buffers[binding], step.offsets[binding]);

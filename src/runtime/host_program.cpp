@@ -2,10 +2,23 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
+#include "core/shape.hpp"
+#include "core/text.hpp"
 #include "runtime/device.hpp"
 #include "runtime/sequence.hpp"
 
 namespace sporkle::detail {
+
+namespace {
+
+[[noreturn]] void refuse_unindexable(const hal::Runtime& runtime, const TensorState& tensor) {
+  fail<OutOfMemoryError>("a kernel on {} can index at most {} of a tensor; got one of {}, {}",
+                         runtime.info().id, format_bytes(runtime.capabilities().max_buffer_bytes),
+                         format_bytes(tensor.buffer->size()), format_shape(tensor.shape));
+}
+
+}  // namespace
 
 plan::Operands buffers_of(const std::vector<Operand>& operands) {
   plan::Operands buffers(operands.size());
@@ -30,6 +43,9 @@ HostProgram::HostProgram(const Device& device) : device_(device), runtime_(runti
 }
 
 void HostProgram::place(plan::Slot slot, const Tensor& tensor, bool is_written) {
+  if (const TensorState& state = Access::state(tensor);
+      state.buffer->size() > runtime_.capabilities().max_buffer_bytes)
+    refuse_unindexable(runtime_, state);
   if (slot >= operands_.size()) operands_.resize(slot + 1);
   operands_[slot] = {tensor, is_written};
 }

@@ -1,42 +1,17 @@
 #include "api/kernel/shader_bindings.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 #include <vector>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "device/capabilities.hpp"
+#include "device/shader_text.hpp"
 
 namespace sporkle::detail {
-namespace {
-
-// Names and numbers, and each other mark by itself.
-std::vector<std::string_view> words_of(std::string_view glsl) {
-  const auto is_in_word = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  };
-  std::vector<std::string_view> words;
-  while (!glsl.empty()) {
-    const bool is_comment = glsl.starts_with("//") || glsl.starts_with("/*");
-    std::size_t length =
-        std::max<std::size_t>(std::ranges::find_if_not(glsl, is_in_word) - glsl.begin(), 1);
-    if (is_comment) {
-      length = glsl[1] == '/' ? std::min(glsl.find_first_of("\r\n"), glsl.size())
-                              : std::min(glsl.find("*/", 2), glsl.size() - 2) + 2;
-    } else if (std::isspace(static_cast<unsigned char>(glsl.front())) == 0) {
-      words.push_back(glsl.substr(0, length));
-    }
-    glsl.remove_prefix(length);
-  }
-  return words;
-}
-
-}  // namespace
 
 std::size_t count_bindings(std::string_view glsl) {
-  const std::vector<std::string_view> words = words_of(glsl);
+  const std::vector<std::string_view> words = hal::words_of(glsl);
   // Without it, Vulkan's compiler would print its built-ins to the program's output.
   if (std::ranges::count(words, "version") == 0)
     fail("a shader must begin with #version, such as 450");

@@ -43,9 +43,8 @@ void issue_launch(const Api& gl, const hal::Launch& launch, const hal::Launch* b
     const hal::Launch::Words words = launch.words();
     gl.glUniform4uiv(kLaunchWordsLocation, static_cast<GLsizei>(words.size() / 4), words.data());
   }
-  gl.glDispatchCompute(static_cast<GLuint>(launch.groups), launch.planes[0], launch.planes[1]);
-  // OpenGL orders everything by itself, except what shaders write.
-  gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
+  gl.glDispatchCompute(static_cast<GLuint>(launch.groups), launch.planes[0] * launch.program->parts,
+                       launch.planes[1]);
 }
 
 void issue_copy(const Api& gl, const hal::Copy& copy) {
@@ -79,7 +78,10 @@ double seconds_when_idle(Context& context) {
 
 Recording::Recording(Context& context, std::span<const hal::Command> commands, hal::Timing timing,
                      unsigned clock_bits)
-    : context_(context), commands_(commands.begin(), commands.end()), clock_bits_(clock_bits) {
+    : context_(context),
+      commands_(commands.begin(), commands.end()),
+      order_(hal::in_waves(commands)),
+      clock_bits_(clock_bits) {
   if (timing == hal::Timing::on && clock_bits == 0) {
     by_host_.emplace();
   } else if (timing == hal::Timing::on) {
@@ -96,14 +98,24 @@ void Recording::issue(const Api& gl) {
   if (by_host_) by_host_->start = seconds_when_idle(context_);
   if (start_) gl.glQueryCounter(start_->name(), GL_TIMESTAMP);
   const hal::Launch* before = nullptr;
-  for (const hal::Command& command : commands_) {
+  // OpenGL orders everything by itself, except what shaders write.
+  bool has_launched = false;
+  const auto end_wave = [&] {
+    if (std::exchange(has_launched, false))
+      gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
+  };
+  for (const auto [index, begins_wave] : order_) {
+    const hal::Command& command = commands_[index];
+    if (begins_wave) end_wave();
     if (const auto* const launch = std::get_if<hal::Launch>(&command)) {
+      has_launched = true;
       issue_launch(gl, *launch, std::exchange(before, launch));
     } else {
       if (reads_back(command)) context_.finish();
       issue_copy(gl, std::get<hal::Copy>(command));
     }
   }
+  end_wave();
   if (end_) gl.glQueryCounter(end_->name(), GL_TIMESTAMP);
   if (by_host_) by_host_->end = seconds_when_idle(context_);
 }

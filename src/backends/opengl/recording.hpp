@@ -6,6 +6,7 @@
 
 #include "backends/opengl/context.hpp"
 #include "device/device.hpp"
+#include "device/waves.hpp"
 
 namespace sporkle::opengl {
 
@@ -27,6 +28,7 @@ class Recording final : public hal::Recording {
  private:
   Context& context_;
   std::vector<hal::Command> commands_;
+  std::vector<hal::Issued> order_;
   unsigned clock_bits_;
   std::optional<hal::Interval> by_host_;
   std::optional<Object> start_;

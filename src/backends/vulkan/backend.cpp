@@ -8,6 +8,7 @@
 #include "backends/vulkan/api.hpp"
 #include "backends/vulkan/arithmetic.hpp"
 #include "backends/vulkan/device.hpp"
+#include "backends/vulkan/folding.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/program.hpp"
 #include "backends/vulkan/registers.hpp"
@@ -58,8 +59,13 @@ class Survey {
     } else if (!choose_queues(options, info)) {
       info.unusable_reason = "it has no compute queue";
     } else {
+      choose_binding(options, info);
       adapter.capabilities = hal::gpu_capabilities(limits(), options, info);
-      choose_features(options, info);
+      choose_features(adapter.capabilities.max_threads, options, info);
+      adapter.capabilities.descriptors = static_cast<int>(physical_.descriptors);
+      adapter.capabilities.max_descriptor_bytes = physical_.max_descriptor_bytes;
+      if (largest_buffer_bytes() > adapter.capabilities.max_buffer_bytes)
+        adapter.capabilities.max_tensor_bytes = largest_buffer_bytes();
       physical_.float64 = adapter.capabilities.float64;
       physical_.int64 = adapter.capabilities.int64;
       adapter.capabilities.float16_storage = physical_.float16_storage;
@@ -80,7 +86,8 @@ class Survey {
         return open_device(physical);
       };
       adapter.has_compiled = [physical = physical_](const hal::GlslSource& source) {
-        return Program::is_cached(physical, source);
+        return Program::is_cached(physical,
+                                  needs_folding(physical) ? fold(physical, source).source : source);
       };
     }
     return adapter;
@@ -141,13 +148,25 @@ class Survey {
     return 0;
   }
 
+  // A descriptor's range binds no kernel that has addresses.
+  [[nodiscard]] std::size_t largest_buffer_bytes() const {
+    VkDeviceSize bytes = physical_
+                             .properties<VkPhysicalDeviceMaintenance3Properties>(
+                                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
+                             .maxMemoryAllocationSize;
+    if (physical_.has_extension(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) {
+      bytes = std::min(bytes, physical_
+                                  .properties<VkPhysicalDeviceMaintenance4Properties>(
+                                      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
+                                  .maxBufferSize);
+    }
+    if (!physical_.buffer_addresses)
+      bytes = std::min<VkDeviceSize>(bytes, physical_.max_descriptor_bytes);
+    return std::min(bytes, local_memory_bytes()) / hal::kBufferGrain * hal::kBufferGrain;
+  }
+
   [[nodiscard]] hal::GpuLimits limits() const {
     const VkPhysicalDeviceLimits& limits = properties_.limits;
-    const VkDeviceSize largest_allocation =
-        physical_
-            .properties<VkPhysicalDeviceMaintenance3Properties>(
-                VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
-            .maxMemoryAllocationSize;
     auto basic = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
     instance_.vkGetPhysicalDeviceFeatures2(physical_.handle, &basic);
     return {.buffers = limits.maxPerStageDescriptorStorageBuffers,
@@ -155,8 +174,7 @@ class Survey {
                 std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
             .groups = limits.maxComputeWorkGroupCount[0],
             .shared_memory_bytes = limits.maxComputeSharedMemorySize,
-            .buffer_bytes = std::min<VkDeviceSize>(
-                {limits.maxStorageBufferRange, largest_allocation, local_memory_bytes()}),
+            .buffer_bytes = largest_buffer_bytes(),
             .cores = static_cast<int>(cores()),
             .float64 = basic.features.shaderFloat64 == VK_TRUE,
             .int64 = basic.features.shaderInt64 == VK_TRUE,
@@ -186,13 +204,7 @@ class Survey {
     return true;
   }
 
-  void choose_features(const hal::Options& options, DeviceInfo& info) {
-    const bool float16_storage = physical_
-                                     .features<VkPhysicalDevice16BitStorageFeatures>(
-                                         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES)
-                                     .storageBuffer16BitAccess == VK_TRUE;
-    physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
-
+  void choose_binding(const hal::Options& options, DeviceInfo& info) {
     const bool buffer_addresses =
         physical_.version >= VK_API_VERSION_1_2 &&
         physical_
@@ -201,6 +213,22 @@ class Survey {
                 .bufferDeviceAddress == VK_TRUE;
     physical_.buffer_addresses =
         options.use(hal::Feature::buffer_addresses, buffer_addresses, info);
+
+    const VkPhysicalDeviceLimits& limits = properties_.limits;
+    physical_.descriptors = std::min<std::uint32_t>(
+        limits.maxPerStageDescriptorStorageBuffers,
+        options.disabled.contains(hal::Feature::extended_limits) ? hal::baseline::kDescriptors
+                                                                 : hal::baseline::kBuffers);
+    physical_.max_descriptor_bytes =
+        limits.maxStorageBufferRange / hal::kBufferGrain * hal::kBufferGrain;
+  }
+
+  void choose_features(std::int64_t max_threads, const hal::Options& options, DeviceInfo& info) {
+    const bool float16_storage = physical_
+                                     .features<VkPhysicalDevice16BitStorageFeatures>(
+                                         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES)
+                                     .storageBuffer16BitAccess == VK_TRUE;
+    physical_.float16_storage = options.use(hal::Feature::float16_storage, float16_storage, info);
 
     VkPhysicalDeviceFloatControlsProperties controls{};
     if (offers(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) {
@@ -219,7 +247,8 @@ class Survey {
     if (physical_.preserve_nan) enable(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
 
     const std::optional<hal::MatrixUnits> units = find_matrix_units(physical_);
-    if (options.use(hal::Feature::matrix_units, units.has_value(), info))
+    const bool has_room = max_threads >= hal::kUsualThreads && !needs_folding(physical_);
+    if (options.use(hal::Feature::matrix_units, units && has_room, info))
       physical_.matrix_units = units;
 
     physical_.is_software = info.kind == DeviceKind::software;

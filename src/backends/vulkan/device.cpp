@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "backends/vulkan/arithmetic.hpp"
+#include "backends/vulkan/folding.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/memory.hpp"
 #include "backends/vulkan/program.hpp"
@@ -75,13 +76,24 @@ class Device final : public hal::Device {
   }
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
-    return std::make_unique<Program>(api_, physical_, layout_, std::get<hal::GlslSource>(source));
+    const auto& glsl = std::get<hal::GlslSource>(source);
+    if (glsl.is_whole || !needs_folding(physical_))
+      return std::make_unique<Program>(api_, physical_, layout_, glsl);
+    const FoldedSource folded = fold(physical_, glsl);
+    return std::make_unique<FoldedProgram>(compile(folded.source), folded);
   }
 
   std::unique_ptr<hal::Recording> record(hal::Queue queue, std::span<const hal::Command> commands,
                                          hal::Timing timing) override {
-    return std::make_unique<Recording>(api_, physical_, layout_, command_buffers_, queue, commands,
-                                       timing);
+    Folder::Commands expanded;
+    if (needs_folding(physical_)) {
+      expanded = folder_.expand(commands);
+      commands = expanded.list;
+    }
+    auto recording = std::make_unique<Recording>(api_, physical_, layout_, command_buffers_, queue,
+                                                 commands, timing);
+    recording->keep(std::move(expanded.room));
+    return recording;
   }
 
   hal::Fence submit(hal::Recording& recording, hal::Dependency after) override {
@@ -108,6 +120,7 @@ class Device final : public hal::Device {
   CommandBuffers command_buffers_{api_};
   Queues queues_{api_, physical_.queues};
   Allocator allocator_{api_, physical_};
+  Folder folder_{physical_, allocator_};
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "backends/vulkan/buffer.hpp"
 #include "core/error.hpp"
+#include "device/waves.hpp"
 
 namespace sporkle::vulkan {
 namespace {
@@ -20,6 +21,10 @@ constexpr Scope kHost{VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
 
 bool is_mapped(const hal::Buffer* buffer) {
   return buffer != nullptr && buffer->mapping() != nullptr;
+}
+
+bool is_copy(const hal::Command& command) {
+  return std::holds_alternative<hal::Copy>(command);
 }
 
 bool needs_descriptors(const Physical& physical, const hal::Launch& launch) {
@@ -53,9 +58,13 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
   begin();
   if (timing == hal::Timing::on) start_clock();
   const Scope everything = place_.computes ? kBoth : kCopies;
-  for (const hal::Command& command : commands) {
-    barrier(everything, everything);  // The first one also orders this after other submissions.
-    std::visit([this](const auto& each) { add(each); }, command);
+  const Scope own = std::ranges::any_of(commands, is_copy) ? everything : kKernels;
+  // The first barrier also orders this after other submissions.
+  Scope scope = everything;
+  for (const auto [index, begins_wave] : hal::in_waves(commands)) {
+    if (begins_wave) barrier(scope, scope);
+    scope = own;
+    std::visit([this](const auto& each) { add(each); }, commands[index]);
   }
   if (std::ranges::any_of(commands, may_write_for_host)) barrier(everything, kHost);
   if (timestamps_) {
@@ -82,7 +91,7 @@ void Recording::begin() const {
 
 void Recording::reserve_descriptors(std::uint32_t launches) {
   const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                                  launches * hal::baseline::kBuffers};
+                                  launches * physical_.descriptors};
   auto info = blank<VkDescriptorPoolCreateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO);
   info.maxSets = launches;
   info.poolSizeCount = 1;
@@ -123,8 +132,9 @@ void Recording::bind_descriptors(const hal::Launch& launch) const {
 
   for (std::uint32_t slot = 0; slot < launch.buffers.size(); ++slot) {
     if (launch.buffers[slot] == nullptr) continue;
-    const VkDescriptorBufferInfo buffer{Buffer::handle_of(launch.buffers[slot]),
-                                        launch.offsets[slot], VK_WHOLE_SIZE};
+    const VkDescriptorBufferInfo buffer{
+        Buffer::handle_of(launch.buffers[slot]), launch.offsets[slot],
+        std::min(launch.bytes_of(slot), physical_.max_descriptor_bytes)};
     auto write = blank<VkWriteDescriptorSet>(VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET);
     write.dstSet = set;
     write.dstBinding = slot;
@@ -150,8 +160,8 @@ void Recording::add(const hal::Launch& launch) {
                          });
   api_.vkCmdPushConstants(commands_.handle, layout_.pipeline.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                           sizeof(constants), &constants);
-  api_.vkCmdDispatch(commands_.handle, static_cast<std::uint32_t>(launch.groups), launch.planes[0],
-                     launch.planes[1]);
+  api_.vkCmdDispatch(commands_.handle, static_cast<std::uint32_t>(launch.groups),
+                     launch.planes[0] * launch.program->parts, launch.planes[1]);
 }
 
 void Recording::add(const hal::Copy& copy) const {

@@ -26,6 +26,9 @@ class Recording final : public hal::Recording {
             hal::Timing timing);
   ~Recording() override;
 
+  /// For memory that its commands use, and that nobody else keeps.
+  void keep(std::shared_ptr<const void> memory) { kept_ = std::move(memory); }
+
   hal::Fence submit(Queues& queues, hal::Dependency after);
   [[nodiscard]] hal::Interval interval() const override;
 
@@ -44,6 +47,7 @@ class Recording final : public hal::Recording {
   CommandBuffers& spares_;
   hal::Queue queue_;
   const QueuePlace& place_;
+  std::shared_ptr<const void> kept_;
   Owned<VkDescriptorPool> descriptors_;
   Owned<VkQueryPool> timestamps_;
   CommandBuffer commands_;

@@ -15,11 +15,15 @@ const shaderc::Compiler& compiler() {
 }
 
 // Unoptimised: every driver optimises again, so SPIRV-Tools' passes would only delay the first run.
-shaderc::SpvCompilationResult compile(const std::string& glsl, std::string_view name) {
+shaderc::CompileOptions compile_options() {
   shaderc::CompileOptions options;
   options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_1);
+  return options;
+}
+
+shaderc::SpvCompilationResult compile(const std::string& glsl, std::string_view name) {
   return compiler().CompileGlslToSpv(glsl, shaderc_compute_shader, std::string(name).c_str(),
-                                     options);
+                                     compile_options());
 }
 
 }  // namespace
@@ -47,6 +51,15 @@ std::future<void> warm_up_compiler(hal::DiskCache& cache) {
     compile(kEmpty, "empty");
     cache.store(kSection, kEmpty, "compiled");
   });
+}
+
+std::string preprocess(const std::string& glsl, const hal::GlslSource& source) {
+  const std::string name(source.shader->name);
+  const shaderc::PreprocessedSourceCompilationResult result =
+      compiler().PreprocessGlsl(glsl, shaderc_compute_shader, name.c_str(), compile_options());
+  if (result.GetCompilationStatus() != shaderc_compilation_status_success)
+    fail<InternalError>("the kernel {} does not compile:\n{}", name, result.GetErrorMessage());
+  return {result.begin(), result.end()};
 }
 
 bool compiler_has_cooperative_matrices() {

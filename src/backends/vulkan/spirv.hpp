@@ -15,6 +15,9 @@ std::string compile_to_spirv(const std::string& glsl, const hal::GlslSource& sou
 /// so one is sure to come, this gets that done on a thread of its own.
 std::future<void> warm_up_compiler(hal::DiskCache& cache);
 
+/// The same text, with its macros expanded.
+std::string preprocess(const std::string& glsl, const hal::GlslSource& source);
+
 bool compiler_has_cooperative_matrices();
 
 }  // namespace sporkle::vulkan

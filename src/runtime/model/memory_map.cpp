@@ -56,6 +56,8 @@ builtin::Operand MemoryMap::add_to_arena(std::size_t bytes) {
   std::vector<std::size_t>& blocks = recipe_.arena_bytes;
   if (blocks.empty() || blocks.back() + bytes > runtime_.capabilities().max_buffer_bytes)
     blocks.push_back(0);
+  ends_.resize(blocks.size());
+  ends_.back().push_back(blocks.back() + bytes);
   return {plan::kArena + blocks.size() - 1, std::exchange(blocks.back(), blocks.back() + bytes)};
 }
 
@@ -70,6 +72,18 @@ builtin::Operand MemoryMap::hold(Weights::Buffer buffer) {
   if (!buffer) return {plan::kAbsent};
   recipe_.held.push_back(std::move(buffer));
   return {plan::kHeld + recipe_.held.size() - 1};
+}
+
+void MemoryMap::set_extents() const {
+  for (plan::Step& step : recipe_.run) {
+    for (std::size_t binding = 0; binding < step.bindings.size(); ++binding) {
+      const plan::Slot slot = step.bindings[binding];
+      if (slot < plan::kArena || slot - plan::kArena >= ends_.size()) continue;
+      const std::vector<std::size_t>& ends = ends_[slot - plan::kArena];
+      const auto end = std::ranges::upper_bound(ends, step.offsets.at(binding));
+      if (end != ends.end()) step.extents.at(binding) = *end - step.offsets.at(binding);
+    }
+  }
 }
 
 void MemoryMap::append_tables() {

@@ -33,6 +33,9 @@ class MemoryMap {
 
   /// Puts the tables behind the finished frame, so that one upload takes both.
   void append_tables();
+  /// Tells each finished step where its bindings in the arena end, so that the device can run those
+  /// side by side that share no activation.
+  void set_extents() const;
 
  private:
   const Schedule& schedule_;
@@ -41,6 +44,7 @@ class MemoryMap {
   plan::Recipe& recipe_;
   std::vector<builtin::Operand> places_;  // By storage.
   std::vector<std::byte> tables_;
+  std::vector<std::vector<std::size_t>> ends_;  // Of what was added to each block of the arena.
 };
 
 }  // namespace sporkle::model

@@ -91,6 +91,7 @@ class PreparedModel::PreparedSchedule {
     }
     std::move(frame).finish(recipe);
     memory.append_tables();
+    memory.set_extents();
     if (report != nullptr) {
       ModelExplanation& whole = report->explanation;
       whole.activation_bytes = activation_bytes;

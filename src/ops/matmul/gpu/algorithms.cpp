@@ -136,30 +136,30 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
 
 namespace gemv {
 
-constexpr std::int64_t kThreads = linalg::kElementThreads;
-
-plan::Workload workload(const Problem& p, std::int64_t lanes, std::int64_t splits) {
+plan::Workload workload(const Problem& p, std::int64_t threads, std::int64_t lanes,
+                        std::int64_t splits) {
   constexpr double kOperationsPerTerm = 10;  // Two loads, each worth several multiply-adds.
   constexpr double kThreadStart = 160;
   constexpr double kLoadsInFlight = 8;
-  const std::int64_t columns = kThreads / lanes;
+  const std::int64_t columns = threads / lanes;
   const double terms = as_double(ceil_div(p.k, lanes * splits));
   return {.groups = p.products() * p.m * ceil_div(p.n, columns) * splits,
-          .operations = kThreads * ((terms * kOperationsPerTerm) + kThreadStart),
-          .bytes = terms * as_double(kThreads + lanes) * sizeof(float),
+          .operations = as_double(threads) * ((terms * kOperationsPerTerm) + kThreadStart),
+          .bytes = terms * as_double(threads + lanes) * sizeof(float),
           .round_trips = 2 + (terms / kLoadsInFlight),
           .footprint = p.bytes(),
-          .threads = kThreads,
+          .threads = threads,
           .registers_per_thread = 40,
-          .shared_bytes = kThreads * sizeof(float)};
+          .shared_bytes = static_cast<std::size_t>(threads) * sizeof(float)};
 }
 
 std::vector<plan::Estimate> configurations(const Problem& p, const hal::Capabilities& device) {
   constexpr std::int64_t kFewestTerms = 16;  // For each thread of a split.
+  const std::int64_t threads = device.usual_threads();
   std::vector<plan::Estimate> estimates;
   // Either way, 32 threads read neighbours; or else there are few columns.
-  for (const std::int64_t lanes : {p.b.is_transposed ? kThreads / 8 : kThreads / 32, kThreads}) {
-    if (lanes == kThreads && !p.b.is_transposed && p.n > 8) continue;
+  for (const std::int64_t lanes : {p.b.is_transposed ? 32 : threads / 32, threads}) {
+    if (lanes == threads && !p.b.is_transposed && p.n > 8) continue;
     const std::int64_t most = std::max<std::int64_t>(p.k / (lanes * kFewestTerms), 1);
     for (linalg::SplitK split{p.outputs(), 1}; split.splits <= most && split.fits(device);
          split.splits *= 4) {
@@ -169,7 +169,7 @@ std::vector<plan::Estimate> configurations(const Problem& p, const hal::Capabili
       if (split.splits > 1) configuration.parameters.push_back({"splits", split.splits});
       estimates.push_back(
           {std::move(configuration),
-           split.predict_seconds(workload(p, lanes, split.splits), device.machine)});
+           split.predict_seconds(workload(p, threads, lanes, split.splits), device.machine)});
     }
   }
   return estimates;
@@ -177,14 +177,15 @@ std::vector<plan::Estimate> configurations(const Problem& p, const hal::Capabili
 
 plan::Recipe recipe(const Problem& p, const plan::Configuration& configuration,
                     const hal::Capabilities& device, plan::Sizes sizes) {
+  const std::int64_t threads = device.usual_threads();
   const std::int64_t lanes = configuration["lanes"];
   const linalg::SplitK split{p.outputs(), configuration.value_or("splits", 1)};
   linalg::Arguments arguments = arguments_of(shaders::gemv, p, sizes);
   arguments
-      .constants({{"THREADS", kThreads}, {"LANES", lanes}, {"BLOCK_TERMS", linalg::kBlockTerms}})
+      .constants({{"THREADS", threads}, {"LANES", lanes}, {"BLOCK_TERMS", linalg::kBlockTerms}})
       .sizes({{"SIZE_OUTPUTS", p.outputs()}});
   split.declare(arguments);
-  return split.recipe(arguments.step(bindings(), workload(p, lanes, split.splits), device),
+  return split.recipe(arguments.step(bindings(), workload(p, threads, lanes, split.splits), device),
                       epilogue_of(p), sizes, device);
 }
 
