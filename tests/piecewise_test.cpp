@@ -102,5 +102,48 @@ TEST_P(SmallBuffers, TakeALargerImageRightToItsLastElement) {
   EXPECT_THAT(conv.explain(input.shape()).reason, HasSubstr("pieces"));
 }
 
+// Its kernels can index a small part of what it can allocate.
+class Slabs : public ::testing::Test {
+ protected:
+  static hal::Adapter with_large_tensors(hal::Adapter adapter) {
+    adapter.capabilities.max_tensor_bytes = kMiB;
+    return adapter;
+  }
+
+  SimulatedGpu gpu_;
+  Device device_ = open(with_large_tensors(gpu_.adapter()), 64 * kKiB);
+};
+
+TEST_F(Slabs, AConvolutionTakesAFewImagesAtATime) {
+  const Array input = random_array({37, 3, 17, 15}, 1);
+  const Conv2d conv(device_, random_array({5, 3, 3, 3}, 2), random_array({5}, 3), {.padding = 1});
+  const Array residual = random_array(conv.output_shape(input.shape()), 4);
+  const Tensor output = conv(device_.tensor(input), device_.tensor(residual));
+  EXPECT_TRUE(passes(conv.check(output.read(), input, residual)));
+}
+
+TEST_F(Slabs, AProductTakesAFewRowsOrMatricesAtATime) {
+  for (const auto& [left, right] : {std::pair<Shape, Shape>{{901, 33}, {33, 7}},
+                                    {{901, 33}, {33}},
+                                    {{91, 3, 33}, {91, 33, 7}},
+                                    {{41, 2, 9, 33}, {2, 33, 7}}}) {
+    const Array a = random_array(left, 1);
+    const Array b = random_array(right, 2);
+    EXPECT_THAT(
+        floats(gemm(device_.tensor(a), device_.tensor(b)).read()),
+        ::testing::Pointwise(::testing::FloatNear(1e-4F), floats(gemm(Device("cpu"), a, b))));
+  }
+}
+
+TEST_F(Slabs, WhatCannotBeCutIsRefused) {
+  const Tensor image = device_.empty({1, 1, 200, 200});
+  const Conv2d conv(device_, filled({1, 1, 1, 1}, 1));
+  EXPECT_THAT([&] { return conv(image); }, throws<OutOfMemoryError>("can index at most 64 KiB"));
+  EXPECT_THAT([&] { return gemm(device_.empty({2, 200}), device_.empty({200, 200})); },
+              throws<OutOfMemoryError>("can index at most 64 KiB"));
+  EXPECT_THAT([&] { return device_.empty({1000, 1000}); },
+              throws<OutOfMemoryError>("holds at most 1 MiB"));
+}
+
 }  // namespace
 }  // namespace sporkle::testing

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "runtime/operation/piecewise.hpp"
 #include "runtime/sequence.hpp"
+#include "runtime/slabs.hpp"
 #include "runtime/tensors.hpp"
 #include "tune/shortlist.hpp"
 
@@ -74,20 +75,32 @@ void ConvState::remember(const Call& call, Outcome outcome) {
 
 void ConvState::run(const Call& call, const Device& on, const Tensor& output, const Tensor& input,
                     const std::optional<Tensor>& residual) {
-  HostProgram program(on);
-  const auto place = [&](plan::Slot slot, const Tensor& tensor, std::string_view name) {
+  const auto require = [&](const Tensor& tensor, std::string_view name) {
     if (const auto layout = tensor.layout(); layout && *layout != options.layout) {
       fail("conv2d: the {} must be in the layout {}; got a tensor in {}", name,
            to_string(options.layout), to_string(*layout));
     }
     require_on(on, tensor, "conv2d", name);
-    if (slot == conv::kOutput && program.has(tensor))
-      fail("conv2d: the output must be a tensor of its own; got the input or the residual");
-    program.place(slot, tensor, slot == conv::kOutput);
   };
-  place(conv::kInput, input, "input");
-  if (residual) place(conv::kResidual, *residual, "residual");
-  place(conv::kOutput, output, "output");
+  require(input, "input");
+  if (residual) require(*residual, "residual");
+  require(output, "output");
+  if (is_same(output, input) || (residual && is_same(output, *residual)))
+    fail("conv2d: the output must be a tensor of its own; got the input or the residual");
+
+  const auto run_slab = [&](const std::vector<Tensor>& slabs) {
+    const std::optional<Tensor> added = residual ? std::optional(slabs[1]) : std::nullopt;
+    run(check(slabs.front(), added), on, slabs.back(), slabs.front(), added);
+  };
+  if ((is_too_large(input) || is_too_large(output)) && input.shape().size() == 4 &&
+      run_in_slabs(residual ? std::vector{input, *residual, output} : std::vector{input, output},
+                   run_slab))
+    return;
+
+  HostProgram program(on);
+  program.place(conv::kInput, input, false);
+  if (residual) program.place(conv::kResidual, *residual, false);
+  program.place(conv::kOutput, output, true);
   remember(call, {on, call->is_empty() ? nullptr : executable.run(call, on, program)});
 }
 

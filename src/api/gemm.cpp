@@ -15,6 +15,7 @@
 #include "runtime/operation/piecewise.hpp"
 #include "runtime/operation/tuning.hpp"
 #include "runtime/sequence.hpp"
+#include "runtime/slabs.hpp"
 #include "runtime/tensors.hpp"
 
 namespace sporkle {
@@ -75,17 +76,40 @@ std::shared_ptr<const detail::OperationSignature> signature_of(const matmul::Pro
       problem, how);
 }
 
+// By the rows of `a` or its first batch axis, which `b` has too or else broadcasts along.
+bool multiply_in_slabs(const Tensor& output, const Tensor& a, const Tensor& b,
+                       const std::optional<Tensor>& bias, const GemmOptions& options) {
+  const std::size_t rank = a.shape().size();
+  const bool shares_b = b.shape().size() < std::max<std::size_t>(rank, 3) ||
+                        (b.shape().size() == rank && b.shape().front() == 1);
+  const bool pairs = b.shape().size() == rank && b.shape().front() == a.shape().front();
+  if (rank < (options.transpose_a ? 3 : 2) || !(shares_b || pairs)) return false;
+  return detail::run_in_slabs(shares_b ? std::vector{a, output} : std::vector{a, b, output},
+                              [&](std::vector<Tensor> slabs) {
+                                gemm_into(slabs.back(), slabs.front(), shares_b ? b : slabs[1],
+                                          bias, options);
+                              });
+}
+
 void multiply(const matmul::Call& call, const Tensor& output, const Tensor& a, const Tensor& b,
               const std::optional<Tensor>& bias, const GemmOptions& options) {
+  using detail::is_same;
+  using detail::is_too_large;
   const Device& device = a.device();
-  detail::HostProgram program(device);
-  program.place(matmul::kA, a, false);
-  program.place(matmul::kB, detail::require_on(device, b, "gemm", "matrix b"), false);
-  if (bias) program.place(matmul::kBias, detail::require_on(device, *bias, "gemm", "bias"), false);
+  detail::require_on(device, b, "gemm", "matrix b");
+  if (bias) detail::require_on(device, *bias, "gemm", "bias");
   detail::require_on(device, output, "gemm", "output");
   if (element_count(call.output.shape) == 0) return;
-  if (program.has(output))
+  if (is_same(output, a) || is_same(output, b) || (bias && is_same(output, *bias)))
     fail("gemm: the output must be a tensor of its own; got one of the operands");
+  if ((is_too_large(a) || is_too_large(b) || is_too_large(output)) &&
+      multiply_in_slabs(output, a, b, bias, options))
+    return;
+
+  detail::HostProgram program(device);
+  program.place(matmul::kA, a, false);
+  program.place(matmul::kB, b, false);
+  if (bias) program.place(matmul::kBias, *bias, false);
   program.place(matmul::kOutput, output, true);
   if (call.expanded) {
     if (element_count(a.shape()) > 0)

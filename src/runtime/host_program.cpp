@@ -1,24 +1,13 @@
 #include "runtime/host_program.hpp"
 
-#include <algorithm>
-
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
 #include "runtime/device.hpp"
 #include "runtime/sequence.hpp"
+#include "runtime/slabs.hpp"
 
 namespace sporkle::detail {
-
-namespace {
-
-[[noreturn]] void refuse_unindexable(const hal::Runtime& runtime, const TensorState& tensor) {
-  fail<OutOfMemoryError>("a kernel on {} can index at most {} of a tensor; got one of {}, {}",
-                         runtime.info().id, format_bytes(runtime.capabilities().max_buffer_bytes),
-                         format_bytes(tensor.buffer->size()), format_shape(tensor.shape));
-}
-
-}  // namespace
 
 plan::Operands buffers_of(const std::vector<Operand>& operands) {
   plan::Operands buffers(operands.size());
@@ -43,17 +32,14 @@ HostProgram::HostProgram(const Device& device) : device_(device), runtime_(runti
 }
 
 void HostProgram::place(plan::Slot slot, const Tensor& tensor, bool is_written) {
-  if (const TensorState& state = Access::state(tensor);
-      state.buffer->size() > runtime_.capabilities().max_buffer_bytes)
-    refuse_unindexable(runtime_, state);
+  if (is_too_large(tensor)) {
+    fail<OutOfMemoryError>(
+        "a kernel on {} can index at most {} of a tensor; got one of {}, {}", runtime_.info().id,
+        format_bytes(runtime_.capabilities().max_buffer_bytes),
+        format_bytes(byte_count(tensor.shape(), tensor.dtype())), format_shape(tensor.shape()));
+  }
   if (slot >= operands_.size()) operands_.resize(slot + 1);
   operands_[slot] = {tensor, is_written};
-}
-
-bool HostProgram::has(const Tensor& tensor) const {
-  return std::ranges::any_of(operands_, [&](const Operand& operand) {
-    return operand.tensor && &Access::state(*operand.tensor) == &Access::state(tensor);
-  });
 }
 
 void HostProgram::launch(const BoundPlan& segment) {

@@ -32,11 +32,9 @@ class HostProgram : Pinned {
   /// `device` is not "auto", and outlives this.
   explicit HostProgram(const Device& device);
 
-  /// Puts a tensor of the device in a slot, for the segments that follow.
+  /// Puts a tensor of the device in a slot, for the segments that follow. Throws OutOfMemoryError
+  /// if a kernel could not index it.
   void place(plan::Slot slot, const Tensor& tensor, bool is_written);
-
-  /// Whether the tensor is in a slot.
-  [[nodiscard]] bool has(const Tensor& tensor) const;
 
   /// If the segment may find a fault and its reader is the call, this waits, and throws the fault.
   void submit(BoundPlan& segment);

@@ -72,6 +72,10 @@ Tensor lend(const Device& device, const ArrayView& values) {
                                                       std::nullopt, std::move(buffer)));
 }
 
+bool is_same(const Tensor& a, const Tensor& b) {
+  return &Access::state(a) == &Access::state(b);
+}
+
 const Tensor& require_on(const Device& device, const Tensor& tensor, std::string_view operation,
                          std::string_view name) {
   if (tensor.device() != device) {

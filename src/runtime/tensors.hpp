@@ -26,6 +26,9 @@ bool can_lend(const Device& device, const ArrayView& values, DType dtype);
 /// A tensor in that memory, for use within one call.
 Tensor lend(const Device& device, const ArrayView& values);
 
+/// Whether two handles are of one tensor.
+bool is_same(const Tensor& a, const Tensor& b);
+
 /// Returns `tensor`. Throws InputError if it lives on another device.
 const Tensor& require_on(const Device& device, const Tensor& tensor, std::string_view operation,
                          std::string_view name);
