@@ -101,8 +101,8 @@ TEST_F(Registry, NeverReplacesADeviceThatWasAskedForByName) {
 
 TEST(Baseline, ADeviceBelowItIsListedWithTheReason) {
   DeviceInfo info;
-  hal::gpu_capabilities({8, 128, 65535, 16384, 1U << 27U}, {}, info);
-  EXPECT_EQ(info.unusable_reason, "it offers 128 threads per workgroup, and Sporkle needs 256");
+  hal::gpu_capabilities({4, 64, 65535, 16384, 1U << 27U}, {}, info);
+  EXPECT_EQ(info.unusable_reason, "it offers 64 threads per workgroup, and Sporkle needs 128");
 }
 
 }  // namespace
