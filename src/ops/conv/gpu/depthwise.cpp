@@ -44,13 +44,15 @@ plan::Workload workload(const Problem& problem, std::int64_t rows) {
       problem.batch * problem.groups * ceil_div(problem.y.output, rows) * problem.x.output;
   const std::int64_t operations = (rows * problem.taps()) + ((loads + rows) * kLoad) + kThreadStart;
   // Beside the other kernel's packed weights, its own are slow to come.
-  const double scattered = has_quads(problem) ? as_double(problem.taps()) / 4 : 0;
+  constexpr std::int64_t kScatteredLoad = 24;
+  const std::int64_t scattered = has_quads(problem) ? problem.taps() : 0;
   return {
       .groups = ceil_div(threads, linalg::kElementThreads),
-      .operations = static_cast<double>(linalg::kElementThreads * operations),
+      .operations = static_cast<double>(linalg::kElementThreads *
+                                        (operations + (scattered * kScatteredLoad))),
       .bytes = static_cast<double>(linalg::kElementThreads * (span_of(problem.y, rows) + rows)) *
                sizeof(float),
-      .round_trips = 1 + (static_cast<double>(loads) / 32) + scattered,
+      .round_trips = 1 + (static_cast<double>(loads) / 32) + (as_double(scattered) / 4),
       .footprint = problem.image_bytes(),
       .threads = linalg::kElementThreads,
       .registers_per_thread = 24 + rows + span_of(problem.y, rows)};
@@ -119,7 +121,7 @@ struct Patch {
     return {.groups = ceil_div(problem.batch * in_image() * problem.groups / 4, kThreads),
             .operations = as_double(kThreads * operations),
             .bytes = as_double(kThreads * quads * 4) * static_cast<double>(size_of(problem.dtype)),
-            .round_trips = 1 + (as_double(loads) / 16),
+            .round_trips = 1 + (rows == 1 ? as_double(lines()) : as_double(loads) / 16),
             .footprint = problem.image_bytes(),
             .threads = kThreads,
             .registers_per_thread = registers()};
@@ -150,11 +152,11 @@ std::vector<Patch> patches_for(const Problem& problem, const hal::Capabilities& 
   const auto add = [&](std::initializer_list<Patch> more) {
     std::ranges::copy_if(more, std::back_inserter(patches), &Patch::fits);
   };
-  add({{problem, 4, 2}, {problem, 2, 4}, {problem, 4, 4}, {problem, 2, 7}});
+  add({{problem, 4, 2}, {problem, 2, 4}, {problem, 4, 4}, {problem, 2, 7}, {problem, 1, 7}});
   // Small ones measure slower, even on small images, wherever large ones fit and share their loads.
   const bool share_little = problem.y.kernel == 1 || problem.y.stride > 1;
   if (patches.empty() || share_little || plan::has_few_registers(device.machine))
-    add({{problem, 2, 2}, {problem, 1, 7}, {problem, 1, 4}, {problem, 1, 2}});
+    add({{problem, 2, 2}, {problem, 1, 4}, {problem, 1, 2}});
   return patches;
 }
 

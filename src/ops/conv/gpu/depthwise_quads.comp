@@ -52,6 +52,13 @@ void main() {
   Window window = window_at(image, top, left, quad * 4u);
 
   UNROLL for (uint i = 0u; i < ROWS * COLUMNS; ++i) sums[i / COLUMNS][i % COLUMNS] = vec4(0.0);
+#if ROWS == 1
+  // Some of Mesa's drivers reorder an unrolled sum, so that all of its terms need registers.
+  KEEP_ROLLED for (uint r = 0u; r < KERNEL_HEIGHT; ++r) {
+    load_line(window, r * DILATION_Y);
+    add_line(0u, r, quad);
+  }
+#else
   UNROLL for (uint dy = 0u; dy <= (ROWS - 1) * STRIDE_Y + (KERNEL_HEIGHT - 1) * DILATION_Y; ++dy) {
     load_line(window, dy);
     UNROLL for (uint row = 0u; row < ROWS; ++row) {
@@ -60,6 +67,7 @@ void main() {
         add_line(row, reach / DILATION_Y, quad);
     }
   }
+#endif
 
   uint first = output_at(image, top * OUTPUT_WIDTH + left, quad * 4u);
   UNROLL for (uint i = 0u; i < ROWS * COLUMNS; ++i) {
