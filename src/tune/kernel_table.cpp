@@ -83,11 +83,27 @@ class KernelTable::Form {
   [[nodiscard]] bool is_native() const { return device_.code == hal::Code::native; }
 
   // A selection leaves out the kernels that have proved wrong.
-  void prepare(const plan::Operation& operation) {
+  std::vector<Example> select_sound(const plan::Operation& operation, const SpillRecord& record) {
     std::vector<Example> selected;
     do {
-      selected = select_kernels(tuner_, first_, operation, algorithm_);
+      selected = select_kernels(tuner_, first_, operation, algorithm_, record);
     } while (!is_native() && !are_sound(selected));
+    return selected;
+  }
+
+  // It leaves out those that spill too, as long as there are others.
+  void prepare(const plan::Operation& operation) {
+    SpillRecord record(tuner_.bench().runtime, plan::Sizes::parameters);
+    const auto spills = [&](const Example& example) {
+      return record.spills(*example.operation, example.candidate).has_value();
+    };
+    std::vector<Example> selected = select_sound(operation, record);
+    for (int tries = 1;
+         tries < SpillRecord::kMostTries && std::ranges::count_if(selected, spills) > 0; ++tries) {
+      std::vector<Example> leaner = select_sound(operation, record);
+      if (leaner.empty()) break;
+      selected = std::move(leaner);
+    }
     Candidates& kernels = kernels_.emplace();
     for (Example& example : selected) kernels.push_back(std::move(example.candidate));
   }

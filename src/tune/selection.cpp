@@ -138,11 +138,13 @@ class Picker {
 
 class Selector {
  public:
-  Selector(Tuner& tuner, const plan::Operation& operation, std::string_view algorithm)
+  Selector(Tuner& tuner, const plan::Operation& operation, std::string_view algorithm,
+           const SpillRecord& spills)
       : tuner_(tuner),
         device_(tuner.bench().runtime.capabilities()),
         operation_(operation),
-        algorithm_(algorithm) {}
+        algorithm_(algorithm),
+        spills_(spills) {}
 
   // Returns whether a larger one could tell anything more.
   bool add_rung(double factor) {
@@ -226,7 +228,8 @@ class Selector {
     constexpr std::size_t kMostForEach = 4;
     Candidates relatives = rung.operation->relatives(owner, device_);
     std::erase_if(relatives, [&](const plan::Candidate& relative) {
-      return tuner_.vetting().has_set_aside({*rung.operation, relative, plan::Sizes::parameters});
+      return tuner_.vetting().has_set_aside({*rung.operation, relative, plan::Sizes::parameters}) ||
+             spills_.rules_out(*rung.operation, relative);
     });
     relatives.resize(std::min(relatives.size(), kMostForEach));
     for (plan::Candidate& relative : relatives) {
@@ -267,14 +270,16 @@ class Selector {
   const hal::Capabilities& device_;
   const plan::Operation& operation_;
   std::string_view algorithm_;
+  const SpillRecord& spills_;
   std::vector<Rung> rungs_;
 };
 
 }  // namespace
 
 std::vector<Example> select_kernels(Tuner& tuner, const Example& first,
-                                    const plan::Operation& operation, std::string_view algorithm) {
-  Selector selector(tuner, operation, algorithm);
+                                    const plan::Operation& operation, std::string_view algorithm,
+                                    const SpillRecord& spills) {
+  Selector selector(tuner, operation, algorithm, spills);
   const bool must_share = keeps_weights(operation);
   if (tuner.bench().runtime.capabilities().code != hal::Code::native) {
     selector.add_ladder();

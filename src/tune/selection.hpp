@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "plan/operation.hpp"
+#include "tune/spills.hpp"
 #include "tune/tuner.hpp"
 
 namespace sporkle::tuning {
@@ -21,8 +22,9 @@ struct Example {
 };
 
 /// For sizes such as that of `operation`, in a layer that first ran as `first`. None of them
-/// is known to be wrong.
+/// is known to be wrong, or is ruled out by `spills`.
 std::vector<Example> select_kernels(Tuner& tuner, const Example& first,
-                                    const plan::Operation& operation, std::string_view algorithm);
+                                    const plan::Operation& operation, std::string_view algorithm,
+                                    const SpillRecord& spills);
 
 }  // namespace sporkle::tuning

@@ -2,70 +2,67 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
-#include <optional>
 
 #include "core/error.hpp"
 
 namespace sporkle::tuning {
 namespace {
 
-/// A step that spills, and how badly.
-struct Spill {
-  const plan::Step* step;
-  std::uint64_t count;
-};
-
 const hal::Shader* shader_of(const plan::Step& step) {
   return std::get<hal::GlslSource>(step.source).shader;
 }
 
+// A register may be spilled in many places, so the count is only a hint.
+std::int64_t registers_that_may_fit(const plan::Step& step, std::uint64_t spills) {
+  const std::int64_t excess = std::min(static_cast<std::int64_t>(spills / 2), step.registers / 4);
+  return step.registers - std::max<std::int64_t>(excess, 1);
+}
+
+}  // namespace
+
 // Packing runs once, so its spills do not matter.
-std::optional<Spill> first_spill(hal::Runtime& runtime, const plan::Recipe& recipe) try {
-  for (const plan::Step& step : recipe.run) {
-    const std::optional<hal::Statistics> statistics = runtime.compile(step.source)->statistics;
-    if (statistics && statistics->has_spilled()) return Spill{&step, statistics->spills};
+std::optional<std::uint64_t> SpillRecord::spills(const plan::Operation& operation,
+                                                 const plan::Candidate& candidate) try {
+  if (!runtime_.capabilities().reports_spills) return std::nullopt;
+  for (const plan::Step& step : operation.recipe(candidate, runtime_.capabilities(), sizes_).run) {
+    const std::optional<hal::Statistics> statistics = runtime_.compile(step.source)->statistics;
+    if (!statistics || !statistics->has_spilled()) continue;
+    const std::int64_t fewer = registers_that_may_fit(step, statistics->spills);
+    std::int64_t& most = most_registers_.try_emplace(shader_of(step), fewer).first->second;
+    most = std::min(most, fewer);
+    return statistics->spills;
   }
   return std::nullopt;
 } catch (const DeviceError&) {
   return std::nullopt;
 }
 
-}  // namespace
-
-bool spills(hal::Runtime& runtime, const plan::Operation& operation,
-            const plan::Candidate& candidate, plan::Sizes sizes) {
-  const hal::Capabilities& device = runtime.capabilities();
-  return device.reports_spills &&
-         first_spill(runtime, operation.recipe(candidate, device, sizes)).has_value();
+bool SpillRecord::rules_out(const plan::Operation& operation,
+                            const plan::Candidate& candidate) const {
+  if (most_registers_.empty()) return false;
+  const plan::Recipe recipe = operation.recipe(candidate, runtime_.capabilities(), sizes_);
+  return std::ranges::any_of(recipe.run, [&](const plan::Step& step) {
+    const auto found = most_registers_.find(shader_of(step));
+    return found != most_registers_.end() && step.registers > found->second;
+  });
 }
 
 void pass_over_spills(hal::Runtime& runtime, const plan::Operation& operation,
                       std::vector<plan::Candidate>& ranking) {
   constexpr double kWorseThanSpilling = 3;  // Times the least predicted time.
-  constexpr int kMostSpilling = 6;          // Such kernels are the slowest to compile.
-  const hal::Capabilities& device = runtime.capabilities();
-  if (!device.reports_spills || ranking.empty()) return;
-
-  // Once a shader has spilled, it is tried again only with fewer registers.
-  std::map<const hal::Shader*, std::int64_t> too_many;
-  const auto would_spill = [&](const plan::Step& step) {
-    const auto found = too_many.find(shader_of(step));
-    return found != too_many.end() && step.registers >= found->second;
-  };
+  if (ranking.empty()) return;
+  SpillRecord record(runtime, plan::Sizes::constants);
   auto best = ranking.begin();
   std::uint64_t fewest = std::numeric_limits<std::uint64_t>::max();
-  int spilling = 0;
-  for (auto each = best; each != ranking.end() && spilling < kMostSpilling; ++each) {
+  int tries = 0;
+  for (auto each = best; each != ranking.end() && tries < SpillRecord::kMostTries; ++each) {
     if (each->predicted_seconds > ranking.front().predicted_seconds * kWorseThanSpilling) break;
-    const plan::Recipe recipe = operation.recipe(*each, device);
-    if (std::ranges::any_of(recipe.run, would_spill)) continue;
-    const std::optional<Spill> spill = first_spill(runtime, recipe);
-    if (!spill || spill->count < fewest) best = each;
-    if (!spill) break;
-    fewest = std::min(fewest, spill->count);
-    too_many[shader_of(*spill->step)] = spill->step->registers;
-    ++spilling;
+    if (record.rules_out(operation, *each)) continue;
+    const std::optional<std::uint64_t> spills = record.spills(operation, *each);
+    if (!spills || *spills < fewest) best = each;
+    if (!spills) break;
+    fewest = std::min(fewest, *spills);
+    ++tries;
   }
   std::rotate(ranking.begin(), best, best + 1);
 }
