@@ -8,6 +8,7 @@
 #include "support/arrays.hpp"
 #include "support/metered_gpu.hpp"
 #include "support/temporary_folder.hpp"
+#include "tune/measure.hpp"
 #include "tune/probe/store.hpp"
 #include "tune/probe/traffic.hpp"
 #include "tune/shortlist.hpp"
@@ -232,6 +233,18 @@ TEST_P(FirstUse, NoSubmissionOfALayerIsLongAtTenGigaflops) {
   for (int call = 0; call < 2; ++call) EXPECT_THAT(floats(conv(input).read()), Each(256));
   EXPECT_THAT(floats(gemm(gpu(), filled({40, 256, 128}, 1), filled({40, 128, 128}, 2))), Each(256));
   EXPECT_GT(gpu_.busy_seconds, 5 * kLongestSeconds);
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+}
+
+TEST_P(FirstUse, NoSubmissionOfTheTunerIsLong) {
+  skip_the_rating();
+  gpu_.depth = 12 * 64;
+  tuning::Tuner& tuner = detail::Access::state(gpu()).tuner;
+  const conv::Operation operation(
+      conv::validate_layer({.input = {1, 64, 120, 120}, .weights = {64, 64, 1, 1}}));
+  tuning::Trial trial(tuner.bench().runtime, operation, *tuner.bench().threads);
+  const auto plan = trial.plan(tuner.foresee(operation, "implicit-gemm").candidate);
+  EXPECT_GT(tuning::Sampler(trial.runtime(), *plan, trial.operands()).next(), kLongestSeconds);
   EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
 }
 

@@ -54,6 +54,7 @@ Action declare_inspect(Command& command);
 Action declare_bench(Command& command);
 Action declare_tune(Command& command);
 Action declare_probe(Command& command);
+Action declare_report(Command& command);
 Action declare_cache(Command& command);
 Action declare_kernel(Command& command);
 Action declare_amd(Command& command);

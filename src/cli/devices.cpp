@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cli/command.hpp"
+#include "cli/descriptions.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "sporkle/sporkle.hpp"
@@ -24,15 +25,6 @@ void print_device(const DeviceInfo& device) {
   } else if (!device.features.empty()) {
     detail(fmt::format("features: {}", fmt::join(device.features, ", ")));
   }
-}
-
-void print_backend(const BackendInfo& backend) {
-  fmt::print("{}\n", backend.name);
-  for (const DeviceInfo& device : backend.devices) print_device(device);
-  if (backend.devices.empty()) {
-    fmt::print("  no devices: {}\n  remedy: {}\n", backend.reason, backend.remedy);
-  }
-  for (const std::string& note : backend.notes) fmt::print("  note: {}\n", note);
 }
 
 Json to_json(const BackendInfo& backend) {
@@ -67,6 +59,15 @@ Exit list_devices(bool json) {
 }
 
 }  // namespace
+
+void print_backend(const BackendInfo& backend) {
+  fmt::print("{}\n", backend.name);
+  for (const DeviceInfo& device : backend.devices) print_device(device);
+  if (backend.devices.empty()) {
+    fmt::print("  no devices: {}\n  remedy: {}\n", backend.reason, backend.remedy);
+  }
+  for (const std::string& note : backend.notes) fmt::print("  note: {}\n", note);
+}
 
 Action declare_devices(Command& command) {
   const auto json = std::make_shared<bool>();

@@ -74,6 +74,7 @@ Exit dispatch(int argc, char** argv) {
   add("bench", "Time convolutions or a network on random data, and check them", declare_bench);
   add("tune", "Measure the fastest way to run each layer, and remember it", declare_tune);
   add("probe", "Measure a device, and say what holds it back", declare_probe);
+  add("report", "Try every device, and write a file for a bug report", declare_report);
   add("cache", "Show or clear the cache, or move tuning results", declare_cache);
   add("amd", "Test AMD's direct backend, or decode its packets", declare_amd);
   add("demo", "Time and check ResNet-50's first layer on every device", declare_demo);

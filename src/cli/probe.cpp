@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "cli/command.hpp"
+#include "cli/descriptions.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
@@ -19,38 +20,6 @@ struct ProbeArguments {
 
 std::string figure(double value) {
   return value > 0 ? fmt::format("{:.1f}", value) : "-";
-}
-
-std::string as_text(const Probe& probe) {
-  const std::vector<Row> figures{
-      {"float32 multiply-add, GFLOP/s", figure(probe.peak_gflops)},
-      {"  after 3 s of sparse work", figure(probe.idle_gflops)},
-      {"float16 matrix units, GFLOP/s", figure(probe.matrix_gflops)},
-      {"cores at work", figure(probe.cores)},
-      {"copy, GB/s read plus written", figure(probe.bandwidth_gbs)},
-      {"upload, GB/s", figure(probe.upload_gbs)},
-      {"download, GB/s", figure(probe.download_gbs)},
-      {"launch to result, us", figure(probe.launch_seconds * 1e6)},
-      {"a further launch, us", figure(probe.chained_launch_seconds * 1e6)}};
-  std::vector<Row> sets{{"working set", "read GB/s"}};
-  for (const Probe::WorkingSet& set : probe.working_sets) {
-    sets.push_back({set.bytes < (1U << 20U) ? fmt::format("{} KiB", set.bytes >> 10U)
-                                            : fmt::format("{} MiB", set.bytes >> 20U),
-                    figure(set.read_gbs)});
-  }
-  std::vector<Row> memories{{"memory (* holds tensors)", "the driver says", "read GB/s"}};
-  for (const Probe::Memory& memory : probe.memories) {
-    memories.push_back({memory.name + (memory.holds_tensors ? " *" : ""),
-                        std::string(to_string(memory.location)), figure(memory.read_gbs)});
-  }
-
-  std::string text =
-      fmt::format("{}: {} ({})\n\n{}\n{}\n", probe.device.id, probe.device.name,
-                  probe.device.driver, format_table(figures, 1), format_table(sets, 0));
-  if (!probe.memories.empty()) text += format_table(memories, 2) + '\n';
-  text += "Verdict\n";
-  for (const Probe::Finding& finding : probe.verdict) text += format_bullet(finding.text);
-  return text;
 }
 
 std::string as_json(const Probe& probe) {
@@ -88,12 +57,44 @@ std::string as_json(const Probe& probe) {
 Exit run(const ProbeArguments& arguments) {
   arguments.plot.check();
   const Probe result = probe_with_progress(arguments.device.open(), false);
-  fmt::print("{}", arguments.json ? as_json(result) : as_text(result));
+  fmt::print("{}", arguments.json ? as_json(result) : describe(result));
   if (arguments.plot.path) save_roofline(*arguments.plot.path, result);
   return Exit::done;
 }
 
 }  // namespace
+
+std::string describe(const Probe& probe) {
+  const std::vector<Row> figures{
+      {"float32 multiply-add, GFLOP/s", figure(probe.peak_gflops)},
+      {"  after 3 s of sparse work", figure(probe.idle_gflops)},
+      {"float16 matrix units, GFLOP/s", figure(probe.matrix_gflops)},
+      {"cores at work", figure(probe.cores)},
+      {"copy, GB/s read plus written", figure(probe.bandwidth_gbs)},
+      {"upload, GB/s", figure(probe.upload_gbs)},
+      {"download, GB/s", figure(probe.download_gbs)},
+      {"launch to result, us", figure(probe.launch_seconds * 1e6)},
+      {"a further launch, us", figure(probe.chained_launch_seconds * 1e6)}};
+  std::vector<Row> sets{{"working set", "read GB/s"}};
+  for (const Probe::WorkingSet& set : probe.working_sets) {
+    sets.push_back({set.bytes < (1U << 20U) ? fmt::format("{} KiB", set.bytes >> 10U)
+                                            : fmt::format("{} MiB", set.bytes >> 20U),
+                    figure(set.read_gbs)});
+  }
+  std::vector<Row> memories{{"memory (* holds tensors)", "the driver says", "read GB/s"}};
+  for (const Probe::Memory& memory : probe.memories) {
+    memories.push_back({memory.name + (memory.holds_tensors ? " *" : ""),
+                        std::string(to_string(memory.location)), figure(memory.read_gbs)});
+  }
+
+  std::string text =
+      fmt::format("{}: {} ({})\n\n{}\n{}\n", probe.device.id, probe.device.name,
+                  probe.device.driver, format_table(figures, 1), format_table(sets, 0));
+  if (!probe.memories.empty()) text += format_table(memories, 2) + '\n';
+  text += "Verdict\n";
+  for (const Probe::Finding& finding : probe.verdict) text += format_bullet(finding.text);
+  return text;
+}
 
 Action declare_probe(Command& command) {
   const auto arguments = std::make_shared<ProbeArguments>();

@@ -26,8 +26,8 @@ double expected_seconds(const BoundStep& step, const hal::Runtime& runtime) {
   const hal::Capabilities& device = runtime.capabilities();
   const hal::Observation seen = step.launch.program->observed;
   const double ratio = seen.predicted_seconds > 0 ? seen.seconds / seen.predicted_seconds : 0;
-  return step.predicted_seconds *
-         (is_known(step, device) ? ratio : std::max(ratio, kDoubt * device.machine.slowdown));
+  const double doubt = (step.is_guess ? kDoubt * kDoubt : kDoubt) * device.machine.slowdown;
+  return step.predicted_seconds * (is_known(step, device) ? ratio : std::max(ratio, doubt));
 }
 
 // The most that fit in one submission, if `groups` take `seconds`. They are whole waves, since

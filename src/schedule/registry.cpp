@@ -24,8 +24,13 @@ auto grade(const hal::Adapter& adapter) {
                     kind == DeviceKind::discrete_gpu);
 }
 
+// A GPU whose driver counts no cores ranks as a middling one of its kind.
 auto merit(const hal::Adapter& adapter) {
-  return std::tuple(grade(adapter), adapter.capabilities.machine.cores, adapter.info.memory_bytes);
+  const hal::Machine& machine = adapter.capabilities.machine;
+  const int middling = adapter.info.kind == DeviceKind::discrete_gpu ? 32 : 8;
+  return std::tuple(grade(adapter),
+                    machine.is_unmeasured && machine.cores_are_guessed ? middling : machine.cores,
+                    adapter.info.memory_bytes);
 }
 
 bool is_same_card(const hal::Adapter& a, const hal::Adapter& b) {
