@@ -31,6 +31,8 @@ struct Variant {
   /// Integers and logicals that are constants instead, so that the driver can unroll loops.
   std::map<const ir::Variable*, std::int64_t> fixed{};
   bool is_software = false;  ///< The driver may cut loops short, and divides exactly.
+  /// float32 quotients and exponentials are the hardware's, which may be out by a few millionths.
+  bool is_rough = false;
 
   [[nodiscard]] bool tests(const ir::Check* check) const {
     return check != nullptr && (is_checked || guards.contains(check));

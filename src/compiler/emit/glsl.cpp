@@ -45,6 +45,11 @@ std::int64_t unrolled_size(const ir::Block& block) {
   return size;
 }
 
+std::string arithmetic_of(const Variant& variant) {
+  return fmt::format("const bool DIVIDES_EXACTLY = {};\nconst bool IS_ROUGH = {};\n",
+                     variant.is_software, variant.is_rough);
+}
+
 std::string words_of(std::uint64_t bits) {
   return fmt::format("uvec2({:#x}u, {:#x}u)", bits & UINT32_MAX, bits >> 32);
 }
@@ -230,7 +235,7 @@ class GlslPrinter : public Printer {
   void declare_buffers() {
     line("// Line {}.\nlayout(local_size_x = {}) in;\nconst uint THREADS = {}u;", launch_.at.line,
          threads(), threads());
-    line("const bool DIVIDES_EXACTLY = {};\nint unknown_zero;", variant_.is_software);
+    line("{}int unknown_zero;", arithmetic_of(variant_));
     const bool writes_frame = !launch_.results.empty() || !launch_.carried.empty() ||
                               has_guards(launch_.body, variant_) ||
                               watches_loops(launch_, variant_);
@@ -461,8 +466,8 @@ std::string emit_glsl_function(const ir::Program& program, std::string_view name
       GlslFunctionPrinter(program, program.launches.at(0), variant).print_function(name);
   return fmt::format(
       "\n#define CAST(Type, x) Type(x)\n#define unknown_zero int(launch_words[0].x >> 31)\n"
-      "const bool DIVIDES_EXACTLY = {};\n{}{}",
-      variant.is_software, glsl_library_for(code), code);
+      "{}{}{}",
+      arithmetic_of(variant), glsl_library_for(code), code);
 }
 
 }  // namespace sporkle::compiler

@@ -243,7 +243,7 @@ $T careful_root_$S($T x) {
 // A GPU multiplies by a rough reciprocal, so that 6.0 / 3.0 may be under 2. One step of Newton's
 // mends that, given what the rough quotient leaves. A fused `fma` finds it, unless it underflows.
 $T divide_$S($T a, $T b) {
-  if (DIVIDES_EXACTLY) {
+  if (DIVIDES_EXACTLY || (IS_ROUGH && $BITS == 32)) {
     precise $T exact = a / b;
     return exact;
   }

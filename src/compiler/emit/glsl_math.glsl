@@ -27,6 +27,7 @@ float scaled_exp_f32(float r, float n) {
 
 // @ exp f
 float exp_f32(float x) {
+  if (IS_ROUGH) return is_nan_f32(x) ? x : exp2(x * 1.44269504);
   precise float bounded = clamp(x, -120.0, 100.0);
   precise float n = roundEven(bounded * 1.44269504);
   precise float r = (bounded - n * 0.693359375) + n * 2.12194440e-4;  // ln 2, in two parts.

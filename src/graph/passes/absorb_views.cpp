@@ -151,17 +151,18 @@ std::optional<Node> renamed(const Graph& graph, const ViewsOfLayer& found) {
 
 void absorb_views(Graph& graph, Layout layout) {
   const Uses uses(graph);
-  std::vector<bool> is_mapped(graph.values.size());
+  std::vector<bool> may_fuse(graph.values.size());
   for (const Node& node : graph.nodes) {
     for (const Id input : node.inputs)
-      is_mapped[input] = is_mapped[input] || node.as<Map>() != nullptr;
+      may_fuse[input] =
+          may_fuse[input] || node.as<Map>() != nullptr || node.as<Concat>() != nullptr;
   }
   for (Node& node : graph.nodes) {
     const std::optional<ViewsOfLayer> found = ViewsOfLayer::ending_in(graph, uses, node);
     if (!found || (layout != Layout::nhwc && !found->convolve().is_product)) continue;
     std::optional<Node> convolution = shuffled(graph, *found);
     if (!convolution) convolution = cropped(graph, *found);
-    if (!convolution && is_mapped[node.output()]) convolution = renamed(graph, *found);
+    if (!convolution && may_fuse[node.output()]) convolution = renamed(graph, *found);
     if (convolution) absorb(graph, node, *std::move(convolution));
   }
 }

@@ -13,12 +13,13 @@ namespace {
 using builtin::ChainFunction;
 
 // A kernel is checked on random numbers, so its tail must be continuous and defined for all. Its
-// code is repeated for each of a thread's sums, so it must be short too.
+// code is repeated for each of a thread's sums, so it must be short too: Mish's takes twice as long
+// there as in a pass of its own.
 bool suits_tail(const Graph& graph, const Node& map) {
   constexpr std::size_t kMostLinks = 12;
   static const std::vector<std::string> kContinuous = split(
       "cast add subtract multiply negate abs maximum minimum relu clip leaky elu sigmoid silu "
-      "hard_sigmoid hardswish softplus tanh erf gelu gelu_by_tanh",
+      "hard_sigmoid hardswish tanh gelu_by_tanh",
       ' ');
   const builtin::Chain& chain = map.as<Map>()->chain;
   const auto suits = [&](const builtin::Chain::Link& link) {
@@ -29,7 +30,8 @@ bool suits_tail(const Graph& graph, const Node& map) {
     return std::ranges::count(kContinuous, link.function) > 0;
   };
   return !chain.links.empty() && chain.links.size() <= kMostLinks &&
-         ChainFunction::is_real(chain) && std::ranges::all_of(chain.links, suits);
+         ChainFunction::is_real(chain) && ChainFunction::count_costly(chain) <= 1 &&
+         std::ranges::all_of(chain.links, suits);
 }
 
 class TailFuser {
@@ -87,16 +89,17 @@ class TailFuser {
       layer.inputs[conv::kBias] =
           graph_.add(Constant::named_by_contents(Array(ArrayView(vectors, {std::ssize(vectors)}))));
     }
+    const DType stored = graph_.values[map.output()].dtype;
     // Equal tails are one, so that their layers are too.
     const auto made = std::make_shared<const ChainFunction>(map.as<Map>()->chain, std::move(inputs),
-                                                            conv::Tail::kArity);
-    tail.function = functions_.try_emplace(made->fortran(), made).first->second;
+                                                            conv::Tail::kArity, stored);
+    tail.function = functions_.try_emplace({made->fortran(), stored}, made).first->second;
     return layer;
   }
 
   Graph& graph_;
   Uses uses_;
-  std::map<std::string, std::shared_ptr<const ChainFunction>> functions_;
+  std::map<std::pair<std::string, DType>, std::shared_ptr<const ChainFunction>> functions_;
 };
 
 }  // namespace

@@ -61,6 +61,11 @@ void Joins::join_filters(const Graph& graph, Layout layout) {
     const auto* const concat = node.as<Concat>();
     if (convolve != nullptr && (convolve->is_product || layout == Layout::nhwc))
       known[id] = filters_last(*convolve, rank);
+    if (node.is_view() && known.contains(node.inputs[0])) {
+      const View before = View::dense(graph.values[node.inputs[0]].shape, known[node.inputs[0]]);
+      const std::optional<View> after = before.through(node, graph.values[id].shape);
+      if (after && after->is_dense_in(after->order())) known[id] = after->order();
+    }
     if (concat == nullptr && node.as<Map>() == nullptr && node.as<Pool>() == nullptr &&
         node.as<Resample>() == nullptr)
       continue;

@@ -38,8 +38,8 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
   rewrite("fuse-rows", split_group_norms);
   decompose_composites(graph, runs("fuse-rows") ? std::optional(layout) : std::nullopt);
   if (layout == Layout::nhwc) rewrite("fuse-convolutions", fuse_upsampling);
-  for (int round = 0; round < 2;
-       ++round) {  // A product's bias comes before the views, and a scale after.
+  // A product's bias comes before the views, and a scale may come after them.
+  for (int round = 0; round < 2; ++round) {
     rewrite("fuse-convolutions", absorb_views, layout);
     rewrite("fold-batch-norm", fold_batch_norm, options.dtype);
   }

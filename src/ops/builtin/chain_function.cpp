@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "core/host_memory.hpp"
+#include "core/text.hpp"
 #include "ops/builtin/definitions.hpp"
 #include "ops/builtin/host_chain.hpp"
 #include "shaders/functions.hpp"
@@ -16,9 +17,8 @@
 namespace sporkle::builtin {
 namespace {
 
-WordChain words_of_reals(const Chain& chain, std::size_t inputs) {
-  return WordChain(
-      {chain, {inputs, {MapForm::Input::Kind::array, DType::float32}}, DType::float32});
+WordChain words_of_reals(const Chain& chain, std::size_t inputs, DType output = DType::float32) {
+  return WordChain({chain, {inputs, {MapForm::Input::Kind::array, DType::float32}}, output});
 }
 
 std::vector<std::string> argument_names(std::size_t arity) {
@@ -54,10 +54,12 @@ std::string module_of(const WordChain& words, std::span<const ChainFunction::Inp
 
 }  // namespace
 
-ChainFunction::ChainFunction(const Chain& chain, std::vector<Input> inputs, std::size_t arity)
+ChainFunction::ChainFunction(const Chain& chain, std::vector<Input> inputs, std::size_t arity,
+                             DType stored)
     : chain_(chain),
       inputs_(std::move(inputs)),
       arity_(arity),
+      is_rough_(words_of_reals(chain, inputs_.size(), stored).may_be_rough()),
       fortran_(module_of(words_of_reals(chain, inputs_.size()), inputs_, arity)) {
   ensure(is_real(chain), "a chain's function computes with reals");
 }
@@ -74,6 +76,16 @@ bool ChainFunction::is_real(const Chain& chain) {
   });
 }
 
+std::int64_t ChainFunction::count_costly(const Chain& chain) {
+  static const std::vector<std::string> kCheap = split(
+      "cast add subtract multiply negate abs maximum minimum relu clip leaky hard_sigmoid "
+      "hardswish divide power",
+      ' ');
+  return std::ranges::count_if(chain.links, [](const Chain::Link& link) {
+    return std::ranges::count(kCheap, link.function) == 0;
+  });
+}
+
 bool ChainFunction::can_spell(float number) {
   return std::isnormal(number) || (number == 0 && !std::signbit(number));
 }
@@ -87,6 +99,7 @@ std::string ChainFunction::glsl(bool is_software) const {
       shaders::functions.text, fortran_, fmt::join(names, ", "), fmt::join(names, "(1), "),
       fmt::join(names, "(i), "))});
   caller.variant.is_software = is_software;
+  caller.variant.is_rough = is_rough_;
   return compiler::emit_glsl_function(*caller.program, "chained", caller.variant);
 }
 

@@ -28,18 +28,21 @@ class ChainFunction : Pinned {
   /// What an input of the chain is: the argument of that number, or a number that `can_spell`.
   using Input = std::variant<std::size_t, float>;
 
-  /// The chain `is_real`.
-  ChainFunction(const Chain& chain, std::vector<Input> inputs, std::size_t arity);
+  /// The chain `is_real`. Its caller stores the result as `stored`.
+  ChainFunction(const Chain& chain, std::vector<Input> inputs, std::size_t arity,
+                DType stored = DType::float32);
   ~ChainFunction();
 
   /// Whether it computes only with float32, if that is what its inputs are.
   static bool is_real(const Chain& chain);
   static bool can_spell(float number);
+  /// How many of its functions take an exponential, or the like.
+  static std::int64_t count_costly(const Chain& chain);
 
   [[nodiscard]] const Chain& chain() const { return chain_; }
 
   /// The module `chain_function`, with the function `chained`. It follows functions.f90. Equal
-  /// texts are equal functions.
+  /// texts, for one stored dtype, are equal functions.
   [[nodiscard]] const std::string& fortran() const { return fortran_; }
 
   /// The definition of `chained`, which may follow any shader's text.
@@ -56,6 +59,7 @@ class ChainFunction : Pinned {
   Chain chain_;
   std::vector<Input> inputs_;
   std::size_t arity_;
+  bool is_rough_;
   std::string fortran_;
 
   // These are made when they are first needed.

@@ -36,6 +36,7 @@ class ChainWriter {
                           chain_.output.unit == DType::boolean ? " /= 0" : "");
     arrays_.insert(arrays_.end(), scalars_.begin(), scalars_.end());
     definition_.source = elementwise_source("chain", arrays_, specification_, body + "end do\n");
+    definition_.is_rough = chain_.may_be_rough();
     return std::move(definition_);
   }
 

@@ -77,6 +77,7 @@ Checked::Checked(const Definition& definition) {
     const compiler::syntax::File file = compiler::parse(source);
     return compiler::check(file, *compiler::kernels_of(file).back());
   });
+  variant.is_rough = definition.is_rough;
   for (const compiler::ir::Argument& argument : program->arguments) {
     if (definition.packed.contains(argument.name))
       variant.packed.emplace(argument.array, definition.packed.at(argument.name));

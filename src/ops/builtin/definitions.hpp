@@ -17,9 +17,10 @@ namespace sporkle::builtin {
 /// A file with one kernel, whose arrays come before its scalars. Its output is named y.
 struct Definition {
   std::string source;
-  /// These two are compiler::Variant's, by name.
+  /// These three are compiler::Variant's, with names for its pointers.
   std::map<std::string, DType> packed{};
   std::map<std::string, std::int64_t> fixed{};
+  bool is_rough = false;
 
   /// Makes the array a packed one, unless the kernel language has that dtype itself.
   void store_as(const std::string& array, DType dtype);

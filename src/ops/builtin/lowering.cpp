@@ -8,6 +8,7 @@
 
 #include "core/elements.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace sporkle::builtin {
 namespace {
@@ -338,6 +339,17 @@ bool Storage::holds_reals() const {
 void Storage::require_countable(std::int64_t elements) const {
   if (elements * units > INT32_MAX)
     fail("such a tensor may have at most {} elements; got {}", INT32_MAX / units, elements);
+}
+
+bool WordChain::may_be_rough() const {
+  static const std::vector<std::string> kSmooth = split(
+      "add subtract multiply negate abs maximum minimum relu clip leaky sigmoid silu hard_sigmoid "
+      "hardswish softplus elu tanh erf gelu gelu_by_tanh",
+      ' ');
+  return output.unit == DType::float16 && std::ranges::all_of(values, [](const Value& value) {
+           return value.kind != Value::Kind::call ||
+                  std::ranges::count(kSmooth, value.function) > 0;
+         });
 }
 
 WordChain::WordChain(const MapForm& form) : output(Storage::of(form.output)) {

@@ -56,6 +56,10 @@ struct WordChain {
 
   explicit WordChain(const MapForm& form);
 
+  /// Whether a GPU's own quotients and exponentials will do. They do inside activations whose
+  /// result is rounded to float16, with only continuous functions beside them.
+  [[nodiscard]] bool may_be_rough() const;
+
   std::vector<Input> inputs;
   Storage output;
   std::vector<Value> values;         ///< Each comes after its arguments, and is needed.

@@ -15,8 +15,6 @@
 namespace sporkle::builtin {
 namespace {
 
-constexpr std::int64_t kVectorsPerThread = 2;
-
 bool is_plain_copy(const MapForm& form) {
   return form.chain.links.empty() && form.inputs.front().dtype == form.output;
 }
@@ -102,11 +100,13 @@ std::optional<VectorWalk> VectorWalk::of(std::int64_t extent, std::size_t rank,
 }
 
 VectorChain::VectorChain(const hal::Capabilities& device, MapForm form)
-    : device_(device), form_(std::move(form)) {
+    : device_(device),
+      form_(std::move(form)),
+      per_thread_(ChainFunction::count_costly(form_.chain) > 0 ? 1 : 2) {
   if (form_.chain.links.empty()) return;
   std::vector<ChainFunction::Input> arguments;
   while (arguments.size() < form_.inputs.size()) arguments.emplace_back(arguments.size());
-  function_.emplace(form_.chain, std::move(arguments), form_.inputs.size());
+  function_.emplace(form_.chain, std::move(arguments), form_.inputs.size(), form_.output);
 }
 
 bool VectorChain::suits(const hal::Capabilities& device, const MapForm& form) {
@@ -152,8 +152,11 @@ std::string VectorChain::text_for(const VectorWalk& vectors) const {
       loads += fmt::format("  uint x{0} = {1}(input{0}, walked.places[{0}]);\n", path, one);
       lanes.push_back(fmt::format("x{}", path));
     } else {
-      lanes.push_back(fmt::format("{1}(input{0}, walked.places[{0}] + lane * EXTRA({2}))", path,
-                                  one, extras++));
+      loads += fmt::format(
+          "  Vector x{0} = ZEROS;\n  UNROLL for (uint lane = 0u; lane < LANES; ++lane)\n"
+          "    LANE(x{0}, lane) = {1}(input{0}, walked.places[{0}] + lane * EXTRA({2}));\n",
+          path, one, extras++);
+      lanes.push_back(fmt::format("LANE(x{}, lane)", path));
     }
     buffers += fmt::format("READS({}, {}, input{});\n", path + 1, type, path);
     ++path;
@@ -170,7 +173,7 @@ void store(uint place, Vector result) {{
 }}
 
 Vector computed(Walked walked) {{
-{}  Vector result = Vector(uvec4[2](uvec4(0u), uvec4(0u)));
+{}  Vector result = ZEROS;
   UNROLL for (uint lane = 0u; lane < LANES; ++lane) LANE(result, lane) = {};
   return result;
 }}
@@ -197,14 +200,14 @@ plan::Step VectorChain::bind(Frame& frame, const VectorWalk& vectors, const Walk
                        {"COPIES", linalg::flag(is_plain_copy(form_))},
                        {"RANK", std::ssize(axes)},
                        {"PATHS", std::ssize(walk.paths())},
-                       {"PER_THREAD", kVectorsPerThread},
+                       {"PER_THREAD", per_thread_},
                        {"IN_FRAME", linalg::flag(is_in_frame)}};
     return known;
   };
   plan::Step step = plan::make_step(
       source(), {},
-      linalg::streaming(ceil_div<std::int64_t>(words.front(), kVectorsPerThread),
-                        kVectorsPerThread * std::ssize(walk.paths()),
+      linalg::streaming(ceil_div<std::int64_t>(words.front(), per_thread_),
+                        per_thread_ * std::ssize(walk.paths()),
                         static_cast<std::size_t>(vectors.lanes) * size_of(form_.output)),
       device_);
   if (is_in_frame) {

@@ -55,6 +55,7 @@ class VectorChain : Pinned {
 
   const hal::Capabilities& device_;
   MapForm form_;
+  std::int64_t per_thread_;  // Vectors. A second keeps memory busy, if there is little arithmetic.
   std::optional<ChainFunction> function_;  // A copy has none, and nor has a cast.
   mutable std::mutex mutex_;
   mutable std::map<VectorWalk, hal::GlslSource> shaders_;

@@ -18,14 +18,7 @@ SIZE(PAD_LEFT);
 READS(0, InputVector, inputs);
 WRITES(1, OutputVector, outputs);
 
-const uint MINUS_INFINITY = 0xff800000u;
-
-// Of two floats' bits. It passes a NaN on.
-uint larger(uint a, uint b) {
-  bool is_nan = (b & 0x7fffffffu) > 0x7f800000u;
-  bool was_nan = (a & 0x7fffffffu) > 0x7f800000u;
-  return is_nan || (!was_nan && uintBitsToFloat(b) > uintBitsToFloat(a)) ? b : a;
-}
+const uint INFINITY_BITS = 0x7f800000u;
 
 void main() {
   uint thread = group_index() * THREADS + gl_LocalInvocationIndex;
@@ -38,7 +31,10 @@ void main() {
   uint top = (row - image * OUTPUT_HEIGHT) * STRIDE_Y - PAD_TOP;
   uint left = (pixel - row * OUTPUT_WIDTH) * STRIDE_X - PAD_LEFT;
 
-  Vector largest = Vector(uvec4[2](uvec4(MINUS_INFINITY), uvec4(MINUS_INFINITY)));
+  // A NaN shows in the largest magnitude's bits, since `max` may drop it.
+  vec4 largest[2] =
+      vec4[2](vec4(-uintBitsToFloat(INFINITY_BITS)), vec4(-uintBitsToFloat(INFINITY_BITS)));
+  Vector magnitudes = ZEROS;
   UNROLL for (uint tap = 0u; tap < KERNEL_Y * KERNEL_X; ++tap) {
     uint y = top + tap / KERNEL_X * DILATION_Y;
     uint x = left + tap % KERNEL_X * DILATION_X;
@@ -46,9 +42,16 @@ void main() {
     bool is_inside = y < INPUT_HEIGHT && x < INPUT_WIDTH;
     uint source = image * INPUT_HEIGHT * INPUT_WIDTH + (is_inside ? y * INPUT_WIDTH + x : 0u);
     Vector next = LOAD_VECTOR(inputs, INPUT_OFFSET + source * INPUT_PITCH + channel);
-    UNROLL for (uint lane = 0u; lane < LANES; ++lane) {
-      if (is_inside) LANE(largest, lane) = larger(LANE(largest, lane), LANE(next, lane));
+    UNROLL for (uint i = 0u; i < LANES / 4u; ++i) {
+      if (is_inside) largest[i] = max(largest[i], uintBitsToFloat(next.quads[i]));
+      if (is_inside) magnitudes.quads[i] = max(magnitudes.quads[i], next.quads[i] << 1);
     }
   }
-  STORE_VECTOR(outputs, OUTPUT_OFFSET + pixel * OUTPUT_PITCH + channel, largest);
+  Vector result = ZEROS;
+  UNROLL for (uint i = 0u; i < LANES / 4u; ++i) {
+    bvec4 is_nan = greaterThan(magnitudes.quads[i], uvec4(INFINITY_BITS << 1));
+    result.quads[i] =
+        floatBitsToUint(mix(largest[i], uintBitsToFloat(magnitudes.quads[i] >> 1), is_nan));
+  }
+  STORE_VECTOR(outputs, OUTPUT_OFFSET + pixel * OUTPUT_PITCH + channel, result);
 }

@@ -25,7 +25,7 @@ void main() {
   uint outer = QUOTIENT(row, OUTPUT_LENGTH);
   uint first_tap = (row - outer * OUTPUT_LENGTH) * TAPS;
 
-  Vector totals = Vector(uvec4[2](uvec4(0u), uvec4(0u)));
+  Vector totals = ZEROS;
   UNROLL for (uint tap = 0u; tap < TAPS; ++tap) {
     int source = sources.at[first_tap + tap];
     float weight = weights.at[first_tap + tap];

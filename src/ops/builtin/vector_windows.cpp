@@ -34,10 +34,12 @@ plan::Step vector_step(const linalg::Arguments& arguments, const VectorWindows& 
 std::optional<VectorWindows> VectorWindows::of(const hal::Capabilities& device, DType input,
                                                DType output, std::int64_t grain,
                                                std::int64_t taps) {
-  constexpr std::int64_t kMostTaps = 25;  // They are unrolled, and summed in one block.
+  constexpr std::int64_t kMostTaps = 25;      // They are unrolled, and summed in one block.
+  constexpr std::int64_t kMostForOctets = 9;  // More take long enough to want more threads.
   if (device.code != hal::Code::glsl || grain % 4 != 0 || taps > kMostTaps) return std::nullopt;
   const bool has_halves = input == DType::float16 || output == DType::float16;
-  return VectorWindows{&device, input, output, has_halves && grain % 8 == 0 ? 8 : 4};
+  return VectorWindows{&device, input, output,
+                       has_halves && grain % 8 == 0 && taps <= kMostForOctets ? 8 : 4};
 }
 
 plan::Step VectorWindows::pool(const Pooling& pooling, std::int64_t images, std::int64_t channels,

@@ -13,6 +13,7 @@ layout(local_size_x = THREADS) in;
 struct Vector {
   uvec4 quads[2];
 };
+#define ZEROS Vector(uvec4[2](uvec4(0u), uvec4(0u)))
 #define LANE(vector, lane) vector.quads[(lane) / 4u][(lane) % 4u]
 
 uvec2 widened(uint pair) {

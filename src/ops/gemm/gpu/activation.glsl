@@ -41,6 +41,11 @@ float short_gelu(float x) {
 
 float activate(float x) {
   if (ACTIVATION == 7 && HALF != 0) return short_gelu(x);
+#ifdef PRESERVE_NAN  // The arithmetic itself then passes a NaN on.
+  if (ACTIVATION == 1) return x < 0.0 ? 0.0 : x;
+  if (ACTIVATION == 3) return x < 0.0 ? intBitsToFloat(SLOPE_BITS) * x : x;
+  if (ACTIVATION == 5) return x * sigmoid(x);
+#endif
   float y = x;
   // clang-format off
   switch (ACTIVATION) {
