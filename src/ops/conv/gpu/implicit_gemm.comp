@@ -12,6 +12,13 @@
 READS(0, Quad, inputs);
 #define FetchedA Quad
 #define unpack_a unpack_quad
+#elif !HALF || !POINTWISE
+// For other windows, putting off the unpacking of single elements measures slower.
+READS(0, uint, inputs);
+#define FetchedA vec4
+#define NOTHING_FETCHED vec4(0.0)
+#define fetch_element(quad, i, offset) quad[i] = LOAD(inputs, HALF, offset)
+#define unpack_a(quad) quad
 #else
 READS(0, uint, inputs);
 
@@ -20,14 +27,14 @@ struct FetchedA {
   uvec4 words;
   uint shifts;  // In each byte, how far up its word that element lies.
 };
+#define NOTHING_FETCHED FetchedA(uvec4(0u), 0u)
 
 void fetch_element(inout FetchedA quad, uint i, uint offset) {
-  quad.words[i] = inputs.at[offset >> HALF];
-  quad.shifts |= (offset & HALF) << (i * 8u + 4u);
+  quad.words[i] = inputs.at[offset / 2u];
+  quad.shifts |= (offset % 2u) << (i * 8u + 4u);
 }
 
 vec4 unpack_a(FetchedA quad) {
-  if (HALF == 0) return uintBitsToFloat(quad.words);
   uvec4 bits = quad.words >> (uvec4(quad.shifts) >> uvec4(0, 8, 16, 24) & 16u);
   return vec4(unpackHalf2x16(bits.x).x, unpackHalf2x16(bits.y).x, unpackHalf2x16(bits.z).x,
               unpackHalf2x16(bits.w).x);
@@ -57,7 +64,7 @@ FetchedA load_a(Window window, uint step_index, uint term) {
   Quad quad = Quad(0);
   if (locate_term(window, step_index, term, offset)) quad = inputs.at[offset / 4u];
 #else
-  FetchedA quad = FetchedA(uvec4(0u), 0u);
+  FetchedA quad = NOTHING_FETCHED;
 #if CHANNELS % 4 == 0
   if (locate_term(window, step_index, term, offset)) {  // The four terms are channels of one tap.
     ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
