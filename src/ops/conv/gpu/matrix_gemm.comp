@@ -8,7 +8,7 @@
 #define OUTPUT_QUADS OUTPUT_HAS_QUADS
 #define OUTPUT_ALONG_N OUTPUT_NHWC
 #define A_ALONG_K INPUT_NHWC
-#define A_OCTETS INPUT_OCTETS
+#define A_OCTETS (INPUT_VECTOR > 1)
 #define FIXED_STEPS ((CHANNELS * KERNEL_HEIGHT * KERNEL_WIDTH + DEPTH - 1) / DEPTH)
 #include "problem.glsl"
 
@@ -24,13 +24,9 @@
 Octet load_a(Window window, uint step_index, uint term) {
   Octet octet = zero_octet();
   uint offset;
-#if CHANNELS % 8 == 0  // The eight terms are channels of one tap.
-  if (locate_term(window, step_index, term, offset)) load_channels(octet, offset);
-#else
-  UNROLL for (uint i = 0u; i < 8u; ++i) {
-    if (locate_term(window, step_index, term + i, offset)) load_term(octet, i, offset);
+  UNROLL for (uint i = 0u; i < 8u; i += RUN) {
+    if (locate_term(window, step_index, term + i, offset)) load_run(octet, i, offset);
   }
-#endif
   return octet;
 }
 

@@ -200,7 +200,8 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
                     const hal::Capabilities& device, plan::Sizes sizes) {
   const Tiling tiling = Tiling::of(problem, configuration, device);
   linalg::Arguments multiply = problem_arguments(shaders::matrix_gemm, problem, sizes);
-  linalg::Arguments pack = matrix_packer(problem, tiling.tile.operands, multiply);
+  linalg::Arguments pack =
+      matrix_packer(problem, tiling.tile.operands, /*pads_channels=*/false, multiply);
   tiling.tile.declare(multiply, tiling.step());
   multiply.constants({{"STAGES", tiling.stages},
                       {"B_STAGES", tiling.weight_stages},

@@ -2,28 +2,41 @@
 
 #include "matrix_weights.glsl"
 
+// So many of a pixel's channels come in one load, or in two if they are eight of float32.
 #if INPUT_NHWC && CHANNELS % 8 == 0
-#define INPUT_OCTETS 1
+#define INPUT_VECTOR 8
+READS(0, uvec4, inputs);
+#elif INPUT_NHWC && CHANNELS % 4 == 0 && HALF
+#define INPUT_VECTOR 4
+READS(0, uvec2, inputs);
+#elif INPUT_NHWC && CHANNELS % 4 == 0
+#define INPUT_VECTOR 4
 READS(0, uvec4, inputs);
 #else
-#define INPUT_OCTETS 0
+#define INPUT_VECTOR 1
 READS(0, uint, inputs);
 #endif
 READS(1, uvec4, weights);
 
-#if !INPUT_OCTETS
-void load_term(inout Octet octet, uint i, uint offset) {
-  set_element(octet, HALF != 0, i, HALF != 0 ? HALF_BITS(inputs, offset) : inputs.at[offset]);
-}
-#endif
+// An octet is fetched in runs of so many channels, each within one pixel.
+const uint RUN = CHANNELS % 8 == 0 ? 8u : INPUT_VECTOR;
 
-// Eight channels of one pixel.
-void load_channels(inout Octet octet, uint offset) {
-#if INPUT_OCTETS
-  octet.quads[0] = inputs.at[offset / (HALF != 0 ? 8u : 4u)];
-  if (HALF == 0) octet.quads[PARTS - 1] = inputs.at[offset / 4u + 1u];
+// Fills the octet from its element `first` on.
+void load_run(inout Octet octet, uint first, uint offset) {
+#if INPUT_VECTOR == 1
+  UNROLL for (uint i = 0u; i < RUN; ++i) {
+    uint at = offset + i * INPUT_CHANNEL_STRIDE;
+    set_element(octet, HALF != 0, first + i, HALF != 0 ? HALF_BITS(inputs, at) : inputs.at[at]);
+  }
+#elif !HALF
+  octet.quads[first / 4u] = inputs.at[offset / 4u];
+  if (RUN == 8u) octet.quads[1] = inputs.at[offset / 4u + 1u];
+#elif INPUT_VECTOR == 8
+  octet.quads[0] = inputs.at[offset / 8u];
 #else
-  UNROLL for (uint i = 0u; i < 8u; ++i) load_term(octet, i, offset + i * INPUT_CHANNEL_STRIDE);
+  uvec2 words = inputs.at[offset / 4u];
+  octet.quads[0][first / 2u] = words.x;
+  octet.quads[0][first / 2u + 1u] = words.y;
 #endif
 }
 

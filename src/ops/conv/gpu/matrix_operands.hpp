@@ -16,7 +16,7 @@ inline linalg::MatrixOperands matrix_operands(const Problem& problem,
 /// Tells `multiply` how the weights are packed, and gives the kernel that packs them. Both still
 /// lack the panels' extents.
 inline linalg::Arguments matrix_packer(const Problem& problem,
-                                       const linalg::MatrixOperands& operands,
+                                       const linalg::MatrixOperands& operands, bool pads_channels,
                                        linalg::Arguments& multiply) {
   // In whole octets for each thread, and whole matrices for each workgroup that packs them.
   const std::int64_t elements = operands.units.shape.depth * operands.units.shape.columns;
@@ -25,14 +25,18 @@ inline linalg::Arguments matrix_packer(const Problem& problem,
   linalg::Arguments pack = filter_arguments(shaders::pack_matrices, problem);
   operands.declare(pack);
   for (linalg::Arguments* const arguments : {&pack, &multiply})
-    arguments->constants({{"MAY_DEAL", linalg::flag(may_deal)}});
+    arguments->constants(
+        {{"MAY_DEAL", linalg::flag(may_deal)}, {"PADS_CHANNELS", linalg::flag(pads_channels)}});
   return pack;
 }
 
 /// What it costs to fetch each of the input's channels, beyond its share of an octet's load.
 inline double gather_cost(const Problem& problem) {
-  if (problem.channels % 8 != 0) return linalg::MatrixTile::kGatherCost;
-  return problem.input_layout == Layout::nhwc ? 0 : 4;
+  constexpr double kGather = linalg::MatrixTile::kGatherCost;
+  if (problem.input_layout == Layout::nchw)
+    return problem.channels % 8 == 0 ? kGather / 3 : kGather;
+  if (problem.channels % 8 == 0) return 0;
+  return problem.channels % 4 == 0 ? kGather / 6 : kGather;
 }
 
 inline std::int64_t addends_of(const Problem& problem) {

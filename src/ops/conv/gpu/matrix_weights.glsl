@@ -17,11 +17,16 @@ spirv_instruction(id = 124) PartPair pair_of(uint word);
 spirv_instruction(id = 124) uint word_of(PartPair pair);
 
 CONSTANTS(matrix_weights){
-    MAY_DEAL,  // A matrix divides into whole octets for each thread.
+    MAY_DEAL,       // A matrix divides into whole octets for each thread.
+    PADS_CHANNELS,  // Each matrix is channels of one tap, and zeros past the last. The taps vary
+                    // fastest.
 };
 
+#define PADDED_CHANNELS ((CHANNELS + MATRIX_DEPTH - 1) / MATRIX_DEPTH * MATRIX_DEPTH)
+
 const uint COLUMNS = PANELS * PANEL_N / MATRIX_COLUMNS;  // In a group.
-const uint COLUMN_LAYERS = PANEL_TERMS / MATRIX_DEPTH;
+const uint COLUMN_LAYERS =
+    (PADS_CHANNELS != 0 ? PADDED_CHANNELS * TAPS : PANEL_TERMS) / MATRIX_DEPTH;
 const uint MATRIX_OCTETS = MATRIX_DEPTH * MATRIX_COLUMNS / 8;
 const uint THREAD_OCTETS = max(MATRIX_OCTETS / SUBGROUP_THREADS, 1u);
 

@@ -18,9 +18,9 @@
 
 CONSTANTS(matrix_window){DEPTH, SUMMATION, BLOCK_STEPS};
 
-#if PANEL_DEPTH != MATRIX_DEPTH || CHANNELS % DEPTH != 0 || \
+#if !PADS_CHANNELS || PADDED_CHANNELS % DEPTH != 0 || \
     SUBGROUP_M / MATRIX_ROWS + (KERNEL_HEIGHT - 1) * DILATION_Y > 16
-#error "it needs panels one matrix deep, whole steps, and at most 16 rows for each subgroup"
+#error "it needs padded channels, whole steps, and at most 16 rows for each subgroup"
 #endif
 
 layout(local_size_x = THREADS) in;
@@ -50,7 +50,7 @@ Tile own_tile() {
   uint band = place / ACROSS;
   uint image = band / DOWN;
   return Tile(image, (band - image * DOWN) * TILE_HEIGHT, (place - band * ACROSS) * MATRIX_ROWS,
-              share % GROUPS, group_index() % FILTER_TILES * TILE_N, CHANNELS / DEPTH - 1u);
+              share % GROUPS, group_index() % FILTER_TILES * TILE_N, PADDED_CHANNELS / DEPTH - 1u);
 }
 
 uvec2 nearest_output(Tile tile, uvec2 place) {
@@ -109,8 +109,13 @@ uint offset_of(Tile tile, uint fetch) {
 void fetch_patch(uint step_index) {
   UNROLL for (uint i = 0u; i < FETCHES; ++i) {
     fetched[i] = zero_octet();
-    if (offsets[i] != IN_PADDING)
-      load_channels(fetched[i], offsets[i] + step_index * DEPTH * INPUT_CHANNEL_STRIDE);
+    UNROLL for (uint first = 0u; first < 8u; first += RUN) {
+      uint channel = step_index * DEPTH + first;
+      if (offsets[i] != IN_PADDING &&
+          (CHANNELS % DEPTH == 0 || channel + fetched_place(i).y * 8u < CHANNELS)) {
+        load_run(fetched[i], first, offsets[i] + channel * INPUT_CHANNEL_STRIDE);
+      }
+    }
   }
 }
 

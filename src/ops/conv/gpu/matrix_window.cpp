@@ -72,15 +72,16 @@ struct Tiling {
   [[nodiscard]] const hal::MatrixShape& shape() const { return tile.operands.units.shape; }
   [[nodiscard]] std::int64_t rows() const { return tile.m / shape().rows; }
   [[nodiscard]] std::int64_t subgroup_rows() const { return tile.subgroup_m / shape().rows; }
-  [[nodiscard]] std::int64_t steps() const { return problem.channels / depth; }
+  [[nodiscard]] std::int64_t channels() const { return round_up(problem.channels, shape().depth); }
+  [[nodiscard]] std::int64_t steps() const { return channels() / depth; }
   [[nodiscard]] std::int64_t block_steps() const {
     return tile.operands.block_terms() * tile.slices / (depth * problem.taps());
   }
   [[nodiscard]] bool has_totals() const { return steps() > block_steps(); }
   // Every tile reads the same packed weights.
   [[nodiscard]] std::int64_t packed_words() const {
-    return problem.groups * round_up(problem.filters, shape().columns) * problem.terms() *
-           tile.operands.parts / 2;
+    return problem.groups * round_up(problem.filters, shape().columns) * channels() *
+           problem.taps() * tile.operands.parts / 2;
   }
 
   [[nodiscard]] MatrixTile::Step step() const {
@@ -105,8 +106,8 @@ struct Tiling {
 
   // None of this depends on the size of the images.
   [[nodiscard]] bool can_run(const hal::Capabilities& device) const {
-    return problem.channels % depth == 0 &&
-           subgroup_rows() + halo(problem.y) <= kMostSubgroupRows && tile.fits(step(), device) &&
+    return channels() % depth == 0 && subgroup_rows() + halo(problem.y) <= kMostSubgroupRows &&
+           tile.fits(step(), device) &&
            steps() <= std::min(tile.most_steps(step(), device) / 2,
                                MatrixTile::kMostBlocks * block_steps()) &&
            static_cast<std::size_t>(packed_words()) * sizeof(float) <= device.max_buffer_bytes;
@@ -152,9 +153,6 @@ std::string refusal(const Problem& problem, const hal::Capabilities& device) {
   if (problem.y.stride != 1 || problem.x.stride != 1) return "it needs a stride of 1";
   if (problem.taps() == 1 || std::max(problem.y.kernel, problem.x.kernel) > kMostSide)
     return "it needs a window of more than one tap, and at most 7x7";
-  const std::int64_t depth = matrix_operands(problem, device).units.shape.depth;
-  if (problem.channels % depth != 0)
-    return fmt::format("it needs a multiple of {} channels in each group", depth);
   if (!configurations(problem, device).empty()) return {};
   return "the window reaches too far, or its sums are too long";
 }
@@ -174,7 +172,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
   const Tiling tiling = Tiling::of(problem, configuration, device);
   const MatrixTile& tile = tiling.tile;
   linalg::Arguments multiply = problem_arguments(shaders::matrix_window, problem, sizes);
-  linalg::Arguments pack = matrix_packer(problem, tile.operands, multiply);
+  linalg::Arguments pack = matrix_packer(problem, tile.operands, /*pads_channels=*/true, multiply);
   for (linalg::Arguments* const arguments : {&pack, &multiply}) {
     arguments->constants(
         {{"PANEL_N", tiling.shape().columns}, {"PANEL_DEPTH", tiling.shape().depth}});

@@ -28,9 +28,15 @@ uint pair_at(uint matrix, uint word) {
   uvec2 bits = uvec2(0u);
   UNROLL for (uint i = 0u; i < 2u; ++i) {
     uint term = first_term + i;
-    if (filter_index >= FILTERS || term >= TERMS) continue;
-    uint source =
-        weight_index(column / COLUMNS * FILTERS + filter_index, channel_of(term), tap_of(term));
+#if PADS_CHANNELS
+    uint channel = term / (MATRIX_DEPTH * TAPS) * MATRIX_DEPTH + term % MATRIX_DEPTH;
+    uint tap = term / MATRIX_DEPTH % TAPS;
+#else
+    uint channel = term < TERMS ? channel_of(term) : CHANNELS;
+    uint tap = tap_of(term);
+#endif
+    if (filter_index >= FILTERS || channel >= CHANNELS) continue;
+    uint source = weight_index(column / COLUMNS * FILTERS + filter_index, channel, tap);
     bits[i] = PARTS == 1 ? HALF_BITS(weights, source)
                          : floatBitsToUint(LOAD(weights, WEIGHTS_HALF, source));
   }

@@ -11,7 +11,7 @@
 // steps are unrolled. Every term is then a constant.
 //
 // Beside what matrix_sums.glsl takes, the kernel defines first: own_tile, Row, row_in and load_a;
-// A_OCTETS, if load_a is one load; and B_STAGE, the octets of shared memory for B in each stage.
+// A_OCTETS, if load_a loads vectors; and B_STAGE, the octets of shared memory for B in each stage.
 
 CONSTANTS(matrix_loop){
     DEPTH,     STAGES, B_STAGES, FIXED_TERMS, SUMMATION,
