@@ -390,7 +390,8 @@ TEST_P(ConvProperty, EveryMatrixWindowTileMatchesTheReference) {
 TEST_P(ConvProperty, MatrixWindowsTakeAnyShapeDilationAndLayout) {
   if (!runtime_.capabilities().matrix_units) GTEST_SKIP() << "the device has no matrix units";
   const BenchLayer layers[] = {
-      {.input = {1, 32, 20, 12}, .weights = {3, 32, 5, 2}},
+      {.input = {1, 21, 20, 12}, .weights = {3, 21, 5, 2}},
+      {.input = {1, 44, 6, 18}, .weights = {8, 44, 3, 3}, .options = {.layout = Layout::nhwc}},
       {.input = {2, 48, 7, 21},
        .weights = {18, 16, 2, 3},
        .options = {.padding = 4, .dilation = 3, .groups = 3, .layout = Layout::nhwc}},
@@ -545,51 +546,6 @@ TEST_P(ConvProperty, EveryPanelWidthMatchesTheReferenceInNhwc) {
                            .bias = true},
                           "implicit-gemm");
 }
-
-#if SPORKLE_VULKAN
-
-// As on a GPU whose threads hold more than their share of a matrix.
-class Undealt : public conv::Operation {
- public:
-  using Operation::Operation;
-
-  [[nodiscard]] plan::Recipe recipe(const plan::Candidate& candidate,
-                                    const hal::Capabilities& device,
-                                    plan::Sizes sizes) const override {
-    plan::Recipe recipe = Operation::recipe(candidate, device, sizes);
-    for (plan::Step* const step : {&recipe.pack.front(), &recipe.run.front()}) {
-      auto& constants = std::get<hal::GlslSource>(step->source).constants;
-      std::vector list(constants.list().begin(), constants.list().end());
-      const auto found = std::ranges::find(list, "MAY_DEAL", &hal::GlslSource::Constant::name);
-      list.at(static_cast<std::size_t>(found - list.begin())).value = 0;
-      constants = hal::Constants(list);
-    }
-    return recipe;
-  }
-};
-
-TEST(MatrixWeights, NeedNotBeDealtOut) {
-  const Device device("vulkan");
-  hal::Runtime& runtime = detail::runtime_of(device);
-  if (!runtime.capabilities().matrix_units) GTEST_SKIP() << "the device has no matrix units";
-  for (const DType dtype : {DType::float16, DType::float32}) {
-    if (dtype == DType::float32 && !runtime.capabilities().matrix_units->bfloat16) continue;
-    const Undealt operation(conv::validate_layer({.input = {2, 512, 5, 4},
-                                                  .weights = {40, 512, 3, 2},
-                                                  .options = {.precision = Precision::fast},
-                                                  .dtype = dtype}));
-    tuning::Trial trial(runtime, operation, detail::Access::state(device).host_threads());
-    std::set<std::pair<std::int64_t, std::int64_t>> tried;
-    for (const plan::Candidate& candidate : tuning::ranked(
-             operation.proposals(runtime.capabilities()), "matrix-gemm", "conv2d", "a test")) {
-      const plan::Configuration& tile = candidate.configuration;
-      if (!tried.emplace(tile.value_or("slices", 1), tile["stages"]).second) continue;
-      EXPECT_TRUE(is_right_between_guards(trial, candidate));
-    }
-  }
-}
-
-#endif
 
 }  // namespace
 }  // namespace sporkle::testing

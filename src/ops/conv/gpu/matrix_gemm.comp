@@ -38,11 +38,12 @@ uvec2 nearest_output(Tile tile, uvec2 place) {
   return place;
 }
 
-float bias_at(Tile tile, uint filter_index) {
-#if SPLIT_K
+float touch_at(Tile tile, uvec2 place) {
+#if SPLIT_K && !FINISHES_SPLITS
   return 0.0;
 #else
-  return bias_of(tile.group * FILTERS + min(tile.first_filter + filter_index, FILTERS - 1u));
+  uvec2 unit = output_of(tile, place);
+  return touch(unit.x, unit.y);
 #endif
 }
 
@@ -88,3 +89,7 @@ RightMatrix(Part) right_matrix(Tile tile, uint step_index, uint layer, uint matr
   return weight_matrix(step_b[layer % HELD_LAYERS * LAYER_WEIGHTS + matrix],
                        matrix_at(tile, step_index, layer, matrix));
 }
+
+#if FINISHES_SPLITS
+#include "matrix_splits.glsl"
+#endif

@@ -22,6 +22,7 @@ constexpr linalg::MatrixGrid kGrids[] = {
     {.tile = {4, 16}, .subgroup = {4, 4}, .depth = 4, .stages = 2},
     {.tile = {12, 4}, .subgroup = {6, 2}, .depth = 4},
     {.tile = {6, 8}, .subgroup = {3, 4}, .depth = 4},
+    {.tile = {4, 12}, .subgroup = {4, 3}, .depth = 4, .stages = 2, .b_stages = 2},
     {.tile = {6, 8}, .subgroup = {6, 2}, .depth = 4, .stages = 2},
     {.tile = {6, 8}, .subgroup = {6, 2}, .depth = 4, .stages = 2, .b_stages = 2},
     {.tile = {3, 16}, .subgroup = {3, 4}, .depth = 4, .stages = 2},
@@ -31,9 +32,11 @@ constexpr linalg::MatrixGrid kGrids[] = {
     {.tile = {8, 4}, .subgroup = {4, 2}, .depth = 4},
     {.tile = {4, 8}, .subgroup = {4, 2}, .depth = 2},
     {.tile = {6, 4}, .subgroup = {3, 2}, .depth = 4, .stages = 2},
+    {.tile = {4, 6}, .subgroup = {2, 3}, .depth = 6},
     {.tile = {3, 8}, .subgroup = {3, 2}, .depth = 4},
     {.tile = {8, 2}, .subgroup = {2, 2}, .depth = 2},
     {.tile = {4, 4}, .subgroup = {2, 2}, .depth = 2},
+    {.tile = {4, 4}, .subgroup = {2, 2}, .depth = 6},
     {.tile = {4, 4}, .subgroup = {2, 2}, .depth = 4, .stages = 2},
     {.tile = {4, 4}, .subgroup = {4, 2}, .depth = 4},
     {.tile = {4, 4}, .subgroup = {4, 2}, .depth = 4, .stages = 2},
@@ -69,6 +72,8 @@ static_assert(std::ranges::all_of(kGrids, [](const linalg::MatrixGrid& grid) {
          grid.depth % (2 * grid.slices) == 0;
 }));
 
+constexpr std::int64_t kCounters = 256;  // For matrix_splits.glsl, one for each tile.
+
 struct Tiling {
   GpuBlocking blocking;
   MatrixTile tile;
@@ -101,7 +106,7 @@ struct Tiling {
   }
 
   [[nodiscard]] std::int64_t packed_words() const {
-    return blocking.packed_weights() * tile.operands.parts / 2;
+    return (blocking.packed_weights() * tile.operands.parts / 2) + kCounters;
   }
 
   // Pays where the input is fetched element by element, as in a network's first layer.
@@ -114,7 +119,7 @@ struct Tiling {
   }
 
   [[nodiscard]] MatrixTile::Step step() const {
-    constexpr double kEfficiencyOfTwoStages = 1.3;
+    constexpr double kEfficiencyOfTwoStages = 1.5;
     constexpr double kFixedTermCost = 4;
     const hal::MatrixShape& shape = tile.operands.units.shape;
     const std::int64_t depth = blocking.depth;
@@ -156,8 +161,20 @@ struct Tiling {
     return workload;
   }
 
+  // One workgroup adds a whole tile, so that must be small. A plan never cuts a launch that has at
+  // most one workgroup for each core.
+  [[nodiscard]] bool can_finish_splits(const hal::Machine& machine) const {
+    constexpr std::int64_t kMostLoads = linalg::kPlainBlocks;
+    const std::int64_t units = tile.m * tile.n / (blocking.problem.output_has_quads() ? 4 : 1);
+    return blocking.splits > 1 && blocking.splits * ceil_div(units, tile.threads()) <= kMostLoads &&
+           blocking.tiles() * blocking.splits <= std::min<std::int64_t>(machine.cores, kCounters);
+  }
+
   [[nodiscard]] double predict_seconds(const hal::Machine& machine) const {
-    return blocking.split_k().predict_seconds(multiplying(machine), machine);
+    constexpr double kAddingInPlace = 0.7;  // Of the time of a second launch.
+    return plan::predict_seconds(multiplying(machine), machine) +
+           (blocking.split_k().adding_seconds(machine) *
+            (can_finish_splits(machine) ? kAddingInPlace : 1));
   }
 };
 
@@ -203,11 +220,22 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
   linalg::Arguments pack =
       matrix_packer(problem, tiling.tile.operands, /*pads_channels=*/false, multiply);
   tiling.tile.declare(multiply, tiling.step());
-  multiply.constants({{"STAGES", tiling.stages},
+  // A size-free kernel serves launches of any size.
+  const bool finishes_splits =
+      sizes == plan::Sizes::constants && tiling.can_finish_splits(device.machine);
+  pack.constants({{"COUNTERS", kCounters}});
+  multiply.constants({{"FINISHES_SPLITS", linalg::flag(finishes_splits)},
+                      {"STAGES", tiling.stages},
                       {"B_STAGES", tiling.weight_stages},
                       {"FIXED_TERMS", linalg::flag(tiling.has_fixed_terms())}});
-  return tiling.blocking.recipe(pack, tiling.packed_words(), multiply,
-                                tiling.multiplying(device.machine), device, sizes);
+  plan::Recipe recipe = tiling.blocking.recipe(pack, tiling.packed_words(), multiply,
+                                               tiling.multiplying(device.machine), device, sizes);
+  if (finishes_splits) {
+    recipe.run.pop_back();
+    std::vector<plan::Slot>& bindings = recipe.run.front().bindings;
+    bindings.insert(bindings.end(), {plan::kAbsent, plan::kPacked});
+  }
+  return recipe;
 }
 
 }  // namespace

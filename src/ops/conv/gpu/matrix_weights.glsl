@@ -28,6 +28,8 @@ const uint COLUMNS = PANELS * PANEL_N / MATRIX_COLUMNS;  // In a group.
 const uint COLUMN_LAYERS =
     (PADS_CHANNELS != 0 ? PADDED_CHANNELS * TAPS : PANEL_TERMS) / MATRIX_DEPTH;
 const uint MATRIX_OCTETS = MATRIX_DEPTH * MATRIX_COLUMNS / 8;
+const uint MATRIX_WORDS = MATRIX_OCTETS * 4u;
+const uint WEIGHT_WORDS = GROUPS * COLUMNS * COLUMN_LAYERS * PARTS * MATRIX_WORDS;
 const uint THREAD_OCTETS = max(MATRIX_OCTETS / SUBGROUP_THREADS, 1u);
 
 // Some GPUs give each element to several threads. The answer is a constant to the driver.

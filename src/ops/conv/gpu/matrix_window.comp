@@ -62,14 +62,21 @@ uvec2 nearest_output(Tile tile, uvec2 place) {
   return uvec2(y * MATRIX_ROWS + x, place.y);
 }
 
-void emit_at(Tile tile, uint pixel, uint filter_index, Sum sum) {
-  uint place = (tile.y + pixel / MATRIX_ROWS) * OUTPUT_WIDTH + tile.x + pixel % MATRIX_ROWS;
-  filter_index += tile.group * FILTERS + tile.first_filter;
-  finish(output_at(tile.image, place, filter_index), filter_index, sum);
+// A unit's index in the output, and its filter over all groups.
+uvec2 output_of(Tile tile, uvec2 place) {
+  uint pixel = (tile.y + place.x / MATRIX_ROWS) * OUTPUT_WIDTH + tile.x + place.x % MATRIX_ROWS;
+  uint filter_index = tile.group * FILTERS + tile.first_filter + place.y;
+  return uvec2(output_at(tile.image, pixel, filter_index), filter_index);
 }
 
-float bias_at(Tile tile, uint filter_index) {
-  return bias_of(tile.group * FILTERS + min(tile.first_filter + filter_index, FILTERS - 1u));
+void emit_at(Tile tile, uint pixel, uint filter_index, Sum sum) {
+  uvec2 unit = output_of(tile, uvec2(pixel, filter_index));
+  finish(unit.x, unit.y, sum);
+}
+
+float touch_at(Tile tile, uvec2 place) {
+  uvec2 unit = output_of(tile, place);
+  return touch(unit.x, unit.y);
 }
 
 // Shared memory has each pixel's octets, part by part. One more staggers the pixels over the banks.
@@ -106,15 +113,18 @@ uint offset_of(Tile tile, uint fetch) {
   return is_inside && is_in_tile(fetch, PATCH_OCTETS) ? offset : IN_PADDING;
 }
 
+bool is_present(uint step_index, uint fetch, uint first) {
+  return offsets[fetch] != IN_PADDING &&
+         (CHANNELS % DEPTH == 0 ||
+          step_index * DEPTH + fetched_place(fetch).y * 8u + first < CHANNELS);
+}
+
 void fetch_patch(uint step_index) {
   UNROLL for (uint i = 0u; i < FETCHES; ++i) {
     fetched[i] = zero_octet();
     UNROLL for (uint first = 0u; first < 8u; first += RUN) {
-      uint channel = step_index * DEPTH + first;
-      if (offsets[i] != IN_PADDING &&
-          (CHANNELS % DEPTH == 0 || channel + fetched_place(i).y * 8u < CHANNELS)) {
-        load_run(fetched[i], first, offsets[i] + channel * INPUT_CHANNEL_STRIDE);
-      }
+      uint offset = offsets[i] + (step_index * DEPTH + first) * INPUT_CHANNEL_STRIDE;
+      if (is_present(step_index, i, first)) load_run(fetched[i], first, offset);
     }
   }
 }
@@ -124,8 +134,9 @@ void share_patch() {
     if (!is_in_tile(i, PATCH_OCTETS)) continue;
     Octet parts = parts_of(fetched[i], HALF != 0, false);
     uint at = fetched_place(i).x * PIXEL_OCTETS + fetched_place(i).y;
-    UNROLL for (uint part = 0u; part < PARTS; ++part) memory[at + part * OCTETS] =
-        parts.quads[part];
+    UNROLL for (uint part = 0u; part < PARTS; ++part) {
+      memory[at + part * OCTETS] = parts.quads[part];
+    }
   }
 }
 
@@ -204,7 +215,7 @@ void main() {
   UNROLL for (uint i = 0u; i < FETCHES; ++i) offsets[i] = offset_of(tile, i);
   fetch_patch(0u);
   fetch_weights(tile, 0u, 0u);
-  touch_biases(tile);
+  touch_addends(tile);
   clear_sums();
 #if SUMMATION != ONE_BLOCK
   SumMatrix totals[SUM_MATRICES] = sums;
@@ -214,7 +225,8 @@ void main() {
     barrier();
     share_patch();
     barrier();
-    if (step_index < tile.last_step) fetch_patch(step_index + 1u);
+    // A branch around these loads would cost more than the last step's needless ones.
+    fetch_patch(min(step_index + 1u, tile.last_step));
     UNROLL for (uint pass = 0u; pass < PASSES; ++pass) take_pass(tile, step_index, pass);
 #if SUMMATION != ONE_BLOCK
     if ((step_index + 1u) % BLOCK_STEPS == 0u || step_index == tile.last_step) {

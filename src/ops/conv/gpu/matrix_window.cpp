@@ -21,6 +21,7 @@ constexpr linalg::MatrixGrid kGrids[] = {
     {.tile = {16, 2}, .subgroup = {4, 2}, .depth = 2},
     {.tile = {8, 4}, .subgroup = {8, 1}, .depth = 1},
     {.tile = {8, 4}, .subgroup = {8, 1}, .depth = 2},
+    {.tile = {8, 4}, .subgroup = {8, 1}, .depth = 4},
     {.tile = {16, 1}, .subgroup = {4, 1}, .depth = 1},
     {.tile = {8, 2}, .subgroup = {4, 1}, .depth = 1},
     {.tile = {4, 4}, .subgroup = {4, 1}, .depth = 2},
@@ -85,7 +86,7 @@ struct Tiling {
   }
 
   [[nodiscard]] MatrixTile::Step step() const {
-    constexpr double kPassTrips = 0.74;
+    constexpr double kPassTrips = 0.82;
     const std::int64_t patch = (rows() + halo(problem.y)) * (shape().rows + halo(problem.x));
     const std::int64_t terms = depth * problem.taps();
     const std::int64_t passes = depth / (shape().depth * tile.slices) * problem.x.kernel;
@@ -177,6 +178,7 @@ plan::Recipe recipe(const Problem& problem, const plan::Configuration& configura
     arguments->constants(
         {{"PANEL_N", tiling.shape().columns}, {"PANEL_DEPTH", tiling.shape().depth}});
   }
+  pack.constants({{"COUNTERS", 0}});
   tile.declare(multiply, tiling.step());
   multiply.constants({{"TILE_M", tile.m},
                       {"TILE_N", tile.n},

@@ -8,13 +8,14 @@
 
 #include "matrix_weights.glsl"
 
+CONSTANTS(pack_matrices){
+    COUNTERS,  // Words of zeros after the weights, for matrix_splits.glsl.
+};
+
 layout(local_size_x = THREADS) in;
 
 READS(0, uint, weights);
 WRITES(1, uint, packed_weights);
-
-const uint MATRIX_WORDS = MATRIX_OCTETS * 4u;
-const uint WORDS = GROUPS * COLUMNS * COLUMN_LAYERS * PARTS * MATRIX_WORDS;
 
 shared uint words[THREADS];
 
@@ -63,9 +64,9 @@ void deal(uint first_word) {
 void main() {
   uint index = group_index() * THREADS + gl_LocalInvocationIndex;
   words[gl_LocalInvocationIndex] =
-      index < WORDS ? pair_at(index / MATRIX_WORDS, index % MATRIX_WORDS) : 0u;
+      index < WEIGHT_WORDS ? pair_at(index / MATRIX_WORDS, index % MATRIX_WORDS) : 0u;
   barrier();
   if (is_dealt() && gl_SubgroupID < THREADS / MATRIX_WORDS) deal(gl_SubgroupID * MATRIX_WORDS);
   barrier();
-  if (index < WORDS) packed_weights.at[index] = words[gl_LocalInvocationIndex];
+  if (index < WEIGHT_WORDS + COUNTERS) packed_weights.at[index] = words[gl_LocalInvocationIndex];
 }

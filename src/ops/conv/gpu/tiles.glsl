@@ -63,7 +63,13 @@ bool is_output(Tile tile, uint pixel, uint filter_index) {
          (FILTERS % TILE_N == 0 || tile.first_filter + filter_index < FILTERS);
 }
 
+// A unit's index in the output, and its filter over all groups.
+uvec2 output_of(Tile tile, uvec2 place) {
+  uint filter_index = tile.group * FILTERS + tile.first_filter + place.y;
+  return uvec2(output_index(tile.first_pixel + place.x, filter_index), filter_index);
+}
+
 void emit_at(Tile tile, uint pixel, uint filter_index, Sum sum) {
-  filter_index += tile.group * FILTERS + tile.first_filter;
-  emit(tile.split, output_index(tile.first_pixel + pixel, filter_index), filter_index, sum);
+  uvec2 unit = output_of(tile, uvec2(pixel, filter_index));
+  emit(tile.split, unit.x, unit.y, sum);
 }

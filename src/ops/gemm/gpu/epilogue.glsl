@@ -120,3 +120,13 @@ void finish(uint index, uint filter_index, Sum sums) {
 #endif
   store(places.of_output, sums);
 }
+
+// Loads what `finish` will, to bring it into the cache. The result means nothing.
+float touch(uint index, uint filter_index) {
+  Sum loaded = biases_at(filter_index);
+#if HAS_RESIDUAL
+  Places places = places_of(index, filter_index);
+  if (places.is_kept) loaded += UNIT_AT(residuals, places.of_residual);
+#endif
+  return ELEMENT(loaded, 0);
+}

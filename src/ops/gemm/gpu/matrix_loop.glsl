@@ -14,7 +14,7 @@
 // A_OCTETS, if load_a loads vectors; and B_STAGE, the octets of shared memory for B in each stage.
 
 CONSTANTS(matrix_loop){
-    DEPTH,     STAGES, B_STAGES, FIXED_TERMS, SUMMATION,
+    DEPTH,     STAGES, B_STAGES, FIXED_TERMS, SUMMATION, FINISHES_SPLITS,
     A_ALONG_K,  // A's terms are neighbours in memory, and not its rows.
 };
 
@@ -39,6 +39,7 @@ const uint LAYERS = DEPTH / MATRIX_DEPTH / SLICES;
 // The kernel defines these afterwards. A layer's matrices are numbered by column, then by part.
 void fetch_b(Tile tile, uint step_index, uint layer);
 void take_b(uint step_index);
+void finish_splits(Tile tile);
 RightMatrix(Part) right_matrix(Tile tile, uint step_index, uint layer, uint matrix);
 
 // Octets per step, and how many of them each thread fetches.
@@ -239,8 +240,11 @@ void main() {
   UNROLL for (uint i = 0u; i < A_FETCHES; ++i) rows[i] = row_in(tile, fetched_row(i));
   clear_sums();
   fetch_step(tile, tile.first_step);
-  touch_biases(tile);
+  touch_addends(tile);
   if (B_STAGES == 1) share_step(tile, tile.first_step);
   multiply_all(tile);
   emit_sums(tile);
+#if FINISHES_SPLITS
+  finish_splits(tile);
+#endif
 }

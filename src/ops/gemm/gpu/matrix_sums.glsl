@@ -3,7 +3,7 @@
 // A workgroup's subgroups form a grid over its tile, and each keeps SUBGROUP_M x SUBGROUP_N sums as
 // matrices. At each place in the grid, SLICES subgroups divide the terms.
 //
-// The kernel defines first: Tile, emit_at and bias_at; nearest_output, which moves a unit in the
+// The kernel defines first: Tile, emit_at and touch_at; nearest_output, which moves a unit in the
 // tile back within the output; and OPERAND_OCTETS, which is how much of `memory` its operands need.
 
 CONSTANTS(matrix_sums){
@@ -125,9 +125,19 @@ void emit_sums(Tile tile) {
   }
 }
 
-// Brings the tile's biases into the cache beside the first operands, so that the epilogue does not
-// wait for device memory. Only the store, which never happens, keeps the load.
-void touch_biases(Tile tile) {
-  uint bits = floatBitsToUint(bias_at(tile, gl_LocalInvocationIndex % TILE_N));
-  if ((bits & OPAQUE_ZERO) != 0u) memory[0].x = bits;
+// Brings the tile's biases into the cache beside the first operands, and all of a large tile's
+// residual, so that the epilogue does not wait for device memory. Only the store, which never
+// happens, keeps the loads.
+void touch_addends(Tile tile) {
+  const uint RUN_LENGTH = 16u;
+  const uint ROW_RUNS = (TILE_N + RUN_LENGTH - 1u) / RUN_LENGTH;
+  const bool IS_LARGE = OUTPUT_ALONG_N != 0 && TILE_M * TILE_N > 4096;
+  const uint RUNS = HAS_RESIDUAL != 0 && IS_LARGE ? TILE_M * ROW_RUNS : ROW_RUNS;
+  float touched = 0.0;
+  UNROLL for (uint done = 0u; done < RUNS; done += THREADS) {
+    uint run = min(done + gl_LocalInvocationIndex, RUNS - 1u);
+    touched +=
+        touch_at(tile, nearest_output(tile, uvec2(run / ROW_RUNS, run % ROW_RUNS * RUN_LENGTH)));
+  }
+  if ((floatBitsToUint(touched) & OPAQUE_ZERO) != 0u) memory[0].x = 0u;
 }

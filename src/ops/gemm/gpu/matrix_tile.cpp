@@ -143,66 +143,75 @@ std::int64_t MatrixTile::registers(const Loop& loop, const hal::Machine& machine
   return std::clamp(register_budget(machine), needed + kFewestOthers, needed + kUsualOthers);
 }
 
-// The costs are in float32 multiply-adds, and are fitted to times on an H200.
-plan::Workload MatrixTile::workload(const Loop& loop, const hal::Machine& machine) const {
-  constexpr double kProduct = 0.7;  // The model charges a workgroup's work again as waiting.
-  constexpr double kIdleQuarter = 0.07;
-  constexpr double kStage = 5;
+// Here and below, costs are in float32 multiply-adds, and are fitted to times on an H100 and an
+// H200.
+double MatrixTile::step_operations(const Step& step, const hal::Machine& machine) const {
+  constexpr double kProduct = 0.62;  // The model charges a workgroup's work again as waiting.
+  constexpr double kIdleQuarter = 0.05;
+  constexpr double kStage = 4.9;
   constexpr double kCutInParts = 1.6;
-  constexpr double kDirect = 0.5;
+  constexpr double kDirect = 0.4;
   constexpr double kUnstage = 0.07;
-  constexpr double kBarrier = 42;
-  constexpr double kStart = 31;
-  constexpr double kStore = 14;
-  constexpr double kAddSlice = 5.8;
-  constexpr double kExponential = 25;
-  constexpr double kAddend = 3.3;
-  constexpr double kFinishingAlone = 1.38;  // No other workgroup multiplies meanwhile.
-  constexpr double kSpilling = 2;
-  constexpr double kBytesWaitedFor = 0.4;
-  constexpr double kFirstTrips = 1.5;
-  constexpr double kRoundTrips = 0.36;
-  constexpr double kAddendTrips = 0.55;
-
-  const Step& step = loop.step;
+  constexpr double kBarrier = 37;
   const double parts = as_double(operands.parts);
-  const double outputs = as_double(m * n);
-  const double steps = as_double(loop.steps);
-  const double addends = loop.is_split ? 0 : as_double(loop.addends);
-
   // A core has four quarters, each with matrix units of its own.
   const double idle =
-      (as_double(round_up<std::int64_t>(subgroups(), 4)) / as_double(subgroups())) - 1;
-  const double products = outputs * as_double(step.terms) * ((2 * parts) - 1) * kProduct *
-                          (1 + (kIdleQuarter * idle)) / (machine.matrix_speedup * step.efficiency);
-  const double moves =
-      (as_double(step.staged) *
-       ((parts * kStage) + ((parts - 1) * kCutInParts) + step.gather_cost)) +
-      (parts * ((as_double(step.direct) * kDirect) + (as_double(step.unstaged) * kUnstage))) +
-      (as_double(threads() * step.barriers) * kBarrier);
+      as_double(round_up<std::int64_t>(subgroups(), 4) - subgroups()) / as_double(subgroups());
+  const double product = kProduct * ((2 * parts) - 1) * (1 + (kIdleQuarter * idle)) /
+                         (machine.matrix_speedup * step.efficiency);
+  const double stage = (parts * kStage) + ((parts - 1) * kCutInParts) + step.gather_cost;
+  return (as_double(m * n * step.terms) * product) + (as_double(step.staged) * stage) +
+         (parts * ((as_double(step.direct) * kDirect) + (as_double(step.unstaged) * kUnstage))) +
+         (as_double(threads() * step.barriers) * kBarrier);
+}
+
+// Its operations, bytes and round trips. A thread finishes its outputs nearly one after another.
+plan::Workload MatrixTile::finishing(const Loop& loop) const {
+  constexpr double kStore = 8.9;
+  constexpr double kAddSlice = 5.3;
+  constexpr double kAddend = 2.8;
+  constexpr double kExponential = 6.2;
+  constexpr double kRoundTrips = 0.27;
+  constexpr double kAddendTrips = 0.55;
+  constexpr double kOutputTrips = 0.03;
+  constexpr double kExponentialTrips = 0.1;
+  const double outputs = as_double(m * n);
+  const double addends = loop.is_split ? 0 : as_double(loop.addends);
+  const double exponentials = !loop.is_split && takes_exponentials(loop.activation) ? 1 : 0;
+  const std::int64_t rounds = strips() / round_strips(loop.step);
+  return {
+      .operations = outputs * (kStore + (as_double(slices) * kAddSlice) + (addends * kAddend) +
+                               (exponentials * kExponential)),
+      .bytes = outputs *
+               (loop.is_split ? 4 : static_cast<double>(size_of(operands.dtype)) * (1 + addends)),
+      .round_trips =
+          (as_double(rounds) * (kRoundTrips + (addends * kAddendTrips))) +
+          (outputs / as_double(threads()) * (kOutputTrips + (exponentials * kExponentialTrips)))};
+}
+
+plan::Workload MatrixTile::workload(const Loop& loop, const hal::Machine& machine) const {
+  constexpr double kStart = 28;
+  constexpr double kFinishingAlone = 1.65;  // No other workgroup multiplies meanwhile.
+  constexpr double kSpilling = 2;
+  constexpr double kBytesWaitedFor = 0.4;
+  const Step& step = loop.step;
+  const double steps = as_double(loop.steps);
+  const plan::Workload finish = finishing(loop);
   const std::int64_t used = registers(loop, machine);
   const bool is_alone = 2 * used > core_registers(machine) / threads();
-  const double finish =
-      (kStore + (as_double(slices) * kAddSlice) + (addends * kAddend) +
-       (!loop.is_split && takes_exponentials(loop.activation) ? kExponential : 0)) *
-      (is_alone ? kFinishingAlone : 1);
   // The cost model itself charges for spills only where registers are few.
   const bool spills = !plan::has_few_registers(machine) && used > register_budget(machine);
-  const double output_bytes =
-      loop.is_split ? 4 : static_cast<double>(size_of(operands.dtype)) * (1 + addends);
-  const std::int64_t together = round_strips(step);
-  const std::int64_t rounds = strips() / together;
-  const double operations =
-      (steps * (products + moves)) + (outputs * finish) + (as_double(threads()) * kStart);
+  const double operations = (as_double(threads()) * kStart) +
+                            (steps * step_operations(step, machine)) +
+                            (finish.operations * (is_alone ? kFinishingAlone : 1));
+  const double operand_bytes = steps * as_double(step.distinct * operands.parts * kPartBytes);
   return {.operations = operations * (spills ? kSpilling : 1),
-          .bytes = kBytesWaitedFor * ((steps * as_double(step.distinct * kPartBytes) * parts) +
-                                      (outputs * output_bytes)),
-          .round_trips = kFirstTrips + (steps * step.round_trips) +
-                         (as_double(rounds) * (kRoundTrips + (addends * kAddendTrips))),
+          .bytes = kBytesWaitedFor * (operand_bytes + finish.bytes),
+          .round_trips = 1 + (steps * step.round_trips) + finish.round_trips,
           .threads = threads(),
           .registers_per_thread = used,
-          .shared_bytes =
-              static_cast<std::size_t>(std::max(step.shared_bytes, together * strip_bytes()))};
+          .shared_bytes = static_cast<std::size_t>(
+              std::max(step.shared_bytes, round_strips(step) * strip_bytes()))};
 }
 
 void MatrixTile::declare(Arguments& arguments, const Step& step) const {

@@ -53,9 +53,9 @@ struct MatrixTile {
   /// The most blocks of terms in a sum. Their total is not compensated.
   static constexpr std::int64_t kMostBlocks = 100;
   /// What it costs to fetch an element by itself, beyond its share of an octet's load.
-  static constexpr double kGatherCost = 23;
+  static constexpr double kGatherCost = 24;
   /// The waits for device memory in a step whose loads are all made at once.
-  static constexpr double kStepTrips = 1.35;
+  static constexpr double kStepTrips = 1.5;
 
   /// What a workgroup does at each step. Counts are of elements, and costs in multiply-adds.
   struct Step {
@@ -115,6 +115,8 @@ struct MatrixTile {
   [[nodiscard]] std::int64_t strips() const;
   [[nodiscard]] std::int64_t strip_bytes() const;
   [[nodiscard]] std::int64_t round_strips(const Step& step) const;
+  [[nodiscard]] double step_operations(const Step& step, const hal::Machine& machine) const;
+  [[nodiscard]] plan::Workload finishing(const Loop& loop) const;
   [[nodiscard]] std::int64_t register_budget(const hal::Machine& machine) const;
   [[nodiscard]] std::int64_t registers(const Loop& loop, const hal::Machine& machine) const;
 };

@@ -13,6 +13,7 @@
 #define OUTPUT_ALONG_N 1
 #define B_STAGES 2
 #define FIXED_TERMS 0
+#define FINISHES_SPLITS 0
 #define A_OCTETS 1
 
 READS(5, uvec4, a_quads);
@@ -60,8 +61,8 @@ uvec2 nearest_output(Tile tile, uvec2 place) {
   return place;
 }
 
-float bias_at(Tile tile, uint column) {
-  return bias_of(min(tile.first_column + column, N - 1u));
+float touch_at(Tile tile, uvec2 place) {
+  return touch(0u, tile.first_column + place.y);
 }
 
 // A line of shared memory has its octets part by part, and is an odd number of them long, which
