@@ -41,6 +41,17 @@ class Gemm : public DeviceTest {
 };
 SPORKLE_ON_EVERY_DEVICE(Gemm);
 
+TEST_P(Gemm, PacksHalvesForMatrixUnitsOnlyIfManyRowsShareThem) {
+  if (!runtime_.capabilities().matrix_units) GTEST_SKIP() << "the device has no matrix units";
+  const Array b(whole_numbers({64, 32}, 2), DType::float16);
+  for (const auto& [rows, algorithm] : {std::pair{1024, "matrix-tiled"}, {4096, "matrix-gemm"}}) {
+    const Array a(whole_numbers({rows, 64}, 1), DType::float16);
+    EXPECT_EQ(tune_gemm(device_, a, b, {}, {}, {.seconds = 0}).choice.algorithm, algorithm);
+    EXPECT_EQ(floats(gemm(device_, a, b)),
+              product(Array(a, DType::float32), Array(b, DType::float32)));
+  }
+}
+
 TEST_P(Gemm, MultipliesWithEitherOperandTransposed) {
   const std::vector<float> expected = product(a_, b_);
   const Array output = gemm(device_, a_, b_);

@@ -61,9 +61,11 @@ bool runs_as_convolution(const matmul::Problem& problem, const Device& device,
                          const std::string& algorithm) {
   if (problem.products() > 1) return false;
   if (!algorithm.empty()) return !matmul::Operation::has_algorithm(algorithm);
-  return problem.repays_packing() ||
-         (detail::Access::automatic(device) == nullptr &&
-          detail::pieces_for(device, matmul::as_packed_product(problem)));
+  if (detail::Access::automatic(device) != nullptr) return problem.repays_packing();
+  const bool has_matrix_units = detail::runtime_of(device).capabilities().matrix_units.has_value();
+  return (problem.repays_packing() &&
+          !(has_matrix_units && problem.suits_matrix_units_in_place())) ||
+         detail::pieces_for(device, matmul::as_packed_product(problem));
 }
 
 std::shared_ptr<const detail::OperationSignature> signature_of(const matmul::Problem& problem,

@@ -72,6 +72,12 @@ struct Problem {
     return (m >= 1024 || (m > 16 && is_large)) && !is_thin();
   }
 
+  /// Whether matrix units would read a dense B as it lies sooner than it could be packed and read.
+  [[nodiscard]] bool suits_matrix_units_in_place() const {
+    return dtype == DType::float16 && b_dtype == DType::float16 && m <= 2048 && !a.is_transposed &&
+           (n | k) % 8 == 0;
+  }
+
   /// What stays the same as the sizes change. It is no problem that could run. Thin products need
   /// other kernels than the rest, so they have a form of their own.
   [[nodiscard]] Problem form() const {
