@@ -1,6 +1,9 @@
 // A chain that alone reads a convolution's result becomes that convolution's tail.
 #include <algorithm>
 #include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
 
 #include "core/text.hpp"
 #include "graph/passes/absorb.hpp"
@@ -32,6 +35,20 @@ bool suits_tail(const Graph& graph, const Node& map) {
   return !chain.links.empty() && chain.links.size() <= kMostLinks &&
          ChainFunction::is_real(chain) && ChainFunction::count_costly(chain) <= 1 &&
          std::ranges::all_of(chain.links, suits);
+}
+
+// Problems compare their tails by address. So equal tails are one for as long as any layer has
+// them, and a model's other graphs find the same kernels and packed weights.
+std::shared_ptr<const ChainFunction> interned(std::shared_ptr<const ChainFunction> function,
+                                              DType stored) {
+  static std::mutex mutex;
+  static std::map<std::pair<std::string, DType>, std::weak_ptr<const ChainFunction>> alive;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(alive, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const ChainFunction>& known = alive[{function->fortran(), stored}];
+  if (std::shared_ptr<const ChainFunction> equal = known.lock()) return equal;
+  known = function;
+  return function;
 }
 
 class TailFuser {
@@ -90,16 +107,15 @@ class TailFuser {
           graph_.add(Constant::named_by_contents(Array(ArrayView(vectors, {std::ssize(vectors)}))));
     }
     const DType stored = graph_.values[map.output()].dtype;
-    // Equal tails are one, so that their layers are too.
-    const auto made = std::make_shared<const ChainFunction>(map.as<Map>()->chain, std::move(inputs),
-                                                            conv::Tail::kArity, stored);
-    tail.function = functions_.try_emplace({made->fortran(), stored}, made).first->second;
+    tail.function =
+        interned(std::make_shared<const ChainFunction>(map.as<Map>()->chain, std::move(inputs),
+                                                       conv::Tail::kArity, stored),
+                 stored);
     return layer;
   }
 
   Graph& graph_;
   Uses uses_;
-  std::map<std::pair<std::string, DType>, std::shared_ptr<const ChainFunction>> functions_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "runtime/model/prepared_model.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <numeric>
 #include <ranges>
@@ -205,6 +206,7 @@ class PreparedModel::PreparedSchedule {
   // Packs side by side, on as many threads as keep the unpacked copies small.
   void add_forms(const std::vector<Entry>& entries) {
     constexpr std::size_t kMostUnpackedBytes = 64 * kMiB;
+    constexpr std::size_t kBytesBetweenTrims = 64 * kMiB;
     const auto recipe_of = [&](std::size_t task) -> const plan::Recipe& {
       return entries[schedule_->tasks[task].layer()->number].recipe;
     };
@@ -220,10 +222,15 @@ class PreparedModel::PreparedSchedule {
     }
     const int threads = std::min(model_.tuner_.bench().threads->size(),
                                  static_cast<int>(kMostUnpackedBytes / largest));
+    std::atomic<std::size_t> unpacked = 0;
     share_among(threads, missing.size(), [&](std::size_t index) {
       const std::size_t task = missing[index];
       const Task& own = schedule_->tasks[task];
       about_task(own, [&] { forms_[task].push_back(make_form(own, recipe_of(task))); });
+      // Unpacked copies of several sizes leave holes in the heap that the next ones do not fit.
+      const std::size_t bytes = recipe_of(task).packed_bytes;
+      if ((unpacked.fetch_add(bytes) % kBytesBetweenTrims) + bytes >= kBytesBetweenTrims)
+        os::trim_heap();
     });
     // Optimising and packing leave the heap megabytes that nothing will ask for again.
     if (!missing.empty()) os::trim_heap();
