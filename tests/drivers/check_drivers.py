@@ -161,7 +161,8 @@ def main():
                 print_table(name, lines, options.verbose)
                 sys.stdout.flush()
             if error:
-                failures.append(f"{name}: {error}")
+                print(f"\n{name} FAILED: {error}", flush=True)
+                failures.append(f"{name}: its run failed")
             kernels = (kernel for line in lines for kernel in line["kernels"])
             if spilling := {kernel["digest"] for kernel in kernels if has_spilled(kernel)}:
                 failures.append(f"{name}: {len(spilling)} kernels spill")

@@ -19,6 +19,8 @@ class ZeroedBuffer final : public hal::Buffer {
 
 struct DryProgram final : hal::Program {
   Compiled kernel;
+  /// It is kept, since AMD's shim never has the memory back that RADV frees with its last shader.
+  std::unique_ptr<hal::Program> real;
 };
 
 struct DryRecording final : hal::Recording {
@@ -40,7 +42,8 @@ class DryDevice final : public hal::Device {
     const bool is_new = !real_.has_compiled(glsl);
     const std::clock_t start = std::clock();
     auto program = std::make_unique<DryProgram>();
-    program->statistics = driver_->compile(source)->statistics;
+    program->real = driver_->compile(source);
+    program->statistics = program->real->statistics;
     const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     if (!program->statistics || program->statistics->instructions == 0)
       fail("{} reports no spills or instructions for {}", real_.info.name, glsl.shader->name);
