@@ -19,13 +19,16 @@ struct HostConstant {
 }  // namespace
 
 Weights::Buffer Weights::upload(const Constant& values, DType dtype, hal::Lifetime lifetime) {
+  const auto allocate = [&] {
+    return runtime_.allocate(byte_count(values.shape(), dtype), "a model's weights", lifetime);
+  };
+  if (runtime_.capabilities().only_compiles) return allocate();
   const Constant loaded = runtime_.retrying([&] { return values.loaded(); });
   if (runtime_.capabilities().is_host && dtype == values.dtype()) {
     const auto host = std::make_shared<const HostConstant>(loaded);
     return {host, &host->buffer};
   }
-  hal::Lease buffer =
-      runtime_.allocate(byte_count(values.shape(), dtype), "a model's weights", lifetime);
+  hal::Lease buffer = allocate();
   runtime_.write(*buffer, loaded.view(), dtype);
   return buffer;
 }
