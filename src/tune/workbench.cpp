@@ -17,4 +17,16 @@ std::string device_key(const DeviceInfo& info, const std::set<hal::Feature>& dis
                      fmt::join(without, ","));
 }
 
+std::string Workbench::refusal_to_compile(const hal::Source& source) const {
+  try {
+    runtime.compile(source);
+    return {};
+  } catch (const OutOfMemoryError&) {
+    throw;
+  } catch (const DeviceError& error) {
+    if (runtime.loss()) throw;
+    return error.what();
+  }
+}
+
 }  // namespace sporkle::tuning

@@ -26,6 +26,8 @@ struct Workbench {
   [[nodiscard]] std::string device_key() const {
     return tuning::device_key(runtime.info(), disabled);
   }
+  /// The driver's complaint, or empty if it compiles. A failure that is the device's is thrown.
+  [[nodiscard]] std::string refusal_to_compile(const hal::Source& source) const;
 };
 
 }  // namespace sporkle::tuning

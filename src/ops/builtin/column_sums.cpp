@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "core/math.hpp"
 #include "ops/gemm/gpu/arguments.hpp"
@@ -23,14 +24,16 @@ std::int64_t columns_for(std::int64_t length) {
 }  // namespace
 
 bool ColumnSumsKernel::suits(const Reduction& reduction, std::int64_t inner,
-                             const hal::Capabilities& device) {
+                             const hal::Capabilities& device, const Trials& trials) {
   constexpr std::int64_t kNarrowest = 16;
+  constexpr std::int64_t kWidest = 1 << 13;  // Wider rows fill a device with a thread for each sum.
   return device.code == hal::Code::glsl && reduction.combining == Reduction::Combining::sum &&
-         reduction.term == Reduction::Term::plain && inner % 4 == 0 && inner >= kNarrowest;
+         reduction.term == Reduction::Term::plain && inner % 4 == 0 && inner >= kNarrowest &&
+         inner <= kWidest && !trials.failed.contains(&shaders::column_sums);
 }
 
 ColumnSumsKernel::ColumnSumsKernel(std::int64_t inner, std::int64_t length, DType input,
-                                   DType output, const hal::Capabilities& device)
+                                   DType output, const hal::Capabilities& device, Trials& trials)
     : device_(&device),
       columns_(columns_for(length)),
       element_bytes_(size_of(input)),
@@ -40,7 +43,29 @@ ColumnSumsKernel::ColumnSumsKernel(std::int64_t inner, std::int64_t length, DTyp
                             {"LANES", kSummingThreads / columns_},
                             {"INNER_QUADS", inner / 4},
                             {"HALF", linalg::flag(input == DType::float16)},
-                            {"OUTPUT_HALF", linalg::flag(output == DType::float16)}}} {}
+                            {"OUTPUT_HALF", linalg::flag(output == DType::float16)}}} {
+  trials.add(source_, [=, kernel = *this] { return kernel.trial(inner, input, output); });
+}
+
+// Each thread loops twice, and the second time has only some of its terms.
+Trial ColumnSumsKernel::trial(std::int64_t inner, DType input, DType output) const {
+  const std::int64_t length = (kSummingThreads / columns_ * (kLoadsInFlight + 1)) + 1;
+  const double divisor = std::floor(std::sqrt(as_double(length)));
+  Trial trial{.step = bind({2, length, inner}, 1, divisor, {0}, {1}),
+              .inputs = {},
+              .output = output,
+              .expected = Array({2, inner}, DType::float64)};
+  trial.inputs.push_back(trial_values({2, length, inner}, input, 0));
+  const std::span sums = trial.expected.values<double>();
+  std::ranges::fill(sums, 0);
+  const Array terms(trial.inputs[0], DType::float64);
+  for (std::int64_t index = 0; const double term : terms.values<double>()) {
+    sums[static_cast<std::size_t>((index / (length * inner) * inner) + (index % inner))] +=
+        term / divisor;
+    ++index;
+  }
+  return trial;
+}
 
 plan::Step ColumnSumsKernel::bind(const Middle& shape, std::int64_t parts, double divisor,
                                   Operand input, Operand output) const {

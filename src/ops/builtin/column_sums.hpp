@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ops/builtin/steps.hpp"
+#include "ops/builtin/trial.hpp"
 
 namespace sporkle::builtin {
 
@@ -14,17 +15,19 @@ class ColumnSumsKernel {
   /// For each partial result.
   static constexpr std::int64_t kMostTerms = 1024;
 
-  static bool suits(const Reduction& reduction, std::int64_t inner,
-                    const hal::Capabilities& device);
+  static bool suits(const Reduction& reduction, std::int64_t inner, const hal::Capabilities& device,
+                    const Trials& trials);
 
   /// `length` is the usual number of terms in a partial result. The device must outlive it.
   ColumnSumsKernel(std::int64_t inner, std::int64_t length, DType input, DType output,
-                   const hal::Capabilities& device);
+                   const hal::Capabilities& device, Trials& trials);
 
   [[nodiscard]] plan::Step bind(const Middle& shape, std::int64_t parts, double divisor,
                                 Operand input, Operand output) const;
 
  private:
+  [[nodiscard]] Trial trial(std::int64_t inner, DType input, DType output) const;
+
   const hal::Capabilities* device_;
   std::int64_t columns_;  // The quads that a workgroup takes.
   std::size_t element_bytes_;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ops/builtin/rows.hpp"
+#include "ops/builtin/trial.hpp"
 
 namespace sporkle::builtin {
 
@@ -16,12 +17,15 @@ class LayerNormKernel {
   /// must have one element for each column.
   static std::optional<LayerNormKernel> of(const RowFunction& function, std::int64_t length,
                                            DType input, DType output,
-                                           const hal::Capabilities& device);
+                                           const hal::Capabilities& device, Trials& trials);
 
   /// `arrays` are as for RowsKernel.
   [[nodiscard]] plan::Step bind(std::int64_t rows, const std::array<Operand, 4>& arrays) const;
 
  private:
+  [[nodiscard]] Trial trial(const RowFunction& function, std::int64_t length, DType input,
+                            DType output) const;
+
   const hal::Capabilities* device_ = nullptr;
   hal::GlslSource source_;
   std::int64_t threads_ = 0;

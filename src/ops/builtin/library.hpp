@@ -15,6 +15,7 @@
 #include "ops/builtin/definitions.hpp"
 #include "ops/builtin/formulas.hpp"
 #include "ops/builtin/frame.hpp"
+#include "ops/builtin/trial.hpp"
 
 namespace sporkle::builtin {
 
@@ -52,10 +53,14 @@ class Library : Pinned {
 
   const Kernel& kernel(const Definition& definition);
 
+  /// Whoever prepares and binds kernels must do so on one thread at a time, to use these.
+  Trials& trials() { return trials_; }
+
  private:
   const hal::Capabilities& device_;
   std::mutex mutex_;
   std::map<Definition, Kernel> kernels_;
+  Trials trials_;
 };
 
 /// One of a library's kernels, which is looked up when it is first needed. Thread-safe.

@@ -11,6 +11,7 @@
 #include "core/math.hpp"
 #include "core/shape.hpp"
 #include "os/memory.hpp"
+#include "runtime/model/builtin_checks.hpp"
 #include "runtime/model/task_kernels.hpp"
 
 namespace sporkle::model {
@@ -65,6 +66,19 @@ class PreparedModel::PreparedSchedule {
   }
 
   plan::Recipe bind(const SizeValues& sizes, plan::Sizes kind, Report* report) {
+    builtin::Trials& trials = model_.library_.trials();
+    while (true) {
+      plan::Recipe recipe = bind_unchecked(sizes, kind, report);
+      run_trials(trials, recipe.run, model_.tuner_.bench());
+      if (failures_avoided_ == trials.failed.size()) return recipe;
+      for (std::size_t task = 0; task < kernels_.size(); ++task)
+        kernels_[task] = prepare_task(*schedule_, schedule_->tasks[task], model_.library_);
+      failures_avoided_ = trials.failed.size();
+    }
+  }
+
+ private:
+  plan::Recipe bind_unchecked(const SizeValues& sizes, plan::Sizes kind, Report* report) {
     std::vector<Entry> entries = bind_layers(sizes, kind);
     add_forms(entries);
 
@@ -102,7 +116,6 @@ class PreparedModel::PreparedSchedule {
     return recipe;
   }
 
- private:
   /// A convolution's constant weights as one recipe reads them: packed, or else plain.
   struct Form {
     std::string packing;
@@ -303,11 +316,12 @@ class PreparedModel::PreparedSchedule {
   PreparedModel& model_;
   hal::Runtime& runtime_;
   std::shared_ptr<const Schedule> schedule_;
-  std::vector<tuning::KernelTable*> tables_;  // By the layer's number.
-  std::vector<TaskKernel> kernels_;           // By task.
-  std::vector<Weights::Buffer> constants_;    // By storage.
-  std::vector<std::vector<Form>> forms_;      // By task.
-  std::vector<const Task*> last_tasks_;       // By the layer's number.
+  std::vector<tuning::KernelTable*> tables_;                               // By the layer's number.
+  std::vector<TaskKernel> kernels_;                                        // By task.
+  std::vector<Weights::Buffer> constants_;                                 // By storage.
+  std::vector<std::vector<Form>> forms_;                                   // By task.
+  std::vector<const Task*> last_tasks_;                                    // By the layer's number.
+  std::size_t failures_avoided_ = model_.library_.trials().failed.size();  // By those kernels.
   bool has_bound_ = false;
   bool has_bound_free_ = false;
 };

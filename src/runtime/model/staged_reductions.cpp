@@ -78,10 +78,10 @@ double divisor_of(const Task::Reducing& work, const Stage& stage, const TaskCont
 }
 
 TaskKernel staged_column_sums(const Task& task, DType input, DType output,
-                              const hal::Capabilities& device) {
+                              builtin::Library& library) {
   using Kernel = builtin::ColumnSumsKernel;
   std::map<std::pair<std::size_t, bool>, Kernel> kernels;
-  return [&task, input, output, &device, kernels](const TaskContext& call) mutable {
+  return [&task, input, output, &library, kernels](const TaskContext& call) mutable {
     const auto& work = std::get<Task::Reducing>(task.work);
     const auto bind = [&](const Stage& stage) {
       // A call's bits must not depend on the sizes of the calls before it.
@@ -91,7 +91,7 @@ TaskKernel staged_column_sums(const Task& task, DType input, DType output,
       return kernels
           .try_emplace({stage.number, stage.is_last}, stage.shape.inner, terms,
                        stage.number == 0 ? input : DType::float32,
-                       stage.is_last ? output : DType::float32, device)
+                       stage.is_last ? output : DType::float32, library.device(), library.trials())
           .first->second.bind(stage.shape, stage.parts, divisor_of(work, stage, call), stage.input,
                               stage.output);
     };
@@ -107,8 +107,8 @@ TaskKernel staged_reduction(const Task& task, DType input, DType output,
   if (const auto& [reduce, shape] = std::get<Task::Reducing>(task.work);
       shape.inner.is_constant() &&
       builtin::ColumnSumsKernel::suits({reduce.combining, reduce.term}, shape.inner.hint(),
-                                       library.device()))
-    return staged_column_sums(task, input, output, library.device());
+                                       library.device(), library.trials()))
+    return staged_column_sums(task, input, output, library);
   std::map<std::pair<std::size_t, bool>, builtin::ReduceKernel> kernels;
   return [&task, input, output, &library, kernels](const TaskContext& call) mutable {
     const auto& work = std::get<Task::Reducing>(task.work);

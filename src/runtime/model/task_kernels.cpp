@@ -206,8 +206,9 @@ struct KernelMaker {
     const bool scales_columns =
         !work.function.has_scale || (work.period == work.length && work.repeat == 1);
     if (work.length.is_constant() && scales_columns) {
-      if (const auto kernel = builtin::LayerNormKernel::of(work.function, work.length.hint(), input,
-                                                           output, library.device())) {
+      if (const auto kernel =
+              builtin::LayerNormKernel::of(work.function, work.length.hint(), input, output,
+                                           library.device(), library.trials())) {
         return [kernel = *kernel, &work, arrays](const TaskContext& call) {
           call.recipe.run.push_back(kernel.bind(call.sizes(work.count), arrays(call)));
         };
