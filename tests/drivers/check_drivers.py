@@ -18,6 +18,7 @@ from chips import CHIPS, DRIVERS, ROOT
 from network_files import network_file, workloads
 
 SUITES = sorted(path.stem for path in (ROOT / "bench/suites").glob("*.json"))
+MOST_RESNET_SECONDS = 10  # Of one core, for all of the network's kernels.
 TYPES = {
     "strict": {"dtype": "float32", "precision": "strict"},
     "fast": {"dtype": "float32", "precision": "fast"},
@@ -61,12 +62,14 @@ def input_shapes(path, batch):
 
 
 def list_models(options):
+    """A network that begins at batch 1 goes on to its other, which takes size-free kernels."""
     for path, by_batch in map(network_file, options.networks):
         for batch, inputs in by_batch.items():
             if (batch == 1) in (each == 1 for each in options.batches):
-                yield path, batch, inputs
+                later = {"later_inputs": by_batch[max(by_batch)]} if batch < max(by_batch) else {}
+                yield path, batch, {"inputs": inputs, **later}
     for path, batch in itertools.product(options.models, options.batches):
-        yield path, batch, input_shapes(path, batch)
+        yield path, batch, {"inputs": input_shapes(path, batch)}
 
 
 def list_jobs(options):
@@ -86,7 +89,7 @@ def list_jobs(options):
     for path, batch, inputs in list_models(options):
         for kind in options.types:
             name = f"{path.stem}, {kind}, batch {batch}"
-            yield {"name": name, "model": str(path), "inputs": inputs, **TYPES[kind]}
+            yield {"name": name, "model": str(path), **inputs, **TYPES[kind]}
 
 
 def compile_for(name, jobs):
@@ -110,23 +113,51 @@ def compile_for(name, jobs):
     return lines, None
 
 
+def spills(kernel):
+    return kernel["spills"] + kernel["private_bytes"] > 0
+
+
 def has_spilled(kernel):
-    return kernel["is_chosen"] and kernel["spills"] + kernel["private_bytes"] > 0
+    return kernel["is_chosen"] and spills(kernel)
+
+
+def by_job(lines):
+    jobs = {}
+    for line in lines:
+        jobs.setdefault(line["job"] + ", later sizes" * line["is_later"], []).append(line)
+    return jobs
+
+
+def kernels_of(lines):
+    return [kernel for line in lines for kernel in line["kernels"]]
+
+
+def compile_seconds(kernels):
+    return sum({kernel["digest"]: kernel["seconds"] for kernel in kernels}.values())
+
+
+def faults_in(lines):
+    if spilling := {kernel["digest"] for kernel in kernels_of(lines) if has_spilled(kernel)}:
+        yield f"{len(spilling)} kernels spill"
+    for job, own in by_job(lines).items():
+        seconds = compile_seconds(kernels_of(own))
+        if job.startswith("resnet50,") and seconds > MOST_RESNET_SECONDS:
+            yield f"{job} takes {seconds:.1f} s to compile, and may take {MOST_RESNET_SECONDS}"
 
 
 def print_row(title, kernels):
     chosen = {kernel["digest"]: kernel for kernel in kernels if kernel["is_chosen"]}
-    compiled = {kernel["digest"]: kernel for kernel in kernels}
+    spilling = {kernel["digest"] for kernel in kernels if spills(kernel)}
     cells = [
         title,
         len(chosen),
-        len(compiled) - len(chosen),
-        sum(map(has_spilled, chosen.values())),
+        len(spilling - chosen.keys()),
+        len(spilling & chosen.keys()),
         *(
             max((kernel[figure] for kernel in chosen.values()), default=0)
             for figure in ("spills", "private_bytes", "instructions")
         ),
-        f"{sum(kernel['seconds'] for kernel in compiled.values()):.1f}",
+        f"{compile_seconds(kernels):.1f}",
     ]
     print("|", " | ".join(map(str, cells)), "|")
 
@@ -137,9 +168,8 @@ def print_table(name, lines, verbose):
         "| Job | Kernels | Passed over | That spill | Most spills | Most private bytes "
         "| Most instructions | Seconds to compile |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     )
-    for job, group in itertools.groupby(lines, lambda line: line["job"]):
-        own = list(group)
-        print_row(job, [kernel for line in own for kernel in line["kernels"]])
+    for job, own in by_job(lines).items():
+        print_row(job, kernels_of(own))
         for line in own:
             if not line["layer"]:
                 for kernel in line["kernels"]:
@@ -147,7 +177,7 @@ def print_table(name, lines, verbose):
                         print_row(f"- {kernel['shader']} {kernel['digest'][:8]}", [kernel])
             elif verbose or any(map(has_spilled, line["kernels"])):
                 print_row(f"- {line['layer']}: {line['choice']}", line["kernels"])
-    print_row("All", [kernel for line in lines for kernel in line["kernels"]])
+    print_row("All", kernels_of(lines))
 
 
 def main():
@@ -163,9 +193,7 @@ def main():
             if error:
                 print(f"\n{name} FAILED: {error}", flush=True)
                 failures.append(f"{name}: its run failed")
-            kernels = (kernel for line in lines for kernel in line["kernels"])
-            if spilling := {kernel["digest"] for kernel in kernels if has_spilled(kernel)}:
-                failures.append(f"{name}: {len(spilling)} kernels spill")
+            failures += [f"{name}: {fault}" for fault in faults_in(lines)]
     return "\n".join(["", *failures]) if failures else None
 
 

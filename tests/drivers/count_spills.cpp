@@ -16,6 +16,7 @@
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
 #include "runtime/context.hpp"
+#include "tune/kernel_table.hpp"
 #include "tune/probe/rating.hpp"
 #include "tune/shortlist.hpp"
 
@@ -33,6 +34,17 @@ void rate(hal::Adapter& adapter, const json& chip) {
                   .matrix_flops = billions("matrix_gflops"),
                   .cores = chip.at("cores")},
                  adapter.info, adapter.capabilities);
+}
+
+void run_on_zeros(const Model& model, const json& shapes) {
+  std::vector<Array> zeros;
+  ModelInputs inputs;
+  for (const ModelPort& port : model.inputs()) {
+    Array& array = zeros.emplace_back(shapes.at(port.name).get<Shape>(), port.dtype);
+    std::memset(array.data(), 0, byte_count(array.shape(), array.dtype()));
+    inputs.emplace(port.name, array.view());
+  }
+  static_cast<void>(model.run(inputs));
 }
 
 /// One driver, and the jobs that it is given.
@@ -65,15 +77,11 @@ class Inspector {
     const Model model(engaged(device_), job.at("model").get<std::string>(),
                       {.precision = parse_precision(job.at("precision").get<std::string>()),
                        .dtype = parse_dtype(job.at("dtype").get<std::string>())});
-    std::vector<Array> zeros;
-    ModelInputs inputs;
-    for (const ModelPort& port : model.inputs()) {
-      Array& array = zeros.emplace_back(job.at("inputs").at(port.name).get<Shape>(), port.dtype);
-      std::memset(array.data(), 0, byte_count(array.shape(), array.dtype()));
-      inputs.emplace(port.name, array.view());
-    }
-    static_cast<void>(model.run(inputs));
+    run_on_zeros(model, job.at("inputs"));
     report(job, "", "");
+    if (!job.contains("later_inputs")) return;
+    run_on_zeros(model, job.at("later_inputs"));
+    report(job, "", "", plan::Sizes::parameters);
   }
 
  private:
@@ -88,6 +96,7 @@ class Inspector {
     const std::string algorithm = job.at("algorithm");
     if (!job.at("every")) {
       launch(job, layer, operation, state().tuner.choose(operation, algorithm).candidate);
+      if (layer.input.front() == 1) inspect_later_sizes(job, layer);
       return;
     }
     std::set<std::string> tiles;
@@ -101,28 +110,43 @@ class Inspector {
     }
   }
 
+  // Between them, these batches use about all of the size-free kernels that a layer selects.
+  void inspect_later_sizes(const json& job, BenchLayer layer) {
+    tuning::KernelTable table(state().tuner, job.at("algorithm"));
+    table.bind(conv::Operation(conv::validate_layer(layer)), plan::Sizes::constants);
+    for (const std::int64_t batch : {2, 3, 4, 8, 32}) {
+      layer.input.front() = batch;
+      if (!fits(layer)) break;
+      log(table.bind(conv::Operation(conv::validate_layer(layer)), plan::Sizes::parameters).recipe);
+    }
+    report(job, layer.name, "batches of 2 to 32", plan::Sizes::parameters);
+  }
+
+  void log(const plan::Recipe& recipe) {
+    for (const auto* const steps : {&recipe.pack, &recipe.run}) {
+      for (const plan::Step& step : *steps)
+        log_.add(testing::kernel_of(*state().runtime.compile(step.source)));
+    }
+  }
+
   void launch(const json& job, const BenchLayer& layer, const plan::Operation& operation,
               const plan::Candidate& candidate) {
     const plan::Recipe recipe = operation.recipe(candidate, adapter_.capabilities);
-    std::int64_t registers = 0;
-    for (const auto* const steps : {&recipe.pack, &recipe.run}) {
-      for (const plan::Step& step : *steps) {
-        registers = std::max(registers, step.registers);
-        log_.add(testing::kernel_of(*state().runtime.compile(step.source)));
-      }
-    }
+    log(recipe);
+    const std::int64_t registers =
+        std::ranges::max(recipe.run, {}, &plan::Step::registers).registers;
     const Choice choice = candidate.describe();
     report(job, layer.name,
            fmt::format("{} {}; {} registers and {:.0f} us predicted", choice.algorithm,
                        choice.configuration, registers, candidate.predicted_seconds * 1e6));
   }
 
-  void report(const json& job, std::string_view layer, std::string_view choice) {
+  void report(const json& job, std::string_view layer, std::string_view choice,
+              plan::Sizes sizes = plan::Sizes::constants) {
     json kernels = json::array();
     for (const testing::Compiled& kernel : log_.take()) {
       kernels.push_back({{"shader", kernel.source.shader->name},
                          {"digest", kernel.digest},
-                         {"constants", kernel.source.definitions()},
                          {"instructions", kernel.statistics.instructions},
                          {"spills", kernel.statistics.spills},
                          {"private_bytes", kernel.statistics.private_bytes},
@@ -134,7 +158,8 @@ class Inspector {
                     {"job", job.at("name")},
                     {"layer", layer},
                     {"choice", choice},
-                    {"kernels", kernels}};
+                    {"kernels", kernels},
+                    {"is_later", sizes == plan::Sizes::parameters}};
     std::cout << line << '\n' << std::flush;
   }
 
