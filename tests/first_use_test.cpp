@@ -254,7 +254,7 @@ TEST_P(FirstUse, NoSubmissionOfAModelOrTheProbeIsLong) {
   skip_the_rating();
   const Model model(gpu(), SPORKLE_SOURCE_DIR "/examples/colours.onnx");
   for (int call = 0; call < 2; ++call) {
-    EXPECT_THAT(floats(model.run({{"image", filled({1, 3, 512, 512}, 0)}}).at("edges")), Each(0));
+    EXPECT_THAT(floats(model.run({{"image", filled({1, 3, 768, 768}, 0)}}).at("edges")), Each(0));
   }
   EXPECT_GT(gpu_.busy_seconds, 4 * kLongestSeconds);
 

@@ -4,13 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <set>
 #include <span>
 
 #include "cli/failure.hpp"
-#include "cli/onnx_writer.hpp"
 #include "cli/output.hpp"
 #include "cli/sample_networks.hpp"
 #include "sporkle/sporkle.hpp"
@@ -65,13 +66,18 @@ void print_headings() {
 }
 
 Exit print_trial(const std::string& job, const NumberMode& mode,
-                 const std::function<Measurement()>& measure) {
+                 const std::function<std::optional<Measurement>()>& measure) {
   print_now(fmt::format("{:<20}{:<9}", job, mode.name));
-  Measurement result;
-  if (const auto failure = attempt([&] { result = measure(); })) {
+  std::optional<Measurement> measured;
+  if (const auto failure = attempt([&] { measured = measure(); })) {
     print_now(fmt::format("FAILED: {}\n", failure->message));
     return Exit::device_failed;
   }
+  if (!measured) {
+    print_now("does not apply\n");
+    return Exit::done;
+  }
+  const Measurement& result = *measured;
   const bool passed = result.check.passed();
   const auto figure = [&](double value) { return passed ? fmt::format("{:.1f}", value) : "-"; };
   print_now(fmt::format("{:>10}{:>10}{:>9.1e}  {:<7}{}{}{}\n", figure(result.seconds * 1e6),
@@ -124,14 +130,13 @@ Exit report_convolutions(const Device& device) {
   return status;
 }
 
-// In each dtype. Its inputs are random unless they are given.
-Exit report_model(const Device& device, const std::string& name, const ModelSource& source,
-                  const ModelShapes& inputs = {}, const ModelInputs& expected = {}) {
+// In each dtype.
+Exit report_model(const Device& device, const std::string& name, const ModelSource& source) {
   Exit status = Exit::done;
   for (const NumberMode& mode : std::span(kNumberModes).first(2)) {
     const auto measure = [&] {
       const Model model = Model::from_source(device, source, {.dtype = mode.dtype});
-      auto [whole, parts] = model.benchmark(inputs, kBriefSampling, expected);
+      auto [whole, parts] = model.benchmark({}, kBriefSampling);
       std::set<std::string> algorithms;
       for (const ModelExplanation::Step& step : parts.steps) {
         if (step.flop_count > 0) algorithms.insert(step.choice.algorithm);
@@ -144,33 +149,68 @@ Exit report_model(const Device& device, const std::string& name, const ModelSour
   return status;
 }
 
-// Against the CPU's product in float64, whose kernel is none of these.
-Exit report_product(const Device& device, const std::string& name, const Shape& a_shape,
-                    const Shape& b_shape) {
-  const auto waves = [](const Shape& shape) {
-    Array array(shape);
-    for (double index = 0; float& value : array.values<float>())
-      value = static_cast<float>(std::sin(std::pow(++index, 2)));
-    return array;
+Array waves(const Shape& shape, DType dtype) {
+  Array array(shape);
+  for (double index = 0; float& value : array.values<float>())
+    value = static_cast<float>(std::sin(std::pow(++index, 2)));
+  return {array, dtype};
+}
+
+// It is timed by the host, and checked as the 1x1 convolution that it equals. Nothing is returned
+// if the device has no such algorithm for this dtype.
+std::optional<Measurement> measure_product(const Device& device, const char* algorithm,
+                                           std::int64_t m, DType dtype) {
+  constexpr std::int64_t kN = 520;
+  constexpr std::int64_t kK = 264;
+  constexpr int kRuns = 8;
+  const Array a = waves({m, kK}, dtype);
+  const Array b = waves({kN, kK}, dtype);
+  const Tensor left = device.tensor(a);
+  const Tensor right = device.tensor(b);
+  Tensor output = device.empty({m, kN}, dtype);
+  const auto multiply = [&] {
+    gemm_into(output, left, right, {}, {.transpose_b = true, .algorithm = algorithm});
   };
-  const Array a = waves(a_shape);
-  const Array b = waves(b_shape);
-  const Array right(gemm(Device("cpu"), Array(a, DType::float64), b), DType::float32);
-  OnnxWriter net;
-  const std::string a_name = net.input(a_shape);
-  const std::string b_name = net.input(b_shape);
-  const std::string output = net.node("MatMul", {a_name, b_name});
-  return report_model(device, name, net.finish(output), {{a_name, a.view()}, {b_name, b.view()}},
-                      {{output, right}});
+  try {
+    multiply();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  constexpr float kPoison = std::numeric_limits<float>::quiet_NaN();
+  output.write(ArrayView(&kPoison, DType::float32, output.shape(), {0, 0}));
+  device.synchronize();
+  const auto start = std::chrono::steady_clock::now();
+  for (int run = 0; run < kRuns; ++run) multiply();
+  device.synchronize();
+  Measurement result{.choice = {algorithm, ""}, .check = {}};
+  result.seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kRuns;
+  result.flop_count = 2.0 * static_cast<double>(m * kN * kK);
+  const Array sums = output.read();
+  result.check =
+      Conv2d(Device("cpu"), {b.data(), dtype, {kN, kK, 1, 1}}, {}, {.layout = Layout::nhwc})
+          .check({sums.data(), dtype, {1, m, kN}}, {a.data(), dtype, {1, m, kK}});
+  return result;
+}
+
+Exit report_products(const Device& device) {
+  Exit status = Exit::done;
+  for (const NumberMode& mode : std::span(kNumberModes).first(2)) {
+    for (const auto& product : {std::pair("tiled", 500), {"matrix-tiled", 500}, {"gemv", 1}}) {
+      const auto measure = [&] {
+        return measure_product(device, product.first, product.second, mode.dtype);
+      };
+      status = std::max(status, print_trial(std::string("gemm ") + product.first, mode, measure));
+    }
+  }
+  return status;
 }
 
 }  // namespace
 
 Exit report_algorithms(const Device& device) {
   print_headings();
-  return std::max({report_convolutions(device),
-                   report_product(device, "24 of 250x250x72", {24, 250, 72}, {24, 72, 250}),
-                   report_product(device, "2 of 1x1000x1000", {2, 1, 1000}, {2, 1000, 1000})});
+  return std::max({report_convolutions(device), report_products(device)});
 }
 
 Exit report_networks(const Device& device) {

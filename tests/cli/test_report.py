@@ -62,6 +62,7 @@ def test_a_driver_that_crashes_is_reported_with_nothing_personal_and_the_cpu_sti
     assert {verdict for _, verdict, _ in checked} == {"ok"}
     kernels = {kernel.split()[0] for _, _, kernel in checked}
     assert {"implicit-gemm", "planar-gemm", "winograd", "depthwise", "grouped", "naive"} <= kernels
+    assert {"tiled", "gemv"} <= kernels
     assert len(rows(text.split("### The networks")[1])) == 6
 
 

@@ -18,7 +18,7 @@ double nearest_power_of_two(double value) {
   return std::exp2(std::round(std::log2(value)));
 }
 
-// A typical figure stands unless it is far out. An idle card's clock falls to a fifth.
+// A typical figure stands unless it is far out. An idle card's clock falls to a sixth.
 double snapped(double typical, double measured) {
   constexpr double kSlack = 8;
   const double ratio = measured / typical;
