@@ -48,7 +48,7 @@ class SiblingMerger {
   void run() {
     std::map<const Node*, std::vector<Node>> replacements;
     for (const Siblings& siblings : without_shared_weights(find_siblings())) {
-      for (const Node* const sibling : siblings) replacements[sibling];
+      for (const Node* const sibling : siblings) replacements.try_emplace(sibling);
       replacements[siblings.front()] = merged(siblings);
     }
     std::vector<Node> nodes;
@@ -72,6 +72,7 @@ class SiblingMerger {
   }
   [[nodiscard]] std::vector<Constant> constants(const Siblings& layers, plan::Slot slot) const {
     std::vector<Constant> all;
+    all.reserve(layers.size());
     for (const Node* const layer : layers) all.push_back(engaged(constant(*layer, slot)));
     return all;
   }
@@ -186,6 +187,7 @@ class SiblingMerger {
     }
     const auto origins_of = [&](const Siblings& siblings) {
       std::vector<std::string> origins;
+      origins.reserve(siblings.size());
       for (const Constant& weights : constants(siblings, conv::kWeights))
         origins.push_back(weights.origin());
       return origins;

@@ -69,6 +69,7 @@ Constant by_phase(const Constant& old, const Shape& shape, const linalg::Shuffle
     float* sums = result.values<float>().data();
     for (std::int64_t phase = 0; phase < y * x; ++phase) {
       std::vector<std::int64_t> places;
+      places.reserve(static_cast<std::size_t>(rows * columns));
       for (std::int64_t tap = 0; tap < rows * columns; ++tap)
         places.push_back(((((phase / x) + (tap / columns)) / y) * new_columns) +
                          (((phase % x) + (tap % columns)) / x));
