@@ -51,7 +51,7 @@ if(SPORKLE_OPENGL)
 endif()
 
 # Algorithms name their parts alike, and Highway's sources include themselves.
-sporkle_unify(sporkle EXCEPT "ops/conv/[cg]pu/|gemv_simd|probe/kernels|builtin/host_(moves|rows)")
+sporkle_unify(sporkle EXCEPT "ops/conv/[cg]pu/|attention/cpu/simd|gemv_simd|probe/kernels|builtin/host_(moves|rows)")
 target_sources(sporkle PRIVATE $<TARGET_OBJECTS:sporkle_front>)
 sporkle_add_onnx_decoder(sporkle onnx/schema.proto)
 sporkle_list_operators(onnx/operators)

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "core/elements.hpp"
 #include "core/math.hpp"
 
 namespace sporkle {
@@ -20,7 +21,13 @@ Array random_normal(const Shape& shape, DType dtype, std::uint64_t seed, float d
     std::generate_n(values + (block * kBlock), std::min(kBlock, array.size() - (block * kBlock)),
                     [&] { return normal(engine); });
   });
-  return dtype == DType::float32 ? std::move(array) : Array(array, dtype);
+  if (is_float(dtype)) return dtype == DType::float32 ? std::move(array) : Array(array, dtype);
+  Array integers(shape, dtype);
+  visit_dtype(dtype, [&]<class T>(T) {
+    std::transform(values, values + array.size(), static_cast<T*>(integers.data()),
+                   [](float value) { return static_cast<T>(static_cast<std::int64_t>(value)); });
+  });
+  return integers;
 }
 
 }  // namespace sporkle

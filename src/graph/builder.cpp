@@ -114,7 +114,12 @@ Id Builder::emit(Operation operation, std::vector<Id> inputs, const Dims& shape,
         std::ranges::all_of(inputs, [this](Id id) { return is_known(id); }))
       return narrow(emit(std::move(operation), std::move(inputs), shape, DType::float32), dtype);
   }
-  const Id output = graph_.add({shape, dtype});
+  // A product, and what is made of it, may turn out to be an attention's scores.
+  const auto is_huge = [this](Id id) { return product_of(this->shape(id)).hint() > INT32_MAX; };
+  const bool may_be_scores =
+      std::holds_alternative<Multiply>(operation) || std::ranges::any_of(inputs, is_huge);
+  const Id output =
+      may_be_scores ? graph_.add_transient({shape, dtype}) : graph_.add({shape, dtype});
   Node node{name_, std::move(operation), std::move(inputs), {output}};
   if (product_of(shape) == 0) {
     if (are_constant(shape))

@@ -118,6 +118,8 @@ class Builder {
   /// Fills in the windows' inputs, outputs and kernels.
   Id convolve(Id x, Id weights, std::optional<Id> bias, Convolve how);
   Id multiply(Id a, Id b);
+  /// `attend` is the way to it, and the shapes agree.
+  Id attention(const Attention& how, const std::vector<Id>& inputs, DType dtype);
   Id pool(Id x, const Pool& pool, DType result);
   /// Integers are exact, and wrap.
   Id reduce(Id x, const Reduce& reduce, const std::vector<Id>& centres = {});

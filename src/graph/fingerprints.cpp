@@ -112,6 +112,10 @@ class AxisMap {
     return kept_if(input_ == 0 && axis_ != (how.is_product ? rank() - 1 : 1));
   }
   Result operator()(const Multiply& /*how*/) const { return kept_if(axis_ != rank() - 1 - input_); }
+  Result operator()(const Attention& /*how*/) const {
+    const bool is_by_key = input_ == attention::kKeys || input_ == attention::kValues;
+    return kept_if(axis_ < rank() - (is_by_key ? 2 : 1));
+  }
   Result operator()(const Map& /*how*/) const { return broadcast(); }
   Result operator()(const Concat& /*how*/) const { return axis_; }
   Result operator()(const Pool& /*how*/) const { return axis_; }

@@ -81,6 +81,25 @@ Id Graph::add(Value value) {
   return values.size() - 1;
 }
 
+Id Graph::add_transient(Value value) {
+  constexpr std::int64_t kMost = compiler::ir::kMostElements;
+  if (value.shape.size() > builtin::kMaxRank ||
+      element_count(hints_of(value.shape), "a tensor") <= kMost)
+    return add(std::move(value));
+  for (const Dim& extent : value.shape) require_within_limits({extent});
+  guard_within(product_of(value.shape), kMost + 1, std::int64_t{1} << 48);
+  values.push_back(std::move(value));
+  return values.size() - 1;
+}
+
+void Graph::require_storable() const {
+  for (const Node& node : nodes) {
+    const Dims& shape = values[node.output()].shape;
+    if (product_of(shape).hint() > compiler::ir::kMostElements)
+      about(fmt::format("the node '{}'", node.name), [&] { require_within_limits(shape); });
+  }
+}
+
 std::optional<float> Graph::scalar(Id id) const {
   const std::optional<Constant>& constant = values[id].constant;
   if (!constant || constant->size() != 1) return std::nullopt;

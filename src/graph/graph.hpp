@@ -13,6 +13,7 @@
 
 #include "graph/constant.hpp"
 #include "graph/dim.hpp"
+#include "ops/attention/problem.hpp"
 #include "ops/builtin/steps.hpp"
 #include "ops/conv/problem.hpp"
 #include "sporkle/conv_options.hpp"
@@ -214,8 +215,20 @@ struct Norm {
   Id decompose(Builder& builder, const std::vector<Id>& inputs) const;
 };
 
-using Operation = std::variant<Convolve, Multiply, Map, Index, Reshape, Concat, Pool, Reduce,
-                               Statistics, Resample, Gather, Launch, Softmax, Norm>;
+/// Takes queries [..., Q, D], keys [..., K, D] and values [..., K, E], and gives [..., Q, E]. Each
+/// mask has a further input, for [..., Q, K]. All have as many axes as the queries, and are
+/// broadcast to their batch. The scores are never stored, and `decompose` is the oracle of the
+/// kernels.
+struct Attention {
+  float scale = 1;
+  attention::Guard guard = attention::Guard::none;
+  std::vector<attention::Mask> masks{};
+
+  Id decompose(Builder& builder, const std::vector<Id>& inputs) const;
+};
+
+using Operation = std::variant<Convolve, Multiply, Attention, Map, Index, Reshape, Concat, Pool,
+                               Reduce, Statistics, Resample, Gather, Launch, Softmax, Norm>;
 
 struct Node {
   std::string name;
@@ -265,6 +278,10 @@ struct Graph {
 
   /// Guards that each extent stays zero or stays positive. Throws InputError past the limits.
   Id add(Value value);
+  /// The same, but that it may have too many elements, as scores that are never stored do. Unless a
+  /// pass takes it away, `require_storable` then refuses it.
+  Id add_transient(Value value);
+  void require_storable() const;
   Id add(const Constant& constant) { return add(Value::of(constant)); }
 
   /// Of a constant with one element.

@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 
+#include "ops/attention/operation.hpp"
 #include "ops/builtin/chain_function.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/matmul/operation.hpp"
@@ -25,6 +26,9 @@ struct Describer {
     return std::visit(*this, layer.problem);
   }
   std::string operator()(const Task::Multiplying& /*task*/) const { return "matmul"; }
+  std::string operator()(const Task::Attending& task) const {
+    return fmt::format("attention over {}", sizes(task.extents[4]));
+  }
   std::string operator()(const Task::Convolving& task) const {
     const conv::Problem& problem = task.form;
     std::string text = spell_window("conv", problem.y, problem.x);
@@ -95,11 +99,32 @@ LayerProblem problem_at(const Task::Multiplying& task, const SizeValues& sizes) 
   return problem;
 }
 
+LayerProblem problem_at(const Task::Attending& task, const SizeValues& sizes) {
+  attention::Problem problem = task.form;
+  problem.batch = {sizes(task.extents[0]), sizes(task.extents[1]), sizes(task.extents[2])};
+  problem.queries = sizes(task.extents[3]);
+  problem.keys = sizes(task.extents[4]);
+  problem.depth = sizes(task.extents[5]);
+  problem.value_depth = sizes(task.extents[6]);
+  for (std::size_t slot = 0; slot < task.strides.size(); ++slot) {
+    const Dims& own = task.strides.at(slot);
+    if (own.empty()) continue;
+    problem.strides.at(slot) = {.offset = sizes(own[0]),
+                                .batch = {sizes(own[1]), sizes(own[2]), sizes(own[3])},
+                                .row = sizes(own[4]),
+                                .column = sizes(own[5])};
+  }
+  problem.align();
+  return problem;
+}
+
 }  // namespace
 
 std::unique_ptr<plan::Operation> operation_of(const LayerProblem& problem) {
   if (const auto* const convolution = std::get_if<conv::Problem>(&problem))
     return std::make_unique<conv::Operation>(*convolution);
+  if (const auto* const heads = std::get_if<attention::Problem>(&problem))
+    return std::make_unique<attention::Operation>(*heads);
   return std::make_unique<matmul::Operation>(std::get<matmul::Problem>(problem));
 }
 

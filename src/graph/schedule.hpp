@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/view.hpp"
+#include "ops/attention/problem.hpp"
 #include "ops/builtin/rows.hpp"
 #include "ops/conv/problem.hpp"
 #include "ops/matmul/problem.hpp"
@@ -31,7 +32,7 @@ struct Storage {
   }
 };
 
-using LayerProblem = std::variant<conv::Problem, matmul::Problem>;
+using LayerProblem = std::variant<conv::Problem, matmul::Problem, attention::Problem>;
 
 std::unique_ptr<plan::Operation> operation_of(const LayerProblem& problem);
 
@@ -66,9 +67,17 @@ struct Task {
 
     bool operator==(const Multiplying&) const = default;
   };
+  /// Its inputs are whole storages, since it has their offsets.
+  struct Attending {
+    attention::Problem form;  ///< Without its sizes and its strides.
+    Dims extents{};           ///< The three batch axes, the queries, the keys and the two depths.
+    std::array<Dims, attention::kOutput + 1> strides{};  ///< As in attention::Strides, or empty.
+
+    bool operator==(const Attending&) const = default;
+  };
   /// Work that is tuned: a plan::Operation, whose slots the task's inputs fill in order.
   struct Layer {
-    std::variant<Convolving, Multiplying> problem;
+    std::variant<Convolving, Multiplying, Attending> problem;
     std::size_t number = 0;  ///< Equal layers have equal numbers, which count from zero.
 
     [[nodiscard]] LayerProblem at(const SizeValues& sizes) const;

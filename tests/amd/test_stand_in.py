@@ -12,6 +12,7 @@ MORE = [
     "kernels/test_checks.py",
     "kernels/test_races.py",
     "kernels/test_unassigned.py",
+    "models/test_attention_spellings.py",
     "python/test_interface.py",
     "python/test_properties.py",
 ]

@@ -11,6 +11,7 @@ PASSES = [
     "fold-constants",
     "name-activations",
     "fuse-rows",
+    "fuse-attention",
     "fold-batch-norm",
     "fuse-convolutions",
     "fuse-chains",

@@ -140,5 +140,7 @@ class RandomNetwork:
         y = g.LayerNormalization(
             g.Transpose(x, perm=[0, 2, 3, 1]), *self.weights(2, c), epsilon=0.1
         )
+        scores = g.Mul(g.MatMul(y, g.Transpose(y, perm=[0, 1, 3, 2])), 0.3)
+        y = g.Add(y, g.MatMul(g.Softmax(scores), y))
         y = g.Gelu(g.Add(self.weights(c), g.MatMul(y, self.weights(c, c))))
         return g.Transpose(y, perm=[0, 3, 1, 2])

@@ -68,7 +68,7 @@ def test_attention_copies_nothing_whatever_its_first_sizes():
         steps = operations(
             sporkle.load(encoder().SerializeToString(), "cpu"), ids=shape, mask=shape
         )
-        assert (steps.count("matmul"), steps.count("copy")) == (2, 0)
+        assert (steps.count(f"attention over {shape[1]}"), steps.count("copy")) == (1, 0)
 
 
 def test_a_chain_is_one_step_however_it_branches():

@@ -3,7 +3,7 @@
 #include "core/elements.hpp"
 #include "core/shape.hpp"
 #include "graph/composites.hpp"
-#include "graph/passes/layer_placer.hpp"
+#include "graph/passes/attention_placer.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace sporkle::model {
@@ -53,10 +53,10 @@ std::vector<Task::Middle> runs_along(Dims shape, const Order& order, const Axes&
   return middles;
 }
 
-class Placer : LayerPlacer {
+class Placer : AttentionPlacer {
  public:
   Placer(const Graph& graph, Layout layout, Precision precision, bool is_survey = false)
-      : LayerPlacer(graph, layout, precision), is_survey_(is_survey) {}
+      : AttentionPlacer(graph, layout, precision), is_survey_(is_survey) {}
 
   Schedule run() {
     schedule_.symbols = graph_.symbols;
@@ -79,7 +79,7 @@ class Placer : LayerPlacer {
   std::set<Id> scattered_rows;
 
  private:
-  using LayerPlacer::place;
+  using AttentionPlacer::place;
 
   [[nodiscard]] Order usual_order(const Node& node) const {
     const std::size_t rank = result_of(node).shape.size();

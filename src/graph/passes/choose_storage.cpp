@@ -12,6 +12,8 @@ struct Readers {
   bool compute = false;       ///< Other arithmetic, which is float32.
   bool leave = false;         ///< A float16 output.
   bool exponentiate = false;  ///< An exponential, also after other elementwise functions.
+  bool attend = false;        ///< Attention that may be float16, as its keys or values.
+  bool leave_wide = false;    ///< A float32 output.
 };
 
 // A composite node ends in such functions.
@@ -50,18 +52,30 @@ Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
   return readers;
 }
 
+Readers as_attention(plan::Slot slot, bool is_wide) {
+  if (slot >= attention::kMasks) return {.compute = true, .exponentiate = true};
+  if (is_wide) return {.compute = true};
+  return {.convolve = slot == attention::kQueries, .attend = slot != attention::kQueries};
+}
+
 // Also widens a convolution whose residual may be a softmax's mask, of any size.
 std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide) {
   std::vector<Readers> readers(graph.values.size());
-  for (const Graph::Port& output : graph.outputs)
+  for (const Graph::Port& output : graph.outputs) {
     readers[output.value].leave |= output.dtype == DType::float16;
+    readers[output.value].leave_wide |= output.dtype == DType::float32;
+  }
   for (const Node& node : graph.nodes | std::views::reverse) {
     const Readers& later = readers[node.output()];
     if (node.as<Convolve>() != nullptr && node.inputs.size() > conv::kResidual &&
         later.exponentiate)
       is_wide[node.output()] = true;
-    const Readers own = as_reader(node, later, is_wide[node.output()]);
-    for (const Id input : node.inputs) {
+    const bool attends = node.as<Attention>() != nullptr;
+    for (std::size_t slot = 0; const Id input : node.inputs) {
+      const Readers own = attends ? as_attention(slot++, is_wide[node.output()])
+                                  : as_reader(node, later, is_wide[node.output()]);
+      readers[input].attend |= own.attend;
+      readers[input].leave_wide |= own.leave_wide;
       readers[input].convolve |= own.convolve;
       readers[input].compute |= own.compute;
       readers[input].leave |= own.leave;
@@ -72,13 +86,14 @@ std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide
 }
 
 bool may_be_narrow(const Graph& graph, const Node& node, const Readers& readers, bool is_wide) {
-  if (node.is_layer()) return !is_wide;
+  if (node.is_layer() || node.as<Attention>() != nullptr) return !is_wide;
   if (readers.leave && !readers.compute) return true;
   if (is_wide) return false;
   if (is_statistic(node)) return readers.convolve && !readers.compute;
   const auto is_narrow = [&](Id id) { return graph.values[id].dtype == DType::float16; };
   const std::size_t moved = node.as<Concat>() != nullptr ? node.inputs.size() : 1;
-  return readers.convolve ||
+  // A decoder's float32 cache is read as it is, and not narrowed and widened again at each step.
+  return readers.convolve || (readers.attend && !readers.leave_wide) ||
          (!is_elementwise(node) &&
           std::ranges::all_of(node.inputs | std::views::take(moved), is_narrow));
 }

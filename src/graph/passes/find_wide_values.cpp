@@ -111,6 +111,13 @@ class RangeFinder {
 
   Magnitude after(const Convolve& /*convolve*/, const Node& node) { return after_layer(node); }
   Magnitude after(const Multiply& /*multiply*/, const Node& node) { return after_layer(node); }
+  // Its scores are float32 anyway, but its heads are stored as its result is.
+  Magnitude after(const Attention& /*attention*/, const Node& node) {
+    for (const Id head : std::span(node.inputs).first(attention::kMasks)) {
+      if (of(head).is_wide()) return sum_of(of(head), {1, 2});
+    }
+    return {};
+  }
   Magnitude after(const Gather& /*gather*/, const Node& node) { return of(node.inputs[0]); }
   static Magnitude after(const Launch& /*launch*/, const Node& /*node*/) { return {}; }
 

@@ -7,8 +7,9 @@
 namespace sporkle::model {
 
 std::vector<std::string> optional_passes() {
-  return {"fold-constants",    "name-activations", "fuse-rows",     "fold-batch-norm",
-          "fuse-convolutions", "fuse-chains",      "channels-last", "reuse-memory"};
+  return {"fold-constants", "name-activations", "fuse-rows",
+          "fuse-attention", "fold-batch-norm",  "fuse-convolutions",
+          "fuse-chains",    "channels-last",    "reuse-memory"};
 }
 
 void require_valid(const ModelOptions& options) {
@@ -36,6 +37,8 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
   rewrite("fuse-chains", split_rotations);
   rewrite("fuse-rows", name_composites);
   rewrite("fuse-rows", split_group_norms);
+  runs("fuse-attention") ? fuse_attention(graph) : decompose_attention(graph);
+  graph.require_storable();
   decompose_composites(graph, runs("fuse-rows") ? std::optional(layout) : std::nullopt);
   if (layout == Layout::nhwc) rewrite("fuse-convolutions", fuse_upsampling);
   // A product's bias comes before the views, and a scale may come after them.

@@ -31,6 +31,9 @@ void replace_nodes(Graph& graph,
 void name_activations(Graph& graph);
 /// Finds the normalisations and the softmaxes that exporters spell out.
 void name_composites(Graph& graph);
+/// Finds the attention that exporters spell out.
+void fuse_attention(Graph& graph);
+void decompose_attention(Graph& graph);
 /// Gives each group norm its scale, bias and activation, on an image whose channels alone are
 /// split.
 void split_group_norms(Graph& graph);

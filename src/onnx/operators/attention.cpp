@@ -25,7 +25,7 @@ std::optional<float> stated_scale(const Call& call) {
 }
 
 // It hides the keys that it is too short for.
-void add_attention_mask(Builder& b, Attention& attention, Id mask) {
+void add_attention_mask(Builder& b, AttentionBuilder& attention, Id mask) {
   const bool is_truth = b.dtype(mask) == DType::boolean;
   if (!is_truth && !is_float(b.dtype(mask))) mask = b.cast(mask, DType::float32);
   if (const Dim keys = attention.shape()[3];
@@ -55,37 +55,40 @@ Outputs lower_attention(Builder& b, const Call& call) {
   const Id values =
       after_past(b, call.optional_input(5), heads(2, "V", "kv_num_heads"), "past_value");
 
-  Attention attention(b, heads(0, "Q", "q_num_heads"), keys, values);
+  AttentionBuilder attention(b, heads(0, "Q", "q_num_heads"), keys, values);
   if (mask) add_attention_mask(b, attention, *mask);
-  Id offset = whole_number(b, past ? b.shape(*past)[2] : 0);
-  if (lengths) {
-    attention.hide_unless(attention.is_key_before(*lengths));
-    offset =
-        b.map("subtract", {b.cast(*lengths, DType::int32), whole_number(b, attention.shape()[2])});
-  }
   const KeyWindow window = stated_key_window(call);
-  attention.hide_outside(window, offset);
+  if (lengths) {
+    attention.hide_from(*lengths);
+    attention.hide_outside_each(window, b.map("subtract", {b.cast(*lengths, DType::int32),
+                                                           whole_number(b, attention.shape()[2])}));
+  } else {
+    attention.hide_outside(window, past ? b.shape(*past)[2] : 0);
+  }
+  const AttentionBuilder::Weighting how{.scale = stated_scale(call),
+                                        .softcap = call.real("softcap", 0),
+                                        .zeroes_blind_rows = mask || lengths || window.before};
+  const Id mixed = attention.result(how);
+  Outputs outputs{is_joined ? join_heads(b, mixed) : mixed, keys, values};
+  if (!call.wants(3)) return outputs;
 
-  std::array<Id, 4> stages{attention.scores(stated_scale(call))};
-  stages[1] = attention.capped(stages[0], call.real("softcap", 0));
+  std::array<Id, 4> stages{attention.scores(how.scale)};
+  stages[1] = attention.capped(stages[0], how.softcap);
   stages[2] = attention.biased(stages[1]);
   stages[3] = attention.probabilities(stages[2]);
-  Id mixed = attention.mix(stages[3]);
-  if (mask || lengths || window.before) {
-    stages[3] = attention.zero_blind_rows(stages[3]);
-    mixed = attention.zero_blind_rows(mixed);
-  }
+  if (how.zeroes_blind_rows) stages[3] = attention.zero_blind_rows(stages[3]);
   const Id shown = stages.at(static_cast<std::size_t>(call.integer("qk_matmul_output_mode", 0)));
-  return {is_joined ? join_heads(b, mixed) : mixed, keys, values,
-          b.cast(shown, b.dtype(call.input(0)))};
+  outputs.push_back(b.cast(shown, b.dtype(call.input(0))));
+  return outputs;
 }
 
 Outputs lower_attention_scores(Builder& b, const Call& call) {
-  return {Attention(b, call.input(0), call.input(1), call.input(2)).scores(stated_scale(call))};
+  return {
+      AttentionBuilder(b, call.input(0), call.input(1), call.input(2)).scores(stated_scale(call))};
 }
 
 Outputs lower_attention_mix(Builder& b, const Call& call) {
-  Attention attention(b, call.input(0), call.input(1), call.input(2));
+  AttentionBuilder attention(b, call.input(0), call.input(1), call.input(2));
   const Id probabilities = with_reals(b, call.input(3), "probabilities");
   return {attention.mix(with_shape(b, probabilities, "probabilities", attention.shape()))};
 }

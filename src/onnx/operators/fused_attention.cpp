@@ -1,6 +1,4 @@
 // ONNX Runtime's Attention, QAttention and MultiHeadAttention.
-#include <array>
-
 #include "core/elements.hpp"
 #include "onnx/operators/heads.hpp"
 #include "onnx/operators/parts.hpp"
@@ -9,7 +7,7 @@ namespace sporkle::model {
 namespace {
 
 // It has each sequence's end, perhaps followed by each one's start; or else a truth for each key.
-Id keys_in_padding_mask(Builder& b, Attention& attention, Id mask) {
+Id keys_in_padding_mask(Builder& b, AttentionBuilder& attention, Id mask) {
   const Dim batch = attention.shape()[0];
   Dims shape = b.shape(with_integers(b, mask, "mask"));
   if (shape.size() == 1) {
@@ -32,9 +30,9 @@ struct FusedMasks {
   Dim past_length;
 };
 
-// Gives the joined heads, and the scores with their biases.
-std::array<Id, 2> attend_as_fused(Builder& b, const Call& call, Attention attention,
-                                  const FusedMasks& masks) {
+// Gives the joined heads and then, if they are wanted, the scores with their biases.
+Outputs attend_as_fused(Builder& b, const Call& call, AttentionBuilder attention,
+                        const FusedMasks& masks) {
   if (masks.padding) {
     attention.hide_unless(keys_in_padding_mask(b, attention, *masks.padding),
                           call.real("mask_filter_value", -10000));
@@ -44,12 +42,13 @@ std::array<Id, 2> attend_as_fused(Builder& b, const Call& call, Attention attent
     // A single query sees every key.
     const Dims& shape = attention.shape();
     const Dim offset = masks.past_length + max(2 - shape[2], 0) * shape[3];
-    attention.hide_outside({.after = 0}, whole_number(b, offset));
+    attention.hide_outside({.after = 0}, offset);
   }
-  const float scale = call.real("scale", 0);
-  const Id scores =
-      attention.biased(attention.scores(scale != 0 ? std::optional(scale) : std::nullopt));
-  return {join_heads(b, attention.mix(attention.probabilities(scores))), scores};
+  const float stated = call.real("scale", 0);
+  const std::optional<float> scale = stated != 0 ? std::optional(stated) : std::nullopt;
+  Outputs outputs{join_heads(b, attention.result({.scale = scale}))};
+  if (call.wants(3)) outputs.push_back(attention.biased(attention.scores(scale)));
+  return outputs;
 }
 
 // `projected` has the queries, the keys and the values side by side. The cache has the last two.
@@ -76,7 +75,8 @@ Outputs attend_to_self(Builder& b, const Call& call, Id projected, std::optional
       heads[which] = after_past(b, half, heads[which], "past");
     }
   }
-  const Id mixed = attend_as_fused(b, call, Attention(b, heads[0], heads[1], heads[2]), masks)[0];
+  const Id mixed =
+      attend_as_fused(b, call, AttentionBuilder(b, heads[0], heads[1], heads[2]), masks)[0];
   if (!call.wants(1)) return {mixed};
   return {mixed, split_axis(b, b.concat({heads[1], heads[2]}, 0), 0, 2, b.shape(mixed)[0])};
 }
@@ -130,11 +130,12 @@ Outputs lower_multi_head_attention(Builder& b, const Call& call) {
   const Id queries = heads(0, "query");
   const Id keys = after_past(b, past, heads(1, "key"), "past_key");
   const Id values = after_past(b, call.optional_input(7), heads(2, "value"), "past_value");
-  const auto [mixed, scores] = attend_as_fused(b, call, Attention(b, queries, keys, values),
-                                               {.padding = call.optional_input(4),
-                                                .bias = call.optional_input(5),
-                                                .past_length = past ? b.shape(*past)[2] : 0});
-  return {mixed, keys, values, b.cast(scores, b.dtype(queries))};
+  const Outputs results = attend_as_fused(b, call, AttentionBuilder(b, queries, keys, values),
+                                          {.padding = call.optional_input(4),
+                                           .bias = call.optional_input(5),
+                                           .past_length = past ? b.shape(*past)[2] : 0});
+  if (results.size() == 1) return {results[0], keys, values};
+  return {results[0], keys, values, b.cast(results[1], b.dtype(queries))};
 }
 
 }  // namespace

@@ -98,14 +98,14 @@ Outputs lower_group_query_attention(Builder& b, const Call& call) {
   keys = appended_to_cache(b, past_keys, keys, places, "past_key");
   values = appended_to_cache(b, past_values, values, places, "past_value");
 
-  Attention attention(b, queries, b.slice(keys, 2, 0, places.total),
-                      b.slice(values, 2, 0, places.total));
-  attention.hide_unless(attention.is_key_before(places.ends));
+  AttentionBuilder attention(b, queries, b.slice(keys, 2, 0, places.total),
+                             b.slice(values, 2, 0, places.total));
+  attention.hide_from(places.ends);
   KeyWindow window;
   if (call.integer("causal", 1) != 0) window.after = 0;
   if (const std::int64_t size = call.integer("local_window_size", -1); size >= 0)
     window.before = size - 1;
-  attention.hide_outside(window, places.starts);
+  attention.hide_outside_each(window, places.starts);
   if (const std::optional<Id> bias = call.optional_input(10))
     attention.add_bias(*bias, "attention_bias");
   std::optional<Id> sinks = call.optional_input(11);
@@ -113,10 +113,10 @@ Outputs lower_group_query_attention(Builder& b, const Call& call) {
   if (!sinks && call.integer("smooth_softmax", 0) == 1) sinks = b.zeros({shape[1]});
 
   const float scale = call.real("scale", 0);
-  const Id scores = attention.scores(scale != 0 ? std::optional(scale) : std::nullopt);
-  const Id capped = attention.capped(scores, call.real("softcap", 0));
-  Id mixed = attention.mix(attention.probabilities(attention.biased(capped), sinks));
-  if (window.before) mixed = attention.zero_blind_rows(mixed);
+  const Id mixed = attention.result({.scale = scale != 0 ? std::optional(scale) : std::nullopt,
+                                     .softcap = call.real("softcap", 0),
+                                     .sinks = sinks,
+                                     .zeroes_blind_rows = window.before.has_value()});
   const DType dtype = b.dtype(call.input(0));
   return {join_heads(b, mixed), b.cast(keys, dtype), b.cast(values, dtype)};
 }

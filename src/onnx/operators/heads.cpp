@@ -1,5 +1,7 @@
 #include "onnx/operators/heads.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/math.hpp"
@@ -25,7 +27,7 @@ Id after_past(Builder& b, std::optional<Id> past, Id heads, std::string_view nam
   return b.concat({with_shape(b, *past, name, shape), heads}, 2);
 }
 
-Attention::Attention(Builder& b, Id queries, Id keys, Id values)
+AttentionBuilder::AttentionBuilder(Builder& b, Id queries, Id keys, Id values)
     : b_(b),
       queries_(with_rank(b, with_reals(b, queries, "queries"), "queries", 4)),
       keys_(with_rank(b, with_reals(b, keys, "keys"), "keys", 4)),
@@ -40,58 +42,117 @@ Attention::Attention(Builder& b, Id queries, Id keys, Id values)
   shape_[3] = k[2];
 }
 
-void Attention::add_bias(Id bias, std::string_view name) {
-  bias_ = plus(b_, b_.cast(within_shape(b_, bias, name, shape_), wide_), bias_);
+void AttentionBuilder::add_bias(Id bias, std::string_view name) {
+  within_shape(b_, bias, name, shape_);
+  const bool is_ready = wide_ == DType::float32 && is_storage(b_.dtype(bias));
+  masks_.push_back({{.kind = attention::Mask::Kind::bias}, is_ready ? bias : b_.cast(bias, wide_)});
 }
 
-void Attention::hide_unless(Id truth, float penalty) {
-  add_bias(b_.map("choose", {truth, b_.scalar(0), b_.scalar(penalty)}, DType::float32), "mask");
+void AttentionBuilder::hide_unless(Id truth, float penalty) {
+  masks_.push_back({{.kind = attention::Mask::Kind::penalty, .fill = penalty},
+                    within_shape(b_, truth, "mask", shape_)});
 }
 
-Id Attention::by_sequence(Id integers) {
-  return b_.reshape(b_.cast(integers, DType::int32), {product_of(b_.shape(integers)), 1, 1, 1});
+Id AttentionBuilder::by_sequence(Id integers) {
+  with_shape(b_, with_integers(b_, integers, "lengths"), "lengths", {shape_[0]});
+  return b_.reshape(b_.cast(integers, DType::int32), {shape_[0], 1, 1, 1});
 }
 
-void Attention::hide_outside(const KeyWindow& window, Id offset) {
+// The host lists the queries' places, which spares each layer a launch.
+Id AttentionBuilder::counted_from(const Dim& offset) {
+  const auto make = [](const Shape& sizes) {
+    std::vector<Array> tables;
+    const auto places =
+        tables.emplace_back(Shape{sizes[0], 1}, DType::int32).values<std::int32_t>();
+    for (std::int64_t next = sizes[1]; std::int32_t& place : places)
+      place = static_cast<std::int32_t>(std::min<std::int64_t>(next++, INT32_MAX));
+    return tables;
+  };
+  return b_.tabulate({{{shape_[2], 1}, DType::int32}}, {shape_[2], offset}, make).front();
+}
+
+void AttentionBuilder::add_window(const KeyWindow& window, Id places) {
+  const auto reach = [](std::optional<std::int64_t> size) {
+    return static_cast<std::int32_t>(std::min<std::int64_t>(size.value_or(INT32_MAX), INT32_MAX));
+  };
+  masks_.push_back({{.kind = attention::Mask::Kind::window,
+                     .before = reach(window.before),
+                     .after = reach(window.after)},
+                    places});
+}
+
+void AttentionBuilder::hide_outside(const KeyWindow& window, const Dim& offset) {
+  if (window.before || window.after) add_window(window, counted_from(offset));
+}
+
+void AttentionBuilder::hide_outside_each(const KeyWindow& window, Id offsets) {
   if (!window.before && !window.after) return;
-  const Id places = b_.map("add", {b_.iota(shape_[2], 2, 4), by_sequence(offset)});
-  const Id ahead = b_.map("subtract", {b_.iota(shape_[3]), places});
-  const Id nearest = b_.map("clip", {ahead, whole_number(b_, -window.before.value_or(INT32_MAX)),
-                                     whole_number(b_, window.after.value_or(INT32_MAX))});
-  hide_unless(b_.map("equal", {ahead, nearest}, DType::boolean));
+  const Id first = by_sequence(offsets);
+  add_window(window, shape_[2] == 1 ? first : b_.map("add", {counted_from(0), first}));
 }
 
-Id Attention::is_key_before(Id ends) {
-  with_shape(b_, with_integers(b_, ends, "lengths"), "lengths", {shape_[0]});
+void AttentionBuilder::hide_from(Id ends) {
+  add_window({.after = -1}, by_sequence(ends));
+}
+
+Id AttentionBuilder::is_key_before(Id ends) {
   return b_.map("less", {b_.iota(shape_[3]), by_sequence(ends)}, DType::boolean);
 }
 
+double AttentionBuilder::scale_or_usual(std::optional<float> scale) {
+  return scale ? *scale : 1 / std::sqrt(as_double(guard_value(b_.shape(queries_)[3])));
+}
+
+Id AttentionBuilder::result(const Weighting& how) {
+  std::array heads{queries_, keys_, values_};
+  const auto suits_node = [this](Id x) {
+    return is_storage(b_.dtype(x)) && product_of(b_.shape(x)) != 0;
+  };
+  if (how.softcap > 0 || how.sinks || !std::ranges::all_of(heads, suits_node)) {
+    const Id mixed = mix(probabilities(biased(capped(scores(how.scale), how.softcap)), how.sinks));
+    return how.zeroes_blind_rows ? zero_blind_rows(mixed) : mixed;
+  }
+  // The heads' axis becomes two: the groups, and the heads that share a group's keys.
+  const Dim groups = b_.shape(keys_)[1];
+  const auto grouped = [&](Id x) {
+    Dims own = b_.shape(x);
+    own.insert(own.begin(), 4 - own.size(), 1);
+    const Dim outer = own[1] == 1 ? 1 : groups;
+    return b_.reshape(x, {own[0], outer, own[1] / outer, own[2], own[3]});
+  };
+  std::ranges::transform(heads, heads.begin(), grouped);
+  std::vector<AppliedMask> masks = masks_;
+  for (AppliedMask& mask : masks) mask.operand = grouped(mask.operand);
+  using enum attention::Guard;
+  const Attention node{.scale = static_cast<float>(scale_or_usual(how.scale)),
+                       .guard = how.zeroes_blind_rows && !masks.empty() ? blind_rows : none};
+  return join_with_next(b_, attend(b_, heads, std::move(masks), node, b_.dtype(queries_)), 1);
+}
+
 // The rows of all the queries that share a head make one matrix, so that it is not repeated.
-Id Attention::grouped_product(Id by_query_head, Id by_key_head) {
+Id AttentionBuilder::grouped_product(Id by_query_head, Id by_key_head) {
   const Dim groups = b_.shape(by_key_head)[1];
   const Dims rows{shape_[0], groups, shape_[1] / groups * shape_[2], b_.shape(by_query_head)[3]};
   return b_.reshape(matrix_product(b_, b_.reshape(by_query_head, rows), by_key_head),
                     {shape_[0], shape_[1], shape_[2], b_.shape(by_key_head)[3]});
 }
 
-Id Attention::scores(std::optional<float> scale) {
-  const double factor =
-      scale ? *scale : 1 / std::sqrt(as_double(guard_value(b_.shape(queries_)[3])));
-  return grouped_product(b_.map("multiply", {queries_, b_.number(factor, wide_)}),
+Id AttentionBuilder::scores(std::optional<float> scale) {
+  return grouped_product(b_.map("multiply", {queries_, b_.number(scale_or_usual(scale), wide_)}),
                          transposed_matrices(b_, keys_));
 }
 
-Id Attention::capped(Id scores, float softcap) {
+Id AttentionBuilder::capped(Id scores, float softcap) {
   if (!(softcap > 0)) return scores;
   return times_number(b_, b_.map("tanh", {b_.map("divide", {scores, b_.scalar(softcap)})}),
                       softcap);
 }
 
-Id Attention::biased(Id scores) {
-  return plus(b_, scores, bias_);
+Id AttentionBuilder::biased(Id scores) {
+  return masked_scores(b_, scores, masks_, shape_[3]);
 }
 
-Id Attention::probabilities(Id scores, std::optional<Id> sinks) {
+Id AttentionBuilder::probabilities(Id scores, std::optional<Id> sinks) {
   if (sinks) {
     const Id column = b_.reshape(b_.cast(*sinks, b_.dtype(scores)), {shape_[1], 1, 1});
     scores = b_.concat({scores, b_.expand(column, {shape_[0], shape_[1], shape_[2], 1})}, 3);
@@ -99,17 +160,12 @@ Id Attention::probabilities(Id scores, std::optional<Id> sinks) {
   return b_.slice(apply(b_, "Softmax", {scores}).front(), 3, 0, shape_[3]);
 }
 
-Id Attention::mix(Id probabilities) {
+Id AttentionBuilder::mix(Id probabilities) {
   return grouped_product(probabilities, values_);
 }
 
-Id Attention::zero_blind_rows(Id x) {
-  if (!bias_) return x;
-  const Id rows = b_.rank(*bias_) > 0 ? *bias_ : b_.reshape(*bias_, {1});
-  const Id best = b_.reduce(rows, {{b_.rank(rows) - 1}, Reduce::Combining::largest});
-  const Id is_blind =
-      b_.map("equal", {best, b_.scalar(-std::numeric_limits<float>::infinity())}, DType::boolean);
-  return b_.map("choose", {is_blind, b_.scalar(0), x}, wide_);
+Id AttentionBuilder::zero_blind_rows(Id x) {
+  return model::zero_blind_rows(b_, x, masks_, shape_[3]);
 }
 
 Rotation Rotation::at(Builder& b, Id cosines, Id sines, Id positions, bool is_interleaved) {

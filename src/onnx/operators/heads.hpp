@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 
+#include "graph/attention.hpp"
 #include "onnx/operators/operator.hpp"
 
 namespace sporkle::model {
@@ -22,10 +23,10 @@ struct KeyWindow {
 };
 
 /// Scaled dot-product attention. Several heads of queries may share one of keys and values.
-class Attention {
+class AttentionBuilder {
  public:
   /// Checks that the shapes agree.
-  Attention(Builder& b, Id queries, Id keys, Id values);
+  AttentionBuilder(Builder& b, Id queries, Id keys, Id values);
 
   /// Of the scores: [batch, heads, queries, keys].
   [[nodiscard]] const Dims& shape() const { return shape_; }
@@ -34,13 +35,25 @@ class Attention {
   void add_bias(Id bias, std::string_view name);
   /// Adds `penalty` where the truth is false.
   void hide_unless(Id truth, float penalty = -std::numeric_limits<float>::infinity());
-  /// The first query is at the place `offset` among the keys: an int32 that is one number, or one
-  /// for each sequence.
-  void hide_outside(const KeyWindow& window, Id offset);
+  /// The first query is at the place `offset` among the keys.
+  void hide_outside(const KeyWindow& window, const Dim& offset);
+  /// The same with an integer for each sequence.
+  void hide_outside_each(const KeyWindow& window, Id offsets);
+  /// Hides the keys from each sequence's integer in the list on.
+  void hide_from(Id ends);
   /// Whether each key's place is under its sequence's integer in the list.
   Id is_key_before(Id ends);
 
-  /// Without a scale, it is the inverse root of a head's size.
+  /// How the values are weighted. Without a scale, it is the inverse root of a head's size.
+  struct Weighting {
+    std::optional<float> scale{};
+    float softcap = 0;
+    std::optional<Id> sinks{};
+    bool zeroes_blind_rows = false;
+  };
+  /// All the stages below, as one Attention node where that can do them.
+  Id result(const Weighting& how);
+
   Id scores(std::optional<float> scale);
   /// Zero is no cap.
   Id capped(Id scores, float softcap);
@@ -55,6 +68,9 @@ class Attention {
  private:
   Id grouped_product(Id by_query_head, Id by_key_head);
   Id by_sequence(Id integers);
+  Id counted_from(const Dim& offset);
+  void add_window(const KeyWindow& window, Id places);
+  double scale_or_usual(std::optional<float> scale);
 
   Builder& b_;
   Id queries_;
@@ -62,7 +78,7 @@ class Attention {
   Id values_;
   DType wide_;  // Of the scores.
   Dims shape_;
-  std::optional<Id> bias_;
+  std::vector<AppliedMask> masks_;
 };
 
 /// Rotary position embedding.

@@ -265,13 +265,16 @@ class PreparedModel::PreparedSchedule {
   void add_layer(std::size_t index, plan::Recipe& own, builtin::Operand repacked, MemoryMap& memory,
                  plan::Recipe& recipe) const {
     const Task& task = schedule_->tasks[index];
-    std::array<builtin::Operand, conv::kOperand + 1> operands{};
+    std::array<builtin::Operand, hal::baseline::kBuffers> operands{};
     operands.fill({plan::kAbsent});
     std::ranges::transform(task.inputs, operands.begin(),
                            [&](const View& view) { return memory.start_of(view); });
-    // A fifth input is a tail's operand.
-    operands[conv::kOperand] =
-        std::exchange(operands[conv::kOutput], memory.start_of(task.output()));
+    if (std::holds_alternative<Task::Attending>(task.layer()->problem)) {
+      operands[attention::kOutput] = memory.start_of(task.output());
+    } else {  // A fifth input is a tail's operand.
+      operands[conv::kOperand] =
+          std::exchange(operands[conv::kOutput], memory.start_of(task.output()));
+    }
     builtin::Operand packed = repacked;
     const Form* const form = find_form(index, own);
     if (form != nullptr) {

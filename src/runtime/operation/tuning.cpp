@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
+#include "ops/attention/operation.hpp"
 #include "ops/matmul/operation.hpp"
 #include "runtime/device.hpp"
 #include "runtime/plan_cache.hpp"
@@ -35,6 +36,13 @@ TuneJob tune_job_for(const Device& device, const matmul::Problem& problem,
   using MatmulSignature = ProblemSignature<matmul::Operation, matmul::Problem>;
   return {device, std::make_shared<const MatmulSignature>(
                       problem, OperationOptions{.name = name + ": matmul"})};
+}
+
+TuneJob tune_job_for(const Device& device, const attention::Problem& problem,
+                     const std::string& name) {
+  using AttentionSignature = ProblemSignature<attention::Operation, attention::Problem>;
+  return {device, std::make_shared<const AttentionSignature>(
+                      problem, OperationOptions{.name = name + ": attention"})};
 }
 
 void require_budget(const TuneOptions& options) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/attention/problem.hpp"
 #include "ops/matmul/problem.hpp"
 #include "runtime/operation/signature.hpp"
 #include "sporkle/tune.hpp"
@@ -21,6 +22,8 @@ TuneJob tune_job_for(const Device& device, const conv::Problem& problem, const s
                      const std::string& algorithm = {});
 
 TuneJob tune_job_for(const Device& device, const matmul::Problem& problem, const std::string& name);
+TuneJob tune_job_for(const Device& device, const attention::Problem& problem,
+                     const std::string& name);
 
 void require_budget(const TuneOptions& options);
 

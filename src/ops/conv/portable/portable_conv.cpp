@@ -139,23 +139,6 @@ builtin::Definition definition_of(const Problem& problem, std::string_view kerne
   return definition;
 }
 
-// Making a kernel takes milliseconds, and a new size must not. An algorithm has no state, so the
-// kernels are kept here, for all devices whose limits shape them alike.
-const builtin::Kernel& kernel_for(const builtin::Definition& definition,
-                                  const hal::Capabilities& device) {
-  struct Kernels {
-    explicit Kernels(hal::Capabilities given) : device(std::move(given)) {}
-
-    hal::Capabilities device;
-    builtin::Library library{device};
-  };
-  static std::mutex mutex;
-  static std::map<std::pair<std::int64_t, int>, Kernels> kept;
-  const std::scoped_lock lock(mutex);
-  return kept.try_emplace({device.max_loop_iterations, device.machine.cores}, device)
-      .first->second.library.kernel(definition);
-}
-
 // With several splits, its outputs are their bare sums.
 plan::Step multiply(Problem p, const Addressing& at, const Tiling& tiling, std::int64_t splits,
                     const hal::Capabilities& device, builtin::Frame& frame) {
@@ -179,7 +162,7 @@ plan::Step multiply(Problem p, const Addressing& at, const Tiling& tiling, std::
   const builtin::Operand arrays[] = {{kInput},      {kWeights},
                                      {kBias},       {kResidual},
                                      operand_of(p), {splits > 1 ? plan::kScratch : kOutput}};
-  return kernel_for(definition, device)
+  return portable_kernel(definition, device)
       .bind(frame,
             with_epilogue(p, at.biases, p.pixels(), p.groups, p.channels, p.filters, splits,     //
                           p.y.input, p.y.output, p.y.kernel, p.y.stride, p.y.dilation, p.y.pad,  //
@@ -211,6 +194,23 @@ plan::Recipe recipe(const Problem& p, const plan::Configuration& configuration,
 
 }  // namespace
 
+// Making a kernel takes milliseconds, and a new size must not. An algorithm has no state, so the
+// kernels are kept here, for all devices whose limits shape them alike.
+const builtin::Kernel& portable_kernel(const builtin::Definition& definition,
+                                       const hal::Capabilities& device) {
+  struct Kernels {
+    explicit Kernels(hal::Capabilities given) : device(std::move(given)) {}
+
+    hal::Capabilities device;
+    builtin::Library library{device};
+  };
+  static std::mutex mutex;
+  static std::map<std::pair<std::int64_t, int>, Kernels> kept;
+  const std::scoped_lock lock(mutex);
+  return kept.try_emplace({device.max_loop_iterations, device.machine.cores}, device)
+      .first->second.library.kernel(definition);
+}
+
 plan::Recipe portable_recipe(const Problem& p, const Addressing& addressing,
                              const plan::Configuration& configuration,
                              const hal::Capabilities& device) {
@@ -225,7 +225,7 @@ plan::Recipe portable_recipe(const Problem& p, const Addressing& addressing,
     const builtin::Operand arrays[] = {
         {plan::kScratch}, {kBias}, {kResidual}, operand_of(p), {kOutput}};
     const builtin::Definition definition = definition_of(p, shaders::portable_sum_splits.text);
-    const builtin::Kernel& sum = kernel_for(definition, device);
+    const builtin::Kernel& sum = portable_kernel(definition, device);
     plan::Step& adding = recipe.run.emplace_back(
         sum.bind(frame,
                  with_epilogue(p, addressing.biases, p.outputs(), splits,

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/shape.hpp"
+#include "ops/builtin/library.hpp"
 #include "ops/conv/problem.hpp"
 #include "plan/operation.hpp"
 
@@ -27,6 +28,10 @@ struct Addressing {
   std::int64_t biases;  ///< The filters of all groups take them in turn.
   float scale = 1;      ///< Of each sum.
 };
+
+/// The kernel for that definition, which is kept for good. Thread-safe.
+const builtin::Kernel& portable_kernel(const builtin::Definition& definition,
+                                       const hal::Capabilities& device);
 
 /// For a configuration of portable_implicit_gemm().
 plan::Recipe portable_recipe(const Problem& problem, const Addressing& addressing,

@@ -1,0 +1,229 @@
+// Attention on the CPU. A workgroup takes some queries of one head, and passes the keys by in
+// blocks that stay in the cache.
+//
+// `tiled` runs the convolution's microkernel with its vectors along the queries. It gives the
+// scores and the sums transposed, so that no key is transposed and no vector's lanes are combined.
+// `streaming` has one query, as a decoder's step does, and reads float32 keys and values in place.
+#include "ops/attention/algorithms.hpp"
+
+#include <algorithm>
+#include <memory>
+
+#include "core/elements.hpp"
+#include "ops/attention/cpu/online_softmax.hpp"
+#include "ops/conv/cpu/panel.hpp"
+#include "ops/matmul/cpu/gemv_simd.hpp"
+#include "plan/cost_model.hpp"
+
+namespace sporkle::attention {
+namespace {
+
+using Range = OnlineSoftmax::Range;
+
+/// Hands out scratch memory in whole cache lines. With no memory, it only counts.
+struct ScratchParts {
+  std::byte* memory = nullptr;
+  std::size_t bytes = 0;
+
+  template <class T>
+  T* take(std::int64_t count) {
+    const std::size_t first = bytes;
+    bytes += static_cast<std::size_t>(round_up(count, conv::kLine)) * sizeof(T);
+    return memory != nullptr ? reinterpret_cast<T*>(memory + first) : nullptr;
+  }
+};
+
+class HostKernel final : public hal::NativeKernel {
+ public:
+  /// With one query to a workgroup, it streams.
+  HostKernel(const Problem& problem, std::int64_t queries, hal::Simd simd)
+      : problem_(problem),
+        loops_(simd),
+        gemv_(matmul::gemv_kernels(simd)),
+        queries_(queries),
+        keys_(conv::even_part(problem.keys, queries == 1 ? 128 : 96)),
+        longest_(std::max(problem.depth, problem.value_depth)) {}
+
+  [[nodiscard]] plan::Workload workload(const hal::Machine& machine) const {
+    constexpr double kWorkgroupStart = 600;  // Cycles, as are the rest.
+    constexpr double kPerVectorOfScores = 24;
+    const Problem& p = problem_;
+    const std::int64_t tiles = ceil_div(p.queries, queries_);
+    const double lanes = as_double(loops_.simd.lanes);
+    const double elements = as_double(p.keys * (p.depth + p.value_depth));
+    double cycles = 1.5 * elements / lanes;
+    if (queries_ > 1) {
+      const std::int64_t vectors = queries_ / loops_.simd.lanes;
+      const double filled =
+          as_double(round_up(p.queries, loops_.simd.lanes)) / as_double(tiles * queries_);
+      cycles += filled * as_double(ceil_div(p.keys, keys_)) *
+                (conv::multiply_cycles(loops_.simd, vectors, keys_, p.depth) +
+                 conv::multiply_cycles(loops_.simd, vectors, p.value_depth, keys_));
+    }
+    cycles += as_double(p.keys * queries_ * (1 + p.count_masks())) * kPerVectorOfScores / lanes;
+    return {.groups = p.heads() * tiles,
+            .operations = (cycles + kWorkgroupStart) * machine.lanes,
+            .bytes = elements * sizeof(float) / as_double(tiles),
+            .footprint = p.bytes()};
+  }
+
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    ScratchParts counter;
+    divide(counter);
+    return counter.bytes;
+  }
+
+  void run(const Buffers& buffers, std::int64_t workgroup, std::byte* scratch) const override {
+    const Problem& p = problem_;
+    const std::int64_t tiles = ceil_div(p.queries, queries_);
+    const std::int64_t head = workgroup / tiles;
+    const std::int64_t first = workgroup % tiles * queries_;
+    const Range queries{first, std::min(queries_, p.queries - first)};
+    const std::int64_t pitch = queries_ == 1 ? 1 : round_up(queries.count, loops_.simd.lanes);
+    ScratchParts parts{scratch};
+    const Memory memory = divide(parts);
+    const auto row_of = [&](plan::Slot slot, std::int64_t row) {
+      return element_at(buffers.at(slot), p.dtype_of(slot),
+                        p.start(slot, head) + (row * p.strides.at(slot).row));
+    };
+    const auto transposing = [&](plan::Slot slot) -> conv::Box {
+      const std::int64_t columns = p.matrix_of(slot)[1];
+      if (pitch == 1) return {{1, 1, columns}, {0, 0, 1}, {0, 0, 1}};
+      return {{1, columns, queries.count}, {0, 1, p.strides.at(slot).row}, {0, pitch, 1}};
+    };
+
+    if (queries.count < pitch) std::fill_n(memory.queries, p.depth * pitch, 0.0F);
+    loops_.simd.load(transposing(kQueries), row_of(kQueries, first), p.dtype, memory.queries);
+    std::fill_n(memory.totals, p.value_depth * pitch, 0.0);
+    if (pitch > 1) {
+      for (std::int64_t key = 0; key < keys_; ++key) memory.key_offsets[key] = key * longest_;
+      for (std::int64_t column = 0; column < longest_; ++column)
+        memory.column_offsets[column] = column;
+    }
+    OnlineSoftmax softmax(p, loops_, buffers, head, queries, pitch);
+    for (std::int64_t key = 0; key < p.keys; key += keys_) {
+      const Range keys{key, std::min(keys_, p.keys - key)};
+      multiply(kKeys, row_of(kKeys, key), keys.count, pitch, memory);
+      softmax.weigh(keys, memory.scores, memory.weights, memory.spare);
+      multiply(kValues, row_of(kValues, key), keys.count, pitch, memory);
+      loops_.softmax.accumulate({memory.sums, p.value_depth, pitch}, softmax.factors(),
+                                memory.totals);
+    }
+    softmax.normalise(memory.totals, memory.sums);
+    loops_.simd.store(transposing(kOutput), memory.sums, row_of(kOutput, first), p.dtype);
+  }
+
+ private:
+  /// All that has a place for each query is transposed: the queries vary fastest.
+  struct Memory {
+    float* queries;
+    float* scores;
+    float* weights;
+    float* spare;
+    float* rows;  ///< A block of keys or of values.
+    float* sums;
+    double* totals;
+    std::int64_t* key_offsets;
+    std::int64_t* column_offsets;
+  };
+
+  Memory divide(ScratchParts& parts) const {
+    return {.queries = parts.take<float>(problem_.depth * queries_),
+            .scores = parts.take<float>(keys_ * queries_),
+            .weights = parts.take<float>(keys_ * queries_),
+            .spare = parts.take<float>(keys_ * queries_),
+            .rows = parts.take<float>(keys_ * longest_),
+            .sums = parts.take<float>(problem_.value_depth * queries_),
+            .totals = parts.take<double>(problem_.value_depth * queries_),
+            .key_offsets = parts.take<std::int64_t>(keys_),
+            .column_offsets = parts.take<std::int64_t>(longest_)};
+  }
+
+  // A block of keys gives the scores, and a block of values the sums.
+  void multiply(plan::Slot slot, const void* block, std::int64_t keys, std::int64_t pitch,
+                const Memory& memory) const {
+    const bool is_mixing = slot == kValues;
+    const std::int64_t columns = problem_.matrix_of(slot)[1];
+    const std::int64_t row = problem_.strides.at(slot).row;
+    const float* const factors = is_mixing ? memory.weights : memory.queries;
+    float* const results = is_mixing ? memory.sums : memory.scores;
+    const std::int64_t terms = is_mixing ? keys : columns;
+    const std::int64_t count = is_mixing ? columns : keys;
+    const bool is_in_place = pitch == 1 && problem_.key_dtype == DType::float32;
+    if (!is_in_place) {
+      loops_.simd.load({{1, keys, columns}, {0, row, 1}, {0, longest_, 1}}, block,
+                       problem_.key_dtype, memory.rows);
+    }
+    if (pitch == 1) {
+      (is_mixing ? gemv_.by_rows : gemv_.by_columns)(
+          {.a = factors,
+           .b = is_in_place ? static_cast<const float*>(block) : memory.rows,
+           .pitch = is_in_place ? row : longest_,
+           .terms = terms,
+           .columns = count,
+           .sums = results});
+      return;
+    }
+    alignas(64) static constexpr std::array<float, OnlineSoftmax::kMostQueries> kZeros{};
+    loops_.simd.multiply_panel(
+        {.patch = memory.rows,
+         .pixel_offsets = is_mixing ? memory.column_offsets : memory.key_offsets,
+         .pixels = count,
+         .term_offsets = is_mixing ? memory.key_offsets : memory.column_offsets,
+         .terms = terms,
+         .weights = factors,
+         .next_weights = factors,
+         .bias = kZeros.data(),
+         .sums = results,
+         .vectors = static_cast<int>(pitch / loops_.simd.lanes)});
+  }
+
+  Problem problem_;
+  HostLoops loops_;
+  const matmul::GemvKernels& gemv_;
+  std::int64_t queries_;  // In a workgroup.
+  std::int64_t keys_;     // In a block.
+  std::int64_t longest_;  // Of the two depths.
+};
+
+plan::Estimate host_estimate(const Problem& problem, std::int64_t queries,
+                             const hal::Capabilities& device) {
+  const plan::Workload workload =
+      HostKernel(problem, queries, device.simd).workload(device.machine);
+  return {{{{"queries", queries}}}, plan::predict_seconds(workload, device.machine)};
+}
+
+std::vector<plan::Estimate> tiled_configurations(const Problem& problem,
+                                                 const hal::Capabilities& device) {
+  const conv::SimdKernels& simd = conv::simd_kernels(device.simd);
+  std::vector<plan::Estimate> estimates;
+  for (std::int64_t vectors = std::max<std::int64_t>(2 / simd.lanes, 1);
+       vectors <= simd.max_vectors; ++vectors)
+    estimates.push_back(host_estimate(problem, vectors * simd.lanes, device));
+  return estimates;
+}
+
+std::vector<plan::Estimate> streaming_configurations(const Problem& problem,
+                                                     const hal::Capabilities& device) {
+  return {host_estimate(problem, 1, device)};
+}
+
+plan::Recipe host_recipe(const Problem& problem, const plan::Configuration& configuration,
+                         const hal::Capabilities& device, plan::Sizes /*sizes*/) {
+  const auto kernel = std::make_shared<HostKernel>(problem, configuration["queries"], device.simd);
+  return {
+      .run = {plan::make_step(kernel, problem.slots(), kernel->workload(device.machine), device)}};
+}
+
+}  // namespace
+
+Algorithm cpu_tiled() {
+  return {"tiled", hal::Code::native, plan::always_applies, tiled_configurations, host_recipe};
+}
+
+Algorithm cpu_streaming() {
+  return {"streaming", hal::Code::native, plan::always_applies, streaming_configurations,
+          host_recipe};
+}
+
+}  // namespace sporkle::attention
