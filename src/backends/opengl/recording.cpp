@@ -80,7 +80,7 @@ Recording::Recording(Context& context, std::span<const hal::Command> commands, h
                      unsigned clock_bits)
     : context_(context),
       commands_(commands.begin(), commands.end()),
-      order_(hal::in_waves(commands)),
+      order_(hal::place_barriers(commands)),
       clock_bits_(clock_bits) {
   if (timing == hal::Timing::on && clock_bits == 0) {
     by_host_.emplace();
@@ -100,13 +100,13 @@ void Recording::issue(const Api& gl) {
   const hal::Launch* before = nullptr;
   // OpenGL orders everything by itself, except what shaders write.
   bool has_launched = false;
-  const auto end_wave = [&] {
+  const auto barrier = [&] {
     if (std::exchange(has_launched, false))
       gl.glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
   };
-  for (const auto [index, begins_wave] : order_) {
+  for (const auto [index, follows_barrier] : order_) {
     const hal::Command& command = commands_[index];
-    if (begins_wave) end_wave();
+    if (follows_barrier) barrier();
     if (const auto* const launch = std::get_if<hal::Launch>(&command)) {
       has_launched = true;
       issue_launch(gl, *launch, std::exchange(before, launch));
@@ -115,7 +115,7 @@ void Recording::issue(const Api& gl) {
       issue_copy(gl, std::get<hal::Copy>(command));
     }
   }
-  end_wave();
+  barrier();
   if (end_) gl.glQueryCounter(end_->name(), GL_TIMESTAMP);
   if (by_host_) by_host_->end = seconds_when_idle(context_);
 }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backends/opengl/context.hpp"
+#include "device/barriers.hpp"
 #include "device/device.hpp"
-#include "device/waves.hpp"
 
 namespace sporkle::opengl {
 

@@ -7,8 +7,8 @@
 
 #include "backends/vulkan/api.hpp"
 #include "backends/vulkan/arithmetic.hpp"
+#include "backends/vulkan/buffer_merging.hpp"
 #include "backends/vulkan/device.hpp"
-#include "backends/vulkan/folding.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/program.hpp"
 #include "backends/vulkan/registers.hpp"
@@ -86,8 +86,8 @@ class Survey {
         return open_device(physical);
       };
       adapter.has_compiled = [physical = physical_](const hal::GlslSource& source) {
-        return Program::is_cached(physical,
-                                  needs_folding(physical) ? fold(physical, source).source : source);
+        return Program::is_cached(
+            physical, merges_buffers(physical) ? merge_buffers(physical, source).source : source);
       };
     }
     return adapter;
@@ -247,7 +247,7 @@ class Survey {
     if (physical_.preserve_nan) enable(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
 
     const std::optional<hal::MatrixUnits> units = find_matrix_units(physical_);
-    const bool has_room = max_threads >= hal::kUsualThreads && !needs_folding(physical_);
+    const bool has_room = max_threads >= hal::kUsualThreads && !merges_buffers(physical_);
     if (options.use(hal::Feature::matrix_units, units && has_room, info))
       physical_.matrix_units = units;
 

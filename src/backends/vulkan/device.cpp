@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "backends/vulkan/arithmetic.hpp"
-#include "backends/vulkan/folding.hpp"
+#include "backends/vulkan/buffer_merging.hpp"
 #include "backends/vulkan/matrix_units.hpp"
 #include "backends/vulkan/memory.hpp"
 #include "backends/vulkan/program.hpp"
@@ -77,17 +77,17 @@ class Device final : public hal::Device {
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
     const auto& glsl = std::get<hal::GlslSource>(source);
-    if (glsl.is_whole || !needs_folding(physical_))
+    if (glsl.is_whole || !merges_buffers(physical_))
       return std::make_unique<Program>(api_, physical_, layout_, glsl);
-    const FoldedSource folded = fold(physical_, glsl);
-    return std::make_unique<FoldedProgram>(compile(folded.source), folded);
+    const MergedSource merged = merge_buffers(physical_, glsl);
+    return std::make_unique<MergedProgram>(compile(merged.source), merged);
   }
 
   std::unique_ptr<hal::Recording> record(hal::Queue queue, std::span<const hal::Command> commands,
                                          hal::Timing timing) override {
-    Folder::Commands expanded;
-    if (needs_folding(physical_)) {
-      expanded = folder_.expand(commands);
+    BufferMerger::Commands expanded;
+    if (merges_buffers(physical_)) {
+      expanded = merger_.expand(commands);
       commands = expanded.list;
     }
     auto recording = std::make_unique<Recording>(api_, physical_, layout_, command_buffers_, queue,
@@ -120,7 +120,7 @@ class Device final : public hal::Device {
   CommandBuffers command_buffers_{api_};
   Queues queues_{api_, physical_.queues};
   Allocator allocator_{api_, physical_};
-  Folder folder_{physical_, allocator_};
+  BufferMerger merger_{physical_, allocator_};
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "backends/vulkan/buffer.hpp"
 #include "core/error.hpp"
-#include "device/waves.hpp"
+#include "device/barriers.hpp"
 
 namespace sporkle::vulkan {
 namespace {
@@ -61,8 +61,8 @@ Recording::Recording(const Api& api, const Physical& physical, const KernelLayou
   const Scope own = std::ranges::any_of(commands, is_copy) ? everything : kKernels;
   // The first barrier also orders this after other submissions.
   Scope scope = everything;
-  for (const auto [index, begins_wave] : hal::in_waves(commands)) {
-    if (begins_wave) barrier(scope, scope);
+  for (const auto [index, follows_barrier] : hal::place_barriers(commands)) {
+    if (follows_barrier) barrier(scope, scope);
     scope = own;
     std::visit([this](const auto& each) { add(each); }, commands[index]);
   }

@@ -1,4 +1,4 @@
-#include "device/waves.hpp"
+#include "device/barriers.hpp"
 
 #include <algorithm>
 
@@ -42,32 +42,33 @@ bool conflict(std::span<const Touch> some, std::span<const Touch> others) {
 
 }  // namespace
 
-std::vector<Issued> in_waves(std::span<const Command> commands) {
+std::vector<Issued> place_barriers(std::span<const Command> commands) {
   std::vector<Touch> touches;
   std::vector<std::size_t> starts{0};
   const auto touches_of = [&](std::size_t index) {
     return std::span(touches).subspan(starts[index], starts[index + 1] - starts[index]);
   };
-  std::vector<std::size_t> waves(commands.size());  // By command.
-  std::vector<std::size_t> ends{0};                 // How many waves the first so many fill.
+  std::vector<std::size_t> levels(commands.size());  // By command.
+  std::vector<std::size_t> ends{0};                  // How many levels the first so many fill.
   for (std::size_t index = 0; index < commands.size(); ++index) {
     add_touches(commands[index], touches);
     starts.push_back(touches.size());
     const std::size_t nearest = index - std::min(index, kMostCommandsPassed);
-    std::size_t& wave = waves[index] = ends[nearest];
-    for (std::size_t earlier = index; earlier > nearest && wave < ends[earlier]; --earlier) {
-      if (wave <= waves[earlier - 1] && conflict(touches_of(index), touches_of(earlier - 1)))
-        wave = waves[earlier - 1] + 1;
+    std::size_t& level = levels[index] = ends[nearest];
+    for (std::size_t earlier = index; earlier > nearest && level < ends[earlier]; --earlier) {
+      if (level <= levels[earlier - 1] && conflict(touches_of(index), touches_of(earlier - 1)))
+        level = levels[earlier - 1] + 1;
     }
-    ends.push_back(std::max(ends.back(), wave + 1));
+    ends.push_back(std::max(ends.back(), level + 1));
   }
 
   std::vector<Issued> order(commands.size());
   for (std::size_t index = 0; index < order.size(); ++index) order[index].command = index;
-  const auto wave_of = [&](const Issued& issued) { return waves[issued.command]; };
-  std::ranges::stable_sort(order, {}, wave_of);
+  const auto level_of = [&](const Issued& issued) { return levels[issued.command]; };
+  std::ranges::stable_sort(order, {}, level_of);
   for (std::size_t index = 0; index < order.size(); ++index)
-    order[index].begins_wave = index == 0 || wave_of(order[index]) != wave_of(order[index - 1]);
+    order[index].follows_barrier =
+        index == 0 || level_of(order[index]) != level_of(order[index - 1]);
   return order;
 }
 

@@ -1,5 +1,5 @@
 // A kernel may have eight buffers, and a device with no addresses may bind as few as four. There a
-// kernel's buffers are numbered afresh, and those that are too many are folded into one: they are
+// kernel's buffers are numbered afresh, and those that are too many are merged into one: they are
 // copied into it before the launch and, if they are written, back afterwards.
 #pragma once
 
@@ -15,41 +15,41 @@
 namespace sporkle::vulkan {
 
 /// Where a kernel's slots go.
-struct Folding {
+struct Merging {
   std::vector<std::size_t> bound;   ///< By descriptor.
-  std::vector<std::size_t> folded;  ///< These share the descriptor after those.
+  std::vector<std::size_t> merged;  ///< These share the descriptor after those.
 };
 
 /// A kernel that keeps to the device's descriptors, as a whole shader.
-struct FoldedSource {
+struct MergedSource {
   hal::GlslSource source;
-  Folding folding;
+  Merging merging;
   hal::Slots read_only;  ///< By descriptor.
 };
 
-[[nodiscard]] bool needs_folding(const Physical& physical);
-FoldedSource fold(const Physical& physical, const hal::GlslSource& source);
+[[nodiscard]] bool merges_buffers(const Physical& physical);
+MergedSource merge_buffers(const Physical& physical, const hal::GlslSource& source);
 
-/// A program of a device that needs folding, unless it is a user's whole shader.
-struct FoldedProgram final : hal::Program {
-  FoldedProgram(std::unique_ptr<hal::Program> compiled, const FoldedSource& source);
+/// A program of a device that needs merging, unless it is a user's whole shader.
+struct MergedProgram final : hal::Program {
+  MergedProgram(std::unique_ptr<hal::Program> compiled, const MergedSource& source);
 
   std::unique_ptr<hal::Program> inner;
-  Folding folding;
+  Merging merging;
 };
 
-/// Turns launches of folded programs into commands that the device can record. Thread-safe.
-class Folder : Pinned {
+/// Turns launches of merged programs into commands that the device can record. Thread-safe.
+class BufferMerger : Pinned {
  public:
   struct Commands {
     std::vector<hal::Command> list;
-    std::shared_ptr<const hal::Buffer> room;  ///< For the folded buffers.
+    std::shared_ptr<const hal::Buffer> room;  ///< For the merged buffers.
   };
 
-  Folder(const Physical& physical, Allocator& allocator)
+  BufferMerger(const Physical& physical, Allocator& allocator)
       : physical_(physical), allocator_(allocator) {}
 
-  /// Throws OutOfMemoryError if one descriptor cannot hold what a launch folds.
+  /// Throws OutOfMemoryError if one descriptor cannot hold what a launch merges.
   Commands expand(std::span<const hal::Command> commands);
 
  private:

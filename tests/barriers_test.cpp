@@ -1,5 +1,5 @@
 // Which commands may run side by side, and what a shader's text says of its buffers and threads.
-#include "device/waves.hpp"
+#include "device/barriers.hpp"
 
 #include <random>
 #include <ranges>
@@ -13,11 +13,11 @@ namespace {
 
 using ::testing::ElementsAre;
 
-class Waves : public ::testing::Test {
+class Barriers : public ::testing::Test {
  protected:
   static constexpr std::size_t kCells = 12;
 
-  Waves() { program_.read_only = 0b011; }
+  Barriers() { program_.read_only = 0b011; }
 
   // Reads two cells of the arena, and writes a third.
   [[nodiscard]] hal::Launch launch(std::size_t a, std::size_t b, std::size_t result) const {
@@ -28,40 +28,41 @@ class Waves : public ::testing::Test {
             .extents = {kCell, kCell, kCell}};
   }
 
-  static std::vector<std::vector<std::size_t>> waves_of(const std::vector<hal::Command>& commands) {
-    std::vector<std::vector<std::size_t>> waves;
-    for (const auto [command, begins_wave] : hal::in_waves(commands)) {
-      if (begins_wave) waves.emplace_back();
-      waves.back().push_back(command);
+  static std::vector<std::vector<std::size_t>> levels_of(
+      const std::vector<hal::Command>& commands) {
+    std::vector<std::vector<std::size_t>> levels;
+    for (const auto [command, follows_barrier] : hal::place_barriers(commands)) {
+      if (follows_barrier) levels.emplace_back();
+      levels.back().push_back(command);
     }
-    return waves;
+    return levels;
   }
 
   hal::Buffer arena_{kCells * hal::kBufferGrain};
   hal::Program program_;
 };
 
-TEST_F(Waves, TwoChainsRunSideBySide) {
-  EXPECT_THAT(waves_of({launch(0, 0, 1), launch(1, 1, 2), launch(0, 0, 3), launch(3, 3, 4),
-                        launch(2, 4, 5)}),
+TEST_F(Barriers, TwoChainsRunSideBySide) {
+  EXPECT_THAT(levels_of({launch(0, 0, 1), launch(1, 1, 2), launch(0, 0, 3), launch(3, 3, 4),
+                         launch(2, 4, 5)}),
               ElementsAre(ElementsAre(0, 2), ElementsAre(1, 3), ElementsAre(4)));
 }
 
-TEST_F(Waves, MemoryIsReusedOnlyAfterItsReadersAndWriters) {
-  EXPECT_EQ(waves_of({launch(0, 0, 1), launch(2, 2, 0)}).size(), 2);
-  EXPECT_EQ(waves_of({launch(0, 0, 1), launch(2, 2, 1)}).size(), 2);
+TEST_F(Barriers, MemoryIsReusedOnlyAfterItsReadersAndWriters) {
+  EXPECT_EQ(levels_of({launch(0, 0, 1), launch(2, 2, 0)}).size(), 2);
+  EXPECT_EQ(levels_of({launch(0, 0, 1), launch(2, 2, 1)}).size(), 2);
   const hal::Copy overwrite{&arena_, 5 * hal::kBufferGrain, &arena_, 4, 4};
-  EXPECT_EQ(waves_of({launch(0, 0, 1), overwrite}).size(), 2);
-  EXPECT_EQ(waves_of({launch(2, 2, 1), overwrite}).size(), 1);
+  EXPECT_EQ(levels_of({launch(0, 0, 1), overwrite}).size(), 2);
+  EXPECT_EQ(levels_of({launch(2, 2, 1), overwrite}).size(), 1);
 }
 
-TEST_F(Waves, ABindingWithNoExtentReachesItsBuffersEnd) {
+TEST_F(Barriers, ABindingWithNoExtentReachesItsBuffersEnd) {
   hal::Launch unbounded = launch(0, 0, 1);
   unbounded.extents = {};
-  EXPECT_EQ(waves_of({unbounded, launch(9, 9, 10)}).size(), 2);
+  EXPECT_EQ(levels_of({unbounded, launch(9, 9, 10)}).size(), 2);
 }
 
-TEST_F(Waves, AnyOrderWithinThemGivesTheSameValues) {
+TEST_F(Barriers, AnyOrderBetweenThemGivesTheSameValues) {
   std::mt19937 random(1);  // NOLINT(*-random-generator-seed)
   std::vector<hal::Command> commands;
   while (commands.size() < 2000)
@@ -79,12 +80,12 @@ TEST_F(Waves, AnyOrderWithinThemGivesTheSameValues) {
   for (std::size_t index = 0; index < commands.size(); ++index) run(index, cells, expected);
   cells = {};
   std::vector<std::uint64_t> results(commands.size());
-  const auto waves = waves_of(commands);
-  for (const auto& wave : waves) {
-    for (const std::size_t index : wave | std::views::reverse) run(index, cells, results);
+  const auto levels = levels_of(commands);
+  for (const auto& level : levels) {
+    for (const std::size_t index : level | std::views::reverse) run(index, cells, results);
   }
   EXPECT_EQ(results, expected);
-  EXPECT_LT(waves.size(), commands.size() / 2);
+  EXPECT_LT(levels.size(), commands.size() / 2);
 }
 
 TEST(ShaderText, ABindingIsReadOnlyUnlessAnyDeclarationMayWriteIt) {

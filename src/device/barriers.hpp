@@ -1,5 +1,5 @@
 // A barrier drains the device, and costs as much as a small launch. So a backend puts one only
-// between waves of commands, within which none depends on another.
+// between levels of commands, within which none depends on another.
 #pragma once
 
 #include <span>
@@ -12,11 +12,11 @@ namespace sporkle::hal {
 /// A command's place in the order in which it is issued.
 struct Issued {
   std::size_t command = 0;  ///< Its index.
-  bool begins_wave = false;
+  bool follows_barrier = false;
 };
 
 /// Gives the same results as the order of `commands`. A command moves up past those that write no
 /// byte that it touches, and touch none that it writes.
-std::vector<Issued> in_waves(std::span<const Command> commands);
+std::vector<Issued> place_barriers(std::span<const Command> commands);
 
 }  // namespace sporkle::hal

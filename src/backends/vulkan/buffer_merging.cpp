@@ -1,4 +1,4 @@
-#include "backends/vulkan/folding.hpp"
+#include "backends/vulkan/buffer_merging.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -38,20 +38,20 @@ std::vector<Declaration> declarations_in(ShaderWords words) {
 }
 
 // Those that are written keep a descriptor first, since they would be copied twice.
-Folding folding_of(std::vector<Declaration> declarations, std::size_t descriptors) {
+Merging merging_of(std::vector<Declaration> declarations, std::size_t descriptors) {
   std::ranges::sort(declarations, {}, [](const Declaration& each) {
     return std::pair(each.is_read_only, each.slot);
   });
-  Folding folding;
+  Merging merging;
   for (const Declaration& each : declarations) {
-    if (std::ranges::count(folding.bound, each.slot) == 0) folding.bound.push_back(each.slot);
+    if (std::ranges::count(merging.bound, each.slot) == 0) merging.bound.push_back(each.slot);
   }
-  if (folding.bound.size() > descriptors) {
-    folding.folded.assign(folding.bound.begin() + static_cast<std::ptrdiff_t>(descriptors) - 1,
-                          folding.bound.end());
-    folding.bound.resize(descriptors - 1);
+  if (merging.bound.size() > descriptors) {
+    merging.merged.assign(merging.bound.begin() + static_cast<std::ptrdiff_t>(descriptors) - 1,
+                          merging.bound.end());
+    merging.bound.resize(descriptors - 1);
   }
-  return folding;
+  return merging;
 }
 
 // The index of the bracket that closes the one at `opening`.
@@ -64,20 +64,20 @@ std::size_t closing_bracket(ShaderWords words, std::size_t opening) {
   return at;
 }
 
-// The first folded slot begins its buffer. The others' offsets are in the addresses that follow the
+// The first merged slot begins its buffer. The others' offsets are in the addresses that follow the
 // descriptors' own, since a launch passes an absent buffer's offset as its address.
-std::size_t offset_slot(const Folding& folding, std::size_t index) {
-  return folding.bound.size() + index;
+std::size_t offset_slot(const Merging& merging, std::size_t index) {
+  return merging.bound.size() + index;
 }
 
-std::size_t folded_bytes(const hal::Launch& launch) {
+std::size_t merged_bytes(const hal::Launch& launch) {
   std::size_t bytes = 0;
-  for (const std::size_t slot : static_cast<const FoldedProgram*>(launch.program)->folding.folded)
+  for (const std::size_t slot : static_cast<const MergedProgram*>(launch.program)->merging.merged)
     bytes += launch.buffers[slot] != nullptr ? launch.bytes_of(slot) : 0;
   return bytes;
 }
 
-const hal::Launch* as_folded(const hal::Command& command) {
+const hal::Launch* as_merged(const hal::Command& command) {
   const auto* const launch = std::get_if<hal::Launch>(&command);
   return launch != nullptr && !launch->program->is_whole ? launch : nullptr;
 }
@@ -95,32 +95,32 @@ bool is_written_alone(const hal::Launch& launch, std::size_t slot) {
   return true;
 }
 
-void add_folded(const hal::Launch& launch, const hal::Buffer* room,
+void add_merged(const hal::Launch& launch, const hal::Buffer* room,
                 std::vector<hal::Command>& commands) {
-  const auto& program = *static_cast<const FoldedProgram*>(launch.program);
-  const Folding& folding = program.folding;
+  const auto& program = *static_cast<const MergedProgram*>(launch.program);
+  const Merging& merging = program.merging;
   hal::Launch inner{.program = program.inner.get(),
                     .first_group = launch.first_group,
                     .groups = launch.groups,
                     .argument = launch.argument,
                     .planes = {program.parts, 1},
                     .parameters = launch.parameters};
-  for (std::size_t descriptor = 0; const std::size_t slot : folding.bound) {
+  for (std::size_t descriptor = 0; const std::size_t slot : merging.bound) {
     inner.buffers.at(descriptor) = launch.buffers[slot];
     inner.offsets.at(descriptor) = launch.offsets[slot];
     inner.extents.at(descriptor++) = launch.extents[slot];
   }
   std::vector<hal::Copy> copies_back;
-  for (std::size_t index = 0, offset = 0; index < folding.folded.size(); ++index) {
-    const std::size_t slot = folding.folded[index];
+  for (std::size_t index = 0, offset = 0; index < merging.merged.size(); ++index) {
+    const std::size_t slot = merging.merged[index];
     const hal::Buffer* const buffer = launch.buffers[slot];
-    inner.buffers.at(folding.bound.size()) = room;
-    inner.offsets.at(offset_slot(folding, index)) = offset;
+    inner.buffers.at(merging.bound.size()) = room;
+    inner.offsets.at(offset_slot(merging, index)) = offset;
     if (buffer == nullptr) continue;
     const std::size_t bytes = launch.bytes_of(slot);
     commands.emplace_back(hal::Copy{buffer, launch.offsets[slot], room, offset, bytes});
     if (!program.read_only[slot]) {
-      ensure(is_written_alone(launch, slot), "copying a folded buffer back undoes no other write");
+      ensure(is_written_alone(launch, slot), "copying a merged buffer back undoes no other write");
       copies_back.push_back({room, offset, buffer, launch.offsets[slot], bytes});
     }
     offset += bytes;
@@ -131,15 +131,15 @@ void add_folded(const hal::Launch& launch, const hal::Buffer* room,
 
 }  // namespace
 
-bool needs_folding(const Physical& physical) {
+bool merges_buffers(const Physical& physical) {
   return !physical.buffer_addresses && physical.descriptors < hal::baseline::kBuffers;
 }
 
-FoldedSource fold(const Physical& physical, const hal::GlslSource& source) {
+MergedSource merge_buffers(const Physical& physical, const hal::GlslSource& source) {
   const std::string text = preprocess(text_for(physical, source), source);
   const std::vector<std::string_view> words = hal::words_of(text);
   const std::vector<Declaration> declarations = declarations_in(words);
-  const Folding folding = folding_of(declarations, physical.descriptors);
+  const Merging merging = merging_of(declarations, physical.descriptors);
 
   hal::Slots read_only = hal::Slots().set();
   std::vector<hal::Replacement> edits;
@@ -148,17 +148,17 @@ FoldedSource fold(const Physical& physical, const hal::GlslSource& source) {
   };
   for (const auto& [binding, name, slot, is_read_only] : declarations) {
     const auto descriptor =
-        static_cast<std::size_t>(std::ranges::find(folding.bound, slot) - folding.bound.begin());
+        static_cast<std::size_t>(std::ranges::find(merging.bound, slot) - merging.bound.begin());
     replace(binding, std::to_string(descriptor));
     if (!is_read_only) read_only.reset(descriptor);
     const auto index =
-        static_cast<std::size_t>(std::ranges::find(folding.folded, slot) - folding.folded.begin());
-    if (index == folding.folded.size()) continue;
+        static_cast<std::size_t>(std::ranges::find(merging.merged, slot) - merging.merged.begin());
+    if (index == merging.merged.size()) continue;
     for (std::size_t at = 3; at < words.size(); ++at) {
       if (words[at - 3] != name || words[at - 2] != "." || words[at - 1] != "at") continue;
-      ensure(words[at] == "[", "a folded buffer is only ever indexed");
+      ensure(words[at] == "[", "a merged buffer is only ever indexed");
       replace(words[at], fmt::format("[addresses[{}].x / {}_element_bytes + uint(",
-                                     offset_slot(folding, index), name));
+                                     offset_slot(merging, index), name));
       replace(words[closing_bracket(words, at)], ")]");
     }
   }
@@ -167,21 +167,21 @@ FoldedSource fold(const Physical& physical, const hal::GlslSource& source) {
       hal::GlslSource::own(std::string(source.shader->name), hal::replaced(text, std::move(edits)));
   whole.is_whole = true;
   whole.uses_subgroups = source.uses_subgroups;
-  return {std::move(whole), folding, read_only};
+  return {std::move(whole), merging, read_only};
 }
 
-FoldedProgram::FoldedProgram(std::unique_ptr<hal::Program> compiled, const FoldedSource& source)
-    : inner(std::move(compiled)), folding(source.folding) {
+MergedProgram::MergedProgram(std::unique_ptr<hal::Program> compiled, const MergedSource& source)
+    : inner(std::move(compiled)), merging(source.merging) {
   compiled_from_source = inner->compiled_from_source;
   statistics = inner->statistics;
   inner->read_only = source.read_only;
 }
 
-Folder::Commands Folder::expand(std::span<const hal::Command> commands) {
+BufferMerger::Commands BufferMerger::expand(std::span<const hal::Command> commands) {
   std::size_t bytes = 0;
   for (const hal::Command& command : commands) {
-    if (const hal::Launch* const launch = as_folded(command))
-      bytes = std::max({bytes, folded_bytes(*launch), hal::kBufferGrain});
+    if (const hal::Launch* const launch = as_merged(command))
+      bytes = std::max({bytes, merged_bytes(*launch), hal::kBufferGrain});
   }
   if (bytes > physical_.max_descriptor_bytes) {
     fail<OutOfMemoryError>(
@@ -191,8 +191,8 @@ Folder::Commands Folder::expand(std::span<const hal::Command> commands) {
   }
   Commands expanded{.list = {}, .room = bytes > 0 ? room_for(bytes) : nullptr};
   for (const hal::Command& command : commands) {
-    if (const hal::Launch* const launch = as_folded(command)) {
-      add_folded(*launch, expanded.room.get(), expanded.list);
+    if (const hal::Launch* const launch = as_merged(command)) {
+      add_merged(*launch, expanded.room.get(), expanded.list);
     } else {
       expanded.list.push_back(command);
     }
@@ -201,7 +201,7 @@ Folder::Commands Folder::expand(std::span<const hal::Command> commands) {
 }
 
 // Sizes double, so that the smaller ones which earlier recordings keep take no more in all.
-std::shared_ptr<const hal::Buffer> Folder::room_for(std::size_t bytes) {
+std::shared_ptr<const hal::Buffer> BufferMerger::room_for(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const hal::Buffer> room = room_.lock();
   if (!room || room->size() < bytes) {
