@@ -71,7 +71,7 @@ struct Owners {
 
 Owners owners_of(const ir::Launch& launch, const Variant& variant);
 
-/// Iterations that a GPU's thread is best given at once.
+/// Iterations that a GPU's thread is best given at once. Only a reduction may give it more in all.
 int batch_of(const ir::Launch& launch);
 /// Whether it sets frame::kLoopsWereCut.
 bool watches_loops(const ir::Launch& launch, const Variant& variant);

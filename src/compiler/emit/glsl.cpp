@@ -319,9 +319,12 @@ class GlslPrinter : public Printer {
     close();
   }
 
+  // Only a reduction's span is more than one batch. A needless loop would make SwiftShader's time
+  // to compile double with each branch inside it.
   void print_batches(int batch) {
-    open(fmt::format("KEEP_ROLLED for (; at + {}u * THREADS < end; at += {}u * THREADS)", batch - 1,
-                     batch));
+    const bool repeats = !launch_.reductions.empty() || batch < batch_of(launch_);
+    open(fmt::format("{} (at + {}u * THREADS < end)", repeats ? "KEEP_ROLLED while" : "if",
+                     batch - 1));
     const ir::Statement* const store = deferred();
     if (store != nullptr)
       line("int places[{0}];\n    {1} values[{0}];", batch, spelling_of(store->operands[0]->type));
@@ -332,6 +335,7 @@ class GlslPrinter : public Printer {
       line("{};", stored(*store->operands[0]->array, fmt::format("places[{}]", lane),
                          fmt::format("values[{}]", lane)));
     end_block();
+    line("at += {}u * THREADS;", batch);
     close();
   }
 
