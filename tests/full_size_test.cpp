@@ -27,6 +27,23 @@ TEST_P(FullSize, AnOutputOfOverTwoBillionElementsIsRightToTheLast) {
   EXPECT_EQ(wrong, 0);
 }
 
+TEST_P(FullSize, ATensorOfOverFourGibibytesIsConvolvedToTheLast) {
+  constexpr std::int64_t kImages = 65;
+  constexpr std::int64_t kPixels = std::int64_t{4096} * 4096;
+  if (detail::runtime_of(device_).capabilities().max_allocation_bytes() <
+      kImages * kPixels * sizeof(float))
+    GTEST_SKIP() << "no buffer is so large";
+  const Array levels = random_array({kImages}, 1);
+  const Tensor images =
+      device_.tensor({levels.data(), DType::float32, {kImages, 1, 4096, 4096}, {1, 0, 0, 0}});
+  const Array output = Conv2d(device_, filled({1, 1, 1, 1}, 2))(images).read();
+  std::span<const float> rest = output.values<float>();
+  for (const float level : levels.values<float>()) {
+    EXPECT_EQ(std::ranges::count(rest.first(kPixels), 2 * level), kPixels);
+    rest = rest.subspan(kPixels);
+  }
+}
+
 TEST_P(FullSize, MoreWorkgroupsThanOneLaunchHolds) {
   const Device least = Context({.disable = {"extended-limits"}}).device(GetParam());
   const Array input = random_array({8, 1, 256, 256}, 1);

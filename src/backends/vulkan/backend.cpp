@@ -64,8 +64,8 @@ class Survey {
       choose_features(adapter.capabilities.max_threads, options, info);
       adapter.capabilities.descriptors = static_cast<int>(physical_.descriptors);
       adapter.capabilities.max_descriptor_bytes = physical_.max_descriptor_bytes;
-      if (largest_buffer_bytes() > adapter.capabilities.max_buffer_bytes)
-        adapter.capabilities.max_tensor_bytes = largest_buffer_bytes();
+      if (largest_tensor_bytes() > adapter.capabilities.max_buffer_bytes)
+        adapter.capabilities.max_tensor_bytes = largest_tensor_bytes();
       physical_.float64 = adapter.capabilities.float64;
       physical_.int64 = adapter.capabilities.int64;
       adapter.capabilities.float16_storage = physical_.float16_storage;
@@ -148,17 +148,24 @@ class Survey {
     return 0;
   }
 
-  // A descriptor's range binds no kernel that has addresses.
-  [[nodiscard]] std::size_t largest_buffer_bytes() const {
-    VkDeviceSize bytes = physical_
-                             .properties<VkPhysicalDeviceMaintenance3Properties>(
-                                 VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
-                             .maxMemoryAllocationSize;
+  [[nodiscard]] VkDeviceSize promised_allocation_bytes() const {
+    return physical_
+        .properties<VkPhysicalDeviceMaintenance3Properties>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
+        .maxMemoryAllocationSize;
+  }
+
+  // A driver may refuse an allocation that is larger than it promised, and must then say so.
+  // NVIDIA's promises 4 GiB, and gives all that it has.
+  [[nodiscard]] std::size_t largest_tensor_bytes() const {
+    VkDeviceSize bytes = promised_allocation_bytes();
     if (physical_.has_extension(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) {
-      bytes = std::min(bytes, physical_
-                                  .properties<VkPhysicalDeviceMaintenance4Properties>(
-                                      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
-                                  .maxBufferSize);
+      const VkDeviceSize stated =
+          physical_
+              .properties<VkPhysicalDeviceMaintenance4Properties>(
+                  VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
+              .maxBufferSize;
+      bytes = stated > UINT32_MAX ? stated : std::min(bytes, stated);
     }
     if (!physical_.buffer_addresses)
       bytes = std::min<VkDeviceSize>(bytes, physical_.max_descriptor_bytes);
@@ -169,16 +176,17 @@ class Survey {
     const VkPhysicalDeviceLimits& limits = properties_.limits;
     auto basic = blank<VkPhysicalDeviceFeatures2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
     instance_.vkGetPhysicalDeviceFeatures2(physical_.handle, &basic);
-    return {.buffers = limits.maxPerStageDescriptorStorageBuffers,
-            .threads =
-                std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
-            .groups = limits.maxComputeWorkGroupCount[0],
-            .shared_memory_bytes = limits.maxComputeSharedMemorySize,
-            .buffer_bytes = largest_buffer_bytes(),
-            .cores = static_cast<int>(cores()),
-            .float64 = basic.features.shaderFloat64 == VK_TRUE,
-            .int64 = basic.features.shaderInt64 == VK_TRUE,
-            .thread_registers = thread_registers(physical_)};
+    return {
+        .buffers = limits.maxPerStageDescriptorStorageBuffers,
+        .threads =
+            std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+        .groups = limits.maxComputeWorkGroupCount[0],
+        .shared_memory_bytes = limits.maxComputeSharedMemorySize,
+        .buffer_bytes = std::min<VkDeviceSize>(largest_tensor_bytes(), promised_allocation_bytes()),
+        .cores = static_cast<int>(cores()),
+        .float64 = basic.features.shaderFloat64 == VK_TRUE,
+        .int64 = basic.features.shaderInt64 == VK_TRUE,
+        .thread_registers = thread_registers(physical_)};
   }
 
   bool use_timeline_semaphores() {
