@@ -156,7 +156,7 @@ class Survey {
   }
 
   // A driver may refuse an allocation that is larger than it promised, and must then say so.
-  // NVIDIA's promises 4 GiB, and gives all that it has.
+  // NVIDIA's promises only 4 GiB.
   [[nodiscard]] std::size_t largest_tensor_bytes() const {
     VkDeviceSize bytes = promised_allocation_bytes();
     if (physical_.has_extension(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) {
