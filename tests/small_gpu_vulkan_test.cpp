@@ -207,6 +207,16 @@ TEST(VulkanAddresses, ATensorMayBeLargerThanADescriptorsRange) {
   EXPECT_THAT([&] { return device.tensor(image); }, throws<OutOfMemoryError>("holds at most 1"));
 }
 
+// With descriptors, the validation layer sees what each launch touches, and so any missing barrier.
+TEST(VulkanBarriers, AreFewerThanAModelsLaunchesThoughTheyShareAnArena) {
+  const Device device =
+      open_alone(SmallGpu().adapter({.disabled = {hal::Feature::buffer_addresses}}));
+  EXPECT_THAT(encoded_by(device), Pointwise(FloatNear(1e-4F), encoded_by(Device("cpu"))));
+  SmallGpu::counts() = {};
+  encoded_by(device);  // Its kernels have been checked by now.
+  EXPECT_LT(SmallGpu::counts().barriers, SmallGpu::counts().launches);
+}
+
 TEST(VulkanBarriers, StandOnlyBetweenLaunchesThatDependOnEachOther) {
   const Device device = open_alone(SmallGpu().adapter());
   const Kernel kernel = Kernel::from_source(device, R"(
