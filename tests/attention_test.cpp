@@ -106,6 +106,14 @@ TEST_P(Attention, TakesHeadsOfAnySize) {
     expect_right(dense_heads(2, 67, 200, depth));
 }
 
+TEST_P(Attention, SplitsFloat32ForMatrixUnitsUnderFast) {
+  const std::optional<hal::MatrixUnits>& units = runtime_.capabilities().matrix_units;
+  if (!units || !units->bfloat16) GTEST_SKIP() << "the device has no bfloat16 matrices";
+  attention::Problem problem = dense_heads(3, 70, 300, 40);
+  problem.precision = Precision::fast;
+  expect_right(problem, {}, 0, true);
+}
+
 TEST_P(Attention, AppliesItsMasksInOrder) {
   attention::Problem problem = dense_heads(3, 21, 75, 30, DType::float16);
   add_mask(problem, {.kind = MaskKind::replacement, .fill = -2, .dtype = DType::boolean},

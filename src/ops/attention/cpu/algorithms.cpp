@@ -38,7 +38,8 @@ class HostKernel final : public hal::NativeKernel {
   /// With one query to a workgroup, it streams.
   HostKernel(const Problem& problem, std::int64_t queries, hal::Simd simd)
       : problem_(problem),
-        loops_(simd),
+        set_(simd),
+        simd_(conv::simd_kernels(simd)),
         gemv_(matmul::gemv_kernels(simd)),
         queries_(queries),
         keys_(conv::even_part(problem.keys, queries == 1 ? 128 : 96)),
@@ -49,16 +50,16 @@ class HostKernel final : public hal::NativeKernel {
     constexpr double kPerVectorOfScores = 24;
     const Problem& p = problem_;
     const std::int64_t tiles = ceil_div(p.queries, queries_);
-    const double lanes = as_double(loops_.simd.lanes);
+    const double lanes = as_double(simd_.lanes);
     const double elements = as_double(p.keys * (p.depth + p.value_depth));
     double cycles = 1.5 * elements / lanes;
     if (queries_ > 1) {
-      const std::int64_t vectors = queries_ / loops_.simd.lanes;
+      const std::int64_t vectors = queries_ / simd_.lanes;
       const double filled =
-          as_double(round_up(p.queries, loops_.simd.lanes)) / as_double(tiles * queries_);
+          as_double(round_up(p.queries, simd_.lanes)) / as_double(tiles * queries_);
       cycles += filled * as_double(ceil_div(p.keys, keys_)) *
-                (conv::multiply_cycles(loops_.simd, vectors, keys_, p.depth) +
-                 conv::multiply_cycles(loops_.simd, vectors, p.value_depth, keys_));
+                (conv::multiply_cycles(simd_, vectors, keys_, p.depth) +
+                 conv::multiply_cycles(simd_, vectors, p.value_depth, keys_));
     }
     cycles += as_double(p.keys * queries_ * (1 + p.count_masks())) * kPerVectorOfScores / lanes;
     return {.groups = p.heads() * tiles,
@@ -79,7 +80,7 @@ class HostKernel final : public hal::NativeKernel {
     const std::int64_t head = workgroup / tiles;
     const std::int64_t first = workgroup % tiles * queries_;
     const Range queries{first, std::min(queries_, p.queries - first)};
-    const std::int64_t pitch = queries_ == 1 ? 1 : round_up(queries.count, loops_.simd.lanes);
+    const std::int64_t pitch = queries_ == 1 ? 1 : round_up(queries.count, simd_.lanes);
     ScratchParts parts{scratch};
     const Memory memory = divide(parts);
     const auto row_of = [&](plan::Slot slot, std::int64_t row) {
@@ -93,32 +94,32 @@ class HostKernel final : public hal::NativeKernel {
     };
 
     if (queries.count < pitch) std::fill_n(memory.queries, p.depth * pitch, 0.0F);
-    loops_.simd.load(transposing(kQueries), row_of(kQueries, first), p.dtype, memory.queries);
+    simd_.load(transposing(kQueries), row_of(kQueries, first), p.dtype, memory.queries);
     std::fill_n(memory.totals, p.value_depth * pitch, 0.0);
     if (pitch > 1) {
       for (std::int64_t key = 0; key < keys_; ++key) memory.key_offsets[key] = key * longest_;
       for (std::int64_t column = 0; column < longest_; ++column)
         memory.column_offsets[column] = column;
     }
-    OnlineSoftmax softmax(p, loops_, buffers, head, queries, pitch);
+    OnlineSoftmax softmax(p, set_, buffers, head, queries, pitch);
     for (std::int64_t key = 0; key < p.keys; key += keys_) {
       const Range keys{key, std::min(keys_, p.keys - key)};
       multiply(kKeys, row_of(kKeys, key), keys.count, pitch, memory);
-      softmax.weigh(keys, memory.scores, memory.weights, memory.spare);
+      softmax.weigh(keys, memory.scores, memory.masks, memory.spare);
       multiply(kValues, row_of(kValues, key), keys.count, pitch, memory);
-      loops_.softmax.accumulate({memory.sums, p.value_depth, pitch}, softmax.factors(),
-                                memory.totals);
+      softmax_kernels(set_).accumulate({memory.sums, p.value_depth, pitch}, softmax.factors(),
+                                       memory.totals);
     }
     softmax.normalise(memory.totals, memory.sums);
-    loops_.simd.store(transposing(kOutput), memory.sums, row_of(kOutput, first), p.dtype);
+    simd_.store(transposing(kOutput), memory.sums, row_of(kOutput, first), p.dtype);
   }
 
  private:
   /// All that has a place for each query is transposed: the queries vary fastest.
   struct Memory {
     float* queries;
-    float* scores;
-    float* weights;
+    float* scores;  ///< They become the weights.
+    float* masks;
     float* spare;
     float* rows;  ///< A block of keys or of values.
     float* sums;
@@ -130,7 +131,7 @@ class HostKernel final : public hal::NativeKernel {
   Memory divide(ScratchParts& parts) const {
     return {.queries = parts.take<float>(problem_.depth * queries_),
             .scores = parts.take<float>(keys_ * queries_),
-            .weights = parts.take<float>(keys_ * queries_),
+            .masks = parts.take<float>(keys_ * queries_),
             .spare = parts.take<float>(keys_ * queries_),
             .rows = parts.take<float>(keys_ * longest_),
             .sums = parts.take<float>(problem_.value_depth * queries_),
@@ -145,14 +146,14 @@ class HostKernel final : public hal::NativeKernel {
     const bool is_mixing = slot == kValues;
     const std::int64_t columns = problem_.matrix_of(slot)[1];
     const std::int64_t row = problem_.strides.at(slot).row;
-    const float* const factors = is_mixing ? memory.weights : memory.queries;
+    const float* const factors = is_mixing ? memory.scores : memory.queries;
     float* const results = is_mixing ? memory.sums : memory.scores;
     const std::int64_t terms = is_mixing ? keys : columns;
     const std::int64_t count = is_mixing ? columns : keys;
     const bool is_in_place = pitch == 1 && problem_.key_dtype == DType::float32;
     if (!is_in_place) {
-      loops_.simd.load({{1, keys, columns}, {0, row, 1}, {0, longest_, 1}}, block,
-                       problem_.key_dtype, memory.rows);
+      simd_.load({{1, keys, columns}, {0, row, 1}, {0, longest_, 1}}, block, problem_.key_dtype,
+                 memory.rows);
     }
     if (pitch == 1) {
       (is_mixing ? gemv_.by_rows : gemv_.by_columns)(
@@ -165,21 +166,21 @@ class HostKernel final : public hal::NativeKernel {
       return;
     }
     alignas(64) static constexpr std::array<float, OnlineSoftmax::kMostQueries> kZeros{};
-    loops_.simd.multiply_panel(
-        {.patch = memory.rows,
-         .pixel_offsets = is_mixing ? memory.column_offsets : memory.key_offsets,
-         .pixels = count,
-         .term_offsets = is_mixing ? memory.key_offsets : memory.column_offsets,
-         .terms = terms,
-         .weights = factors,
-         .next_weights = factors,
-         .bias = kZeros.data(),
-         .sums = results,
-         .vectors = static_cast<int>(pitch / loops_.simd.lanes)});
+    simd_.multiply_panel({.patch = memory.rows,
+                          .pixel_offsets = is_mixing ? memory.column_offsets : memory.key_offsets,
+                          .pixels = count,
+                          .term_offsets = is_mixing ? memory.key_offsets : memory.column_offsets,
+                          .terms = terms,
+                          .weights = factors,
+                          .next_weights = factors,
+                          .bias = kZeros.data(),
+                          .sums = results,
+                          .vectors = static_cast<int>(pitch / simd_.lanes)});
   }
 
   Problem problem_;
-  HostLoops loops_;
+  hal::Simd set_;
+  const conv::SimdKernels& simd_;
   const matmul::GemvKernels& gemv_;
   std::int64_t queries_;  // In a workgroup.
   std::int64_t keys_;     // In a block.

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "core/elements.hpp"
-#include "ops/builtin/host_chain.hpp"
 
 namespace sporkle::attention {
 namespace {
@@ -17,16 +16,12 @@ constexpr float kLargest = std::numeric_limits<float>::max();
 
 }  // namespace
 
-HostLoops::HostLoops(hal::Simd set)
-    : simd(conv::simd_kernels(set)),
-      softmax(softmax_kernels(set)),
-      exp(builtin::host_link("exp", 1, set)) {}
-
-OnlineSoftmax::OnlineSoftmax(const Problem& problem, const HostLoops& loops,
+OnlineSoftmax::OnlineSoftmax(const Problem& problem, hal::Simd simd,
                              const hal::NativeKernel::Buffers& buffers, std::int64_t head,
                              Range queries, std::int64_t pitch)
     : problem_(problem),
-      loops_(loops),
+      simd_(conv::simd_kernels(simd)),
+      kernels_(softmax_kernels(simd)),
       buffers_(buffers),
       head_(head),
       queries_(queries),
@@ -69,9 +64,8 @@ void OnlineSoftmax::fetch_mask(plan::Slot slot, Range keys, float* elements) con
       return load_float(data, mask.dtype, index);
     });
   } else {
-    loops_.simd.load(
-        {{1, keys.count, queries_.count}, {0, strides.column, strides.row}, {0, pitch_, 1}},
-        element_at(data, mask.dtype, first), mask.dtype, elements);
+    simd_.load({{1, keys.count, queries_.count}, {0, strides.column, strides.row}, {0, pitch_, 1}},
+               element_at(data, mask.dtype, first), mask.dtype, elements);
   }
 }
 
@@ -80,8 +74,8 @@ void OnlineSoftmax::apply_masks(Range keys, const Columns& scores, float scale,
   if (queries_.count < scores.width) std::fill_n(spare, scores.rows * scores.width, 0.0F);
   for (plan::Slot slot = kMasks; slot < kOutput && problem_.has(slot); ++slot) {
     fetch_mask(slot, keys, spare);
-    loops_.softmax.apply_mask(scores, slot == kMasks ? scale : 1, problem_.masks.at(slot - kMasks),
-                              spare);
+    kernels_.apply_mask(scores, slot == kMasks ? scale : 1, problem_.masks.at(slot - kMasks),
+                        spare);
   }
 }
 
@@ -100,39 +94,37 @@ void OnlineSoftmax::find_seeing_queries(Range keys, const Columns& spare, float*
     sees_.at(static_cast<std::size_t>(i % pitch_)) |= spare.values[i] != kHidden;
 }
 
-void OnlineSoftmax::weigh(Range keys, float* products, float* weights, float* spare) {
-  const SoftmaxKernels& kernels = loops_.softmax;
+void OnlineSoftmax::weigh(Range keys, float* products, float* elements, float* spare) {
   const std::int64_t count = keys.count * pitch_;
   const std::int64_t width = pitch_ == 1 ? conv::kLine : pitch_;
   const Columns scores{products, ceil_div(count, width), width};
   const float late_scale = problem_.scales_differences() ? problem_.scale : 1;
   std::fill(products + count, products + (scores.rows * width), 0.0F);
   if (problem_.count_masks() > 0) {
-    apply_masks(keys, scores, problem_.scale, weights);
+    apply_masks(keys, scores, problem_.scale, elements);
   } else if (!problem_.scales_differences()) {
-    alignas(64) static constexpr ByQuery<float> kZeros{};
-    kernels.centre(scores, kZeros.data(), problem_.scale);
+    for (std::int64_t i = 0; i < count; ++i) products[i] *= problem_.scale;
   }
   std::fill(products + count, products + (scores.rows * width), kHidden);
 
-  kernels.raise_peaks(scores, peaks_.data());
+  kernels_.raise_peaks(scores, peaks_.data());
   if (pitch_ == 1) peaks_.fill(std::ranges::max(peaks_));
   if (problem_.guard == Guard::blind_rows)
-    find_seeing_queries(keys, {spare, scores.rows, width}, weights);
+    find_seeing_queries(keys, {spare, scores.rows, width}, elements);
   // A centre is finite, so that a hidden key's weight is zero even while all so far are hidden.
   for (std::size_t i = 0; std::cmp_less(i, width); ++i) {
     const float centre = std::clamp(peaks_[i], -kLargest, kLargest);
     const double rise = static_cast<double>(centre) - std::exchange(centres_[i], centre);
-    factors_[i] = rise == 0 ? 1 : std::exp(static_cast<float>(-rise * late_scale));
+    factors_[i] = rise == 0 ? 1 : 0;
+    if (rise > 0 && rise * late_scale < kVanishes)
+      factors_[i] = std::exp(static_cast<float>(-rise * late_scale));
   }
-  kernels.centre(scores, centres_.data(), late_scale);
-  hal::NativeKernel::Buffers arrays{{nullptr, products, weights}};
-  builtin::run_link(loops_.exp, arrays, scores.rows * width);
 
   alignas(64) ByQuery<float> sums{};
-  kernels.sum({weights, scores.rows, width}, problem_.guard == Guard::nan_rows, sums.data());
+  kernels_.weigh(scores, centres_.data(), late_scale, problem_.guard == Guard::nan_rows,
+                 sums.data());
   if (pitch_ == 1) sums[0] = std::accumulate(sums.begin(), sums.begin() + width, 0.0F);
-  kernels.accumulate({sums.data(), 1, pitch_}, factors_.data(), totals_.data());
+  kernels_.accumulate({sums.data(), 1, pitch_}, factors_.data(), totals_.data());
 }
 
 // Weights of zero still pass on a NaN or an infinity among the values.

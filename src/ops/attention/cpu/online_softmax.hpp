@@ -6,19 +6,9 @@
 #include <cstdint>
 
 #include "ops/attention/cpu/simd.hpp"
-#include "ops/builtin/precompiled.hpp"
 #include "ops/conv/cpu/simd.hpp"
 
 namespace sporkle::attention {
-
-/// The inner loops for one instruction set.
-struct HostLoops {
-  explicit HostLoops(hal::Simd set);
-
-  const conv::SimdKernels& simd;
-  const SoftmaxKernels& softmax;
-  builtin::Precompiled exp;
-};
 
 /// The softmax of some queries of one head. Their scores are [key][pitch], so that vectors run
 /// along the queries. With a pitch of 1 there is one query, and they run along the keys.
@@ -28,13 +18,12 @@ class OnlineSoftmax {
   using Range = conv::Axis::Range;
 
   /// The pitch is 1, or whole vectors. All the arguments must outlive it.
-  OnlineSoftmax(const Problem& problem, const HostLoops& loops,
-                const hal::NativeKernel::Buffers& buffers, std::int64_t head, Range queries,
-                std::int64_t pitch);
+  OnlineSoftmax(const Problem& problem, hal::Simd simd, const hal::NativeKernel::Buffers& buffers,
+                std::int64_t head, Range queries, std::int64_t pitch);
 
-  /// Turns the queries' products with those keys into weights, and spoils the products. All three
-  /// arrays are aligned to a line, and have room for whole lines.
-  void weigh(Range keys, float* products, float* weights, float* spare);
+  /// Turns the queries' products with those keys into their weights. `elements` and `spare` have as
+  /// much room as the products. All are aligned to a line, and have whole lines.
+  void weigh(Range keys, float* products, float* elements, float* spare);
 
   /// For each query: by how much the last keys have shrunk the earlier weights.
   [[nodiscard]] const double* factors() const { return factors_.data(); }
@@ -51,7 +40,8 @@ class OnlineSoftmax {
   void find_seeing_queries(Range keys, const Columns& spare, float* elements);
 
   const Problem& problem_;
-  const HostLoops& loops_;
+  const conv::SimdKernels& simd_;
+  const SoftmaxKernels& kernels_;
   const hal::NativeKernel::Buffers& buffers_;
   std::int64_t head_;
   Range queries_;

@@ -12,6 +12,8 @@
 
 #include <hwy/highway.h>
 
+#include <hwy/contrib/math/math-inl.h>
+
 #include "ops/conv/cpu/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -68,22 +70,22 @@ void raise_peaks(const Columns& scores, float* peaks) {
   }
 }
 
-void centre(const Columns& scores, const float* centres, float scale) {
-  for (std::int64_t column = 0; column < scores.width; column += kLanes) {
-    const Vector own = hn::Load(kTag, centres + column);
-    down_column(scores, column, [&](float* at, int /*turn*/) HWY_ATTR {
-      hn::Store(hn::Mul(hn::Sub(hn::Load(kTag, at), own), splat(scale)), kTag, at);
-    });
-  }
+// No finite exponent is positive. A subnormal weight would only slow the product that follows.
+HWY_INLINE Vector weight_of(Vector exponent) {
+  const Vector least = splat(-kVanishes);
+  const Vector power = hn::Exp(kTag, hn::Max(exponent, least));
+  return hn::IfThenElse(hn::Le(exponent, splat(0)),
+                        hn::IfThenZeroElse(hn::Lt(exponent, least), power), exponent);
 }
 
-void sum(const Columns& weights, bool guards, float* sums) {
-  for (std::int64_t column = 0; column < weights.width; column += kLanes) {
+void weigh(const Columns& scores, const float* centres, float scale, bool guards, float* sums) {
+  for (std::int64_t column = 0; column < scores.width; column += kLanes) {
+    const Vector centre = hn::Load(kTag, centres + column);
     Vector own[4] = {splat(0), splat(0), splat(0), splat(0)};
-    down_column(weights, column, [&](float* at, int turn) HWY_ATTR {
-      const Vector weight = hn::Load(kTag, at);
+    down_column(scores, column, [&](float* at, int turn) HWY_ATTR {
+      const Vector weight = weight_of(hn::Mul(hn::Sub(hn::Load(kTag, at), centre), splat(scale)));
       own[turn] = hn::Add(own[turn], weight);
-      if (guards) hn::Store(hn::IfThenElseZero(hn::Lt(weight, splat(2)), weight), kTag, at);
+      hn::Store(guards ? hn::IfThenElseZero(hn::Lt(weight, splat(2)), weight) : weight, kTag, at);
     });
     hn::Store(hn::Add(hn::Add(own[0], own[1]), hn::Add(own[2], own[3])), kTag, sums + column);
   }
@@ -107,8 +109,7 @@ namespace {
 const SoftmaxKernels& kernels() {
   static constexpr SoftmaxKernels kKernels{.apply_mask = apply_mask,
                                            .raise_peaks = raise_peaks,
-                                           .centre = centre,
-                                           .sum = sum,
+                                           .weigh = weigh,
                                            .accumulate = accumulate};
   return kKernels;
 }

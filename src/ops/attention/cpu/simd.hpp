@@ -7,6 +7,9 @@
 
 namespace sporkle::attention {
 
+/// So far below the peak, a score has a weight of zero.
+constexpr float kVanishes = 80;
+
 /// Floats in aligned rows of whole vectors. Each column has a softmax of its own.
 struct Columns {
   float* values;
@@ -21,10 +24,9 @@ struct SoftmaxKernels {
   void (*apply_mask)(const Columns& scores, float scale, const Mask& mask, const float* elements);
   /// A NaN never becomes a peak.
   void (*raise_peaks)(const Columns& scores, float* peaks);
-  /// Gives (score - centre) * scale.
-  void (*centre)(const Columns& scores, const float* centres, float scale);
-  /// If it `guards`, a weight that is not finite becomes zero once it has been added.
-  void (*sum)(const Columns& weights, bool guards, float* sums);
+  /// Turns each score into its weight, exp((score - centre) * scale), and sums those. If it
+  /// `guards`, a weight that is not finite becomes zero once it has been added.
+  void (*weigh)(const Columns& scores, const float* centres, float scale, bool guards, float* sums);
   /// totals = totals * factors + sums, where there is a total for each sum.
   void (*accumulate)(const Columns& sums, const double* factors, double* totals);
 };

@@ -193,7 +193,7 @@ plan::Recipe TiledShader::recipe(const Problem& p, const plan::Configuration& co
   SizeTable table(p, tiling.splits, sizes);
   std::vector<Constant> list = shared_constants(p, table, tiling.threads, is_split);
   add_input_constants(p, tiling, key_unit_size, list);
-  std::ranges::copy(constants(p, tiling), std::back_inserter(list));
+  std::ranges::copy(constants(p, tiling, device), std::back_inserter(list));
 
   std::vector<plan::Slot> bindings = p.slots();
   if (is_split) bindings[kOutput] = plan::kScratch;

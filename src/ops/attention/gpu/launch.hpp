@@ -44,7 +44,8 @@ struct TiledShader {
   /// All but the count of workgroups and the footprint.
   plan::Workload (*workload)(const Problem&, const Tiling&, const hal::Capabilities&);
   /// Beyond those of the files that all the shaders include.
-  std::vector<hal::GlslSource::Constant> (*constants)(const Problem&, const Tiling&);
+  std::vector<hal::GlslSource::Constant> (*constants)(const Problem&, const Tiling&,
+                                                      const hal::Capabilities&);
 
   /// If `like` is given, only those with its shaders.
   [[nodiscard]] std::vector<plan::Estimate> configurations(

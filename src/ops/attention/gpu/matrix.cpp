@@ -96,7 +96,8 @@ plan::Workload workload(const Problem& p, const Tiling& tiling, const hal::Capab
 }
 
 template <bool kInRegisters>
-std::vector<hal::GlslSource::Constant> constants(const Problem& p, const Tiling& tiling) {
+std::vector<hal::GlslSource::Constant> constants(const Problem& p, const Tiling& tiling,
+                                                 const hal::Capabilities& /*device*/) {
   std::vector<hal::GlslSource::Constant> list{{"PARTS", parts_of(p)},
                                               {"IN_REGISTERS", linalg::flag(kInRegisters)},
                                               {"STAGES", tiling.variant}};

@@ -92,10 +92,12 @@ plan::Workload workload(const Problem& p, const Tiling& tiling,
           .shared_bytes = static_cast<std::size_t>(floats) * sizeof(float)};
 }
 
-std::vector<hal::GlslSource::Constant> constants(const Problem& /*problem*/, const Tiling& tiling) {
+std::vector<hal::GlslSource::Constant> constants(const Problem& /*problem*/, const Tiling& tiling,
+                                                 const hal::Capabilities& device) {
   using enum linalg::Summation;
   return {{"SUMMATION", static_cast<std::int64_t>(tiling.variant != 0 ? compensated : plain)},
-          {"PLAIN_BLOCKS", linalg::kPlainBlocks}};
+          {"PLAIN_BLOCKS", linalg::kPlainBlocks},
+          {"IS_LEAN", device.machine.thread_registers <= 128 ? 1 : 0}};
 }
 
 constexpr TiledShader kShader{.shader = shaders::tiled_attention,
@@ -154,14 +156,14 @@ plan::Workload workload(const Problem& p, const Tiling& tiling,
           .shared_bytes = static_cast<std::size_t>(floats) * sizeof(float)};
 }
 
-constexpr TiledShader kShader{
-    .shader = shaders::streaming_attention,
-    .tilings = tilings,
-    .most_steps = most_steps,
-    .workload = workload,
-    .constants = [](const Problem& /*problem*/, const Tiling& /*tiling*/) {
-      return std::vector<hal::GlslSource::Constant>();
-    }};
+constexpr TiledShader kShader{.shader = shaders::streaming_attention,
+                              .tilings = tilings,
+                              .most_steps = most_steps,
+                              .workload = workload,
+                              .constants = [](const Problem& /*problem*/, const Tiling& /*tiling*/,
+                                              const hal::Capabilities& /*device*/) {
+                                return std::vector<hal::GlslSource::Constant>();
+                              }};
 
 }  // namespace streaming
 }  // namespace

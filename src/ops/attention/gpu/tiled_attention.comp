@@ -13,7 +13,17 @@
 
 #include "../../gemm/gpu/summation.glsl"
 
-CONSTANTS(tiled_attention){SUMMATION};
+CONSTANTS(tiled_attention){
+    SUMMATION,
+    IS_LEAN,  // Threads have few registers, which the early loads of an unrolled loop would
+              // overfill.
+};
+
+#if IS_LEAN
+#define BY_QUADS KEEP_ROLLED
+#else
+#define BY_QUADS UNROLL
+#endif
 
 layout(local_size_x = THREADS) in;
 
@@ -78,7 +88,7 @@ void multiply_chunk() {
   const bool IS_APART = DEPTH > 4 * CHUNK;
   precise float own[OWN_QUERIES * OWN_KEYS];
   UNROLL for (uint i = 0u; i < OWN_QUERIES * OWN_KEYS; ++i) own[i] = IS_APART ? 0.0 : scores[i];
-  UNROLL for (uint quad = 0u; quad < min(LANES, (DEPTH + 3u) / 4u); ++quad) {
+  BY_QUADS for (uint quad = 0u; quad < min(LANES, (DEPTH + 3u) / 4u); ++quad) {
     vec4 rows[OWN_QUERIES];
     UNROLL for (uint q = 0u; q < OWN_QUERIES; ++q) {
       rows[q] = by_query[own_query(q) * QUERY_PITCH + quad];
@@ -142,7 +152,7 @@ void share_weights() {
 void mix_chunk(uint chunk) {
   precise vec4 own[OWN_QUERIES];
   UNROLL for (uint q = 0u; q < OWN_QUERIES; ++q) own[q] = sums[q * CHUNKS + chunk];
-  UNROLL for (uint quad = 0u; quad < TILE_KEYS / 4u; ++quad) {
+  BY_QUADS for (uint quad = 0u; quad < TILE_KEYS / 4u; ++quad) {
     vec4 rows[4];
     ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
       rows[i] = by_key[(quad / LANES * CHUNK + quad % LANES + i * LANES) * KEY_PITCH + lane];
