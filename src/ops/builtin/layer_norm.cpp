@@ -17,7 +17,6 @@ std::optional<LayerNormKernel> LayerNormKernel::of(const RowFunction& function, 
                                                    Trials& trials) {
   using enum RowFunction::Kind;
   constexpr std::int64_t kUsualQuads = 4;
-  constexpr std::int64_t kMostQuads = 8;
   const std::int64_t subgroup = device.arithmetic.subgroup_threads;
   if (device.code != hal::Code::glsl || subgroup == 0 || length % 4 != 0 ||
       !(function.epsilon >= 0) || (function.kind != norm && function.kind != rms_norm) ||
@@ -27,9 +26,10 @@ std::optional<LayerNormKernel> LayerNormKernel::of(const RowFunction& function, 
     return static_cast<std::int64_t>(
         std::bit_ceil(static_cast<std::uint64_t>(ceil_div(length, 4 * quads))));
   };
-  // A row within one subgroup needs no barrier.
+  // A row within one subgroup needs no barrier, which is worth more quads where they fit.
+  const std::int64_t most_quads = plan::has_few_registers(device.machine) ? kUsualQuads : 8;
   const std::int64_t lanes =
-      std::max(std::min(lanes_for(kUsualQuads), subgroup), lanes_for(kMostQuads));
+      std::max(std::min(lanes_for(kUsualQuads), subgroup), lanes_for(most_quads));
   const std::int64_t threads = std::max({lanes, subgroup, std::int64_t{hal::baseline::kThreads}});
   if (threads > device.max_threads) return std::nullopt;
 
