@@ -50,20 +50,33 @@ bool SpillRecord::rules_out(const plan::Operation& operation,
 void pass_over_spills(hal::Runtime& runtime, const plan::Operation& operation,
                       std::vector<plan::Candidate>& ranking) {
   constexpr double kWorseThanSpilling = 3;  // Times the least predicted time.
-  if (ranking.empty()) return;
+  if (ranking.empty() || !runtime.capabilities().reports_spills) return;
+  const auto end = std::ranges::find_if(ranking, [&](const plan::Candidate& candidate) {
+    return candidate.predicted_seconds > ranking.front().predicted_seconds * kWorseThanSpilling;
+  });
   SpillRecord record(runtime, plan::Sizes::constants);
   auto best = ranking.begin();
   std::uint64_t fewest = std::numeric_limits<std::uint64_t>::max();
-  int tries = 0;
-  for (auto each = best; each != ranking.end() && tries < SpillRecord::kMostTries; ++each) {
-    if (each->predicted_seconds > ranking.front().predicted_seconds * kWorseThanSpilling) break;
-    if (record.rules_out(operation, *each)) continue;
+  const auto is_clean = [&](decltype(best) each) {
     const std::optional<std::uint64_t> spills = record.spills(operation, *each);
     if (!spills || *spills < fewest) best = each;
-    if (!spills) break;
-    fewest = std::min(fewest, *spills);
+    fewest = std::min(fewest, spills.value_or(0));
+    return !spills;
+  };
+  const auto registers = [&](const plan::Candidate& candidate) {
+    const plan::Recipe recipe = operation.recipe(candidate, runtime.capabilities());
+    return std::ranges::max(recipe.run, {}, &plan::Step::registers).registers;
+  };
+
+  bool has_found = false;
+  int tries = 1;
+  for (auto each = best; each != end && !has_found && tries < SpillRecord::kMostTries; ++each) {
+    if (record.rules_out(operation, *each)) continue;
+    has_found = is_clean(each);
     ++tries;
   }
+  // The last try goes to the leanest, which the record may have ruled out too soon.
+  if (!has_found) is_clean(std::ranges::min_element(ranking.begin(), end, {}, registers));
   std::rotate(ranking.begin(), best, best + 1);
 }
 
