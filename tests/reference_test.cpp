@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/builtin/chain_function.hpp"
+#include "ops/conv/reference.hpp"
 #include "support/arrays.hpp"
 
 namespace sporkle::testing {
@@ -34,6 +36,27 @@ TEST_F(Reference, MeasuresTheRelativeError) {
   const Check result = check({4010.5, 5421.5, 6533.5});
   EXPECT_NEAR(result.error, 1 / std::hypot(4010.5, 5421.5, 6532.5), 1e-12);
   EXPECT_FALSE(result.passed());
+}
+
+TEST_F(Reference, IsNoLooserAfterATailThatShrinksTheSums) {
+  using Input = builtin::ChainFunction::Input;
+  conv::Problem problem{.dtype = DType::float16};
+  problem.tail.function = std::make_shared<builtin::ChainFunction>(
+      builtin::Chain{{{"multiply", {{false, 0}, {false, 1}}}}},
+      std::vector{Input(std::size_t{0}), Input(0x1p-11F)}, conv::Tail::kArity);
+  const auto passes_with = [&](float output) {
+    const Array one = filled({1, 1, 1, 1}, 1, DType::float16);
+    const Array weight = filled({1, 1, 1, 1}, 1);
+    const Array result = filled({1, 1, 1, 1}, output, DType::float16);
+    std::vector<std::optional<ArrayView>> values(hal::baseline::kBuffers);
+    values[conv::kInput] = one.view();
+    values[conv::kWeights] = weight.view();
+    values[conv::kOutput] = result.view();
+    ThreadPool threads(1);
+    return conv::check_against_reference(problem, values, threads).passed();
+  };
+  EXPECT_TRUE(passes_with(0x1p-11F));
+  EXPECT_FALSE(passes_with(0));
 }
 
 TEST_F(Reference, DoesNotLetCancellationShrinkTheDenominator) {

@@ -135,9 +135,14 @@ class Comparison {
 
     Tally tally;
     for (std::int64_t filter = group * problem_.filters; const Sums& own : sums) {
-      if (std::isfinite(own.squared_products)) tally.squared_products += own.squared_products;
-      for (std::size_t i = 0; const Pixel& pixel : pixels)
-        compare(pixel, filter, own.totals[i++].value(), tally);
+      double shown = 0;
+      for (std::size_t i = 0; const Pixel& pixel : pixels) {
+        const double share = compare(pixel, filter, own.totals[i++].value(), tally);
+        shown += share * share;
+      }
+      if (std::isfinite(own.squared_products))
+        tally.squared_products +=
+            own.squared_products * (shown / static_cast<double>(pixels.size()));
       ++filter;
     }
     return tally;
@@ -155,12 +160,13 @@ class Comparison {
     double squared_products = 0;
   };
 
-  void compare(const Pixel& pixel, std::int64_t filter, double total, Tally& tally) const {
+  // Returns how much of an error in the sum would show in the output, up to all of it.
+  double compare(const Pixel& pixel, std::int64_t filter, double total, Tally& tally) const {
     const auto& [down, across] = problem_.shuffle;
     const std::int64_t phase = filter / image_.channels;
     const std::int64_t y = (pixel.y * down.block) + (phase / across.block) - down.before;
     const std::int64_t x = (pixel.x * across.block) + (phase % across.block) - across.before;
-    if (y < 0 || y >= image_.height || x < 0 || x >= image_.width) return;
+    if (y < 0 || y >= image_.height || x < 0 || x >= image_.width) return 1;
     const auto in = [&](const Places& places) {
       return places.at(pixel.image, filter % image_.channels, y, x);
     };
@@ -172,10 +178,12 @@ class Comparison {
     const auto [reference, gain] = problem_.tail.function && !turned
                                        ? after_tail(activated, operand_[in(other_)], filter)
                                        : std::pair(activated, 1.0);
-    tally.add(output, reference, gain, largest_of(problem_.dtype));
+    tally.add(output, reference, std::max(gain, 1.0), largest_of(problem_.dtype));
+    constexpr double kTailsOwnError = 1e-6;  // Its functions round in float32.
+    return std::min(std::max(gain, kTailsOwnError / tolerance(problem_)), 1.0);
   }
 
-  // The tail's result, and by how much it multiplies a small error, if that is more than once.
+  // The tail's result, and by how much it multiplies a small error.
   [[nodiscard]] std::pair<double, double> after_tail(double activated, double operand,
                                                      std::int64_t filter) const {
     using Three = std::array<float, 3>;
@@ -197,7 +205,7 @@ class Comparison {
                                   std::ssize(values));
     const double gain =
         std::max(std::abs(values[1] - values[0]), std::abs(values[2] - values[0])) / step;
-    return {values[0], std::isfinite(gain) ? std::max(gain, 1.0) : 1};
+    return {values[0], std::isfinite(gain) ? gain : 1};
   }
 
   // A row for each term from `first` on, with a column for each pixel.
