@@ -22,7 +22,8 @@ bool ends_dense(const Graph& graph, Id id, std::optional<View> view) {
 bool attention_reads(plan::Slot slot, const View& view) {
   const bool has_dense_rows = view.shape.back() == 1 || view.strides.back() == 1;
   return (slot >= attention::kMasks || has_dense_rows) &&
-         std::ranges::all_of(view.strides, [](const Dim& stride) { return stride.least() >= 0; });
+         std::ranges::none_of(view.strides,
+                              [](const Dim& stride) { return guard_less(stride, 0); });
 }
 
 // The order of the result in which the views that follow it, such as those that join its heads,

@@ -422,21 +422,33 @@ class AttentionMatcher : Patterns {
   std::vector<std::vector<const Node*>> readers_;  // By value. Null is an output of the graph.
 };
 
+// The reshapes of a result must not keep it from lying with its heads joined. One whose heads are
+// folded into the batch and then unfolded need never be folded. Exporters also reshape it to its
+// own shape, with sizes that are not provably the same.
+void simplify_reshapes(Graph& graph) {
+  const Uses uses(graph);
+  const auto made_by = [&]<class Kind>(Id id, Kind /*kind*/) {
+    return uses.producer(id) != nullptr && uses.producer(id)->as<Kind>() != nullptr;
+  };
+  for (Node& node : graph.nodes) {
+    if (node.as<Reshape>() == nullptr) continue;
+    Id& input = node.inputs[0];
+    const Id source = made_by(input, Reshape()) ? uses.producer(input)->inputs[0] : input;
+    if (!made_by(source, Attention())) continue;
+    input = source;
+    const Dims& before = graph.values[source].shape;
+    const Dims& after = graph.values[node.output()].shape;
+    if (hints_of(before) == hints_of(after)) guard_equal(before, after);
+  }
+}
+
 }  // namespace
 
 void fuse_attention(Graph& graph) {
   const AttentionMatcher matcher(graph);
   replace_nodes(graph,
                 [&](Builder& builder, const Node& node) { return matcher.rebuild(builder, node); });
-  // A result whose heads are folded into the batch, and then unfolded, need never lie folded.
-  const Uses uses(graph);
-  for (Node& node : graph.nodes) {
-    const Node* const first =
-        node.as<Reshape>() != nullptr ? uses.producer(node.inputs[0]) : nullptr;
-    if (first == nullptr || first->as<Reshape>() == nullptr) continue;
-    const Node* const source = uses.producer(first->inputs[0]);
-    if (source != nullptr && source->as<Attention>() != nullptr) node.inputs = first->inputs;
-  }
+  simplify_reshapes(graph);
   graph.sweep();
 }
 

@@ -97,7 +97,7 @@ std::vector<hal::GlslSource::Constant> constants(const Problem& /*problem*/, con
   using enum linalg::Summation;
   return {{"SUMMATION", static_cast<std::int64_t>(tiling.variant != 0 ? compensated : plain)},
           {"PLAIN_BLOCKS", linalg::kPlainBlocks},
-          {"IS_LEAN", device.machine.thread_registers <= 128 ? 1 : 0}};
+          {"IS_LEAN", plan::has_few_registers(device.machine) ? 1 : 0}};
 }
 
 constexpr TiledShader kShader{.shader = shaders::tiled_attention,

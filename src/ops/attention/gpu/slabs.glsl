@@ -6,20 +6,9 @@
 
 #extension GL_EXT_spirv_intrinsics : require
 
-#include "../../gemm/gpu/parts.glsl"
+#include "../../gemm/gpu/matrix_parts.glsl"
 
-CONSTANTS(slabs){
-    PARTS,  // A float16 is one part, and a float32 is two bfloat16.
-    IN_REGISTERS,
-};
-
-#if PARTS == 1
-#define Part float16_t
-#define PartPair f16vec2
-#else
-#define Part bfloat16_t
-#define PartPair bf16vec2
-#endif
+CONSTANTS(slabs){IN_REGISTERS};
 
 // OpBitcast.
 spirv_instruction(id = 124) PartPair as_parts(uint word);
