@@ -1,10 +1,18 @@
 // What a GPU's first use finds out: its rating, how long its submissions take, and whether each of
 // its kernels is right. The GPU is simulated, and so is its time.
+#include <chrono>
+#include <thread>
+
 #include "backends/cpu/backend.hpp"
+#include "core/interrupt.hpp"
+#include "ops/attention/operation.hpp"
 #include "ops/conv/operation.hpp"
 #include "ops/conv/validate.hpp"
+#include "ops/matmul/operation.hpp"
 #include "runtime/context.hpp"
+#include "runtime/slabs.hpp"
 #include "schedule/backends.hpp"
+#include "sporkle/interrupt.hpp"
 #include "support/arrays.hpp"
 #include "support/metered_gpu.hpp"
 #include "support/temporary_folder.hpp"
@@ -72,6 +80,30 @@ class FirstUse : public ::testing::TestWithParam<std::string> {
     probing::store_rating(context().cache(), key(), stored);
   }
 
+  // As a process would that starts when the stored rating is due.
+  void age() {
+    probing::StoredRating stored = engaged(probing::load_rating(context().cache(), key()));
+    stored.measured_at -= std::chrono::hours(2);
+    probing::store_rating(context().cache(), key(), stored);
+    restart();
+  }
+
+  // Spoils the size-free launches in which that size is at least `least`.
+  void spoil_from(const char* size, std::uint32_t least) {
+    gpu_.spoils = [](const hal::GlslSource& /*source*/, std::size_t /*bytes*/) { return 16; };
+    gpu_.may_spoil = [=](const hal::GlslSource& source, const hal::Launch& launch) {
+      return constant_of(source, "SIZE_FREE") == 1 &&
+             launch.parameters.at(static_cast<std::size_t>(constant_of(source, size))) >= least;
+    };
+  }
+
+  // Of the algorithm's best kernel, as a new process would find it.
+  std::string fault_of(const plan::Operation& operation, const char* algorithm, plan::Sizes sizes) {
+    tuning::Tuner& tuner = detail::Access::state(gpu()).tuner;
+    return tuning::Vetting(tuner.bench())
+        .fault({operation, tuner.foresee(operation, algorithm).candidate, sizes});
+  }
+
   // Where "auto" puts a call of so much arithmetic.
   std::string place(double flops) {
     const auto estimate = [=](const hal::Adapter& adapter, auto&... /*cache*/) {
@@ -131,6 +163,21 @@ TEST_P(FirstUse, AutoRatesASlowGpuOnceAndStaysOnTheCpu) {
   EXPECT_THAT(warnings_, ElementsAre());
 }
 
+TEST_P(FirstUse, AutoGivesARealLayerToAFastGpuAndNotToASlowOne) {
+  const auto device_of_a_layer = [&] {
+    gpu();
+    const Conv2d conv(automatic(), random_array({128, 128, 5, 5}, 2), {}, {.padding = 2});
+    return conv.explain({256, 128, 56, 56}).device;
+  };
+  EXPECT_EQ(device_of_a_layer(), "cpu");
+  EXPECT_EQ(gpu_.ratings, 1);
+
+  make_fast();
+  skip_the_rating();
+  restart();
+  EXPECT_EQ(device_of_a_layer(), "gpu:0");
+}
+
 TEST_P(FirstUse, AutoFindsAFastGpuEvenIfItIsIdleAndNothingCanBeCached) {
   make_fast();
   gpu_.idle_seconds = 0.03;
@@ -147,12 +194,6 @@ TEST_P(FirstUse, AGpuThatWasBusyIsRatedAgainAndItsBestStands) {
   restart();
   EXPECT_EQ(automatic().info().id, "cpu");
 
-  const auto age = [&] {
-    probing::StoredRating stored = engaged(probing::load_rating(context().cache(), key()));
-    stored.measured_at -= std::chrono::hours(2);
-    probing::store_rating(context().cache(), key(), stored);
-    restart();
-  };
   age();
   EXPECT_EQ(automatic().info().id, "gpu:0");
   gpu_.flops /= 1.5;
@@ -161,6 +202,36 @@ TEST_P(FirstUse, AGpuThatWasBusyIsRatedAgainAndItsBestStands) {
   age();
   gpu();
   EXPECT_EQ(gpu_.ratings, 2);
+}
+
+TEST_P(FirstUse, ARatingThatWasFarTooHighIsReplaced) {
+  gpu_.flops = 1e13;
+  skip_the_rating();
+  gpu_.flops = 1e10;
+  age();
+  EXPECT_NEAR(rated().machine.sustained_flops(), 1e10, 1e9);
+}
+
+TEST_P(FirstUse, AWrongResultOutweighsAnEarlierRating) {
+  probing::StoredRating stored;
+  stored.add({.flops = 1e10, .bytes_per_second = 4e9, .matrix_flops = 8e10, .cores = 2});
+  probing::store_rating(context().cache(), key(), stored);
+  if (rated().matrix_units) {
+    gpu_.wrong_probe = "probe_matrix";
+    age();
+    EXPECT_FALSE(rated().matrix_units);
+    EXPECT_THAT(std::exchange(warnings_, {}), ElementsAre(HasSubstr("are not used")));
+  }
+  gpu_.wrong_probe = "probe_multiply_add";
+  age();
+  EXPECT_TRUE(rated().machine.is_unmeasured);
+  EXPECT_THAT(warnings_, Contains(HasSubstr("is taken to be slow")));
+}
+
+TEST_P(FirstUse, AStuckClockGivesNoAbsurdRating) {
+  gpu_.has_stuck_clock = true;
+  EXPECT_LT(rated().machine.sustained_flops(), 1e15);
+  EXPECT_FALSE(rated().machine.is_unmeasured);
 }
 
 TEST_P(FirstUse, MatricesAreUsedOnlyIfTheyAreFaster) {
@@ -252,9 +323,15 @@ TEST_P(FirstUse, NoSubmissionOfAModelOrTheProbeIsLong) {
   gpu_.bytes_per_second = 2e8;
   gpu_.thread_flops = 4000;
   skip_the_rating();
-  const Model model(gpu(), SPORKLE_SOURCE_DIR "/examples/colours.onnx");
+  const std::string path = SPORKLE_SOURCE_DIR "/examples/colours.onnx";
+  const Model model(gpu(), path);
+  const Array image = random_array({1, 3, 768, 768}, 1);
+  const std::vector<float> edges =
+      floats(Model(Device("cpu"), path).run({{"image", image}}).at("edges"));
   for (int call = 0; call < 2; ++call) {
-    EXPECT_THAT(floats(model.run({{"image", filled({1, 3, 768, 768}, 0)}}).at("edges")), Each(0));
+    const std::vector<float> own = floats(model.run({{"image", image}}).at("edges"));
+    EXPECT_TRUE(
+        std::ranges::equal(own, edges, [](float a, float b) { return std::abs(a - b) < 1e-4F; }));
   }
   EXPECT_GT(gpu_.busy_seconds, 4 * kLongestSeconds);
 
@@ -263,6 +340,21 @@ TEST_P(FirstUse, NoSubmissionOfAModelOrTheProbeIsLong) {
   probing::Traffic(rig).measure_copies(probe);
   EXPECT_NEAR(probe.bandwidth_gbs, 0.2, 0.02);
   EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+}
+
+TEST_P(FirstUse, NoCopyOfASlabIsLong) {
+  gpu_.bytes_per_second = 1e9;
+  skip_the_rating();
+  hal::Adapter adapter = context().registry().find("gpu");
+  adapter.capabilities.max_buffer_bytes = 60 * kMiB;
+  adapter.capabilities.max_tensor_bytes = 61 * kMiB;
+  {
+    const Tensor output = context().open(adapter).empty({61, 1 << 18});
+    EXPECT_TRUE(detail::run_in_slabs({output}, [](const auto& /*slabs*/) {}));
+  }
+  EXPECT_GT(gpu_.busy_seconds, kLongestSeconds);
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+  context_.reset();
 }
 
 // No prediction can know how long a kernel's loops take, and that may change with its data.
@@ -287,10 +379,37 @@ TEST_P(FirstUse, AKernelIsCutByTheTimeThatItTakes) {
   EXPECT_GT(longest_of_a_call(), kLongestSeconds / 4);
   EXPECT_LT(gpu_.submissions - before, 40);
 
+  // Nothing foretells a change that comes from the data alone, but one call reveals it.
   gpu_.thread_flops = 3e5;
-  EXPECT_GT(longest_of_a_call(), kLongestSeconds);
+  longest_of_a_call();
   for (int call = 0; call < 2; ++call) EXPECT_LT(longest_of_a_call(), kLongestSeconds);
   EXPECT_THAT(floats(x.read()), Each(6));
+}
+
+TEST_P(FirstUse, AKernelIsTimedForEachMagnitudeOfItsIntegers) {
+  skip_the_rating();
+  const Kernel kernel = Kernel::from_source(gpu(), R"(
+    elemental subroutine k(x, limit)
+      real, intent(inout) :: x
+      integer, intent(in) :: limit
+      do while (x < limit)
+        x = x + 1
+      end do
+    end)",
+                                            "k");
+  const auto submissions_of = [&](int limit) {
+    const Tensor x = gpu().tensor(filled({1 << 16}, static_cast<float>(limit - 2)));
+    gpu_.thread_flops = limit;
+    const int before = gpu_.submissions;
+    static_cast<void>(kernel({{"x", x}, {"limit", limit}}));
+    const int submissions = gpu_.submissions - before;
+    EXPECT_THAT(floats(x.read()), Each(limit));
+    return submissions;
+  };
+  for (const int limit : {20, 20, 200'000, 3, 200'001}) submissions_of(limit);
+  EXPECT_GT(gpu_.busy_seconds, 10 * kLongestSeconds);
+  EXPECT_LT(gpu_.longest_submission, kLongestSeconds);
+  EXPECT_LE(submissions_of(21), 2);
 }
 
 // One thread's tile is wrong: the first, one deep inside, or the last, at the image's edge.
@@ -326,6 +445,89 @@ TEST_P(FirstUse, APassIsRememberedForThatKernelAlone) {
   const int remembered = submissions_of(23);
   EXPECT_LT(remembered, checked);
   EXPECT_GT(submissions_of(24), remembered);
+}
+
+// Scaled alike on every axis, this product would be checked with sums of 7 terms.
+TEST_P(FirstUse, ASizeFreeKernelIsCheckedPastItsFirstStepAndItsFirstImage) {
+  skip_the_rating();
+  const matmul::Operation product({.batch = {1, 12},
+                                   .m = 512,
+                                   .n = 512,
+                                   .k = 64,
+                                   .a = matmul::Strides::dense(12, 512, 64, false),
+                                   .b = matmul::Strides::dense(12, 64, 512, false)});
+  for (const auto& [size, least] :
+       {std::pair{"SIZE_K", 129U}, {"SIZE_M", 257U}, {"SIZE_N", 257U}}) {
+    spoil_from(size, least);
+    EXPECT_THAT(fault_of(product, "tiled", plan::Sizes::parameters), HasSubstr("wrong")) << size;
+  }
+  const conv::Operation layer(
+      conv::validate_layer({.input = {1, 8, 40, 40}, .weights = {40, 8, 3, 3}}));
+  spoil_from("SIZE_BATCH", 3);
+  EXPECT_THAT(fault_of(layer, "implicit-gemm", plan::Sizes::parameters), HasSubstr("wrong"));
+
+  gpu_.spoils = nullptr;
+  EXPECT_EQ(fault_of(product, "tiled", plan::Sizes::parameters), "");
+  EXPECT_EQ(fault_of(layer, "implicit-gemm", plan::Sizes::parameters), "");
+}
+
+TEST_P(FirstUse, SizeFreeAttentionIsCheckedWithManyQueriesKeysAndHeads) {
+  skip_the_rating();
+  attention::Problem step{.keys = 5, .depth = 16, .value_depth = 16};
+  step.strides.fill({.row = 1, .column = 1});
+  step.make_dense();
+  step.align();
+  const attention::Operation operation(step);
+  std::array<std::int64_t, 3> most{};
+  for (const auto& specimen : operation.specimens(1)) {
+    EXPECT_TRUE(specimen->has_form_of(operation));
+    std::ranges::transform(most, specimen->extents(), most.begin(), std::ranges::max);
+  }
+  EXPECT_THAT(most, ElementsAre(::testing::Ge(3), ::testing::Ge(200), ::testing::Ge(200)));
+  EXPECT_EQ(fault_of(operation, "", plan::Sizes::parameters), "");
+}
+
+TEST_P(FirstUse, ACheckWithNoRoomFailsNoCallAndStillFindsAWrongKernel) {
+  skip_the_rating();
+  const Conv2d conv(gpu(), random_array({1024, 512, 1, 1}, 2), {}, {.algorithm = "implicit-gemm"});
+  for (const std::int64_t width : {7, 8}) {
+    const Array input = random_array({1, 512, 7, width}, 1);
+    EXPECT_TRUE(passes(conv.check(conv(input), input)));
+    detail::runtime_of(gpu()).trim();
+    gpu_.most_bytes = kMiB;
+  }
+  EXPECT_THAT(warnings_, ElementsAre());
+
+  const conv::Operation wide(
+      conv::validate_layer({.input = {1, 512, 7, 7}, .weights = {2048, 512, 1, 1}}));
+  gpu_.spoils = [](const hal::GlslSource& /*source*/, std::size_t /*bytes*/) { return 16; };
+  EXPECT_THAT(fault_of(wide, "implicit-gemm", plan::Sizes::constants), HasSubstr("wrong"));
+}
+
+// The driver stands for any long step of a check, which ends only if its thread is interrupted.
+TEST_P(FirstUse, TheChecksOfASecondSizeCanBeInterrupted) {
+  skip_the_rating();
+  const Conv2d conv = small_layer();
+  expect_right(conv);
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> was_deaf = false;
+  gpu_.on_compiling = [&] {
+    has_begun = true;
+    for (int tick = 0; tick < 2000 && !was_deaf; ++tick) {
+      poll_for_interrupt();
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    was_deaf = true;
+  };
+  {
+    const InterruptScope scope([&] {
+      if (has_begun) throw std::logic_error("interrupted");
+    });
+    EXPECT_THROW(expect_right(conv, 30), std::logic_error);
+  }
+  EXPECT_FALSE(was_deaf);
+  gpu_.on_compiling = nullptr;
+  expect_right(conv, 30);
 }
 
 TEST_P(FirstUse, EitherFormOfAKernelStandsInForTheOther) {

@@ -34,6 +34,23 @@ TEST(KernelCheck, ReachesTheFarEndOfAnOutputThatItSamples) {
   }
 }
 
+TEST(KernelCheck, SamplesTheMiddleOfALargeOutput) {
+  const conv::Operation operation(conv::validate_layer(
+      {.input = {1, 2, 600, 221}, .weights = {64, 2, 1, 1}, .options = {.layout = Layout::nhwc}}));
+  const tuning::RepeatingOperand output(operation, *operation.miniature(), conv::kOutput);
+  const Device cpu("cpu");
+  hal::Runtime& runtime = detail::runtime_of(cpu);
+  const hal::Lease buffer = runtime.allocate(output.bytes(), "the test");
+  std::vector<float> values(output.bytes() / sizeof(float));
+  const auto differs = [&] {
+    runtime.write(*buffer, {values, {std::ssize(values)}}, DType::float32);
+    return output.occurrences(output.download(runtime, *buffer)).farthest.has_value();
+  };
+  EXPECT_FALSE(differs());
+  std::fill_n(values.begin() + (std::ssize(values) / 3), values.size() / 6, 1.0F);
+  EXPECT_TRUE(differs());
+}
+
 TEST(KernelCheck, TakesProductsOfAnyStrides) {
   const auto dense = matmul::Strides::dense;
   const matmul::Problem plain{.batch = {3, 7},

@@ -47,8 +47,12 @@ Fence Replay::run_timed(Timeline& timeline, const Next& next, const Record& reco
   const auto record_next = [&]() -> Recording* {
     timeline.wait(timeline.last_submitted());
     double seconds = 0;
-    if (!replay.recordings_.empty())
-      seconds = timing == Timing::on ? replay.elapsed_seconds() : clock.seconds();
+    if (!replay.recordings_.empty()) {
+      // No launch is so short. A device's clock may be coarse, or stuck.
+      constexpr double kLeastSeconds = 1e-7;
+      const double by_device = timing == Timing::on ? replay.elapsed_seconds() : 0;
+      seconds = by_device >= kLeastSeconds ? by_device : clock.seconds();
+    }
     replay.recordings_.clear();
     const std::span<const Command> commands = next(seconds);
     if (commands.empty()) return nullptr;

@@ -153,6 +153,13 @@ class Operation : Pinned {
 
   /// Compares the output among `values` with the reference.
   [[nodiscard]] virtual Check check(Values values, ThreadPool& threads) const = 0;
+
+  /// The sizes at which this form's size-free kernels are checked. Between them they have whole
+  /// tiles and partial ones, a batch, and sums of many steps. Some kernels take only long sums or
+  /// few outputs, so `factor` scales the extent that decides that. With none, it is this size.
+  [[nodiscard]] virtual std::vector<std::unique_ptr<Operation>> specimens(double /*factor*/) const {
+    return {};
+  }
 };
 
 }  // namespace sporkle::plan

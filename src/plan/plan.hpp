@@ -36,6 +36,10 @@ class Plan : Pinned {
   [[nodiscard]] const Packed& packed() const { return packed_; }
   /// Null unless a run can fail. Whoever submits or records the plan must have it read afterwards.
   [[nodiscard]] const std::shared_ptr<const hal::FaultRecord>& faults() const { return faults_; }
+  /// One for each step of a run.
+  [[nodiscard]] std::span<const std::shared_ptr<const hal::Program>> programs() const {
+    return run_.programs;
+  }
   /// The device memory that it needs, beside its operands.
   [[nodiscard]] std::size_t bytes() const;
   /// For a run, by the cost model.

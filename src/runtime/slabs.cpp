@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/shape.hpp"
+#include "plan/pacing.hpp"
 #include "runtime/device.hpp"
 #include "runtime/sequence.hpp"
 #include "runtime/tensors.hpp"
@@ -23,8 +24,10 @@ hal::Fence copy_items(const Tensor& source, std::int64_t from, const Tensor& des
   if (bytes(items) == 0) return 0;
   hal::Runtime& runtime = runtime_of(source.device());
   hal::CommandList commands = runtime.command_list();
-  commands.add(hal::Copy{Access::state(source).buffer.get(), bytes(from),
-                         Access::state(destination).buffer.get(), bytes(to), bytes(items)});
+  plan::add_copy(commands,
+                 {Access::state(source).buffer.get(), bytes(from),
+                  Access::state(destination).buffer.get(), bytes(to), bytes(items)},
+                 runtime);
   return runtime.start(commands)->fence();
 }
 

@@ -10,7 +10,7 @@
 namespace sporkle::tuning {
 
 KernelCheck::KernelCheck(const plan::Operation& operation, plan::Recipe recipe)
-    : recipe_(std::move(recipe)), miniature_(operation.miniature()) {
+    : recipe_(std::move(recipe)), extents_(operation.extents()), miniature_(operation.miniature()) {
   for (const std::optional<plan::Operand>& operand : operation.operands()) {
     const plan::Slot slot = operands_.size();
     std::optional<RepeatingOperand>& own = operands_.emplace_back();
@@ -73,7 +73,7 @@ bool KernelCheck::passes(const Workbench& bench, std::mutex& turn) const {
     check.tolerance *= allowance;
     return check.passed();
   };
-  auto [first, farthest] = engaged(operands_[output_]).fold(downloaded);
+  auto [first, farthest] = engaged(operands_[output_]).occurrences(downloaded);
   return is_right(std::move(first), 1) &&
          (!farthest || is_right(*std::move(farthest), kWorstOfSeveral));
 }

@@ -23,6 +23,7 @@ class KernelCheck {
   KernelCheck(const plan::Operation& operation, plan::Recipe recipe);
 
   [[nodiscard]] const plan::Recipe& recipe() const { return recipe_; }
+  [[nodiscard]] const plan::Extents& extents() const { return extents_; }
   /// The device memory that it needs.
   [[nodiscard]] std::size_t bytes() const;
 
@@ -35,6 +36,7 @@ class KernelCheck {
                           const std::vector<std::optional<Array>>& starts) const;
 
   plan::Recipe recipe_;
+  plan::Extents extents_;
   std::shared_ptr<const plan::Operation> miniature_;
   std::vector<std::optional<RepeatingOperand>> operands_;  // By slot.
   plan::Slot output_ = 0;

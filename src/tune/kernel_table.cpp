@@ -1,13 +1,14 @@
 #include "tune/kernel_table.hpp"
 
 #include <algorithm>
-#include <future>
+#include <atomic>
 #include <map>
 #include <optional>
 #include <span>
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/thread_pool.hpp"
 #include "tune/bucket.hpp"
 #include "tune/selection.hpp"
 
@@ -120,11 +121,12 @@ class KernelTable::Form {
         tuner_.bench().runtime.compile(step.source);
       return true;
     };
-    std::vector<std::future<bool>> verdicts;
-    verdicts.reserve(examples.size());
-    for (const Example& example : examples)
-      verdicts.push_back(std::async(std::launch::async, is_sound, std::cref(example)));
-    return std::ranges::all_of(verdicts, &std::future<bool>::get);
+    std::atomic<bool> are_all = true;
+    ThreadPool threads(std::max(static_cast<int>(examples.size()), 1));
+    threads.run(std::ssize(examples), [&](std::int64_t index, int /*thread*/) {
+      if (!is_sound(examples[static_cast<std::size_t>(index)])) are_all = false;
+    });
+    return are_all;
   }
 
   Decided from_tuned(const plan::Operation& operation, const Bucket& bucket) {

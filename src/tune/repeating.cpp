@@ -12,6 +12,7 @@
 #include "core/random.hpp"
 #include "core/shape.hpp"
 #include "plan/pacing.hpp"
+#include "tune/write_repeating.hpp"
 
 namespace sporkle::tuning {
 namespace {
@@ -64,16 +65,16 @@ void tile(const Element* cell, PairedAxes axes, Element* values) {
 
 /// Walks an output in order, so that each element's first occurrence comes before its others.
 template <class Element>
-class Folder {
+class OccurrenceFinder {
  public:
-  Folder(Element* first, Element* farthest, std::size_t count)
+  OccurrenceFinder(Element* first, Element* farthest, std::size_t count)
       : first_(first), farthest_(farthest), distances_(count, kUnseen) {}
 
   [[nodiscard]] bool has_differences() const {
     return std::ranges::any_of(distances_, [](double distance) { return distance > 0; });
   }
 
-  void fold(const Element* values, PairedAxes axes, std::int64_t small_place) {
+  void walk(const Element* values, PairedAxes axes, std::int64_t small_place) {
     if (axes.empty()) {
       meet(*values, static_cast<std::size_t>(small_place));
       return;
@@ -82,7 +83,7 @@ class Folder {
     const std::int64_t again = axis.lead + axis.period;
     const std::int64_t cut = axis.extent - axis.small_extent;
     const auto visit = [&](std::int64_t index, std::int64_t small_index) {
-      fold(values + (index * axis.stride), axes.subspan(1),
+      walk(values + (index * axis.stride), axes.subspan(1),
            small_place + (small_index * axis.small_stride));
     };
     for (std::int64_t index = 0; index < axis.small_extent; ++index) {
@@ -124,18 +125,6 @@ class Folder {
 };
 
 }  // namespace
-
-void write_repeating(hal::Runtime& runtime, const hal::Buffer& buffer, const ArrayView& block,
-                     std::size_t origin, std::size_t end) {
-  runtime.write(buffer, block, block.dtype());
-  hal::CommandList commands = runtime.command_list();
-  for (std::size_t done = byte_count(block.shape(), block.dtype()); done < end;) {
-    const std::size_t bytes = std::min(done - origin, end - done);
-    plan::add_copy(commands, {&buffer, origin, &buffer, done, bytes}, runtime);
-    done += bytes;
-  }
-  runtime.start(commands);
-}
 
 RepeatingOperand::RepeatingOperand(const plan::Operation& operation,
                                    const plan::Operation& miniature, plan::Slot slot)
@@ -227,31 +216,41 @@ Array RepeatingOperand::download(hal::Runtime& runtime, const hal::Buffer& buffe
     return static_cast<std::size_t>(elements) * size_of(whole_.dtype);
   };
   const std::int64_t spare = outer.extent - skipped() - outer.small_extent;
-  const std::int64_t first = outer.lead + outer.period + (spare / 2);
-  const std::size_t before = bytes_of(origin_ + (first * outer.stride));
-  const std::size_t resume = before + bytes_of(skipped() * outer.stride);
-  const hal::Lease ends = runtime.allocate(bytes_of(values.size()), "a first-use check");
+  const hal::Lease gathered = runtime.allocate(bytes_of(values.size()), "a first-use check");
   hal::CommandList commands = runtime.command_list();
-  plan::add_copy(commands, {&buffer, 0, ends.get(), 0, before}, runtime);
-  plan::add_copy(commands, {&buffer, resume, ends.get(), before, bytes() - resume}, runtime);
+  std::size_t done = 0;
+  std::size_t left_out = 0;
+  const auto gather_up_to = [&](std::size_t end) {
+    plan::add_copy(commands, {&buffer, done + left_out, gathered.get(), done, end - done}, runtime);
+    done = end;
+  };
+  // Each end gets a quarter of the spare places, and the stretches between the gaps share the rest.
+  constexpr std::int64_t kGaps = 8;
+  for (std::int64_t gap = 0; gap < kGaps; ++gap) {
+    const std::int64_t kept = (spare / 4) + (spare * gap / (2 * (kGaps - 1)));
+    gather_up_to(bytes_of(origin_ + ((outer.lead + outer.period + kept) * outer.stride)));
+    const std::int64_t periods = skipped() / outer.period * (gap + 1) / kGaps;
+    left_out = bytes_of(periods * outer.period * outer.stride);
+  }
+  gather_up_to(bytes_of(values.size()));
   const auto gathering = runtime.start(commands);
-  runtime.read(*ends, values);
+  runtime.read(*gathered, values);
   return values;
 }
 
-RepeatingOperand::Folded RepeatingOperand::fold(const Array& downloaded) const {
+RepeatingOperand::Occurrences RepeatingOperand::occurrences(const Array& downloaded) const {
   std::vector<Axis> axes = axes_;
   axes.front().extent -= skipped();
-  Folded folded{zeros(small_shape_, whole_.dtype)};
+  Occurrences found{zeros(small_shape_, whole_.dtype)};
   Array farthest = zeros(small_shape_, whole_.dtype);
   visit_dtype(whole_.dtype, [&]<class Element>(Element /*zero*/) {
-    Folder<Element> folder(static_cast<Element*>(folded.first.data()),
-                           static_cast<Element*>(farthest.data()),
-                           static_cast<std::size_t>(farthest.size()));
-    folder.fold(static_cast<const Element*>(downloaded.data()) + origin_, axes, small_origin_);
-    if (folder.has_differences()) folded.farthest = std::move(farthest);
+    OccurrenceFinder<Element> finder(static_cast<Element*>(found.first.data()),
+                                     static_cast<Element*>(farthest.data()),
+                                     static_cast<std::size_t>(farthest.size()));
+    finder.walk(static_cast<const Element*>(downloaded.data()) + origin_, axes, small_origin_);
+    if (finder.has_differences()) found.farthest = std::move(farthest);
   });
-  return folded;
+  return found;
 }
 
 }  // namespace sporkle::tuning

@@ -11,10 +11,6 @@
 
 namespace sporkle::tuning {
 
-/// Writes `block`, and then repeats its bytes from `origin` on, up to the buffer's byte `end`.
-void write_repeating(hal::Runtime& runtime, const hal::Buffer& buffer, const ArrayView& block,
-                     std::size_t origin, std::size_t end);
-
 /// An operand of an operation, paired with the same one of its miniature.
 class RepeatingOperand {
  public:
@@ -34,17 +30,17 @@ class RepeatingOperand {
 
   /// Fills an output with NaN, so that an element which no kernel writes is wrong.
   void poison(hal::Runtime& runtime, const hal::Buffer& buffer) const;
-  /// An output's elements. If it is large, whole periods are left out of the middle of its
-  /// outermost axis, which leaves both ends, and so every tile's every place and all edges.
+  /// An output's elements. If it is large, whole periods are left out of its outermost axis. That
+  /// leaves both ends, and so every tile's every place and all edges, and some stretches between.
   [[nodiscard]] Array download(hal::Runtime& runtime, const hal::Buffer& buffer) const;
 
   /// What was downloaded, reduced to the miniature's output.
-  struct Folded {
+  struct Occurrences {
     Array first;  ///< The first occurrence of each element.
     /// The occurrence that is farthest from that. It is absent if all have the same bits.
     std::optional<Array> farthest{};
   };
-  [[nodiscard]] Folded fold(const Array& downloaded) const;
+  [[nodiscard]] Occurrences occurrences(const Array& downloaded) const;
 
   /// An axis of both operands.
   struct Axis : plan::Repetition::Axis {

@@ -1,9 +1,10 @@
 #include "tune/vetting.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <numeric>
 #include <utility>
 
 #include "core/error.hpp"
@@ -52,40 +53,60 @@ std::string key_of(const Kernel& kernel, const plan::Recipe& recipe,
   return family_of(kernel) + job_of(kernel, device) + shaders_of(recipe);
 }
 
-// Whether any kernel has whole tiles at this size, or else a larger one would cost too much.
-bool is_large_enough(const plan::Operation& operation, const hal::Capabilities& device) {
-  constexpr double kPlaces = 600;
-  constexpr std::int64_t kOutputs = 1 << 15;
-  constexpr double kMostFlops = 1e9;
-  const std::size_t most_bytes = std::min(4 * kMiB, device.max_buffer_bytes / 4);
-  const plan::Extents extents = operation.extents();
-  const double places = std::reduce(extents.begin(), extents.end(), 1.0, std::multiplies<double>());
-  return operation.flops() > kMostFlops ||
-         std::ranges::any_of(operation.operands(), [&](const auto& operand) {
-           if (!operand || operand->role == plan::Operand::Role::weights) return false;
-           return byte_count(operand->shape, operand->dtype) > most_bytes ||
-                  (operand->role == plan::Operand::Role::output && places >= kPlaces &&
-                   element_count(operand->shape) >= kOutputs);
+bool is_affordable(const plan::Operation& specimen, const hal::Capabilities& device) {
+  constexpr double kMostFlops = 3e9;
+  const std::size_t most_bytes = std::min(32 * kMiB, device.max_buffer_bytes);
+  return specimen.flops() <= kMostFlops &&
+         std::ranges::none_of(specimen.operands(), [&](const auto& operand) {
+           return operand && operand->role != plan::Operand::Role::weights &&
+                  byte_count(operand->shape, operand->dtype) > most_bytes;
          });
 }
 
-// The size in hand may fill only a corner of one tile, or be vast. So a size-free kernel is checked
-// at the least size that has whole tiles, with odd extents that leave partial ones too.
-KernelCheck check_of(const Kernel& kernel, plan::Recipe recipe, const hal::Capabilities& device) {
-  constexpr double kOdd = 1.37;
-  constexpr int kMostDoublings = 24;
-  for (int doublings = -kMostDoublings;
-       kernel.sizes == plan::Sizes::parameters && doublings <= kMostDoublings; ++doublings) {
-    const auto other = kernel.operation.scaled(kOdd * std::exp2(doublings));
-    if (!is_large_enough(*other, device)) continue;
-    const auto fitted =
-        other->has_form_of(kernel.operation) ? other->fit(kernel.candidate, device) : std::nullopt;
-    if (!fitted) break;
-    plan::Recipe own = other->recipe(*fitted, device, kernel.sizes);
-    if (shaders_of(own) != shaders_of(recipe)) break;
-    return {*other, std::move(own)};
+// Of the specimen of that number, at the nearest size that runs the same shaders.
+std::optional<KernelCheck> specimen_check(const Kernel& kernel, std::size_t number,
+                                          const std::string& shaders,
+                                          const hal::Capabilities& device) {
+  constexpr int kMostTries = 48;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const int half_octaves = tries % 2 == 0 ? tries / 2 : -(tries + 1) / 2;
+    const auto specimens = kernel.operation.specimens(std::exp2(half_octaves / 2.0));
+    const plan::Operation& specimen = *specimens.at(number);
+    if (!specimen.has_form_of(kernel.operation) || !is_affordable(specimen, device)) continue;
+    const auto fitted = specimen.fit(kernel.candidate, device);
+    if (!fitted) continue;
+    plan::Recipe recipe = specimen.recipe(*fitted, device, kernel.sizes);
+    if (shaders_of(recipe) == shaders) return KernelCheck(specimen, std::move(recipe));
   }
-  return {kernel.operation, std::move(recipe)};
+  return std::nullopt;
+}
+
+// A size-free kernel's pass holds for every size, and the one in hand may fill only a corner of one
+// tile, or be vast.
+std::vector<KernelCheck> checks_of(const Kernel& kernel, plan::Recipe recipe,
+                                   const hal::Capabilities& device) {
+  std::vector<KernelCheck> checks;
+  const std::size_t specimens =
+      kernel.sizes == plan::Sizes::parameters ? kernel.operation.specimens(1).size() : 0;
+  for (std::size_t number = 0; number < specimens; ++number) {
+    if (auto check = specimen_check(kernel, number, shaders_of(recipe), device))
+      checks.push_back(*std::move(check));
+  }
+  if (checks.empty()) checks.emplace_back(kernel.operation, std::move(recipe));
+  return checks;
+}
+
+// The same configuration if it is on offer, and else its algorithm's best.
+std::optional<plan::Candidate> counterpart(const plan::Candidate& like,
+                                           const plan::Operation& operation,
+                                           const hal::Capabilities& device) {
+  for (const auto& [algorithm, candidates, refusal] : operation.proposals(device)) {
+    if (algorithm != like.algorithm || candidates.empty()) continue;
+    const auto same =
+        std::ranges::find_if(candidates, [&](const auto& each) { return each.is(like); });
+    return same != candidates.end() ? *same : candidates.front();
+  }
+  return std::nullopt;
 }
 
 // Drivers that run out of their own memory may spill other buffers, and not fail.
@@ -108,15 +129,13 @@ class Vetting::Case {
         title(fmt::format("{}: {}{}", kernel.operation.name(),
                           kernel.sizes == plan::Sizes::parameters ? "the size-free form of " : "",
                           label(kernel.candidate.describe()))),
-        may_lack_room(kernel.sizes == plan::Sizes::constants && device.code != hal::Code::native),
-        check(check_of(kernel, std::move(recipe), device)) {}
+        checks(checks_of(kernel, std::move(recipe), device)) {}
 
   std::string key;
   std::string family;
   std::string job;
   std::string title;
-  bool may_lack_room;  ///< It has a size-free form, which a smaller check can judge.
-  KernelCheck check;
+  std::vector<KernelCheck> checks;  ///< There is at least one, and all have the same shaders.
 };
 
 bool Vetting::checks_nothing() const {
@@ -150,10 +169,22 @@ std::string Vetting::fault(const Kernel& kernel) {
 
   const Case trial(kernel, std::move(recipe), device);
   if (const auto found = judge(trial)) return *found;
-  const std::string size_free =
-      fault({kernel.operation, kernel.candidate, plan::Sizes::parameters});
-  record(trial, size_free);
-  return size_free;
+  const std::string stand_in = fault_of_stand_in(kernel);
+  record(trial, stand_in);
+  return stand_in;
+}
+
+// A size-free form needs no large activations, and a miniature no large weights either. If not even
+// that has room, the call still runs.
+std::string Vetting::fault_of_stand_in(const Kernel& kernel) {
+  const hal::Capabilities& device = bench_.runtime.capabilities();
+  if (kernel.sizes == plan::Sizes::constants && device.code != hal::Code::native)
+    return fault({kernel.operation, kernel.candidate, plan::Sizes::parameters});
+  const auto miniature = kernel.operation.miniature();
+  const auto candidate = counterpart(kernel.candidate, *miniature, device);
+  if (!candidate) return {};
+  return judge(Case({*miniature, *candidate}, miniature->recipe(*candidate, device), device))
+      .value_or("");
 }
 
 std::function<bool()> Vetting::put_off(const Kernel& kernel) {
@@ -196,8 +227,10 @@ std::optional<std::string> Vetting::judge(const Case& trial) {
 // Only a pass is kept on disk, so that one bad moment does not cost a kernel for good.
 std::optional<std::string> Vetting::examine(const Case& trial) {
   hal::Runtime& runtime = bench_.runtime;
+  const plan::Recipe& recipe = trial.checks.front().recipe();
   std::string sources;
-  visit_steps(trial.check.recipe(), [&](const plan::Step& step) {
+  for (const KernelCheck& check : trial.checks) sources += fmt::format("{}\n", check.extents());
+  visit_steps(recipe, [&](const plan::Step& step) {
     if (const auto* const glsl = std::get_if<hal::GlslSource>(&step.source))
       sources += glsl->text("");
   });
@@ -206,22 +239,18 @@ std::optional<std::string> Vetting::examine(const Case& trial) {
                   runtime.info().features, trial.family, trial.job, hal::digest(sources));
   if (bench_.cache->load(hal::DiskCache::Section::checks, key)) return "";
 
-  // Any other failure is the device's, and says nothing of the kernel.
-  try {
-    visit_steps(trial.check.recipe(),
-                [&](const plan::Step& step) { runtime.compile(step.source); });
-  } catch (const OutOfMemoryError&) {
-    throw;
-  } catch (const DeviceError& error) {
-    if (runtime.loss()) throw;
-    return error.what();
-  }
-  if (trial.may_lack_room && !has_room(runtime, trial.check.bytes())) return std::nullopt;
-  try {
-    if (!trial.check.passes(bench_, device_turn_)) return "it gave a wrong result on test data";
-  } catch (const OutOfMemoryError&) {
-    if (!trial.may_lack_room) throw;
-    return std::nullopt;
+  std::string refusal;
+  visit_steps(recipe, [&](const plan::Step& step) {
+    if (refusal.empty()) refusal = bench_.refusal_to_compile(step.source);
+  });
+  if (!refusal.empty()) return refusal;
+  for (const KernelCheck& check : trial.checks) {
+    if (!has_room(runtime, check.bytes())) return std::nullopt;
+    try {
+      if (!check.passes(bench_, device_turn_)) return "it gave a wrong result on test data";
+    } catch (const OutOfMemoryError&) {
+      return std::nullopt;
+    }
   }
   bench_.cache->store(hal::DiskCache::Section::checks, key, "passed");
   return "";

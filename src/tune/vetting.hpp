@@ -49,6 +49,8 @@ class Vetting : Pinned {
 
   [[nodiscard]] bool checks_nothing() const;
   std::optional<std::string> known_fault(const std::string& key, const std::string& family);
+  /// For a kernel whose own check has no room.
+  std::string fault_of_stand_in(const Kernel& kernel);
   /// Gives nothing if the device has no room for the check.
   std::optional<std::string> judge(const Case& trial);
   std::optional<std::string> examine(const Case& trial);

@@ -7,6 +7,7 @@
 
 #include "schedule/backends.hpp"
 #include "schedule/registry.hpp"
+#include "sporkle/error.hpp"
 #include "support/wrapped_device.hpp"
 
 namespace sporkle::testing {
@@ -27,7 +28,14 @@ class MeteredDriver final : public WrappedDevice {
     ++gpu_.openings;
   }
 
+  std::unique_ptr<hal::Buffer> allocate(std::size_t bytes, hal::Memory memory) override {
+    if (memory == hal::Memory::device && bytes > gpu_.most_bytes)
+      throw OutOfMemoryError("the simulated memory is full");
+    return WrappedDevice::allocate(bytes, memory);
+  }
+
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
+    if (gpu_.on_compiling) gpu_.on_compiling();
     const auto& glsl = std::get<hal::GlslSource>(source);
     gpu_.ratings += glsl.shader->name.starts_with("probe_multiply_add") ? 1 : 0;
     gpu_.matrix_kernels += glsl.uses_matrix_units && !is_probe(glsl) ? 1 : 0;
@@ -64,6 +72,7 @@ class MeteredDriver final : public WrappedDevice {
       seconds += std::visit([this](const auto& each) { return this->seconds_of(each); }, command);
     const double start = std::max(now_, ends_.back());
     recording.last_run = {start, ends_.emplace_back(start + seconds)};
+    if (gpu_.has_stuck_clock) recording.last_run = {};
     gpu_.longest_submission = std::max<double>(gpu_.longest_submission, seconds);
     gpu_.busy_seconds = gpu_.busy_seconds + seconds;
     ++gpu_.submissions;
@@ -95,8 +104,14 @@ class MeteredDriver final : public WrappedDevice {
     const hal::GlslSource& source = sources_.at(launch.program);
     if (is_probe(source) && constant_of(source, "QUADS") == 0)
       launch.groups = std::min<std::int64_t>(launch.groups, 16);
+    if (!gpu_.wrong_probe.empty() && source.shader->name.starts_with(gpu_.wrong_probe)) {
+      const hal::Buffer* const results = launch.buffers.front();
+      real.emplace_back(hal::Copy{results, kQuadBytes, results, 0, kQuadBytes});
+      return;
+    }
     const hal::Buffer* const output = launch.buffers[kOutputBinding];
-    if (!gpu_.spoils || output == nullptr) return;
+    if (!gpu_.spoils || output == nullptr || (gpu_.may_spoil && !gpu_.may_spoil(source, launch)))
+      return;
     if (const auto byte = gpu_.spoils(source, output->size())) {
       const std::size_t other = *byte < kQuadBytes ? *byte + kQuadBytes : *byte - kQuadBytes;
       real.emplace_back(hal::Copy{output, other, output, *byte, kQuadBytes});

@@ -31,6 +31,12 @@ struct MeteredGpu {
   /// If it gives a byte, then after that shader four of the output's elements there are wrong.
   std::function<std::optional<std::size_t>(const hal::GlslSource&, std::size_t output_bytes)>
       spoils{};
+  /// If it is set, only those launches are spoiled that it accepts.
+  std::function<bool(const hal::GlslSource&, const hal::Launch&)> may_spoil{};
+  std::string wrong_probe{};  ///< The probe's shader whose name begins so gives a wrong result.
+  bool has_stuck_clock = false;
+  std::size_t most_bytes = SIZE_MAX;  ///< A larger buffer of its own memory finds no room.
+  std::function<void()> on_compiling{};
 
   std::atomic<double> longest_submission = 0;
   std::atomic<double> busy_seconds = 0;

@@ -108,6 +108,25 @@ std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
   return std::make_unique<Operation>(other, name_);
 }
 
+// One head with many queries, and a decoder's step for several.
+std::vector<std::unique_ptr<plan::Operation>> Operation::specimens(double factor) const {
+  std::vector<std::unique_ptr<plan::Operation>> all;
+  const auto add = [&](std::int64_t along_each_batch_axis, std::int64_t queries) {
+    Problem other = problem();
+    other.batch.fill(along_each_batch_axis);
+    other.queries = queries;
+    other.keys = std::llround(331 * factor) | 1;
+    // An axis of one place may have had a stride of zero, which would hide a wrong index.
+    for (const plan::Slot slot : {kQueries, kKeys, kValues})
+      other.strides.at(slot) = {.batch = {1, 1, 1}, .row = 1, .column = 1};
+    other.make_dense();
+    all.push_back(std::make_unique<Operation>(other, name_));
+  };
+  add(1, 261);
+  add(2, 3);
+  return all;
+}
+
 std::unique_ptr<plan::Operation> Operation::miniature() const {
   Problem small = problem();
   for (std::size_t axis = 0; axis < kBatchAxes; ++axis)

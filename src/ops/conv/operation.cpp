@@ -41,6 +41,17 @@ std::string spell(const Axis& axis) {
                      axis.dilation, axis.pad);
 }
 
+bool is_row(const Problem& p) {
+  return p.y.is_pointwise() && p.y.output == 1;
+}
+
+// To that many outputs, or as few as the shuffle's crop allows.
+void resize(Axis& axis, const linalg::Shuffle::Side& side, std::int64_t output) {
+  output = std::max(output, ceil_div(side.before + side.after + 1, side.block));
+  axis.input = std::max<std::int64_t>(axis.input + ((output - axis.output) * axis.stride), 1);
+  axis.output = output;
+}
+
 }  // namespace
 
 const std::vector<Algorithm>& algorithms(DType dtype) {
@@ -73,20 +84,40 @@ plan::Extents Operation::extents() const {
 // An image keeps its proportions, and a line of pixels stays one.
 std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
   Problem other = problem();
-  const auto resize = [](Axis& axis, const linalg::Shuffle::Side& side, double by) {
-    const std::int64_t fewest = ceil_div(side.before + side.after + 1, side.block);
-    const auto output = std::max<std::int64_t>(std::llround(as_double(axis.output) * by), fewest);
-    axis.input = std::max<std::int64_t>(axis.input + ((output - axis.output) * axis.stride), 1);
-    axis.output = output;
+  const auto scale = [](Axis& axis, const linalg::Shuffle::Side& side, double by) {
+    resize(axis, side, std::llround(as_double(axis.output) * by));
   };
-  const bool is_row = other.y.is_pointwise() && other.y.output == 1;
-  if (!is_row) resize(other.y, other.shuffle.y, std::sqrt(factor));
-  resize(other.x, other.shuffle.x, is_row ? factor : std::sqrt(factor));
+  if (!is_row(other)) scale(other.y, other.shuffle.y, std::sqrt(factor));
+  scale(other.x, other.shuffle.x, is_row(problem()) ? factor : std::sqrt(factor));
   // The batch takes what the axes could not.
   const double left = factor * as_double(problem().pixels()) / as_double(other.pixels());
   if (left < 1)
     other.batch = std::max<std::int64_t>(std::llround(as_double(other.batch) * left), 1);
   return std::make_unique<Operation>(other, name_);
+}
+
+// The form fixes the filters and the length of the sums. A wide layer gets fewer pixels.
+std::vector<std::unique_ptr<plan::Operation>> Operation::specimens(double factor) const {
+  constexpr double kFewestPixels = 200;
+  constexpr double kAmplePixels = 600;
+  constexpr double kAmpleOutputs = 1 << 15;
+  constexpr double kAmpleFlops = 1e9;
+  const Problem& p = problem();
+  const double pixels =
+      std::clamp(kAmpleFlops / flops() * as_double(p.pixels()), kFewestPixels,
+                 std::max(kAmplePixels, kAmpleOutputs / as_double(p.groups * p.filters)));
+  std::vector<std::unique_ptr<plan::Operation>> all;
+  const auto add = [&](std::int64_t batch, double area) {
+    const auto odd = [](double extent) { return static_cast<std::int64_t>(extent) | 1; };
+    Problem other = p;
+    other.batch = batch;
+    if (!is_row(p)) resize(other.y, other.shuffle.y, odd(std::sqrt(area / 2)));
+    resize(other.x, other.shuffle.x, odd(std::ceil(area / as_double(other.y.output))));
+    all.push_back(std::make_unique<Operation>(other, name_));
+  };
+  add(1, pixels * factor);
+  add(3, 15 * factor);
+  return all;
 }
 
 std::vector<std::optional<plan::Operand>> Operation::operands() const {

@@ -91,6 +91,34 @@ std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
   return std::make_unique<Operation>(made_dense(other), name_);
 }
 
+// Kernels read whole vectors where every extent is a multiple of 8, and else single elements.
+std::vector<std::unique_ptr<plan::Operation>> Operation::specimens(double factor) const {
+  const bool has_long_sums = problem().has_few_long_sums();
+  const std::int64_t k =
+      round_up<std::int64_t>(std::llround(std::ceil((has_long_sums ? 8200 : 264) * factor)), 8);
+  std::vector<std::unique_ptr<plan::Operation>> all;
+  const auto add = [&](const Problem& sizes) {
+    Problem other = problem();
+    other.batch = sizes.batch;
+    other.m = sizes.m;
+    other.n = sizes.n;
+    other.k = sizes.k;
+    all.push_back(std::make_unique<Operation>(made_dense(other), name_));
+  };
+  if (has_long_sums) {
+    add({.batch = {2, 2}, .m = 3, .n = 37, .k = k + 3});
+    add({.m = 8, .n = 72, .k = k});
+  } else if (problem().is_thin()) {
+    add({.batch = {2, 2}, .m = 3, .n = 523, .k = k + 3});
+    add({.m = 4, .n = 528, .k = k});
+  } else {
+    add({.m = 261, .n = 263, .k = k + 3});
+    add({.m = 264, .n = 272, .k = k});
+    add({.batch = {2, 3}, .m = 19, .n = 21, .k = k + 3});
+  }
+  return all;
+}
+
 double Operation::flops() const {
   return 2 * as_double(problem().outputs()) * as_double(problem().k);
 }

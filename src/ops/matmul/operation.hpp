@@ -23,6 +23,8 @@ class Operation : public plan::AlgorithmicOperation<Problem> {
   [[nodiscard]] std::string form() const override;
   [[nodiscard]] plan::Extents extents() const override;
   [[nodiscard]] std::unique_ptr<plan::Operation> scaled(double factor) const override;
+  [[nodiscard]] std::vector<std::unique_ptr<plan::Operation>> specimens(
+      double factor) const override;
   [[nodiscard]] std::unique_ptr<plan::Operation> miniature() const override;
   [[nodiscard]] plan::Repetition repetition(plan::Slot slot) const override;
   [[nodiscard]] double flops() const override;

@@ -11,6 +11,7 @@
 #include "core/lru_cache.hpp"
 #include "ops/kernel/tracer.hpp"
 #include "runtime/kernel/binding.hpp"
+#include "runtime/kernel/timings.hpp"
 #include "runtime/plan_cache.hpp"
 #include "tune/workbench.hpp"
 
@@ -62,6 +63,7 @@ class PreparedKernel final : public Prepared {
 
   std::mutex mutex;
   kernel::Proofs proofs;
+  Timings timings;
 
  private:
   std::shared_ptr<const KernelFile> file_;

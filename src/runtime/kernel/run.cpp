@@ -160,7 +160,12 @@ class KernelRun : Pinned {
       host_.place(slot, places_[slot].tensor, is_written);
       binding_.has_written |= places_[slot].is_lent && is_written;
     }
-    host_.submit(segment);
+    if (plan::is_paced(runtime_)) {
+      prepared_.timings.apply(program_, binding_.scalars, *segment.plan,
+                              [&] { host_.submit(segment); });
+    } else {
+      host_.submit(segment);
+    }
   }
 
   std::vector<std::uint32_t> flush(std::string_view reason, compiler::Location at) {

@@ -9,7 +9,7 @@
 #include "core/random.hpp"
 #include "tune/probe/arithmetic.hpp"
 #include "tune/probe/kernels.hpp"
-#include "tune/repeating.hpp"
+#include "tune/write_repeating.hpp"
 
 namespace sporkle::probing {
 namespace {

@@ -13,14 +13,16 @@ namespace {
 
 // How many times higher a figure must measure to count as higher, and not as noise.
 constexpr double kClearly = 1.25;
+// How far out a figure must be for no change of clock to explain it. An idle card's falls to a
+// sixth.
+constexpr double kSlack = 8;
 
 double nearest_power_of_two(double value) {
   return std::exp2(std::round(std::log2(value)));
 }
 
-// A typical figure stands unless it is far out. An idle card's clock falls to a sixth.
+// A typical figure stands unless it is far out.
 double snapped(double typical, double measured) {
-  constexpr double kSlack = 8;
   const double ratio = measured / typical;
   return ratio * kSlack > 1 && ratio < kSlack ? typical : typical * nearest_power_of_two(ratio);
 }
@@ -78,11 +80,15 @@ bool StoredRating::is_due(Clock::time_point now) const {
   return now < measured_at || now - measured_at >= rest;
 }
 
-// Figures that differ only by noise are kept, so that the same kernels are chosen.
+// Figures that differ only by noise are kept, so that the same kernels are chosen. If one falls
+// far, either measurement may be the bad one, so the next is due as soon as after a first.
 void StoredRating::add(const Rating& latest, Clock::time_point now) {
-  if (latest.flops > rating.flops * kClearly) rating.cores = latest.cores;
+  if (latest.flops > rating.flops * kClearly || latest.flops * kSlack < rating.flops)
+    rating.cores = latest.cores;
   for (const auto figure : {&Rating::flops, &Rating::bytes_per_second, &Rating::matrix_flops}) {
-    if (latest.*figure > rating.*figure * kClearly) rating.*figure = latest.*figure;
+    const bool has_fallen = latest.*figure * kSlack < rating.*figure;
+    if (has_fallen) measurements = 0;
+    if (has_fallen || latest.*figure > rating.*figure * kClearly) rating.*figure = latest.*figure;
   }
   ++measurements;
   measured_at = now;
@@ -100,6 +106,8 @@ void rate(const tuning::Workbench& bench) {
       store_rating(*bench.cache, bench.device_key(), stored.emplace(updated));
     }
   } catch (const DeviceError& error) {
+    // A lack of memory says nothing against an earlier rating, as a wrong result does.
+    if (dynamic_cast<const OutOfMemoryError*>(&error) == nullptr) stored.reset();
     if (!stored)
       bench.warn(fmt::format("{} could not be measured, and is taken to be slow: {}", info.id,
                              error.what()));

@@ -32,7 +32,7 @@ void apply_matrix_speedup(double speedup, DeviceInfo& info, hal::Capabilities& d
 Rating best_case(const DeviceInfo& info, const hal::Machine& machine);
 
 /// A rating as the disk keeps it. The device may have been busy, or its clock low, so it is
-/// measured again, ever more seldom, and the best figures stand.
+/// measured again, ever more seldom, and the best figures stand unless a later one is far lower.
 struct StoredRating {
   using Clock = std::chrono::system_clock;
 

@@ -41,7 +41,7 @@ double Rig::time_once(const Experiment& experiment, std::int64_t groups, int lau
     return left.empty() ? std::span<const hal::Command>()
                         : std::exchange(left, left.subspan(1)).front();
   });
-  return std::max(total, 1e-9);
+  return total;
 }
 
 std::unique_ptr<hal::Replay> Rig::record(const plan::Plan& plan,
@@ -95,7 +95,8 @@ double Rig::seconds(const Experiment& experiment, std::int64_t groups) {
       samples.push_back(sampler.next());
     }
   });
-  return std::max(tuning::quantile(samples, 0.5), 1e-9);
+  const double median = tuning::quantile(samples, 0.5);
+  return median > 0 ? median : time_once(experiment, groups);
 }
 
 void Rig::checking(const Experiment& experiment, std::int64_t groups,
