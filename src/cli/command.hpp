@@ -40,6 +40,8 @@ class Command {
   /// One value each time that it is given.
   void repeatable(const char* name, std::vector<std::string>& values, const char* help);
   void flag(const char* name, bool& value, const char* help);
+  /// Leaves an option out of --help.
+  void hide(const char* name);
   void never_together(const char* name, const char* other);
 
  private:

@@ -44,6 +44,10 @@ void Command::flag(const char* name, bool& value, const char* help) {
   app_.add_flag(name, value, help);
 }
 
+void Command::hide(const char* name) {
+  app_.get_option(name)->group("");
+}
+
 void Command::never_together(const char* name, const char* other) {
   app_.get_option(name)->excludes(other);
 }

@@ -6,13 +6,19 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <condition_variable>
+#include <cstdio>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <sstream>
+#include <thread>
 
 #include "cli/anonymous.hpp"
 #include "cli/command.hpp"
 #include "cli/descriptions.hpp"
+#include "cli/failure.hpp"
+#include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/output_folder.hpp"
 #include "cli/progress.hpp"
@@ -20,21 +26,24 @@
 #include "os/child.hpp"
 #include "os/library.hpp"
 #include "os/process.hpp"
+#include "os/signals.hpp"
+#include "sporkle/diagnostics.hpp"
 #include "sporkle/sporkle.hpp"
 
 namespace sporkle::cli {
 namespace {
 
 constexpr std::array kReportedBackends{"cpu", "vulkan", "opengl", "amd"};
-constexpr std::array kDeviceParts{"probe", "algorithms", "networks"};
+constexpr std::array kDeviceParts{"limits", "probe", "algorithms", "networks"};
 
 // A line of the part "devices" that begins so names a device that is worth a report.
 constexpr std::string_view kRealDevice = "to try: ";
 
 struct ReportArguments {
-  std::string output = "sporkle-report.md";
+  std::optional<std::string> output;
   std::vector<std::string> devices;
   double timeout = 60;
+  bool json = false;
   std::optional<std::string> part;
 };
 
@@ -64,6 +73,22 @@ Exit list_backend(const std::string& name) {
   return Exit::done;
 }
 
+// One network may take minutes on a slow device, which must not pass for a hang.
+void show_signs_of_life(const std::stop_token& stop, const Device& device) {
+  constexpr std::chrono::milliseconds kInterval(100);
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  std::uint64_t seen = 0;
+  // The part itself tells of a device that is lost.
+  static_cast<void>(attempt([&] {
+    while (!sleeper.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
+      const std::uint64_t done = work_done(device);
+      if (std::exchange(seen, done) != done) static_cast<void>(std::fputc(os::kSignOfLife, stderr));
+    }
+  }));
+}
+
 Exit run_part(const std::string& part, const std::vector<std::string>& devices) {
   if (part != "devices" && std::ranges::count(kDeviceParts, part) == 0)
     throw InputError(
@@ -71,43 +96,78 @@ Exit run_part(const std::string& part, const std::vector<std::string>& devices) 
   if (devices.size() != 1) throw InputError("--part needs one --device");
   if (part == "devices") return list_backend(backend_of(devices.front()));
   const Device device = Context().device(devices.front());
+  const std::jthread watcher(show_signs_of_life, device);
   if (part == "algorithms") return report_algorithms(device);
   if (part == "networks") return report_networks(device);
-  print_now(describe(probe_with_progress(device, false)));
+  print_now(part == "limits" ? describe_limits(device) : describe(probe_with_progress(device, false)));
   return Exit::done;
 }
 
-/// Gathers the parts, and saves the file after each, so that it is there whatever happens next.
+os::Ending run_apart(const std::string& part, const std::string& device, double timeout) {
+  constexpr std::size_t kMostOutputBytes = 12000;
+  const Progress progress(fmt::format("{}, the {}", device, part));
+  return os::run_own_program({"report", "--part", part, "--device", device},
+                             std::chrono::duration<double>(timeout), kMostOutputBytes);
+}
+
+// A device that the machine does not have is bad input. Any other failure belongs in the report.
+void require_present(const std::string& device, double timeout) {
+  constexpr std::string_view kPrefix = "sporkle: ";
+  const os::Ending ending = run_apart("limits", device, timeout);
+  const std::size_t start = ending.output.rfind(kPrefix);
+  if (ending.status != static_cast<int>(Exit::bad_input) || start == std::string::npos) return;
+  std::string cause = ending.output.substr(start + kPrefix.size());
+  if (cause.ends_with('\n')) cause.pop_back();
+  throw InputError(cause);
+}
+
+/// Gathers the parts. It saves a partial file after each, which is there whatever happens next, and
+/// only a whole report gets the output's name.
 class Reporter {
  public:
-  explicit Reporter(const ReportArguments& arguments) : arguments_(arguments) {}
+  Reporter(const ReportArguments& arguments, std::filesystem::path output)
+      : arguments_(arguments), output_(std::move(output)) {
+    std::filesystem::path place = behind_links(output_);
+    partial_ = unused_name(place.replace_extension(".partial" + place.extension().string()));
+  }
 
   Exit run() {
+    const os::CatchInterrupt interrupt("stopping");
     body_ = "## Devices\n";
     for (const char* const backend : kReportedBackends) add_part("devices", backend);
-    for (const std::string& device : arguments_.devices.empty() ? found_ : arguments_.devices) {
+    const std::vector<std::string>& devices =
+        arguments_.devices.empty() ? found_ : arguments_.devices;
+    for (const std::string& device : devices) {
       body_ += fmt::format("\n## {}\n", anonymous(device));
       for (const char* const part : kDeviceParts) {
         body_ += fmt::format("\n### The {}\n", part);
         add_part(part, device);
       }
     }
-    save(problems_.empty() ? "Every part ran, and every check passed.\n" : problems_);
-    print_report(arguments_.output,
-                 fmt::format("{}Wrote {}. Read it, and paste it into your bug report.\n", problems_,
-                             arguments_.output));
+    const bool has_gpu = std::ranges::any_of(
+        devices, [](const std::string& device) { return backend_of(device) != "cpu"; });
+    std::string summary = has_gpu ? "" : "No GPU was tried.\n\n";
+    summary += problems_.empty() ? fmt::format("Every check passed on {}.\n", fmt::join(devices, ", "))
+                                 : listed_problems();
+    save(output_, summary);
+    std::error_code gone;
+    std::filesystem::remove(partial_, gone);
+    print_report(
+        output_,
+        arguments_.json
+            ? format_json({{"output", output_.string()}, {"devices", devices}, {"problems", problems_}})
+            : fmt::format("{}Wrote {}. Read it, and paste it into your bug report.\n", summary,
+                          output_.string()));
     return status_;
   }
 
  private:
   void add_part(const std::string& part, const std::string& device) {
-    constexpr std::size_t kMostOutputBytes = 12000;
     const std::string title = anonymous(fmt::format("{}, the {}", device, part));
-    save(fmt::format("{}- **{}:** the report ended here\n", problems_, title));
-    const Progress progress(title);
-    const os::Ending ending =
-        os::run_own_program({"report", "--part", part, "--device", device},
-                            std::chrono::duration<double>(arguments_.timeout), kMostOutputBytes);
+    save(partial_, fmt::format("{}- {}: the report ended here\n", listed_problems(), title));
+    const os::Ending ending = run_apart(part, device, arguments_.timeout);
+    if (os::CatchInterrupt::was_caught())
+      throw Interrupted(fmt::format("interrupted; the finished parts are in {}", partial_.string()));
     std::string text;
     std::istringstream lines(ending.output);
     for (std::string line; std::getline(lines, line);) {
@@ -123,7 +183,7 @@ class Reporter {
     });
     body_ += fmt::format("\n```\n{}```\n", anonymous(text));
     if (const std::string problem = judge(ending); !problem.empty()) {
-      problems_ += fmt::format("- **{}:** {}\n", title, problem);
+      problems_.push_back(fmt::format("{}: {}", title, problem));
       body_ += fmt::format("\nThis part {}.\n", problem);
     }
   }
@@ -138,20 +198,29 @@ class Reporter {
     status_ = std::max(status_, status);
     if (ending.status) return status == Exit::check_failed ? "gave a wrong result" : "failed";
     if (!ending.signal.empty()) return fmt::format("crashed ({})", ending.signal);
-    return fmt::format("got no further in {} s, and was stopped", arguments_.timeout);
+    return fmt::format("got no further in {} s, and was stopped (--timeout allows longer)", arguments_.timeout);
   }
 
-  void save(const std::string& summary) const {
+  [[nodiscard]] std::string listed_problems() const {
+    std::string list;
+    for (const std::string& problem : problems_) list += fmt::format("- {}\n", problem);
+    return list;
+  }
+
+  // A host is often named after its distribution, whose name therefore stays as it is.
+  void save(const std::filesystem::path& path, const std::string& summary) const {
     const std::string disabled = anonymous(os::environment("SPORKLE_DISABLE"));
-    save_bytes(arguments_.output,
-               fmt::format("# Sporkle report\n\nVersion {}, on {}{}{}.\n\n{}\n{}", version(),
+    save_bytes(path, fmt::format("# Sporkle report\n\nVersion {}, on {}, Linux {}, {}{}{}.\n\n{}\n{}",
+                           version(), os::distribution_name(), anonymous(os::kernel_release()),
                            os::binary_interface(), disabled.empty() ? "" : ", without ", disabled,
                            summary, body_));
   }
 
   const ReportArguments& arguments_;
+  std::filesystem::path output_;
+  std::filesystem::path partial_;
   std::vector<std::string> found_;
-  std::string problems_;
+  std::vector<std::string> problems_;
   std::string body_;
   Exit status_ = Exit::done;
 };
@@ -166,16 +235,17 @@ Exit report(const ReportArguments& arguments) {
       throw InputError(
           fmt::format("--device must be cpu, vulkan[:N], opengl[:N] or amd[:N]; got '{}'", device));
   }
+  const std::string output = arguments.output.value_or(unused_name("sporkle-report.md"));
   std::error_code absent;
-  const auto existing = std::filesystem::status(arguments.output, absent);
+  const auto existing = std::filesystem::status(output, absent);
   if (std::filesystem::exists(existing) && !std::filesystem::is_regular_file(existing))
     throw InputError(
-        fmt::format("{}: a report is saved again after each part, and so needs a plain file",
-                    arguments.output));
+        fmt::format("{}: a report needs a plain file, beside which it saves its parts", output));
   FilePlan files;
-  files.writes(arguments.output);
+  files.writes(output);
   files.require_writable();
-  return Reporter(arguments).run();
+  for (const std::string& device : arguments.devices) require_present(device, arguments.timeout);
+  return Reporter(arguments, output).run();
 }
 
 }  // namespace
@@ -183,13 +253,15 @@ Exit report(const ReportArguments& arguments) {
 Action declare_report(Command& command) {
   const auto arguments = std::make_shared<ReportArguments>();
   command.option("-o,--output", arguments->output,
-                 "The Markdown file to write (sporkle-report.md)");
+                 "The Markdown file to write (sporkle-report.md, numbered if that is taken)");
   command.repeatable("--device", arguments->devices,
                      "Try this device; by default, the CPU and every real GPU");
   command.option("--timeout", arguments->timeout,
-                 "Stop a part that prints nothing for so many seconds (60)");
-  command.option("--part", arguments->part,
-                 "Only print one part for one device: devices, probe, algorithms or networks");
+                 "Stop a part that gets no further for so many seconds (60)");
+  declare_json(command, arguments->json);
+  command.option("--part", arguments->part, "What one of the report's own processes does");
+  command.hide("--part");
+  command.never_together("--part", "--output");
   return [arguments] { return report(*arguments); };
 }
 

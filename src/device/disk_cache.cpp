@@ -114,6 +114,8 @@ bool DiskCache::store(Section section, std::string_view key, std::string_view va
   fs::create_directories(folder_, error);
   if (error) fail("{}", error.message());
   if (!os::make_private_folder(folder_of(section))) fail("{}", os::last_error());
+  if (!fs::is_directory(folder_of(section), error))
+    fail("{} is not a folder", folder_of(section).string());
   if (!is_private(section)) return false;
 
   const std::string body = std::string(key) + '\0' + std::string(value);

@@ -13,14 +13,17 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <fstream>
+#include <span>
 #include <system_error>
 
 #include "os/process.hpp"
+#include "os/signals.hpp"
 
 namespace sporkle::os {
 namespace {
 
-// Takes what has come, or waits a little for it. Returns whether there was any.
+// Takes what has come, or waits a little for it. Returns whether any of it was news.
 bool read_some(int pipe, std::string& output, std::size_t most_bytes) {
   constexpr int kWaitMilliseconds = 20;
   pollfd waiting{.fd = pipe, .events = POLLIN, .revents = 0};
@@ -28,9 +31,13 @@ bool read_some(int pipe, std::string& output, std::size_t most_bytes) {
   if (poll(&waiting, 1, kWaitMilliseconds) <= 0) return false;
   const ssize_t count = read(pipe, block.data(), block.size());
   if (count <= 0) return false;
-  output.append(block.data(),
-                std::min(static_cast<std::size_t>(count), most_bytes - output.size()));
-  return true;
+  bool is_news = false;
+  for (const char letter : std::span(block).first(static_cast<std::size_t>(count))) {
+    const bool is_kept = letter != kSignOfLife && output.size() < most_bytes;
+    if (is_kept) output += letter;
+    is_news = is_news || is_kept || letter == kSignOfLife;
+  }
+  return is_news;
 }
 
 }  // namespace
@@ -58,8 +65,8 @@ Ending run_own_program(std::vector<std::string> arguments, std::chrono::duration
   const auto has_time = [&] { return std::chrono::steady_clock::now() - last_heard < limit; };
   int status = 0;
   bool has_ended = error != 0;
-  while (!has_ended && has_time()) {
-    if (read_some(ends[0], ending.output, most_bytes) && ending.output.size() < most_bytes)
+  while (!has_ended && has_time() && !CatchInterrupt::was_caught()) {
+    if (read_some(ends[0], ending.output, most_bytes))
       last_heard = std::chrono::steady_clock::now();
     has_ended = waitpid(child, &status, WNOHANG) == child;
   }
@@ -72,6 +79,21 @@ Ending run_own_program(std::vector<std::string> arguments, std::chrono::duration
   if (has_ended && WIFEXITED(status)) ending.status = WEXITSTATUS(status);
   if (has_ended && WIFSIGNALED(status)) ending.signal = strsignal(WTERMSIG(status));
   return ending;
+}
+
+std::string kernel_release() {
+  utsname system{};
+  uname(&system);
+  return static_cast<const char*>(system.release);
+}
+
+std::string distribution_name() {
+  std::ifstream file("/etc/os-release");
+  for (std::string line; std::getline(file, line);) {
+    std::erase(line, '"');
+    if (line.starts_with("PRETTY_NAME=")) return line.substr(line.find('=') + 1);
+  }
+  return "an unknown distribution";
 }
 
 std::vector<std::string> personal_names() {
