@@ -148,7 +148,7 @@ std::string without_personal_words(std::string_view text) {
         word != "\n" &&
         (follows_serial || in_lower_case(std::string(word)).find("serial") != std::string::npos);
     if (is_identifier(word) || (follows_serial && has_digit) ||
-               (word.size() > 1 && word.find('@') != std::string_view::npos)) {
+        (word.size() > 1 && word.find('@') != std::string_view::npos)) {
       result += "<id>";
     } else {
       result += word;

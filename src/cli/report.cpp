@@ -99,7 +99,8 @@ Exit run_part(const std::string& part, const std::vector<std::string>& devices) 
   const std::jthread watcher(show_signs_of_life, device);
   if (part == "algorithms") return report_algorithms(device);
   if (part == "networks") return report_networks(device);
-  print_now(part == "limits" ? describe_limits(device) : describe(probe_with_progress(device, false)));
+  print_now(part == "limits" ? describe_limits(device)
+                             : describe(probe_with_progress(device, false)));
   return Exit::done;
 }
 
@@ -147,15 +148,17 @@ class Reporter {
     const bool has_gpu = std::ranges::any_of(
         devices, [](const std::string& device) { return backend_of(device) != "cpu"; });
     std::string summary = has_gpu ? "" : "No GPU was tried.\n\n";
-    summary += problems_.empty() ? fmt::format("Every check passed on {}.\n", fmt::join(devices, ", "))
-                                 : listed_problems();
+    summary += problems_.empty()
+                   ? fmt::format("Every check passed on {}.\n", fmt::join(devices, ", "))
+                   : listed_problems();
     save(output_, summary);
     std::error_code gone;
     std::filesystem::remove(partial_, gone);
     print_report(
         output_,
         arguments_.json
-            ? format_json({{"output", output_.string()}, {"devices", devices}, {"problems", problems_}})
+            ? format_json(
+                  {{"output", output_.string()}, {"devices", devices}, {"problems", problems_}})
             : fmt::format("{}Wrote {}. Read it, and paste it into your bug report.\n", summary,
                           output_.string()));
     return status_;
@@ -167,7 +170,8 @@ class Reporter {
     save(partial_, fmt::format("{}- {}: the report ended here\n", listed_problems(), title));
     const os::Ending ending = run_apart(part, device, arguments_.timeout);
     if (os::CatchInterrupt::was_caught())
-      throw Interrupted(fmt::format("interrupted; the finished parts are in {}", partial_.string()));
+      throw Interrupted(
+          fmt::format("interrupted; the finished parts are in {}", partial_.string()));
     std::string text;
     std::istringstream lines(ending.output);
     for (std::string line; std::getline(lines, line);) {
@@ -198,7 +202,8 @@ class Reporter {
     status_ = std::max(status_, status);
     if (ending.status) return status == Exit::check_failed ? "gave a wrong result" : "failed";
     if (!ending.signal.empty()) return fmt::format("crashed ({})", ending.signal);
-    return fmt::format("got no further in {} s, and was stopped (--timeout allows longer)", arguments_.timeout);
+    return fmt::format("got no further in {} s, and was stopped (--timeout allows longer)",
+                       arguments_.timeout);
   }
 
   [[nodiscard]] std::string listed_problems() const {
@@ -210,7 +215,8 @@ class Reporter {
   // A host is often named after its distribution, whose name therefore stays as it is.
   void save(const std::filesystem::path& path, const std::string& summary) const {
     const std::string disabled = anonymous(os::environment("SPORKLE_DISABLE"));
-    save_bytes(path, fmt::format("# Sporkle report\n\nVersion {}, on {}, Linux {}, {}{}{}.\n\n{}\n{}",
+    save_bytes(path,
+               fmt::format("# Sporkle report\n\nVersion {}, on {}, Linux {}, {}{}{}.\n\n{}\n{}",
                            version(), os::distribution_name(), anonymous(os::kernel_release()),
                            os::binary_interface(), disabled.empty() ? "" : ", without ", disabled,
                            summary, body_));
