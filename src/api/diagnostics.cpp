@@ -26,7 +26,7 @@ std::string describe_limits(const Device& device) {
 
 std::uint64_t work_done(const Device& device) {
   hal::Runtime& runtime = detail::runtime_of(device);
-  return runtime.timeline().completed() + static_cast<std::uint64_t>(runtime.shaders_compiled());
+  return runtime.timeline().last_passed() + static_cast<std::uint64_t>(runtime.shaders_compiled());
 }
 
 }  // namespace sporkle

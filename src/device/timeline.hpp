@@ -39,6 +39,8 @@ class Timeline : Pinned {
   [[nodiscard]] Fence last_overlong() const { return overlong_; }
 
   [[nodiscard]] Fence last_submitted() const { return submitted_; }
+  /// The latest that a wait or a question has found to be done.
+  [[nodiscard]] Fence last_passed() const { return passed_; }
   [[nodiscard]] bool has_passed(Fence fence);
 
   /// Polls briefly, then sleeps, and can be interrupted. Throws DeviceError if the device stops
