@@ -51,9 +51,9 @@ std::string emit_c(const ir::Program& program, const Variant& variant);
 /// To follow device/prelude.glsl, for which USES_INT64 is defined if the launch `needs` it.
 std::string emit_glsl(const ir::Program& program, const ir::Launch& launch, const Variant& variant);
 
-/// For a program that is one loop, in which each real array has one element for an iteration and
-/// only the last is written. Defines the GLSL function `name` from the others' elements to that
-/// one's. The text may follow any shader's.
+/// For a program that is one loop of one iteration, which reads a real array of constant size and
+/// writes the one element of another. Defines the GLSL function `name` from the first's elements to
+/// that one. The text may follow any shader's.
 std::string emit_glsl_function(const ir::Program& program, std::string_view name,
                                const Variant& variant);
 

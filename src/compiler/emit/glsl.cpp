@@ -385,12 +385,13 @@ class GlslFunctionPrinter final : public GlslPrinter {
   using GlslPrinter::GlslPrinter;
 
   std::string print_function(std::string_view function) {
-    std::string parameters;
-    for (const ir::Argument& argument : std::span(program_.arguments).first(arity()))
-      parameters +=
-          fmt::format("{}float {}", parameters.empty() ? "" : ", ", name(*argument.array));
+    const ir::Array& given = *program_.arguments.front().array;
+    std::vector<std::string> parameters;
+    while (std::ssize(parameters) < given.size())
+      parameters.push_back(fmt::format("given{}", parameters.size()));
     const std::string result = name(*program_.arguments.back().array);
-    open(fmt::format("\nfloat {}({})", function, parameters));
+    open(fmt::format("\nfloat {}(float {})", function, fmt::join(parameters, ", float ")));
+    line("float {}[] = float[]({});", name(given), fmt::format("{}", fmt::join(parameters, ", ")));
     line("int leaving = 0;\n  float {};", result);
     declare_privates(true);
     print(launch_.body);
@@ -400,10 +401,8 @@ class GlslFunctionPrinter final : public GlslPrinter {
   }
 
  private:
-  [[nodiscard]] std::size_t arity() const { return program_.arguments.size() - 1; }
-
-  std::string loaded(const ir::Array& array, const std::string& /*place*/) override {
-    return name(array);
+  std::string loaded(const ir::Array& array, const std::string& place) override {
+    return fmt::format("{}[{}]", name(array), place);
   }
   std::string stored(const ir::Array& array, const std::string& /*place*/,
                      const std::string& value) override {

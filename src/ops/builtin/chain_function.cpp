@@ -91,13 +91,13 @@ bool ChainFunction::can_spell(float number) {
 }
 
 std::string ChainFunction::glsl(bool is_software) const {
-  const std::vector<std::string> names = argument_names(arity_);
+  std::vector<std::string> elements;
+  while (elements.size() < arity_) elements.push_back(fmt::format("x({})", elements.size() + 1));
   Checked caller({fmt::format(
-      "{}{}module m\nuse chain_function\ncontains\nsubroutine caller({}, y)\n"
-      "real :: {}(1), y(1)\ninteger :: i\ndo concurrent (i = 1:1)\ny(i) = chained({}(i))\n"
+      "{}{}module m\nuse chain_function\ncontains\nsubroutine caller(x, y)\n"
+      "real :: x({}), y(1)\ninteger :: i\ndo concurrent (i = 1:1)\ny(i) = chained({})\n"
       "end do\nend subroutine\nend module\n",
-      shaders::functions.text, fortran_, fmt::join(names, ", "), fmt::join(names, "(1), "),
-      fmt::join(names, "(i), "))});
+      shaders::functions.text, fortran_, arity_, fmt::join(elements, ", "))});
   caller.variant.is_software = is_software;
   caller.variant.is_rough = is_rough_;
   return compiler::emit_glsl_function(*caller.program, "chained", caller.variant);
@@ -117,16 +117,19 @@ hal::GlslSource ChainFunction::linked_to(const hal::GlslSource& source, bool is_
   return linked;
 }
 
+void ChainFunction::prepare(hal::Simd simd) const {
+  OnHost& own = hosts_.at(static_cast<std::size_t>(simd));
+  std::call_once(own.is_made, [&] {
+    own.chain = std::make_unique<HostChain>(words_of_reals(chain_, inputs_.size()), simd);
+  });
+}
+
 void ChainFunction::apply(hal::Simd simd, std::span<const float* const> arguments, float* result,
                           std::int64_t count) const {
   constexpr std::int64_t kRoom = 8192;
   constexpr std::int64_t kLine = kHostAlignment / sizeof(float);
   constexpr std::size_t kMostRegisters = 4 * Chain::kMostLinks;
-  OnHost& own = hosts_.at(static_cast<std::size_t>(simd));
-  std::call_once(own.is_made, [&] {
-    own.chain = std::make_unique<HostChain>(words_of_reals(chain_, inputs_.size()), simd);
-  });
-  const HostChain& host = *own.chain;
+  const HostChain& host = *hosts_.at(static_cast<std::size_t>(simd)).chain;
 
   alignas(kHostAlignment) std::array<float, kRoom> room;
   const std::int64_t block = kRoom / static_cast<std::int64_t>(host.registers) / kLine * kLine;

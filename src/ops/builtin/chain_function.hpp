@@ -50,6 +50,8 @@ class ChainFunction : Pinned {
   /// The shader, which declares `chained`, with that function's definition after it.
   [[nodiscard]] hal::GlslSource linked_to(const hal::GlslSource& source, bool is_software) const;
 
+  /// Must come before `apply`, which may then run where nothing may be allocated.
+  void prepare(hal::Simd simd) const;
   /// On the CPU, for `count` elements of each argument. The result may replace one of them, and
   /// one that the chain does not read may be null.
   void apply(hal::Simd simd, std::span<const float* const> arguments, float* result,

@@ -157,6 +157,7 @@ plan::Recipe Operation::recipe(const plan::Candidate& candidate, const hal::Capa
   plan::Recipe recipe = AlgorithmicOperation::recipe(candidate, device, sizes);
   const Tail& tail = problem().tail;
   if (!tail.function || device.code == hal::Code::plain_glsl) return recipe;
+  if (device.code == hal::Code::native) tail.function->prepare(device.simd);
   for (plan::Step& step : recipe.run) {
     std::vector<plan::Slot>& bindings = step.bindings;
     if (bindings.size() <= kOutput || bindings[kOutput] != kOutput) continue;

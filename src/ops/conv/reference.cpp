@@ -201,6 +201,7 @@ class Comparison {
     const std::array others{same(operand), vector(1), vector(2)};
     const std::array<const float*, Tail::kArity> arguments{values.data(), others[0].data(),
                                                            others[1].data(), others[2].data()};
+    problem_.tail.function->prepare(hal::Simd::baseline);
     problem_.tail.function->apply(hal::Simd::baseline, arguments, values.data(),
                                   std::ssize(values));
     const double gain =
