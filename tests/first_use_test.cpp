@@ -164,18 +164,23 @@ TEST_P(FirstUse, AutoRatesASlowGpuOnceAndStaysOnTheCpu) {
 }
 
 TEST_P(FirstUse, AutoGivesARealLayerToAFastGpuAndNotToASlowOne) {
-  const auto device_of_a_layer = [&] {
+  const auto reaches_the_gpu = [&] {
     gpu();
-    const Conv2d conv(automatic(), random_array({128, 128, 5, 5}, 2), {}, {.padding = 2});
-    return conv.explain({256, 128, 56, 56}).device;
+    const Conv2d conv(automatic(), random_array({64, 64, 5, 5}, 2), {}, {.padding = 2});
+    const Array input = random_array({1, 64, 48, 48}, 1);
+    for (int call = 0; call < 100; ++call) {
+      static_cast<void>(conv(input));
+      if (conv.explain_last().device != "cpu") return true;
+    }
+    return false;
   };
-  EXPECT_EQ(device_of_a_layer(), "cpu");
+  EXPECT_FALSE(reaches_the_gpu());
   EXPECT_EQ(gpu_.ratings, 1);
 
   make_fast();
   skip_the_rating();
   restart();
-  EXPECT_EQ(device_of_a_layer(), "gpu:0");
+  EXPECT_TRUE(reaches_the_gpu());
 }
 
 TEST_P(FirstUse, AutoFindsAFastGpuEvenIfItIsIdleAndNothingCanBeCached) {

@@ -37,6 +37,7 @@ SHADER = """#version 450
 layout(local_size_x = 64) in;
 layout(std430, binding = 0) buffer Rows { $T rows[][5]; };
 const bool DIVIDES_EXACTLY = false;
+const bool IS_ROUGH = false;
 int unknown_zero;
 $T error;
 $T spoilt($T x) { precise $T result = x * error; return result; }

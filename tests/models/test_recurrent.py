@@ -91,7 +91,8 @@ def test_empty_sequences_and_batches(rng, device, steps, batch):
 
 @pytest.mark.parametrize("scales", [(2,), (2, 24)])
 def test_an_lstm_with_quantised_weights(rng, device, scales):
-    weights = [codes(rng, "i1", 2, depth, 24) for depth in (5, 6)]
+    # Without VNNI, ONNX Runtime's sums of pairs saturate on weights of more than seven bits.
+    weights = [codes(rng, "i1", 2, depth, 24) // 2 for depth in (5, 6)]
     parameters = [rng.uniform(0.002, 0.004, scales).astype("f4"), np.zeros(scales, "i1")] * 2
     inputs = ["x", *weights, normal(rng, 2, 48), None, None, None, None, *parameters]
     node = Node(

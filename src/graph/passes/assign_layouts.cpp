@@ -125,6 +125,7 @@ class Placer : AttentionPlacer {
     const View output = allocate(result.shape, usual_order(node), result.dtype);
     const std::optional<View> filled = output.reshaped(input.shape);
     add_chain({}, {input}, filled.value_or(View::dense(input.shape, output.storage)));
+    schedule_.tasks.back().shape = result.shape;
     return filled ? output : View::dense(result.shape, output.storage);
   }
 

@@ -129,6 +129,7 @@ std::string refusal(const Problem& p, const hal::Capabilities& device) {
   if (p.dtype != p.key_dtype) return "the queries and the keys differ in dtype";
   if (p.dtype == DType::float32 && (p.precision == Precision::strict || !units.bfloat16))
     return "float32 needs the precision fast, and bfloat16 matrices";
+  if (p.keys < kSlab) return "so few keys fill no matrix, and do not repay rounding their weights";
   if (kShader<kInRegisters>.configurations(p, device).empty())
     return fmt::format("a head of {} does not fit in the registers", p.depth);
   return {};
