@@ -1,5 +1,5 @@
 # A thin front for CMake; scripts/with installs what each step needs.
-.PHONY: all configure demo everything test test-arm test-drivers test-emulator test-gpu test-limits \
+.PHONY: all configure demo everything test test-all test-arm test-drivers test-emulator test-gpu test-limits \
   test-load test-memory test-models test-random test-threads test-wheel fuzz wheel lint format compare install clean distclean
 .NOTPARALLEL:
 
@@ -19,10 +19,14 @@ everything: configure
 	  -DSPORKLE_PYTHON=ON -DPython_EXECUTABLE="$$SPORKLE_TEST_PYTHON"'
 	scripts/with build cmake --build --preset release
 
-# On software GPUs, so that every machine tests every backend.
-test: everything
-	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc)
-	scripts/with build,software-gpus $(PYTEST) pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+# On software GPUs, so that every machine tests every backend. They compile slowly, so `test` leaves
+# out most of what OpenGL would only repeat.
+SHADER_SUITES = Attention|Builtin|ConvCase|ConvProperty|Gemm|ManySizes|Matmul|Models|Shapes|Summation
+test: CTEST_SAMPLE = --exclude-regex '^(($(SHADER_SUITES))\..*/opengl_baseline|ConvProperty\.(EveryTile|AnyCandidateOfALater).*/opengl)$$'
+test: PYTEST_SAMPLE = --sample
+test test-all: everything
+	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc) $(CTEST_SAMPLE)
+	scripts/with build,software-gpus $(PYTEST) pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_SAMPLE)
 
 # The same tests on this machine's own drivers.
 test-gpu: everything

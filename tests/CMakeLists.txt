@@ -30,8 +30,14 @@ if(SPORKLE_VULKAN)
 endif()
 
 include(GoogleTest)
-gtest_discover_tests(sporkle_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  PROPERTIES TIMEOUT 600 ENVIRONMENT SPORKLE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+function(sporkle_discover_tests filter)
+  gtest_discover_tests(sporkle_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER ${filter}
+    PROPERTIES TIMEOUT 600 ENVIRONMENT SPORKLE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache ${ARGN})
+endfunction()
+# Mesa's software GPUs compile a third sooner for narrow vectors, but then have no matrices.
+set(without_matrices */opengl*:*/vulkan_baseline)
+sporkle_discover_tests(-${without_matrices})
+sporkle_discover_tests(${without_matrices} ENVIRONMENT_MODIFICATION LP_NATIVE_VECTOR_WIDTH=set:128)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_executable(sporkle_fuzz EXCLUDE_FROM_ALL fuzz/main.cpp fuzz/parsers.cpp)

@@ -1,7 +1,9 @@
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +30,24 @@ def rng():
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default="cpu,vulkan,opengl", help="The ones to test on")
+    parser.addoption("--sample", action="store_true", help="Leave out most repeats on slow GPUs")
+
+
+def is_repeat(item):
+    """Whether its shaders are also tested through Vulkan, or from another spelling of its model."""
+    device = getattr(item, "callspec", None) and item.callspec.params.get("device")
+    if device == "opengl":
+        return item.path.parent.name == "models"
+    return device == "vulkan" and "_expanded" in item.name
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("sample"):
+        kept = [not is_repeat(item) or zlib.crc32(item.name.encode()) % 8 == 0 for item in items]
+        config.hook.pytest_deselected(
+            items=[item for item, is_kept in zip(items, kept, strict=True) if not is_kept]
+        )
+        items[:] = itertools.compress(items, kept)
 
 
 def pytest_generate_tests(metafunc):
