@@ -265,3 +265,15 @@ def test_the_float32_option_widens_a_float16_model():
     y = g.Conv(g.Conv(g.input("x", [1, 1, 1]), [[[1e3]]]), [[[2**-10]]])
     model = sporkle.load(g.bytes(y), "cpu", dtype="f4")
     assert model.run({"x": [[[1024]]]})[y].item() == 1000
+
+
+@pytest.mark.parametrize("has_constant_rates", [False, True])
+def test_angles_of_many_turns_keep_their_digits(device, has_constant_rates):
+    rates = (1e4 ** -np.linspace(0, 0.75, 8)).astype("f4")
+    g = Graph()
+    positions = g.input("positions", [1, "length", 1])
+    angles = g.MatMul(positions, rates[None] if has_constant_rates else rates[None, None])
+    source = g.bytes(g.Cos(g.Concat(angles, angles, axis=2)))
+    given = np.arange(3001, 3006, dtype="f4").reshape(1, -1, 1)
+    [got] = sporkle.load(source, device, dtype="float16").run({"positions": given}).values()
+    np.testing.assert_allclose(got, np.tile(np.cos(given * rates), 2), atol=1e-5)

@@ -12,6 +12,7 @@ struct Readers {
   bool compute = false;       ///< Other arithmetic, which is float32.
   bool leave = false;         ///< A float16 output.
   bool exponentiate = false;  ///< An exponential, also after other elementwise functions.
+  bool turn = false;          ///< A sine, a cosine or a tangent, in the same way.
   bool attend = false;        ///< Attention that may be float16, as its keys or values.
   bool leave_wide = false;    ///< A float32 output.
 };
@@ -41,10 +42,13 @@ Readers as_reader(const Node& node, const Readers& later, bool is_wide) {
   if (node.is_composite())
     return {.compute = true, .exponentiate = later.exponentiate || node.as<Softmax>() != nullptr};
   if (is_elementwise(node)) {
-    const auto& links = node.as<Map>()->chain.links;
+    const auto applies = [&](std::string_view function) {
+      return std::ranges::count(node.as<Map>()->chain.links, function,
+                                &builtin::Chain::Link::function) > 0;
+    };
     return {.compute = true,
-            .exponentiate = later.exponentiate ||
-                            std::ranges::count(links, "exp", &builtin::Chain::Link::function) > 0};
+            .exponentiate = later.exponentiate || applies("exp"),
+            .turn = later.turn || applies("sin") || applies("cos") || applies("tan")};
   }
   const auto* const resample = node.as<Resample>();
   Readers readers = later;
@@ -58,7 +62,18 @@ Readers as_attention(plan::Slot slot, bool is_wide) {
   return {.convolve = slot == attention::kQueries, .attend = slot != attention::kQueries};
 }
 
-// Also widens a convolution whose residual may be a softmax's mask, of any size.
+// So short a sum is of positions times frequencies. Its angles may be of many turns.
+bool has_short_sums(const Graph& graph, const Node& layer) {
+  constexpr std::int64_t kMostCoordinates = 16;
+  const Dims& weights = graph.values[layer.inputs[conv::kWeights]].shape;
+  const Dim terms = layer.as<Convolve>() != nullptr
+                        ? product_of({weights.begin() + 1, weights.end()})
+                        : weights.end()[-2];
+  return !guard_less(kMostCoordinates, terms);
+}
+
+// Also widens a convolution whose residual may be a softmax's mask, of any size, and a layer that
+// gives angles.
 std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide) {
   std::vector<Readers> readers(graph.values.size());
   for (const Graph::Port& output : graph.outputs) {
@@ -70,6 +85,7 @@ std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide
     if (node.as<Convolve>() != nullptr && node.inputs.size() > conv::kResidual &&
         later.exponentiate)
       is_wide[node.output()] = true;
+    if (later.turn && node.is_layer() && has_short_sums(graph, node)) is_wide[node.output()] = true;
     const bool attends = node.as<Attention>() != nullptr;
     for (std::size_t slot = 0; const Id input : node.inputs) {
       const Readers own = attends ? as_attention(slot++, is_wide[node.output()])
@@ -80,6 +96,7 @@ std::vector<Readers> find_readers(const Graph& graph, std::vector<bool>& is_wide
       readers[input].compute |= own.compute;
       readers[input].leave |= own.leave;
       readers[input].exponentiate |= own.exponentiate;
+      readers[input].turn |= own.turn;
     }
   }
   return readers;
