@@ -150,17 +150,36 @@ def softmax(given, result, opset):
 @pytest.mark.parametrize(
     ("bits", "zeros"), [(4, None), (4, "packed"), (4, "real"), (8, "packed"), (2, None)]
 )
-@pytest.mark.parametrize(("depth", "block"), [(128, 128), (75, 16)])
-def test_weights_of_a_few_bits(rng, device, bits, zeros, depth, block):
+@pytest.mark.parametrize(("depth", "block", "n"), [(512, 256, 7), (75, 16, 133), (300, 32, 64)])
+def test_weights_of_a_few_bits(rng, device, bits, zeros, depth, block, n):
     blocks = -(-depth // block)
     points = {
-        "packed": codes(rng, "u1", 7, -(-blocks * bits // 8)),
-        "real": normal(rng, 7, blocks) + 8,
+        "packed": codes(rng, "u1", n, -(-blocks * bits // 8)),
+        "real": normal(rng, n, blocks) + 8,
     }
-    weights = codes(rng, "u1", 7, blocks, block * bits // 8), scales(rng, 7, blocks)
-    inputs = *weights, points.get(zeros), None, normal(rng, 7)
-    node = Node("ms.MatMulNBits", "x", *inputs, K=depth, N=7, bits=bits, block_size=block)
-    node.check(device, *[{"x": normal(rng, *rows, depth)} for rows in [(2, 9), (1, 1), (1, 3)]])
+    weights = codes(rng, "u1", n, blocks, block * bits // 8), scales(rng, n, blocks)
+    inputs = *weights, points.get(zeros), None, normal(rng, n)
+    node = Node("ms.MatMulNBits", "x", *inputs, K=depth, N=n, bits=bits, block_size=block)
+    node.check(device, *[{"x": normal(rng, *rows, depth)} for rows in [(2, 9), (1, 1), (2, 3)]])
+
+
+def test_a_few_rows_read_weights_of_a_few_bits_where_they_lie(rng, device):
+    weights = codes(rng, "u1", 256, 16, 16), scales(rng, 256, 16), codes(rng, "u1", 256, 8)
+    node = Node("ms.MatMulNBits", "x", *weights, K=512, N=256, bits=4, block_size=32)
+    inputs = {"x": normal(rng, 2, 512)}
+    model = sporkle.load(node.model(inputs, {"y0": inputs["x"]}).SerializeToString(), device)
+    assert model.explain(inputs).activation_bytes < weights[0].nbytes / 4
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_weights_of_a_few_bits_may_all_be_inputs(rng, device, rows):
+    node = Node("ms.MatMulNBits", "x", "b", "s", "z", K=64, N=70, bits=4, block_size=16)
+    weights = {
+        "b": codes(rng, "u1", 70, 4, 8),
+        "s": scales(rng, 70, 4),
+        "z": codes(rng, "u1", 70, 2),
+    }
+    node.check(device, {"x": normal(rng, rows, 64), **weights})
 
 
 def test_weights_of_a_few_bits_may_be_an_input_and_name_their_blocks(rng, device):
@@ -173,7 +192,7 @@ def test_large_weights_of_a_few_bits_are_dequantised_in_bands(rng):
     rows, depth = 2 * 4096 + 3, 4096
     weights = codes(rng, "u1", rows, 32, 64), scales(rng, rows, 32), codes(rng, "u1", rows, 16)
     node = Node("ms.MatMulNBits", "x", *weights, K=depth, N=rows, bits=4, block_size=128)
-    inputs = {"x": normal(rng, 1, depth)}
+    inputs = {"x": normal(rng, 16, depth)}
     wanted = reference(node.model(inputs), inputs)
     model = sporkle.load(node.model(inputs, wanted).SerializeToString(), "cpu")
     assert_close(model.run(inputs), wanted)
