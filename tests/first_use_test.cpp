@@ -133,15 +133,17 @@ class FirstUse : public ::testing::TestWithParam<std::string> {
   std::shared_ptr<detail::ContextState> context_;
 };
 
-const std::vector<std::string> kGpuBackends{
+std::vector<std::string> gpu_backends() {
+  return {
 #if SPORKLE_VULKAN
-    "vulkan",
+      "vulkan",
 #endif
 #if SPORKLE_OPENGL
-    "opengl",
+      "opengl",
 #endif
-};
-INSTANTIATE_TEST_SUITE_P(, FirstUse, ::testing::ValuesIn(kGpuBackends),
+  };
+}
+INSTANTIATE_TEST_SUITE_P(, FirstUse, ::testing::ValuesIn(gpu_backends()),
                          [](const auto& each) { return each.param; });
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(FirstUse);
 
@@ -262,7 +264,7 @@ TEST_P(FirstUse, MatricesAreUsedOnlyIfTheyAreFaster) {
 }
 
 TEST_P(FirstUse, ARatingNeedsNoTimestamps) {
-  hal::Options options{.disabled = {hal::Feature::timer_queries}};
+  const hal::Options options{.disabled = {hal::Feature::timer_queries}};
   hal::Adapter adapter =
       schedule::Registry(schedule::all_backends(options), options).find(GetParam());
   adapter.capabilities.machine = gpu_.adapter(GetParam()).capabilities.machine;
@@ -318,7 +320,7 @@ TEST_P(FirstUse, NoSubmissionOfTheTunerIsLong) {
   tuning::Tuner& tuner = detail::Access::state(gpu()).tuner;
   const conv::Operation operation(
       conv::validate_layer({.input = {1, 64, 120, 120}, .weights = {64, 64, 1, 1}}));
-  tuning::Trial trial(tuner.bench().runtime, operation, *tuner.bench().threads);
+  const tuning::Trial trial(tuner.bench().runtime, operation, *tuner.bench().threads);
   const auto plan = trial.plan(tuner.foresee(operation, "implicit-gemm").candidate);
   EXPECT_GT(tuning::Sampler(trial.runtime(), *plan, trial.operands()).next(), kLongestSeconds);
   EXPECT_LT(gpu_.longest_submission, kLongestSeconds);

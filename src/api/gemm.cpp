@@ -85,7 +85,7 @@ bool multiply_in_slabs(const Tensor& output, const Tensor& a, const Tensor& b,
   const bool shares_b = b.shape().size() < std::max<std::size_t>(rank, 3) ||
                         (b.shape().size() == rank && b.shape().front() == 1);
   const bool pairs = b.shape().size() == rank && b.shape().front() == a.shape().front();
-  if (rank < (options.transpose_a ? 3 : 2) || !(shares_b || pairs)) return false;
+  if (rank < (options.transpose_a ? 3U : 2U) || !(shares_b || pairs)) return false;
   return detail::run_in_slabs(shares_b ? std::vector{a, output} : std::vector{a, b, output},
                               [&](std::vector<Tensor> slabs) {
                                 gemm_into(slabs.back(), slabs.front(), shares_b ? b : slabs[1],

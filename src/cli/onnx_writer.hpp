@@ -31,8 +31,8 @@ class OnnxWriter {
 
   std::string graph_;
   int names_ = 0;
-  std::minstd_rand random_{
-      1};  // NOLINT(*-random-generator-seed): every report has the same networks.
+  // NOLINTNEXTLINE(*-random-generator-seed): every report has the same networks.
+  std::minstd_rand random_{1};
 };
 
 }  // namespace sporkle::cli

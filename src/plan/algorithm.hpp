@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "core/error.hpp"
@@ -84,8 +85,8 @@ std::vector<Estimate> relatives(const Algorithm<Problem>& algorithm, const Probl
 template <class Problem>
 class AlgorithmicOperation : public Operation {
  public:
-  AlgorithmicOperation(const Problem& problem, const std::vector<Algorithm<Problem>>& algorithms)
-      : problem_(problem), algorithms_(algorithms) {}
+  AlgorithmicOperation(Problem problem, const std::vector<Algorithm<Problem>>& algorithms)
+      : problem_(std::move(problem)), algorithms_(algorithms) {}
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
 

@@ -129,10 +129,11 @@ def test_a_group_norm_reads_an_image_where_it_lies(rng, device, is_exported):
     g = Graph()
     x = g.Conv(g.input("x", ["n", 12, "h", "w"]), rng.normal(size=(12, 12, 1, 1)))
     scale, bias = rng.normal(size=(2, 12))
-    if is_exported:
-        x = exported_group_norm(g, x, g.Shape(x), 3, scale, bias)
-    else:
-        x = g.GroupNormalization(x, scale, bias, num_groups=3)
+    x = (
+        exported_group_norm(g, x, g.Shape(x), 3, scale, bias)
+        if is_exported
+        else g.GroupNormalization(x, scale, bias, num_groups=3)
+    )
     source = g.bytes(g.Conv(g.Mul(x, g.Sigmoid(x)), rng.normal(size=(4, 12, 1, 1))))
     model = sporkle.load(source, device)
     for shape in [(2, 12, 7, 9), (1, 12, 70, 67), (3, 12, 1, 2)]:

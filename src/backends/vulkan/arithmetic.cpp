@@ -33,8 +33,9 @@ std::int64_t smallest_subgroup_of(const Physical& physical) {
   VkPhysicalDeviceProperties properties{};
   physical.instance->vkGetPhysicalDeviceProperties(physical.handle, &properties);
   std::int64_t threads = sizes.minSubgroupSize;
-  while (threads < sizes.maxSubgroupSize && threads * sizes.maxComputeWorkgroupSubgroups <
-                                                properties.limits.maxComputeWorkGroupInvocations)
+  while (std::cmp_less(threads, sizes.maxSubgroupSize) &&
+         std::cmp_less(threads * sizes.maxComputeWorkgroupSubgroups,
+                       properties.limits.maxComputeWorkGroupInvocations))
     threads *= 2;
   return threads;
 }

@@ -82,7 +82,7 @@ class Survey {
           fmt::format("{:x} {:x} {:x} {:02x}", properties_.vendorID, properties_.deviceID,
                       properties_.driverVersion, fmt::join(properties_.pipelineCacheUUID, ""));
       adapter.open = [physical = physical_] {
-        const std::future<void> warming = warm_up_compiler(*physical.cache);
+        [[maybe_unused]] const std::future<void> warming = warm_up_compiler(*physical.cache);
         return open_device(physical);
       };
       adapter.has_compiled = [physical = physical_](const hal::GlslSource& source) {

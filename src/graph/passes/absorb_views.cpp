@@ -107,7 +107,7 @@ std::optional<Node> shuffled(Graph& graph, const ViewsOfLayer& found) {
 
 // A shuffled image loses a fixed number of rows or columns at its edges.
 std::optional<Node> cropped(const Graph& graph, const ViewsOfLayer& found) {
-  const Index* const index = found.views.front()->as<Index>();
+  const auto* const index = found.views.front()->as<Index>();
   if (index == nullptr || found.views.size() > 1 || found.convolve().shuffle.phases() == 1 ||
       !found.convolve().order.empty() || index->start.empty() || index->axes.size() != 4)
     return std::nullopt;

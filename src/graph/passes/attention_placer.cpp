@@ -7,16 +7,18 @@ namespace sporkle::model {
 namespace {
 
 // Whether the first run of views of that value needs no copy, and ends in a dense one.
-bool ends_dense(const Graph& graph, Id id, std::optional<View> view) {
+bool ends_dense(const Graph& graph, Id id, View view) {
   for (const Node& reader : graph.nodes) {
     if (!reader.is_view() || reader.inputs[0] != id) continue;
     id = reader.output();
     const Dims& shape = graph.values[id].shape;
-    const Index* const index = reader.as<Index>();
-    view = index != nullptr ? view->indexed(*index, shape) : view->reshaped(shape);
-    if (!view) return false;
+    const auto* const index = reader.as<Index>();
+    std::optional<View> next =
+        index != nullptr ? view.indexed(*index, shape) : view.reshaped(shape);
+    if (!next) return false;
+    view = *std::move(next);
   }
-  return view->is_dense_in(row_major(view->shape.size()));
+  return view.is_dense_in(row_major(view.shape.size()));
 }
 
 bool attention_reads(plan::Slot slot, const View& view) {

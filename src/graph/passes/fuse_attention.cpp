@@ -208,7 +208,7 @@ class AttentionMatcher : Patterns {
       const bool swaps = swaps_last_axes(node);
       if (!widens && !swaps && !reshapes_batch(node)) break;
       head.value = node->inputs[0];
-      head.is_transposed ^= swaps;
+      head.is_transposed = head.is_transposed != swaps;
     }
     return head;
   }
@@ -226,7 +226,8 @@ class AttentionMatcher : Patterns {
   // What it is the softmax of, along the last axis. That of a long row has been decomposed.
   std::optional<Id> softmax_in(Id id, Match& match) const {
     const Node* const node = uses_.producer(id);
-    if (const Softmax* const softmax = node != nullptr ? node->as<Softmax>() : nullptr) {
+    if (node == nullptr) return std::nullopt;
+    if (const auto* const softmax = node->as<Softmax>()) {
       if (softmax->takes_log || softmax->axes != Axes{shape(id).size() - 1}) return std::nullopt;
       match.parts.insert(node);
       return node->inputs[0];
@@ -396,7 +397,7 @@ class AttentionMatcher : Patterns {
     if (match.row_factor)
       heads[0] = {b.map("multiply", {match.product->inputs[0], *match.row_factor}), false};
     std::erase_if(match.masks, [this](const FoundMask& mask) { return is_idle(mask.applied); });
-    Dims result = shape(last.output());
+    const Dims result = shape(last.output());
     const std::optional<Dims> batch = batch_for(b, match.masks, heads, batch_of(result));
     const auto scale = static_cast<float>(match.scale * heads[0].scale * heads[1].scale);
     if (!batch || !std::isnormal(scale)) return std::nullopt;
@@ -427,7 +428,7 @@ class AttentionMatcher : Patterns {
 // own shape, with sizes that are not provably the same.
 void simplify_reshapes(Graph& graph) {
   const Uses uses(graph);
-  const auto made_by = [&]<class Kind>(Id id, Kind /*kind*/) {
+  const auto made_by = [&]<class Kind>(Id id, const Kind& /*kind*/) {
     return uses.producer(id) != nullptr && uses.producer(id)->as<Kind>() != nullptr;
   };
   for (Node& node : graph.nodes) {
@@ -454,7 +455,7 @@ void fuse_attention(Graph& graph) {
 
 void decompose_attention(Graph& graph) {
   replace_nodes(graph, [&](Builder& builder, const Node& node) -> std::optional<Id> {
-    const Attention* const how = node.as<Attention>();
+    const auto* const how = node.as<Attention>();
     if (how == nullptr) return std::nullopt;
     return builder.cast(how->decompose(builder, node.inputs), builder.dtype(node.output()));
   });

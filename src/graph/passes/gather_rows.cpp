@@ -30,9 +30,9 @@ class RowGatherer {
     for (const Node& node : graph_.nodes) {
       const Id id = node.output();
       const auto moved = moved_.find(id);
-      if (moved == moved_.end() || moved->second.source == id || !exits_.contains(id)) {
-        nodes.push_back(node);
-      } else if (const Node* const product = product_to_delay(id)) {
+      const bool is_exit =
+          moved != moved_.end() && moved->second.source != id && exits_.contains(id);
+      if (const Node* const product = is_exit ? product_to_delay(id) : nullptr) {
         Node delayed = *product;
         const Id input = product->inputs[conv::kInput];
         Value gathered{graph_.values[id].shape, graph_.values[input].dtype};
@@ -41,7 +41,7 @@ class RowGatherer {
         delayed.outputs = {id};
         gather(node, input, delayed.inputs[conv::kInput], nodes);
         nodes.push_back(std::move(delayed));
-      } else if (moved->second.is_copied) {
+      } else if (is_exit && moved->second.is_copied) {
         gather(node, moved->second.source, id, nodes);
       } else {
         nodes.push_back(node);

@@ -123,8 +123,8 @@ class SiblingMerger {
   [[nodiscard]] bool are_alike(const Node& first, const Node& second) const {
     const Convolve& a = *first.as<Convolve>();
     const Convolve& b = *second.as<Convolve>();
-    if (!(a.y == b.y && a.x == b.x && a.activation == b.activation &&
-          a.is_product == b.is_product && a.is_exact == b.is_exact && a.order == b.order) ||
+    if (a.y != b.y || a.x != b.x || a.activation != b.activation || a.is_product != b.is_product ||
+        a.is_exact != b.is_exact || a.order != b.order ||
         result_of(first).dtype != result_of(second).dtype)
       return false;
     Dims shape = result_of(second).shape;

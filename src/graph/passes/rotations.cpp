@@ -62,7 +62,7 @@ class RotationMatcher : Patterns {
     const auto split = [&](Id id) {
       Dims shape = b.shape(id);
       if (shape.empty() || shape.back() != whole.back()) {
-        shape.push_back(1);
+        shape.emplace_back(1);
       } else {
         shape.back() = 2;
         shape.push_back(whole.back() / 2);

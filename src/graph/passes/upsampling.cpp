@@ -113,7 +113,7 @@ void convolve_before_repeating(Graph& graph, const Repetition& repetition, Node&
 void fuse_upsampling(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
-    const Convolve* const convolve = node.as<Convolve>();
+    const auto* const convolve = node.as<Convolve>();
     if (convolve == nullptr || convolve->is_product || convolve->is_exact || convolve->groups > 1 ||
         !is_storage(graph.values[node.output()].dtype))
       continue;

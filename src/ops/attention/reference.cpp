@@ -31,7 +31,7 @@ class Comparison {
   Comparison(const Problem& problem, plan::Values values) : problem_(problem) {
     for (plan::Slot slot = 0; slot <= kOutput; ++slot) {
       if (!problem.has(slot)) continue;
-      const ArrayView& given = values[slot].value();
+      const ArrayView& given = engaged(values[slot]);
       std::vector<double>& own = operands_.at(slot);
       own.resize(static_cast<std::size_t>(given.size()));
       copy_elements(given, 0, given.size(), own.data(), DType::float64);

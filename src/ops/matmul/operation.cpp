@@ -94,7 +94,7 @@ std::unique_ptr<plan::Operation> Operation::scaled(double factor) const {
 // Kernels read whole vectors where every extent is a multiple of 8, and else single elements.
 std::vector<std::unique_ptr<plan::Operation>> Operation::specimens(double factor) const {
   const bool has_long_sums = problem().has_few_long_sums();
-  const std::int64_t k =
+  const auto k =
       round_up<std::int64_t>(std::llround(std::ceil((has_long_sums ? 8200 : 264) * factor)), 8);
   std::vector<std::unique_ptr<plan::Operation>> all;
   const auto add = [&](const Problem& sizes) {

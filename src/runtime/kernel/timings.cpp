@@ -13,7 +13,7 @@ int magnitude_of(std::int64_t value) {
   constexpr int kSmall = 8;
   if (value >= -kSmall && value <= kSmall) return static_cast<int>(value);
   const auto bits = static_cast<std::uint64_t>(value < 0 ? ~value : value);
-  return (value < 0 ? -1 : 1) * (kSmall + static_cast<int>(std::bit_width(bits)));
+  return (value < 0 ? -1 : 1) * (kSmall + 64 - std::countl_zero(bits));
 }
 
 std::vector<int> magnitudes_of(const ir::Program& program, const ir::Scalars& arguments) {

@@ -40,8 +40,10 @@ class OperationSignature : public Signature {
 template <class Operation, class Problem>
 class ProblemSignature : public OperationSignature {
  public:
-  ProblemSignature(const Problem& valid, OperationOptions given)
-      : OperationSignature(std::move(given)), problem(valid), operation_(problem, options.name) {}
+  ProblemSignature(Problem valid, OperationOptions given)
+      : OperationSignature(std::move(given)),
+        problem(std::move(valid)),
+        operation_(problem, options.name) {}
 
   [[nodiscard]] const plan::Operation& operation() const override { return operation_; }
 

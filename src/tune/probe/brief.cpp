@@ -104,9 +104,10 @@ double one_core_flops(const Rig& rig, const Experiment& arithmetic, const Experi
 void warm_up(Contestant& lanes, const hal::Machine& machine) {
   constexpr double kMostSeconds = 0.1;
   constexpr double kNearPeak = 0.75;
-  for (double seconds = 0; seconds < kMostSeconds;
-       seconds += std::max(lanes.run(), kBriefSeconds)) {
+  double seconds = 0;
+  while (seconds < kMostSeconds) {
     if (!machine.cores_are_guessed && lanes.flops() > machine.peak_flops() * kNearPeak) return;
+    seconds += std::max(lanes.run(), kBriefSeconds);
   }
 }
 

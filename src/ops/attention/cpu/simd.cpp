@@ -31,7 +31,7 @@ constexpr conv::HWY_NAMESPACE::Floats kTag;
 // turns' results do not wait for each other.
 template <class Visit>
 HWY_INLINE void down_column(const Columns block, std::int64_t column, const Visit& visit) {
-  float* at = block.values + column;
+  float* at = block.values + column;  // NOLINT(misc-const-correctness): some visitors write.
   std::int64_t row = 0;
   for (; row + 4 <= block.rows; row += 4) {
     HWY_UNROLL(4)

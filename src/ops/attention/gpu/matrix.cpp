@@ -26,7 +26,7 @@ std::int64_t registers_of(const Problem& p, const Tiling& tiling) {
   const std::int64_t lefts = parts_of(p) * (kInRegisters ? 1 : 2);
   const std::int64_t by_query = (round_up(p.depth, kSlab) * lefts / 2) + tiling.columns +
                                 (tiling.keys * std::max<std::int64_t>(lefts, 2) / 2) +
-                                (kInRegisters ? 3 : 4) * kSlab / 2;
+                                ((kInRegisters ? 3 : 4) * kSlab / 2);
   return 32 +
          (((tiling.queries * by_query) + (tiling.keys * key_words(p, tiling))) / tiling.threads);
 }

@@ -14,7 +14,8 @@ namespace {
 // One workgroup per panel.
 class PackKernel final : public hal::NativeKernel {
  public:
-  PackKernel(const Problem& problem, const Panels& panels) : problem_(problem), panels_(panels) {}
+  PackKernel(Problem problem, const Panels& panels)
+      : problem_(std::move(problem)), panels_(panels) {}
 
   void run(const Buffers& buffers, std::int64_t panel, std::byte* /*scratch*/) const override {
     auto [first, used, row] = panels_.begin(problem_, buffers, panel);

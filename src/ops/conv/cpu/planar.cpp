@@ -148,8 +148,8 @@ std::int64_t PlanarTiling::bundle_of(const Problem& problem) {
   return std::min(problem.groups, ceil_div(kLine, std::min(problem.channels, problem.filters)));
 }
 
-PlanarTiling::PlanarTiling(const Problem& flat, const Share& chosen, const SimdKernels& kernels)
-    : problem(flat),
+PlanarTiling::PlanarTiling(Problem flat, const Share& chosen, const SimdKernels& kernels)
+    : problem(std::move(flat)),
       share(chosen),
       simd(kernels),
       transposes_input(problem.input_layout == Layout::nhwc),

@@ -25,7 +25,7 @@ struct PlanarTiling {
   static std::int64_t bundle_of(const Problem& problem);
   static std::int64_t panel_width(std::int64_t filters);
 
-  PlanarTiling(const Problem& flat, const Share& chosen, const SimdKernels& kernels);
+  PlanarTiling(Problem flat, const Share& chosen, const SimdKernels& kernels);
 
   [[nodiscard]] std::int64_t count_spans(std::int64_t height, std::int64_t width) const;
   /// The part of the scratch memory that the products use.

@@ -24,9 +24,8 @@ namespace {
 // One workgroup per panel. Its terms are a row of zeros, and then [factor][channel].
 class PackKernel final : public hal::NativeKernel {
  public:
-  PackKernel(const Problem& problem, const Panels& panels, std::int64_t side,
-             const SimdKernels& simd)
-      : problem_(problem), panels_(panels), side_(side), simd_(simd) {}
+  PackKernel(Problem problem, const Panels& panels, std::int64_t side, const SimdKernels& simd)
+      : problem_(std::move(problem)), panels_(panels), side_(side), simd_(simd) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
     return static_cast<std::size_t>(problem_.taps() * panels_.width) * sizeof(float);

@@ -100,8 +100,8 @@ std::int64_t MatrixTile::round_strips(const Step& step) const {
 
 bool MatrixTile::fits(const Step& step, const hal::Capabilities& device) const {
   return threads() <= device.max_threads &&
-         static_cast<std::size_t>(std::max(step.shared_bytes, strip_bytes())) <=
-             device.shared_memory_bytes;
+         std::cmp_less_equal(std::max(step.shared_bytes, strip_bytes()),
+                             device.shared_memory_bytes);
 }
 
 // Should the driver unroll no loop.
