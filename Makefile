@@ -26,7 +26,8 @@ test: CTEST_SAMPLE = --exclude-regex '^(($(SHADER_SUITES))\..*/opengl_baseline|C
 test: PYTEST_SAMPLE = --sample
 test test-all: everything
 	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc) $(CTEST_SAMPLE)
-	scripts/with build,software-gpus $(PYTEST) pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_SAMPLE)
+	scripts/with build,software-gpus $(PYTEST) pytest --numprocesses=$$(($$(nproc) + 1)) --maxprocesses=4 \
+	  --dist=loadfile $(PYTEST_SAMPLE)
 
 # The same tests on this machine's own drivers.
 test-gpu: everything
