@@ -26,7 +26,8 @@ std::int64_t most_sums_in(const plan::Recipe& recipe) {
 /// A thread spills the sums that it has beyond `room`.
 struct TightDriver {
   std::int64_t room = 16;
-  std::atomic<int> spilling = 0;  ///< The kernels that have.
+  std::int64_t room_for_sizes = 0;  ///< So much of it goes to a size-free kernel's parameters.
+  std::atomic<int> spilling = 0;    ///< The kernels that have.
 };
 
 class TightDevice final : public WrappedDevice {
@@ -36,7 +37,9 @@ class TightDevice final : public WrappedDevice {
 
   std::unique_ptr<hal::Program> compile(const hal::Source& source) override {
     std::unique_ptr<hal::Program> program = WrappedDevice::compile(source);
-    const std::int64_t spills = std::max<std::int64_t>(sums_in(source) - driver_.room, 0);
+    const std::int64_t sizes =
+        driver_.room_for_sizes * constant_of(std::get<hal::GlslSource>(source), "SIZE_FREE");
+    const std::int64_t spills = std::max<std::int64_t>(sums_in(source) + sizes - driver_.room, 0);
     program->statistics = {.spills = static_cast<std::uint64_t>(spills)};
     if (spills > 0) ++driver_.spilling;
     return program;
@@ -71,7 +74,8 @@ class Spills : public ::testing::Test {
   }
 
   // The sums of the kernel that one layer takes at each width.
-  std::vector<std::int64_t> chosen_sums(std::initializer_list<std::int64_t> widths) {
+  std::vector<std::int64_t> chosen_sums(std::initializer_list<std::int64_t> widths,
+                                        plan::Sizes first = plan::Sizes::constants) {
     hal::Runtime runtime(adapter_);
     tuning::Tuner tuner({runtime, std::make_shared<ThreadPool>(1),
                          std::make_shared<hal::DiskCache>(),
@@ -79,7 +83,7 @@ class Spills : public ::testing::Test {
     tuning::KernelTable table(tuner, "");
     std::vector<std::int64_t> sums;
     for (const std::int64_t width : widths) {
-      const plan::Sizes sizes = sums.empty() ? plan::Sizes::constants : plan::Sizes::parameters;
+      const plan::Sizes sizes = sums.empty() ? first : plan::Sizes::parameters;
       sums.push_back(most_sums_in(table.bind(conv::Operation(layer(width)), sizes).recipe));
     }
     return sums;
@@ -101,6 +105,13 @@ TEST_F(Spills, AKernelThatSpillsIsPassedOverAtTheFirstSizeAndAtLaterOnes) {
   EXPECT_EQ(chosen_sums({32}).front(), 16);
   EXPECT_THAT(driver_.spilling.load(), ::testing::AllOf(::testing::Gt(0), ::testing::Lt(6)));
   EXPECT_THAT(chosen_sums({32, 33, 100}), ::testing::Each(::testing::AnyOf(8, 16)));
+}
+
+TEST_F(Spills, AKernelIsJudgedInTheFormThatWillRun) {
+  driver_.room = 32;
+  driver_.room_for_sizes = 16;
+  EXPECT_GT(chosen_sums({32}).front(), 16);
+  EXPECT_LE(chosen_sums({32}, plan::Sizes::parameters).front(), 16);
 }
 
 TEST_F(Spills, ALayerStillRunsIfEveryKernelSpills) {

@@ -179,8 +179,10 @@ class KernelTable::Form {
   // For a size that none of the kernels can run. It keeps their packing if it can.
   plan::Candidate spare_for(const plan::Operation& operation) {
     for (const plan::Candidate& kernel : engaged(kernels_)) {
-      if (const Candidates relatives = operation.relatives(kernel, device_); !relatives.empty())
-        return relatives.front();
+      Candidates relatives = operation.relatives(kernel, device_);
+      if (relatives.empty()) continue;
+      pass_over_spills(tuner_.bench().runtime, operation, plan::Sizes::parameters, relatives);
+      return relatives.front();
     }
     return choose_exactly(operation, plan::Sizes::parameters)->candidate;
   }

@@ -47,14 +47,14 @@ bool SpillRecord::rules_out(const plan::Operation& operation,
   });
 }
 
-void pass_over_spills(hal::Runtime& runtime, const plan::Operation& operation,
+void pass_over_spills(hal::Runtime& runtime, const plan::Operation& operation, plan::Sizes sizes,
                       std::vector<plan::Candidate>& ranking) {
   constexpr double kWorseThanSpilling = 3;  // Times the least predicted time.
   if (ranking.empty() || !runtime.capabilities().reports_spills) return;
   const auto end = std::ranges::find_if(ranking, [&](const plan::Candidate& candidate) {
     return candidate.predicted_seconds > ranking.front().predicted_seconds * kWorseThanSpilling;
   });
-  SpillRecord record(runtime, plan::Sizes::constants);
+  SpillRecord record(runtime, sizes);
   auto best = ranking.begin();
   std::uint64_t fewest = std::numeric_limits<std::uint64_t>::max();
   const auto is_clean = [&](decltype(best) each) {

@@ -38,7 +38,7 @@ class SpillRecord {
 
 /// Moves the first of the ranked candidates that does not spill to the front. If only far slower
 /// ones are left, or the search grows long, it takes the one that spills least.
-void pass_over_spills(hal::Runtime& runtime, const plan::Operation& operation,
+void pass_over_spills(hal::Runtime& runtime, const plan::Operation& operation, plan::Sizes sizes,
                       std::vector<plan::Candidate>& ranking);
 
 }  // namespace sporkle::tuning

@@ -141,7 +141,7 @@ void Tuner::prepare(std::span<const plan::Operation* const> operations, ThreadPo
                          preferred = std::move(preferred)]() mutable {
       std::ranges::for_each(own, compile);
       if (!preferred.is_led_by_winner)
-        pass_over_spills(bench_.runtime, *operation, preferred.candidates);
+        pass_over_spills(bench_.runtime, *operation, plan::Sizes::constants, preferred.candidates);
       ignoring_device_errors([&] { vetting_.fault({*operation, preferred.candidates.front()}); });
     });
   }
@@ -181,7 +181,8 @@ Decision Tuner::decide(const plan::Operation& operation, std::string_view algori
   std::vector<plan::Proposal> proposals =
       proposals_for(bench_.runtime.info(), bench_.runtime.capabilities(), operation);
   auto [candidates, tuned, is_led_by_winner] = preference(operation, proposals, algorithm);
-  if (checked && !is_led_by_winner) pass_over_spills(bench_.runtime, operation, candidates);
+  if (checked && !is_led_by_winner)
+    pass_over_spills(bench_.runtime, operation, *checked, candidates);
 
   while (!candidates.empty() && !fault_of(operation, candidates.front(), checked).empty()) {
     pass_over_first(candidates);
