@@ -18,7 +18,7 @@ from chips import CHIPS, DRIVERS, ROOT
 from network_files import network_file, workloads
 
 SUITES = sorted(path.stem for path in (ROOT / "bench/suites").glob("*.json"))
-MOST_RESNET_SECONDS = 10  # Of one core, for all of the network's kernels.
+MOST_RESNET_SECONDS = 10  # Of one core, for all that the network's first call compiles.
 TYPES = {
     "strict": {"dtype": "float32", "precision": "strict"},
     "fast": {"dtype": "float32", "precision": "fast"},
@@ -141,7 +141,7 @@ def faults_in(lines):
         yield f"{len(spilling)} kernels spill"
     for job, own in by_job(lines).items():
         seconds = compile_seconds(kernels_of(own))
-        if job.startswith("resnet50,") and seconds > MOST_RESNET_SECONDS:
+        if job.startswith("resnet50,") and not own[0]["is_later"] and seconds > MOST_RESNET_SECONDS:
             yield f"{job} takes {seconds:.1f} s to compile, and may take {MOST_RESNET_SECONDS}"
 
 

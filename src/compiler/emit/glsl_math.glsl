@@ -97,20 +97,26 @@ float pow_f32(float x, float y) {
 }
 
 // @ quarter_turns f
+// Mesa's NVK would keep a table of these words in each thread's private memory.
+uint word_of_two_over_pi(uint word) {
+  uint early = word < 2u ? word * 0xa2f9836eu : word == 2u ? 0x4e441529u : 0xfc2757d1u;
+  uint late = word == 4u ? 0xf534ddc0u : word == 5u ? 0xdb629599u : 0x3c439041u;
+  return word < 4u ? early : word < 7u ? late : 0xfe5163abu;
+}
+
 // Returns |x| less a multiple of pi / 2, by multiplying its digits with the bits of 2 / pi that
 // matter at its size.
 float quarter_turns_f32(float x, OUT(uint) turns) {
-  const uint BITS[8] = {0u,          0xa2f9836eu, 0x4e441529u, 0xfc2757d1u,
-                        0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu};
   turns = 0u;
   if (!is_finite_f32(x)) return not_a_number_f32();
   if (abs(x) < 0.785) return abs(x);
   uint first = (floatBitsToUint(x) >> 23 & 0xffu) - 120u;
   uint digits = floatBitsToUint(x) & 0x7fffffu | 0x800000u;
   uint word = first / 32u;
-  uvec3 window =
-      uvec3(BITS[word], BITS[word + 1u], BITS[word + 2u]) << (first % 32u) |
-      uvec3(BITS[word + 1u], BITS[word + 2u], BITS[word + 3u]) >> 1 >> (31u - first % 32u);
+  uint second = word_of_two_over_pi(word + 1u);
+  uint third = word_of_two_over_pi(word + 2u);
+  uvec3 window = uvec3(word_of_two_over_pi(word), second, third) << (first % 32u) |
+                 uvec3(second, third, word_of_two_over_pi(word + 3u)) >> 1 >> (31u - first % 32u);
   uvec3 upper, lower;
   umulExtended(uvec3(digits), window, upper, lower);
   uint carry;
