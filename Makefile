@@ -20,9 +20,11 @@ everything: configure
 	scripts/with build cmake --build --preset release
 
 # On software GPUs, so that every machine tests every backend. They compile slowly, so `test` leaves
-# out most of what OpenGL would only repeat.
-SHADER_SUITES = Attention|Builtin|ConvCase|ConvProperty|Gemm|ManySizes|Matmul|Models|Shapes|Summation
-test: CTEST_SAMPLE = --exclude-regex '^(($(SHADER_SUITES))\..*/opengl_baseline|ConvProperty\.(EveryTile|AnyCandidateOfALater).*/opengl)$$'
+# out most of what OpenGL would only repeat, and the longest sweeps of tiles.
+SHADER_SUITES = Attention|Builtin|ConvProperty|ManySizes|Matmul|Summation
+REPEATS = ($(SHADER_SUITES))\..*/opengl|(ConvCase|Gemm|Models|Shapes)\..*/opengl_baseline
+SWEEPS = (EveryTileShape|OnAFirstLayer).*/vulkan$$|(ALaterSize|Summation).*/vulkan_baseline
+test: CTEST_SAMPLE = --exclude-regex '$(REPEATS)|$(SWEEPS)'
 test: PYTEST_SAMPLE = --sample
 test test-all: everything
 	scripts/with build,software-gpus ctest --test-dir build --output-on-failure --parallel $$(nproc) $(CTEST_SAMPLE)

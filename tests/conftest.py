@@ -34,11 +34,11 @@ def pytest_addoption(parser):
 
 
 def is_repeat(item):
-    """Whether its shaders are also tested through Vulkan, or from another spelling of its model."""
+    """Whether its shaders are also tested through Vulkan, or by its operators' own tests."""
     device = getattr(item, "callspec", None) and item.callspec.params.get("device")
     if device == "opengl":
-        return item.path.parent.name == "models"
-    return device == "vulkan" and "_expanded" in item.name
+        return item.path.parent.name in ("kernels", "models")
+    return device == "vulkan" and item.path.name == "test_backend.py"
 
 
 def pytest_collection_modifyitems(config, items):
