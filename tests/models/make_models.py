@@ -179,7 +179,7 @@ def ssdlite(path, exporter):
         weights_backbone=None, num_classes=4, score_thresh=0.5, detections_per_img=50
     )
     x = images(320, 320)
-    networks.settle(nn.Sequential(Call(network.backbone, features_of), network.head), 2 * x - 1)
+    networks.settle(Call(network, heads_of), 2 * x - 1)
     # Scores far apart keep their order under rounding, and only some pass the threshold.
     for layer in network.head.classification_head.module_list:
         nn.init.normal_(layer[1].weight, std=0.1)
@@ -188,8 +188,8 @@ def ssdlite(path, exporter):
     export(path, exporter, network, detect, inputs, ["boxes", "scores", "labels"])
 
 
-def features_of(backbone, x):
-    return [*backbone(x).values()]
+def heads_of(detector, x):
+    return detector.head([*detector.backbone(x).values()])
 
 
 def r3d(path, exporter):
