@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 if(DEFINED PROJECT_NAME AND NOT CMAKE_CXX_COMPILER_LOADED)
   message(FATAL_ERROR "As a subdirectory, Sporkle is linked as C++; call enable_language(CXX) first")
 endif()
-project(sporkle VERSION 0.6.0 LANGUAGES CXX)
+project(sporkle VERSION 0.7.0 LANGUAGES CXX)
 
 option(SPORKLE_VULKAN "Build the Vulkan backend" ON)
 option(SPORKLE_OPENGL "Build the OpenGL backend" ON)

@@ -108,7 +108,16 @@ class Job:
 
     def sporkle_on_device(self, device: str, mode: str) -> Timer:
         model = sporkle.load(self.path, device, **MODES[mode])
-        expected = dict(zip(model.run(self.arrays), self.expected, strict=True))
+        return self.on_device(model, self.expected)
+
+    def sporkle_in_int8(self, device: str) -> Timer:
+        """The network as ONNX Runtime quantises it, against that runtime's plain reading of it."""
+        path = runtimes.quantised(self.path, {name: x[:2] for name, x in self.arrays.items()})
+        expected = runtimes.onnxruntime_cpu(path, self.arrays, threads=2, rewrites=False)()
+        return self.on_device(sporkle.load(path, device), expected)
+
+    def on_device(self, model: sporkle.Model, outputs: list[Array]) -> Timer:
+        expected = dict(zip(model.run(self.arrays), outputs, strict=True))
 
         def timer() -> Figures:
             result = model.benchmark(self.arrays, expected=expected, seconds=0.1)
@@ -135,6 +144,8 @@ def contestants(job: Job, arguments: argparse.Namespace) -> dict[str, Callable[[
     found: dict[str, Callable[[], Timer]] = {
         mode: partial(job.sporkle_on_device, device, mode) for mode in arguments.modes
     }
+    if job.name in arguments.int8:
+        found["int8"] = partial(job.sporkle_in_int8, device)
     if "compile" in peers:
         found["torch.compile float16"] = partial(job.in_pytorch, "float16", compiles=True)
     for dtype in ("float32", "tf32"):
@@ -211,6 +222,9 @@ def main() -> None:
     parser.add_argument("--networks", nargs="+", default=[*WORKLOADS], choices=WORKLOADS)
     parser.add_argument("--peers", nargs="*", default=peers[:4], choices=peers)
     parser.add_argument("--modes", nargs="*", default=[*MODES], choices=MODES)
+    parser.add_argument(
+        "--int8", nargs="*", default=["resnet50"], choices=WORKLOADS, help="to be quantised too"
+    )
     parser.add_argument("--unbatched", action="store_true", help="only a batch of 1")
     parser.add_argument("--device", default="vulkan", help="Sporkle's name for the peers' GPU")
     parser.add_argument("--sporkle", default=str(ROOT / "build/bin/sporkle"))

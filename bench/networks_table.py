@@ -12,6 +12,7 @@ Figures = dict[str, Any]
 # Sporkle's result, and the peer's that it is held against.
 PAIRS = {
     "float16 over `torch.compile`": ("float16", "torch.compile float16"),
+    "int8 over Sporkle's float16": ("int8", "float16"),
     "`strict` over PyTorch's float32": ("strict", "pytorch float32"),
     "`fast` over PyTorch's float32": ("fast", "pytorch float32"),
     "`fast` over PyTorch's TF32": ("fast", "pytorch tf32"),

@@ -1,5 +1,6 @@
 """The networks that compare_networks.py times, with random weights, and their inputs."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
 import torchvision
 import transformers
@@ -64,7 +66,7 @@ class Workload:
     inputs: Callable[[int], Inputs]
     """Random ones, for a batch of that size."""
     batch: int
-    """The size that it is timed at besides 1."""
+    """The size that it is timed at besides 1, which is enough where one input fills a GPU."""
     function: Callable[..., Any] = plainly
 
     def build(self) -> nn.Module:
@@ -80,12 +82,13 @@ class Workload:
 
     def export(self, network: nn.Module, path: Path) -> None:
         """With a free batch, and a free length of tokens and of the cache."""
-        inputs = self.inputs(2)
+        place = "cuda" if torch.cuda.is_available() else "cpu"  # Tracing runs the network.
+        inputs = {name: x.to(place) for name, x in self.inputs(2).items()}
         free = {name: {0: "batch"} | FREE_LENGTHS.get(name.split(".")[0], {}) for name in inputs}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.onnx.export(
-                network,
+                copy.deepcopy(network).to(place),
                 tuple(inputs.values()),
                 path,
                 input_names=[*inputs],
@@ -142,7 +145,8 @@ def next_token(past: int, batch: int) -> Inputs:
 
 
 def vit() -> nn.Module:
-    return transformers.ViTForImageClassification(transformers.ViTConfig(num_labels=1000))
+    """Not that of transformers, whose mask keeps a compiled PyTorch from fusing its attention."""
+    return timm.create_model("vit_base_patch16_224")
 
 
 def bert() -> nn.Module:
@@ -176,15 +180,15 @@ WORKLOADS = {
     "efficientnet_b0": family("efficientnet_b0", 32),
     "convnext_tiny": family("convnext_tiny", 32),
     "yolov8_s": Workload(architectures.Yolo, images(640), 16),
-    "vit_b16": Workload(vit, images(224), 32, first_result),
+    "vit_b16": Workload(vit, images(224), 32),
     "swin_t": Workload(torchvision.models.swin_t, images(224), 32),
     "bert_base": Workload(bert, partial(sentences, 128), 32, first_result),
     "whisper_base": Workload(whisper_encoder, normal(80, 3000), 8, first_result),
     "segformer_b1": Workload(segformer, images(512), 8, first_result),
     "unet": family("unet", 8),
-    "esrgan_6": Workload(partial(architectures.Esrgan, 6), images(256), 4),
-    "diffusion_decoder": Workload(architectures.diffusion_decoder, normal(4, 64, 64), 4),
-    "swinir": Workload(architectures.SwinIr, images(128), 4),
+    "esrgan_6": Workload(partial(architectures.Esrgan, 6), images(256), 1),
+    "diffusion_decoder": Workload(architectures.diffusion_decoder, normal(4, 64, 64), 1),
+    "swinir": Workload(architectures.SwinIr, images(128), 1),
     "decoder_step": Workload(
         partial(transformers.LlamaForCausalLM, DECODER), partial(next_token, 512), 1, decoder_step
     ),

@@ -13,11 +13,30 @@ Array: TypeAlias = NDArray[Any]
 HostCall: TypeAlias = Callable[[], list[Array]]
 
 
-def onnxruntime_cpu(path: Path, inputs: dict[str, Array], threads: int) -> HostCall:
+def quantised(path: Path, example: dict[str, Array]) -> Path:
+    """A copy in int8, by ONNX Runtime's static quantiser with a scale for each filter."""
+    from onnxruntime import quantization
+
+    class Examples(quantization.CalibrationDataReader):
+        remaining = iter([example])
+
+        def get_next(self) -> dict[str, Array] | None:
+            return next(self.remaining, None)
+
+    copy = path.with_suffix(".int8.onnx")
+    quantization.quantize_static(path, copy, Examples(), per_channel=True)
+    return copy
+
+
+def onnxruntime_cpu(
+    path: Path, inputs: dict[str, Array], threads: int, *, rewrites: bool = True
+) -> HostCall:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    if not rewrites:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     return functools.partial(session.run, None, inputs)
 

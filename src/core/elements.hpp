@@ -63,6 +63,11 @@ constexpr bool is_float(DType dtype) {
          dtype == DType::bfloat16;
 }
 
+/// Whether it is of the 8-bit codes that integer layers take.
+constexpr bool is_code(DType dtype) {
+  return dtype == DType::int8 || dtype == DType::uint8;
+}
+
 /// The dtype in which a model stores values that were given as `dtype`.
 constexpr DType storage_dtype(DType dtype) {
   return dtype == DType::float16 ? DType::float16 : DType::float32;

@@ -86,6 +86,8 @@ struct MatrixUnits {
   MatrixShape shape;
   std::int64_t subgroup_threads = 0;
   bool bfloat16 = false;  ///< And bfloat16 ones.
+  /// If they also multiply int8 into int32, the depth of those matrices: the same, or twice it.
+  std::int64_t int8_depth = 0;
   /// A thread holds the elements of a left matrix, and of a matrix of sums, that NVIDIA's `mma`
   /// instruction gives it. A kernel can then go from one to the other in registers.
   bool has_mma_layout = false;

@@ -66,11 +66,19 @@
 #ifdef USES_BFLOAT16
 #extension GL_EXT_bfloat16 : require
 #endif
-#define LeftMatrix(Type) coopmat<Type, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_DEPTH, gl_MatrixUseA>
+#ifdef INTEGERS
+#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#define OPERAND_DEPTH INT8_DEPTH
+#define Accumulated int
+#else
+#define OPERAND_DEPTH MATRIX_DEPTH
+#define Accumulated float
+#endif
+#define LeftMatrix(Type) coopmat<Type, gl_ScopeSubgroup, MATRIX_ROWS, OPERAND_DEPTH, gl_MatrixUseA>
 #define RightMatrix(Type) \
-  coopmat<Type, gl_ScopeSubgroup, MATRIX_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
+  coopmat<Type, gl_ScopeSubgroup, OPERAND_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
 #define SumMatrix \
-  coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
+  coopmat<Accumulated, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
 #define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
 #define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 #endif

@@ -30,7 +30,9 @@ std::optional<DType> dtype_of_link(const Graph& graph, std::string_view function
 
 // Whether a device has a kernel for the node, given the dtypes that the model has.
 bool has_kernel(const Graph& graph, const Node& node) {
-  if (node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr) return true;
+  if (node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr ||
+      node.as<ConvolveCodes>() != nullptr)
+    return true;
   if (const Map* const map = node.as<Map>()) {
     if (map->is_cast() || map->function() == "bit_cast") return true;
     std::vector<Id> arguments(map->chain.links.front().terms.size());
@@ -66,10 +68,15 @@ std::vector<Element> Builder::elements(Id id) const {
   return all;
 }
 
-bool Builder::repeats_along(Id id, std::size_t axis) const {
+const Node* Builder::producer(Id id) const {
   const auto node =
       std::ranges::find(graph_.nodes.rbegin(), graph_.nodes.rend(), id, &Node::output);
-  const Index* const index = node != graph_.nodes.rend() ? node->as<Index>() : nullptr;
+  return node != graph_.nodes.rend() ? &*node : nullptr;
+}
+
+bool Builder::repeats_along(Id id, std::size_t axis) const {
+  const Node* const node = producer(id);
+  const Index* const index = node != nullptr ? node->as<Index>() : nullptr;
   return index != nullptr && index->axes.at(axis).step == 0;
 }
 
@@ -226,7 +233,10 @@ std::vector<Id> Builder::launch(Launch how, std::vector<Id> inputs,
   if (needs_float64(reals)) fail("it cannot be computed in float64");
   for (Id& input : inputs) {
     if (is_float(dtype(input))) input = cast(input, DType::float32);
-    ensure(size_of(dtype(input)) >= sizeof(float), "a kernel's arrays are made of whole words");
+    ensure(size_of(dtype(input)) >= sizeof(float) ||
+               (is_code(dtype(input)) &&
+                exact_quotient(shape(input).back(), linalg::Requantisation::kGrain)),
+           "a kernel's arrays are made of whole words");
   }
   Node node{name_, std::move(how), std::move(inputs), {}};
   for (const Value& result : results) node.outputs.push_back(graph_.add(result));

@@ -34,6 +34,14 @@ struct NeedsValues : std::exception {
 /// How a scan combines its terms. The first four are Reduce::Combining's.
 enum class Scanning : std::uint8_t { sum, product, largest, least, log_sum_exp };
 
+/// The 8-bit codes that some reals are made of.
+struct Dequantised {
+  Id codes;
+  Id scale;
+  std::optional<Id> zero;
+  std::optional<std::size_t> axis;  ///< Empty if all elements have the same scale and zero point.
+};
+
 class Builder {
  public:
   Builder(Graph& graph, Folder fold, Budget& budget)
@@ -41,6 +49,9 @@ class Builder {
 
   /// Gives an int32 scalar on the device, which is another each time that the graph runs.
   std::function<Id()> call_number;
+
+  /// By the reals, so that a layer which reads them can take the codes instead.
+  std::map<Id, Dequantised> dequantised;
 
   /// Of the nodes to come.
   void set_name(const std::string& name) { name_ = name; }
@@ -52,6 +63,8 @@ class Builder {
   [[nodiscard]] DType dtype(Id id) const { return graph_.values[id].dtype; }
   [[nodiscard]] bool is_known(Id id) const { return graph_.values[id].is_known(); }
   [[nodiscard]] std::optional<float> scalar_in(Id id) const { return graph_.scalar(id); }
+  /// Null unless a node computes it. It is valid until the next is added.
+  [[nodiscard]] const Node* producer(Id id) const;
   /// Whether it is computed by a broadcast along that axis.
   [[nodiscard]] bool repeats_along(Id id, std::size_t axis) const;
   /// These throw NeedsValues unless it is known. The second guards what depends on sizes.
@@ -117,6 +130,7 @@ class Builder {
 
   /// Fills in the windows' inputs, outputs and kernels.
   Id convolve(Id x, Id weights, std::optional<Id> bias, Convolve how);
+  Id convolve(Id codes, Id weights, ConvolveCodes how);
   Id multiply(Id a, Id b);
   /// `attend` is the way to it, and the shapes agree.
   Id attention(const Attention& how, const std::vector<Id>& inputs, DType dtype);
@@ -149,6 +163,8 @@ class Builder {
   /// Slices of a constant along that axis which each fit in any device's buffer. Empty if the whole
   /// does.
   std::vector<Id> parts_of_large(Id x, std::size_t axis);
+  /// For weights of [F, C, height, width]. It fills in the windows.
+  Dims convolved_shape(Id x, const Shape& kernel, const Dims& bias, Convolve& how) const;
   void trace_sum(const Node& node);
   /// Makes a real float64 if and only if the other dtype is.
   Id in_precision_of(Id x, DType other);

@@ -27,28 +27,40 @@ Word identity_of(const Reduce& reduce, DType dtype) {
 
 }  // namespace
 
-Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
+Dims Builder::convolved_shape(Id x, const Shape& kernel, const Dims& bias, Convolve& how) const {
   Dims result = shape(x);
+  if (how.is_product) {
+    result.back() = kernel.at(0);
+    return result;
+  }
+  // GCC 14 destroys a member twice if a later one of a nested aggregate throws.
+  conv::Request request;
+  request.input.shape = hints_of(result);
+  request.weights.shape = kernel;
+  request.bias.emplace().shape = guard_values(bias);
+  conv::validate_conv(request, how.options());
+  guard_value(std::exchange(result[1], kernel[0]));
+  for (std::size_t axis = 2; Window* const window : {&how.y, &how.x}) {
+    window->input = result[axis];
+    window->kernel = kernel[axis];
+    const Dim padded = window->pad_before + window->input + window->pad_after;
+    guard_within(padded, window->reach(), INT32_MAX);
+    result[axis++] = window->output = ((padded - window->reach()) / window->stride) + 1;
+  }
+  return result;
+}
+
+Id Builder::convolve(Id codes, Id weights, ConvolveCodes how) {
+  Shape kernel = hints_of(in_order(shape(weights), {0, 3, 1, 2}));
+  kernel[1] = shape(codes)[how.geometry.filter_axis(rank(codes))].hint();
+  const Dims result = convolved_shape(codes, kernel, {kernel[0]}, how.geometry);
+  return emit(how, {codes, weights}, result, DType::int32);
+}
+
+Id Builder::convolve(Id x, Id weights, std::optional<Id> bias, Convolve how) {
   const Shape kernel = guard_values(shape(weights));
   const Dims filters{kernel.at(0)};
-  if (how.is_product) {
-    result.back() = filters.front();
-  } else {
-    // GCC 14 destroys a member twice if a later one of a nested aggregate throws.
-    conv::Request request;
-    request.input.shape = hints_of(result);
-    request.weights.shape = kernel;
-    request.bias.emplace().shape = guard_values(bias ? shape(*bias) : filters);
-    conv::validate_conv(request, how.options());
-    guard_value(std::exchange(result[1], filters.front()));
-    for (std::size_t axis = 2; Window* const window : {&how.y, &how.x}) {
-      window->input = result[axis];
-      window->kernel = kernel[axis];
-      const Dim padded = window->pad_before + window->input + window->pad_after;
-      guard_within(padded, window->reach(), INT32_MAX);
-      result[axis++] = window->output = ((padded - window->reach()) / window->stride) + 1;
-    }
-  }
+  const Dims result = convolved_shape(x, kernel, bias ? shape(*bias) : filters, how);
   if (std::vector<Id> parts = how.groups == 1 ? parts_of_large(weights, 0) : std::vector<Id>();
       !parts.empty()) {
     for (Dim first; Id& part : parts) {

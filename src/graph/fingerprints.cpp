@@ -111,6 +111,7 @@ class AxisMap {
   Result operator()(const Convolve& how) const {
     return kept_if(input_ == 0 && axis_ != (how.is_product ? rank() - 1 : 1));
   }
+  Result operator()(const ConvolveCodes& how) const { return (*this)(how.geometry); }
   Result operator()(const Multiply& /*how*/) const { return kept_if(axis_ != rank() - 1 - input_); }
   Result operator()(const Attention& /*how*/) const {
     const bool is_by_key = input_ == attention::kKeys || input_ == attention::kValues;
@@ -162,7 +163,9 @@ class AxisMap {
 // The window with which a node slides along that axis of its result, if it has one.
 const Window* window_along(const Node& node, std::size_t axis) {
   if (axis != 2 && axis != 3) return nullptr;
-  if (const auto* const how = node.as<Convolve>(); how != nullptr && !how->is_product)
+  const auto* const codes = node.as<ConvolveCodes>();
+  if (const auto* const how = codes != nullptr ? &codes->geometry : node.as<Convolve>();
+      how != nullptr && !how->is_product)
     return axis == 2 ? &how->y : &how->x;
   if (const auto* const how = node.as<Pool>()) return axis == 2 ? &how->y : &how->x;
   return nullptr;

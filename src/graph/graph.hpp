@@ -100,6 +100,13 @@ struct Convolve {
   [[nodiscard]] Conv2dOptions options() const;
 };
 
+/// An integer layer. It takes codes and weights as conv::Problem has them, and gives int32. Then
+/// fuse_codes adds the factors, perhaps a residual, and the levels.
+struct ConvolveCodes {
+  Convolve geometry;  ///< Only its windows, and whether it is a product.
+  linalg::Requantisation form;
+};
+
 /// The product of [..., M, K] and [..., K, N], whose other axes are equal.
 struct Multiply {
   /// It sums whole numbers, and may not round them while the sums stay within 2^24.
@@ -179,7 +186,7 @@ struct Gather {
 
 /// A kernel of ops/builtin/kernels, which serves every backend from one source. Its arrays are the
 /// inputs and then the outputs, dense and in row-major order. A real one is float32. An integer one
-/// has the words of any dtype of 32 or 64 bits, with the low word first.
+/// has the words of any dtype of 32 or 64 bits, with the low word first, or of codes in fours.
 struct Launch {
   std::string_view kernel;  ///< The name of its file.
   std::vector<std::variant<Dim, double>> scalars{};
@@ -227,8 +234,9 @@ struct Attention {
   Id decompose(Builder& builder, const std::vector<Id>& inputs) const;
 };
 
-using Operation = std::variant<Convolve, Multiply, Attention, Map, Index, Reshape, Concat, Pool,
-                               Reduce, Statistics, Resample, Gather, Launch, Softmax, Norm>;
+using Operation =
+    std::variant<Convolve, ConvolveCodes, Multiply, Attention, Map, Index, Reshape, Concat, Pool,
+                 Reduce, Statistics, Resample, Gather, Launch, Softmax, Norm>;
 
 struct Node {
   std::string name;

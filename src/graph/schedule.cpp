@@ -32,6 +32,7 @@ struct Describer {
   std::string operator()(const Task::Convolving& task) const {
     const conv::Problem& problem = task.form;
     std::string text = spell_window("conv", problem.y, problem.x);
+    if (problem.integers) text += " of codes";
     if (problem.groups > 1) text += fmt::format(" in {} groups", problem.groups);
     if (problem.shuffle.phases() > 1) text += ", shuffle";
     if (problem.has_residual) text += ", add";

@@ -3,8 +3,15 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/random.hpp"
 
 namespace sporkle::plan {
+
+Array Operand::random_values(const Shape& own, std::uint64_t seed, ThreadPool& threads) const {
+  Array values =
+      random_normal(own, from_normals ? DType::float32 : dtype, seed, deviation, threads);
+  return from_normals ? from_normals(values) : std::move(values);
+}
 
 std::int64_t Configuration::operator[](std::string_view name) const {
   const auto found = std::ranges::find(parameters, name, &Parameter::name);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,6 +29,12 @@ struct Operand {
   Shape shape;
   DType dtype;
   float deviation = 1;  ///< Of random values that keep the output near 1.
+  /// If normal values would not suit it: makes those that do, from as many of float32.
+  std::function<Array(const Array&)> from_normals{};
+
+  /// Values for the whole operand, or for fewer places along its inner axes.
+  [[nodiscard]] Array random_values(const Shape& own, std::uint64_t seed,
+                                    ThreadPool& threads) const;
 };
 
 /// How an operand's values repeat in a first-use check. Where the inputs repeat, so does the right

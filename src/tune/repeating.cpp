@@ -9,7 +9,6 @@
 
 #include "core/elements.hpp"
 #include "core/error.hpp"
-#include "core/random.hpp"
 #include "core/shape.hpp"
 #include "plan/pacing.hpp"
 #include "tune/write_repeating.hpp"
@@ -155,7 +154,7 @@ RepeatingOperand::Values RepeatingOperand::make_values(std::uint64_t seed,
                                                        ThreadPool& threads) const {
   std::int64_t distinct = 1;
   for (const Axis& axis : axes_) distinct *= axis.period;
-  const Array cell = random_normal({distinct}, whole_.dtype, seed, whole_.deviation, threads);
+  const Array cell = whole_.random_values({distinct}, seed, threads);
 
   std::vector<Axis> start = axes_;
   start.front().extent = start.front().period;

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <utility>
 
-#include "core/random.hpp"
 #include "core/shape.hpp"
 
 namespace sporkle::tuning {
@@ -13,8 +12,7 @@ using Role = plan::Operand::Role;
 Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,
              std::uint64_t seed)
     : Trial(runtime, operation, threads, [&](const plan::Operand& operand, plan::Slot slot) {
-        return random_normal(operand.shape, operand.dtype, (seed << 5U) + slot, operand.deviation,
-                             threads);
+        return operand.random_values(operand.shape, (seed << 5U) + slot, threads);
       }) {}
 
 Trial::Trial(hal::Runtime& runtime, const plan::Operation& operation, ThreadPool& threads,

@@ -21,6 +21,7 @@ from torch import nn
 
 import architectures
 import networks
+from peers.runtimes import quantised
 from real_models import FOLDER, MODELS, photos
 from workloads import Call, as_cache, decoder_step, first_result, flattened, plainly
 
@@ -218,13 +219,7 @@ def family(name, path, exporter, opset=18, halves=False):
 
 
 def static_int8(source, path):
-    class Photos(quantization.CalibrationDataReader):
-        batches = iter([{"x": photos(2, 224, 224)}])
-
-        def get_next(self):
-            return next(self.batches, None)
-
-    quantization.quantize_static(make(source), path, Photos(), per_channel=True)
+    quantised(make(source), {"x": photos(2, 224, 224)}).replace(path)
 
 
 def dynamic_int8(source, path):

@@ -17,6 +17,11 @@ namespace sporkle {
 namespace {
 
 double tolerance_of(const model::Schedule& schedule, Precision precision) {
+  // A value near a tie may round to either code, and then tips later ones.
+  if (std::ranges::any_of(schedule.storages, [](const model::Storage& storage) {
+        return storage.is_temporary() && is_code(storage.dtype);
+      }))
+    return 1e-1;
   const bool has_halves =
       std::ranges::count(schedule.storages, DType::float16, &model::Storage::dtype) > 0;
   if (has_halves) return 2e-2;

@@ -47,8 +47,9 @@ void chain_features(Head& head, Features& features, [[maybe_unused]] bool with_b
 #endif
 }
 
-// Those with float32 sums, the largest first.
-std::vector<hal::MatrixShape> shapes_for(const Physical& physical, VkComponentTypeKHR operands) {
+// The largest come first.
+std::vector<hal::MatrixShape> shapes_for(const Physical& physical, VkComponentTypeKHR operands,
+                                         VkComponentTypeKHR sums = VK_COMPONENT_TYPE_FLOAT32_KHR) {
   const auto list =
       physical.instance->function<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
           "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
@@ -60,8 +61,8 @@ std::vector<hal::MatrixShape> shapes_for(const Physical& physical, VkComponentTy
 
   std::vector<hal::MatrixShape> shapes;
   for (const VkCooperativeMatrixPropertiesKHR& each : offered) {
-    if (each.AType == operands && each.BType == operands &&
-        each.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && each.ResultType == each.CType &&
+    if (each.AType == operands && each.BType == operands && each.CType == sums &&
+        each.ResultType == sums && each.saturatingAccumulation == VK_FALSE &&
         each.scope == VK_SCOPE_SUBGROUP_KHR) {
       shapes.push_back({each.MSize, each.NSize, each.KSize});
     }
@@ -124,6 +125,13 @@ std::optional<hal::MatrixUnits> find_matrix_units(const Physical& physical) {
   units.has_mma_layout = driver == VK_DRIVER_ID_NVIDIA_PROPRIETARY &&
                          units.shape == hal::MatrixShape{16, 16, 16} &&
                          units.subgroup_threads == 32;
+  const auto integers =
+      shapes_for(physical, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR);
+  for (const std::int64_t depth : {units.shape.depth, 2 * units.shape.depth}) {
+    const hal::MatrixShape shape{units.shape.rows, units.shape.columns, depth};
+    if (features.float16.shaderInt8 == VK_TRUE && std::ranges::count(integers, shape) > 0)
+      units.int8_depth = depth;
+  }
 #ifdef VK_KHR_shader_bfloat16
   units.bfloat16 =
       features.bfloat16.shaderBFloat16CooperativeMatrix == VK_TRUE &&
@@ -142,6 +150,7 @@ std::shared_ptr<void> enable_matrix_units(const hal::MatrixUnits& units,
   features->memory_model.vulkanMemoryModel = VK_TRUE;
   features->memory_model.vulkanMemoryModelDeviceScope = VK_TRUE;  // Or no kernel may use atomics.
   features->float16.shaderFloat16 = VK_TRUE;
+  features->float16.shaderInt8 = units.int8_depth > 0 ? VK_TRUE : VK_FALSE;
   features->subgroups.computeFullSubgroups = VK_TRUE;
   features->subgroups.subgroupSizeControl = VK_TRUE;
 #ifdef VK_KHR_shader_bfloat16

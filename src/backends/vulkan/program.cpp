@@ -27,8 +27,9 @@ std::string text_for(const Physical& physical, const hal::GlslSource& source) {
   if (const auto& units = physical.matrix_units; units && source.uses_matrix_units) {
     preamble += fmt::format(
         "#define MATRIX_ROWS {}\n#define MATRIX_COLUMNS {}\n#define MATRIX_DEPTH {}\n"
-        "#define SUBGROUP_THREADS {}\n",
-        units->shape.rows, units->shape.columns, units->shape.depth, units->subgroup_threads);
+        "#define INT8_DEPTH {}\n#define SUBGROUP_THREADS {}\n",
+        units->shape.rows, units->shape.columns, units->shape.depth, units->int8_depth,
+        units->subgroup_threads);
     preamble += define("ROUNDS_TO_FLOAT16", physical.rounds_to_float16);
   } else {
     preamble +=

@@ -20,20 +20,29 @@ inline const Node* open_convolution(const Graph& graph, const Uses& uses, const 
   return is_open ? node : nullptr;
 }
 
-/// The value of a constant for each filter, if it varies along no other axis of the output.
-inline std::optional<std::vector<float>> per_filter(const Graph& graph, const Node& convolution,
-                                                    Id id) {
+/// The value of a constant at each place along an axis of `shape`, if it varies along no other.
+inline std::optional<std::vector<double>> along_axis(const Graph& graph, Id id, const Dims& shape,
+                                                     std::size_t axis) {
   const std::optional<Constant>& values = graph.values[id].constant;
   if (!values) return std::nullopt;
+  const Dim stride = View::dense(graph.values[id].shape).broadcast(shape).strides[axis];
+  if (values->size() != (stride == 0 ? 1 : shape[axis].hint())) return std::nullopt;
+  std::vector<double> result(static_cast<std::size_t>(shape[axis].hint()));
+  for (std::int64_t place = 0; double& value : result) value = values->at(place++ * stride.hint());
+  return result;
+}
+
+/// The same for each filter of a convolution.
+inline std::optional<std::vector<float>> per_filter(const Graph& graph, const Node& convolution,
+                                                    Id id) {
   const Convolve& convolve = *convolution.as<Convolve>();
   const Dims& output = graph.values[convolution.output()].shape;
-  const std::size_t axis = convolve.filter_axis(output.size());
-  const std::int64_t channels = output[axis].hint();
-  const Dim stride = View::dense(graph.values[id].shape).broadcast(output).strides[axis];
-  if (values->size() != (stride == 0 ? 1 : channels)) return std::nullopt;
-  std::vector<float> result(static_cast<std::size_t>(channels * convolve.shuffle.phases()));
-  for (std::int64_t filter = 0; float& value : result)
-    value = static_cast<float>(values->at(filter++ % channels * stride.hint()));
+  const auto channels = along_axis(graph, id, output, convolve.filter_axis(output.size()));
+  if (!channels) return std::nullopt;
+  std::vector<float> result;
+  for (std::int64_t phase = 0; phase < convolve.shuffle.phases(); ++phase) {
+    for (const double value : *channels) result.push_back(static_cast<float>(value));
+  }
   return result;
 }
 

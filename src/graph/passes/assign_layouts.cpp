@@ -56,7 +56,11 @@ std::vector<Task::Middle> runs_along(Dims shape, const Order& order, const Axes&
 class Placer : AttentionPlacer {
  public:
   Placer(const Graph& graph, Layout layout, Precision precision, bool is_survey = false)
-      : AttentionPlacer(graph, layout, precision), is_survey_(is_survey) {}
+      : AttentionPlacer(graph, layout, precision), is_survey_(is_survey) {
+    for (const Node& node : graph.nodes) {
+      if (node.as<Reshape>() != nullptr) reshapes_.emplace(node.inputs[0], node.output());
+    }
+  }
 
   Schedule run() {
     schedule_.symbols = graph_.symbols;
@@ -101,11 +105,40 @@ class Placer : AttentionPlacer {
     return leader && !is_output(node.output()) ? leader->order() : usual_order(node);
   }
 
+  // Bytes are slow to move, so codes are made in the order in which an integer layer reads them.
+  Order order_for(const Node& map) {
+    const Value& result = result_of(map);
+    if (!is_code(result.dtype)) return inherited_order(map);
+    for (const Node& reader : graph_.nodes) {
+      const auto* const layer = reader.as<ConvolveCodes>();
+      if (layer != nullptr && std::ranges::count(reader.inputs, map.output()) > 0)
+        return filters_last(layer->geometry, result.shape.size());
+    }
+    return inherited_order(map);
+  }
+
   View place(const Map& map, const Node& node) {
     std::vector<View> inputs;
     inputs.reserve(node.inputs.size());
     for (const Id input : node.inputs) inputs.push_back(view_of(input));
-    return add_chain(map.chain, std::move(inputs), room_for(node.output(), inherited_order(node)));
+    if (const std::optional<View> home = reshaped_home_of(node.output()))
+      return add_chain(map.chain, std::move(inputs), *home);
+    return add_chain(map.chain, std::move(inputs), room_for(node.output(), order_for(node)));
+  }
+
+  // If a reshape of the value has a home, such as a rotated key's in a decoder's cache: that place.
+  std::optional<View> reshaped_home_of(Id id) {
+    if (joins_.homes.contains(id)) return std::nullopt;
+    const auto [first, last] = reshapes_.equal_range(id);
+    for (const auto& [input, reshaped] : std::ranges::subrange(first, last)) {
+      if (graph_.values[reshaped].dtype != graph_.values[id].dtype) continue;
+      const std::optional<View> home = home_of(reshaped);
+      const std::optional<View> own = home ? home->reshaped(graph_.values[id].shape) : std::nullopt;
+      if (!home || !own) continue;
+      move_in(reshaped, *home);
+      return own;
+    }
+    return std::nullopt;
   }
 
   View place(const Index& index, const Node& node) {
@@ -269,7 +302,8 @@ class Placer : AttentionPlacer {
     schedule_.storages[view.storage].port = slot;
   }
 
-  bool is_survey_;  // Its schedule is not used.
+  bool is_survey_;                  // Its schedule is not used.
+  std::multimap<Id, Id> reshapes_;  // By their inputs.
 };
 
 }  // namespace

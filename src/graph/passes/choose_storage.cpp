@@ -23,7 +23,8 @@ bool is_elementwise(const Node& node) {
 }
 
 bool stays_float32(const Node& node) {
-  return node.as<Launch>() != nullptr || node.as<Statistics>() != nullptr;
+  return node.as<Launch>() != nullptr || node.as<Statistics>() != nullptr ||
+         node.as<ConvolveCodes>() != nullptr;
 }
 
 // A pool with a stride shrinks an image; one with none gives each element a local mean.

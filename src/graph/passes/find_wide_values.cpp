@@ -119,6 +119,7 @@ class RangeFinder {
     return {};
   }
   Magnitude after(const Gather& /*gather*/, const Node& node) { return of(node.inputs[0]); }
+  static Magnitude after(const ConvolveCodes& /*layer*/, const Node& /*node*/) { return {}; }
   static Magnitude after(const Launch& /*launch*/, const Node& /*node*/) { return {}; }
 
   Magnitude after_layer(const Node& node) {
@@ -153,6 +154,7 @@ class RangeFinder {
     if (is_among("add subtract maximum minimum choose"))
       return sum_of(arguments[arguments.size() - 2], b);
     if (is_among("multiply")) return link.terms[0] == link.terms[1] ? power_of(a, 2) : times(a, b);
+    if (is_among("from_code")) return times(a, arguments[1]);
     if (is_among("divide")) return quotient_of(a, b);
     if (is_among("sqrt")) return power_of(a, 0.5);
     if (is_among("power") && scalar) return power_of(a, *scalar);

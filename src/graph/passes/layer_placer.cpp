@@ -39,9 +39,9 @@ View LayerPlacer::add_layer(decltype(Task::Layer::problem) problem, std::vector<
   return add_task(Task::Layer{std::move(problem), number}, std::move(inputs), output);
 }
 
-Task::Convolving LayerPlacer::problem_of(const Convolve& convolve, const Node& node) {
-  const Value& weights = graph_.values[node.inputs[conv::kWeights]];
-  const DType dtype = result_of(node).dtype;
+Task::Convolving LayerPlacer::plain_problem_of(const Convolve& convolve, const Node& node,
+                                               const Shape& weights, DType dtype,
+                                               DType weight_dtype) const {
   Dims input = graph_.values[node.inputs[conv::kInput]].shape;
   Task::Convolving task{{}, 1, convolve.y, convolve.x};
   if (convolve.is_product) {
@@ -53,9 +53,18 @@ Task::Convolving LayerPlacer::problem_of(const Convolve& convolve, const Node& n
   options.precision = precision_of(node);
   conv::Request request;
   request.input = {hints_of(input), dtype};
-  request.weights = {hints_of(weights.shape),
-                     weights.constant ? dtype : stored_dtype(node.inputs[conv::kWeights])};
-  conv::Problem& problem = task.form = conv::validate_conv(request, options);
+  request.weights = {weights, weight_dtype};
+  task.form = conv::validate_conv(request, options);
+  return task;
+}
+
+Task::Convolving LayerPlacer::problem_of(const Convolve& convolve, const Node& node) {
+  const Value& weights = graph_.values[node.inputs[conv::kWeights]];
+  const DType dtype = result_of(node).dtype;
+  Task::Convolving task =
+      plain_problem_of(convolve, node, hints_of(weights.shape), dtype,
+                       weights.constant ? dtype : stored_dtype(node.inputs[conv::kWeights]));
+  conv::Problem& problem = task.form;
   problem.bias_dtype = stored_dtype(node.inputs[conv::kBias]);
   problem.is_exact = convolve.is_exact;
   problem.shuffle = convolve.shuffle;
@@ -108,6 +117,29 @@ View LayerPlacer::place(const Convolve& convolve, const Node& node) {
   problem.output_slice = output.slice;
   add_layer(task, std::move(inputs), output.from_start());
   return output.view;
+}
+
+View LayerPlacer::place(const ConvolveCodes& layer, const Node& node) {
+  const Dims& weights = graph_.values[node.inputs[conv::kWeights]].shape;
+  Task::Convolving task =
+      plain_problem_of(layer.geometry, node, hints_of(in_order(weights, {0, 3, 1, 2})),
+                       DType::float32, DType::float32);
+  conv::Problem& problem = task.form;
+  problem.dtype = problem.weight_dtype = DType::int8;
+  problem.bias_dtype = DType::int32;
+  problem.precision = Precision::strict;
+  problem.input_layout = problem.output_layout = Layout::nhwc;
+  problem.has_residual = node.inputs.size() > conv::kResidual + 1;
+  problem.integers = layer.form;
+
+  const Value& result = result_of(node);
+  const Order order = filters_last(layer.geometry, result.shape.size());
+  std::vector inputs{made_dense(node.inputs[conv::kInput], order),
+                     view_of(node.inputs[conv::kWeights]), view_of(node.inputs[conv::kBias])};
+  if (problem.has_residual) inputs.push_back(made_dense(node.inputs[conv::kResidual], order));
+  // The levels also stand in for a residual that is absent.
+  inputs.resize(conv::kResidual + 2, view_of(node.inputs.back()));
+  return add_layer(task, std::move(inputs), allocate(result.shape, order, result.dtype));
 }
 
 View LayerPlacer::matrices(Id id, DType dtype) {

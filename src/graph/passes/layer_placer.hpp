@@ -12,6 +12,7 @@ class LayerPlacer : protected TaskWriter {
       : TaskWriter(graph, layout), precision_(precision) {}
 
   View place(const Convolve& convolve, const Node& node);
+  View place(const ConvolveCodes& layer, const Node& node);
   View place(const Multiply& multiply, const Node& node);
 
   [[nodiscard]] Precision precision_of(const Node& layer) const {
@@ -26,6 +27,10 @@ class LayerPlacer : protected TaskWriter {
   [[nodiscard]] bool is_interleaved_later(Id id) const;
 
  private:
+  /// With only the shapes and the two dtypes.
+  [[nodiscard]] Task::Convolving plain_problem_of(const Convolve& convolve, const Node& node,
+                                                  const Shape& weights, DType dtype,
+                                                  DType weight_dtype) const;
   Task::Convolving problem_of(const Convolve& convolve, const Node& node);
 
   Precision precision_;

@@ -33,6 +33,7 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
     graph.sweep();
   };
   const Layout layout = runs("channels-last") ? Layout::nhwc : Layout::nchw;
+  fuse_codes(graph);
   rewrite("name-activations", name_activations);
   rewrite("fuse-chains", split_rotations);
   rewrite("fuse-rows", name_composites);

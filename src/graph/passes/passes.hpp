@@ -27,6 +27,8 @@ Folder constant_folder(Budget& budget, bool folds_weights);
 void replace_nodes(Graph& graph,
                    const std::function<std::optional<Id>(Builder&, const Node&)>& replace);
 
+/// Completes each integer layer, with as much of what follows it as it can take over.
+void fuse_codes(Graph& graph);
 /// Finds the activations that exporters spell out, such as x * sigmoid(x).
 void name_activations(Graph& graph);
 /// Finds the normalisations and the softmaxes that exporters spell out.

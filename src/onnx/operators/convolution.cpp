@@ -1,4 +1,5 @@
 #include "onnx/operators/depth.hpp"
+#include "onnx/operators/integer_layers.hpp"
 #include "onnx/operators/windows.hpp"
 
 namespace sporkle::model {
@@ -24,6 +25,7 @@ Id slide(Builder& b, Id input, Id weights, std::optional<Id> bias, std::span<con
 }
 
 Outputs lower_conv(Builder& b, const Call& call) {
+  if (const std::optional<Id> result = convolve_dequantised(b, call)) return {*result};
   const Id input = call.input(0);
   return {slide(b, input, call.input(1), call.optional_input(2),
                 sliding_windows(call, b.shape(input), kernel_of(b, call)),

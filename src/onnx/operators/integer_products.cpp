@@ -1,9 +1,10 @@
-// Products and convolutions of codes. They run on the tuned float32 kernels, which are exact on
-// whole numbers while every sum stays within 2^24. A longer sum is cut into pieces, which are added
-// as int32.
+// Products and convolutions of codes. Those that do not suit an integer layer run on the float32
+// kernels, which are exact on whole numbers while every sum stays within 2^24. A longer sum is cut
+// into pieces, which are added as int32.
 #include <algorithm>
 
 #include "core/elements.hpp"
+#include "onnx/operators/integer_layers.hpp"
 #include "onnx/operators/parts.hpp"
 #include "onnx/operators/quantisation.hpp"
 
@@ -121,12 +122,18 @@ Id integer_convolution(Builder& b, const Call& call, const Centred& image, const
 // The zero points of a product's left operand go by rows, and those of its right by columns.
 Id product_of_codes(Builder& b, Id left, std::optional<Id> left_zero, Id right,
                     std::optional<Id> right_zero) {
+  if (b.rank(right) == 2) {
+    if (const auto sums =
+            multiply_codes(b, {left, left_zero}, {transposed_matrices(b, right), right_zero}))
+      return *sums;
+  }
   const Centred rows = centred(b, left, left_zero, -2);
   return integer_product(b, rows, centred(b, right, right_zero, -1));
 }
 
 Id convolution_of_codes(Builder& b, const Call& call, Id x, std::optional<Id> x_zero, Id weights,
                         std::optional<Id> weights_zero) {
+  if (const auto sums = convolve_codes(b, call, {x, x_zero}, {weights, weights_zero})) return *sums;
   const Centred image = centred(b, x, x_zero ? b.reshape(*x_zero, {}) : x_zero, 1);
   return integer_convolution(b, call, image, centred(b, weights, weights_zero, 0));
 }
@@ -189,15 +196,13 @@ Outputs lower_qlinear_conv(Builder& b, const Call& call) {
 }
 
 Outputs lower_qgemm(Builder& b, const Call& call) {
-  const auto operand = [&](std::size_t input, std::string_view flag, std::int64_t axis) {
-    const bool is_transposed = call.integer(flag, 0) != 0;
-    Centred matrix = centred(b, with_rank(b, call.input(input), "matrices", 2),
-                             call.optional_input(input + 2), is_transposed ? 1 - axis : axis);
-    if (is_transposed) matrix.values = transposed_matrices(b, matrix.values);
-    return matrix;
+  const auto operand = [&](std::size_t input, std::string_view flag) {
+    const Id matrix = with_rank(b, call.input(input), "matrices", 2);
+    return call.integer(flag, 0) != 0 ? transposed_matrices(b, matrix) : matrix;
   };
-  const Centred left = operand(0, "transA", 0);
-  Id sums = integer_product(b, left, operand(3, "transB", 1));
+  const Id left = operand(0, "transA");
+  Id sums = product_of_codes(b, left, call.optional_input(2), operand(3, "transB"),
+                             call.optional_input(5));
   if (const std::optional<Id> bias = call.optional_input(6)) {
     within_shape(b, with_integers(b, *bias, "C"), "C", b.shape(sums));
     sums = plus(b, sums, b.cast(*bias, DType::int32));

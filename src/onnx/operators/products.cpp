@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/elements.hpp"
+#include "onnx/operators/integer_layers.hpp"
 #include "onnx/operators/parts.hpp"
 
 namespace sporkle::model {
@@ -75,6 +76,8 @@ Outputs lower_matmul(Builder& b, const Call& call) {
   const Dims a = b.shape(left);
   const Dims c = b.shape(right);
   if (a.empty() || c.empty()) fail("it cannot multiply a scalar");
+  if (const std::optional<Id> result = multiply_dequantised(b, left, right, false))
+    return {*result};
   if (c.size() == 2) return {times_rows(b, left, transposed_matrices(b, right))};
   if (c.size() == 1)
     return {b.reshape(times_rows(b, left, b.reshape(right, {1, c[0]})), {a.begin(), a.end() - 1})};
@@ -95,9 +98,12 @@ Outputs lower_gemm(Builder& b, const Call& call) {
   };
   const Id left =
       call.integer("transA", 0) != 0 ? transposed_matrices(b, call.input(0)) : call.input(0);
-  const Id rows =
-      call.integer("transB", 0) != 0 ? call.input(1) : transposed_matrices(b, call.input(1));
-  const Id product = scaled(times_rows(b, left, rows), call.real("alpha", 1));
+  const Id right = call.input(1);
+  const bool are_rows = call.integer("transB", 0) != 0;
+  const std::optional<Id> of_codes = multiply_dequantised(b, left, right, are_rows);
+  const Id product = scaled(
+      of_codes ? *of_codes : times_rows(b, left, are_rows ? right : transposed_matrices(b, right)),
+      call.real("alpha", 1));
   const std::optional<Id> addend = call.optional_input(2);
   const float beta = call.real("beta", 1);
   if (!addend || beta == 0) return {product};

@@ -38,7 +38,7 @@ struct Granularity {
   std::int64_t block = 0;
 };
 
-// Applies `formula(x, scale, zero)`, whose arguments are float32 and are broadcast.
+// Applies `formula(x, scale, zero)`, whose last two arguments are float32 and are broadcast.
 template <class Formula>
 Id by_granule(Builder& b, Id x, const Quantisation& how, const Formula& formula) {
   const Dims shape = b.shape(x);
@@ -55,11 +55,11 @@ Id by_granule(Builder& b, Id x, const Quantisation& how, const Formula& formula)
   };
   const std::optional<Id> scale = spread(how.scale);
   const std::optional<Id> zero = spread(how.zero);
-  if (grain.block == 0) return formula(b.cast(x, DType::float32), scale, zero);
+  if (grain.block == 0) return formula(x, scale, zero);
   const Dim length = shape[axis];
   const Dim block = length == 0 ? 1 : min(length, grain.block);
   const Id blocks = split_axis(b, x, axis, divide_up(length, grain.block), block);
-  const Id result = formula(b.cast(blocks, DType::float32), scale, zero);
+  const Id result = formula(blocks, scale, zero);
   return b.slice(join_with_next(b, result, axis), axis, 0, length);
 }
 
@@ -143,13 +143,20 @@ Id dequantize(Builder& b, Id codes, const Quantisation& how) {
   }
   if (how.scale) with_reals(b, *how.scale, "scale");
   const std::int64_t size = product_of(b.shape(codes)).hint();
-  if (b.is_known(codes) && type.bits < 32 && size > (b.rank(codes) > 1 ? 1 : kLongestFoldedList))
-    return dequantize_weights(b, codes, type, how);
-  return scale_codes(b, codes, how);
+  const bool are_weights =
+      b.is_known(codes) && type.bits < 32 && size > (b.rank(codes) > 1 ? 1 : kLongestFoldedList);
+  const Id reals =
+      are_weights ? dequantize_weights(b, codes, type, how) : scale_codes(b, codes, how);
+  if (type.bits == 8 && how.block == 0 && how.scale && b.dtype(*how.scale) == DType::float32)
+    b.dequantised[reals] = {codes, *how.scale, how.zero, Granularity(b, b.shape(codes), how).axis};
+  return reals;
 }
 
 Id scale_codes(Builder& b, Id codes, const Quantisation& how) {
   return by_granule(b, codes, how, [&](Id x, std::optional<Id> scale, std::optional<Id> zero) {
+    if (scale && is_code(b.dtype(x)) && !b.is_known(x))
+      return b.map("from_code", {x, *scale, zero ? *zero : b.scalar(0)}, DType::float32);
+    x = b.cast(x, DType::float32);
     if (zero && b.scalar_in(*zero) != 0.0F) x = b.map("subtract", {x, *zero});
     return scale ? b.map("multiply", {x, *scale}) : x;
   });
@@ -164,6 +171,13 @@ Id quantize(Builder& b, Id x, const Quantisation& how, DType precision) {
          to_string(b.dtype(*how.zero)));
   const auto rounded = [&](Id reals) { return b.cast(reals, precision, true); };
   return by_granule(b, x, how, [&](Id reals, std::optional<Id> scale, std::optional<Id> zero) {
+    reals = b.cast(reals, DType::float32);
+    if (type.bits == 8 && precision == DType::float32 && !b.is_known(reals)) {
+      return b.cast(
+          b.map("to_code", {reals, scale ? *scale : b.scalar(1), zero ? *zero : b.scalar(0),
+                            b.scalar(static_cast<float>(type.least()))}),
+          type.dtype());
+    }
     if (scale) reals = rounded(b.map("divide", {rounded(reals), rounded(*scale)}));
     if (!type.table.empty()) return nearest_float4(b, plus(b, reals, zero));
     const Id shifted = plus(b, b.map("round_to_even", {reals}), zero);

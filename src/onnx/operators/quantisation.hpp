@@ -1,7 +1,7 @@
 // Linear quantisation: a real is (code - zero) * scale.
 //
-// Weights stay codes on every device. Each run dequantises them into the arena, just before the
-// operation that reads them.
+// Weights stay codes on every device. Unless an integer layer takes them as they are, each run
+// dequantises them into the arena, just before the operation that reads them.
 #pragma once
 
 #include <optional>

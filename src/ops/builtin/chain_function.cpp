@@ -79,7 +79,7 @@ bool ChainFunction::is_real(const Chain& chain) {
 std::int64_t ChainFunction::count_costly(const Chain& chain) {
   static const std::vector<std::string> kCheap = split(
       "cast add subtract multiply negate abs maximum minimum relu clip leaky hard_sigmoid "
-      "hardswish divide power",
+      "hardswish divide power from_code to_code",
       ' ');
   return std::ranges::count_if(chain.links, [](const Chain::Link& link) {
     return std::ranges::count(kCheap, link.function) == 0;

@@ -41,7 +41,8 @@ constexpr Signature kLinks[] = {
     {"rr", 'r',
      "add subtract multiply divide remainder modulo power maximum minimum leaky threshold elu "
      "equal differs less at_most"},
-    {"rrr", 'r', "clip hard_sigmoid choose"},
+    {"rrr", 'r', "clip hard_sigmoid choose from_code"},
+    {"rrrr", 'r', "to_code"},
     {"i", 'i', "sign_word"},
     {"ii", 'i', "iand ior ieor sign_extended low_sum low_difference low_product places_of"},
     {"iiii", 'i', "high_sum high_difference high_product left_shifted_word double_of_words"},

@@ -135,6 +135,27 @@ contains
     clip = minimum(most, maximum(least, x))
   end function clip
 
+  !> The nearest of the 256 codes from `least` on, or zero for NaN. Adding `rounder` rounds ties to even.
+  elemental real function to_code(x, scale, zero, least)
+    real, intent(in) :: x, scale, zero, least
+    real, parameter :: rounder = 12582912
+    real :: steps
+    steps = clip(x/scale, least - zero, least + 255 - zero)
+    to_code = merge(((steps + rounder) - rounder) + zero, 0.0, steps == steps)
+  end function to_code
+
+  elemental real function from_code(code, scale, zero)
+    real, intent(in) :: code, scale, zero
+    from_code = (code - zero)*scale
+  end function from_code
+
+  !> One of a word's four codes.
+  elemental integer function code_in(word, byte, is_signed)
+    integer, intent(in) :: word, byte
+    logical, intent(in) :: is_signed
+    code_in = ieor(ibits(word, 8*byte, 8), merge(128, 0, is_signed)) - merge(128, 0, is_signed)
+  end function code_in
+
   elemental real function leaky(x, slope)
     real, intent(in) :: x, slope
     leaky = merge(slope*x, x, x < 0)

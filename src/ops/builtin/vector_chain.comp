@@ -25,6 +25,8 @@ READS(0, uvec4, frame);
 // One element of an array that has the type uint.
 #define ONE_FLOAT(words, place) words.at[place]
 #define ONE_HALF(words, place) widened(HALF_BITS(words, place)).x
+#define ONE_INT8(words, place) of_codes(words.at[(place) / 4u], true)[(place) % 4u]
+#define ONE_UINT8(words, place) of_codes(words.at[(place) / 4u], false)[(place) % 4u]
 
 struct Walked {
   uint places[PATHS];

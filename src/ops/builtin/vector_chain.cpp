@@ -8,6 +8,8 @@
 #include <numeric>
 #include <vector>
 
+#include "core/elements.hpp"
+#include "core/error.hpp"
 #include "core/math.hpp"
 #include "ops/gemm/gpu/arguments.hpp"
 #include "shaders/vector_chain.hpp"
@@ -22,6 +24,45 @@ bool is_plain_copy(const MapForm& form) {
 bool is_array(const MapForm::Input& input) {
   return input.kind == MapForm::Input::Kind::array;
 }
+
+// The same chain on reals. Empty unless its codes only come from `to_code` and go to reals, so that
+// no integer arithmetic is done on them.
+std::optional<Chain> with_codes_as_reals(const MapForm& form) {
+  Chain chain = form.chain;
+  const auto has_codes = [&](const Chain::Term& term) {
+    if (!term.is_link) return is_code(form.inputs[term.index].dtype);
+    const Chain::Link& link = form.chain.links[term.index];
+    return link.function == "cast" && is_code(link.dtype);
+  };
+  for (Chain::Link& link : chain.links) {
+    const Chain::Term& first = link.terms.front();
+    const bool is_cast = link.function == "cast";
+    if (is_cast && is_code(link.dtype) && first.is_link &&
+        chain.links[first.index].function == "to_code") {
+      link.dtype = DType::float32;
+    } else if (!is_cast && link.function != "from_code" &&
+               std::ranges::any_of(link.terms, has_codes)) {
+      return std::nullopt;
+    }
+  }
+  const bool ends_in_codes = !chain.links.empty() && has_codes({true, chain.links.size() - 1});
+  if (is_code(form.output) != ends_in_codes || !ChainFunction::is_real(chain)) return std::nullopt;
+  return chain;
+}
+
+/// How vectors.glsl and vector_chain.comp name the ways to read an array.
+struct Reading {
+  std::string_view type;
+  std::string_view vector;
+  std::string_view element;
+
+  static Reading of(DType dtype) {
+    if (dtype == DType::int8) return {"CodeVector", "LOAD_INT8", "ONE_INT8"};
+    if (dtype == DType::uint8) return {"CodeVector", "LOAD_UINT8", "ONE_UINT8"};
+    if (size_of(dtype) == 2) return {"HalfVector", "LOAD_HALVES", "ONE_HALF"};
+    return {"uvec4", "LOAD_FLOATS", "ONE_FLOAT"};
+  }
+};
 
 /// An axis as the threads take it: so many steps, each over so many indices of one of the walk's.
 struct ThreadAxis {
@@ -106,7 +147,8 @@ VectorChain::VectorChain(const hal::Capabilities& device, MapForm form)
   if (form_.chain.links.empty()) return;
   std::vector<ChainFunction::Input> arguments;
   while (arguments.size() < form_.inputs.size()) arguments.emplace_back(arguments.size());
-  function_.emplace(form_.chain, std::move(arguments), form_.inputs.size(), form_.output);
+  function_.emplace(engaged(with_codes_as_reals(form_)), std::move(arguments), form_.inputs.size(),
+                    is_code(form_.output) ? DType::float32 : form_.output);
 }
 
 bool VectorChain::suits(const hal::Capabilities& device, const MapForm& form) {
@@ -115,13 +157,15 @@ bool VectorChain::suits(const hal::Capabilities& device, const MapForm& form) {
   };
   if (device.code != hal::Code::glsl || std::ranges::none_of(form.inputs, is_array)) return false;
   if (is_plain_copy(form)) return size_of(form.output) == 2 || size_of(form.output) == 4;
-  return is_real(form.output) &&
-         std::ranges::all_of(form.inputs, is_real, &MapForm::Input::dtype) &&
-         ChainFunction::is_real(form.chain);
+  const auto is_readable = [&](const MapForm::Input& input) {
+    return is_real(input.dtype) || (is_array(input) && is_code(input.dtype));
+  };
+  return (is_real(form.output) || is_code(form.output)) &&
+         std::ranges::all_of(form.inputs, is_readable) && with_codes_as_reals(form);
 }
 
 std::int64_t VectorChain::most_lanes() const {
-  const auto is_short = [](DType dtype) { return size_of(dtype) == 2; };
+  const auto is_short = [](DType dtype) { return size_of(dtype) <= 2; };
   return is_short(form_.output) ||
                  std::ranges::any_of(form_.inputs, is_short, &MapForm::Input::dtype)
              ? 8
@@ -139,23 +183,23 @@ std::string VectorChain::text_for(const VectorWalk& vectors) const {
       lanes.push_back(fmt::format("EXTRA({})", extras++));
       continue;
     }
-    const bool is_half = size_of(input.dtype) == 2;
+    const Reading reading = Reading::of(input.dtype);
     const VectorWalk::Access access = vectors.accesses.at(path);
-    const std::string_view one = is_half ? "ONE_HALF" : "ONE_FLOAT";
     std::string_view type = "uint";
     if (access == VectorWalk::Access::vector) {
-      type = is_half ? "HalfVector" : "uvec4";
-      loads += fmt::format("  Vector x{0} = LOAD_{1}(input{0}, walked.places[{0}]);\n", path,
-                           is_half ? "HALVES" : "FLOATS");
+      type = reading.type;
+      loads +=
+          fmt::format("  Vector x{0} = {1}(input{0}, walked.places[{0}]);\n", path, reading.vector);
       lanes.push_back(fmt::format("LANE(x{}, lane)", path));
     } else if (access == VectorWalk::Access::repeated) {
-      loads += fmt::format("  uint x{0} = {1}(input{0}, walked.places[{0}]);\n", path, one);
+      loads +=
+          fmt::format("  uint x{0} = {1}(input{0}, walked.places[{0}]);\n", path, reading.element);
       lanes.push_back(fmt::format("x{}", path));
     } else {
       loads += fmt::format(
           "  Vector x{0} = ZEROS;\n  UNROLL for (uint lane = 0u; lane < LANES; ++lane)\n"
           "    LANE(x{0}, lane) = {1}(input{0}, walked.places[{0}] + lane * EXTRA({2}));\n",
-          path, one, extras++);
+          path, reading.element, extras++);
       lanes.push_back(fmt::format("LANE(x{}, lane)", path));
     }
     buffers += fmt::format("READS({}, {}, input{});\n", path + 1, type, path);
@@ -197,6 +241,7 @@ plan::Step VectorChain::bind(Frame& frame, const VectorWalk& vectors, const Walk
                        {"THREADS", linalg::kElementThreads},
                        {"LANES", vectors.lanes},
                        {"HALF", linalg::flag(size_of(form_.output) == 2)},
+                       {"GIVES_CODES", linalg::flag(is_code(form_.output))},
                        {"COPIES", linalg::flag(is_plain_copy(form_))},
                        {"RANK", std::ssize(axes)},
                        {"PATHS", std::ssize(walk.paths())},

@@ -1,6 +1,6 @@
-// A chain of reals, or a copy, on a GPU that takes GLSL. Each thread moves 8 or 16 bytes at once,
-// and divides by reciprocals. The bits are those of chain_source.hpp's kernel, which serves the
-// rest.
+// A chain of reals and their 8-bit codes, or a copy, on a GPU that takes GLSL. Each thread moves 8
+// or 16 bytes at once, and divides by reciprocals. The bits are those of chain_source.hpp's kernel,
+// which serves the rest.
 #pragma once
 
 #include <array>

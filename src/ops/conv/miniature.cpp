@@ -70,6 +70,8 @@ plan::Repetition input_repetition(const Problem& p) {
 
 plan::Repetition weights_repetition(const Problem& p) {
   const FilterAxes filters(p);
+  if (p.integers)
+    return filters.with(p.terms(), {{p.taps(), p.channels}, {p.channels, 1, kWeightChannelPeriod}});
   const std::int64_t filter = p.weight_index(1, 0);
   const std::int64_t term = p.weight_index(0, 1);
   return filters.with(filter, {{filters.phases, p.shuffled().channels * filter},
@@ -79,7 +81,9 @@ plan::Repetition weights_repetition(const Problem& p) {
 
 plan::Repetition bias_repetition(const Problem& p) {
   const FilterAxes filters(p);
-  return filters.with(1, {{(1 + p.tail.vectors) * filters.phases, p.shuffled().channels}});
+  const std::int64_t rows =
+      p.integers ? std::int64_t{linalg::Requantisation::kRows} : 1 + p.tail.vectors;
+  return filters.with(1, {{rows * filters.phases, p.shuffled().channels}});
 }
 
 // For the output, and for what the epilogue reads beside it.
@@ -116,6 +120,7 @@ std::unique_ptr<plan::Operation> Operation::miniature() const {
 plan::Repetition Operation::repetition(plan::Slot slot) const {
   if (slot == kInput) return input_repetition(problem());
   if (slot == kWeights) return weights_repetition(problem());
+  if (slot == kOperand && problem().integers) return {};
   return slot == kBias ? bias_repetition(problem()) : output_repetition(problem(), slot);
 }
 

@@ -4,6 +4,7 @@
 
 #include "ops/builtin/chain_function.hpp"
 #include "ops/conv/algorithms.hpp"
+#include "ops/conv/integer/integer.hpp"
 #include "ops/conv/reference.hpp"
 #include "ops/conv/validate.hpp"
 
@@ -41,6 +42,12 @@ std::string spell(const Axis& axis) {
                      axis.dilation, axis.pad);
 }
 
+std::string spell(const std::optional<linalg::Requantisation>& form) {
+  if (!form) return {};
+  return fmt::format(" codes={}+{}>{},p{}{}", to_string(form->input), to_string(form->residual),
+                     to_string(form->output), form->padding, form->rounds_first ? ",rounded" : "");
+}
+
 bool is_row(const Problem& p) {
   return p.y.is_pointwise() && p.y.output == 1;
 }
@@ -57,6 +64,8 @@ void resize(Axis& axis, const linalg::Shuffle::Side& side, std::int64_t output) 
 const std::vector<Algorithm>& algorithms(DType dtype) {
   static const std::vector<Algorithm> kUsual = list_algorithms(DType::float32);
   static const std::vector<Algorithm> kFloat64 = list_algorithms(DType::float64);
+  static const std::vector<Algorithm> kIntegers = integer_algorithms();
+  if (dtype == DType::int8) return kIntegers;
   return dtype == DType::float64 ? kFloat64 : kUsual;
 }
 
@@ -66,11 +75,12 @@ Operation::Operation(const Problem& problem, std::string_view name)
 std::string Operation::key() const {
   const Problem& p = problem();
   return fmt::format(
-      "conv n={} g={} c={} k={} y={} x={} {}>{} {} weights={}{} bias={} residual={} {} {}{}",
+      "conv n={} g={} c={} k={} y={} x={} {}>{} {} weights={}{} bias={} residual={} {} {}{}{}",
       p.batch, p.groups, p.channels, p.filters, spell(p.y), spell(p.x), to_string(p.input_layout),
       to_string(p.output_layout), to_string(p.dtype), to_string(p.weight_dtype),
       p.weights_transposed ? ",transposed" : "", p.bias_dtype ? to_string(*p.bias_dtype) : "none",
-      p.has_residual, to_string(p.activation), to_string(p.precision), p.is_exact ? " exact" : "");
+      p.has_residual, to_string(p.activation), to_string(p.precision), p.is_exact ? " exact" : "",
+      spell(p.integers));
 }
 
 std::string Operation::form() const {
@@ -123,6 +133,7 @@ std::vector<std::unique_ptr<plan::Operation>> Operation::specimens(double factor
 std::vector<std::optional<plan::Operand>> Operation::operands() const {
   using Role = plan::Operand::Role;
   const Problem& p = problem();
+  if (p.integers) return integer_operands(p);
   const std::int64_t filters = p.groups * p.filters;
   const Shape weights = p.weights_transposed ? Shape{p.terms(), filters}
                                              : Shape{filters, p.channels, p.y.kernel, p.x.kernel};
@@ -150,20 +161,21 @@ std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device
   return AlgorithmicOperation::proposals(device);
 }
 
-// The steps that finish sums get the tail here, so that no algorithm need know of it. The portable
-// kernel has it in its source.
+// The steps that finish sums get the tail and the operand here, so that no algorithm need know of
+// them. The portable kernels, which have a frame, see to both themselves.
 plan::Recipe Operation::recipe(const plan::Candidate& candidate, const hal::Capabilities& device,
                                plan::Sizes sizes) const {
   plan::Recipe recipe = AlgorithmicOperation::recipe(candidate, device, sizes);
   const Tail& tail = problem().tail;
-  if (!tail.function || device.code == hal::Code::plain_glsl) return recipe;
-  if (device.code == hal::Code::native) tail.function->prepare(device.simd);
+  if ((!tail.function && !problem().integers) || !recipe.packed_words.empty()) return recipe;
+  if (tail.function && device.code == hal::Code::native) tail.function->prepare(device.simd);
   for (plan::Step& step : recipe.run) {
     std::vector<plan::Slot>& bindings = step.bindings;
     if (bindings.size() <= kOutput || bindings[kOutput] != kOutput) continue;
-    if (auto* const glsl = std::get_if<hal::GlslSource>(&step.source))
+    if (auto* const glsl = std::get_if<hal::GlslSource>(&step.source);
+        glsl != nullptr && tail.function)
       *glsl = tail.function->linked_to(*glsl, device.is_software());
-    if (!tail.has_operand) continue;
+    if (!problem().has_operand()) continue;
     bindings.resize(std::max(bindings.size(), kOperandBinding + 1), plan::kAbsent);
     bindings[kOperandBinding] = kOperand;
   }
@@ -171,6 +183,7 @@ plan::Recipe Operation::recipe(const plan::Candidate& candidate, const hal::Capa
 }
 
 Check Operation::check(plan::Values values, ThreadPool& threads) const {
+  if (problem().integers) return check_integers(problem(), values, threads);
   return check_against_reference(problem(), values, threads);
 }
 

@@ -9,6 +9,7 @@
 #include "core/math.hpp"
 #include "core/shape.hpp"
 #include "ops/gemm/placement.hpp"
+#include "ops/gemm/requantisation.hpp"
 #include "plan/recipe.hpp"
 #include "sporkle/conv_options.hpp"
 
@@ -23,7 +24,7 @@ constexpr plan::Slot kWeights = 1;
 constexpr plan::Slot kBias = 2;
 constexpr plan::Slot kResidual = 3;
 constexpr plan::Slot kOutput = 4;
-constexpr plan::Slot kOperand = 5;  ///< The tensor that a Tail reads.
+constexpr plan::Slot kOperand = 5;  ///< What a Tail reads, or an integer layer's levels.
 
 /// Where a step that finishes sums finds kOperand among its bindings.
 constexpr std::size_t kOperandBinding = 6;
@@ -125,6 +126,10 @@ struct Problem {
   linalg::Shuffle shuffle{};  ///< The residual and the operand are as the shuffled output is.
   Tail tail{};
 
+  /// Of an integer layer, whose `dtype` is int8. It has one group, dense NHWC tensors, and weights
+  /// as [filter][tap][channel]. Its factors are kBias and its levels kOperand.
+  std::optional<linalg::Requantisation> integers{};
+
   bool operator==(const Problem&) const = default;
 
   /// What stays the same as the input's size changes. It is no problem that could run.
@@ -137,6 +142,8 @@ struct Problem {
     }
     return form;
   }
+
+  [[nodiscard]] bool has_operand() const { return tail.has_operand || integers; }
 
   [[nodiscard]] std::int64_t taps() const { return y.kernel * x.kernel; }
 

@@ -22,6 +22,9 @@ constexpr std::int64_t kPlainBlocks = 24;
 /// which may be far above theirs.
 constexpr std::int64_t kTermsAfterBias = 81;
 
+/// A sum of integers is one block, however long it is.
+constexpr std::int64_t kExactTerms = INT32_MAX;
+
 /// Blocks may be longer by as much as the contract is looser.
 constexpr std::int64_t block_terms(DType dtype, Precision precision) {
   if (dtype == DType::float16) return 100 * kBlockTerms;

@@ -10,9 +10,6 @@
 
 CONSTANTS(slabs){IN_REGISTERS};
 
-// OpBitcast.
-spirv_instruction(id = 124) PartPair as_parts(uint word);
-
 const uint SLAB = 16u;
 const uint TEAMS = SUBGROUP_THREADS / 4u;
 const uint SLAB_ROWS = SLAB / TEAMS;  // A thread's.
@@ -69,7 +66,7 @@ void rows_to_sums() {
 void rows_to_left() {
   ALWAYS_UNROLL for (uint i = 0u; i < 4u * PARTS; ++i) {
     vec4 row = slab_rows[i / 2u % 2u];
-    PartPair pair = as_parts(parts_of(i % 2u == 0u ? row.xy : row.zw)[i / 4u]);
+    PartWord pair = parts_in(parts_of(i % 2u == 0u ? row.xy : row.zw)[i / 4u]);
     slab_left[i / 4u][i % 4u * 2u] = pair.x;
     slab_left[i / 4u][i % 4u * 2u + 1u] = pair.y;
   }

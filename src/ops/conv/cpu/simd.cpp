@@ -31,6 +31,7 @@
 #include "ops/conv/cpu/depthwise_planes-inl.hpp"
 #include "ops/conv/cpu/multiply-inl.hpp"
 
+#include "ops/conv/cpu/codes-inl.hpp"
 #include "ops/conv/cpu/float64-inl.hpp"
 #include "ops/conv/cpu/planes-inl.hpp"
 
@@ -48,6 +49,9 @@ const SimdKernels& kernels() {
       .multiply_lines = multiply_lines,
       .multiply_planes = multiply_planes<>,
       .multiply_float64 = multiply_float64,
+      .widen_codes = widen_codes,
+      .multiply_codes = multiply_codes,
+      .requantise = requantise,
       .convolve_row = convolve_row,
       .convolve_band = convolve_band,
       .transform_weights = transform_weights,

@@ -123,6 +123,30 @@ struct Float64Product {
   double* carries;
 };
 
+/// sums[pixel][filter] = the sum of windows[pixel][term] * weights[term / 2][filter][term % 2], for
+/// one panel of the most vectors.
+struct CodeProduct {
+  const std::int16_t* windows;
+  std::int64_t pitch;
+  std::int64_t pixels;
+  const std::int8_t* weights;
+  std::int64_t terms;
+  std::int32_t* sums;
+};
+
+/// Finishes the first `filters` of such a panel's sums.
+struct CodeEpilogue {
+  linalg::Requantisation form;
+  const std::int32_t* sums;
+  std::int64_t pixels;
+  std::int64_t pitch;  ///< Of the output's pixels, and the residual's.
+  linalg::Requantisation::Levels levels{};
+  const std::int32_t* factors = nullptr;  ///< Its rows are as wide as the panel.
+  std::int64_t filters = 0;
+  const std::uint8_t* residual = nullptr;  ///< May be null.
+  std::uint8_t* output = nullptr;
+};
+
 /// Whether depthwise windows of this side have loops of their own.
 constexpr bool is_usual_side(std::int64_t side) {
   return side == 3 || side == 5 || side == 7;
@@ -222,6 +246,11 @@ struct SimdKernels {
   void (*multiply_lines)(const LineProduct&);
   void (*multiply_planes)(const PlaneProduct&);
   void (*multiply_float64)(const Float64Product&);
+  /// Makes codes count from -128. Their count is a multiple of four.
+  void (*widen_codes)(const std::uint8_t* codes, std::int64_t count, bool is_signed,
+                      std::int16_t* shorts);
+  void (*multiply_codes)(const CodeProduct&);
+  void (*requantise)(const CodeEpilogue&);
   void (*convolve_row)(const DepthwiseRow&);
   void (*convolve_band)(const DepthwiseBand&);
   void (*transform_weights)(const WinogradWeights&);

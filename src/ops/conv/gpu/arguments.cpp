@@ -36,7 +36,8 @@ linalg::Epilogue epilogue_of(const Problem& problem) {
           .biases = problem.groups * problem.filters,
           .bias_stride = is_nhwc ? 1 : problem.y.output * problem.x.output,
           .columns_adjacent = is_nhwc,
-          .fused = problem.has_plain_epilogue() ? std::nullopt : std::optional(fused_of(problem))};
+          .fused = problem.has_plain_epilogue() ? std::nullopt : std::optional(fused_of(problem)),
+          .integers = problem.integers};
 }
 
 // A size-free kernel assumes only what holds at every size, here and in the next.
@@ -56,6 +57,7 @@ linalg::Arguments filter_arguments(const hal::Shader& shader, const Problem& pro
   linalg::Arguments arguments(shader, plan::Sizes::constants);
   declare_filters(arguments, problem);
   arguments.constants({{"THREADS", linalg::kElementThreads}});
+  if (problem.integers) arguments.constants({{"INTEGERS", 1}});
   return arguments;
 }
 

@@ -20,6 +20,10 @@ const uint ALL_CHANNELS = GROUPS * CHANNELS;
 const uint ALL_FILTERS = GROUPS * FILTERS;
 
 uint weight_index(uint filter_index, uint channel, uint tap) {
+#ifdef INTEGERS
+  return (filter_index * TAPS + tap) * CHANNELS + channel;
+#else
   uint term = channel * TAPS + tap;
   return WEIGHTS_TRANSPOSED != 0 ? term * ALL_FILTERS + filter_index : filter_index * TERMS + term;
+#endif
 }

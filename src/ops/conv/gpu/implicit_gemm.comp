@@ -8,9 +8,20 @@
 
 #include "tiles.glsl"
 
+#ifdef INTEGERS
 #if INPUT_QUADS
+READS(0, uvec4, inputs);
+#else
+READS(0, uint, inputs);
+#endif
+#define FetchedA uvec4
+#define NOTHING_FETCHED uvec4(PADDING)
+#define fetch_element(quad, i, offset) quad[i] = inputs.at[offset]
+#define unpack_a(quad) ((quad) ^ FLIP)
+#elif INPUT_QUADS
 READS(0, Quad, inputs);
 #define FetchedA Quad
+#define NOTHING_FETCHED Quad(0)
 #define unpack_a unpack_quad
 #elif !HALF || !POINTWISE
 // For other windows, putting off the unpacking of single elements measures slower.
@@ -48,8 +59,8 @@ vec4 unpack_b(uvec2 quad) {
   return vec4(unpackHalf2x16(quad.x), unpackHalf2x16(quad.y));
 }
 #else
-READS(1, vec4, weights);
-#define FetchedB vec4
+READS(1, Numbers, weights);
+#define FetchedB Numbers
 #define unpack_b(quad) quad
 #endif
 
@@ -60,12 +71,10 @@ READS(1, vec4, weights);
 
 FetchedA load_a(Window window, uint step_index, uint term) {
   uint offset;
-#if INPUT_QUADS
-  Quad quad = Quad(0);
-  if (locate_term(window, step_index, term, offset)) quad = inputs.at[offset / 4u];
-#else
   FetchedA quad = NOTHING_FETCHED;
-#if CHANNELS % 4 == 0
+#if INPUT_QUADS
+  if (locate_term(window, step_index, term, offset)) quad = inputs.at[offset / 4u];
+#elif CHANNELS % 4 == 0
   if (locate_term(window, step_index, term, offset)) {  // The four terms are channels of one tap.
     ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
       fetch_element(quad, i, offset + i * INPUT_CHANNEL_STRIDE);
@@ -75,7 +84,6 @@ FetchedA load_a(Window window, uint step_index, uint term) {
   ALWAYS_UNROLL for (uint i = 0u; i < 4u; ++i) {
     if (locate_term(window, step_index, term + i, offset)) fetch_element(quad, i, offset);
   }
-#endif
 #endif
   return quad;
 }

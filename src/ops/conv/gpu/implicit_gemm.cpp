@@ -10,7 +10,8 @@ namespace sporkle::conv {
 namespace {
 
 std::int64_t block_terms(const Problem& problem) {
-  return linalg::block_terms(problem.dtype, problem.precision);
+  return problem.integers ? linalg::kExactTerms
+                          : linalg::block_terms(problem.dtype, problem.precision);
 }
 
 struct Tiling {

@@ -22,7 +22,7 @@
 #define row_in window_in
 
 Octet load_a(Window window, uint step_index, uint term) {
-  Octet octet = zero_octet();
+  Octet octet = empty_octet();
   uint offset;
   UNROLL for (uint i = 0u; i < 8u; i += RUN) {
     if (locate_term(window, step_index, term + i, offset)) load_run(octet, i, offset);

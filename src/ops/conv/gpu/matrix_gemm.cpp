@@ -207,8 +207,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 std::string refusal(const Problem& problem, const hal::Capabilities& device) {
-  std::string reason = linalg::MatrixOperands::refusal(problem.dtype, problem.weight_dtype,
-                                                       problem.precision, device);
+  std::string reason = matrix_refusal(problem, device);
   if (!reason.empty() || !configurations(problem, device).empty()) return reason;
   return "its packed weights or partial sums would not fit in one buffer";
 }

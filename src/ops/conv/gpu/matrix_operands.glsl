@@ -12,6 +12,9 @@ READS(0, uvec2, inputs);
 #elif INPUT_NHWC && CHANNELS % 4 == 0
 #define INPUT_VECTOR 4
 READS(0, uvec4, inputs);
+#elif INPUT_NHWC && CHANNELS % 2 == 0 && HALF
+#define INPUT_VECTOR 2
+READS(0, uint, inputs);
 #else
 #define INPUT_VECTOR 1
 READS(0, uint, inputs);
@@ -33,6 +36,8 @@ void load_run(inout Octet octet, uint first, uint offset) {
   if (RUN == 8u) octet.quads[1] = inputs.at[offset / 4u + 1u];
 #elif INPUT_VECTOR == 8
   octet.quads[0] = inputs.at[offset / 8u];
+#elif INPUT_VECTOR == 2
+  octet.quads[0][first / 2u] = inputs.at[offset / 2u];
 #else
   uvec2 words = inputs.at[offset / 4u];
   octet.quads[0][first / 2u] = words.x;
@@ -58,13 +63,14 @@ void fetch_hand(inout Hand hand, uint first) {
       weights.at[first + dealt_octet(i)];
 }
 
+// NVIDIA's compiler takes nine instructions for each word of int8. Its own loads of such a matrix
+// from device memory are slower still, since they fetch single bytes.
 RightMatrix(Part) weight_matrix(Hand hand, uint first) {
   RightMatrix(Part) matrix;
   if (is_dealt()) {
     ALWAYS_UNROLL for (uint i = 0u; i < THREAD_OCTETS * 4u; ++i) {
-      PartPair pair = pair_of(hand.octets[i / 4u][i % 4u]);
-      matrix[2u * i] = pair.x;
-      matrix[2u * i + 1u] = pair.y;
+      PartWord parts = parts_in(hand.octets[i / 4u][i % 4u]);
+      ALWAYS_UNROLL for (uint j = 0u; j < WORD_PARTS; ++j) matrix[WORD_PARTS * i + j] = parts[j];
     }
   } else {
     coopMatLoad(matrix, weights.at, first, MATRIX_DEPTH / 8, COLUMN_MAJOR);

@@ -10,7 +10,18 @@ namespace sporkle::conv {
 
 inline linalg::MatrixOperands matrix_operands(const Problem& problem,
                                               const hal::Capabilities& device) {
-  return linalg::MatrixOperands::of(problem.dtype, problem.weight_dtype, device);
+  linalg::MatrixOperands operands =
+      linalg::MatrixOperands::of(problem.dtype, problem.weight_dtype, device);
+  operands.are_codes = problem.integers.has_value();
+  return operands;
+}
+
+/// Why the device's matrix units cannot take the problem's operands, or empty if they can.
+inline std::string matrix_refusal(const Problem& problem, const hal::Capabilities& device) {
+  if (problem.integers && device.matrix_units && device.matrix_units->int8_depth == 0)
+    return "the device's matrix units do not take int8";
+  return linalg::MatrixOperands::refusal(problem.dtype, problem.weight_dtype, problem.precision,
+                                         device);
 }
 
 /// Tells `multiply` how the weights are packed, and gives the kernel that packs them. Both still
@@ -36,7 +47,8 @@ inline double gather_cost(const Problem& problem) {
   if (problem.input_layout == Layout::nchw)
     return problem.channels % 8 == 0 ? kGather / 3 : kGather;
   if (problem.channels % 8 == 0) return 0;
-  return problem.channels % 4 == 0 ? kGather / 6 : kGather;
+  if (problem.channels % 4 == 0) return kGather / 6;
+  return problem.channels % 2 == 0 && problem.dtype == DType::float16 ? kGather / 2 : kGather;
 }
 
 inline std::int64_t addends_of(const Problem& problem) {

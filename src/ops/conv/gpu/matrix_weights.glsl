@@ -10,12 +10,6 @@
 // all that known drivers choose by. The choice is also fixed once a shader is compiled, and a wrong
 // one spoils every product, so the first-use check of each compiled kernel settles the matter.
 
-#extension GL_EXT_spirv_intrinsics : require
-
-// OpBitcast. GLSL's own casts of bfloat16 need 16-bit integers.
-spirv_instruction(id = 124) PartPair pair_of(uint word);
-spirv_instruction(id = 124) uint word_of(PartPair pair);
-
 CONSTANTS(matrix_weights){
     MAY_DEAL,       // A matrix divides into whole octets for each thread.
     PADS_CHANNELS,  // Each matrix is channels of one tap, and zeros past the last. The taps vary
@@ -35,7 +29,7 @@ const uint THREAD_OCTETS = max(MATRIX_OCTETS / SUBGROUP_THREADS, 1u);
 // Some GPUs give each element to several threads. The answer is a constant to the driver.
 bool is_dealt() {
   RightMatrix(Part) matrix;
-  return MAY_DEAL != 0 && matrix.length() == THREAD_OCTETS * 8u;
+  return MAY_DEAL != 0 && matrix.length() == THREAD_OCTETS * 4u * WORD_PARTS;
 }
 
 // Where in a dealt matrix this thread's octet of that number is.

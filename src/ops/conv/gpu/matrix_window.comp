@@ -121,7 +121,7 @@ bool is_present(uint step_index, uint fetch, uint first) {
 
 void fetch_patch(uint step_index) {
   UNROLL for (uint i = 0u; i < FETCHES; ++i) {
-    fetched[i] = zero_octet();
+    fetched[i] = empty_octet();
     UNROLL for (uint first = 0u; first < 8u; first += RUN) {
       uint offset = offsets[i] + (step_index * DEPTH + first) * INPUT_CHANNEL_STRIDE;
       if (is_present(step_index, i, first)) load_run(fetched[i], first, offset);

@@ -148,8 +148,7 @@ std::vector<plan::Estimate> configurations(const Problem& problem,
 }
 
 std::string refusal(const Problem& problem, const hal::Capabilities& device) {
-  std::string reason = linalg::MatrixOperands::refusal(problem.dtype, problem.weight_dtype,
-                                                       problem.precision, device);
+  std::string reason = matrix_refusal(problem, device);
   if (!reason.empty()) return reason;
   if (problem.y.stride != 1 || problem.x.stride != 1) return "it needs a stride of 1";
   if (problem.taps() == 1 || std::max(problem.y.kernel, problem.x.kernel) > kMostSide)

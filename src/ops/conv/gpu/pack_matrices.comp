@@ -56,8 +56,9 @@ void deal(uint first_word) {
   coopMatLoad(matrix, words, first_word, MATRIX_DEPTH / 2, COLUMN_MAJOR);
   subgroupBarrier();
   ALWAYS_UNROLL for (uint i = 0u; i < THREAD_OCTETS * 4u; ++i) {
-    words[first_word + dealt_octet(i / 4u) * 4u + i % 4u] =
-        word_of(PartPair(matrix[2u * i], matrix[2u * i + 1u]));
+    PartWord parts;
+    ALWAYS_UNROLL for (uint j = 0u; j < WORD_PARTS; ++j) parts[j] = matrix[WORD_PARTS * i + j];
+    words[first_word + dealt_octet(i / 4u) * 4u + i % 4u] = word_of(parts);
   }
 }
 

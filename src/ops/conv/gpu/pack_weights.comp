@@ -20,8 +20,8 @@ uint bits_at(uint index) {
   uint term = index % PER_PANEL / PANEL_N;
   if (filter_index >= FILTERS || term >= TERMS) return 0u;
   uint source = weight_index(group * FILTERS + filter_index, channel_of(term), tap_of(term));
-  return PAIRS != 0 ? HALF_BITS(weights, source)
-                    : floatBitsToUint(LOAD(weights, WEIGHTS_HALF, source));
+  if (WEIGHTS_HALF == 0) return weights.at[source];
+  return PAIRS != 0 ? HALF_BITS(weights, source) : floatBitsToUint(LOAD(weights, 1, source));
 }
 
 void main() {

@@ -18,9 +18,22 @@ vec4 unpack_quad(vec4 quad) {
 }
 #endif
 
+// With INTEGERS, an element is the bits of two or four 8-bit codes, and a sum those of an int.
+// PADDING is a word of the input outside the image. FLIP makes a word's codes signed.
+#ifdef INTEGERS
+#define Numbers uvec4
+#define numbers_of(bits) (bits)
+#define PADDING uint(PADDING_WORD)
+#define FLIP (INPUT_SIGNED != 0 ? 0u : 0x80808080u)
+#else
+#define Numbers vec4
+#define numbers_of(bits) uintBitsToFloat(bits)
+#define PADDING 0u
+#endif
+
 // The unit in which a kernel finishes its sums.
 #if defined(OUTPUT_QUADS) && OUTPUT_QUADS
-#define Sum vec4
+#define Sum Numbers
 const uint UNIT = 4u;
 #else
 #define Sum float

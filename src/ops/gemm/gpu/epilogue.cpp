@@ -14,6 +14,17 @@ void Epilogue::declare(Arguments& arguments) const {
                        {"SLOPE_BITS", std::bit_cast<std::int32_t>(activation.slope)},
                        {"PLAIN_BLOCKS", kPlainBlocks},
                        {"FUSED", flag(fused.has_value())}});
+  if (integers) {
+    arguments.constants({{"INTEGERS", 1},
+                         {"USES_DOT_PRODUCTS", 1},
+                         {"INPUT_SIGNED", flag(integers->input == DType::int8)},
+                         {"PADDING_WORD", integers->padding_word()},
+                         {"SUM_COLUMNS", biases},
+                         {"RESIDUAL_SIGNED", flag(integers->residual == DType::int8)},
+                         {"ROUNDS_FIRST", flag(integers->rounds_first)},
+                         {"GIVES_SUMS", flag(integers->output == DType::int32)},
+                         {"GIVES_CODES", flag(integers->gives_codes())}});
+  }
   if (!fused) return;
   const auto& [y, x] = fused->shuffle;
   const std::int64_t channels = biases / fused->shuffle.phases();

@@ -5,6 +5,7 @@
 
 #include "ops/gemm/gpu/arguments.hpp"
 #include "ops/gemm/placement.hpp"
+#include "ops/gemm/requantisation.hpp"
 #include "ops/gemm/summation.hpp"
 #include "sporkle/activation.hpp"
 #include "sporkle/types.hpp"
@@ -34,6 +35,7 @@ struct Epilogue {
   std::int64_t bias_stride;  ///< So many outputs in a row share their bias.
   bool columns_adjacent;     ///< That is 1 at every size.
   std::optional<Fused> fused{};
+  std::optional<Requantisation> integers{};
 
   /// Adds the constants of epilogue.glsl and summation.glsl.
   void declare(Arguments& arguments) const;

@@ -6,7 +6,7 @@
 // barrier per step is enough. So that a small tile still has many threads, SLICES sets of them may
 // divide each step, and add up their sums at the end.
 //
-// Shared memory is only ever accessed four floats at a time. A quad of A is four terms of one row,
+// Shared memory is only ever accessed four numbers at a time. A quad of A is four terms of one row,
 // and a quad of B is four columns of one term.
 //
 // The shader that includes this has first defined, for places within the tile:
@@ -15,7 +15,7 @@
 //   Row row_in(Tile, uint row)                       whatever locates a row of A
 //   FetchedA load_a(Row, uint step, uint term)       zero past the end of the sum
 //   FetchedB load_b(Tile, uint step, uint place)     a step's quads are [term][column quad]
-//   vec4 unpack_a(FetchedA), unpack_b(FetchedB)      called a step later, as they wait for the load
+//   Numbers unpack_a(FetchedA), unpack_b(FetchedB)   called a step later, as they wait for the load
 //   bool is_output(Tile, uint row, uint column)
 //   void emit_at(Tile, uint row, uint column, Sum)
 //   A_ALONG_K, B_ALONG_K                             whether terms are neighbours in memory
@@ -52,12 +52,12 @@ const uint LINE = TILE_M + STAGGER;
 const uint STAGE_B = DEPTH_QUADS * LINE;
 const uint STAGE = STAGE_B + B_TILE;
 
-shared vec4 memory[max(2u * STAGE, SLICES == 1 ? 0u : THREAD_SUMS * THREADS)];
+shared Numbers memory[max(2u * STAGE, SLICES == 1 ? 0u : THREAD_SUMS * THREADS)];
 
 Row rows[A_FETCHES];
 FetchedA fetched_a[A_FETCHES];
 FetchedB fetched_b[B_FETCHES];
-vec4 sums[THREAD_SUMS];
+Numbers sums[THREAD_SUMS];
 
 uint own_slice() {
   return SLICES == 1 ? 0u : gl_LocalInvocationIndex / SLICE_THREADS;
@@ -113,11 +113,17 @@ uvec2 place_in_tile() {
   return COLUMNS_ADJACENT != 0 ? uvec2(across, along) : uvec2(along, across);
 }
 
-void add_term(uint first_b, vec4 x[THREAD_M], uint term) {
+void add_term(uint first_b, Numbers x[THREAD_M], uint term) {
   ALWAYS_UNROLL for (uint f = 0u; f < THREAD_QUADS; ++f) {
-    vec4 w = memory[first_b + term * (TILE_N / 4) + f * COLUMN_THREADS];
+    Numbers w = memory[first_b + term * (TILE_N / 4) + f * COLUMN_THREADS];
     ALWAYS_UNROLL for (uint p = 0u; p < THREAD_M; ++p) {
+#ifdef INTEGERS
+      uint codes = x[p][term];
+      sums[p * THREAD_QUADS + f] +=
+          uvec4(dot_s8(codes, w.x), dot_s8(codes, w.y), dot_s8(codes, w.z), dot_s8(codes, w.w));
+#else
       sums[p * THREAD_QUADS + f] = fma(vec4(x[p][term]), w, sums[p * THREAD_QUADS + f]);
+#endif
     }
   }
 }
@@ -125,7 +131,7 @@ void add_term(uint first_b, vec4 x[THREAD_M], uint term) {
 void multiply(uint stage, uvec2 place) {
   UNROLL for (uint done = 0u; done < DEPTH_QUADS; done += SLICES) {
     uint quad = done + own_slice();
-    vec4 x[THREAD_M];
+    Numbers x[THREAD_M];
     ALWAYS_UNROLL for (uint p = 0u; p < THREAD_M; ++p) {
       x[p] = memory[stage * STAGE + quad * LINE + p * ROW_THREADS + place.x];
     }
@@ -139,7 +145,7 @@ void multiply(uint stage, uvec2 place) {
 }
 
 // Emits sum `number` of the thread at `place`.
-void emit_quad(Tile tile, uvec2 place, uint number, vec4 quad) {
+void emit_quad(Tile tile, uvec2 place, uint number, Numbers quad) {
   uint row = number / THREAD_QUADS * ROW_THREADS + place.x;
   uint first_column = (number % THREAD_QUADS * COLUMN_THREADS + place.y) * 4u;
 #if OUTPUT_QUADS
@@ -152,7 +158,7 @@ void emit_quad(Tile tile, uvec2 place, uint number, vec4 quad) {
 }
 
 // Takes a copy, so that the sums stay in registers even where these loops are not unrolled.
-void emit_sums(Tile tile, uvec2 place, vec4 totals[THREAD_SUMS]) {
+void emit_sums(Tile tile, uvec2 place, Numbers totals[THREAD_SUMS]) {
 #if SLICES == 1
   UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) emit_quad(tile, place, i, totals[i]);
 #else
@@ -164,7 +170,7 @@ void emit_sums(Tile tile, uvec2 place, vec4 totals[THREAD_SUMS]) {
   UNROLL for (uint done = 0u; done < THREAD_SUMS; done += SLICES) {
     uint number = done + own_slice();
     if (number >= THREAD_SUMS) continue;
-    vec4 total = vec4(0.0);
+    Numbers total = Numbers(0.0);
     UNROLL for (uint slice = 0u; slice < SLICES; ++slice) {
       total += memory[number * THREADS + slice * SLICE_THREADS + thread_in_slice()];
     }
@@ -177,8 +183,8 @@ void main() {
   Tile tile = own_tile();
   uvec2 place = place_in_tile();
   ALWAYS_UNROLL for (uint i = 0u; i < A_FETCHES; ++i) rows[i] = row_in(tile, fetched_row(i));
-  vec4 totals[THREAD_SUMS];
-  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) totals[i] = sums[i] = vec4(0.0);
+  Numbers totals[THREAD_SUMS];
+  ALWAYS_UNROLL for (uint i = 0u; i < THREAD_SUMS; ++i) totals[i] = sums[i] = Numbers(0.0);
 
   // Nested, since ending a block inside one flat loop makes NVIDIA's compiler spill.
   uint step_index = tile.first_step;

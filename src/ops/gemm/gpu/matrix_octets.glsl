@@ -8,9 +8,9 @@ struct Octet {
   uvec4 quads[PARTS];
 };
 
-Octet zero_octet() {
+Octet empty_octet() {
   Octet octet;
-  ALWAYS_UNROLL for (uint i = 0u; i < PARTS; ++i) octet.quads[i] = uvec4(0u);
+  ALWAYS_UNROLL for (uint i = 0u; i < PARTS; ++i) octet.quads[i] = uvec4(PADDING);
   return octet;
 }
 
@@ -25,6 +25,9 @@ void set_element(inout Octet octet, bool is_half, uint i, uint bits) {
 
 // Gives a quad of words for each part.
 Octet parts_of(Octet octet, bool is_half, bool is_right_operand) {
+#ifdef INTEGERS
+  octet.quads[0] ^= FLIP;
+#endif
 #if PARTS == 1
   return octet;
 #else

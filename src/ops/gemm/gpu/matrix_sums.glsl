@@ -31,15 +31,33 @@ shared uvec4 memory[max(OPERAND_OCTETS, THREADS / SUBGROUP_THREADS * ROUND)];
 SumMatrix sums[SUM_MATRICES];
 
 void clear_sums() {
-  UNROLL for (uint i = 0u; i < SUM_MATRICES; ++i) sums[i] = SumMatrix(0.0);
+  UNROLL for (uint i = 0u; i < SUM_MATRICES; ++i) sums[i] = SumMatrix(0);
 }
 
 // Moves the sums of a block into the totals of all the blocks.
 #define END_BLOCK(totals)                           \
   UNROLL for (uint i = 0u; i < SUM_MATRICES; ++i) { \
     totals[i] += sums[i];                           \
-    sums[i] = SumMatrix(0.0);                       \
+    sums[i] = SumMatrix(0);                         \
   }
+
+#if defined(INTEGERS) && OPERAND_DEPTH == MATRIX_DEPTH
+#define DEFINE_CODES_OF(Matrix)                                \
+  Matrix(int8_t) codes_of(Matrix(Part) pairs, uint shift) {    \
+    Matrix(int8_t) codes;                                      \
+    ALWAYS_UNROLL for (int i = 0; i < codes.length(); ++i) {   \
+      codes[i] = int8_t(word_of(PartWord(pairs[i])) >> shift); \
+    }                                                          \
+    return codes;                                              \
+  }
+DEFINE_CODES_OF(LeftMatrix)
+DEFINE_CODES_OF(RightMatrix)
+#define MULTIPLY_ADD(a, b, sum)                   \
+  coopMatMulAdd(codes_of(a, 0u), codes_of(b, 0u), \
+                coopMatMulAdd(codes_of(a, 8u), codes_of(b, 8u), sum))
+#else
+#define MULTIPLY_ADD coopMatMulAdd
+#endif
 
 // Adds to row `m` of the subgroup's matrices. `right` has each column's parts in turn.
 void add_products(uint m, LeftMatrix(Part) left[PARTS],
@@ -48,7 +66,7 @@ void add_products(uint m, LeftMatrix(Part) left[PARTS],
     UNROLL for (uint j = 0u; j < PARTS - i; ++j) {
       UNROLL for (uint n = 0u; n < N_MATRICES; ++n) {
         uint at = m * N_MATRICES + n;
-        sums[at] = coopMatMulAdd(left[i], right[n * PARTS + j], sums[at]);
+        sums[at] = MULTIPLY_ADD(left[i], right[n * PARTS + j], sums[at]);
       }
     }
   }
@@ -56,7 +74,7 @@ void add_products(uint m, LeftMatrix(Part) left[PARTS],
 
 Sum unit_at(uint at, uint along) {
 #if OUTPUT_QUADS
-  return uintBitsToFloat(memory[at + along / 4u]);
+  return numbers_of(memory[at + along / 4u]);
 #else
   return uintBitsToFloat(memory[at + along / 4u][along % 4u]);
 #endif
@@ -69,10 +87,13 @@ uvec2 place_of(uint across, uint along) {
 
 // A unit past the output's edge stores the nearest one again. A branch would make each unit wait
 // for its own loads.
-void emit_unit(Tile tile, uint round, uint unit) {
+void emit_unit(Tile tile, uint round, uint done, uint thread) {
+  const uint LINE_UNITS = LINE_FLOATS / UNIT;
+  uint unit = done + thread;
   if (ROUND_UNITS % (SLICES * SUBGROUP_THREADS) != 0u && unit >= ROUND_UNITS) return;
-  uvec2 place = nearest_output(tile, place_of(round * ROUND_LINES + unit / (LINE_FLOATS / UNIT),
-                                              unit % (LINE_FLOATS / UNIT) * UNIT));
+  // Spelled so, a compiler sees when a thread keeps its columns, and loads their biases once.
+  uint column = (done % LINE_UNITS + thread) % LINE_UNITS * UNIT;
+  uvec2 place = nearest_output(tile, place_of(round * ROUND_LINES + unit / LINE_UNITS, column));
   uvec2 within = place - place_of(round * ROUND_LINES, 0u);
   uint line = OUTPUT_ALONG_N != 0 ? within.x : within.y;
   uint along = OUTPUT_ALONG_N != 0 ? within.y : within.x;
@@ -85,9 +106,9 @@ void emit_unit(Tile tile, uint round, uint unit) {
 void emit_round(Tile tile, uint round) {
   uvec2 corner = place_of(round * ROUND_LINES, 0u);
   if (nearest_output(tile, corner) != corner) return;
-  uint unit = own_slice() * SUBGROUP_THREADS + gl_SubgroupInvocationID;
+  uint thread = own_slice() * SUBGROUP_THREADS + gl_SubgroupInvocationID;
   UNROLL for (uint done = 0u; done < ROUND_UNITS; done += SLICES * SUBGROUP_THREADS) {
-    emit_unit(tile, round, done + unit);
+    emit_unit(tile, round, done, thread);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/math.hpp"
+#include "ops/gemm/summation.hpp"
 
 namespace sporkle::linalg {
 namespace {
@@ -49,6 +50,7 @@ MatrixOperands MatrixOperands::of(DType dtype, DType right_dtype, const hal::Cap
 // Matrix units truncate their sums. On NVIDIA's, that loses up to 1e-8 of a sum for each product,
 // and the rest of the contract goes to rounding the operands or the output.
 std::int64_t MatrixOperands::block_terms() const {
+  if (are_codes) return kExactTerms;
   return (dtype == DType::float16 ? 24576 : 2304) / ((2 * parts) - 1);
 }
 
@@ -151,6 +153,7 @@ double MatrixTile::step_operations(const Step& step, const hal::Machine& machine
   constexpr double kStage = 4.9;
   constexpr double kCutInParts = 1.6;
   constexpr double kDirect = 0.4;
+  constexpr double kDirectCodes = 2.5;  // A matrix of bytes is filled one byte at a time.
   constexpr double kUnstage = 0.07;
   constexpr double kBarrier = 37;
   const double parts = as_double(operands.parts);
@@ -159,9 +162,10 @@ double MatrixTile::step_operations(const Step& step, const hal::Machine& machine
       as_double(round_up<std::int64_t>(subgroups(), 4) - subgroups()) / as_double(subgroups());
   const double product = kProduct * ((2 * parts) - 1) * (1 + (kIdleQuarter * idle)) /
                          (machine.matrix_speedup * step.efficiency);
+  const double direct = operands.are_codes ? kDirectCodes : kDirect;
   const double stage = (parts * kStage) + ((parts - 1) * kCutInParts) + step.gather_cost;
   return (as_double(m * n * step.terms) * product) + (as_double(step.staged) * stage) +
-         (parts * ((as_double(step.direct) * kDirect) + (as_double(step.unstaged) * kUnstage))) +
+         (parts * ((as_double(step.direct) * direct) + (as_double(step.unstaged) * kUnstage))) +
          (as_double(threads() * step.barriers) * kBarrier);
 }
 

@@ -18,6 +18,7 @@ struct MatrixOperands {
   std::size_t shared_memory_bytes;  ///< The most that a workgroup may have.
   std::int64_t parts;               ///< Of 16 bits, in each element; see matrix_parts.glsl.
   DType dtype;                      ///< Of the left operand and the output.
+  bool are_codes = false;           ///< Each element is a pair of them.
 
   /// Why the device's matrix units cannot take such operands, or empty if they can.
   static std::string refusal(DType dtype, DType right_dtype, Precision precision,

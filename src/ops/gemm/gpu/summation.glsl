@@ -24,3 +24,9 @@ CONSTANTS(summation){PLAIN_BLOCKS};
 
 DEFINE_END_BLOCK(float)
 DEFINE_END_BLOCK(vec4)
+
+// Integers are exact in any order.
+void end_block(inout uvec4 total, inout uvec4 sum, int summation) {
+  total += sum;
+  sum = uvec4(0u);
+}

@@ -28,7 +28,7 @@ SIZED bool B_HAS_OCTETS =
 // Of eight elements, `stride` apart, those past the first `count` are zero.
 #define DEFINE_GATHER(name, words, quads_of, IS_HALF, HAS_OCTETS)                                  \
   Octet name(uint first, uint stride, int count) {                                                 \
-    Octet octet = zero_octet();                                                                    \
+    Octet octet = empty_octet();                                                                   \
     if (!HAS_OCTETS) {                                                                             \
       UNROLL for (int i = 0; i < 8; ++i) {                                                         \
         uint at = first + i * stride;                                                              \
