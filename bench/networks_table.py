@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +58,36 @@ def print_breakdown(rows: list[Figures], machine: Figures) -> None:
         print_row([label(row), *times, str(own["steps"]), shares])
 
 
+def print_summary(rows: list[Figures]) -> None:
+    """The means of each comparison, and then each network against the strongest peer."""
+    parts = [[row for row in rows if (row["batch"] > 1) == batched] for batched in (False, True)]
+    by_part = [*map(speeds_of, [*parts, rows])]
+    print_headings(["Batch 1", "Batched", "All", "Worst row"], "Mean speed")
+    for heading, speeds in by_part[-1].items():
+        means = (
+            f"{statistics.geometric_mean(part[heading].values()):.2f}" if heading in part else ""
+            for part in by_part
+        )
+        worst = min(speeds, key=speeds.__getitem__)
+        print_row([heading, *means, f"{speeds[worst]:.2f}: {worst}"])
+
+    print()
+    heading, (mode, _) = next(iter(PAIRS.items()))
+    speeds = by_part[-1].get(heading, {})
+    cells: dict[str, list[str]] = {}
+    for row in (row for part in parts for row in part if label(row) in speeds):
+        figures = f"{row['results'][mode]['us']:,.0f}", f"{speeds[label(row)]:.2f}"
+        cells.setdefault(row["network"], []).extend([str(row["batch"]), *figures])
+    print_headings(["Batch", "µs", "Speed"] * 2, heading)
+    for network, own in cells.items():
+        print_row([network, *own, *[""] * (6 - len(own))])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speeds in")
+    parser.add_argument("--summary", action="store_true", help="the short tables alone")
     arguments = parser.parse_args()
     machine, *rows = map(json.loads, arguments.results.read_text().splitlines())
     rows.sort(key=lambda row: row["network"])
@@ -68,6 +95,9 @@ def main() -> None:
         **machine
     )
     print(f"{title}.\n")
+    if arguments.summary:
+        print_summary(rows)
+        return
     for is_batched in (False, True):
         if some := [row for row in rows if (row["batch"] > 1) == is_batched]:
             print_speeds([*map(label, some)], speeds_of(some), "Network")

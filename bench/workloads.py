@@ -1,6 +1,5 @@
 """The networks that compare_networks.py times, with random weights, and their inputs."""
 
-import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -82,13 +81,12 @@ class Workload:
 
     def export(self, network: nn.Module, path: Path) -> None:
         """With a free batch, and a free length of tokens and of the cache."""
-        place = "cuda" if torch.cuda.is_available() else "cpu"  # Tracing runs the network.
-        inputs = {name: x.to(place) for name, x in self.inputs(2).items()}
+        inputs = self.inputs(min(self.batch, 2))
         free = {name: {0: "batch"} | FREE_LENGTHS.get(name.split(".")[0], {}) for name in inputs}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.onnx.export(
-                copy.deepcopy(network).to(place),
+                network,
                 tuple(inputs.values()),
                 path,
                 input_names=[*inputs],

@@ -100,8 +100,8 @@ struct Convolve {
   [[nodiscard]] Conv2dOptions options() const;
 };
 
-/// An integer layer. It takes codes and weights as conv::Problem has them, and gives int32. Then
-/// fuse_codes adds the factors, perhaps a residual, and the levels.
+/// An integer layer. It takes codes and weights as conv::Problem has them, and gives int32. Passes
+/// pad its channels, and add the factors, perhaps a residual, and the levels.
 struct ConvolveCodes {
   Convolve geometry;  ///< Only its windows, and whether it is a product.
   linalg::Requantisation form;

@@ -1,5 +1,7 @@
 """Quantised models whose tensors stay codes. Scales are powers of two, so every result is exact."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -54,6 +56,8 @@ def test_a_residual_network_keeps_its_codes(rng, device, dtype):
         wanted = reference(source, inputs)
         assert len(np.unique(*wanted.values())) > 50
         assert_close(model.run(inputs), wanted, 0)
+    unfused = sporkle.load(source, "cpu", skip_passes=["fuse-convolutions"])
+    assert_close(unfused.run(inputs), wanted, 0)
     steps = operations(model, x=(1, 3, 32, 32))
     first = steps.index("conv 5x5 stride 2 of codes")
     assert steps[first + 1 : -1] == [
@@ -62,6 +66,19 @@ def test_a_residual_network_keeps_its_codes(rng, device, dtype):
         "conv 1x1 of codes",
         "conv 1x1 of codes, add",
     ]
+
+
+def test_a_residual_network_on_amds_rings(rng, run, on_stand_in, tmp_path):
+    q, x = Quantiser(rng, "u1"), normal(rng, 1, 3, 13, 10)
+    source = q.g.bytes(residual_network(q))
+    (tmp_path / "model.onnx").write_bytes(source)
+    np.save(tmp_path / "x.npy", x)
+    script = """if True:
+        import numpy as np, sporkle
+        np.savez("got.npz", **sporkle.load("model.onnx", "amd").run({"x": np.load("x.npy")}))
+        """
+    run(sys.executable, "-c", script, env=on_stand_in, cwd=tmp_path)
+    assert_close(dict(np.load(tmp_path / "got.npz")), reference(source, {"x": x}), 0)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1"])
@@ -87,11 +104,31 @@ def test_a_layer_leaves_what_others_read_too(rng):
     x = q.rounded(g.input("x", [1, 8, 6, 5]), 1 / 32)
     unrounded = q.conv(x, 1 / 32, (8, 8, 1, 1))
     shared = q.rounded(q.conv(x, 1 / 32, (8, 8, 3, 3)), 1 / 16)
-    doubled = q.rounded(g.Add(shared, shared), 1 / 8)
+    twice = q.rounded(q.conv(shared, 1 / 16, (8, 8, 1, 1)), 1 / 16)
+    doubled = q.rounded(g.Add(twice, twice), 1 / 8)
     scaled = g.Mul(g.Relu(q.conv(doubled, 1 / 8, (8, 8, 1, 1))), -2.0)
     source = g.bytes(g.Add(g.Relu(unrounded), shared), unrounded, scaled)
     inputs = {"x": normal(rng, 1, 8, 6, 5)}
     assert_close(sporkle.load(source, "cpu").run(inputs), reference(source, inputs), 0)
+
+
+@pytest.mark.parametrize("factor", [2.0**20, 2.0**-27])
+def test_a_layer_hides_no_factor_that_float16_could_not_bear(rng, factor):
+    q = Quantiser(rng, "i1")
+    x = q.rounded(q.g.input("x", [1, 8, 6, 5]), 1 / 32)
+    scaled = q.g.Mul(q.conv(x, 1 / 32, (8, 8, 1, 1)), factor)
+    source = q.g.bytes(q.g.Conv(scaled, normal(rng, 8, 8, 1, 1)))
+    inputs = {"x": normal(rng, 1, 8, 6, 5)}
+    model = sporkle.load(source, "cpu", dtype="float16")
+    assert_close(model.run(inputs), reference(source, inputs))
+
+
+def test_a_real_addend_does_not_wrap_an_integer_sum(rng):
+    g = Graph()
+    sums = g.MatMulInteger(g.input("x", [2, 4], "i1"), np.ones((4, 4), "i1"))
+    source = g.bytes(g.Add(g.Cast(g.Add(sums, np.int32(2**31 - 999)), to=1), 4000.0))
+    inputs = {"x": codes(rng, "i1", 2, 4)}
+    assert_close(sporkle.load(source, "cpu").run(inputs), reference(source, inputs))
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1"])

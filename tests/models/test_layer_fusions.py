@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import sporkle
-from graphs import Graph, assert_close, operations
+from graphs import Graph, assert_close, operations, reference
+from nodes import normal
 
 UNFUSED = ["fuse-convolutions", "fuse-chains", "fold-batch-norm", "channels-last"]
 IMAGE = ["batch", 8, "height", "width"]
@@ -291,3 +292,17 @@ def test_a_chain_reads_vectors_repeats_and_transposes(device, rng, dtype):
         np.testing.assert_array_equal(got[y], np.maximum(a, b.mT) * 2 + c)
     bits = np.frombuffer(rng.bytes(b.nbytes), dtype).reshape(b.shape)
     assert model.run({"a": a, "b": bits, "c": c})[turned].tobytes() == bits.mT.tobytes()
+
+
+def test_a_rotated_key_is_made_in_its_cache(rng):
+    g = Graph()
+    key, past = g.input("key", [2, 3, "new", 8]), g.input("past", [2, 3, "old", 8])
+    low, high = (g.Slice(key, [start], [start + 4], [3]) for start in (0, 4))
+    turned = g.Concat(g.Neg(high), low, axis=3)
+    rotated = g.Add(g.Mul(key, rng.normal(size=8)), g.Mul(turned, rng.normal(size=8)))
+    source = g.bytes(g.Concat(past, rotated, axis=2))
+    model = sporkle.load(source, "cpu")
+    for new, old in (1, 5), (4, 2), (3, 0):
+        inputs = {"key": normal(rng, 2, 3, new, 8), "past": normal(rng, 2, 3, old, 8)}
+        assert_close(model.run(inputs), reference(source, inputs))
+    assert operations(model, key=(2, 3, 1, 8), past=(2, 3, 5, 8)).count("copy") == 1

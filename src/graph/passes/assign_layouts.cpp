@@ -59,6 +59,10 @@ class Placer : AttentionPlacer {
       : AttentionPlacer(graph, layout, precision), is_survey_(is_survey) {
     for (const Node& node : graph.nodes) {
       if (node.as<Reshape>() != nullptr) reshapes_.emplace(node.inputs[0], node.output());
+      if (const auto* const layer = node.as<ConvolveCodes>()) {
+        for (const Id input : node.inputs)
+          code_orders_.emplace(input, filters_last(layer->geometry, result_of(node).shape.size()));
+      }
     }
   }
 
@@ -107,14 +111,8 @@ class Placer : AttentionPlacer {
 
   // Bytes are slow to move, so codes are made in the order in which an integer layer reads them.
   Order order_for(const Node& map) {
-    const Value& result = result_of(map);
-    if (!is_code(result.dtype)) return inherited_order(map);
-    for (const Node& reader : graph_.nodes) {
-      const auto* const layer = reader.as<ConvolveCodes>();
-      if (layer != nullptr && std::ranges::count(reader.inputs, map.output()) > 0)
-        return filters_last(layer->geometry, result.shape.size());
-    }
-    return inherited_order(map);
+    const auto found = code_orders_.find(map.output());
+    return found != code_orders_.end() ? found->second : inherited_order(map);
   }
 
   View place(const Map& map, const Node& node) {
@@ -126,7 +124,7 @@ class Placer : AttentionPlacer {
     return add_chain(map.chain, std::move(inputs), room_for(node.output(), order_for(node)));
   }
 
-  // If a reshape of the value has a home, such as a rotated key's in a decoder's cache: that place.
+  // A value can be made in the home of its reshape, as a rotated key is in a decoder's cache.
   std::optional<View> reshaped_home_of(Id id) {
     if (joins_.homes.contains(id)) return std::nullopt;
     const auto [first, last] = reshapes_.equal_range(id);
@@ -302,7 +300,8 @@ class Placer : AttentionPlacer {
     schedule_.storages[view.storage].port = slot;
   }
 
-  bool is_survey_;                  // Its schedule is not used.
+  bool is_survey_;  // Its schedule is not used.
+  std::map<Id, Order> code_orders_;
   std::multimap<Id, Id> reshapes_;  // By their inputs.
 };
 

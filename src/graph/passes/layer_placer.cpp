@@ -120,6 +120,7 @@ View LayerPlacer::place(const Convolve& convolve, const Node& node) {
 }
 
 View LayerPlacer::place(const ConvolveCodes& layer, const Node& node) {
+  ensure(node.inputs.size() > conv::kResidual, "every integer layer has been given its epilogue");
   const Dims& weights = graph_.values[node.inputs[conv::kWeights]].shape;
   Task::Convolving task =
       plain_problem_of(layer.geometry, node, hints_of(in_order(weights, {0, 3, 1, 2})),

@@ -27,7 +27,7 @@ class LayerPlacer : protected TaskWriter {
   [[nodiscard]] bool is_interleaved_later(Id id) const;
 
  private:
-  /// With only the shapes and the two dtypes.
+  /// The problem has the shapes and the two dtypes, and nothing that was fused.
   [[nodiscard]] Task::Convolving plain_problem_of(const Convolve& convolve, const Node& node,
                                                   const Shape& weights, DType dtype,
                                                   DType weight_dtype) const;

@@ -33,7 +33,11 @@ Schedule optimise(Graph graph, const ModelOptions& options) {
     graph.sweep();
   };
   const Layout layout = runs("channels-last") ? Layout::nhwc : Layout::nchw;
-  fuse_codes(graph);
+  if (std::ranges::any_of(graph.values, is_code, &Value::dtype)) {
+    rewrite("fuse-convolutions", move_codes);
+    pad_channels(graph);
+    requantise_layers(graph, runs("fuse-convolutions"));
+  }
   rewrite("name-activations", name_activations);
   rewrite("fuse-chains", split_rotations);
   rewrite("fuse-rows", name_composites);

@@ -27,8 +27,13 @@ Folder constant_folder(Budget& budget, bool folds_weights);
 void replace_nodes(Graph& graph,
                    const std::function<std::optional<Id>(Builder&, const Node&)>& replace);
 
-/// Completes each integer layer, with as much of what follows it as it can take over.
-void fuse_codes(Graph& graph);
+/// A view or a max pool between a conversion from codes and its inverse needs neither.
+void move_codes(Graph& graph);
+/// Lengthens the input channels of each integer layer to whole words.
+void pad_channels(Graph& graph);
+/// Completes each integer layer. If it `fuses`, that is with as much as it can take over of what
+/// follows the layer.
+void requantise_layers(Graph& graph, bool fuses);
 /// Finds the activations that exporters spell out, such as x * sigmoid(x).
 void name_activations(Graph& graph);
 /// Finds the normalisations and the softmaxes that exporters spell out.

@@ -64,6 +64,11 @@ Constant sums_of_filters(const Constant& filters) {
                            });
 }
 
+bool is_padded(const Convolve& how) {
+  return how.y.pad_before != 0 || how.y.pad_after != 0 || how.x.pad_before != 0 ||
+         how.x.pad_after != 0;
+}
+
 bool has_one_element(const Builder& b, Id x) {
   return product_of(b.shape(x)) == 1;
 }
@@ -80,10 +85,8 @@ bool suits_integers(const Builder& b, const Codes& x, const Codes& filters, cons
   if (b.is_known(x.values) || !b.is_known(filters.values)) return false;
   const Dims shape = b.shape(filters.values);
   const std::int64_t weights = product_of(shape).hint();
-  const bool is_padded = how.y.pad_before != 0 || how.y.pad_after != 0 || how.x.pad_before != 0 ||
-                         how.x.pad_after != 0;
   return weights > 0 && weights <= kMostWeights && weights / shape[0].hint() <= kMostTerms &&
-         (!x.zero || (has_one_element(b, *x.zero) && (b.is_known(*x.zero) || !is_padded))) &&
+         (!x.zero || (has_one_element(b, *x.zero) && (b.is_known(*x.zero) || !is_padded(how)))) &&
          (!filters.zero ||
           (b.is_known(*filters.zero) &&
            (has_one_element(b, *filters.zero) || b.shape(*filters.zero) == Dims{shape[0]}))) &&
@@ -112,7 +115,7 @@ std::optional<Id> integer_layer(Builder& b, const Codes& x, const Codes& filters
                                                 [](const Element& each) { return each.word == 0; });
   const Constant weights = with_channels_last(b.known(filters.values), !is_symmetric);
   ConvolveCodes layer{.geometry = how, .form = {.input = b.dtype(x.values)}};
-  if (x.zero && b.is_known(*x.zero))
+  if (x.zero && is_padded(how))
     layer.form.padding = static_cast<std::int32_t>(b.known(*x.zero).word(0));
 
   const Id offsets = b.map("multiply", {b.constant(sums_of_filters(weights)),

@@ -138,8 +138,8 @@ Id dequantize(Builder& b, Id codes, const Quantisation& how) {
   const CodeType type = how.type ? *how.type : CodeType::of(b.dtype(codes));
   for (const Id given : {codes, how.zero.value_or(codes)}) {
     if (b.dtype(given) != type.dtype())
-      fail("its codes and their zero point must both be {}; got {}", to_string(type.dtype()),
-           to_string(b.dtype(given)));
+      fail("its codes are {}, so they and their zero point must both be {}; got {}",
+           to_string(b.dtype(codes)), to_string(type.dtype()), to_string(b.dtype(given)));
   }
   if (how.scale) with_reals(b, *how.scale, "scale");
   const std::int64_t size = product_of(b.shape(codes)).hint();

@@ -162,12 +162,14 @@ std::vector<plan::Proposal> Operation::proposals(const hal::Capabilities& device
 }
 
 // The steps that finish sums get the tail and the operand here, so that no algorithm need know of
-// them. The portable kernels, which have a frame, see to both themselves.
+// them. The portable kernels see to both themselves.
 plan::Recipe Operation::recipe(const plan::Candidate& candidate, const hal::Capabilities& device,
                                plan::Sizes sizes) const {
   plan::Recipe recipe = AlgorithmicOperation::recipe(candidate, device, sizes);
   const Tail& tail = problem().tail;
-  if ((!tail.function && !problem().integers) || !recipe.packed_words.empty()) return recipe;
+  const bool is_portable = device.code == hal::Code::plain_glsl ||
+                           (problem().integers && candidate.algorithm == kPortableIntegers);
+  if ((!tail.function && !problem().integers) || is_portable) return recipe;
   if (tail.function && device.code == hal::Code::native) tail.function->prepare(device.simd);
   for (plan::Step& step : recipe.run) {
     std::vector<plan::Slot>& bindings = step.bindings;

@@ -11,6 +11,7 @@ namespace sporkle::conv {
 
 std::vector<Algorithm> integer_algorithms();
 Algorithm cpu_integer_gemm();
+constexpr std::string_view kPortableIntegers = "naive";  ///< The name of the next.
 Algorithm portable_integer_conv(hal::Code code);
 
 /// Every algorithm needs whole words of codes, which a miniature may lack.

@@ -74,7 +74,8 @@ plan::Recipe portable_integer_recipe(const Problem& p, const plan::Configuration
 }  // namespace
 
 Algorithm portable_integer_conv(hal::Code code) {
-  return {"naive", code, portable_refusal, portable_configurations, portable_integer_recipe};
+  return {kPortableIntegers, code, portable_refusal, portable_configurations,
+          portable_integer_recipe};
 }
 
 }  // namespace sporkle::conv

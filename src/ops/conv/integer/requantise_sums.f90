@@ -4,6 +4,9 @@ module requantising
   implicit none (type, external)
   private
   public :: requantise_sums
+
+  integer, parameter :: first_least = 0, first_most = 1, step = 2, residual_step = 3, residual_zero = 4
+  integer, parameter :: least = 5, most = 6, zero = 7
 contains
   !> It writes either words of codes or reals.
   subroutine requantise_sums(sums, factors, residual, levels, codes, reals, quads, pixels, &
@@ -21,11 +24,13 @@ contains
       word = 0
       do f = 0, 3
         y = real(sums(f, quad, pixel))*factors(f, quad, 1) + factors(f, quad, 2)
-        if (rounds_first) y = round_to_even(clip(y, levels(0), levels(1)))*levels(2)
-        if (has_residual) y = y + (real(code_in(residual(quad, pixel), f, is_residual_signed)) - levels(4))*levels(3)
-        y = clip(y, levels(5), levels(6))
+        if (rounds_first) y = round_to_even(clip(y, levels(first_least), levels(first_most)))*levels(step)
+        if (has_residual) then
+          y = y + (real(code_in(residual(quad, pixel), f, is_residual_signed)) - levels(residual_zero))*levels(residual_step)
+        end if
+        y = clip(y, levels(least), levels(most))
         if (gives_codes) then
-          word = ior(word, shiftl(iand(int(round_to_even(y) + levels(7)), 255), 8*f))
+          word = ior(word, shiftl(iand(int(round_to_even(y) + levels(zero)), 255), 8*f))
         else
           reals(f, quad, pixel) = y
         end if

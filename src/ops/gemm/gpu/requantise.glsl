@@ -19,6 +19,16 @@ WRITES(4, uvec4, outputs);
 
 #define FACTORS_AT(row, filter_index) factors.at[((row) * SUM_COLUMNS + (filter_index)) / 4u]
 
+struct Levels {
+  float first_least, first_most, step, residual_step, residual_zero, least, most, zero;
+};
+
+Levels own_levels() {
+  vec4 a = levels.at[0];
+  vec4 b = levels.at[1];
+  return Levels(a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w);
+}
+
 // Adding this rounds a small number to a whole one, which is then the sum's low bits. GPUs convert
 // several times more slowly than they add.
 const float ROUNDER = 12582912.0;
@@ -28,22 +38,21 @@ void finish(uint index, uint filter_index, Sum sums) {
 #if GIVES_SUMS
   outputs.at[index / 4u] = sums;
 #else
-  vec4 first = levels.at[0];
-  vec4 second = levels.at[1];
+  Levels level = own_levels();
   precise vec4 y = fma(vec4(ivec4(sums)), uintBitsToFloat(FACTORS_AT(1u, filter_index)),
                        uintBitsToFloat(FACTORS_AT(2u, filter_index)));
 #if ROUNDS_FIRST
-  y = ((clamp(y, first.x, first.y) + ROUNDER) - ROUNDER) * first.z;
+  y = ((clamp(y, level.first_least, level.first_most) + ROUNDER) - ROUNDER) * level.step;
 #endif
 #if HAS_RESIDUAL
   uint word = residuals.at[index / 4u] ^ (RESIDUAL_SIGNED != 0 ? 0x80808080u : 0u);
   uvec4 bytes = uvec4(word) >> uvec4(0, 8, 16, 24) & 0xffu;
-  precise float zero = second.x + (ROUNDER + 128.0 * RESIDUAL_SIGNED);
-  y = fma(uintBitsToFloat(bytes | floatBitsToUint(ROUNDER)) - zero, vec4(first.w), y);
+  precise float zero = level.residual_zero + (ROUNDER + 128.0 * RESIDUAL_SIGNED);
+  y = fma(uintBitsToFloat(bytes | floatBitsToUint(ROUNDER)) - zero, vec4(level.residual_step), y);
 #endif
-  y = clamp(y, second.y, second.z);
+  y = clamp(y, level.least, level.most);
 #if GIVES_CODES
-  y = (y + ROUNDER) + second.w;
+  y = (y + ROUNDER) + level.zero;
   uvec4 bits = floatBitsToUint(y);
   outputs.at[index / 4u] = bitfieldInsert(bitfieldInsert(bits.x, bits.y, 8, 8),
                                           bitfieldInsert(bits.z, bits.w, 8, 8), 16, 16);
