@@ -56,7 +56,10 @@ def kind_of(step: sporkle.ModelStep) -> str:
 
 
 class Job:
-    """A network, its inputs, and its outputs in float64. Each method prepares a Timer."""
+    """A network, its inputs, and its outputs in float64. Each method prepares a Timer.
+
+    All the jobs share one device, so only what is slow to make stays there until it is timed.
+    """
 
     def __init__(self, name: str, network: nn.Module, path: Path, batch: int) -> None:
         self.name, self.network, self.path, self.batch = name, network, path, batch
@@ -66,6 +69,8 @@ class Job:
         place = "cuda" if torch.cuda.is_available() else "cpu"
         wide, given = pytorch.moved(network, self.tensors, place, torch.float64)
         self.expected = [y.cpu().numpy() for y in wide(*given)]
+        del wide, given
+        torch.cuda.empty_cache()
 
     def checked(self, microseconds: float, outputs: Sequence[Array], limit: str) -> Figures:
         pairs = zip(outputs, self.expected, strict=True)
@@ -91,12 +96,18 @@ class Job:
 
     def in_pytorch(self, dtype: str, *, compiles: bool = False) -> Timer:
         stored = torch.float16 if dtype == "float16" else torch.float32
-        peer = pytorch.PyTorch(
-            self.network, self.tensors, stored, compiles=compiles, allows_tf32=dtype == "tf32"
+        make = partial(
+            pytorch.PyTorch,
+            self.network,
+            self.tensors,
+            stored,
+            compiles=compiles,
+            allows_tf32=dtype == "tf32",
         )
+        compiled = make() if compiles else None
 
         def timer() -> Figures:
-            microseconds, outputs = peer.time()
+            microseconds, outputs = (compiled or make()).time()
             return self.checked(microseconds, [y.float().cpu().numpy() for y in outputs], dtype)
 
         return timer
@@ -107,20 +118,19 @@ class Job:
         return self.on_host(lambda: [*model.run(self.arrays).values()], limit)
 
     def sporkle_on_device(self, device: str, mode: str) -> Timer:
-        model = sporkle.load(self.path, device, **MODES[mode])
-        return self.on_device(model, self.expected)
+        return self.on_device(partial(sporkle.load, self.path, device, **MODES[mode]), self.expected)
 
     def sporkle_in_int8(self, device: str) -> Timer:
         """The network as ONNX Runtime quantises it, against that runtime's plain reading of it."""
         path = runtimes.quantised(self.path, {name: x[:2] for name, x in self.arrays.items()})
         expected = runtimes.onnxruntime_cpu(path, self.arrays, threads=2, rewrites=False)()
-        return self.on_device(sporkle.load(path, device), expected)
+        return self.on_device(partial(sporkle.load, path, device), expected)
 
-    def on_device(self, model: sporkle.Model, outputs: list[Array]) -> Timer:
-        expected = dict(zip(model.run(self.arrays), outputs, strict=True))
+    def on_device(self, load: Callable[[], sporkle.Model], outputs: list[Array]) -> Timer:
+        expected = dict(zip(load().run(self.arrays), outputs, strict=True))
 
         def timer() -> Figures:
-            result = model.benchmark(self.arrays, expected=expected, seconds=0.1)
+            result = load().benchmark(self.arrays, expected=expected, seconds=0.1)
             if not result.passed:
                 raise RuntimeError(f"an output is wrong, by {result.error}")
             kinds: dict[str, float] = collections.defaultdict(float)
@@ -177,7 +187,7 @@ def attempted(action: Callable[[], Result]) -> Result | Figures:
         return action()
     except Exception as error:
         traceback.print_exc(limit=-2)
-        return {"failure": str(error).strip().split("\n")[0][:200]}
+        return runtimes.failure(error)
 
 
 def compare(
@@ -199,6 +209,7 @@ def compare(
         for key in [*timers]:
             timer = timers.pop(key)
             results[key] = attempted(timer) if callable(timer) else timer
+        torch.cuda.empty_cache()
         print(json.dumps({"network": name, "batch": batch, "results": results}), flush=True)
     ready.wait()  # Ending a process is work for the device too.
 
@@ -211,7 +222,7 @@ def describe_machine(arguments: argparse.Namespace) -> Figures:
             subprocess.check_output(command, env=os.environ | {"SPORKLE_CACHE_DIR": cache})
         )
     kept = ["device_name", "driver", "peak_gflops", "matrix_gflops", "bandwidth_gbs"]
-    return {"sporkle": sporkle.__version__, "torch": torch.__version__} | {
+    return {"sporkle": sporkle.__version__, "peers": f"PyTorch {torch.__version__}"} | {
         k: probe[k] for k in kept
     }
 

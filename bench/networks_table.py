@@ -1,4 +1,4 @@
-"""Prints the results of compare_networks.py as the tables of docs/performance.md."""
+"""Prints the results of compare_networks.py or compare_models.py as the tables of docs/performance.md."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ from report import Speeds, print_headings, print_row, print_speeds, save_chart
 
 Figures = dict[str, Any]
 
-# Sporkle's result, and the peer's that it is held against.
+# Sporkle's result, and the peers' that it is held against. The fastest of those counts.
 PAIRS = {
     "float16 over `torch.compile`": ("float16", "torch.compile float16"),
     "int8 over Sporkle's float16": ("int8", "float16"),
@@ -20,7 +20,11 @@ PAIRS = {
     "`strict` over WebGPU": ("strict, host", "webgpu"),
     "`strict` over ncnn": ("strict, host", "ncnn float32"),
     "float16 over ncnn": ("float16, host", "ncnn float16"),
+    "The CPU over the faster peer": ("strict, cpu", "onnxruntime", "openvino float32"),
     "The CPU over ONNX Runtime": ("strict, cpu", "onnxruntime"),
+    "The CPU over OpenVINO": ("strict, cpu", "openvino float32"),
+    "The CPU's `fast` over OpenVINO": ("fast, cpu", "openvino float32"),
+    "The CPU's int8 over ONNX Runtime": ("int8, cpu", "onnxruntime"),
 }
 
 
@@ -32,9 +36,9 @@ def speeds_of(rows: list[Figures]) -> Speeds:
     speeds: Speeds = {}
     for heading, names in PAIRS.items():
         for row in rows:
-            own, peer = (row["results"].get(name, {}).get("us") for name in names)
-            if own and peer:
-                speeds.setdefault(heading, {})[label(row)] = peer / own
+            own, *peers = (row["results"].get(name, {}).get("us") for name in names)
+            if own and any(peers):
+                speeds.setdefault(heading, {})[label(row)] = min(filter(None, peers)) / own
     return speeds
 
 
@@ -72,8 +76,8 @@ def print_summary(rows: list[Figures]) -> None:
         print_row([heading, *means, f"{speeds[worst]:.2f}: {worst}"])
 
     print()
-    heading, (mode, _) = next(iter(PAIRS.items()))
-    speeds = by_part[-1].get(heading, {})
+    heading, speeds = next(iter(by_part[-1].items()))
+    mode = PAIRS[heading][0]
     cells: dict[str, list[str]] = {}
     for row in (row for part in parts for row in part if label(row) in speeds):
         figures = f"{row['results'][mode]['us']:,.0f}", f"{speeds[label(row)]:.2f}"
@@ -91,7 +95,7 @@ def main() -> None:
     arguments = parser.parse_args()
     machine, *rows = map(json.loads, arguments.results.read_text().splitlines())
     rows.sort(key=lambda row: row["network"])
-    title = "Sporkle {sporkle} on {device_name} ({driver}), beside PyTorch {torch}".format(
+    title = "Sporkle {sporkle} on {device_name} ({driver}), beside {peers}".format(
         **machine
     )
     print(f"{title}.\n")
@@ -102,7 +106,8 @@ def main() -> None:
         if some := [row for row in rows if (row["batch"] > 1) == is_batched]:
             print_speeds([*map(label, some)], speeds_of(some), "Network")
             print()
-    print_breakdown(rows, machine)
+    if any("float16" in row["results"] for row in rows):
+        print_breakdown(rows, machine)
     for row in rows:
         for name, result in row["results"].items():
             if "failure" in result:

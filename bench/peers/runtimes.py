@@ -2,7 +2,9 @@
 
 import functools
 import subprocess
+import sys
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +13,15 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 HostCall: TypeAlias = Callable[[], list[Array]]
+
+
+def failure(error: Exception) -> dict[str, Any]:
+    """What stands in a comparison's results for a contestant that could not run."""
+    return {"failure": str(error).strip().split("\n")[0][:200]}
+
+
+def versions() -> str:
+    return f"ONNX Runtime {metadata.version('onnxruntime')} and OpenVINO {metadata.version('openvino')}"
 
 
 def quantised(path: Path, example: dict[str, Array]) -> Path:
@@ -39,6 +50,19 @@ def onnxruntime_cpu(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     return functools.partial(session.run, None, inputs)
+
+
+def openvino_cpu(path: Path, inputs: dict[str, Array], threads: int) -> HostCall:
+    """In float32, and compiled for these inputs' shapes."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report its use.
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(x.shape) for name, x in inputs.items()})
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(model, "CPU", options).create_infer_request()
+    return lambda: [*request.infer(inputs, share_inputs=True, share_outputs=True).values()]
 
 
 @functools.cache
