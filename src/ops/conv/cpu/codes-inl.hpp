@@ -26,13 +26,15 @@ inline void widen_codes(const std::uint8_t* codes, std::int64_t count, bool is_s
   widen(hn::CappedTag<std::int16_t, linalg::Requantisation::kGrain>());
 }
 
-// With only 16 registers, GCC would reorder an unrolled loop until sums spill.
+// Left to itself, GCC reorders an unrolled loop until sums spill.
 HWY_INLINE void add_pairs(hn::Vec<Shorts> x, hn::Vec<Shorts> weights, hn::Vec<Words>& sum) {
-#if HWY_TARGET == HWY_AVX2
-  hn::Vec<Words> product;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;  // An array whose element is an operand would stay in memory.
+  decltype(raw) product;
   asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-               : "+x"(sum.raw), "=&x"(product.raw)
-               : "x"(x.raw), "x"(weights.raw));
+               : "+v"(raw), "=&v"(product)
+               : "v"(x.raw), "v"(weights.raw));
+  sum.raw = raw;
 #else
   auto others = hn::Zero(Words());
   const auto some = hn::ReorderWidenMulAccumulate(Words(), x, weights, hn::Zero(Words()), others);

@@ -24,7 +24,9 @@ struct Prefetch {
 // With only 16 registers, GCC would reorder an unrolled loop until sums move about or spill.
 HWY_INLINE void accumulate(Vector x, Vector weight, Vector& sum) {
 #if HWY_TARGET == HWY_AVX2
-  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(weight.raw));
+  auto raw = sum.raw;  // An array whose element is an operand would stay in memory.
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(weight.raw));
+  sum.raw = raw;
 #else
   sum = hn::MulAdd(x, weight, sum);
 #endif
