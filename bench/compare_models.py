@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import real_models as real
 
+import real_models as real
 import sporkle
 from peers import runtimes
 from peers.runtimes import Array, HostCall

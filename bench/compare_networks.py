@@ -118,7 +118,9 @@ class Job:
         return self.on_host(lambda: [*model.run(self.arrays).values()], limit)
 
     def sporkle_on_device(self, device: str, mode: str) -> Timer:
-        return self.on_device(partial(sporkle.load, self.path, device, **MODES[mode]), self.expected)
+        return self.on_device(
+            partial(sporkle.load, self.path, device, **MODES[mode]), self.expected
+        )
 
     def sporkle_in_int8(self, device: str) -> Timer:
         """The network as ONNX Runtime quantises it, against that runtime's plain reading of it."""

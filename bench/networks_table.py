@@ -95,9 +95,7 @@ def main() -> None:
     arguments = parser.parse_args()
     machine, *rows = map(json.loads, arguments.results.read_text().splitlines())
     rows.sort(key=lambda row: row["network"])
-    title = "Sporkle {sporkle} on {device_name} ({driver}), beside {peers}".format(
-        **machine
-    )
+    title = "Sporkle {sporkle} on {device_name} ({driver}), beside {peers}".format(**machine)
     print(f"{title}.\n")
     if arguments.summary:
         print_summary(rows)

@@ -116,7 +116,7 @@ void OnlineSoftmax::weigh(Range keys, float* products, float* elements, float* s
     const float centre = std::clamp(peaks_[i], -kLargest, kLargest);
     const double rise = static_cast<double>(centre) - std::exchange(centres_[i], centre);
     factors_[i] = rise == 0 ? 1 : 0;
-    if (rise > 0 && rise * late_scale < kVanishes)
+    if (rise > 0 && rise * late_scale < conv::kVanishes)
       factors_[i] = std::exp(static_cast<float>(-rise * late_scale));
   }
 

@@ -5,14 +5,13 @@
 #include <type_traits>
 
 #include "device/highway.hpp"
+#include "ops/conv/cpu/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/attention/cpu/simd.cpp"
 #include <hwy/foreach_target.h>
 
 #include <hwy/highway.h>
-
-#include <hwy/contrib/math/math-inl.h>
 
 #include "ops/conv/cpu/vector-inl.hpp"
 
@@ -21,6 +20,7 @@ namespace sporkle::attention::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
+using conv::HWY_NAMESPACE::exp_of_negative;
 using conv::HWY_NAMESPACE::kLanes;
 using conv::HWY_NAMESPACE::splat;
 using conv::HWY_NAMESPACE::Vector;
@@ -70,12 +70,9 @@ void raise_peaks(const Columns& scores, float* peaks) {
   }
 }
 
-// No finite exponent is positive. A subnormal weight would only slow the product that follows.
+// No finite exponent is positive.
 HWY_INLINE Vector weight_of(Vector exponent) {
-  const Vector least = splat(-kVanishes);
-  const Vector power = hn::Exp(kTag, hn::Max(exponent, least));
-  return hn::IfThenElse(hn::Le(exponent, splat(0)),
-                        hn::IfThenZeroElse(hn::Lt(exponent, least), power), exponent);
+  return hn::IfThenElse(hn::Le(exponent, splat(0)), exp_of_negative(exponent), exponent);
 }
 
 void weigh(const Columns& scores, const float* centres, float scale, bool guards, float* sums) {

@@ -7,9 +7,6 @@
 
 namespace sporkle::attention {
 
-/// So far below the peak, a score has a weight of zero.
-constexpr float kVanishes = 80;
-
 /// Floats in aligned rows of whole vectors. Each column has a softmax of its own.
 struct Columns {
   float* values;

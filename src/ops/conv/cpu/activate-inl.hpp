@@ -19,15 +19,8 @@ HWY_INLINE Vector clamp_numbers(Vector x, Clamp limits) {
 #endif
 }
 
-// Highway's Exp needs a bounded argument. The bounds also keep results clear of subnormals.
-HWY_INLINE Vector bounded_exp(Vector x) {
-  constexpr float kLimit = 80;
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-kLimit)),
-                            hn::Exp(Floats(), clamp(x, -kLimit, kLimit)));
-}
-
 HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector tail = bounded_exp(hn::Neg(hn::Abs(x)));
+  const Vector tail = exp_of_negative(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1)), hn::Add(splat(1), tail));
 }
 
@@ -38,8 +31,8 @@ HWY_INLINE Vector normal_cdf(Vector x) {
   for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
     series = hn::MulAdd(series, t, splat(coefficient));
   }
-  const Vector density = bounded_exp(hn::Mul(hn::Mul(splat(-0.5F), x), x));
-  const Vector tail = hn::Mul(hn::Mul(splat(0.5F), t), hn::Mul(series, density));
+  const Vector density = exp_of_negative(hn::Mul(hn::Mul(splat(-0.5F), x), x));
+  const Vector tail = hn::Mul(hn::Mul(hn::Mul(splat(0.5F), t), series), density);
   return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
 }
 

@@ -19,6 +19,9 @@ namespace sporkle::conv {
 /// Floats per cache line. Every vector length divides it.
 constexpr std::int64_t kLine = 16;
 
+/// The exponential of less than minus this counts as zero, since subnormals are slow.
+constexpr float kVanishes = 80;
+
 /// A block of three axes, outermost first, in a tensor and in float32 scratch memory. Along the
 /// last axis the scratch is contiguous. A tensor in the other layout is transposed on the way.
 struct Box {

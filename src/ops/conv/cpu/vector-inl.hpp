@@ -12,6 +12,27 @@ HWY_INLINE Vector splat(float value) {
   return hn::Set(Floats(), value);
 }
 
+// For an x that is at most zero, within 2 units in the last place. Highway's exponential serves
+// every x, and so takes longer.
+HWY_INLINE Vector exp_of_negative(Vector x) {
+  const Vector least = splat(-kVanishes);
+  const Vector rounder = splat(0x1.8p23F + 127);  // Leaves a biased exponent in the low bits.
+  const Vector bounded = hn::Max(x, least);
+  const Vector shifted = hn::MulAdd(bounded, splat(1.44269504F), rounder);
+  const Vector n = hn::Sub(shifted, rounder);
+  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F),  // These two make up ln 2.
+                              hn::MulAdd(n, splat(-0.693359375F), bounded));
+  // A least-squares fit at Chebyshev nodes, in parts that do not wait for each other.
+  const Vector square = hn::Mul(r, r);
+  const Vector low = hn::MulAdd(r, splat(0.166665182F), splat(0.499999881F));
+  const Vector high = hn::MulAdd(square, splat(0.00137511501F),
+                                 hn::MulAdd(r, splat(0.00836898759F), splat(0.0416695438F)));
+  const Vector excess = hn::MulAdd(hn::MulAdd(high, square, low), square, r);
+  const Vector power = hn::BitCast(
+      Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, least), hn::MulAdd(excess, power, power));
+}
+
 // These two touch at most `count` floats. Highway has its own only from version 1.1.
 HWY_INLINE Vector load_some(const float* from, std::size_t count) {
   if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(Floats(), from);

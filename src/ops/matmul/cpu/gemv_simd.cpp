@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "device/highway.hpp"
+#include "ops/conv/cpu/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/matmul/cpu/gemv_simd.cpp"
