@@ -155,6 +155,13 @@ def test_a_pad_that_crops(device, mode, pads, wanted):
     assert run(g, g.Pad(x, pads, 9.0, mode=mode), device, x=x).tolist() == wanted
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_long_signals_are_padded_across_workgroups(device, rng, mode):
+    g, x = Graph(), rng.normal(size=(3, 20011)).astype("f4")
+    y = run(g, g.Pad(g.input("x", x.shape), [0, 200, 0, 7], mode=mode), device, x=x)
+    np.testing.assert_array_equal(y, np.pad(x, [(0, 0), (200, 7)], mode))
+
+
 @pytest.mark.parametrize(
     ("mode", "pads", "message"),
     [("constant", [-4, -4], "remove more than an axis of 6"), ("wrap", [-6, 3], "nothing to wrap")],

@@ -231,14 +231,17 @@ class RowBlocks : public hal::NativeKernel {
 
   /// `passes` is how often the work goes through so many floats of memory.
   static plan::Step step(const std::shared_ptr<const RowBlocks>& kernel, int passes,
-                         const hal::Machine& machine) {
+                         const hal::Machine& machine, std::span<const Operand> arrays) {
     const auto bytes =
         static_cast<double>(passes * kernel->rows_ * kernel->length_) * sizeof(float);
-    return {
+    plan::Step step{
         .source = kernel,
         .bindings = {},
         .groups = ceil_div(kernel->rows_, kernel->group_rows_),
         .predicted_seconds = machine.launch_seconds + (bytes / machine.memory_bytes_per_second)};
+    step.bindings.reserve(arrays.size());
+    for (const Operand& array : arrays) add_binding(step, array);
+    return step;
   }
 
  protected:
@@ -276,6 +279,39 @@ class ReducingBlocks final : public RowBlocks {
   RowReduction job_;
   Precompiled exp_;
   decltype(&HWY_STATIC_DISPATCH(reduce_rows)) reduce_;
+};
+
+/// Each output counts as a row, so that a few long rows are shared out too.
+class ResamplingBlocks final : public RowBlocks {
+ public:
+  explicit ResamplingBlocks(const RowResampling& job)
+      : RowBlocks(job.shape.outer * job.table.length, 1), job_(job) {}
+
+ private:
+  void run_block(const Buffers& buffers, std::int64_t first, std::int64_t rows,
+                 float* /*work*/) const override {
+    const auto [table, shape] = job_;
+    const auto* const sources = static_cast<const std::int32_t*>(buffers[1]);
+    const auto* const weights = static_cast<const float*>(buffers[2]);
+    const float* row =
+        static_cast<const float*>(buffers[0]) + (first / table.length * shape.length);
+    std::int64_t tap = first % table.length * table.taps;
+    for (float& output :
+         std::span(static_cast<float*>(buffers[3]) + first, static_cast<std::size_t>(rows))) {
+      float total = 0;
+      for (const std::int64_t end = tap + table.taps; tap < end; ++tap) {
+        if (weights[tap] != 0)
+          total += weights[tap] * (sources[tap] < 0 ? table.fill : row[sources[tap]]);
+      }
+      output = total;
+      if (tap == table.length * table.taps) {
+        tap = 0;
+        row += shape.length;
+      }
+    }
+  }
+
+  RowResampling job_;
 };
 
 class FunctionBlocks final : public RowBlocks {
@@ -326,15 +362,27 @@ bool RowReduction::applies() const {
          (combining == Reduction::Combining::sum || combining == Reduction::Combining::largest);
 }
 
-plan::Step RowReduction::step(const hal::Capabilities& device) const {
-  return RowBlocks::step(std::make_shared<ReducingBlocks>(*this, device.simd), 1, device.machine);
+plan::Step RowReduction::step(const hal::Capabilities& device,
+                              std::span<const Operand> arrays) const {
+  return RowBlocks::step(std::make_shared<ReducingBlocks>(*this, device.simd), 1, device.machine,
+                         arrays);
+}
+
+bool RowResampling::applies() const {
+  constexpr std::int64_t kMostTaps = 31;  // A longer sum is added in blocks.
+  return shape.inner == 1 && table.taps <= kMostTaps;
+}
+
+plan::Step RowResampling::step(const hal::Capabilities& device,
+                               std::span<const Operand> arrays) const {
+  return RowBlocks::step(std::make_shared<ResamplingBlocks>(*this), 4, device.machine, arrays);
 }
 
 plan::Step host_step(const RowFunction& function, const Rows& rows, DType input, DType output,
-                     const hal::Capabilities& device) {
+                     const hal::Capabilities& device, std::span<const Operand> arrays) {
   return RowBlocks::step(
       std::make_shared<FunctionBlocks>(function, rows, input, output, device.simd), 2,
-      device.machine);
+      device.machine, arrays);
 }
 
 }  // namespace sporkle::builtin

@@ -1,8 +1,9 @@
-// The CPU's work along short rows: sums, maxima, softmaxes and normalisations. There reduce.f90
-// would leave most lanes idle, since its lanes are outputs; here they run along a row.
+// The CPU's work along rows: sums, maxima, resampling, softmaxes and normalisations. There the
+// portable kernels would leave most lanes idle, since their lanes run across rows.
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "ops/builtin/rows.hpp"
 
@@ -17,12 +18,24 @@ struct RowReduction {
   float divisor;
 
   [[nodiscard]] bool applies() const;
-  /// Its bindings are left to the caller: the input, the centres, the corrections and the output.
-  [[nodiscard]] plan::Step step(const hal::Capabilities& device) const;
+  /// The arrays are the input, the centres, the corrections and the output.
+  [[nodiscard]] plan::Step step(const hal::Capabilities& device,
+                                std::span<const Operand> arrays) const;
 };
 
-/// Its bindings are left to the caller, and are those of RowsKernel.
+/// A resampling of dense rows of float32, as ResampleKernel does it.
+struct RowResampling {
+  ResampleKernel::Table table;
+  Middle shape;
+
+  [[nodiscard]] bool applies() const;
+  /// The arrays are the input, the sources, the weights and the output.
+  [[nodiscard]] plan::Step step(const hal::Capabilities& device,
+                                std::span<const Operand> arrays) const;
+};
+
+/// The arrays are those of RowsKernel.
 plan::Step host_step(const RowFunction& function, const Rows& rows, DType input, DType output,
-                     const hal::Capabilities& device);
+                     const hal::Capabilities& device, std::span<const Operand> arrays);
 
 }  // namespace sporkle::builtin

@@ -10,12 +10,8 @@ namespace sporkle::builtin {
 
 plan::Step RowsKernel::bind(Frame& frame, const Rows& rows,
                             const std::array<Operand, 4>& arrays) const {
-  if (library_->is_for_host()) {
-    plan::Step step = host_step(function_, rows, input_, output_, library_->device());
-    step.bindings.reserve(arrays.size());
-    for (const Operand& array : arrays) add_binding(step, array);
-    return step;
-  }
+  if (library_->is_for_host())
+    return host_step(function_, rows, input_, output_, library_->device(), arrays);
   // Fewer threads to a row would wait on longer chains of loads, and more would spend their time on
   // exchanging sums. The length alone decides, so every form of the kernel gives the same bits.
   constexpr std::int64_t kTermsPerThread = 12;

@@ -75,12 +75,8 @@ plan::Step ReduceKernel::bind(Frame& frame, const Middle& shape, std::int64_t pa
   const std::array arrays{input, centres, corrections, output};
   const RowReduction by_rows{reduction_.combining, reduction_.term, shape, parts,
                              static_cast<float>(divisor)};
-  if (const auto* const host = kernel_.host_of_floats(); host != nullptr && by_rows.applies()) {
-    plan::Step step = by_rows.step(*host);
-    step.bindings.reserve(arrays.size());
-    for (const Operand& array : arrays) add_binding(step, array);
-    return step;
-  }
+  if (const auto* const host = kernel_.host_of_floats(); host != nullptr && by_rows.applies())
+    return by_rows.step(*host, arrays);
   const std::int64_t rows = ceil_div(shape.length, parts);
   const auto term = static_cast<int>(reduction_.term);
   const auto combining = static_cast<int>(reduction_.combining);
@@ -101,11 +97,16 @@ plan::Step MomentsKernel::bind(Frame& frame, const Middle& shape, std::int64_t p
 
 plan::Step ResampleKernel::bind(Frame& frame, const Table& table, const Middle& shape,
                                 Operand input, Operand output, linalg::Slice to) const {
+  const std::array arrays{input, table.sources, table.weights, output};
+  const RowResampling by_rows{table, shape};
+  if (const auto* const host = kernel_.host_of_floats();
+      host != nullptr && by_rows.applies() && to.pitch_for(1) == 1)
+    return by_rows.step(*host, arrays);
   return kernel_.get(frame, {}, {{"taps", table.taps}})
       .bind(frame,
             scalars_of(shape.inner, to.offset, to.pitch_for(shape.inner), shape.length,
                        table.length, shape.outer, table.taps, table.fill),
-            std::array{input, table.sources, table.weights, output});
+            arrays);
 }
 
 }  // namespace sporkle::builtin
