@@ -6,7 +6,8 @@ module sums_of_codes
   private
   public :: code_sums
 contains
-  subroutine code_sums(x, w, offsets, y, images, words, quads, height, out_height, kernel_y, stride_y, dilation_y, pad_y, &
+  subroutine code_sums(x, w, offsets, y, images, words, quads, &
+                       height, out_height, kernel_y, stride_y, dilation_y, pad_y, &
                        width, out_width, kernel_x, stride_x, dilation_x, pad_x, padding, is_signed)
     integer, value :: images, words, quads, height, out_height, kernel_y, stride_y, dilation_y, pad_y
     integer, value :: width, out_width, kernel_x, stride_x, dilation_x, pad_x, padding

@@ -26,7 +26,8 @@ contains
         y = real(sums(f, quad, pixel))*factors(f, quad, 1) + factors(f, quad, 2)
         if (rounds_first) y = round_to_even(clip(y, levels(first_least), levels(first_most)))*levels(step)
         if (has_residual) then
-          y = y + (real(code_in(residual(quad, pixel), f, is_residual_signed)) - levels(residual_zero))*levels(residual_step)
+          y = y + (real(code_in(residual(quad, pixel), f, is_residual_signed)) - levels(residual_zero)) &
+              *levels(residual_step)
         end if
         y = clip(y, levels(least), levels(most))
         if (gives_codes) then
