@@ -66,8 +66,8 @@ class Conversions : protected Patterns {
   [[nodiscard]] std::optional<Conversion> stated_in(const Node& node, DType codes) const {
     const std::optional<float> scale = graph_.scalar(node.argument(1));
     const std::optional<float> zero = graph_.scalar(node.argument(2));
-    if (!scale || !zero || !(*scale >= 1 / kLargestFolded && *scale <= kLargestFolded))
-      return std::nullopt;
+    const bool is_usual = scale && *scale >= 1 / kLargestFolded && *scale <= kLargestFolded;
+    if (!is_usual || !zero) return std::nullopt;
     return with_codes({node.argument(0), codes, *scale, *zero});
   }
 };

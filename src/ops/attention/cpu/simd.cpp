@@ -2,6 +2,7 @@
 #include "ops/attention/cpu/simd.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <type_traits>
 
 #include "device/highway.hpp"

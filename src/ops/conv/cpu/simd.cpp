@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numbers>
 #include <type_traits>
 #include <utility>
 

@@ -18,10 +18,11 @@ HWY_INLINE Vector exp_of_negative(Vector x) {
   const Vector least = splat(-kVanishes);
   const Vector rounder = splat(0x1.8p23F + 127);  // Leaves a biased exponent in the low bits.
   const Vector bounded = hn::Max(x, least);
-  const Vector shifted = hn::MulAdd(bounded, splat(1.44269504F), rounder);
+  const Vector shifted = hn::MulAdd(bounded, splat(std::numbers::log2e_v<float>), rounder);
   const Vector n = hn::Sub(shifted, rounder);
-  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F),  // These two make up ln 2.
-                              hn::MulAdd(n, splat(-0.693359375F), bounded));
+  constexpr float kShortLn2 = 355.0F / 512;  // Its product with n is exact.
+  const Vector r = hn::MulAdd(n, splat(static_cast<float>(kShortLn2 - std::numbers::ln2)),
+                              hn::MulAdd(n, splat(-kShortLn2), bounded));
   // A least-squares fit at Chebyshev nodes, in parts that do not wait for each other.
   const Vector square = hn::Mul(r, r);
   const Vector low = hn::MulAdd(r, splat(0.166665182F), splat(0.499999881F));

@@ -29,8 +29,9 @@ class IntegerComparison {
       const auto whole = static_cast<std::int32_t>(sum + factor(Form::kOffsets, filter));
       const std::int64_t place = (pixel * problem_.filters) + filter;
       const double output = element(kOutput, place);
-      if (!(output >= bound(whole, filter, place, -1) && output <= bound(whole, filter, place, 1)))
-        ++wrong;
+      const bool is_right =
+          output >= bound(whole, filter, place, -1) && output <= bound(whole, filter, place, 1);
+      if (!is_right) ++wrong;
     }
     return wrong;
   }
