@@ -21,9 +21,10 @@ everything: configure
 
 # On software GPUs, so that every machine tests every backend. They compile slowly, so `test` leaves
 # out most of what OpenGL would only repeat, and the longest sweeps of tiles.
-SHADER_SUITES = Attention|Builtin|ConvProperty|ManySizes|Matmul|Summation
-REPEATS = ($(SHADER_SUITES))\..*/opengl|(ConvCase|Gemm|Models|Shapes)\..*/opengl_baseline
-SWEEPS = (EveryTileShape|OnAFirstLayer).*/vulkan$$|(ALaterSize|Summation).*/vulkan_baseline
+SHADER_SUITES = Attention|Builtin|ConvCase|ConvProperty|ManySizes|Matmul|Summation
+REPEATS = ($(SHADER_SUITES))\..*/opengl|(Gemm|Models|Shapes)\..*/opengl_baseline
+TILE_SWEEPS = EveryTileShape|EveryMatrixWindowTile|OnAFirstLayer|TilesOfEveryWidth
+SWEEPS = ($(TILE_SWEEPS)).*/vulkan$$|(ALaterSize|ManySizes|Summation).*/vulkan_baseline
 test: CTEST_SAMPLE = --exclude-regex '$(REPEATS)|$(SWEEPS)'
 test: PYTEST_SAMPLE = --sample
 test test-all: everything

@@ -43,7 +43,7 @@ def is_repeat(item):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("sample"):
-        kept = [not is_repeat(item) or zlib.crc32(item.name.encode()) % 8 == 0 for item in items]
+        kept = [not is_repeat(item) or zlib.crc32(item.name.encode()) % 32 == 0 for item in items]
         config.hook.pytest_deselected(
             items=[item for item, is_kept in zip(items, kept, strict=True) if not is_kept]
         )
